@@ -1,0 +1,1 @@
+//! Finds and titles the reports in a kernel's console output.

@@ -1,0 +1,1 @@
+//! The built-in descriptions, users' own, and their constants.

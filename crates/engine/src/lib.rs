@@ -1,0 +1,1 @@
+//! Signal, triage, minimising and corpus scheduling.

@@ -1,0 +1,1 @@
+//! Fuzzes a Linux kernel in QEMU.

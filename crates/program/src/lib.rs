@@ -1,0 +1,1 @@
+//! Typed call programs: generate, mutate, shrink, print and parse.

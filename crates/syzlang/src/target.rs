@@ -1,0 +1,239 @@
+//! Checked descriptions: every name is resolved, and every size and offset is known.
+
+use std::ops::Index;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CallId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TypeId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ResourceId(pub u32);
+
+/// Everything that a set of description files says about one architecture.
+#[derive(Debug, Default)]
+pub struct Target {
+    /// Sorted by name.
+    pub calls: Vec<CallDef>,
+    pub types: Vec<Type>,
+    pub resources: Vec<Resource>,
+    /// Calls that cannot be made because a constant that they need has no value.
+    pub unavailable: Vec<Unavailable>,
+}
+
+#[derive(Debug)]
+pub struct Unavailable {
+    pub name: String,
+    pub group: String,
+    pub reason: String,
+}
+
+#[derive(Debug)]
+pub struct CallDef {
+    /// With its variant, such as `ioctl$FIONREAD`.
+    pub name: String,
+    /// The name of the file that describes it, without folder or extension.
+    pub group: String,
+    /// `None` for a pseudo-call (`syz_*`).
+    pub number: Option<u64>,
+    /// At most six, unless this is a pseudo-call. Each is an integer, a pointer or a memory area.
+    pub args: Vec<Field>,
+    pub returns: Option<ResourceId>,
+    pub attributes: CallAttributes,
+    /// Resources that the call cannot do without: inputs that are not `opt`, not behind an `opt`
+    /// pointer, not in a union and not in an array that may be empty.
+    pub needs: Vec<ResourceId>,
+    /// Every resource that the call can take as an input.
+    pub consumes: Vec<ResourceId>,
+    /// Every resource that the call can return or write to memory.
+    pub produces: Vec<ResourceId>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CallAttributes {
+    pub disabled: bool,
+    pub no_generate: bool,
+    pub no_minimize: bool,
+}
+
+#[derive(Debug)]
+pub struct Resource {
+    pub name: String,
+    pub parent: Option<ResourceId>,
+    pub format: IntFormat,
+    /// Values that stand in when no call made one: the ancestors' first, then its own.
+    /// Never empty; the first is the default.
+    pub special: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dir {
+    In,
+    Out,
+    InOut,
+}
+
+#[derive(Debug)]
+pub struct Type {
+    /// The struct's, union's or resource's name, or the built-in type's. An instance of a
+    /// template has the template's name, without arguments.
+    pub name: String,
+    pub kind: Kind,
+    /// In bytes, padding included. `None` when it depends on the value.
+    pub size: Option<u64>,
+    pub align: u64,
+    /// `opt`: a pointer may be null, and a resource may take a special value.
+    pub optional: bool,
+}
+
+#[derive(Debug)]
+pub enum Kind {
+    Int { format: IntFormat, values: IntValues },
+    Resource { id: ResourceId, format: IntFormat },
+    /// `Type::size` is the pointer's own width.
+    Pointer { dir: Dir, to: TypeId },
+    /// The address of whole pages, with an inclusive range for their number.
+    Vma { pages: Option<(u64, u64)> },
+    /// Bytes. `Type::size`, when known, is the exact length: shorter values are padded with zeros.
+    Buffer(BufferKind),
+    /// `count` is inclusive. An array of plain `int8` is a [`Kind::Buffer`] instead.
+    Array { element: TypeId, count: Option<(u64, u64)> },
+    Struct(Struct),
+    /// Padded with zeros to `Type::size` when that is known.
+    Union(Vec<Field>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct IntFormat {
+    /// 1, 2, 4 or 8. For a bitfield, the size of the unit that holds it.
+    pub bytes: u8,
+    pub big_endian: bool,
+    /// The width of a bitfield.
+    pub bits: Option<u8>,
+}
+
+#[derive(Debug)]
+pub enum IntValues {
+    Any,
+    /// Inclusive, counting upwards from `min` with wrap-around, so `-1:5` is seven values.
+    Range { min: u64, max: u64, step: u64 },
+    Const(u64),
+    /// Never empty. `bitmask` says that the values are meant to be combined.
+    Flags { values: Vec<u64>, bitmask: bool },
+    Length { of: Vec<String>, unit: LengthUnit },
+    /// `proc[start, count]`. The value is an index below `count`, and `start` is added to it.
+    Proc { start: u64, count: u64 },
+}
+
+/// What a length counts. Its path starts at a sibling field, at `parent` (the struct that holds
+/// the length), at `syscall`, or at the name of an enclosing struct, and descends by field name,
+/// through pointers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LengthUnit {
+    /// `len`: elements of an array, and bytes of anything else.
+    Elements,
+    /// `bytesize` and `bytesizeN`: units of this many bytes.
+    Bytes(u8),
+    Bits,
+    /// `offsetof`.
+    Offset,
+}
+
+#[derive(Debug)]
+pub enum BufferKind {
+    /// With an inclusive range for the length. `void` is a blob of size zero.
+    Blob { length: Option<(u64, u64)> },
+    /// Any text when `values` is empty. The values already end in a zero when `terminated`.
+    String { values: Vec<Vec<u8>>, terminated: bool },
+    Filename { terminated: bool },
+    /// `fmt`: an integer or a resource, written as text of a fixed width.
+    Formatted { radix: Radix, value: TypeId },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Radix {
+    /// 20 digits.
+    Decimal,
+    /// `0x` and 16 digits.
+    Hex,
+    /// 23 digits.
+    Octal,
+}
+
+/// Fields lie in order. Each starts at the next multiple of its type's alignment unless the struct
+/// is `packed`, or where `Field::place` says. A struct of variable size is padded to a multiple of
+/// `Type::align`.
+#[derive(Debug)]
+pub struct Struct {
+    pub fields: Vec<Field>,
+    pub packed: bool,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub name: String,
+    pub ty: TypeId,
+    /// Overrides the direction of the pointer that leads here.
+    pub dir: Option<Dir>,
+    /// Known for the fields of a struct up to and including the first of variable size.
+    /// Always known for a bitfield.
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// From the start of the struct. For a bitfield, the offset of the unit that holds it.
+    pub offset: u64,
+    /// Of a bitfield's lowest bit in its unit.
+    pub shift: u8,
+}
+
+impl Target {
+    pub fn call_ids(&self) -> impl Iterator<Item = CallId> + use<> {
+        (0..self.calls.len() as u32).map(CallId)
+    }
+
+    pub fn call_named(&self, name: &str) -> Option<CallId> {
+        let found = self.calls.binary_search_by(|call| call.name.as_str().cmp(name));
+        found.ok().map(|index| CallId(index as u32))
+    }
+
+    /// The resource itself, then its ancestors.
+    pub fn lineage(&self, id: ResourceId) -> impl Iterator<Item = ResourceId> + '_ {
+        std::iter::successors(Some(id), |&id| self[id].parent)
+    }
+
+    /// Whether `have` is `want` or one of its subtypes.
+    pub fn satisfies(&self, have: ResourceId, want: ResourceId) -> bool {
+        self.lineage(have).any(|id| id == want)
+    }
+}
+
+impl CallDef {
+    /// The name without its variant.
+    pub fn base_name(&self) -> &str {
+        self.name.split_once('$').map_or(&self.name, |(base, _)| base)
+    }
+}
+
+impl Index<CallId> for Target {
+    type Output = CallDef;
+    fn index(&self, id: CallId) -> &CallDef {
+        &self.calls[id.0 as usize]
+    }
+}
+
+impl Index<TypeId> for Target {
+    type Output = Type;
+    fn index(&self, id: TypeId) -> &Type {
+        &self.types[id.0 as usize]
+    }
+}
+
+impl Index<ResourceId> for Target {
+    type Output = Resource;
+    fn index(&self, id: ResourceId) -> &Resource {
+        &self.resources[id.0 as usize]
+    }
+}

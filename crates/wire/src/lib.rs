@@ -1,0 +1,9 @@
+//! Layouts shared between the host and the agent.
+//!
+//! The agent is embedded in the host, so both always come from one build and nothing here is a
+//! stored format. This crate knows nothing of descriptions. It is internal to trapline.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod step;
