@@ -1,1 +1,34 @@
-//! A campaign on disk.
+//! A campaign on disk: its corpus, findings, learned state and status.
+//!
+//! [`Campaign`] is the one writer, and any number of [`Reader`]s may look on.
+//! The store knows no target and no engine: a program is text, a signal element
+//! is a number and learned state is bytes. It is internal to trapline.
+
+mod batch;
+mod campaign;
+mod corpus;
+mod database;
+mod error;
+mod findings;
+mod folder;
+mod lock;
+mod model;
+mod pages;
+mod reader;
+mod salvage;
+mod status;
+mod table;
+
+pub use batch::Batch;
+pub use campaign::{Campaign, Check, Generation};
+pub use error::{Error, Result};
+pub use findings::{Finding, Occurrence, Reproduced};
+pub use model::{Build, Claim, Damage, Entry, Mode, Program, Scope, Standing, Usage};
+pub use reader::Reader;
+pub use status::{Backlog, CallFlakiness, Flakiness, PURPOSES, Run, Status};
+
+/// The format that this release writes, and the newest that it reads.
+const FORMAT: i32 = 1;
+
+/// "TRPL" in SQLite's header.
+const APPLICATION_ID: i32 = 0x5452_504c;

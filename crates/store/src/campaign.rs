@@ -1,0 +1,233 @@
+//! The one writer of a campaign.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::corpus::NO_BUILD;
+use crate::database::{self, Database};
+use crate::error::{Problem, Result, in_folder};
+use crate::folder::{self, Contents, DATABASE};
+use crate::lock::WriterLock;
+use crate::table::{PROGRAMS, SET_ASIDE, TABLES};
+use crate::{Batch, Build, Damage, Entry, Finding, Flakiness, Mode, Occurrence, Reproduced, Scope};
+use crate::{findings, salvage};
+
+/// Which of a build's stored claims and state to work with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generation {
+    /// Those of the last run on this build, if there was one.
+    Latest,
+    /// None. The earlier ones stay in the database.
+    Fresh,
+}
+
+/// The outcome of [`Campaign::check`].
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    /// Sound programs.
+    pub programs: u64,
+    /// All entries that are set aside, by this check or before it.
+    pub set_aside: u64,
+    /// What this check found.
+    pub damage: Vec<Damage>,
+}
+
+/// Whatever a method has written by the time that it returns `Ok` is on the disk.
+/// Damage is set aside as it is met, and waits in [`Campaign::take_damage`].
+pub struct Campaign {
+    dir: PathBuf,
+    database: Database,
+    build: u64,
+    next_id: u64,
+    damage: Vec<Damage>,
+    /// Last, so that it is released after the database is closed.
+    _lock: WriterLock,
+}
+
+impl Campaign {
+    /// Opens the campaign in `dir`, or starts one if `dir` is missing or empty.
+    pub fn create_or_open(dir: &Path, mode: Mode) -> Result<Self> {
+        in_folder(dir, || {
+            let (lock, _) = lock_and_create(dir, mode)?;
+            Self::open(dir, lock, Some(mode))
+        })
+    }
+
+    /// Starts a campaign, and refuses a folder that already has one.
+    pub fn create_new(dir: &Path, mode: Mode) -> Result<Self> {
+        in_folder(dir, || match lock_and_create(dir, mode)? {
+            (lock, Contents::Empty) => Self::open(dir, lock, Some(mode)),
+            _ => Err(Problem::AlreadyACampaign),
+        })
+    }
+
+    pub fn open_existing(dir: &Path, mode: Mode) -> Result<Self> {
+        Self::open_existing_as(dir, Some(mode))
+    }
+
+    fn open_existing_as(dir: &Path, mode: Option<Mode>) -> Result<Self> {
+        in_folder(dir, || {
+            folder::require_database(dir)?;
+            Self::open(dir, WriterLock::take(dir)?, mode)
+        })
+    }
+
+    fn open(dir: &Path, lock: WriterLock, mode: Option<Mode>) -> database::Result<Self> {
+        let mut damage = salvage::finish_interrupted(dir)?;
+        let inspected = folder::inspect(dir).and_then(|database| {
+            require_mode(database.meta("mode")?, mode)?;
+            database.check_pages()
+        });
+        match inspected {
+            Err(Problem::Damaged(reason)) => damage.extend(salvage::run(dir, mode, &reason)?),
+            other => other?,
+        }
+        let database = Database::open_for_writing(dir)?;
+        let next_id = database.transaction(|| {
+            let recorded = database.meta::<Mode>("mode")?;
+            let next_id = database.first_unused_id()?;
+            database.set_aside_damage()?;
+            if let (None, Some(mode)) = (recorded, mode) {
+                database.put_meta("mode", &mode)?;
+            }
+            Ok(next_id)
+        })?;
+        damage.extend(database.take_damage());
+        Ok(Self {
+            dir: dir.to_owned(),
+            database,
+            build: NO_BUILD,
+            next_id,
+            damage,
+            _lock: lock,
+        })
+    }
+
+    /// Verifies every page and row of the campaign in `dir`, and deals with what is damaged.
+    pub fn check(dir: &Path) -> Result<Check> {
+        let mut campaign = Self::open_existing_as(dir, None)?;
+        campaign.write(|database| {
+            TABLES
+                .iter()
+                .filter(|table| table.name != SET_ASIDE.name)
+                .try_for_each(|table| database.scan(table, "", &[], |_| Ok(true)))
+        })?;
+        let damage = campaign.take_damage();
+        campaign.write(|database| {
+            Ok(Check {
+                programs: database.count(&PROGRAMS)?,
+                set_aside: database.count(&SET_ASIDE)?,
+                damage,
+            })
+        })
+    }
+
+    /// Runs `work` as one transaction, which also sets aside the damage that it meets.
+    fn write<T>(&mut self, work: impl FnOnce(&Database) -> database::Result<T>) -> Result<T> {
+        let done = in_folder(&self.dir, || {
+            self.database.transaction(|| {
+                let done = work(&self.database)?;
+                self.database.set_aside_damage()?;
+                Ok(done)
+            })
+        })?;
+        self.damage.extend(self.database.take_damage());
+        Ok(done)
+    }
+
+    /// Chooses the build for all later loads and saves, and makes it the latest.
+    /// Returns whether it resumes an earlier run on that build.
+    pub fn use_build(&mut self, build: &Build, generation: Generation) -> Result<bool> {
+        let (id, resumed) = self.write(|database| database.use_build(build, generation))?;
+        self.build = id;
+        Ok(resumed)
+    }
+
+    /// Streams every sound program in order of id, with its standing on the build in use.
+    pub fn load(&mut self, mut visit: impl FnMut(Entry)) -> Result<()> {
+        let build = self.build;
+        self.write(|database| {
+            database.entries(build, |entry| {
+                visit(entry);
+                true
+            })
+        })
+    }
+
+    /// Hands out an id above all that were saved or handed out, set-aside programs included.
+    /// A caller may also count upwards from it.
+    pub fn next_id(&mut self) -> u64 {
+        let id = self.next_id;
+        self.next_id = id.saturating_add(1);
+        id
+    }
+
+    /// A blob from [`Batch::states`]. A damaged one is absent.
+    pub fn state(&mut self, scope: Scope, name: &str) -> Result<Option<Vec<u8>>> {
+        match (scope, self.build) {
+            (Scope::Global, _) => self.write(|database| database.state(NO_BUILD, name)),
+            (Scope::Build, NO_BUILD) => Ok(None),
+            (Scope::Build, build) => self.write(|database| database.state(build, name)),
+        }
+    }
+
+    /// The report that was saved last, for a resumed run to add to.
+    pub fn flakiness(&mut self) -> Result<Flakiness> {
+        self.write(|database| Ok(database.meta("flakiness")?.unwrap_or_default()))
+    }
+
+    /// Saves all of `batch` or, on an error, none of it.
+    pub fn save(&mut self, batch: &Batch) -> Result<()> {
+        let (build, next_id) = (self.build, self.next_id);
+        self.next_id = self.write(|database| batch.apply(database, build, next_id))?;
+        Ok(())
+    }
+
+    /// Counts an occurrence under its title. The finding is new if its `count` is 1.
+    pub fn record_finding(&mut self, occurrence: &Occurrence) -> Result<Finding> {
+        let dir = self.dir.clone();
+        self.write(|database| findings::record(database, &dir, occurrence))
+    }
+
+    pub fn set_reproduced(&mut self, finding: &str, reproduced: Reproduced) -> Result<()> {
+        let dir = self.dir.clone();
+        self.write(|database| findings::set_reproduced(database, &dir, finding, reproduced))
+    }
+
+    /// The damage that was dealt with since the last call, for the user to be told.
+    pub fn take_damage(&mut self) -> Vec<Damage> {
+        std::mem::take(&mut self.damage)
+    }
+}
+
+impl Drop for Campaign {
+    fn drop(&mut self) {
+        // Folds the log into the database. If a reader or a full disk prevents it, the log stays.
+        let sql = &self.database.sql;
+        let _ = sql.busy_timeout(Duration::from_millis(200));
+        let _ = sql.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    }
+}
+
+/// Locks `dir` and gives it a database if it has none. Returns what it held before.
+fn lock_and_create(dir: &Path, mode: Mode) -> database::Result<(WriterLock, Contents)> {
+    if folder::contents(dir)? == Contents::Missing {
+        folder::create(dir)?;
+    }
+    let lock = WriterLock::take(dir)?;
+    // Looked at again, since another writer may have come and gone before the lock was ours.
+    let contents = folder::contents(dir)?;
+    if contents == Contents::Empty {
+        folder::write_database(dir, DATABASE, |database| database.put_meta("mode", &mode))?;
+    }
+    Ok((lock, contents))
+}
+
+pub(crate) fn require_mode(found: Option<Mode>, wanted: Option<Mode>) -> database::Result<()> {
+    match (found, wanted) {
+        (Some(found), Some(wanted)) if found != wanted => Err(Problem::WrongMode { found, wanted }),
+        _ => Ok(()),
+    }
+}

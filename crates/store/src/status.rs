@@ -1,0 +1,105 @@
+//! The figures of the latest run. They are stored as JSON, where fields may come and go.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::Mode;
+
+/// The keys that [`Run::executions_by_purpose`] always has when it is read.
+pub const PURPOSES: [&str; 7] = [
+    "generate", "mutate", "hints", "triage", "retriage", "minimise", "recheck",
+];
+
+/// A writer fills in `coverage_seen`, `coverage_corpus` and `run`. A reader takes the
+/// rest from the tables and the lock, so they never claim what is not saved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// `None` only if its record was damaged, until the next run.
+    pub mode: Option<Mode>,
+    pub live: bool,
+    /// All stored programs, dormant ones included.
+    pub corpus: u64,
+    pub dormant: u64,
+    pub set_aside: u64,
+    pub findings: u64,
+    pub coverage_seen: u64,
+    pub coverage_corpus: u64,
+    pub run: Run,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub kernel: String,
+    pub accelerator: String,
+    pub jobs: u64,
+    pub seed: u64,
+    #[serde(deserialize_with = "seconds")]
+    pub seconds: f64,
+    #[serde(deserialize_with = "seconds")]
+    pub startup_seconds: f64,
+    pub executions: u64,
+    pub calls: u64,
+    pub calls_succeeded: u64,
+    pub calls_blocked: u64,
+    pub guest_restarts: u64,
+    pub executions_by_purpose: BTreeMap<String, u64>,
+    #[serde(deserialize_with = "seconds_by_name")]
+    pub seconds_by_purpose: BTreeMap<String, f64>,
+    pub backlog: Backlog,
+}
+
+/// Programs that wait for each kind of work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backlog {
+    pub triage: u64,
+    pub minimise: u64,
+    pub retriage: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flakiness {
+    pub calls: BTreeMap<String, CallFlakiness>,
+    /// Programs by reliability: bucket `n` starts at `10 * n` percent.
+    pub histogram: [u64; 10],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallFlakiness {
+    pub triaged: u64,
+    pub admitted: u64,
+    /// Signal elements that were seen but did not come back reliably.
+    pub flaky_signal: u64,
+}
+
+// JSON writes a float that is not finite as null, which must not cost the whole status.
+fn seconds<'de, D: Deserializer<'de>>(json: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or_default())
+}
+
+fn seconds_by_name<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, f64>, D::Error> {
+    let map = BTreeMap::<String, Option<f64>>::deserialize(json)?;
+    Ok(map
+        .into_iter()
+        .map(|(name, seconds)| (name, seconds.unwrap_or_default()))
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_missing_and_null_fields_do_not_break_reading() {
+        let json = r#"{"coverage_seen": 7, "later": [1],
+            "run": {"calls": 3, "seconds": null, "seconds_by_purpose": {"x": null}, "more": {}}}"#;
+        let status: Status = serde_json::from_str(json).unwrap();
+        assert_eq!((status.coverage_seen, status.run.calls), (7, 3));
+        assert_eq!(status.run.seconds, 0.0);
+    }
+}
