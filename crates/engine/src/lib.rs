@@ -1,1 +1,34 @@
-//! Signal, triage, minimising and corpus scheduling.
+//! Signal, triage, minimising and corpus scheduling. Internal to trapline.
+//!
+//! The engine does no I/O, reads no clock and knows no target. Its caller asks
+//! [`Engine::next`] for a run, explores when there is none, and reports what
+//! each run showed and what it cost. `docs/triage.md` explains the rules.
+
+#![forbid(unsafe_code)]
+
+mod agenda;
+mod budget;
+mod corpus;
+mod cover;
+mod engine;
+mod entry;
+mod guests;
+mod jobs;
+mod learned;
+mod ledger;
+mod luck;
+mod picker;
+mod program;
+mod queue;
+mod request;
+mod rule;
+mod signal;
+
+pub use cover::{Tally, covering_set};
+pub use engine::{Config, Engine, Summary};
+pub use entry::{Claim, Entry, EntryId, Reason, State};
+pub use learned::{KindCounters, Learned};
+pub use program::Program;
+pub use request::{Loss, Place, Purpose, Request, Ticket};
+pub use rule::{Evidence, Rule, UnknownRule, Verdict, judge_stored};
+pub use signal::{CallResult, Observation, Outcome, location};

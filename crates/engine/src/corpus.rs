@@ -1,0 +1,319 @@
+//! The entries, kept in step with the ledger, the picker and the agenda.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rand::Rng;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::agenda::{Agenda, Booking};
+use crate::budget::{SECOND, Time};
+use crate::guests::Epoch;
+use crate::ledger::{Holder, Ledger};
+use crate::picker::Picker;
+use crate::{Claim, Entry, EntryId, Program, Reason, State, location};
+
+/// The wait for a first recheck. Later ones wait twice as long for each hit
+/// that the weakest claim leads by, up to 68 minutes.
+const RECHECK_WAIT: Time = 2 * SECOND;
+const MAX_DOUBLINGS: u32 = 11;
+
+/// The first wait of a dormant entry, which doubles after each try.
+const DORMANT_WAIT: Time = 60 * SECOND;
+
+/// Dormant entries queue behind claims with fewer than three clear hits.
+const DORMANT_STRENGTH: u32 = 4;
+
+/// From this count on, picks cause a save each time that they double.
+const PICKS_WORTH_SAVING: u64 = 256;
+
+/// A new entry has double weight for this many picks.
+const RECENT_PICKS: u64 = 128;
+
+pub(crate) struct Slot<P> {
+    pub entry: Entry<P>,
+    /// Boots from this epoch on know nothing of the runs behind its claims.
+    pub born: Epoch,
+    pub rechecked: bool,
+    /// Times that it went or stayed dormant since the start.
+    naps: u32,
+    locations: usize,
+    admitted_now: bool,
+    changed: bool,
+    counts_changed: bool,
+}
+
+pub(crate) struct Corpus<P> {
+    pub slots: Vec<Slot<P>>,
+    pub ledger: Ledger,
+    pub agenda: Agenda,
+    /// (Value, index) of the entries whose retriage has not begun.
+    pub stored: BinaryHeap<(u32, Reverse<usize>)>,
+    pub dormant: usize,
+    pub awaiting_retriage: usize,
+    indexes: FxHashMap<EntryId, usize>,
+    picker: Picker,
+    changed: Vec<usize>,
+    next_id: EntryId,
+}
+
+impl<P: Program> Corpus<P> {
+    pub fn new(next_id: EntryId) -> Self {
+        Self {
+            slots: Vec::new(),
+            ledger: Ledger::default(),
+            agenda: Agenda::default(),
+            stored: BinaryHeap::new(),
+            dormant: 0,
+            awaiting_retriage: 0,
+            indexes: FxHashMap::default(),
+            picker: Picker::default(),
+            changed: Vec::new(),
+            next_id,
+        }
+    }
+
+    /// Adds an entry without claims, and returns its index.
+    pub fn admit(&mut self, program: P, parent: Option<EntryId>) -> usize {
+        if let Some(&parent) = parent.and_then(|id| self.indexes.get(&id)) {
+            let slot = &mut self.slots[parent];
+            slot.entry.children = slot.entry.children.saturating_add(1);
+            slot.counts_changed = true;
+            self.weigh(parent);
+        }
+        let index = self.push(Entry::new(self.next_id, program, State::Active));
+        self.slots[index].admitted_now = true;
+        index
+    }
+
+    pub fn restore(&mut self, mut entry: Entry<P>, now: Time) -> bool {
+        if self.indexes.contains_key(&entry.id) {
+            return false;
+        }
+        let mut claims = std::mem::take(&mut entry.claims);
+        let state = std::mem::replace(&mut entry.state, State::Active);
+        if state != State::Active {
+            claims.clear();
+        }
+        claims.sort_unstable_by_key(|claim| claim.element);
+        claims.dedup_by_key(|claim| claim.element);
+        for Claim { evidence, .. } in &mut claims {
+            evidence.hits = evidence.hits.min(evidence.runs);
+        }
+        // A stop between two saves can leave one element with two holders.
+        let stored = claims.len();
+        claims.retain(|claim| {
+            let holder = self.ledger.holder(claim.element);
+            holder.is_none_or(|h| claim.evidence.estimate() > h.evidence.estimate())
+        });
+        let confirmed = entry.confirmed;
+        let index = self.push(entry);
+        self.slots[index].rechecked = confirmed;
+        if claims.len() < stored {
+            self.touch(index);
+        }
+        self.set_state(index, state);
+        self.set_claims(index, claims);
+        self.shelve(index, now);
+        true
+    }
+
+    fn push(&mut self, mut entry: Entry<P>) -> usize {
+        let index = self.slots.len();
+        entry.succeeded.resize(entry.program.calls(), false);
+        entry.earned.resize(entry.program.calls(), false);
+        self.next_id = self.next_id.max(entry.id.saturating_add(1));
+        self.indexes.insert(entry.id, index);
+        self.picker.grow();
+        self.slots.push(Slot {
+            entry,
+            born: 0,
+            rechecked: false,
+            naps: 0,
+            locations: 0,
+            admitted_now: false,
+            changed: false,
+            counts_changed: false,
+        });
+        index
+    }
+
+    /// Replaces an entry's claims, taking each from whoever holds it.
+    pub fn set_claims(&mut self, index: usize, mut claims: Vec<Claim>) {
+        for old in std::mem::take(&mut self.slots[index].entry.claims) {
+            self.ledger.release(old.element);
+        }
+        let mut losers = Vec::new();
+        for &Claim { element, evidence } in &claims {
+            losers.extend(self.ledger.holder(element).map(|holder| holder.index));
+            self.ledger.hold(element, Holder { index, evidence });
+        }
+        losers.sort_unstable();
+        losers.dedup();
+        for loser in losers {
+            let held = |c: &Claim| {
+                self.ledger
+                    .holder(c.element)
+                    .is_some_and(|h| h.index == loser)
+            };
+            self.slots[loser].entry.claims.retain(held);
+            if self.slots[loser].entry.claims.is_empty() {
+                self.withdraw(loser);
+            }
+            self.recount(loser);
+            self.touch(loser);
+        }
+        claims.sort_unstable_by_key(|claim| claim.element);
+        claims.shrink_to_fit();
+        self.slots[index].entry.claims = claims;
+        self.recount(index);
+    }
+
+    pub fn set_state(&mut self, index: usize, state: State) {
+        let is_dormant = |s: &State| usize::from(matches!(s, State::Dormant(_)));
+        let is_stored = |s: &State| usize::from(matches!(s, State::Retriage { .. }));
+        let old = &mut self.slots[index].entry.state;
+        self.dormant = self.dormant + is_dormant(&state) - is_dormant(old);
+        self.awaiting_retriage = self.awaiting_retriage + is_stored(&state) - is_stored(old);
+        *old = state;
+        self.weigh(index);
+    }
+
+    pub fn make_dormant(&mut self, index: usize, reason: Reason) {
+        self.slots[index].naps = self.slots[index].naps.saturating_add(1);
+        let state = State::Dormant(reason);
+        if self.slots[index].entry.state != state {
+            self.set_claims(index, Vec::new());
+            self.set_state(index, state);
+            self.touch(index);
+        }
+    }
+
+    /// Takes an entry off the agenda, so that only one job works on it.
+    pub fn withdraw(&mut self, index: usize) {
+        let slot = &self.slots[index];
+        self.agenda.cancel(index);
+        self.agenda
+            .unminimised
+            .remove(&(slot.rechecked, slot.entry.picks, index));
+    }
+
+    /// Puts an entry that no job is working on in line for what it needs next.
+    pub fn shelve(&mut self, index: usize, now: Time) {
+        let slot = &self.slots[index];
+        let entry = &slot.entry;
+        let after =
+            |wait: Time, doublings: u32| now.saturating_add(wait << doublings.min(MAX_DOUBLINGS));
+        let booking = match entry.state {
+            State::Retriage { value } => return self.stored.push((value, Reverse(index))),
+            State::Dormant(_) => Booking {
+                due: slot
+                    .naps
+                    .checked_sub(1)
+                    .map_or(now, |naps| after(DORMANT_WAIT, naps)),
+                strength: DORMANT_STRENGTH,
+                wants_epoch: None,
+            },
+            State::Active => {
+                let lead = |c: &Claim| c.evidence.hits.saturating_sub(c.evidence.misses());
+                let Some(lead) = entry.claims.iter().map(lead).min() else {
+                    return;
+                };
+                if !entry.minimised {
+                    self.agenda
+                        .unminimised
+                        .insert((slot.rechecked, entry.picks, index));
+                }
+                let strength = if slot.rechecked { lead.max(1) } else { 0 };
+                Booking {
+                    due: after(RECHECK_WAIT, strength),
+                    strength,
+                    wants_epoch: (!entry.confirmed).then_some(slot.born),
+                }
+            }
+        };
+        self.agenda.book(index, booking);
+    }
+
+    pub fn pick(&mut self, rng: &mut (impl Rng + ?Sized)) -> Option<&Entry<P>> {
+        let index = self.picker.pick(rng)?;
+        let slot = &mut self.slots[index];
+        let picks = slot.entry.picks.saturating_add(1);
+        let line = &mut self.agenda.unminimised;
+        if line.remove(&(slot.rechecked, slot.entry.picks, index)) {
+            line.insert((slot.rechecked, picks, index));
+        }
+        slot.entry.picks = picks;
+        slot.counts_changed = true;
+        if picks >= PICKS_WORTH_SAVING && picks.is_power_of_two() {
+            self.touch(index);
+        }
+        self.weigh(index);
+        Some(&self.slots[index].entry)
+    }
+
+    fn recount(&mut self, index: usize) {
+        let slot = &mut self.slots[index];
+        let locations = slot
+            .entry
+            .claims
+            .iter()
+            .map(|claim| location(claim.element));
+        slot.locations = locations.collect::<FxHashSet<_>>().len();
+        self.weigh(index);
+    }
+
+    fn weigh(&mut self, index: usize) {
+        self.picker.set(index, weight(&self.slots[index]));
+    }
+
+    /// Marks an entry for saving.
+    pub fn touch(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.slots[index].changed, true) {
+            self.changed.push(index);
+        }
+    }
+
+    pub fn touch_counts(&mut self) {
+        for index in 0..self.slots.len() {
+            if self.slots[index].counts_changed {
+                self.touch(index);
+            }
+        }
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Entry<P>> {
+        let take = |index: usize| {
+            let slot = &mut self.slots[index];
+            (slot.changed, slot.counts_changed) = (false, false);
+            slot.entry.clone()
+        };
+        self.changed.drain(..).map(take).collect()
+    }
+}
+
+/// Each factor is a root, so that no entry takes over. The result is below
+/// 2^40, which leaves room to sum 16 million of them.
+fn weight<P>(slot: &Slot<P>) -> u64 {
+    let entry = &slot.entry;
+    let locations = match entry.state {
+        State::Dormant(_) => return 0,
+        State::Retriage { value } => f64::from(value),
+        State::Active => slot.locations as f64,
+    };
+    let value = 0.25 + locations.min(1024.0).sqrt();
+    let seconds = if entry.cost.is_zero() {
+        0.01
+    } else {
+        entry.cost.as_secs_f64()
+    };
+    let speed = seconds.clamp(1e-6, 10.0).powf(-0.75);
+    let fertility = (1.0 + f64::from(entry.children.min(63))).sqrt();
+    let fatigue = (1.0 + entry.picks as f64 / 32.0).sqrt();
+    let recency = if slot.admitted_now && entry.picks < RECENT_PICKS {
+        2.0
+    } else {
+        1.0
+    };
+    ((value * speed * fertility * recency / fatigue * 65536.0) as u64).max(1)
+}

@@ -1,0 +1,86 @@
+//! Arithmetic on sets of elements, for auditing and distilling a corpus.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Observation;
+
+/// Counts the runs of one program in which each element was seen.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    runs: u32,
+    /// (Hits, the last run that hit).
+    elements: FxHashMap<u64, (u32, u32)>,
+}
+
+impl Tally {
+    /// Adds a run. An element counts once, however many calls showed it.
+    pub fn add(&mut self, observation: &Observation) {
+        self.runs += 1;
+        for (_, element) in observation.elements(usize::MAX) {
+            let (hits, last) = self.elements.entry(element).or_default();
+            *hits += u32::from(*last != self.runs);
+            *last = self.runs;
+        }
+    }
+
+    pub fn runs(&self) -> u32 {
+        self.runs
+    }
+
+    pub fn hits(&self, element: u64) -> u32 {
+        self.elements.get(&element).map_or(0, |&(hits, _)| hits)
+    }
+
+    /// The elements seen in at least `hits` runs, ascending.
+    pub fn seen_in(&self, hits: u32) -> Vec<u64> {
+        let enough = self.elements.iter().filter(|(_, count)| count.0 >= hits);
+        let mut elements: Vec<_> = enough.map(|(&element, _)| element).collect();
+        elements.sort_unstable();
+        elements
+    }
+}
+
+/// The ascending indexes of few sets that together hold every element, none
+/// of them redundant. Each set holds distinct elements. The choice is greedy
+/// and ties go to the earlier set, so list the preferred programs first.
+pub fn covering_set(sets: &[impl AsRef<[u64]>]) -> Vec<usize> {
+    let set = |index: usize| sets[index].as_ref();
+    let mut heap: BinaryHeap<_> = (0..sets.len())
+        .map(|i| (set(i).len(), Reverse(i)))
+        .collect();
+    let mut holders = FxHashMap::<u64, usize>::default();
+    let mut picks = Vec::new();
+    // Gains only shrink, so a set whose gain is up to date at the top is best.
+    while let Some((bound, Reverse(index))) = heap.pop() {
+        let gain = set(index)
+            .iter()
+            .filter(|e| !holders.contains_key(e))
+            .count();
+        if gain == 0 {
+            continue;
+        }
+        if gain < bound {
+            heap.push((gain, Reverse(index)));
+            continue;
+        }
+        for element in set(index).iter().copied().collect::<FxHashSet<_>>() {
+            *holders.entry(element).or_default() += 1;
+        }
+        picks.push(index);
+    }
+    picks.reverse();
+    picks.retain(|&index| {
+        let needed = set(index).iter().any(|element| holders[element] == 1);
+        if !needed {
+            for &element in set(index).iter().collect::<FxHashSet<_>>() {
+                holders.entry(element).and_modify(|count| *count -= 1);
+            }
+        }
+        needed
+    });
+    picks.sort_unstable();
+    picks
+}

@@ -1,0 +1,89 @@
+//! Programs that wait for triage, best first.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::ledger::{Ledger, Target};
+use crate::{EntryId, Program};
+
+/// A program whose run showed something new.
+pub(crate) struct Candidate<P> {
+    pub program: P,
+    pub targets: Vec<Target>,
+    pub cost: Duration,
+    pub guest: u32,
+    pub parent: Option<EntryId>,
+}
+
+/// Lower goes first, field by field.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// Of its best target: (at a covered location, has failed before).
+    novelty: (bool, bool),
+    /// In powers of four, so that jitter does not outweigh length.
+    cost: u32,
+    calls: usize,
+    arrival: u64,
+}
+
+pub(crate) struct Queue<P> {
+    waiting: BTreeMap<Rank, Candidate<P>>,
+    limit: usize,
+    arrivals: u64,
+}
+
+impl<P: Program> Queue<P> {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            waiting: BTreeMap::new(),
+            limit,
+            arrivals: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// Adds a candidate, and drops the worst one if there are too many.
+    pub fn push(&mut self, candidate: Candidate<P>, ledger: &mut Ledger) {
+        self.arrivals += 1;
+        let Some(rank) = rank(&candidate, self.arrivals, ledger) else {
+            return;
+        };
+        self.waiting.insert(rank, candidate);
+        if self.waiting.len() > self.limit
+            && let Some((_, worst)) = self.waiting.pop_last()
+        {
+            ledger.stop_chasing(&worst.targets);
+        }
+    }
+
+    /// The best candidate, ranked by what is still unclaimed of its targets.
+    pub fn pop(&mut self, ledger: &mut Ledger) -> Option<Candidate<P>> {
+        loop {
+            let (old, mut candidate) = self.waiting.pop_first()?;
+            ledger.drop_claimed(&mut candidate.targets);
+            match rank(&candidate, old.arrival, ledger) {
+                Some(new) if new.novelty > old.novelty => {
+                    self.waiting.insert(new, candidate);
+                }
+                Some(_) => return Some(candidate),
+                None => {}
+            }
+        }
+    }
+}
+
+fn rank<P>(candidate: &Candidate<P>, arrival: u64, ledger: &Ledger) -> Option<Rank> {
+    let novelty = |&Target { element, .. }: &Target| {
+        let retried = ledger.luck.strikes(element) > 0 || ledger.holder(element).is_some();
+        (ledger.covers(element), retried)
+    };
+    Some(Rank {
+        novelty: candidate.targets.iter().map(novelty).min()?,
+        cost: candidate.cost.as_micros().max(1).ilog(4),
+        calls: candidate.targets.iter().map(|t| t.call).max()?,
+        arrival,
+    })
+}
