@@ -1,1 +1,35 @@
 //! The built-in descriptions, users' own, and their constants.
+//!
+//! This crate reads and writes description files and runs the C compiler on kernel headers. It
+//! knows nothing of programs or guests. It is internal to trapline.
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod extract;
+mod files;
+mod layouts;
+mod probe;
+
+use std::path::PathBuf;
+
+use syzlang::Target;
+
+pub use error::Error;
+pub use extract::{Report, extract_consts};
+pub use layouts::{LayoutReport, Mismatch, check_layouts};
+pub use probe::Headers;
+
+/// The name and text of each description and `.const` file.
+const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+
+/// The built-in descriptions and those in `extra`, which are files or folders of `*.txt` files.
+/// Where both declare a name, `extra` wins.
+pub fn load(extra: &[PathBuf]) -> Result<Target, Error> {
+    let inputs = files::Inputs::read(&files::list(extra)?)?;
+    Ok(syzlang::compile_over(
+        &inputs.built_in,
+        &inputs.own,
+        &inputs.consts,
+    )?)
+}

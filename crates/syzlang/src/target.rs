@@ -89,16 +89,30 @@ pub struct Type {
 
 #[derive(Debug)]
 pub enum Kind {
-    Int { format: IntFormat, values: IntValues },
-    Resource { id: ResourceId, format: IntFormat },
+    Int {
+        format: IntFormat,
+        values: IntValues,
+    },
+    Resource {
+        id: ResourceId,
+        format: IntFormat,
+    },
     /// `Type::size` is the pointer's own width.
-    Pointer { dir: Dir, to: TypeId },
+    Pointer {
+        dir: Dir,
+        to: TypeId,
+    },
     /// The address of whole pages, with an inclusive range for their number.
-    Vma { pages: Option<(u64, u64)> },
+    Vma {
+        pages: Option<(u64, u64)>,
+    },
     /// Bytes. `Type::size`, when known, is the exact length: shorter values are padded with zeros.
     Buffer(BufferKind),
     /// `count` is inclusive. An array of plain `int8` is a [`Kind::Buffer`] instead.
-    Array { element: TypeId, count: Option<(u64, u64)> },
+    Array {
+        element: TypeId,
+        count: Option<(u64, u64)>,
+    },
     Struct(Struct),
     /// Padded with zeros to `Type::size` when that is known.
     Union(Vec<Field>),
@@ -117,13 +131,26 @@ pub struct IntFormat {
 pub enum IntValues {
     Any,
     /// Inclusive, counting upwards from `min` with wrap-around, so `-1:5` is seven values.
-    Range { min: u64, max: u64, step: u64 },
+    Range {
+        min: u64,
+        max: u64,
+        step: u64,
+    },
     Const(u64),
     /// Never empty. `bitmask` says that the values are meant to be combined.
-    Flags { values: Vec<u64>, bitmask: bool },
-    Length { of: Vec<String>, unit: LengthUnit },
+    Flags {
+        values: Vec<u64>,
+        bitmask: bool,
+    },
+    Length {
+        of: Vec<String>,
+        unit: LengthUnit,
+    },
     /// `proc[start, count]`. The value is an index below `count`, and `start` is added to it.
-    Proc { start: u64, count: u64 },
+    Proc {
+        start: u64,
+        count: u64,
+    },
 }
 
 /// What a length counts. Its path starts at a sibling field, at `parent` (the struct that holds
@@ -143,12 +170,22 @@ pub enum LengthUnit {
 #[derive(Debug)]
 pub enum BufferKind {
     /// With an inclusive range for the length. `void` is a blob of size zero.
-    Blob { length: Option<(u64, u64)> },
+    Blob {
+        length: Option<(u64, u64)>,
+    },
     /// Any text when `values` is empty. The values already end in a zero when `terminated`.
-    String { values: Vec<Vec<u8>>, terminated: bool },
-    Filename { terminated: bool },
+    String {
+        values: Vec<Vec<u8>>,
+        terminated: bool,
+    },
+    Filename {
+        terminated: bool,
+    },
     /// `fmt`: an integer or a resource, written as text of a fixed width.
-    Formatted { radix: Radix, value: TypeId },
+    Formatted {
+        radix: Radix,
+        value: TypeId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -195,7 +232,9 @@ impl Target {
     }
 
     pub fn call_named(&self, name: &str) -> Option<CallId> {
-        let found = self.calls.binary_search_by(|call| call.name.as_str().cmp(name));
+        let found = self
+            .calls
+            .binary_search_by(|call| call.name.as_str().cmp(name));
         found.ok().map(|index| CallId(index as u32))
     }
 
@@ -213,7 +252,9 @@ impl Target {
 impl CallDef {
     /// The name without its variant.
     pub fn base_name(&self) -> &str {
-        self.name.split_once('$').map_or(&self.name, |(base, _)| base)
+        self.name
+            .split_once('$')
+            .map_or(&self.name, |(base, _)| base)
     }
 }
 

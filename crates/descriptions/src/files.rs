@@ -1,0 +1,171 @@
+//! Finds and reads description files.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use syzlang::{Consts, Source};
+
+use crate::BUILT_IN;
+use crate::error::{Error, shown};
+
+const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_TOTAL_BYTES: usize = 16 << 20;
+
+/// All that the compiler needs.
+pub(crate) struct Inputs {
+    pub built_in: Vec<Source>,
+    pub own: Vec<Source>,
+    pub consts: Consts,
+}
+
+impl Inputs {
+    pub fn read(files: &[PathBuf]) -> Result<Self, Error> {
+        let mut consts = built_in_consts()?;
+        let (mut own, mut total) = (Vec::new(), 0);
+        for path in files {
+            let source = read(path)?;
+            total += source.text.len();
+            own.push(source);
+            let beside = consts_path(path);
+            if beside.exists() {
+                let source = read(&beside)?;
+                total += source.text.len();
+                consts.read(&source)?;
+            }
+            if total > MAX_TOTAL_BYTES {
+                let problem = format!("takes the descriptions past {} MiB", MAX_TOTAL_BYTES >> 20);
+                return Err(Error::refused(
+                    path,
+                    problem,
+                    "name only the files that you need",
+                ));
+            }
+        }
+        Ok(Self {
+            built_in: built_in(".txt").collect(),
+            own,
+            consts,
+        })
+    }
+}
+
+fn built_in(suffix: &str) -> impl Iterator<Item = Source> {
+    let files = BUILT_IN
+        .iter()
+        .filter(move |(name, _)| name.ends_with(suffix));
+    files.map(|&(name, text)| Source {
+        path: format!("<built-in>/{name}"),
+        text: text.into(),
+    })
+}
+
+pub(crate) fn built_in_consts() -> Result<Consts, Error> {
+    let mut consts = Consts::default();
+    built_in(".const").try_for_each(|source| consts.read(&source))?;
+    Ok(consts)
+}
+
+pub(crate) fn consts_path(description: &Path) -> PathBuf {
+    description.with_added_extension("const")
+}
+
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    file.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+}
+
+/// Replaces each folder by the descriptions in it. A file that is named twice counts once.
+pub(crate) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            let found = in_folder(path).map_err(unreadable(path))?;
+            if found.is_empty() {
+                let help = "a description's name ends in .txt, and subfolders are not searched";
+                return Err(Error::refused(path, "holds no descriptions", help));
+            }
+            files.extend(found);
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "const")
+        {
+            let help = "name the description; its .const file is found beside it";
+            return Err(Error::refused(path, "is not a description", help));
+        } else {
+            files.push(path.clone());
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    Ok(files)
+}
+
+fn in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let name = name.as_encoded_bytes();
+        if name.ends_with(b".txt") && !name.starts_with(b".") && !entry.path().is_dir() {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// The descriptions that may declare names which `file` uses: the built-in ones, then whichever
+/// in its folder can be read.
+pub(crate) fn neighbours(file: &Path) -> Vec<Source> {
+    let siblings = in_folder(folder_of(file)).unwrap_or_default();
+    let mut total = 0;
+    let siblings = siblings
+        .iter()
+        .filter_map(|path| read(path).ok())
+        .take_while(|source| {
+            total += source.text.len();
+            total <= MAX_TOTAL_BYTES
+        });
+    built_in(".txt").chain(siblings).collect()
+}
+
+pub(crate) fn read(path: &Path) -> Result<Source, Error> {
+    // Opening a pipe could wait for ever.
+    if !fs::metadata(path).map_err(unreadable(path))?.is_file() {
+        return Err(Error::refused(
+            path,
+            "is not a regular file",
+            "save the text to a file",
+        ));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(unreadable(path))?;
+    if bytes.len() > MAX_FILE_BYTES {
+        let problem = format!("is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        return Err(Error::refused(path, problem, "split it into several files"));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) => Ok(Source {
+            path: shown(path),
+            text,
+        }),
+        Err(error) => {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
+            let problem = format!("is not UTF-8 text at line {line}");
+            Err(Error::refused(path, problem, "save it as UTF-8"))
+        }
+    }
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Read {
+        path: path.into(),
+        cause,
+    }
+}

@@ -1,0 +1,273 @@
+//! From parsed files to a [`Target`]: resolve names, lay out types, then check what calls reach.
+
+mod calls;
+mod extent;
+mod layout;
+mod lengths;
+mod records;
+mod types;
+mod values;
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use crate::ast::{Body, Decl, Expr, File};
+use crate::errors::{Checked, Mistake, Span};
+use crate::parser::parse;
+use crate::scope::{Namespace, PRELUDE, Primitive, Scope};
+use crate::{Consts, Errors, Kind, ResourceId, Source, Target, Type, TypeId};
+
+pub use layout::Layout;
+
+const AMD64_POINTER_BYTES: u8 = 8;
+/// Of a type's size in bytes, and of an array's length.
+const MAX_SIZE: u64 = 1 << 24;
+/// Of types within types, pointers that cannot be null included.
+const MAX_DEPTH: usize = 64;
+/// Bounds the time and memory that any input can take. A step is about one term expanded, one
+/// value copied or one type visited.
+const MAX_STEPS: usize = 4_000_000;
+const STEPS_PER_TYPE: usize = 8;
+
+pub fn compile(sources: &[Source], consts: &Consts) -> Result<Target, Errors> {
+    compile_over(sources, &[], consts)
+}
+
+/// A call, type, resource or flag set in `overriding` replaces its namesake in `base`.
+pub fn compile_over(
+    base: &[Source],
+    overriding: &[Source],
+    consts: &Consts,
+) -> Result<Target, Errors> {
+    run(base, overriding, consts, |compiler| compiler.target)
+}
+
+/// The layouts of the structs and unions that `overriding` declares. Templates are left out, and
+/// so is whatever depends on a constant with no value.
+pub fn layouts(
+    base: &[Source],
+    overriding: &[Source],
+    consts: &Consts,
+) -> Result<Vec<Layout>, Errors> {
+    run(base, overriding, consts, |compiler| {
+        compiler.layouts_from(1 + base.len())
+    })
+}
+
+fn run<T>(
+    base: &[Source],
+    overriding: &[Source],
+    consts: &Consts,
+    finish: impl FnOnce(Compiler<'_>) -> T,
+) -> Result<T, Errors> {
+    let sources: Vec<&Source> = [&*PRELUDE]
+        .into_iter()
+        .chain(base)
+        .chain(overriding)
+        .collect();
+    let mut mistakes = Vec::new();
+    let texts = sources.iter().enumerate();
+    let files: Vec<_> = texts
+        .map(|(at, source)| parse(at, &source.text, &mut mistakes))
+        .collect();
+    if !mistakes.is_empty() {
+        return Err(Errors::new(mistakes, &sources));
+    }
+    let mut compiler = Compiler::new(&sources, consts, AMD64_POINTER_BYTES);
+    compiler.declare(&files, base.len());
+    // Each pass relies on the ones before it having found nothing wrong.
+    let passes = [
+        Compiler::resolve,
+        Compiler::check_extents,
+        Compiler::lay_out,
+        Compiler::check_lengths,
+        Compiler::finish_calls,
+    ];
+    for pass in passes {
+        pass(&mut compiler);
+        if !compiler.mistakes.is_empty() {
+            return Err(Errors::new(compiler.mistakes, &sources));
+        }
+    }
+    Ok(finish(compiler))
+}
+
+/// What the compiler knows about a type beyond what a [`Type`] holds.
+struct Note<'a> {
+    span: Span,
+    /// A constant with no value that the type itself names.
+    missing: Option<&'a str>,
+    /// Whether the size rests on a stand-in for such a constant.
+    size_guessed: bool,
+    shape: records::Shape,
+}
+
+struct Compiler<'a> {
+    sources: &'a [&'a Source],
+    consts: &'a Consts,
+    pointer_bytes: u8,
+    scope: Scope<'a>,
+    target: Target,
+    /// One for each of `target.types`.
+    notes: Vec<Note<'a>>,
+    /// One for each of `target.calls`, until `finish_calls`.
+    call_decls: Vec<&'a Decl<'a>>,
+    resources: FxHashMap<&'a str, ResourceId>,
+    records: FxHashMap<(&'a str, Vec<Expr<'a>>), TypeId>,
+    /// Records that have an id but no fields yet. A queue keeps recursive types off the stack.
+    pending: VecDeque<(TypeId, &'a Decl<'a>, Vec<Expr<'a>>)>,
+    /// The first constant with no value that was met since the last type was added.
+    missing: Option<&'a str>,
+    steps: usize,
+    mistakes: Vec<Mistake>,
+}
+
+impl<'a> Compiler<'a> {
+    fn new(sources: &'a [&'a Source], consts: &'a Consts, pointer_bytes: u8) -> Self {
+        Self {
+            sources,
+            consts,
+            pointer_bytes,
+            scope: Scope::default(),
+            target: Target::default(),
+            notes: Vec::new(),
+            call_decls: Vec::new(),
+            resources: FxHashMap::default(),
+            records: FxHashMap::default(),
+            pending: VecDeque::new(),
+            missing: None,
+            steps: 0,
+            mistakes: Vec::new(),
+        }
+    }
+
+    fn declare(&mut self, files: &'a [File<'a>], base_files: usize) {
+        let layer = |decl: &Decl<'_>| (decl.span.file > 0, decl.span.file > base_files);
+        for file in files.iter().filter(|file| !file.foreign) {
+            for (new, old) in self.scope.add(file) {
+                if layer(new) == layer(old) && new.namespace() != Namespace::Define {
+                    let mistake = new
+                        .span
+                        .mistake(format!("`{}` is declared twice", new.name));
+                    let other = &self.sources[old.span.file].path;
+                    self.mistakes
+                        .push(mistake.help(format!("the other is in {other}")));
+                }
+            }
+        }
+    }
+
+    fn resolve(&mut self) {
+        for decl in self.scope.in_force() {
+            let outcome = self.resolve_decl(decl);
+            self.report(outcome);
+            while let Some((id, decl, args)) = self.pending.pop_front()
+                && !self.exhausted()
+            {
+                self.fill_record(id, decl, &args);
+            }
+            if self.exhausted() {
+                let outcome = self.spend(0, decl.span);
+                self.report(outcome);
+                return;
+            }
+        }
+    }
+
+    fn resolve_decl(&mut self, decl: &'a Decl<'a>) -> Checked<()> {
+        if decl.namespace() == Namespace::Type && Primitive::named(decl.name).is_some() {
+            return Err(decl
+                .span
+                .mistake(format!("`{}` is a built-in type", decl.name)));
+        }
+        match &decl.body {
+            _ if !decl.params.is_empty() => Ok(()),
+            Body::Define(_) => Ok(()),
+            Body::Flags(_) => self.flag_set(decl).map(drop),
+            Body::Resource { .. } => self.resource(decl, 0).map(drop),
+            Body::Alias(ty) => self.ty(ty, types::Position::Argument, 0).map(drop),
+            Body::Record(_) => self.record(decl, &[], decl.span).map(drop),
+            Body::Call(call) => self.call(decl, call),
+        }
+    }
+
+    fn report<T>(&mut self, outcome: Checked<T>) -> Option<T> {
+        self.missing = None;
+        outcome.map_err(|mistake| self.mistakes.push(mistake)).ok()
+    }
+
+    fn exhausted(&self) -> bool {
+        self.steps > MAX_STEPS
+    }
+
+    fn spend(&mut self, steps: usize, span: Span) -> Checked<()> {
+        self.steps = self.steps.saturating_add(steps);
+        if self.exhausted() {
+            let mistake = span.mistake("the descriptions expand too far");
+            return Err(mistake.help("look for templates or flag sets that multiply one another"));
+        }
+        Ok(())
+    }
+
+    /// Arrays and records get their size and alignment later, in `lay_out`.
+    fn add(&mut self, name: &str, kind: Kind, size: Option<u64>, span: Span) -> Checked<TypeId> {
+        self.spend(STEPS_PER_TYPE, span)?;
+        let (align, scalar) = match (&kind, size) {
+            (Kind::Buffer(_) | Kind::Array { .. }, _) | (_, None) => (1, false),
+            // No integer is aligned more strictly than a pointer, on x86.
+            (_, Some(size)) => (size.min(self.pointer_bytes.into()), true),
+        };
+        let missing = self.missing.take();
+        let size_guessed = missing.is_some() && (!scalar || layout::bits(&kind).is_some());
+        self.notes.push(Note {
+            span,
+            missing,
+            size_guessed,
+            shape: records::Shape::default(),
+        });
+        self.target.types.push(Type {
+            name: name.into(),
+            kind,
+            size,
+            align,
+            optional: false,
+        });
+        Ok(TypeId(self.notes.len() as u32 - 1))
+    }
+
+    fn note(&self, id: TypeId) -> &Note<'a> {
+        &self.notes[id.0 as usize]
+    }
+
+    fn type_mut(&mut self, id: TypeId) -> &mut Type {
+        &mut self.target.types[id.0 as usize]
+    }
+
+    fn type_ids(&self) -> impl Iterator<Item = TypeId> + use<> {
+        (0..self.notes.len() as u32).map(TypeId)
+    }
+}
+
+/// The types that a type holds or points to.
+fn children(kind: &Kind) -> Vec<TypeId> {
+    use crate::{BufferKind, Struct};
+    match kind {
+        Kind::Pointer { to: inner, .. }
+        | Kind::Array { element: inner, .. }
+        | Kind::Buffer(BufferKind::Formatted { value: inner, .. }) => vec![*inner],
+        Kind::Struct(Struct { fields, .. }) | Kind::Union(fields) => {
+            fields.iter().map(|field| field.ty).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a value can do without its children: a null pointer, or an empty array.
+fn may_be_empty(ty: &Type) -> bool {
+    match ty.kind {
+        Kind::Pointer { .. } => ty.optional,
+        Kind::Array { count, .. } => count.is_none_or(|(min, _)| min == 0),
+        _ => false,
+    }
+}

@@ -1,0 +1,400 @@
+//! Resolves a type as written to a [`TypeId`].
+
+use std::borrow::Cow;
+
+use super::values::{too_deep, unknown_set};
+use super::{Compiler, MAX_DEPTH};
+use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
+use crate::errors::{Checked, Mistake, Span};
+use crate::scope::{Namespace, Primitive};
+use crate::{BufferKind, Dir, IntFormat, IntValues, Kind, Radix, TypeId};
+
+/// Where a type stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Position {
+    /// In a register, where the underlying integer type may be left out.
+    Argument,
+    /// In a struct, the only place for a bitfield.
+    Field,
+    /// Anywhere else in memory.
+    Element,
+}
+
+type Sized = (Kind, Option<u64>);
+
+impl<'a> Compiler<'a> {
+    pub(super) fn ty(
+        &mut self,
+        written: &Expr<'a>,
+        position: Position,
+        depth: usize,
+    ) -> Checked<TypeId> {
+        let span = written.span;
+        if depth > MAX_DEPTH {
+            let mistake = span.mistake(format!("this type nests more than {MAX_DEPTH} deep"));
+            return Err(mistake.help("only a struct or a union can refer to itself"));
+        }
+        let (expr, alias_optional) = self.expand(written)?;
+        let name = expr.name().ok_or_else(|| span.mistake("expected a type"))?;
+        let primitive = Primitive::named(name);
+        let (args, optional) = match primitive {
+            // Here `opt` can only be the name of a field.
+            Some(Primitive::Length(_)) if expr.args.len() == 1 => (&expr.args[..], false),
+            _ => expr.split_opt(),
+        };
+        if !expr.colons.is_empty() && !matches!(primitive, Some(Primitive::Int { .. })) {
+            return Err(span.mistake(format!("`{name}` cannot be a bitfield")));
+        }
+        let (kind, size) = match primitive {
+            Some(primitive) => self.primitive(primitive, &expr, args, position, depth)?,
+            None => {
+                let decl = self.scope.get(Namespace::Type, name);
+                let decl = decl.ok_or_else(|| self.unknown_type(name, expr.span))?;
+                check_arity(decl, args, span)?;
+                if matches!(decl.body, Body::Record(_)) {
+                    return self.record(decl, args, span);
+                }
+                let id = self.resource(decl, 0)?;
+                let format = self.target[id].format;
+                (Kind::Resource { id, format }, Some(format.bytes.into()))
+            }
+        };
+        let id = self.add(name, kind, size, span)?;
+        self.type_mut(id).optional = optional || alias_optional;
+        Ok(id)
+    }
+
+    /// Replaces aliases by what they stand for. Also says whether one of them was marked `opt`.
+    fn expand<'e>(&mut self, written: &'e Expr<'a>) -> Checked<(Cow<'e, Expr<'a>>, bool)> {
+        let (mut expr, mut optional, mut depth) = (Cow::Borrowed(written), false, 0);
+        while let Some(decl) = expr
+            .name()
+            .and_then(|name| self.scope.get(Namespace::Type, name))
+            && let Body::Alias(body) = &decl.body
+        {
+            depth += 1;
+            if depth > MAX_NESTING {
+                return Err(too_deep(decl));
+            }
+            let (args, marked) = expr.split_opt();
+            check_arity(decl, args, expr.span)?;
+            let mut next = body.substitute(&decl.params, args)?;
+            next.colons.extend_from_slice(&expr.colons);
+            next.span = expr.span;
+            self.spend(next.terms(), expr.span)?;
+            optional |= marked;
+            expr = Cow::Owned(next);
+        }
+        Ok((expr, optional))
+    }
+
+    fn unknown_type(&self, name: &'a str, span: Span) -> Mistake {
+        let help = if self.scope.get(Namespace::Flags, name).is_some() {
+            format!("this is a set: use it as `flags[{name}]` or `string[{name}]`")
+        } else {
+            "check the spelling, or declare it as a struct, union, resource or alias".into()
+        };
+        span.mistake(format!("unknown type `{name}`")).help(help)
+    }
+
+    fn primitive(
+        &mut self,
+        primitive: Primitive,
+        expr: &Expr<'a>,
+        args: &[Expr<'a>],
+        position: Position,
+        depth: usize,
+    ) -> Checked<Sized> {
+        let pointer_bytes = self.pointer_bytes;
+        let width = |bytes: Option<u8>| Some(bytes.unwrap_or(pointer_bytes).into());
+        Ok(match (primitive, args) {
+            (Primitive::Pointer { bytes }, [dir, to]) => {
+                let dir = direction(dir)?;
+                (
+                    Kind::Pointer {
+                        dir,
+                        to: self.ty(to, Position::Element, depth + 1)?,
+                    },
+                    width(bytes),
+                )
+            }
+            (Primitive::Vma { bytes }, [] | [_]) => {
+                let pages = args.first().map(|pages| self.count(pages)).transpose()?;
+                (Kind::Vma { pages }, width(bytes))
+            }
+            (Primitive::Array, [element] | [element, _]) => {
+                let element = self.ty(element, Position::Element, depth + 1)?;
+                let count = args.get(1).map(|count| self.count(count)).transpose()?;
+                match self.target[element].kind {
+                    Kind::Int {
+                        format: IntFormat { bytes: 1, .. },
+                        values: IntValues::Any,
+                    } if self.note(element).missing.is_none() => blob(count),
+                    _ => (Kind::Array { element, count }, None),
+                }
+            }
+            (Primitive::String { terminated }, [] | [_] | [_, _]) => {
+                self.string(terminated, args)?
+            }
+            (Primitive::Fmt, [radix, value]) => self.formatted(radix, value, depth)?,
+            (Primitive::Void, []) => blob(Some((0, 0))),
+            (Primitive::Unsupported { instead }, _) => {
+                let name = expr.name().unwrap_or_default();
+                return Err(expr.span.unsupported(&format!("`{name}`"), instead));
+            }
+            _ => self.integer(primitive, expr, args, position)?,
+        })
+    }
+
+    fn integer(
+        &mut self,
+        primitive: Primitive,
+        expr: &Expr<'a>,
+        args: &[Expr<'a>],
+        position: Position,
+    ) -> Checked<Sized> {
+        let (values, base) = match (primitive, args) {
+            (Primitive::Int { .. }, []) => (IntValues::Any, None),
+            (Primitive::Int { .. }, [set]) if self.set_named(set).is_some() => {
+                (self.flags(set)?, None)
+            }
+            (Primitive::Int { .. }, [value]) if value.is_bare() => {
+                (IntValues::Const(self.value(value)?), None)
+            }
+            (Primitive::Int { .. }, [range] | [range, _]) => {
+                let (min, max) = self.range(range)?;
+                let step = args.get(1).map_or(Ok(1), |step| self.positive(step))?;
+                (IntValues::Range { min, max, step }, None)
+            }
+            (Primitive::Const, [value] | [value, _]) => {
+                (IntValues::Const(self.value(value)?), args.get(1))
+            }
+            (Primitive::Flags, [set] | [set, _]) => (self.flags(set)?, args.get(1)),
+            (Primitive::Length(unit), [of] | [of, _]) => (
+                IntValues::Length {
+                    of: path(of)?,
+                    unit,
+                },
+                args.get(1),
+            ),
+            (Primitive::Proc, [start, count] | [start, count, _]) => {
+                let (start, count) = (self.value(start)?, self.positive(count)?);
+                (IntValues::Proc { start, count }, args.get(2))
+            }
+            _ => return Err(wrong_arguments(primitive, expr)),
+        };
+        let format = match primitive {
+            Primitive::Int { .. } => self.int_format(expr, position)?,
+            _ => self.base(base, position, expr.span)?,
+        };
+        let bits = format.bits.unwrap_or(format.bytes * 8);
+        if self.missing.is_none() && !fits(&values, bits) {
+            return Err(expr
+                .span
+                .mistake(format!("the value does not fit in {bits} bits")));
+        }
+        Ok((Kind::Int { format, values }, Some(format.bytes.into())))
+    }
+
+    fn positive(&mut self, expr: &Expr<'a>) -> Checked<u64> {
+        match self.value(expr)? {
+            0 => Err(expr.span.mistake("this must be at least 1")),
+            value => Ok(value),
+        }
+    }
+
+    /// The integer type that underlies a constant, a flag, a length or a resource.
+    pub(super) fn base(
+        &mut self,
+        base: Option<&Expr<'a>>,
+        position: Position,
+        span: Span,
+    ) -> Checked<IntFormat> {
+        match base {
+            Some(base) => {
+                let (base, _) = self.expand(base)?;
+                if !base.args.is_empty() {
+                    return Err(base
+                        .span
+                        .mistake("expected a plain integer type, such as `int32`"));
+                }
+                self.int_format(&base, position)
+            }
+            None if position == Position::Argument => Ok(IntFormat {
+                bytes: self.pointer_bytes,
+                big_endian: false,
+                bits: None,
+            }),
+            None => Err(span
+                .mistake("in memory, this type needs a size")
+                .help("add an integer type as its last argument, as in `const[0, int32]`")),
+        }
+    }
+
+    fn int_format(&mut self, expr: &Expr<'a>, position: Position) -> Checked<IntFormat> {
+        let Some(Primitive::Int { bytes, big_endian }) = expr.name().and_then(Primitive::named)
+        else {
+            return Err(expr
+                .span
+                .mistake("expected an integer type, such as `int32`"));
+        };
+        let bytes = bytes.unwrap_or(self.pointer_bytes);
+        let bits = match &expr.colons[..] {
+            [] => None,
+            [bits] if position == Position::Field => {
+                let most = bytes * 8;
+                let width = u8::try_from(self.positive(bits)?)
+                    .ok()
+                    .filter(|&bits| bits <= most);
+                Some(width.ok_or_else(|| bits.span.mistake(format!("at most {most} bits fit")))?)
+            }
+            [_] => {
+                return Err(expr
+                    .span
+                    .mistake("only a field of a struct can be a bitfield"));
+            }
+            _ => return Err(expr.span.mistake("a bitfield has one width")),
+        };
+        Ok(IntFormat {
+            bytes,
+            big_endian,
+            bits,
+        })
+    }
+
+    fn string(&mut self, terminated: bool, args: &[Expr<'a>]) -> Checked<Sized> {
+        let size = args.get(1).map(|size| self.size(size)).transpose()?;
+        let mut values = match args.first() {
+            None => Vec::new(),
+            Some(name) if name.word() == Some("filename") => {
+                return Ok((Kind::Buffer(BufferKind::Filename { terminated }), size));
+            }
+            Some(
+                literal @ Expr {
+                    head: Atom::Text(text),
+                    ..
+                },
+            ) if literal.is_bare() => {
+                self.spend(text.len() / 16, literal.span)?;
+                vec![text.to_vec()]
+            }
+            Some(name) => {
+                let decl = self.set_named(name).ok_or_else(|| unknown_set(name))?;
+                let strings = self.flag_set(decl)?.strings;
+                if strings.is_empty() {
+                    return Err(name
+                        .span
+                        .mistake(format!("`{}` holds no strings", decl.name)));
+                }
+                strings
+            }
+        };
+        if terminated {
+            values.iter_mut().for_each(|value| value.push(0));
+        }
+        let longest = values.iter().map(|value| value.len() as u64).max();
+        if let (Some(size), Some(longest), None) = (size, longest, self.missing)
+            && longest > size
+        {
+            return Err(args[1]
+                .span
+                .mistake(format!("a value needs {longest} bytes")));
+        }
+        let common = longest.filter(|&len| values.iter().all(|value| value.len() as u64 == len));
+        Ok((
+            Kind::Buffer(BufferKind::String { values, terminated }),
+            size.or(common),
+        ))
+    }
+
+    fn formatted(&mut self, radix: &Expr<'a>, inner: &Expr<'a>, depth: usize) -> Checked<Sized> {
+        let (radix, size) = match radix.word() {
+            Some("dec") => (Radix::Decimal, 20),
+            Some("hex") => (Radix::Hex, 18),
+            Some("oct") => (Radix::Octal, 23),
+            _ => return Err(radix.span.mistake("expected `dec`, `hex` or `oct`")),
+        };
+        let value = self.ty(inner, Position::Argument, depth + 1)?;
+        match self.target[value].kind {
+            Kind::Int {
+                values: IntValues::Length { .. },
+                ..
+            } => Err(inner
+                .span
+                .unsupported("a length as text", "use a range of integers")),
+            Kind::Int { .. } | Kind::Resource { .. } => Ok((
+                Kind::Buffer(BufferKind::Formatted { radix, value }),
+                Some(size),
+            )),
+            _ => Err(inner.span.mistake("expected an integer or a resource")),
+        }
+    }
+}
+
+pub(super) fn direction(expr: &Expr<'_>) -> Checked<Dir> {
+    match expr.word() {
+        Some("in") => Ok(Dir::In),
+        Some("out") => Ok(Dir::Out),
+        Some("inout") => Ok(Dir::InOut),
+        _ => Err(expr.span.mistake("expected `in`, `out` or `inout`")),
+    }
+}
+
+fn blob(length: Option<(u64, u64)>) -> Sized {
+    let size = length.and_then(|(min, max)| (min == max).then_some(min));
+    (Kind::Buffer(BufferKind::Blob { length }), size)
+}
+
+fn path(expr: &Expr<'_>) -> Checked<Vec<String>> {
+    let mut names = Vec::new();
+    match expr.name() {
+        Some(name) if expr.args.is_empty() => names.push(name.into()),
+        _ => return Err(expr.span.mistake("expected the name of a field")),
+    }
+    for step in &expr.colons {
+        names.extend(path(step)?);
+    }
+    Ok(names)
+}
+
+/// As unsigned or as signed. Flags are exempt, since one set may serve fields of several widths.
+fn fits(values: &IntValues, bits: u8) -> bool {
+    let unsigned = |value: u64| bits == 64 || value >> bits == 0;
+    let either = |value: u64| unsigned(value) || (value as i64) >> (bits - 1) == -1;
+    match *values {
+        IntValues::Const(value) => either(value),
+        IntValues::Range { min, max, .. } => either(min) && either(max),
+        IntValues::Proc { start, count } => start.checked_add(count - 1).is_some_and(unsigned),
+        _ => true,
+    }
+}
+
+fn check_arity(decl: &Decl<'_>, args: &[Expr<'_>], span: Span) -> Checked<()> {
+    let name = decl.name;
+    match &decl.params[..] {
+        params if params.len() == args.len() => Ok(()),
+        [] => Err(span.mistake(format!("`{name}` takes no arguments"))),
+        params => Err(span
+            .mistake(format!("wrong arguments for `{name}`"))
+            .help(format!("write `{name}[{}]`", params.join(", ")))),
+    }
+}
+
+fn wrong_arguments(primitive: Primitive, expr: &Expr<'_>) -> Mistake {
+    let usage = match primitive {
+        Primitive::Int { .. } => "[MIN:MAX, STEP]",
+        Primitive::Const => "[VALUE, INT]",
+        Primitive::Flags => "[SET, INT]",
+        Primitive::Length(_) => "[FIELD, INT]",
+        Primitive::Proc => "[START, COUNT, INT]",
+        Primitive::Pointer { .. } => "[DIRECTION, TYPE]",
+        Primitive::Vma { .. } => "[PAGES]",
+        Primitive::Array => "[TYPE, COUNT]",
+        Primitive::String { .. } => "[VALUE, SIZE]",
+        Primitive::Fmt => "[RADIX, TYPE]",
+        Primitive::Void | Primitive::Unsupported { .. } => "",
+    };
+    let name = expr.name().unwrap_or_default();
+    let mistake = expr.span.mistake(format!("wrong arguments for `{name}`"));
+    mistake.help(format!("its full form is `{name}{usage}`"))
+}

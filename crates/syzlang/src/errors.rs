@@ -1,0 +1,138 @@
+//! Mistakes in descriptions, and how they are shown.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use crate::Source;
+
+const MAX_SHOWN: usize = 20;
+const MAX_MESSAGE_CHARS: usize = 300;
+
+/// A range of bytes within one line of a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub file: usize,
+    pub start: usize,
+    pub end: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Mistake {
+    span: Span,
+    message: String,
+    help: Option<String>,
+}
+
+pub(crate) type Checked<T> = Result<T, Mistake>;
+
+impl Span {
+    pub fn mistake(self, message: impl Into<String>) -> Mistake {
+        Mistake {
+            span: self,
+            message: message.into(),
+            help: None,
+        }
+    }
+
+    pub fn unsupported(self, what: &str, instead: &str) -> Mistake {
+        self.mistake(format!("{what} is not supported"))
+            .help(instead)
+    }
+}
+
+impl Mistake {
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
+    }
+
+    fn render(&self, source: &Source) -> String {
+        let Span { start, end, .. } = self.span;
+        let before = &source.text[..start];
+        let lead = before.rsplit('\n').next().unwrap_or_default();
+        let rest = source.text[start..].lines().next().unwrap_or_default();
+        // One byte for each character keeps the columns true.
+        let ascii = |c: char| {
+            if c.is_ascii_graphic() || c == ' ' || c == '\t' {
+                c
+            } else {
+                '?'
+            }
+        };
+        let mut line: String = lead
+            .trim_start_matches('\u{feff}')
+            .chars()
+            .map(ascii)
+            .collect();
+        let column = line.len();
+        line.extend(rest.chars().map(ascii));
+        line.push(' ');
+        let stop = (column + source.text[start..end].chars().count().max(1)).min(line.len());
+
+        let snippet = Snippet::source(line)
+            .path(printable(&source.path))
+            .line_start(before.matches('\n').count() + 1)
+            .annotation(AnnotationKind::Primary.span(column..stop));
+        let mut group = Level::ERROR
+            .primary_title(printable(&self.message))
+            .element(snippet);
+        if let Some(help) = &self.help {
+            group = group.element(Level::HELP.message(printable(help)));
+        }
+        Renderer::plain().render(&[group])
+    }
+}
+
+fn printable(text: &str) -> String {
+    text.chars()
+        .take(MAX_MESSAGE_CHARS)
+        .map(|c| if c.is_control() { '?' } else { c })
+        .collect()
+}
+
+/// Mistakes with their files, lines and columns. Prints as a summary line and then an excerpt
+/// for each.
+#[derive(thiserror::Error)]
+pub struct Errors {
+    shown: Vec<String>,
+    total: usize,
+}
+
+impl Errors {
+    pub(crate) fn new(mut mistakes: Vec<Mistake>, sources: &[&Source]) -> Self {
+        mistakes.sort_by_key(|mistake| mistake.span);
+        mistakes.dedup_by_key(|mistake| mistake.span);
+        let shown = mistakes.iter().take(MAX_SHOWN);
+        Self {
+            shown: shown
+                .map(|mistake| mistake.render(sources[mistake.span.file]))
+                .collect(),
+            total: mistakes.len(),
+        }
+    }
+}
+
+impl fmt::Display for Errors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.total {
+            1 => write!(f, "the descriptions have a mistake")?,
+            n if n <= MAX_SHOWN => write!(f, "the descriptions have {n} mistakes")?,
+            _ => write!(
+                f,
+                "the descriptions have many mistakes; the first {MAX_SHOWN} follow"
+            )?,
+        }
+        self.shown
+            .iter()
+            .try_for_each(|text| write!(f, "\n\n{text}"))
+    }
+}
+
+impl fmt::Debug for Errors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

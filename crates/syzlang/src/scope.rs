@@ -1,0 +1,130 @@
+//! What each name means.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use crate::ast::{Body, Decl, File};
+use crate::{LengthUnit, Source};
+
+/// The built-in types that the language can define for itself.
+pub(crate) static PRELUDE: LazyLock<Source> = LazyLock::new(|| Source {
+    path: "<built-in types>".into(),
+    text: "type bool8 int8[0:1]
+type bool16 int16[0:1]
+type bool32 int32[0:1]
+type bool64 int64[0:1]
+type boolptr intptr[0:1]
+type fileoff[INT] INT
+type filename string[filename]
+type buffer[DIRECTION] ptr[DIRECTION, array[int8]]
+type optional[TYPE] [
+    val TYPE
+    void void
+] [varlen]"
+        .into(),
+});
+
+/// The other built-in types. `bytes` is `None` for the width of a pointer.
+#[derive(Clone, Copy)]
+pub(crate) enum Primitive {
+    Int { bytes: Option<u8>, big_endian: bool },
+    Const,
+    Flags,
+    Length(LengthUnit),
+    Proc,
+    Pointer { bytes: Option<u8> },
+    Vma { bytes: Option<u8> },
+    Array,
+    String { terminated: bool },
+    Fmt,
+    Void,
+    Unsupported { instead: &'static str },
+}
+
+impl Primitive {
+    pub fn named(name: &str) -> Option<Self> {
+        let int = |bytes| Self::Int {
+            bytes,
+            big_endian: name.ends_with("be"),
+        };
+        Some(match name {
+            "int8" => int(Some(1)),
+            "int16" | "int16be" => int(Some(2)),
+            "int32" | "int32be" => int(Some(4)),
+            "int64" | "int64be" => int(Some(8)),
+            "intptr" => int(None),
+            "const" => Self::Const,
+            "flags" => Self::Flags,
+            "len" => Self::Length(LengthUnit::Elements),
+            "bytesize" | "bytesize1" => Self::Length(LengthUnit::Bytes(1)),
+            "bytesize2" => Self::Length(LengthUnit::Bytes(2)),
+            "bytesize4" => Self::Length(LengthUnit::Bytes(4)),
+            "bytesize8" => Self::Length(LengthUnit::Bytes(8)),
+            "bitsize" => Self::Length(LengthUnit::Bits),
+            "offsetof" => Self::Length(LengthUnit::Offset),
+            "proc" => Self::Proc,
+            "ptr" => Self::Pointer { bytes: None },
+            "ptr64" => Self::Pointer { bytes: Some(8) },
+            "vma" => Self::Vma { bytes: None },
+            "vma64" => Self::Vma { bytes: Some(8) },
+            "array" => Self::Array,
+            "string" => Self::String { terminated: true },
+            "stringnoz" => Self::String { terminated: false },
+            "fmt" => Self::Fmt,
+            "void" => Self::Void,
+            "csum" => Self::Unsupported {
+                instead: "use a plain integer",
+            },
+            "glob" => Self::Unsupported {
+                instead: "list the paths in a set of strings",
+            },
+            "text" | "compressed_image" => Self::Unsupported {
+                instead: "use `array[int8]`",
+            },
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Namespace {
+    Type,
+    Flags,
+    Call,
+    Define,
+}
+
+impl Decl<'_> {
+    pub fn namespace(&self) -> Namespace {
+        match self.body {
+            Body::Resource { .. } | Body::Alias(_) | Body::Record(_) => Namespace::Type,
+            Body::Flags(_) => Namespace::Flags,
+            Body::Call(_) => Namespace::Call,
+            Body::Define(_) => Namespace::Define,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Scope<'a>(FxHashMap<(Namespace, &'a str), &'a Decl<'a>>);
+
+impl<'a> Scope<'a> {
+    /// Adds a file's declarations. Returns each that replaced another, with the one it replaced.
+    pub fn add(&mut self, file: &'a File<'a>) -> Vec<(&'a Decl<'a>, &'a Decl<'a>)> {
+        let insert =
+            |decl: &'a Decl<'a>| Some((decl, self.0.insert((decl.namespace(), decl.name), decl)?));
+        file.decls.iter().filter_map(insert).collect()
+    }
+
+    pub fn get(&self, namespace: Namespace, name: &'a str) -> Option<&'a Decl<'a>> {
+        self.0.get(&(namespace, name)).copied()
+    }
+
+    /// The declarations that nothing replaced, in the order of the sources.
+    pub fn in_force(&self) -> Vec<&'a Decl<'a>> {
+        let mut decls: Vec<_> = self.0.values().copied().collect();
+        decls.sort_by_key(|decl| decl.span);
+        decls
+    }
+}
