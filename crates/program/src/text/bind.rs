@@ -1,0 +1,317 @@
+//! Matching the text of a call with its description. Whatever does not match is noted, and
+//! replaced with something that does.
+
+use rustc_hash::FxHashMap;
+use syzlang::{Dir, IntValues, Kind, ResourceId, Target};
+use wire::step::{DATA_SIZE, PAGE_SIZE};
+
+use super::BASE_ADDRESS;
+use super::error::{Fault, brief};
+use super::syntax::{Line, Node, Value};
+use crate::defaults::Defaults;
+use crate::limits::{Budget, Excess};
+use crate::tree::{Area, Arg, Call, Handle, Var};
+use crate::walk::Site;
+
+const DESCRIPTION_HELP: &str = "compare the call with its description";
+const CALLS_HELP: &str = "`trapline kernel calls` lists the calls";
+const ADDRESS_HELP: &str = "use &AUTO, or addresses from 0x7f0000000000 up to 0x7f0001000000";
+/// Enough to explain a call, however many of its elements are wrong.
+const MAX_MISMATCHES: usize = 16;
+
+pub(super) struct Binder<'a> {
+    target: &'a Target,
+    /// Results of earlier calls.
+    names: FxHashMap<&'a str, Var>,
+    /// Results of this call, which it cannot use itself.
+    new_names: Vec<(&'a str, Var)>,
+    next_var: u32,
+    budget: Budget,
+    needs_lengths: bool,
+    pub needs_addresses: bool,
+    pub mismatches: Vec<Fault>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(target: &'a Target) -> Self {
+        Self {
+            target,
+            names: FxHashMap::default(),
+            new_names: Vec::new(),
+            next_var: 0,
+            budget: Budget::default(),
+            needs_lengths: false,
+            needs_addresses: false,
+            mismatches: Vec::new(),
+        }
+    }
+
+    /// `None` for a call that is not described.
+    pub fn call(&mut self, line: Line<'a>) -> Result<Option<Call>, Fault> {
+        let (target, rest, name) = (self.target, line.rest, brief(line.name));
+        let Some(id) = target.call_named(line.name) else {
+            let message = match target
+                .unavailable
+                .iter()
+                .find(|call| call.name == line.name)
+            {
+                Some(call) => format!("`{name}` is unavailable: {}", call.reason),
+                None => format!("no call `{name}` is described"),
+            };
+            self.mismatch(rest, message, CALLS_HELP);
+            return Ok(None);
+        };
+        let def = &target[id];
+        if line.args.len() != def.args.len() {
+            let (wanted, given) = (def.args.len(), line.args.len());
+            let plural = if wanted == 1 { "" } else { "s" };
+            let message = format!("`{name}` takes {wanted} argument{plural}, not {given}");
+            self.mismatch(rest, message, DESCRIPTION_HELP);
+        }
+        if line.result.is_some() && def.returns.is_none() {
+            self.mismatch(
+                rest,
+                format!("`{name}` returns no resource"),
+                "remove the assignment",
+            );
+        }
+        let result = line
+            .result
+            .filter(|_| def.returns.is_some())
+            .map(|name| self.define(name));
+        let mut nodes = line.args.into_iter();
+        let mut args = Vec::with_capacity(def.args.len());
+        for field in &def.args {
+            args.push(self.given_or_omitted(Site::argument(target, field), nodes.next(), rest)?);
+        }
+        let mut call = Call { id, args, result };
+        if !self.mismatches.is_empty() {
+            call.update_lengths(target);
+        } else if self.needs_lengths {
+            call.fill_pending_lengths(target);
+        }
+        self.needs_lengths = false;
+        self.names.extend(self.new_names.drain(..));
+        Ok(Some(call))
+    }
+
+    fn mismatch(&mut self, rest: usize, message: String, help: &'static str) {
+        if self.mismatches.len() < MAX_MISMATCHES {
+            self.mismatches.push(Fault::new(rest, message, help));
+        }
+    }
+
+    fn define(&mut self, name: &'a str) -> Var {
+        let var = Var(self.next_var);
+        self.next_var += 1;
+        self.new_names.push((name, var));
+        var
+    }
+
+    fn spend(&mut self, amount: u64, rest: usize) -> Result<(), Fault> {
+        self.budget
+            .spend(amount)
+            .ok_or_else(|| Fault::excess(rest, Excess::Bytes))
+    }
+
+    fn default(&mut self, defaults: Defaults, site: Site<'a>, rest: usize) -> Result<Arg, Fault> {
+        let arg = defaults.value(site, &mut self.budget);
+        let arg = arg.ok_or_else(|| Fault::excess(rest, Excess::Bytes))?;
+        site.walk(&arg, &mut |_, arg| {
+            self.needs_addresses |= matches!(arg, Arg::Pointer { .. });
+            self.needs_lengths |= matches!(arg, Arg::PendingLength);
+        });
+        Ok(arg)
+    }
+
+    fn given_or_omitted(
+        &mut self,
+        site: Site<'a>,
+        node: Option<Node<'a>>,
+        rest: usize,
+    ) -> Result<Arg, Fault> {
+        match node {
+            Some(node) => self.arg(site, node),
+            None => self.default(Defaults::Omitted, site, rest),
+        }
+    }
+
+    fn arg(&mut self, site: Site<'a>, node: Node<'a>) -> Result<Arg, Fault> {
+        let mut arg = self.value(site, node.value, node.rest)?;
+        match (node.defines, &mut arg) {
+            (None, _) => {}
+            (Some(name), Arg::Resource { defines, .. }) if site.dir != Dir::In => {
+                *defines = Some(self.define(name));
+            }
+            (Some(name), _) => {
+                let message = format!("the call writes no resource here for `{}`", brief(name));
+                self.mismatch(node.rest, message, DESCRIPTION_HELP);
+            }
+        }
+        Ok(arg)
+    }
+
+    fn value(&mut self, site: Site<'a>, value: Value<'a>, rest: usize) -> Result<Arg, Fault> {
+        let arg = match (site.kind(), value) {
+            (_, Value::Nil) => return self.default(Defaults::Omitted, site, rest),
+            (_, Value::Auto) => return self.default(Defaults::Plain, site, rest),
+            (Kind::Int { .. }, Value::Int(value)) => Arg::Int(value),
+            (Kind::Resource { .. }, Value::Int(value)) => Arg::resource(Handle::Plain(value)),
+            (Kind::Resource { id, .. }, Value::Result { name, divide, add })
+                if site.dir != Dir::Out =>
+            {
+                Arg::resource(self.result(*id, name, (divide, add), rest))
+            }
+            (Kind::Pointer { .. } | Kind::Vma { .. }, Value::Int(value)) => Arg::Address(value),
+            (
+                Kind::Pointer { .. },
+                Value::Pointer {
+                    address,
+                    size: None,
+                    to,
+                },
+            ) => {
+                let to = self.given_or_omitted(site.child(0), to.map(|node| *node), rest)?;
+                let size = site.child(0).size_of(&to);
+                let offset = address.and_then(|address| self.offset(address, size, rest));
+                self.needs_addresses |= offset.is_none();
+                Arg::Pointer {
+                    offset: offset.unwrap_or(Arg::UNPLACED),
+                    to: Box::new(to),
+                }
+            }
+            (Kind::Vma { pages }, Value::Pointer { address, size, to })
+                if to
+                    .as_ref()
+                    .is_none_or(|node| matches!(node.value, Value::Nil)) =>
+            {
+                let size = size.unwrap_or(PAGE_SIZE);
+                Arg::Area(
+                    match address.and_then(|address| self.offset(address, size, rest)) {
+                        Some(offset) => Area {
+                            offset,
+                            size: size as u32,
+                        },
+                        None => Area::of_pages(0, pages.map_or(1, |(min, _)| min)),
+                    },
+                )
+            }
+            (Kind::Buffer(_), Value::Bytes { bytes, length }) => {
+                self.buffer(site, bytes, length, rest)?
+            }
+            (Kind::Struct(_), Value::Struct(nodes)) | (Kind::Array { .. }, Value::Array(nodes)) => {
+                self.group(site, nodes, rest)?
+            }
+            (
+                Kind::Union(options),
+                Value::Union {
+                    option: name,
+                    value,
+                },
+            ) => {
+                let Some(option) = options.iter().position(|option| option.name == name) else {
+                    let message = format!("`{}` has no option `{}`", site.ty.name, brief(name));
+                    self.mismatch(rest, message, DESCRIPTION_HELP);
+                    return self.default(Defaults::Omitted, site, rest);
+                };
+                let value = self.given_or_omitted(site.child(option), value.map(|v| *v), rest)?;
+                Arg::Union {
+                    option,
+                    value: Box::new(value),
+                }
+            }
+            _ => {
+                let message = format!("expected {} for `{}`", expected(site), site.ty.name);
+                self.mismatch(rest, message, DESCRIPTION_HELP);
+                return self.default(Defaults::Omitted, site, rest);
+            }
+        };
+        self.spend(1, rest)?;
+        Ok(arg)
+    }
+
+    fn result(&mut self, id: ResourceId, name: &str, sum: (u64, u64), rest: usize) -> Handle {
+        if let Some(&var) = self.names.get(name) {
+            return Handle::Result {
+                var,
+                divide: sum.0,
+                add: sum.1,
+            };
+        }
+        let message = format!("no earlier call makes `{}`", brief(name));
+        self.mismatch(
+            rest,
+            message,
+            "name a result first, as in `r0 = dup(0x1)` or `<r0=>0x0`",
+        );
+        Handle::default_for(self.target, id)
+    }
+
+    fn offset(&mut self, address: u64, size: u64, rest: usize) -> Option<u32> {
+        let offset = address.checked_sub(BASE_ADDRESS);
+        let offset = offset.filter(|offset| offset.saturating_add(size) <= DATA_SIZE);
+        if offset.is_none() {
+            let message = format!("the {size} bytes at {address:#x} are not in the data area");
+            self.mismatch(rest, message, ADDRESS_HELP);
+        }
+        offset.map(|offset| offset as u32)
+    }
+
+    fn buffer(
+        &mut self,
+        site: Site<'a>,
+        mut bytes: Vec<u8>,
+        length: Option<u64>,
+        rest: usize,
+    ) -> Result<Arg, Fault> {
+        let given = length.unwrap_or(0).max(bytes.len() as u64);
+        let length = site.ty.size.or(length).unwrap_or(given);
+        if given > length {
+            let message = format!("{given} bytes do not fit in a buffer of {length}");
+            self.mismatch(rest, message, "shorten the data");
+        }
+        if site.dir == Dir::Out {
+            return Ok(Arg::Space(length));
+        }
+        self.spend(length, rest)?;
+        bytes.resize(length as usize, 0);
+        Ok(Arg::Data(bytes))
+    }
+
+    fn group(&mut self, site: Site<'a>, nodes: Vec<Node<'a>>, rest: usize) -> Result<Arg, Fault> {
+        let count = site
+            .fixed_count()
+            .map_or(nodes.len(), |count| count as usize);
+        if let Some(extra) = nodes.get(count) {
+            let message = format!(
+                "`{}` has room for {count}, not {}",
+                site.ty.name,
+                nodes.len()
+            );
+            self.mismatch(extra.rest, message, DESCRIPTION_HELP);
+        }
+        let mut members = Vec::with_capacity(nodes.len());
+        let mut nodes = nodes.into_iter();
+        for index in 0..count {
+            members.push(self.given_or_omitted(site.child(index), nodes.next(), rest)?);
+        }
+        Ok(Arg::Group(members))
+    }
+}
+
+fn expected(site: Site<'_>) -> &'static str {
+    match site.kind() {
+        Kind::Int {
+            values: IntValues::Length { .. },
+            ..
+        } => "a number or AUTO",
+        Kind::Resource { .. } if site.dir != Dir::Out => "a number or a result",
+        Kind::Int { .. } | Kind::Resource { .. } => "a number",
+        Kind::Pointer { .. } => "a pointer such as `&AUTO=..`",
+        Kind::Vma { .. } => "a memory area such as `&(0x7f0000800000/0x1000)=nil`",
+        Kind::Buffer(_) => "'text' or \"hex\"",
+        Kind::Array { .. } => "`[..]`",
+        Kind::Struct(_) => "`{..}`",
+        Kind::Union(_) => "`@option`",
+    }
+}

@@ -1,0 +1,149 @@
+//! Writing a program as text.
+
+use std::fmt::{Result, Write};
+
+use syzlang::{Kind, Target};
+
+use super::BASE_ADDRESS;
+use crate::tree::{Arg, Call, Handle, Program};
+use crate::walk::Site;
+
+/// A run of zeros this long at the end of a buffer is written as a length.
+const LONG_PADDING: usize = 16;
+
+impl Program {
+    /// One call a line, in printable ASCII. [`Program::parse`] gives the same program back.
+    pub fn to_text(&self, target: &Target) -> String {
+        let mut text = String::with_capacity(128 * self.calls.len());
+        for each in &self.calls {
+            call(&mut text, target, each).expect("writing to a String cannot fail");
+        }
+        text
+    }
+}
+
+fn call(out: &mut String, target: &Target, call: &Call) -> Result {
+    if let Some(var) = call.result {
+        write!(out, "r{} = ", var.0)?;
+    }
+    write!(out, "{}(", target[call.id].name)?;
+    list(out, call.arguments(target))?;
+    out.write_str(")\n")
+}
+
+fn list<'a>(out: &mut String, values: impl Iterator<Item = (Site<'a>, &'a Arg)>) -> Result {
+    for (index, (site, arg)) in values.enumerate() {
+        if index > 0 {
+            out.push_str(", ");
+        }
+        value(out, site, arg)?;
+    }
+    Ok(())
+}
+
+fn value(out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
+    match arg {
+        Arg::Int(number) | Arg::Address(number) => write!(out, "{number:#x}"),
+        Arg::PendingLength => out.write_str("AUTO"),
+        Arg::Resource { value, defines } => {
+            if let Some(var) = defines {
+                write!(out, "<r{}=>", var.0)?;
+            }
+            handle(out, *value)
+        }
+        Arg::Pointer { offset, to } => {
+            write!(out, "&({:#x})", BASE_ADDRESS + u64::from(*offset))?;
+            assigned(out, site.child(0), to)
+        }
+        Arg::Area(area) => {
+            write!(
+                out,
+                "&({:#x}/{:#x})=nil",
+                BASE_ADDRESS + u64::from(area.offset),
+                area.size
+            )
+        }
+        Arg::Data(bytes) => data(out, site, bytes),
+        Arg::Space(length) => write!(out, "\"\"/{length}"),
+        Arg::Group(members) => {
+            let mut shown = members.len();
+            if site.fixed_count().is_some() {
+                while shown > 0 && site.child(shown - 1).can_omit(&members[shown - 1]) {
+                    shown -= 1;
+                }
+            }
+            let is_struct = matches!(site.ty.kind, Kind::Struct(_));
+            out.push(if is_struct { '{' } else { '[' });
+            list(
+                out,
+                members[..shown]
+                    .iter()
+                    .enumerate()
+                    .map(|(at, arg)| (site.child(at), arg)),
+            )?;
+            out.write_char(if is_struct { '}' } else { ']' })
+        }
+        Arg::Union { option, value } => {
+            write!(out, "@{}", site.fields()[*option].name)?;
+            assigned(out, site.child(*option), value)
+        }
+    }
+}
+
+fn assigned(out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
+    // A path says more to a reader than its absence, even when it is the only one allowed.
+    let is_text = matches!(arg, Arg::Data(bytes) if bytes.first().is_some_and(|&byte| byte != 0));
+    if !is_text && site.can_omit(arg) {
+        return Ok(());
+    }
+    out.push('=');
+    value(out, site, arg)
+}
+
+fn handle(out: &mut String, handle: Handle) -> Result {
+    match handle {
+        Handle::Plain(number) => write!(out, "{number:#x}"),
+        Handle::Result { var, divide, add } => {
+            write!(out, "r{}", var.0)?;
+            for (sign, number) in [('/', divide), ('+', add)] {
+                if number != 0 {
+                    write!(out, "{sign}{number}")?;
+                }
+            }
+            Ok(())
+        }
+    }
+}
+
+fn data(out: &mut String, site: Site<'_>, bytes: &[u8]) -> Result {
+    let content = bytes
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |last| last + 1);
+    let is_text = content > 0
+        && bytes[..content]
+            .iter()
+            .all(|byte| matches!(byte, b' '..=b'~' | b'\n'));
+    let is_fixed = site.ty.size.is_some();
+    let shown = if is_fixed || bytes.len() - content >= LONG_PADDING {
+        &bytes[..bytes.len().min(content + usize::from(is_text))]
+    } else {
+        bytes
+    };
+    if is_text {
+        write!(out, "'{}'", shown.escape_ascii())?;
+    } else {
+        let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+        out.push('"');
+        out.extend(
+            shown
+                .iter()
+                .flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]),
+        );
+        out.push('"');
+    }
+    if !is_fixed && shown.len() < bytes.len() {
+        write!(out, "/{}", bytes.len())?;
+    }
+    Ok(())
+}

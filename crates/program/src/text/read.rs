@@ -1,0 +1,86 @@
+//! Reading a whole program, strictly or with repairs.
+
+use syzlang::Target;
+use wire::step::MAX_CALLS;
+
+use super::bind::Binder;
+use super::error::{Fault, ParseError, without_mark};
+use super::syntax::{self, CALL_HELP};
+use crate::limits::Excess;
+use crate::tree::Program;
+
+const MAX_TEXT_BYTES: usize = 8 << 20;
+
+impl Program {
+    /// Reads a program of at least one call that fits the descriptions exactly.
+    pub fn parse(target: &Target, text: &str) -> Result<Self, ParseError> {
+        read(target, text, Err)
+    }
+
+    /// Reads a program that was written for other descriptions, and says what it had to change.
+    /// It changes nothing that [`Program::parse`] accepts, and damaged text is still an error.
+    pub fn repair(target: &Target, text: &str) -> Result<(Self, Vec<String>), ParseError> {
+        let mut repairs = Vec::new();
+        let outcome = read(target, text, |mismatch| {
+            repairs.push(format!("line {}: {}", mismatch.line, mismatch.message));
+            Ok(())
+        });
+        outcome.map(|program| (program, repairs))
+    }
+}
+
+/// `tolerate` hears of each place where the text and the descriptions disagree.
+fn read(
+    target: &Target,
+    text: &str,
+    mut tolerate: impl FnMut(ParseError) -> Result<(), ParseError>,
+) -> Result<Program, ParseError> {
+    if text.len() > MAX_TEXT_BYTES {
+        let message = format!("the text is longer than {} MiB", MAX_TEXT_BYTES >> 20);
+        return Err(Fault::new(0, message, "check that this file is a program").locate(1, ""));
+    }
+    let mut binder = Binder::new(target);
+    let mut program = Program::default();
+    let mut origins = Vec::new();
+    let mut dropped = Vec::new();
+    for (number, line) in (1..).zip(without_mark(text).lines()) {
+        let locate = |fault: Fault| fault.locate(number, line);
+        let Some(parsed) = syntax::line(line).map_err(locate)? else {
+            continue;
+        };
+        if origins.len() + dropped.len() == MAX_CALLS {
+            return Err(locate(Fault::excess(line.len(), Excess::Calls)));
+        }
+        let call = binder.call(parsed).map_err(locate)?;
+        for mismatch in binder.mismatches.drain(..).map(locate) {
+            if call.is_none() {
+                dropped.push(mismatch.clone());
+            }
+            tolerate(mismatch)?;
+        }
+        if let Some(call) = call {
+            program.calls.push(call);
+            origins.push((number, line));
+        }
+    }
+    if program.calls.is_empty() {
+        return Err(match dropped.into_iter().next() {
+            Some(first) => ParseError {
+                message: format!("{}, and no call is left", first.message),
+                ..first
+            },
+            None => Fault::new(0, "the program has no calls", CALL_HELP).locate(1, ""),
+        });
+    }
+    program.renumber();
+    if binder.needs_addresses {
+        program.place_remaining(target);
+    }
+    match program.first_excess(target) {
+        Some((index, excess)) => {
+            let (number, line) = origins[index];
+            Err(Fault::excess(line.len(), excess).locate(number, line))
+        }
+        None => Ok(program),
+    }
+}

@@ -1,0 +1,317 @@
+//! One line of text as a tree, before any description has a say.
+
+use winnow::Parser;
+use winnow::ascii::space0;
+use winnow::combinator::{opt, terminated};
+use winnow::token::{take_till, take_while};
+
+use super::error::Fault;
+use crate::limits::{Excess, MAX_DEPTH, MAX_VALUES};
+
+pub(super) const CALL_HELP: &str = "write one call a line, such as `r0 = dup(0x1)`";
+const VALUE_HELP: &str = "a value is a number, a result such as `r0`, `&AUTO=..`, 'text', \"hex\", {..}, [..] or @option";
+const BYTES_HELP: &str = "write bytes as 'text\\x00', or as pairs of hex digits such as \"00ff\"";
+
+type Parsed<T> = Result<T, Fault>;
+
+pub(super) struct Line<'a> {
+    pub result: Option<&'a str>,
+    pub name: &'a str,
+    /// Of the name. Positions are the number of bytes left in the line.
+    pub rest: usize,
+    pub args: Vec<Node<'a>>,
+}
+
+pub(super) struct Node<'a> {
+    pub rest: usize,
+    /// `<r1=>`.
+    pub defines: Option<&'a str>,
+    pub value: Value<'a>,
+}
+
+pub(super) enum Value<'a> {
+    Nil,
+    Auto,
+    Int(u64),
+    Result {
+        name: &'a str,
+        divide: u64,
+        add: u64,
+    },
+    /// No address means `AUTO`.
+    Pointer {
+        address: Option<u64>,
+        size: Option<u64>,
+        to: Option<Box<Node<'a>>>,
+    },
+    Bytes {
+        bytes: Vec<u8>,
+        length: Option<u64>,
+    },
+    Struct(Vec<Node<'a>>),
+    Array(Vec<Node<'a>>),
+    Union {
+        option: &'a str,
+        value: Option<Box<Node<'a>>>,
+    },
+}
+
+/// `None` for a blank line or a comment.
+pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
+    let input = &mut text;
+    space0.parse_next(input)?;
+    if at_end(input) {
+        return Ok(None);
+    }
+    let mut rest = input.len();
+    let mut name = word(input, "the name of a call")?;
+    let mut result = None;
+    if eat(input, '=')? {
+        result = Some(variable(name, rest)?);
+        rest = input.len();
+        name = word(input, "the name of a call")?;
+    }
+    expect(input, '(')?;
+    let args = Values::default().list(input, ')', 0)?;
+    if input.starts_with('(') {
+        let message = "call properties such as `async` and `fail_nth` are not supported";
+        return Err(Fault::new(input.len(), message, "remove them"));
+    }
+    if !at_end(input) {
+        return Err(Fault::new(
+            input.len(),
+            "unexpected text after the call",
+            CALL_HELP,
+        ));
+    }
+    Ok(Some(Line {
+        result,
+        name,
+        rest,
+        args,
+    }))
+}
+
+#[derive(Default)]
+struct Values {
+    count: u64,
+}
+
+impl Values {
+    fn list<'a>(
+        &mut self,
+        input: &mut &'a str,
+        close: char,
+        depth: usize,
+    ) -> Parsed<Vec<Node<'a>>> {
+        let mut nodes = Vec::new();
+        while !eat(input, close)? {
+            if !nodes.is_empty() && !eat(input, ',')? {
+                return Err(Fault::new(
+                    input.len(),
+                    format!("expected `,` or `{close}`"),
+                    CALL_HELP,
+                ));
+            }
+            nodes.push(self.node(input, depth)?);
+        }
+        Ok(nodes)
+    }
+
+    fn node<'a>(&mut self, input: &mut &'a str, depth: usize) -> Parsed<Node<'a>> {
+        let rest = input.len();
+        self.count += 1;
+        if self.count > MAX_VALUES {
+            return Err(Fault::excess(rest, Excess::Values));
+        }
+        // The `nil` of a memory area is one level more in the text than in the program.
+        if depth > MAX_DEPTH + 1 {
+            return Err(Fault::excess(rest, Excess::Depth));
+        }
+        let mut defines = None;
+        if eat(input, '<')? {
+            defines = Some(variable(word(input, "a name such as `r0`")?, rest)?);
+            expect(input, '=')?;
+            expect(input, '>')?;
+        }
+        let value = match input.as_bytes().first() {
+            Some(b'0'..=b'9') => Value::Int(number(input)?),
+            Some(b'\'' | b'"') => bytes(input)?,
+            _ if eat(input, '&')? => self.pointer(input, depth)?,
+            _ if eat(input, '{')? => Value::Struct(self.list(input, '}', depth + 1)?),
+            _ if eat(input, '[')? => Value::Array(self.list(input, ']', depth + 1)?),
+            _ if eat(input, '@')? => Value::Union {
+                option: word(input, "the name of an option")?,
+                value: self.assigned(input, depth)?,
+            },
+            _ => named(input)?,
+        };
+        Ok(Node {
+            rest,
+            defines,
+            value,
+        })
+    }
+
+    fn pointer<'a>(&mut self, input: &mut &'a str, depth: usize) -> Parsed<Value<'a>> {
+        let (mut address, mut size) = (None, None);
+        if opt(terminated("AUTO", space0)).parse_next(input)?.is_none() {
+            expect(input, '(')?;
+            address = Some(number(input)?);
+            size = number_after(input, '/')?;
+            expect(input, ')')?;
+        }
+        Ok(Value::Pointer {
+            address,
+            size,
+            to: self.assigned(input, depth)?,
+        })
+    }
+
+    fn assigned<'a>(&mut self, input: &mut &'a str, depth: usize) -> Parsed<Option<Box<Node<'a>>>> {
+        eat(input, '=')?
+            .then(|| self.node(input, depth + 1).map(Box::new))
+            .transpose()
+    }
+}
+
+fn named<'a>(input: &mut &'a str) -> Parsed<Value<'a>> {
+    let rest = input.len();
+    match word(input, "a value") {
+        Ok("nil") => Ok(Value::Nil),
+        Ok("AUTO") => Ok(Value::Auto),
+        Ok("ANY") => {
+            let help = "write the value in the form of its described type";
+            Err(Fault::new(rest, "`ANY` is not supported", help))
+        }
+        Ok(name) if is_variable(name) => Ok(Value::Result {
+            name,
+            divide: number_after(input, '/')?.unwrap_or(0),
+            add: number_after(input, '+')?.unwrap_or(0),
+        }),
+        _ => Err(Fault::new(rest, "expected a value", VALUE_HELP)),
+    }
+}
+
+fn bytes<'a>(input: &mut &'a str) -> Parsed<Value<'a>> {
+    if input.starts_with("\"$") {
+        return Err(Fault::new(
+            input.len(),
+            "compressed data is not supported",
+            BYTES_HELP,
+        ));
+    }
+    let mut bytes = Vec::new();
+    if opt('"').parse_next(input)?.is_some() {
+        while !eat(input, '"')? {
+            bytes.push(hex_byte(input)?);
+        }
+    } else {
+        let opening = input.len();
+        '\''.parse_next(input)?;
+        loop {
+            bytes.extend(take_till(0.., ['\'', '\\']).parse_next(input)?.as_bytes());
+            if eat(input, '\'')? {
+                break;
+            }
+            if input.is_empty() {
+                return Err(Fault::new(
+                    opening,
+                    "this text has no closing `'`",
+                    BYTES_HELP,
+                ));
+            }
+            bytes.push(escape(input)?);
+        }
+    }
+    Ok(Value::Bytes {
+        bytes,
+        length: number_after(input, '/')?,
+    })
+}
+
+fn escape(input: &mut &str) -> Parsed<u8> {
+    let byte = match input.as_bytes().get(1) {
+        Some(b'x') => {
+            *input = &input[2..];
+            return hex_byte(input);
+        }
+        Some(b'a') => 7,
+        Some(b'b') => 8,
+        Some(b't') => b'\t',
+        Some(b'n') => b'\n',
+        Some(b'v') => 11,
+        Some(b'f') => 12,
+        Some(b'r') => b'\r',
+        Some(&byte @ (b'\\' | b'\'' | b'"')) => byte,
+        _ => return Err(Fault::new(input.len(), "unknown escape", BYTES_HELP)),
+    };
+    *input = &input[2..];
+    Ok(byte)
+}
+
+fn hex_byte(input: &mut &str) -> Parsed<u8> {
+    let digit = |at: usize| char::from(*input.as_bytes().get(at)?).to_digit(16);
+    let (Some(high), Some(low)) = (digit(0), digit(1)) else {
+        return Err(Fault::new(
+            input.len(),
+            "expected two hex digits",
+            BYTES_HELP,
+        ));
+    };
+    *input = &input[2..];
+    Ok((high << 4 | low) as u8)
+}
+
+fn number(input: &mut &str) -> Parsed<u64> {
+    let rest = input.len();
+    let text = word(input, "a number")?;
+    let parsed = match text.as_bytes() {
+        [b'0', b'x' | b'X', ..] => u64::from_str_radix(&text[2..], 16),
+        [b'0', ..] => u64::from_str_radix(text, 8),
+        _ => text.parse(),
+    };
+    let help = "write a number below 2^64 as 0x1f, 31 or 037";
+    parsed.map_err(|_| Fault::new(rest, "this is not a 64-bit number", help))
+}
+
+fn number_after(input: &mut &str, sign: char) -> Parsed<Option<u64>> {
+    eat(input, sign)?.then(|| number(input)).transpose()
+}
+
+fn word<'a>(input: &mut &'a str, what: &str) -> Parsed<&'a str> {
+    let letters = take_while(1.., |c: char| {
+        c.is_ascii_alphanumeric() || c == '_' || c == '$'
+    });
+    let word = terminated(letters, space0).parse_next(input);
+    word.map_err(|fault: Fault| Fault::new(fault.rest, format!("expected {what}"), CALL_HELP))
+}
+
+fn is_variable(name: &str) -> bool {
+    name.strip_prefix('r')
+        .is_some_and(|number| number.parse::<u64>().is_ok())
+}
+
+fn variable(name: &str, rest: usize) -> Parsed<&str> {
+    let fault = || {
+        Fault::new(
+            rest,
+            "this is not a name for a result",
+            "use r0, r1 and so on",
+        )
+    };
+    is_variable(name).then_some(name).ok_or_else(fault)
+}
+
+fn eat(input: &mut &str, sign: char) -> Parsed<bool> {
+    Ok(opt(terminated(sign, space0)).parse_next(input)?.is_some())
+}
+
+fn expect(input: &mut &str, sign: char) -> Parsed<()> {
+    let found = eat(input, sign)?.then_some(());
+    found.ok_or_else(|| Fault::new(input.len(), format!("expected `{sign}`"), CALL_HELP))
+}
+
+fn at_end(input: &str) -> bool {
+    input.trim_start().is_empty() || input.starts_with('#')
+}

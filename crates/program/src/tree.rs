@@ -1,0 +1,117 @@
+//! What a program is made of. Arguments do not hold their types: those come from the call.
+
+use syzlang::{CallId, Kind, ResourceId, Target};
+
+/// Only results that a later call uses have a [`Var`], and those count from zero in order. So
+/// equal programs compare equal, and a variable's number is its slot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub id: CallId,
+    pub(crate) args: Vec<Arg>,
+    pub(crate) result: Option<Var>,
+}
+
+/// The name of a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Var(pub u32);
+
+/// A `fmt` buffer holds the argument of the type that it formats.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Arg {
+    Int(u64),
+    /// A length that has yet to be worked out. No finished program holds one.
+    PendingLength,
+    Resource {
+        value: Handle,
+        defines: Option<Var>,
+    },
+    /// Offsets count from the start of the data area.
+    Pointer {
+        offset: u32,
+        to: Box<Arg>,
+    },
+    Area(Area),
+    /// A pointer or memory area that is null, or otherwise points to nothing of the program's.
+    Address(u64),
+    Data(Vec<u8>),
+    /// A buffer of this length for the kernel to fill.
+    Space(u64),
+    /// The fields of a struct or the elements of an array.
+    Group(Vec<Arg>),
+    Union {
+        option: usize,
+        value: Box<Arg>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Handle {
+    Plain(u64),
+    /// A `divide` of 0 means no division.
+    Result {
+        var: Var,
+        divide: u64,
+        add: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Area {
+    pub offset: u32,
+    pub size: u32,
+}
+
+impl Var {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Handle {
+    pub fn of(var: Var) -> Self {
+        Self::Result {
+            var,
+            divide: 0,
+            add: 0,
+        }
+    }
+
+    pub fn default_for(target: &Target, id: ResourceId) -> Self {
+        Self::Plain(target[id].special[0])
+    }
+}
+
+impl Arg {
+    pub const NULL: Self = Self::Address(0);
+    /// The offset of a pointer that has yet to be laid out.
+    pub const UNPLACED: u32 = u32::MAX;
+
+    pub fn pointer_to(value: Self) -> Self {
+        Self::Pointer {
+            offset: Self::UNPLACED,
+            to: Box::new(value),
+        }
+    }
+
+    pub fn resource(value: Handle) -> Self {
+        Self::Resource {
+            value,
+            defines: None,
+        }
+    }
+}
+
+/// The least and the most elements that an array takes.
+pub(crate) fn count_range(kind: &Kind) -> (u64, u64) {
+    match kind {
+        Kind::Array {
+            count: Some(range), ..
+        } => *range,
+        _ => (0, u64::MAX),
+    }
+}
