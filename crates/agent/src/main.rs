@@ -1,1 +1,42 @@
-fn main() {}
+//! PID 1 in the guest: prepares the system, and runs the programs that the host sends.
+//!
+//! Three processes share the work. The *supervisor* is PID 1 and runs no program. The *keeper* is
+//! its child, in a PID namespace from which no call can name the supervisor. The *worker* makes
+//! the calls. It shares the keeper's memory, so replacing it costs a tenth of a fork.
+//!
+//! The agent knows nothing of descriptions or coverage. It is internal to trapline.
+
+mod contain;
+mod data;
+mod execute;
+mod guard;
+mod hang;
+mod keeper;
+mod log;
+mod shared;
+mod signals;
+mod supervisor;
+mod sys;
+mod system;
+mod workdir;
+mod worker;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let options = match guard::check() {
+        Ok(options) => options,
+        Err(reason) => {
+            let line = wire::boot::ERROR_LINE;
+            eprintln!("{line}the agent runs only inside a guest that trapline started: {reason}");
+            guard::flush_console();
+            return ExitCode::from(2);
+        }
+    };
+    let Err(reason) = supervisor::run(&options);
+    eprintln!("{}{reason}", wire::boot::ERROR_LINE);
+    // The kernel would bury the reason under a panic if PID 1 ended.
+    loop {
+        std::thread::park();
+    }
+}

@@ -6,4 +6,10 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod boot;
+pub mod codec;
+mod effects;
+pub mod mailbox;
 pub mod step;
+
+pub use effects::Effects;

@@ -1,0 +1,88 @@
+//! The data area. Calls may unmap or protect any of it, so every access can fail.
+
+use std::arch::global_asm;
+
+use wire::step::{DATA_SIZE, DATA_START, PAGE_SIZE};
+
+use crate::sys::{self, syscall};
+
+/// Most programs fit in this, so their calls take no fault that a later run would not.
+const PREFAULTED: u32 = 2 * PAGE_SIZE as u32;
+/// Room for the stack to grow, when everything below it is unmapped.
+const STACK_MARGIN: u64 = 1 << 20;
+
+// Words first: an emulator runs each repetition as one step, whatever its width.
+global_asm!(
+    ".globl data_copy, data_fill, data_access_end",
+    "data_copy:",
+    "mov rcx, rdx",
+    "shr rcx, 3",
+    "rep movsq",
+    "mov ecx, edx",
+    "and ecx, 7",
+    "rep movsb",
+    "ret",
+    "data_fill:",
+    "xor eax, eax",
+    "mov rcx, rsi",
+    "shr rcx, 3",
+    "rep stosq",
+    "mov ecx, esi",
+    "and ecx, 7",
+    "rep stosb",
+    "data_access_end:",
+    "ret",
+);
+
+unsafe extern "C" {
+    fn data_copy(to: u64, from: u64, length: usize);
+    fn data_fill(to: u64, length: usize);
+    fn data_access_end();
+}
+
+/// Where to go on after a fault at `pc`, if it was an access to the data area.
+pub fn recover(pc: u64) -> Option<u64> {
+    let end = data_access_end as *const () as u64;
+    (data_copy as *const () as u64..end).contains(&pc).then_some(end)
+}
+
+fn address(offset: u32, length: usize) -> Option<u64> {
+    (u64::from(offset) + length as u64 <= DATA_SIZE).then_some(DATA_START + u64::from(offset))
+}
+
+pub fn write(offset: u32, bytes: &[u8]) {
+    if let Some(to) = address(offset, bytes.len()) {
+        // SAFETY: no Rust object lies in the data area, and a fault ends the copy early.
+        unsafe { data_copy(to, bytes.as_ptr() as u64, bytes.len()) };
+    }
+}
+
+pub fn read(offset: u32, out: &mut [u8]) {
+    if let Some(from) = address(offset, out.len()) {
+        // SAFETY: at most `out` is written, and a fault ends the copy early.
+        unsafe { data_copy(out.as_mut_ptr() as u64, from, out.len()) };
+    }
+}
+
+pub fn zero(offset: u32, length: u32) {
+    if let Some(to) = address(offset, length as usize) {
+        // SAFETY: as for `write`.
+        unsafe { data_fill(to, length as usize) };
+    }
+}
+
+/// Maps a new data area, and unmaps whatever calls have mapped between it and the stack that
+/// `stack` points into. Fails once a call has sealed any of that.
+pub fn reset(stack: u64) -> sys::SysResult {
+    let end = (stack - STACK_MARGIN) & !(PAGE_SIZE - 1);
+    // SAFETY: the keeper and the worker use their image, the shared memory and their stacks, all
+    // outside this range. They never call into the vDSO or the allocator.
+    unsafe {
+        syscall!(SYS_munmap, DATA_START, end - DATA_START)?;
+        // After `mlockall`, the whole of the new area would be filled.
+        let _ = syscall!(SYS_munlockall);
+        sys::map_at(DATA_START, DATA_SIZE, libc::MAP_PRIVATE, None)?;
+    }
+    zero(0, PREFAULTED);
+    Ok(0)
+}

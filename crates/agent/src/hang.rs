@@ -1,0 +1,53 @@
+//! Names the task that outlived SIGKILL, with its stack.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::log::Log;
+
+const PF_KTHREAD: u64 = 0x0020_0000;
+
+/// The processes that were there before any program ran, such as a set-up program's daemons.
+pub struct Bystanders(Vec<i32>);
+
+impl Bystanders {
+    pub fn now() -> Self {
+        Self(numbered(Path::new("/proc")).map(|(pid, _)| pid).collect())
+    }
+
+    pub fn report_survivor(&self, log: &Log, keeper: i32) {
+        let tasks = numbered(Path::new("/proc"))
+            .filter(|(pid, _)| !self.0.contains(pid))
+            .flat_map(|(_, process)| numbered(&process.join("task")));
+        // The keeper only waits for the rest of its namespace, unless it is the last.
+        let survivor = tasks
+            .filter_map(|(id, task)| Some(((id == keeper, suspicion(&task)?), task)))
+            .min();
+        let Some((_, task)) = survivor else { return };
+        log.line("trapline: task outlived SIGKILL");
+        let stack = fs::read_to_string(task.join("stack")).unwrap_or_default();
+        stack.lines().for_each(|line| log.line(line));
+        log.line("trapline: end of stack");
+    }
+}
+
+fn numbered(folder: &Path) -> impl Iterator<Item = (i32, PathBuf)> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
+}
+
+/// Lower is more suspect. `None` for the kernel's threads and for tasks that have ended.
+fn suspicion(task: &Path) -> Option<u8> {
+    let stat = fs::read(task.join("stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    let state = fields.next()?;
+    let flags: u64 = fields.nth(5)?.parse().ok()?;
+    match state {
+        _ if flags & PF_KTHREAD != 0 => None,
+        "Z" | "X" => None,
+        "D" => Some(0),
+        "R" => Some(1),
+        _ => Some(2),
+    }
+}

@@ -1,0 +1,134 @@
+//! Starts workers, and interrupts their blocked calls.
+//!
+//! The keeper runs at idle priority on the worker's processor, so it gets the processor just when
+//! the worker sleeps. A call that does not block therefore costs no timer and meets no signal.
+
+use std::arch::asm;
+use std::time::Duration;
+
+use wire::Effects;
+use wire::step::PAGE_SIZE;
+
+use crate::shared::{Kcov, notes};
+use crate::sys::{self, syscall};
+use crate::{signals, worker};
+
+const WORKER_STACK: u64 = 0x1200_0000;
+const WORKER_STACK_SIZE: u64 = 64 * PAGE_SIZE;
+
+// In microseconds for which the worker has slept in one place.
+/// Long enough for a short timer to fire, or for another task to answer.
+const INTERRUPT_AFTER: u64 = 400;
+/// Past this the sleep is uninterruptible, and may well be a wait for an idle processor.
+const SPIN_FOR: u64 = 800;
+const KILL_AFTER: u64 = 400_000;
+const NAP: u64 = 500;
+/// A longer gap between two looks means that something else ran.
+const LONGEST_LOOK: u64 = 100;
+
+const LIMITS: [(u32, u64); 4] = [
+    (libc::RLIMIT_AS, 256 << 20),
+    (libc::RLIMIT_FSIZE, 16 << 20),
+    (libc::RLIMIT_NOFILE, 256),
+    (libc::RLIMIT_CORE, 0),
+];
+
+pub fn run(kcov: Option<Kcov>, ticks_per_microsecond: u64) -> ! {
+    settle_in();
+    let start = worker::Start { kcov, keeper_stack: &raw const kcov as u64 };
+    notes().settle(Effects::KEEPER);
+    notes().owe(Effects::MAPPINGS);
+    notes().keeper_overdue.set(0);
+    // SAFETY: nothing else lies at this address.
+    if unsafe { sys::map_at(WORKER_STACK, WORKER_STACK_SIZE, libc::MAP_PRIVATE, None) }.is_ok() {
+        while let Some(worker) = spawn(&start) {
+            notes().worker.set(worker as u64);
+            let status = watch(worker, ticks_per_microsecond);
+            notes().worker.set(0);
+            // A worker that ended any other way may have damaged the memory that both share.
+            if !libc::WIFEXITED(status) || libc::WEXITSTATUS(status) != worker::NEW_WORKER.into() {
+                break;
+            }
+        }
+    }
+    sys::exit(0)
+}
+
+fn settle_in() {
+    signals::install();
+    let first_processor = 1u64;
+    // SAFETY: the mask and the limits are only read. The other calls take no pointer.
+    unsafe {
+        let _ = syscall!(SYS_setpgid, 0, 0);
+        let _ = syscall!(SYS_sched_setaffinity, 0, 8, &raw const first_processor);
+        for (resource, limit) in LIMITS {
+            let _ = syscall!(SYS_setrlimit, resource, [limit; 2].as_ptr());
+        }
+        if let Ok(null) = sys::open(c"/dev/null", libc::O_RDWR) {
+            for standard in 0..3 {
+                let _ = syscall!(SYS_dup2, null, standard);
+            }
+        }
+    }
+    sys::tune(c"/proc/self/oom_score_adj", "1000");
+    sys::set_policy(libc::SCHED_IDLE);
+}
+
+fn spawn(start: &worker::Start) -> Option<i32> {
+    let pid: i64;
+    // SAFETY: the child runs on a stack that no living task uses, and never returns. `start`
+    // outlives it, since the keeper waits for it.
+    unsafe {
+        asm!(
+            "syscall",
+            "test rax, rax",
+            "jnz 2f",
+            "mov rdi, r12",
+            "call {main}",
+            "2:",
+            main = sym worker::main,
+            inlateout("rax") libc::SYS_clone => pid,
+            in("rdi") i64::from(libc::CLONE_VM | libc::SIGCHLD),
+            in("rsi") WORKER_STACK + WORKER_STACK_SIZE,
+            in("r12") start,
+            lateout("rcx") _, lateout("r11") _,
+        );
+    }
+    (pid > 0).then_some(pid as i32)
+}
+
+/// Returns the worker's status once it has ended.
+fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
+    let mut progress = notes().progress.get();
+    let (mut slept, mut last_look) = (0, sys::ticks());
+    loop {
+        match sys::try_wait(libc::WUNTRACED) {
+            Some((pid, status)) if libc::WIFSTOPPED(status) => {
+                // A worker that asked to be traced heeds no SIGCONT.
+                let by_job_control = libc::WSTOPSIG(status) == libc::SIGSTOP;
+                let _ = sys::kill(pid, if by_job_control { libc::SIGCONT } else { libc::SIGKILL });
+            }
+            Some((pid, status)) if pid == worker => return status,
+            _ => {}
+        }
+        let before = slept;
+        if notes().idle.get() != 0 || slept >= SPIN_FOR {
+            sys::sleep(Duration::from_micros(NAP));
+            slept += NAP;
+        } else {
+            // SAFETY: takes no pointer.
+            let _ = unsafe { syscall!(SYS_sched_yield) };
+            let gap = sys::ticks().wrapping_sub(last_look) / ticks_per_microsecond;
+            slept += gap.min(LONGEST_LOOK);
+        }
+        last_look = sys::ticks();
+        let now = notes().progress.get();
+        if now != progress || notes().idle.get() != 0 {
+            (progress, slept) = (now, 0);
+        } else if (before + 1..=slept).contains(&INTERRUPT_AFTER) {
+            let _ = sys::kill(worker, signals::INTERRUPT);
+        } else if (before + 1..=slept).contains(&KILL_AFTER) {
+            let _ = sys::kill(worker, libc::SIGKILL);
+        }
+    }
+}

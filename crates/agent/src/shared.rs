@@ -1,0 +1,167 @@
+//! Memory that outlives a worker: the mailbox, KCOV's buffer and the agent's own notes.
+//!
+//! All of it lies below the data area. Calls name ranges that run upwards from there, so a wrong
+//! length cannot reach it.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use wire::Effects;
+use wire::mailbox::{self, header};
+use wire::step::PAGE_SIZE;
+
+use crate::sys::{self, syscall};
+
+const MAILBOX: u64 = 0x1000_0000;
+const MAILBOX_SIZE: u64 = mailbox::PAGES as u64 * PAGE_SIZE;
+const NOTES: u64 = MAILBOX + MAILBOX_SIZE;
+const TRACE: u64 = 0x1100_0000;
+const TRACE_SIZE: u64 = mailbox::TRACE_PAGES as u64 * PAGE_SIZE;
+
+const KCOV_INIT_TRACE: u64 = 0x8008_6301;
+const KCOV_ENABLE: u64 = 0x6364;
+const KCOV_TRACE_PC: u64 = 0;
+
+#[repr(transparent)]
+pub struct Word(AtomicU64);
+
+impl Word {
+    pub fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Release);
+    }
+
+    /// Each word has one writer at a time, so this needs no locked instruction.
+    pub fn raise(&self) {
+        self.set(self.get().wrapping_add(1));
+    }
+}
+
+/// What one worker must tell the next, the keeper and the supervisor.
+#[repr(C)]
+pub struct Notes {
+    /// Raised whenever the worker gets somewhere.
+    pub progress: Word,
+    /// Non-zero while the worker waits for the host.
+    pub idle: Word,
+    /// Non-zero once the current call has been interrupted.
+    pub interrupted: Word,
+    /// Where the trace stood when a signal handler was first entered in the current call.
+    pub trace_at_signal: Word,
+    /// When work on the current request began, or zero between requests.
+    pub began: Word,
+    /// Where the next call's trace goes.
+    pub trace_position: Word,
+    /// The worker's id, in the keeper's namespace.
+    pub worker: Word,
+    /// Programs that have run since the keeper was due for replacement.
+    pub keeper_overdue: Word,
+    /// The number of the working folder.
+    pub folder: Word,
+    /// Programs that have run in the spare network namespace.
+    pub network_uses: Word,
+    /// The effects that are yet to be undone.
+    owed: Word,
+}
+
+impl Notes {
+    pub fn owed(&self) -> Effects {
+        Effects(self.owed.get())
+    }
+
+    pub fn owe(&self, effects: Effects) {
+        self.owed.set((self.owed() | effects).0);
+    }
+
+    pub fn settle(&self, effects: Effects) {
+        self.owed.set(self.owed().without(effects).0);
+    }
+}
+
+pub fn words() -> &'static [Word] {
+    // SAFETY: `create` maps this before any other use, for good. Any bits are a valid `Word`.
+    unsafe { std::slice::from_raw_parts(MAILBOX as *const Word, mailbox::WORDS) }
+}
+
+pub fn notes() -> &'static Notes {
+    // SAFETY: as for `words`. `Notes` is all words, and smaller than its page.
+    unsafe { &*(NOTES as *const Notes) }
+}
+
+/// KCOV's first word: the index of the last entry that it wrote.
+pub fn trace_counter() -> &'static Word {
+    // SAFETY: as for `words`.
+    unsafe { &*(TRACE as *const Word) }
+}
+
+/// A descriptor for KCOV's buffer.
+#[derive(Clone, Copy)]
+pub struct Kcov(u64);
+
+impl Kcov {
+    /// Traces the calling task until it exits.
+    pub fn enable(self) -> sys::SysResult {
+        // SAFETY: takes no pointer.
+        unsafe { syscall!(SYS_ioctl, self.0, KCOV_ENABLE, KCOV_TRACE_PC) }
+    }
+}
+
+/// Maps the shared memory, and writes its page frames where the host looks for them.
+pub fn create(blind: bool) -> Result<Option<Kcov>, String> {
+    let flags = libc::MAP_SHARED | libc::MAP_POPULATE | libc::MAP_LOCKED;
+    // SAFETY: the agent is linked far below this address, and its heap stays small.
+    unsafe { sys::map_at(MAILBOX, MAILBOX_SIZE + PAGE_SIZE, flags, None) }
+        .map_err(|errno| format!("cannot map the mailbox: errno {errno}"))?;
+    pin(MAILBOX, MAILBOX_SIZE).map_err(|errno| format!("cannot pin the mailbox: errno {errno}"))?;
+    publish_frames(MAILBOX, &words()[header::FRAMES..][..mailbox::PAGES])?;
+    words()[header::MAGIC].set(header::MAGIC_VALUE);
+    if blind {
+        // SAFETY: as above. The worker then keeps its books on a counter that never moves.
+        unsafe { sys::map_at(TRACE, PAGE_SIZE, flags, None) }
+            .map_err(|errno| format!("cannot map memory: errno {errno}"))?;
+        return Ok(None);
+    }
+    let fd = sys::open(c"/sys/kernel/debug/kcov", libc::O_RDWR).map_err(|_| wire::boot::NO_KCOV)?;
+    // SAFETY: the ioctl takes no pointer, and the range is unused as above.
+    unsafe {
+        syscall!(SYS_ioctl, fd, KCOV_INIT_TRACE, mailbox::TRACE_WORDS)
+            .and_then(|_| sys::map_at(TRACE, TRACE_SIZE, libc::MAP_SHARED, Some(fd)))
+    }
+    .map_err(|errno| format!("cannot set up KCOV: errno {errno}"))?;
+    publish_frames(TRACE, &words()[mailbox::RING_START..][..mailbox::TRACE_PAGES])?;
+    // SAFETY: only the host reads past the first page. Unmapped, the rest costs a fork nothing.
+    let _ = unsafe { syscall!(SYS_munmap, TRACE + PAGE_SIZE, TRACE_SIZE - PAGE_SIZE) };
+    Ok(Some(Kcov(fd)))
+}
+
+/// Compaction moves even locked pages, but not those that a pipe refers to. The pipe stays open.
+fn pin(address: u64, size: u64) -> sys::SysResult {
+    let mut pipe = [0i32; 2];
+    let range = [address, size];
+    // SAFETY: `pipe` has room for two descriptors, and `range` has the layout of an iovec.
+    unsafe {
+        syscall!(SYS_pipe, pipe.as_mut_ptr())?;
+        syscall!(SYS_fcntl, pipe[1], libc::F_SETPIPE_SZ, size)?;
+        syscall!(SYS_vmsplice, pipe[1], range.as_ptr(), 1, 0)
+    }
+}
+
+fn publish_frames(address: u64, out: &[Word]) -> Result<(), String> {
+    const FRAME_MASK: u64 = (1 << 55) - 1;
+    let mut entries = vec![0; out.len() * 8];
+    File::open("/proc/self/pagemap")
+        .and_then(|map| map.read_exact_at(&mut entries, address / PAGE_SIZE * 8))
+        .map_err(|error| format!("cannot read the page map (CONFIG_PROC_PAGE_MONITOR): {error}"))?;
+    for (word, entry) in out.iter().zip(entries.as_chunks().0) {
+        match u64::from_le_bytes(*entry) & FRAME_MASK {
+            0 => return Err("the page map hides a shared page's frame".into()),
+            frame => word.set(frame),
+        }
+    }
+    Ok(())
+}

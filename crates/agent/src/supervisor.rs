@@ -1,0 +1,101 @@
+//! PID 1: starts keepers, and ends those that get nowhere.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use wire::boot;
+use wire::mailbox::header;
+
+use crate::guard::Options;
+use crate::hang::Bystanders;
+use crate::log::Log;
+use crate::shared::{self, Kcov, notes, words};
+use crate::sys::{self, syscall};
+use crate::{contain, keeper, signals, system, workdir};
+
+/// Limits count these wake-ups and not the clock, which runs on while the host starves the guest.
+const TICK: Duration = Duration::from_millis(100);
+/// The keeper sees a worker that sleeps. One that computes keeps the keeper from running.
+const INTERRUPT_AFTER: u32 = 2;
+const KILL_AFTER: u32 = 30;
+/// Freeing gigabytes takes a sanitised kernel several seconds under emulation.
+const HUNG_AFTER: u32 = KILL_AFTER + 100;
+
+pub fn run(options: &Options) -> Result<Infallible, String> {
+    system::mount_all()?;
+    let log = Log::open()?;
+    system::tune();
+    contain::prepare_network();
+    let kcov = shared::create(options.blind)?;
+    system::run_setup()?;
+    system::hide_devices();
+    workdir::create()?;
+    let (start, end) = system::kernel_text()?;
+    words()[header::TEXT_START].set(start);
+    words()[header::TEXT_END].set(end);
+    let bystanders = Bystanders::now();
+    signals::hold_child_signal();
+    log.line(&format!("{}{}", boot::READY_LINE, words()[header::FRAMES].get()));
+    loop {
+        match Keeper::start(options, kcov) {
+            Ok(keeper) => keeper.watch(&log, &bystanders),
+            // Short of memory. The host restarts the guest if that lasts.
+            Err(_) => sys::sleep(TICK),
+        }
+    }
+}
+
+struct Keeper {
+    pid: i32,
+    has_namespace: bool,
+}
+
+impl Keeper {
+    fn start(options: &Options, kcov: Option<Kcov>) -> Result<Self, u16> {
+        // SAFETY: a plain fork of a process with one thread. The child never uses libc's state.
+        let fork = |flags: i32| unsafe { syscall!(SYS_clone, flags | libc::SIGCHLD, 0, 0, 0, 0) };
+        let (pid, has_namespace) = match fork(libc::CLONE_NEWPID) {
+            Err(errno) if i32::from(errno) == libc::EINVAL => (fork(0)?, false),
+            other => (other?, true),
+        };
+        if pid == 0 {
+            keeper::run(kcov, options.ticks_per_microsecond);
+        }
+        Ok(Self { pid: pid as i32, has_namespace })
+    }
+
+    /// Returns once the keeper and its worker are gone.
+    fn watch(&self, log: &Log, bystanders: &Bystanders) {
+        let mut progress = notes().progress.get();
+        let mut stalled = 0;
+        let mut reaped = false;
+        loop {
+            let ticked = signals::wait_for_child(TICK);
+            words()[header::HEARTBEAT].raise();
+            while let Some((pid, _)) = sys::try_wait(0) {
+                reaped |= pid == self.pid;
+            }
+            if reaped && !self.kill_stray_worker() {
+                return;
+            }
+            let now = notes().progress.get();
+            if now != progress {
+                (progress, stalled) = (now, 0);
+            } else if ticked {
+                stalled += 1;
+                match stalled {
+                    INTERRUPT_AFTER => drop(sys::kill(-self.pid, signals::INTERRUPT)),
+                    KILL_AFTER if !reaped => drop(sys::kill(self.pid, libc::SIGKILL)),
+                    HUNG_AFTER => bystanders.report_survivor(log, self.pid),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Whether a worker is left. A PID namespace takes it along when the keeper ends.
+    fn kill_stray_worker(&self) -> bool {
+        let worker = notes().worker.get() as i32;
+        !self.has_namespace && worker > 1 && sys::kill(worker, libc::SIGKILL).is_ok()
+    }
+}

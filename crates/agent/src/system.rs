@@ -1,0 +1,74 @@
+//! Turns a bare kernel into a system that can be fuzzed.
+
+use std::ffi::CStr;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use wire::boot::SETUP_FILE;
+
+use crate::sys;
+
+/// With `nokaslr`, the kernel's text lies this far above its physical address.
+const KERNEL_MAP: u64 = 0xffff_ffff_8000_0000;
+
+/// Through these, a call could forge or silence the console, or write to raw memory.
+const HIDDEN_DEVICES: [&str; 5] = ["console", "kmsg", "mem", "port", "ttyS0"];
+
+pub fn mount(kind: &CStr, target: &CStr, options: &CStr) -> Result<(), String> {
+    let _ = sys::mkdir(target);
+    sys::mount(kind, target, 0, options).map(drop).map_err(|errno| {
+        format!("cannot mount {} (errno {errno}); is it built in?", kind.to_string_lossy())
+    })
+}
+
+pub fn mount_all() -> Result<(), String> {
+    mount(c"devtmpfs", c"/dev", c"")?;
+    mount(c"sysfs", c"/sys", c"")?;
+    // Calls that need one of these are disabled where it is missing.
+    let _ = mount(c"debugfs", c"/sys/kernel/debug", c"");
+    let _ = mount(c"devpts", c"/dev/pts", c"ptmxmode=666");
+    let _ = mount(c"mqueue", c"/dev/mqueue", c"");
+    let _ = mount(c"bpf", c"/sys/fs/bpf", c"");
+    Ok(())
+}
+
+pub fn tune() {
+    // Reports need the information level, but booting with it costs a slow console's time.
+    sys::tune(c"/proc/sys/kernel/printk", "7 4 1 7");
+    // Stops the guest in the guilty program. A warning while booting is no reason not to fuzz.
+    sys::tune(c"/proc/sys/kernel/panic_on_warn", "1");
+    // A worker that faults is routine.
+    sys::tune(c"/proc/sys/debug/exception-trace", "0");
+    sys::tune(c"/proc/sys/vm/oom_dump_tasks", "0");
+    // Later than the agent's own verdict, so that this is left with the kernel's threads.
+    sys::tune(c"/proc/sys/kernel/hung_task_timeout_secs", "40");
+}
+
+pub fn run_setup() -> Result<(), String> {
+    if !Path::new(SETUP_FILE).exists() {
+        return Ok(());
+    }
+    match Command::new(SETUP_FILE).stdin(Stdio::null()).status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(format!("the set-up program failed ({status})")),
+        Err(error) => Err(format!("the set-up program cannot start: {error}")),
+    }
+}
+
+pub fn hide_devices() {
+    for name in HIDDEN_DEVICES {
+        let _ = fs::remove_file(Path::new("/dev").join(name));
+    }
+}
+
+/// From /proc/iomem, since reading /proc/kallsyms takes seconds under emulation.
+pub fn kernel_text() -> Result<(u64, u64), String> {
+    let resources = fs::read_to_string("/proc/iomem").unwrap_or_default();
+    let address = |hex| u64::from_str_radix(hex, 16).ok().map(|physical| KERNEL_MAP | physical);
+    let found = resources.lines().find_map(|line| {
+        let (first, last) = line.trim().strip_suffix(" : Kernel code")?.split_once('-')?;
+        Some((address(first)?, address(last)?.checked_add(1)?))
+    });
+    found.ok_or_else(|| "/proc/iomem does not say where the kernel's text is".into())
+}

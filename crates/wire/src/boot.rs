@@ -1,0 +1,20 @@
+//! What passes between the host and the agent before the mailbox exists.
+
+/// The file in the initramfs that holds this run's token.
+pub const TOKEN_FILE: &str = "/trapline-token";
+/// The user's set-up program, if there is one.
+pub const SETUP_FILE: &str = "/trapline-setup";
+
+/// Kernel command line: the same token again.
+pub const TOKEN_OPTION: &str = "trapline.token=";
+/// Kernel command line: time-stamp counter ticks in a millisecond.
+pub const TICKS_OPTION: &str = "trapline.khz=";
+/// Kernel command line: run without KCOV.
+pub const BLIND_OPTION: &str = "trapline.blind";
+
+/// Console: followed by the page frame of the mailbox's header, in decimal.
+pub const READY_LINE: &str = "trapline: ready at frame ";
+/// Console: followed by why the agent cannot work.
+pub const ERROR_LINE: &str = "trapline: error: ";
+/// The reason that follows [`ERROR_LINE`] when the kernel lacks KCOV.
+pub const NO_KCOV: &str = "no KCOV";

@@ -1,0 +1,77 @@
+//! The guest memory through which programs go in and results come out.
+//!
+//! It is an array of 64-bit words: a page of header, then a ring that the host hands out. There
+//! is no doorbell. The host keeps the queue full and both sides poll, so the guest needs no driver
+//! and takes no interrupt. The constants in the modules below are word indexes.
+
+pub const PAGE_WORDS: usize = 512;
+/// The header's page and the ring, which holds at least one program of the largest size.
+pub const PAGES: usize = 65;
+pub const WORDS: usize = PAGES * PAGE_WORDS;
+pub const RING_START: usize = PAGE_WORDS;
+/// The most requests that can be under way.
+pub const QUEUE_LENGTH: usize = 128;
+
+/// KCOV's buffer. Traces lie in it one after another, and the host reads them in place. Every new
+/// worker touches each page, so a larger one slows clean runs.
+pub const TRACE_PAGES: usize = 1024;
+pub const TRACE_WORDS: usize = TRACE_PAGES * PAGE_WORDS;
+
+pub mod header {
+    pub const MAGIC: usize = 0;
+    pub const MAGIC_VALUE: u64 = u64::from_le_bytes(*b"trapline");
+    /// Requests that the host has queued.
+    pub const SUBMITTED: usize = 1;
+    /// Requests whose results the host has read, traces included.
+    pub const COLLECTED: usize = 2;
+    /// Requests that the guest has begun to run.
+    pub const STARTED: usize = 3;
+    /// Requests that the guest has run and cleaned up after.
+    pub const FINISHED: usize = 4;
+    /// Raised by PID 1 ten times a second.
+    pub const HEARTBEAT: usize = 5;
+    /// The virtual addresses of the kernel's text.
+    pub const TEXT_START: usize = 6;
+    pub const TEXT_END: usize = 7;
+    /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
+    pub const QUEUE: usize = 64;
+    /// The page frames of the mailbox. Until the first request, the ring starts with the page
+    /// frames of KCOV's buffer.
+    pub const FRAMES: usize = QUEUE + super::QUEUE_LENGTH;
+}
+
+/// A request is these words, a [`call`] record for each call, and then the encoded steps.
+pub mod request {
+    /// Non-zero to run in a new worker, with nothing left from earlier programs.
+    pub const CLEAN: usize = 0;
+    /// The effects of all of its calls.
+    pub const EFFECTS: usize = 1;
+    pub const CALLS: usize = 2;
+    pub const STEP_WORDS: usize = 3;
+    /// Written by the guest: how long it took, preparation and cleaning up included.
+    pub const TICKS: usize = 4;
+    pub const WORDS: usize = 5;
+}
+
+pub mod call {
+    pub const EFFECTS: usize = 0;
+    /// Zero until the call is made. This word and the rest are written by the guest.
+    pub const STATE: usize = 1;
+    pub const RESULT: usize = 2;
+    /// The trace is the words after `TRACE_START`, up to and including `TRACE_END`.
+    pub const TRACE_START: usize = 3;
+    pub const TRACE_END: usize = 4;
+    pub const TICKS: usize = 5;
+    pub const WORDS: usize = 6;
+
+    pub const ENTERED: u64 = 1;
+    pub const RETURNED: u64 = 2;
+    /// It returned after the agent interrupted it.
+    pub const INTERRUPTED: u64 = 3;
+}
+
+/// The error number in a call's raw result, if it failed.
+pub fn errno(result: u64) -> Option<u16> {
+    let negated = result.wrapping_neg();
+    (1..4096).contains(&negated).then_some(negated as u16)
+}
