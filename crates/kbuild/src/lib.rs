@@ -1,1 +1,30 @@
-//! Builds, caches and inspects kernels.
+//! Builds test kernels into a cache, and inspects any kernel that a user points to.
+//!
+//! It knows nothing of guests or of fuzzing, and it never writes to a user's source tree.
+//! Internal to trapline.
+
+#![forbid(unsafe_code)]
+
+mod build;
+mod cache;
+mod canary;
+mod config;
+mod error;
+mod files;
+mod gaps;
+mod kernel;
+mod make;
+mod mirror;
+mod profile;
+mod seed;
+mod source;
+#[cfg(test)]
+mod tests;
+
+pub use build::{BuildOptions, Progress, Stage, build};
+pub use cache::{cache_dir, cached};
+pub use config::Config;
+pub use error::Error;
+pub use gaps::{Gap, Need};
+pub use kernel::Kernel;
+pub use profile::Profile;

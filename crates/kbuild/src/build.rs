@@ -1,0 +1,224 @@
+//! The steps of a build, from options to a finished folder.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::cache::{self, IMAGE, STAMP, Shelf};
+use crate::config::Config;
+use crate::error::{Error, printable};
+use crate::make::{self, Make};
+use crate::profile::Profile;
+use crate::source::Source;
+use crate::{canary, files, seed};
+
+#[derive(Clone, Debug, Default)]
+pub struct BuildOptions {
+    /// A tree or a tarball. The default is the tarball of Debian's linux-source-6.12.
+    pub source: Option<PathBuf>,
+    pub profile: Profile,
+    /// Applied in order, after the profile's options.
+    pub fragments: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Waiting,
+    Unpacking,
+    Mirroring,
+    Seeding,
+    Configuring,
+    Compiling,
+    Linking,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting for another build of this source",
+            Self::Unpacking => "unpacking the source",
+            Self::Mirroring => "copying the source",
+            Self::Seeding => "copying the profile's build",
+            Self::Configuring => "configuring",
+            Self::Compiling => "compiling",
+            Self::Linking => "linking",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub stage: Stage,
+    /// Objects compiled, or files copied.
+    pub done: u64,
+    /// An estimate, never below `done`, or 0 in a stage that counts nothing. An incremental
+    /// build ends well short of it.
+    pub total: u64,
+    /// Something to tell the user, such as an option that did not survive.
+    pub warning: Option<String>,
+}
+
+impl Progress {
+    pub(crate) fn at(stage: Stage) -> Self {
+        Self {
+            stage,
+            done: 0,
+            total: 0,
+            warning: None,
+        }
+    }
+}
+
+/// Builds a kernel, or finds it built, and returns its folder.
+///
+/// The programs that it starts end when this process does. It does not watch for signals, so
+/// callers must leave SIGINT fatal while it runs.
+pub fn build(options: &BuildOptions, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
+    build_in(&cache::cache_dir()?, options, progress)
+}
+
+pub(crate) fn build_in(
+    cache: &Path,
+    options: &BuildOptions,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<PathBuf, Error> {
+    let mut extra = Config::default();
+    for fragment in &options.fragments {
+        extra.apply(&Config::read(fragment)?);
+    }
+    let source = Source::open(options.source.as_deref())?;
+    let shelf = Shelf::new(cache, &source.name());
+    let job = Job::new(&shelf, options.profile, &extra);
+
+    // Checked before taking the lock, which a build of another profile may hold for minutes.
+    if let Source::Tarball { version, .. } = &source
+        && job.is_current(version)
+    {
+        job.warn_of_lost_options(progress)?;
+        return Ok(job.folder);
+    }
+
+    make::check_tools(&env::var_os("PATH").unwrap_or_default())?;
+    let _lock = shelf.lock(|| progress(Progress::at(Stage::Waiting)))?;
+    let version = source.sync(&shelf, progress)?;
+    canary::install(&shelf.tree())?;
+    if job.is_current(&version) {
+        job.warn_of_lost_options(progress)?;
+    } else {
+        job.run(&shelf, &version, progress)?;
+    }
+    Ok(job.folder)
+}
+
+/// One configuration of one source.
+struct Job {
+    profile: Profile,
+    options: Config,
+    folder: PathBuf,
+}
+
+impl Job {
+    fn new(shelf: &Shelf, profile: Profile, extra: &Config) -> Self {
+        let mut options = profile.options();
+        options.apply(extra);
+        let name = match extra.to_string().as_str() {
+            "" => profile.to_string(),
+            extra => format!("{profile}-{}", files::short_hash(extra.as_bytes())),
+        };
+        Self {
+            profile,
+            options,
+            folder: shelf.build(&name),
+        }
+    }
+
+    fn stamp(&self, source_version: &str) -> String {
+        let canary = canary::FILES.map(|(_, text)| text).concat();
+        let inputs = format!("{source_version}\n{}{canary}", self.options);
+        blake3::hash(inputs.as_bytes()).to_string()
+    }
+
+    fn is_current(&self, source_version: &str) -> bool {
+        cache::is_complete(&self.folder)
+            && files::holds(&self.folder.join(STAMP), &self.stamp(source_version))
+    }
+
+    fn run(
+        &self,
+        shelf: &Shelf,
+        source_version: &str,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<(), Error> {
+        let plain = shelf.build(self.profile.as_str());
+        if !self.folder.exists() && cache::is_complete(&plain) {
+            progress(Progress::at(Stage::Seeding));
+            seed::copy_build(&plain, &self.folder)?;
+        }
+        files::create_dir(&self.folder)?;
+        files::remove(&self.folder.join(STAMP))?;
+        let mut make = Make::new(
+            shelf.tree(),
+            Some(&self.folder),
+            self.folder.join("build.log"),
+        )?;
+        self.configure(&mut make, progress)?;
+        self.compile(&mut make, progress)?;
+        files::update(
+            &self.folder.join(STAMP),
+            self.stamp(source_version).as_bytes(),
+        )
+    }
+
+    /// Starting over each time costs no compiling: Kbuild tracks each option's value, not the file.
+    fn configure(&self, make: &mut Make, progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+        progress(Progress::at(Stage::Configuring));
+        make.run("tinyconfig", &mut |_| {})?;
+        let path = self.folder.join(".config");
+        let mut config = Config::read(&path)?;
+        config.apply(&self.options);
+        files::update(&path, config.to_string().as_bytes())?;
+        make.run("olddefconfig", &mut |_| {})?;
+        self.warn_of_lost_options(progress)
+    }
+
+    fn warn_of_lost_options(&self, progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+        for lost in self
+            .options
+            .lost_in(&Config::read(&self.folder.join(".config"))?)
+        {
+            progress(Progress {
+                warning: Some(printable(&lost)),
+                ..Progress::at(Stage::Configuring)
+            });
+        }
+        Ok(())
+    }
+
+    fn compile(&self, make: &mut Make, progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+        let mut now = Progress {
+            total: self.profile.objects(),
+            ..Progress::at(Stage::Compiling)
+        };
+        progress(now.clone());
+        make.run("all", &mut |line| {
+            if make::is_compile_line(line) {
+                now.done += 1;
+                now.total = now.total.max(now.done);
+            } else if line.split_whitespace().eq(["AR", "vmlinux.a"]) {
+                now.stage = Stage::Linking;
+            } else {
+                return;
+            }
+            progress(now.clone());
+        })?;
+        if self.folder.join(IMAGE).is_file() {
+            return Ok(());
+        }
+        Err(Error::failed(
+            format!(
+                "make succeeded, but left no {IMAGE} in {}",
+                self.folder.display()
+            ),
+            "see build.log there; the source must be Linux with x86 support",
+        ))
+    }
+}
