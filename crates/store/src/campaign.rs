@@ -231,3 +231,35 @@ pub(crate) fn require_mode(found: Option<Mode>, wanted: Option<Mode>) -> databas
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Program;
+
+    #[test]
+    fn a_batch_that_met_a_full_disk_can_be_saved_once_there_is_room() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut campaign = Campaign::create_new(dir.path(), Mode::Kernel).unwrap();
+        let limit = |campaign: &Campaign, pages: u32| {
+            let sql = &campaign.database.sql;
+            sql.pragma_update(None, "max_page_count", pages).unwrap();
+        };
+        let program = |id| Program {
+            id,
+            text: "sync()\n".repeat(1000),
+            ..Program::default()
+        };
+        let batch = Batch {
+            programs: (0..100).map(program).collect(),
+            ..Batch::default()
+        };
+
+        limit(&campaign, 50);
+        assert!(campaign.save(&batch).unwrap_err().is_disk_full());
+        assert_eq!(campaign.database.count(&PROGRAMS).unwrap(), 0);
+        limit(&campaign, 5000);
+        campaign.save(&batch).unwrap();
+        assert_eq!(campaign.database.count(&PROGRAMS).unwrap(), 100);
+    }
+}
