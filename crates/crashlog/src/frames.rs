@@ -1,0 +1,105 @@
+//! Picks the function that a report is about.
+
+use crate::headline::Shape;
+use crate::pattern;
+
+/// The first function in the report's first stack that is no helper, or else its first function.
+pub(crate) fn guilty<'a>(shape: Shape, messages: &[&'a str]) -> Option<&'a str> {
+    let stack = match shape {
+        Shape::Line | Shape::Panic => return None,
+        Shape::HeldLock => messages
+            .iter()
+            .filter_map(|message| lock_site(message))
+            .collect(),
+        Shape::AgentStack => messages
+            .iter()
+            .filter_map(|message| function(message.strip_prefix("[<0>] ")?))
+            .collect(),
+        Shape::Interrupted => {
+            let start = messages
+                .iter()
+                .position(|message| instruction_pointer(message).is_some())?;
+            first_stack(&messages[start..])
+        }
+        Shape::Trace | Shape::Exception | Shape::Sanitizer => first_stack(messages),
+    };
+    stack
+        .iter()
+        .find(|name| !is_helper(name))
+        .or(stack.first())
+        .copied()
+}
+
+fn first_stack<'a>(messages: &[&'a str]) -> Vec<&'a str> {
+    let mut stack = Vec::new();
+    // Lockdep lists where other locks were taken, in the form of frames, before its own trace.
+    let mut in_trace = false;
+    for message in messages {
+        let text = message.trim_start();
+        if text == "</TASK>"
+            || text.starts_with("Kernel panic")
+            || text.starts_with("FAULT_INJECTION")
+        {
+            break;
+        }
+        in_trace |= text == "Call Trace:";
+        stack.extend(instruction_pointer(text).or_else(|| function(text).filter(|_| in_trace)));
+    }
+    stack
+}
+
+/// The function in a dump of kernel-mode registers.
+pub(crate) fn instruction_pointer(message: &str) -> Option<&str> {
+    function(message.strip_prefix("RIP: 0010:")?)
+}
+
+/// The function in a line of lockdep's list of held locks.
+pub(crate) fn lock_site(message: &str) -> Option<&str> {
+    function(message.rsplit_once(", at: ")?.1)
+}
+
+/// The name in `name.isra.0+0x1/0x2`. A frame after `?` is a stale address, and does not match.
+fn function(text: &str) -> Option<&str> {
+    let found = pattern!(r"^([A-Za-z_]\w{0,127})(?:\.\w+)*\+0x[0-9a-f]+/0x").captures(text)?;
+    Some(found.get(1)?.as_str())
+}
+
+/// Functions that notice, report or wait on behalf of their callers. A title that named one
+/// would merge unrelated bugs.
+fn is_helper(function: &str) -> bool {
+    pattern!(
+        r"(?x)^_*(?:
+        # Reporting
+          dump_stack\w* | show_(?:stack|regs|trace)\w* | sched_show_task | print_\w+ | v?printk\w*
+        | v?panic | warn | warn_slowpath\w* | report_bug | handle_bug | die\w* | bad_page
+        | refcount_warn_saturate | list_(?:add|del_entry)_valid\w* | fortify_(?:panic|report)
+        | usercopy_abort | check_(?:heap_object|object_size) | stack_chk_fail | debug_(?:print_)?object\w*
+        | object_err | slab_err | check_bytes_and_report | check_object | \w+_debug_processing
+        # Instrumentation
+        | (?:k|hw)?asan_\w+ | check_memory_region | check_slab_allocation | ubsan_\w+
+        | sanitizer_cov_\w+ | kcov_\w+ | check_kcov_mode | write_comp_data | stack_trace_\w+
+        # Interrupts and exceptions
+        | (?:asm_)?(?:exc|sysvec)_\w+ | (?:asm_)?common_interrupt | irq_exit\w* | irqentry_\w+
+        | hrtimer_(?:interrupt|run_queues) | watchdog_timer_fn
+        # Scheduling and waiting
+        | (?:io_|preempt_)?schedule | (?:io_)?schedule_(?:timeout|hrtimeout|preempt|bug|debug)\w*
+        | preempt_(?:schedule|count)\w* | switch_to\w* | cond_resched\w* | might_\w+ | msleep\w*
+        | wait_for_(?:common|completion)\w* | (?:out_of_line_)?wait_on_bit\w* | bit_wait\w*
+        | synchronize_s?rcu\w* | wait_rcu_gp | flush_work\w* | cancel_work\w*
+        | delay(?:_\w+)? | (?:const_)?udelay
+        # Locking
+        | (?:rt_|ww_)?mutex_\w+ | rwsem_\w+ | (?:percpu_|ldsem_)?(?:down|up)(?:_(?:read|write|common|killable|interruptible|timeout)\w*)?
+        | (?:do_)?raw_(?:spin|read|write)_\w+ | (?:native_|pv_)?queued_\w+ | spin_(?:bug|dump) | rwlock_bug | osq_\w+
+        | lock_(?:acquire|acquired|release|is_held\w*|sock\w*) | release_sock | lockdep_\w+ | local_bh_\w+
+        | check_(?:noncircular|prev_add|prevs_add|deadlock|irq_usage|wait_context|preemption_disabled)
+        | validate_chain | mark_(?:lock\w*|usage|held_locks) | valid_state | register_lock_class | assign_lock_key
+        | debug_(?:check_no_\w+|smp_processor_id|lockdep_\w+) | trace_hardirqs_\w+ | rcu_(?:is_watching|read_\w+)
+        # Memory and strings, which do as they are told
+        | mem(?:cpy|move|set|cmp|chr)\w* | str(?:n?len|n?cmp|[nls]?cpy|[nl]?cat|r?chr|str) | sized_strscpy
+        | copy_(?:to|from)_user\w* | rep_(?:movs|stos)_alternative | kv?free\w* | kv?[mz]alloc\w* | krealloc\w*
+        | kmem_cache_(?:alloc|free)\w* | kmemdup\w* | slab_(?:alloc|free)\w* | free_to_partial_list
+        | alloc_(?:frozen_)?pages\w* | get_free_pages\w*
+        )$"
+    )
+    .is_match(function)
+}

@@ -1,0 +1,116 @@
+//! A report as it is collected, and as it is handed over.
+
+use crate::headline::{Headline, Shape};
+use crate::{frames, line, pattern};
+
+/// Lockdep's reports, the longest, take about a fifth of this.
+const MAX_REPORT: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Panic,
+    Oops,
+    Bug,
+    Warning,
+    Kasan,
+    Ubsan,
+    Lockdep,
+    Hang,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Panic => "panic",
+            Self::Oops => "oops",
+            Self::Bug => "bug",
+            Self::Warning => "warning",
+            Self::Kasan => "kasan",
+            Self::Ubsan => "ubsan",
+            Self::Lockdep => "lockdep",
+            Self::Hang => "hang",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// One line, without addresses or pids, such as `WARNING in f`.
+    pub title: String,
+    pub kind: Kind,
+    /// The report's own lines, without timestamps.
+    pub text: String,
+}
+
+/// A report that may still be arriving.
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    headline: Headline,
+    /// What the kernel said just before the headline to explain it.
+    preamble: String,
+    body: String,
+    has_registers: bool,
+    complete: bool,
+}
+
+impl Draft {
+    pub(crate) fn new(headline: Headline, preamble: String) -> Self {
+        Self {
+            headline,
+            preamble,
+            body: String::new(),
+            has_registers: false,
+            complete: false,
+        }
+    }
+
+    pub(crate) fn push(&mut self, line: &str) {
+        if self.complete {
+            return;
+        }
+        let message = line::message(line);
+        self.body.extend([message, "\n"]);
+        self.has_registers |= frames::instruction_pointer(message).is_some();
+        self.complete = self.body.len() >= MAX_REPORT || self.is_last(message.trim_start());
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    fn is_last(&self, message: &str) -> bool {
+        let ends_its_shape = match self.headline.shape {
+            Shape::Line => true,
+            Shape::Trace => message == "</TASK>",
+            Shape::Interrupted => message == "</TASK>" && self.has_registers,
+            Shape::Exception => message.starts_with("---[ end trace"),
+            Shape::Sanitizer => message.starts_with("=========="),
+            Shape::HeldLock => frames::lock_site(message).is_some(),
+            Shape::AgentStack => message == "trapline: end of stack",
+            Shape::Panic => false,
+        };
+        let ends_a_panic = pattern!(r"^(?:Kernel Offset: |---\[ end Kernel panic|Rebooting in )");
+        ends_its_shape || ends_a_panic.is_match(message)
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        let messages: Vec<&str> = self.body.lines().collect();
+        let mut title = self.headline.summary.clone();
+        if self.headline.kind == Kind::Kasan
+            && let Some((access, _)) = messages
+                .iter()
+                .find_map(|text| text.split_once(" of size "))
+            && matches!(access, "Read" | "Write")
+        {
+            title.extend([" ", access]);
+        }
+        if let Some(function) = frames::guilty(self.headline.shape, &messages) {
+            title.extend([" in ", function]);
+        }
+        Report {
+            title,
+            kind: self.headline.kind,
+            text: format!("{}{}", self.preamble, self.body),
+        }
+    }
+}
