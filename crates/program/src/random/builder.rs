@@ -2,18 +2,16 @@
 
 use std::mem;
 
-use syzlang::{CallId, Dir, ResourceId, Target};
+use syzlang::{CallId, Target};
 
 use super::Rng;
 use super::dice::Dice;
 use super::scope::Scope;
 use super::table::{CallTable, Pool};
 use crate::limits::Budget;
-use crate::tree::{Arg, Call, Handle, Var};
+use crate::tree::{Arg, Call, Var};
 use crate::walk::Site;
 
-/// How long a chain of producers gets.
-const MAX_CHAIN: usize = 4;
 /// Each step from an object's own type towards plain `fd` keeps this much of the interest.
 const ANCESTOR_INTEREST: f64 = 0.3;
 
@@ -42,6 +40,8 @@ pub(super) struct Draft {
     /// The object for which the call was chosen.
     pub focus: Option<Var>,
     pub used: Vec<Var>,
+    /// The objects of the calls that are waiting for this one, which it should work on too.
+    pub kin: Vec<Var>,
     /// How many calls are waiting for this one's result.
     pub chain: usize,
     /// The chance, in percent, that a value is deliberately invalid. Most calls have none, since
@@ -123,7 +123,7 @@ impl<'a> Builder<'a> {
         (pool.draw(self.rng), focus)
     }
 
-    fn add_call(&mut self, id: CallId, draft: Draft) {
+    pub fn add_call(&mut self, id: CallId, draft: Draft) {
         self.room -= 1;
         let waiting = mem::replace(&mut self.draft, draft);
         let target = self.target;
@@ -152,121 +152,5 @@ impl<'a> Builder<'a> {
 
     pub fn strays(&mut self) -> bool {
         self.draft.stray > 0 && self.rng.percent(self.draft.stray)
-    }
-
-    pub fn handle(&mut self, site: Site<'a>, wanted: ResourceId) -> Handle {
-        if site.dir == Dir::Out {
-            return Handle::default_for(self.target, wanted);
-        }
-        if self.strays() {
-            return self.odd_handle(wanted);
-        }
-        match self.focus(wanted).or_else(|| self.object(site, wanted)) {
-            Some(var) => {
-                self.draft.used.push(var);
-                Handle::of(var)
-            }
-            None => self.stand_in(wanted),
-        }
-    }
-
-    fn focus(&mut self, wanted: ResourceId) -> Option<Var> {
-        let mut suiting = self.scope.suiting(self.target, wanted);
-        self.draft
-            .focus
-            .take_if(|focus| suiting.any(|object| object.var == *focus))
-    }
-
-    /// An old or a new object, or `None` where a special value should serve.
-    fn object(&mut self, site: Site<'a>, wanted: ResourceId) -> Option<Var> {
-        if site.ty.optional && self.rng.percent(30) {
-            return None;
-        }
-        let can_make = self.room > 0 && self.draft.chain < MAX_CHAIN;
-        let used = &self.draft.used;
-        let old = self.scope.suiting(self.target, wanted).map(|object| {
-            // Calls that take two objects mostly want two different ones.
-            (
-                Some(object.var),
-                object.appeal
-                    * if used.contains(&object.var) {
-                        0.03
-                    } else {
-                        1.0
-                    },
-            )
-        });
-        let new = (None, if can_make { 0.05 } else { 0.0 });
-        if let Some(var) = self.rng.weighted(old.chain([new]))? {
-            return Some(var);
-        }
-        // Values such as AT_FDCWD work as well as a new object, and cost no call.
-        let spare = site.ty.optional || !self.working_values(wanted).is_empty();
-        if spare && self.rng.percent(if self.draft.chain > 0 { 95 } else { 70 }) {
-            return None;
-        }
-        self.make(wanted)
-    }
-
-    fn make(&mut self, wanted: ResourceId) -> Option<Var> {
-        let id = self.table.producer(wanted, self.rng)?;
-        let earlier = self.scope.objects.len();
-        self.add_call(
-            id,
-            Draft {
-                chain: self.draft.chain + 1,
-                zeros: 40,
-                ..Draft::default()
-            },
-        );
-        // The producer's own results come last. It may have none, if they lie in a union.
-        let mut own = Vec::new();
-        self.calls.last()?.each_definition(|var| own.push(var));
-        let new = self.scope.objects[earlier..].iter();
-        let suiting = new.filter(|object| self.target.satisfies(object.resource, wanted));
-        let weight = |var| if own.contains(&var) { 1.0 } else { 1e-6 };
-        self.rng
-            .weighted(suiting.map(|object| (object.var, weight(object.var))))
-    }
-
-    /// The special values that are likely to mean something: those that a subtype adds to its
-    /// parent's, or those of a type that lists several.
-    fn working_values(&self, wanted: ResourceId) -> &'a [u64] {
-        let resource = &self.target[wanted];
-        match resource.parent {
-            Some(parent) => resource
-                .special
-                .get(self.target[parent].special.len()..)
-                .unwrap_or(&[]),
-            None if resource.special.len() > 1 && resource.special[0] == 0 => &resource.special,
-            None => &[],
-        }
-    }
-
-    fn stand_in(&mut self, wanted: ResourceId) -> Handle {
-        let special = &self.target[wanted].special;
-        Handle::Plain(match self.working_values(wanted) {
-            [] if self.rng.percent(70) => special[0],
-            [] => self.rng.pick(special),
-            [first, ..] if self.rng.percent(60) => *first,
-            values => self.rng.pick(values),
-        })
-    }
-
-    /// An object of a related type, a neighbour of one, or any special value.
-    pub fn odd_handle(&mut self, wanted: ResourceId) -> Handle {
-        let root = self.target.lineage(wanted).last().unwrap_or(wanted);
-        let cousins = self
-            .scope
-            .suiting(self.target, root)
-            .map(|object| (object.var, 1.0));
-        match self.rng.weighted(cousins) {
-            Some(var) if self.rng.percent(70) => Handle::Result {
-                var,
-                divide: 0,
-                add: self.rng.percent(10).into(),
-            },
-            _ => Handle::Plain(self.rng.pick(&self.target[wanted].special)),
-        }
     }
 }

@@ -6,6 +6,7 @@ mod bytes;
 mod change;
 mod dice;
 mod generate;
+mod handles;
 mod ints;
 mod mutate;
 mod scope;

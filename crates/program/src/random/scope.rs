@@ -17,6 +17,8 @@ pub(super) struct Object {
     pub var: Var,
     pub resource: ResourceId,
     pub appeal: f64,
+    /// The first object that its producer took, as a watch has its inotify descriptor.
+    pub owner: Option<Var>,
 }
 
 #[derive(Default)]
@@ -39,6 +41,8 @@ impl Scope {
     pub fn enter(&mut self, target: &Target, call: &mut Call, next_var: &mut u32) {
         let def = &target[call.id];
         let earlier = self.objects.len();
+        let mut owner = None;
+        call.each_use(|var| owner = owner.or(Some(var)));
         self.calls.push(call.id);
         self.objects
             .iter_mut()
@@ -49,6 +53,7 @@ impl Scope {
                 var,
                 resource,
                 appeal: 1.0,
+                owner,
             });
         }
         // Descriptions cannot say that a call ends an object's life, and `close` is the common case.
@@ -71,6 +76,7 @@ impl Scope {
                     self.objects.push(Object {
                         var,
                         resource: *id,
+                        owner,
                         appeal,
                     });
                 }
@@ -90,6 +96,10 @@ impl Scope {
             }
             _ => {}
         });
+    }
+
+    pub fn object(&self, var: Var) -> Option<&Object> {
+        self.objects.iter().find(|object| object.var == var)
     }
 
     /// The objects of a type or its subtypes.
