@@ -9,7 +9,7 @@ use crate::errors::{Checked, Span};
 /// Of brackets within brackets, and of aliases or flag sets within one another.
 pub(crate) const MAX_NESTING: usize = 32;
 /// Of the names and numbers in one type, once template arguments are filled in.
-const MAX_TERMS: usize = 256;
+pub(crate) const MAX_TERMS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Atom<'a> {
@@ -109,8 +109,13 @@ impl<'a> Expr<'a> {
         }
     }
 
+    /// A measure of the work that copying or comparing takes, so a long string counts as several.
     pub fn terms(&self) -> usize {
-        1 + self
+        let own = match &self.head {
+            Atom::Text(text) => 1 + text.len() / 64,
+            _ => 1,
+        };
+        own + self
             .colons
             .iter()
             .chain(&self.args)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::errors::Span;
+use crate::errors::{MAX_MISTAKES, Span};
 use crate::{ARCH, Errors, Source, lexer};
 
 const UNKNOWN: &str = "???";
@@ -35,7 +35,7 @@ impl Consts {
                 covers_us = values.split(',').any(|arch| arch.trim() == ARCH);
             } else if let Some(value) = our_value(values).filter(|_| is_name(name)) {
                 self.insert(name, value.filter(|_| covers_us));
-            } else if !code.is_empty() {
+            } else if !code.is_empty() && mistakes.len() < MAX_MISTAKES {
                 let span = Span {
                     file: 0,
                     start,

@@ -6,6 +6,8 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use crate::Source;
 
+/// After this many, the rest of a file is not read.
+pub(crate) const MAX_MISTAKES: usize = 100;
 const MAX_SHOWN: usize = 20;
 const MAX_MESSAGE_CHARS: usize = 300;
 

@@ -7,6 +7,7 @@
 mod ast;
 mod compile;
 mod consts;
+mod directives;
 mod errors;
 mod lexer;
 mod outline;

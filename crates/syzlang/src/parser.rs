@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ast::{Atom, Body, Call, Decl, Expr, File, MAX_NESTING, Member, Record};
-use crate::errors::{Checked, Mistake, Span};
+use crate::ARCH;
+use crate::ast::{Atom, Body, Call, Decl, Expr, File, MAX_NESTING, MAX_TERMS, Member, Record};
+use crate::directives::{c_expression, path};
+use crate::errors::{Checked, MAX_MISTAKES, Mistake, Span};
 use crate::lexer::{self, Line, Token};
-use crate::{ARCH, Include};
 
-const MAX_MISTAKES: usize = 100;
 const MAX_NAME_BYTES: usize = 200;
 const MAX_STRING_BYTES: usize = 4096;
 const MAX_PARAMS: usize = 32;
@@ -293,7 +293,14 @@ fn values<'a>(line: &mut Line<'a>) -> Checked<Vec<Expr<'a>>> {
 }
 
 fn expr<'a>(line: &mut Line<'a>) -> Checked<Expr<'a>> {
-    nested_expr(line, 0)
+    let expr = nested_expr(line, 0)?;
+    if expr.terms() > MAX_TERMS {
+        let mistake = expr
+            .span
+            .mistake(format!("this type has more than {MAX_TERMS} terms"));
+        return Err(mistake.help("move part of it into a struct"));
+    }
+    Ok(expr)
 }
 
 fn nested_expr<'a>(line: &mut Line<'a>, depth: usize) -> Checked<Expr<'a>> {
@@ -353,50 +360,4 @@ fn hex(text: &str) -> Option<Vec<u8>> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16).map(|digit| digit as u8);
     let byte = |pair: &[u8]| Some(digit(pair.first()?)? << 4 | digit(pair.get(1)?)?);
     text.as_bytes().chunks(2).map(byte).collect()
-}
-
-fn without_comment(text: &str) -> &str {
-    let mut hashes = text.match_indices('#').map(|(at, _)| at);
-    let comment = hashes.find(|&at| !text[..at].ends_with('\''));
-    text[..comment.unwrap_or(text.len())].trim()
-}
-
-fn path(text: &str, span: Span) -> Checked<Include> {
-    let text = without_comment(text);
-    let between = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    let plain = |c: char| !c.is_control() && !"<>\"\\".contains(c);
-    match between('<', '>').or_else(|| between('"', '"')) {
-        Some(path) if !path.is_empty() && path.chars().all(plain) => Ok(Include {
-            path: path.into(),
-            quoted: text.starts_with('"'),
-        }),
-        _ => Err(span.mistake("expected a path such as `<linux/fs.h>` or `\"mine.h\"`")),
-    }
-}
-
-/// The text goes into generated C, where it must stay one expression.
-fn c_expression(text: &str, span: Span) -> Checked<&str> {
-    let text = without_comment(text);
-    let mut line = Line::new(span.file, 0, text);
-    let mut open = Vec::new();
-    let mut sound = !text.is_empty()
-        && !text.contains(|c: char| c == '\\' || (c.is_control() && c != '\t'))
-        && !["/*", "//", "<%", "%>", "??"]
-            .iter()
-            .any(|mark| text.contains(mark));
-    while sound && line.token != Token::End {
-        match line.token {
-            Token::Mark('(') => open.push(')'),
-            Token::Mark('[') => open.push(']'),
-            Token::Mark(close @ (')' | ']')) => sound = open.pop() == Some(close),
-            Token::Mark(';' | '{' | '}' | '"' | '\'' | '`') | Token::Backticked(_) => sound = false,
-            _ => {}
-        }
-        line.advance();
-    }
-    if sound && open.is_empty() {
-        return Ok(text);
-    }
-    let mistake = span.mistake("expected one C expression");
-    Err(mistake.help("balance its brackets, and leave out `;`, braces, backslashes and C comments"))
 }

@@ -153,9 +153,9 @@ pub enum IntValues {
     },
 }
 
-/// What a length counts. Its path starts at a sibling field, at `parent` (the struct that holds
-/// the length), at `syscall`, or at the name of an enclosing struct, and descends by field name,
-/// through pointers.
+/// What a length counts. Its path starts at a sibling field, at `parent` (the struct or union
+/// that holds the length; `parent:parent` is the next one out), at `syscall`, or at the name of an
+/// enclosing struct or union, and descends by field name, through pointers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LengthUnit {
     /// `len`: elements of an array, and bytes of anything else.

@@ -1,7 +1,7 @@
 //! Refuses types whose smallest value is infinite or absurdly large.
 
 use super::{Compiler, MAX_DEPTH, children, may_be_empty};
-use crate::errors::Checked;
+use crate::errors::{Checked, Mistake};
 use crate::{BufferKind, Kind, TypeId};
 
 const MAX_PARTS: u64 = 1 << 20;
@@ -89,7 +89,7 @@ impl Compiler<'_> {
         Ok(all)
     }
 
-    pub(super) fn infinite(&self, id: TypeId) -> crate::errors::Mistake {
+    pub(super) fn infinite(&self, id: TypeId) -> Mistake {
         let name = &self.target[id].name;
         (self
             .note(id)

@@ -3,14 +3,33 @@
 use rustc_hash::FxHashSet;
 
 use super::{Compiler, children};
-use crate::errors::Checked;
-use crate::{Field, IntValues, Kind, LengthUnit, TypeId};
+use crate::errors::{Checked, Mistake};
+use crate::{CallDef, Field, IntValues, Kind, LengthUnit, Struct, Type, TypeId};
 
 /// What holds or points to a type.
 #[derive(Clone, Copy)]
 enum Holder {
     Type(TypeId),
     Call(usize),
+}
+
+/// Where a path starts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Seek {
+    /// At a field of the nearest struct, or else as for `Named`.
+    Sibling,
+    /// At the struct or union of that name.
+    Named,
+    /// This many structs and unions further out.
+    Parent(usize),
+    Call,
+}
+
+fn fields_of(ty: &Type) -> Option<&[Field]> {
+    match &ty.kind {
+        Kind::Struct(Struct { fields, .. }) | Kind::Union(fields) => Some(fields),
+        _ => None,
+    }
 }
 
 impl Compiler<'_> {
@@ -58,49 +77,67 @@ struct Length<'c, 'a> {
 }
 
 impl Length<'_, '_> {
-    /// Walks outwards along every way to the length, each until the path's first name is found.
+    /// Walks outwards along every way to the length, each until the path's start is found.
     fn check(&mut self, holders: &[Vec<Holder>]) -> Checked<()> {
-        let target = &self.compiler.target;
-        let (first, rest) = (self.path[0].as_str(), &self.path[1..]);
+        let parents = self
+            .path
+            .iter()
+            .take_while(|name| *name == "parent")
+            .count();
+        let start = match (parents, self.path[0].as_str()) {
+            (0, "syscall") => Seek::Call,
+            (0, _) => Seek::Sibling,
+            _ => Seek::Parent(parents),
+        };
         let mut seen = FxHashSet::default();
-        // With whether the nearest struct is still ahead.
-        let mut queue = vec![(self.id, true)];
-        while let Some((inner, nearest)) = queue.pop() {
+        let mut queue = vec![(self.id, start)];
+        while let Some((inner, seek)) = queue.pop() {
             for &holder in &holders[inner.0 as usize] {
                 self.steps += 1;
                 match holder {
-                    Holder::Call(at) => {
-                        let call = &target.calls[at];
-                        match first {
-                            "syscall" if !rest.is_empty() => {
-                                self.descend(&call.args, rest, true)?
-                            }
-                            _ if nearest => self.descend(&call.args, self.path, true)?,
-                            _ => return Err(self.not_found(first, &call.name)),
-                        }
-                    }
+                    Holder::Call(at) => self.reach_call(&self.compiler.target.calls[at], seek)?,
                     Holder::Type(id) => {
-                        let ty = &target[id];
-                        let mut nearest = nearest;
-                        if let Kind::Struct(layout) = &ty.kind {
-                            if nearest && self.field(&layout.fields, first).is_some() {
-                                self.descend(&layout.fields, self.path, false)?;
-                                continue;
-                            }
-                            if (nearest && first == "parent") || ty.name == first {
-                                self.descend(&layout.fields, rest, false)?;
-                                continue;
-                            }
-                            nearest = false;
-                        }
-                        if seen.insert((id, nearest)) {
-                            queue.push((id, nearest));
+                        if let Some(seek) = self.reach_type(&self.compiler.target[id], seek)?
+                            && seen.insert((id, seek))
+                        {
+                            queue.push((id, seek));
                         }
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    fn reach_call(&mut self, call: &CallDef, seek: Seek) -> Checked<()> {
+        match seek {
+            Seek::Call if self.path.len() > 1 => self.descend(&call.args, &self.path[1..], true),
+            Seek::Sibling => self.descend(&call.args, self.path, true),
+            _ => Err(self.not_found(&self.path[0], &call.name)),
+        }
+    }
+
+    /// Returns what is still to be sought further out.
+    fn reach_type(&mut self, ty: &Type, seek: Seek) -> Checked<Option<Seek>> {
+        let Some(fields) = fields_of(ty) else {
+            return Ok(Some(seek));
+        };
+        let is_struct = matches!(ty.kind, Kind::Struct(_));
+        let first = &self.path[0];
+        let skip = match seek {
+            Seek::Sibling if is_struct && self.field(fields, first).is_some() => 0,
+            Seek::Sibling | Seek::Named if ty.name == *first => 1,
+            Seek::Sibling if is_struct => return Ok(Some(Seek::Named)),
+            Seek::Parent(1) => self
+                .path
+                .iter()
+                .take_while(|name| *name == "parent")
+                .count(),
+            Seek::Parent(levels) => return Ok(Some(Seek::Parent(levels - 1))),
+            _ => return Ok(Some(seek)),
+        };
+        self.descend(fields, &self.path[skip..], false)
+            .map(|()| None)
     }
 
     fn field<'f>(&mut self, fields: &'f [Field], name: &str) -> Option<&'f Field> {
@@ -125,17 +162,13 @@ impl Length<'_, '_> {
             while let Kind::Pointer { to, .. } = ty.kind {
                 ty = &target[to];
             }
-            let Kind::Struct(layout) = &ty.kind else {
-                return Err(
-                    span.mistake(format!("`{name}` is not a struct, so the path ends there"))
-                );
-            };
-            fields = &layout.fields;
+            let dead_end = || span.mistake(format!("`{name}` has no fields"));
+            fields = fields_of(ty).ok_or_else(dead_end)?;
         }
         Ok(())
     }
 
-    fn not_found(&self, name: &str, call: &str) -> crate::errors::Mistake {
+    fn not_found(&self, name: &str, call: &str) -> Mistake {
         let span = self.compiler.note(self.id).span;
         span.mistake(format!(
             "`{name}` is neither a sibling nor an enclosing struct in `{call}`"

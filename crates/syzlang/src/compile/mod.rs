@@ -2,6 +2,7 @@
 
 mod calls;
 mod extent;
+mod integers;
 mod layout;
 mod lengths;
 mod records;
@@ -186,7 +187,7 @@ impl<'a> Compiler<'a> {
             Body::Define(_) => Ok(()),
             Body::Flags(_) => self.flag_set(decl).map(drop),
             Body::Resource { .. } => self.resource(decl, 0).map(drop),
-            Body::Alias(ty) => self.ty(ty, types::Position::Argument, 0).map(drop),
+            Body::Alias(ty) => self.ty(ty, types::Position::Alias, 0).map(drop),
             Body::Record(_) => self.record(decl, &[], decl.span).map(drop),
             Body::Call(call) => self.call(decl, call),
         }

@@ -18,9 +18,12 @@ pub(super) enum Position {
     Field,
     /// Anywhere else in memory.
     Element,
+    /// In an alias that is checked on its own, and may later be used in any of these places.
+    Alias,
 }
 
-type Sized = (Kind, Option<u64>);
+/// With its size, where that needs no layout.
+pub(super) type Resolved = (Kind, Option<u64>);
 
 impl<'a> Compiler<'a> {
     pub(super) fn ty(
@@ -65,7 +68,10 @@ impl<'a> Compiler<'a> {
     }
 
     /// Replaces aliases by what they stand for. Also says whether one of them was marked `opt`.
-    fn expand<'e>(&mut self, written: &'e Expr<'a>) -> Checked<(Cow<'e, Expr<'a>>, bool)> {
+    pub(super) fn expand<'e>(
+        &mut self,
+        written: &'e Expr<'a>,
+    ) -> Checked<(Cow<'e, Expr<'a>>, bool)> {
         let (mut expr, mut optional, mut depth) = (Cow::Borrowed(written), false, 0);
         while let Some(decl) = expr
             .name()
@@ -104,7 +110,7 @@ impl<'a> Compiler<'a> {
         args: &[Expr<'a>],
         position: Position,
         depth: usize,
-    ) -> Checked<Sized> {
+    ) -> Checked<Resolved> {
         let pointer_bytes = self.pointer_bytes;
         let width = |bytes: Option<u8>| Some(bytes.unwrap_or(pointer_bytes).into());
         Ok(match (primitive, args) {
@@ -146,123 +152,7 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn integer(
-        &mut self,
-        primitive: Primitive,
-        expr: &Expr<'a>,
-        args: &[Expr<'a>],
-        position: Position,
-    ) -> Checked<Sized> {
-        let (values, base) = match (primitive, args) {
-            (Primitive::Int { .. }, []) => (IntValues::Any, None),
-            (Primitive::Int { .. }, [set]) if self.set_named(set).is_some() => {
-                (self.flags(set)?, None)
-            }
-            (Primitive::Int { .. }, [value]) if value.is_bare() => {
-                (IntValues::Const(self.value(value)?), None)
-            }
-            (Primitive::Int { .. }, [range] | [range, _]) => {
-                let (min, max) = self.range(range)?;
-                let step = args.get(1).map_or(Ok(1), |step| self.positive(step))?;
-                (IntValues::Range { min, max, step }, None)
-            }
-            (Primitive::Const, [value] | [value, _]) => {
-                (IntValues::Const(self.value(value)?), args.get(1))
-            }
-            (Primitive::Flags, [set] | [set, _]) => (self.flags(set)?, args.get(1)),
-            (Primitive::Length(unit), [of] | [of, _]) => (
-                IntValues::Length {
-                    of: path(of)?,
-                    unit,
-                },
-                args.get(1),
-            ),
-            (Primitive::Proc, [start, count] | [start, count, _]) => {
-                let (start, count) = (self.value(start)?, self.positive(count)?);
-                (IntValues::Proc { start, count }, args.get(2))
-            }
-            _ => return Err(wrong_arguments(primitive, expr)),
-        };
-        let format = match primitive {
-            Primitive::Int { .. } => self.int_format(expr, position)?,
-            _ => self.base(base, position, expr.span)?,
-        };
-        let bits = format.bits.unwrap_or(format.bytes * 8);
-        if self.missing.is_none() && !fits(&values, bits) {
-            return Err(expr
-                .span
-                .mistake(format!("the value does not fit in {bits} bits")));
-        }
-        Ok((Kind::Int { format, values }, Some(format.bytes.into())))
-    }
-
-    fn positive(&mut self, expr: &Expr<'a>) -> Checked<u64> {
-        match self.value(expr)? {
-            0 => Err(expr.span.mistake("this must be at least 1")),
-            value => Ok(value),
-        }
-    }
-
-    /// The integer type that underlies a constant, a flag, a length or a resource.
-    pub(super) fn base(
-        &mut self,
-        base: Option<&Expr<'a>>,
-        position: Position,
-        span: Span,
-    ) -> Checked<IntFormat> {
-        match base {
-            Some(base) => {
-                let (base, _) = self.expand(base)?;
-                if !base.args.is_empty() {
-                    return Err(base
-                        .span
-                        .mistake("expected a plain integer type, such as `int32`"));
-                }
-                self.int_format(&base, position)
-            }
-            None if position == Position::Argument => Ok(IntFormat {
-                bytes: self.pointer_bytes,
-                big_endian: false,
-                bits: None,
-            }),
-            None => Err(span
-                .mistake("in memory, this type needs a size")
-                .help("add an integer type as its last argument, as in `const[0, int32]`")),
-        }
-    }
-
-    fn int_format(&mut self, expr: &Expr<'a>, position: Position) -> Checked<IntFormat> {
-        let Some(Primitive::Int { bytes, big_endian }) = expr.name().and_then(Primitive::named)
-        else {
-            return Err(expr
-                .span
-                .mistake("expected an integer type, such as `int32`"));
-        };
-        let bytes = bytes.unwrap_or(self.pointer_bytes);
-        let bits = match &expr.colons[..] {
-            [] => None,
-            [bits] if position == Position::Field => {
-                let most = bytes * 8;
-                let width = u8::try_from(self.positive(bits)?)
-                    .ok()
-                    .filter(|&bits| bits <= most);
-                Some(width.ok_or_else(|| bits.span.mistake(format!("at most {most} bits fit")))?)
-            }
-            [_] => {
-                return Err(expr
-                    .span
-                    .mistake("only a field of a struct can be a bitfield"));
-            }
-            _ => return Err(expr.span.mistake("a bitfield has one width")),
-        };
-        Ok(IntFormat {
-            bytes,
-            big_endian,
-            bits,
-        })
-    }
-
-    fn string(&mut self, terminated: bool, args: &[Expr<'a>]) -> Checked<Sized> {
+    fn string(&mut self, terminated: bool, args: &[Expr<'a>]) -> Checked<Resolved> {
         let size = args.get(1).map(|size| self.size(size)).transpose()?;
         let mut values = match args.first() {
             None => Vec::new(),
@@ -307,7 +197,7 @@ impl<'a> Compiler<'a> {
         ))
     }
 
-    fn formatted(&mut self, radix: &Expr<'a>, inner: &Expr<'a>, depth: usize) -> Checked<Sized> {
+    fn formatted(&mut self, radix: &Expr<'a>, inner: &Expr<'a>, depth: usize) -> Checked<Resolved> {
         let (radix, size) = match radix.word() {
             Some("dec") => (Radix::Decimal, 20),
             Some("hex") => (Radix::Hex, 18),
@@ -340,33 +230,9 @@ pub(super) fn direction(expr: &Expr<'_>) -> Checked<Dir> {
     }
 }
 
-fn blob(length: Option<(u64, u64)>) -> Sized {
+fn blob(length: Option<(u64, u64)>) -> Resolved {
     let size = length.and_then(|(min, max)| (min == max).then_some(min));
     (Kind::Buffer(BufferKind::Blob { length }), size)
-}
-
-fn path(expr: &Expr<'_>) -> Checked<Vec<String>> {
-    let mut names = Vec::new();
-    match expr.name() {
-        Some(name) if expr.args.is_empty() => names.push(name.into()),
-        _ => return Err(expr.span.mistake("expected the name of a field")),
-    }
-    for step in &expr.colons {
-        names.extend(path(step)?);
-    }
-    Ok(names)
-}
-
-/// As unsigned or as signed. Flags are exempt, since one set may serve fields of several widths.
-fn fits(values: &IntValues, bits: u8) -> bool {
-    let unsigned = |value: u64| bits == 64 || value >> bits == 0;
-    let either = |value: u64| unsigned(value) || (value as i64) >> (bits - 1) == -1;
-    match *values {
-        IntValues::Const(value) => either(value),
-        IntValues::Range { min, max, .. } => either(min) && either(max),
-        IntValues::Proc { start, count } => start.checked_add(count - 1).is_some_and(unsigned),
-        _ => true,
-    }
 }
 
 fn check_arity(decl: &Decl<'_>, args: &[Expr<'_>], span: Span) -> Checked<()> {
@@ -380,7 +246,7 @@ fn check_arity(decl: &Decl<'_>, args: &[Expr<'_>], span: Span) -> Checked<()> {
     }
 }
 
-fn wrong_arguments(primitive: Primitive, expr: &Expr<'_>) -> Mistake {
+pub(super) fn wrong_arguments(primitive: Primitive, expr: &Expr<'_>) -> Mistake {
     let usage = match primitive {
         Primitive::Int { .. } => "[MIN:MAX, STEP]",
         Primitive::Const => "[VALUE, INT]",

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::types::Position;
 use super::{Compiler, MAX_SIZE};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
-use crate::errors::Checked;
+use crate::errors::{Checked, Mistake};
 use crate::scope::Namespace;
 use crate::{IntValues, Resource, ResourceId, lexer};
 
@@ -206,14 +206,14 @@ impl<'a> Compiler<'a> {
     }
 }
 
-pub(super) fn too_deep(decl: &Decl<'_>) -> crate::errors::Mistake {
+pub(super) fn too_deep(decl: &Decl<'_>) -> Mistake {
     let name = decl.name;
     decl.span.mistake(format!(
         "`{name}` refers to itself, or nests more than {MAX_NESTING} deep"
     ))
 }
 
-pub(super) fn unknown_set(name: &Expr<'_>) -> crate::errors::Mistake {
+pub(super) fn unknown_set(name: &Expr<'_>) -> Mistake {
     match name.word() {
         Some(word) => (name.span.mistake(format!("unknown set `{word}`")))
             .help(format!("declare it as `{word} = FIRST, SECOND`")),

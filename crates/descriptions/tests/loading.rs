@@ -1,0 +1,67 @@
+//! The built-in descriptions, and users' files on top of them.
+
+use std::collections::HashSet;
+use std::fs;
+
+use trapline_descriptions::load;
+
+#[test]
+fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {
+    let target = load(&[]).unwrap();
+    assert!(target.unavailable.is_empty(), "{:#?}", target.unavailable);
+    let numbers: HashSet<_> = target.calls.iter().filter_map(|call| call.number).collect();
+    assert!(numbers.len() >= 250, "only {}", numbers.len());
+    assert!(target.calls.iter().any(|call| call.group == "canary"));
+}
+
+#[test]
+fn a_users_file_builds_on_the_built_in_ones_and_overrides_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mine.txt");
+    let text = "ioctl$mine(fd fd, cmd const[0x1234], arg const[O_RDWR])\nclose(fd fd)";
+    fs::write(&file, text).unwrap();
+    fs::write(folder.path().join("notes.md"), "not a description").unwrap();
+
+    let target = load(&[folder.path().into(), file]).unwrap();
+    for (name, number) in [("ioctl$mine", 16), ("close", 3)] {
+        let call = &target[target.call_named(name).unwrap()];
+        assert_eq!((call.group.as_str(), call.number), ("mine", Some(number)));
+    }
+}
+
+#[test]
+fn the_manuals_example_compiles() {
+    let manual = include_str!("../../../docs/descriptions.md");
+    let example = manual
+        .split("```")
+        .find(|block| block.contains("resource fd_widget"));
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("widget.txt");
+    fs::write(&file, example.unwrap()).unwrap();
+
+    let target = load(&[file]).unwrap();
+    assert!(target.call_named("openat$widget").is_some());
+    assert!(target.unavailable[0].reason.contains("WIDGET_"));
+}
+
+#[test]
+fn unusable_paths_are_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::create_dir(path("empty")).unwrap();
+    fs::write(path("huge.txt"), vec![b'\n'; (4 << 20) + 1]).unwrap();
+    fs::write(path("binary.txt"), b"\n\xff").unwrap();
+    let cases = [
+        ("absent.txt", "cannot read"),
+        ("empty", "holds no descriptions"),
+        ("huge.txt", "larger than 4 MiB"),
+        ("binary.txt", "UTF-8 text at line 2"),
+        ("a.txt.const", "not a description"),
+    ];
+    for (name, expected) in cases {
+        let error = load(&[path(name)]).map(drop).unwrap_err().to_string();
+        for part in [name, expected, "\n  help: "] {
+            assert!(error.contains(part), "{error}");
+        }
+    }
+}
