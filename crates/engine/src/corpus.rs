@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
 use rand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,11 +31,16 @@ const PICKS_WORTH_SAVING: u64 = 256;
 /// A new entry has double weight for this many picks.
 const RECENT_PICKS: u64 = 128;
 
+/// A stored cost is reserved for each run, so an absurd one would stall them all.
+const MAX_STORED_COST: Duration = Duration::from_secs(10);
+
 pub(crate) struct Slot<P> {
     pub entry: Entry<P>,
     /// Boots from this epoch on know nothing of the runs behind its claims.
     pub born: Epoch,
     pub rechecked: bool,
+    /// It was stored with a weak claim.
+    pub was_flaky: bool,
     /// Times that it went or stayed dormant since the start.
     naps: u32,
     locations: usize,
@@ -81,6 +87,10 @@ impl<P: Program> Corpus<P> {
             slot.counts_changed = true;
             self.weigh(parent);
         }
+        // Only an absurd stored id makes the numbering wrap round to used ones.
+        while self.indexes.contains_key(&self.next_id) {
+            self.next_id = self.next_id.wrapping_add(1);
+        }
         let index = self.push(Entry::new(self.next_id, program, State::Active));
         self.slots[index].admitted_now = true;
         index
@@ -92,6 +102,7 @@ impl<P: Program> Corpus<P> {
         }
         let mut claims = std::mem::take(&mut entry.claims);
         let state = std::mem::replace(&mut entry.state, State::Active);
+        let was_flaky = claims.iter().any(|claim| claim.evidence.is_weak());
         if state != State::Active {
             claims.clear();
         }
@@ -109,6 +120,7 @@ impl<P: Program> Corpus<P> {
         let confirmed = entry.confirmed;
         let index = self.push(entry);
         self.slots[index].rechecked = confirmed;
+        self.slots[index].was_flaky = was_flaky;
         if claims.len() < stored {
             self.touch(index);
         }
@@ -122,6 +134,7 @@ impl<P: Program> Corpus<P> {
         let index = self.slots.len();
         entry.succeeded.resize(entry.program.calls(), false);
         entry.earned.resize(entry.program.calls(), false);
+        entry.cost = entry.cost.min(MAX_STORED_COST);
         self.next_id = self.next_id.max(entry.id.saturating_add(1));
         self.indexes.insert(entry.id, index);
         self.picker.grow();
@@ -129,6 +142,7 @@ impl<P: Program> Corpus<P> {
             entry,
             born: 0,
             rechecked: false,
+            was_flaky: false,
             naps: 0,
             locations: 0,
             admitted_now: false,

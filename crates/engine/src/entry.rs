@@ -79,7 +79,9 @@ pub struct Entry<P> {
     pub id: EntryId,
     pub program: P,
     pub state: State,
-    /// Sorted by element, and empty unless the entry is active.
+    /// Sorted by element, and empty unless the entry is active. Old claims may
+    /// be passed when restoring for retriage: their elements are ignored, and
+    /// weak evidence earns the entry more runs.
     pub claims: Vec<Claim>,
     /// For each call, whether it succeeded in most runs.
     pub succeeded: Vec<bool>,

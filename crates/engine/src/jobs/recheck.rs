@@ -73,6 +73,7 @@ impl Recheck {
 
         let all_released = had_claims && claims.is_empty();
         cx.corpus.set_claims(self.index, claims);
+        cx.corpus.touch(self.index);
         if in_doubt {
             return Progress::RunAgain;
         }
@@ -82,7 +83,6 @@ impl Recheck {
         let slot = &mut cx.corpus.slots[self.index];
         slot.rechecked = true;
         slot.entry.confirmed |= self.confirms;
-        cx.corpus.touch(self.index);
         Progress::Done
     }
 }

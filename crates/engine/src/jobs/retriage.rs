@@ -38,7 +38,15 @@ impl Retriage {
         let undecided =
             |&(element, _): &(u64, _)| self.trial.verdict(element, ledger) == Verdict::RunAgain;
         let wanted = self.wanted(entry, ledger);
+        // Two runs without its signal say little about an entry known to be flaky.
+        let unlucky = cx.corpus.slots[self.index].was_flaky
+            && judge_stored(Evidence {
+                hits: 0,
+                runs: self.trial.runs,
+            }) == Verdict::RunAgain
+            && self.trial.passed(ledger).is_empty();
         if self.trial.runs < 2
+            || unlucky
             || calls.contains(&Verdict::RunAgain)
             || wanted.iter().any(undecided)
             || self.trial.is_promising(ledger)
@@ -65,10 +73,10 @@ impl Retriage {
                 ledger.luck.strike(element, Some(kind));
             }
         }
-        cx.corpus.slots[self.index].entry.minimised = true;
         if let Some(reason) = reason {
             cx.corpus.make_dormant(self.index, reason);
         } else {
+            cx.corpus.slots[self.index].entry.minimised = true;
             cx.corpus.set_state(self.index, State::Active);
             self.trial.award(&passed, self.index, cx.corpus);
             cx.claims_are_new(self.index);
