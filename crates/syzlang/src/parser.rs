@@ -34,7 +34,8 @@ pub(crate) fn parse<'a>(index: usize, text: &'a str, mistakes: &mut Vec<Mistake>
             return parser.file;
         }
     }
-    if let State::Open(Decl { name, span, .. }) = parser.state {
+    if let State::Open(decl) = parser.state {
+        let Decl { name, span, .. } = *decl;
         let mistake = span.mistake(format!("`{name}` is never closed"));
         mistakes.push(mistake.help("end it with `}` or `]` on a line of its own"));
     }
@@ -44,7 +45,7 @@ pub(crate) fn parse<'a>(index: usize, text: &'a str, mistakes: &mut Vec<Mistake>
 enum State<'a> {
     Top,
     /// Among the fields of a struct or union.
-    Open(Decl<'a>),
+    Open(Box<Decl<'a>>),
     /// Among the fields of one whose first line was wrong.
     Skipping,
 }
@@ -59,15 +60,14 @@ impl<'a> Parser<'a> {
         let closes = matches!(line.token, Token::Mark('}' | ']'));
         match &mut self.state {
             State::Top => self.statement(line),
-            State::Open(Decl {
-                body: Body::Record(record),
-                ..
-            }) if !closes => {
+            State::Open(decl) if !closes => {
                 let mut member = member(line)?;
                 if line.eat('(') {
                     member.attributes = list(line, ')', field_attribute)?;
                 }
-                record.members.push(member);
+                if let Body::Record(record) = &mut decl.body {
+                    record.members.push(member);
+                }
                 line.finish()
             }
             _ if closes => self.close(line),
@@ -86,7 +86,7 @@ impl<'a> Parser<'a> {
             }
             distinct(&record.members)?;
         }
-        self.file.decls.push(decl);
+        self.file.decls.push(*decl);
         line.finish()
     }
 
@@ -171,7 +171,7 @@ impl<'a> Parser<'a> {
             body,
         };
         match decl.body {
-            Body::Record(_) => self.state = State::Open(decl),
+            Body::Record(_) => self.state = State::Open(Box::new(decl)),
             _ => self.file.decls.push(decl),
         }
         Ok(())

@@ -4,7 +4,7 @@ use super::Compiler;
 use super::types::{Position, Resolved, wrong_arguments};
 use crate::ast::Expr;
 use crate::errors::{Checked, Span};
-use crate::scope::Primitive;
+use crate::scope::{Namespace, Primitive};
 use crate::{IntFormat, IntValues, Kind};
 
 impl<'a> Compiler<'a> {
@@ -75,6 +75,12 @@ impl<'a> Compiler<'a> {
         match base {
             Some(base) => {
                 let (base, _) = self.expand(base)?;
+                if let Some(name) = base.name()
+                    && Primitive::named(name).is_none()
+                    && self.scope.get(Namespace::Type, name).is_none()
+                {
+                    return Err(self.unknown_type(name, base.span));
+                }
                 if !base.args.is_empty() {
                     return Err(base
                         .span

@@ -94,7 +94,7 @@ impl<'a> Compiler<'a> {
         Ok((expr, optional))
     }
 
-    fn unknown_type(&self, name: &'a str, span: Span) -> Mistake {
+    pub(super) fn unknown_type(&self, name: &'a str, span: Span) -> Mistake {
         let help = if self.scope.get(Namespace::Flags, name).is_some() {
             format!("this is a set: use it as `flags[{name}]` or `string[{name}]`")
         } else {

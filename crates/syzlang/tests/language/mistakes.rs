@@ -4,6 +4,7 @@ use super::*;
 fn each_mistake_is_named_at_its_position() {
     let cases = [
         ("call(a int33)", "1:8", "unknown type `int33`"),
+        ("resource r[fdd]", "1:12", "unknown type `fdd`"),
         ("call(a int8", "1:12", "expected `,` or `)`"),
         ("call(a int8, a int8)", "1:14", "used twice"),
         ("call(a flags[nope])", "1:14", "unknown set"),
