@@ -8,7 +8,7 @@ use super::dice::Dice;
 use super::{bytes, ints};
 use crate::addresses::AREAS_START;
 use crate::defaults::Defaults;
-use crate::limits::MAX_DEPTH;
+use crate::limits::{MAX_DEPTH, MAX_VALUES};
 use crate::tree::{Area, Arg, Call, count_range};
 use crate::walk::Site;
 
@@ -58,6 +58,9 @@ impl<'a> Builder<'a> {
                 let count = site
                     .fixed_count()
                     .unwrap_or_else(|| self.element_count(site));
+                if count > MAX_VALUES {
+                    return None;
+                }
                 let mut members = Vec::with_capacity(count.min(64) as usize);
                 for index in 0..count as usize {
                     members.push(self.value(site.child(index))?);

@@ -74,7 +74,11 @@ impl<'a> Builder<'a> {
 
     /// Adds a call that has to do with the calls so far. There must be room for it.
     pub fn add_related_call(&mut self) {
-        let (id, focus) = self.choose_call();
+        let (mut id, mut focus) = self.choose_call();
+        // Small pools would otherwise fill a program with one call.
+        if self.scope.calls.contains(&id) && self.rng.percent(70) {
+            (id, focus) = self.choose_call();
+        }
         let stray = if self.rng.percent(15) { 10 } else { 0 };
         let zeros = self.rng.pick(&[5, 15, 30, 60]);
         self.add_call(

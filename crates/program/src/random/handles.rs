@@ -16,8 +16,12 @@ const PRODUCER_DRAWS: usize = 6;
 impl Draft {
     fn liking(&self, object: &Object, focus: Option<&Object>) -> f64 {
         let belongs = self.kin.contains(&object.var)
-            || focus.is_some_and(|focus| focus.owner == Some(object.var))
-            || object.owner.is_some_and(|owner| self.used.contains(&owner));
+            || focus.is_some_and(|focus| focus.owners.contains(&Some(object.var)))
+            || object
+                .owners
+                .iter()
+                .flatten()
+                .any(|owner| self.used.contains(owner));
         // Calls that take two objects mostly want two different ones.
         let repeated = self.used.contains(&object.var);
         object.appeal

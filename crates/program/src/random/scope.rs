@@ -17,8 +17,8 @@ pub(super) struct Object {
     pub var: Var,
     pub resource: ResourceId,
     pub appeal: f64,
-    /// The first object that its producer took, as a watch has its inotify descriptor.
-    pub owner: Option<Var>,
+    /// The first objects that its producer took, as a watch has its inotify descriptor.
+    pub owners: [Option<Var>; 2],
 }
 
 #[derive(Default)]
@@ -41,8 +41,14 @@ impl Scope {
     pub fn enter(&mut self, target: &Target, call: &mut Call, next_var: &mut u32) {
         let def = &target[call.id];
         let earlier = self.objects.len();
-        let mut owner = None;
-        call.each_use(|var| owner = owner.or(Some(var)));
+        let mut owners = [None; 2];
+        let mut places = owners.iter_mut();
+        call.each_use(|var| {
+            places
+                .next()
+                .into_iter()
+                .for_each(|place| *place = Some(var))
+        });
         self.calls.push(call.id);
         self.objects
             .iter_mut()
@@ -53,7 +59,7 @@ impl Scope {
                 var,
                 resource,
                 appeal: 1.0,
-                owner,
+                owners,
             });
         }
         // Descriptions cannot say that a call ends an object's life, and `close` is the common case.
@@ -62,7 +68,7 @@ impl Scope {
         } else {
             USE_GAIN
         };
-        // What a call reports about an existing object, such as its owner, is a side issue.
+        // What a call reports about an existing object, such as its owners, is a side issue.
         let appeal = if def.needs.is_empty() { 0.8 } else { 0.4 };
         call.walk_mut(target, |site, arg| match (site.kind(), arg) {
             (Kind::Resource { id, .. }, Arg::Resource { value, defines }) => {
@@ -76,7 +82,7 @@ impl Scope {
                     self.objects.push(Object {
                         var,
                         resource: *id,
-                        owner,
+                        owners,
                         appeal,
                     });
                 }

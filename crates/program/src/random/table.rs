@@ -126,7 +126,7 @@ impl CallTable {
         for (index, weight) in self.weights.iter_mut().enumerate() {
             let given = weights
                 .get(index)
-                .map_or(1.0, |&given| given.min(f32::MAX).into());
+                .map_or(1.0, |&given| given.clamp(0.0, f32::MAX).into());
             *weight = weight.map(|_| LEAST_WEIGHT.max(given));
         }
         let by_resource = self.resources.iter_mut().flat_map(|pools| {

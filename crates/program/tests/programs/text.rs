@@ -1,6 +1,6 @@
 use trapline_program::Program;
 
-use crate::{KINDS, brief, parse};
+use crate::{BUILT_IN, KINDS, brief, parse};
 
 #[test]
 fn every_form_prints_as_it_was_read() {
@@ -24,6 +24,18 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     assert_eq!(
         parse(messy),
         parse("r0 = socket(0x3, 0x7, 0x0)\nclose(r0)\n")
+    );
+}
+
+#[test]
+fn the_example_in_the_manual_parses() {
+    let example = include_str!("../../../../docs/programs.md")
+        .split("```")
+        .nth(1)
+        .unwrap();
+    assert_eq!(
+        Program::parse(&BUILT_IN, example).unwrap().dependencies(2),
+        [0]
     );
 }
 
