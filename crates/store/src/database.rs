@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
 use rusqlite::types::{ToSqlOutput, ValueRef};
@@ -22,6 +22,9 @@ pub type Result<T> = std::result::Result<T, Problem>;
 
 /// The most bytes of text and blobs in one row.
 pub const MAX_ROW: usize = 256 << 20;
+
+/// How long to wait for another process to finish with the log.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Database {
     pub sql: Connection,
@@ -51,15 +54,34 @@ impl Database {
         sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
         sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         sql.set_prepared_statement_cache_capacity(32);
-        sql.busy_timeout(Duration::from_secs(30))?;
+        sql.busy_timeout(PATIENCE)?;
         Ok(Self {
             sql,
             damaged: RefCell::default(),
         })
     }
 
-    /// Opens the database without writing or creating any file.
-    pub fn open_read_only(dir: &Path) -> Result<Self> {
+    /// Opens the database as it is at this moment, without writing or creating any file.
+    pub fn open_snapshot(dir: &Path) -> Result<Self> {
+        let start = Instant::now();
+        loop {
+            let opened = Self::open_read_only(dir).and_then(|database| {
+                database.sql.execute_batch("BEGIN")?;
+                database.number("PRAGMA schema_version", &[])?;
+                Ok(database)
+            });
+            match opened {
+                // A starting writer has yet to rebuild the log's index. If it dies first, only
+                // a new connection finds that out.
+                Err(Problem::Unsettled) if start.elapsed() < PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    fn open_read_only(dir: &Path) -> Result<Self> {
         let size = |name| fs::metadata(dir.join(name)).ok().map(|file| file.len());
         // SQLite would take an empty file for a new database, and delete its log.
         if size(DATABASE) < Some(PAGE as u64) {
@@ -222,11 +244,8 @@ impl Database {
         self.put(&META, &[text(name), text(&json)])
     }
 
-    /// Runs `work` on one snapshot, or as one durable write.
+    /// Runs `work` as one durable write.
     pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        if !self.sql.is_autocommit() {
-            return work();
-        }
         let transaction = Transaction::new_unchecked(&self.sql, TransactionBehavior::Deferred)?;
         let done = work()?;
         transaction.commit()?;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use crate::{FORMAT, Mode};
 
@@ -24,7 +24,7 @@ impl Error {
         match self.problem {
             NotACampaign(_) | AlreadyACampaign | Newer(_) | WrongMode { .. } | InUse => true,
             Forbidden(_) | NoSuchFinding(_) => true,
-            DiskFull | Damaged(_) | Unstorable(_) | Failed(_) => false,
+            DiskFull | Unsettled | Damaged(_) | Unstorable(_) | Failed(_) => false,
         }
     }
 
@@ -72,6 +72,8 @@ pub(crate) enum Problem {
          help: run `trapline corpus check` on it to salvage what is readable"
     )]
     Damaged(String),
+    #[error("has a log that another process is recovering\n  help: run again in a moment")]
+    Unsettled,
     #[error("cannot store {0}\n  help: this is a bug in trapline; the campaign is intact")]
     Unstorable(String),
     #[error("could not be read or written: {0}\n  help: check the disk and run again")]
@@ -108,7 +110,12 @@ impl From<rusqlite::Error> for Problem {
         use ErrorCode::*;
         // SQLite calls only ENOSPC full. A quota or a size limit shows in errno alone.
         let cause = io::Error::last_os_error();
+        let unsettled = matches!(
+            error.sqlite_error().map(|error| error.extended_code),
+            Some(ffi::SQLITE_READONLY_RECOVERY | ffi::SQLITE_READONLY_CANTINIT)
+        );
         match error.sqlite_error_code() {
+            _ if unsettled => Self::Unsettled,
             Some(DiskFull) => Self::DiskFull,
             Some(SystemIoFailure | CannotOpen) if is_out_of_space(&cause) => Self::DiskFull,
             Some(ReadOnly | PermissionDenied | CannotOpen) => Self::Forbidden(error.to_string()),

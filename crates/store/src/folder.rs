@@ -62,13 +62,13 @@ pub fn require_database(dir: &Path) -> Result<()> {
     }
 }
 
-/// Opens the database read-only if it is ours and of a known format. It changes nothing, and
+/// Opens a snapshot of the database if it is ours and of a known format. It changes nothing, and
 /// reports damage only for a file that is recognisably ours.
 pub fn inspect(dir: &Path) -> Result<Database> {
     if dir.join(SALVAGED).exists() {
         return Err(Problem::Damaged("a salvage is not finished".into()));
     }
-    let opened = Database::open_read_only(dir).and_then(|db| Ok((db.format()?, db)));
+    let opened = Database::open_snapshot(dir).and_then(|db| Ok((db.format()?, db)));
     let reason = match opened {
         Ok((Some(FORMAT), database)) => return Ok(database),
         Ok((Some(format), _)) if format > FORMAT => return Err(Problem::Newer(format)),

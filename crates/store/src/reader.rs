@@ -1,7 +1,9 @@
 //! A look at a campaign that changes nothing, during a run or after it.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
 
 use crate::corpus::NO_BUILD;
 use crate::database::{self, Database};
@@ -13,27 +15,37 @@ use crate::{findings, folder, lock};
 /// Each method sees one moment of the campaign. Damaged entries are skipped, and wait in
 /// [`Reader::take_damage`].
 ///
-/// A process that also writes to the campaign must open its [`Campaign`](crate::Campaign) while
-/// it has no `Reader`: SQLite shares the first connection's read-only mapping with later ones.
+/// A process must not open a [`Campaign`](crate::Campaign) while one of these methods is running
+/// on the same folder: SQLite shares the first connection's read-only mapping with later ones.
 pub struct Reader {
     dir: PathBuf,
-    database: Database,
+    /// Alive only while a method runs, for the methods that its visitor calls.
+    snapshot: RefCell<Weak<Database>>,
+    damage: RefCell<Vec<Damage>>,
 }
 
 impl Reader {
     pub fn open(dir: &Path) -> Result<Self> {
-        in_folder(dir, || {
-            folder::require_database(dir)?;
-            Ok(Self {
-                dir: dir.to_owned(),
-                database: folder::inspect(dir)?,
-            })
-        })
+        in_folder(dir, || folder::require_database(dir))?;
+        let reader = Self {
+            dir: dir.to_owned(),
+            snapshot: RefCell::default(),
+            damage: RefCell::default(),
+        };
+        reader.read(|_| Ok(()))?;
+        Ok(reader)
     }
 
     fn read<T>(&self, work: impl FnOnce(&Database) -> database::Result<T>) -> Result<T> {
         in_folder(&self.dir, || {
-            self.database.transaction(|| work(&self.database))
+            let database = match self.snapshot.borrow().upgrade() {
+                Some(database) => database,
+                None => Rc::new(folder::inspect(&self.dir)?),
+            };
+            self.snapshot.replace(Rc::downgrade(&database));
+            let done = work(&database);
+            self.damage.borrow_mut().extend(database.take_damage());
+            done
         })
     }
 
@@ -127,7 +139,7 @@ impl Reader {
     /// What was skipped since the last call. [`Campaign::check`](crate::Campaign::check) would
     /// set it aside.
     pub fn take_damage(&self) -> Vec<Damage> {
-        self.database.take_damage()
+        self.damage.take()
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Run {
     pub seconds: f64,
     #[serde(deserialize_with = "seconds")]
     pub startup_seconds: f64,
+    /// The part of the start-up that went on opening the campaign.
+    #[serde(deserialize_with = "seconds")]
+    pub load_seconds: f64,
     pub executions: u64,
     pub calls: u64,
     pub calls_succeeded: u64,

@@ -99,6 +99,27 @@ fn kills_lose_nothing_that_was_reported_saved() {
 }
 
 #[test]
+fn a_reader_and_starting_writers_never_make_each_other_fail() {
+    write_if_writer();
+    let dir = filled(0);
+    let reader = Reader::open(dir.path()).unwrap();
+    let mut corpus = 0;
+    for _ in 0..40 {
+        let (mut writer, _saves) = start_writer(dir.path(), "");
+        let outcome = loop {
+            match reader.status().map(|status| status.corpus) {
+                Ok(now) if now == corpus && writer.try_wait().unwrap().is_none() => {}
+                outcome => break outcome,
+            }
+        };
+        writer.kill().unwrap();
+        writer.wait().unwrap();
+        assert!(outcome.unwrap() > corpus);
+        corpus = reader.status().unwrap().corpus;
+    }
+}
+
+#[test]
 fn running_out_of_space_is_named_and_leaves_the_campaign_whole() {
     write_if_writer();
     let dir = filled(0);

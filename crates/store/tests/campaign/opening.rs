@@ -1,7 +1,6 @@
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::*;
 
@@ -116,25 +115,6 @@ fn a_second_writer_is_refused_and_a_child_does_not_keep_the_lock() {
     assert!(!Reader::open(dir.path()).unwrap().status().unwrap().live);
     assert_eq!(load(&mut open(dir.path())), entries(0..1));
     child.wait().unwrap();
-}
-
-#[test]
-fn probing_for_a_writer_never_keeps_one_out() {
-    let dir = filled(1);
-    let writer = open(dir.path());
-    let reader = Reader::open(dir.path()).unwrap();
-    drop(writer);
-    let done = &AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            while !done.load(Ordering::Relaxed) {
-                assert_eq!(reader.status().unwrap().corpus, 1);
-            }
-        });
-        let failure = (0..20).find_map(|_| Campaign::open_existing(dir.path(), Mode::Kernel).err());
-        done.store(true, Ordering::Relaxed);
-        assert!(failure.is_none(), "{failure:?}");
-    });
 }
 
 #[test]
