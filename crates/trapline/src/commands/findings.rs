@@ -1,0 +1,55 @@
+//! `trapline findings`: what a campaign has found.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use store::{Finding, Reader};
+
+use super::corpus_check::{json, warn_of_damage};
+use crate::output::plain;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The campaign folder
+    dir: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reader = Reader::open(&args.dir)?;
+    let findings = reader.findings()?;
+    let mut out = io::stdout().lock();
+    if args.json {
+        writeln!(out, "{}", json(&findings)?)?;
+    } else if findings.is_empty() {
+        writeln!(out, "No findings.")?;
+    } else {
+        write_table(&mut out, &findings)?;
+        let report = args.dir.join("findings/ID/report.txt");
+        writeln!(out, "\nReports are in {}", plain(&report.to_string_lossy()))?;
+    }
+    warn_of_damage(&reader);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
+    writeln!(out, "ID             COUNT  REPRODUCED  KIND      TITLE")?;
+    for finding in findings {
+        let reproduced = match finding.reproduced {
+            Some(reproduced) => format!("{} of {}", reproduced.hits, reproduced.tries),
+            None => "-".into(),
+        };
+        writeln!(
+            out,
+            "{}  {:>6}  {reproduced:<10}  {:<8}  {}",
+            finding.id,
+            finding.count,
+            plain(&finding.kind),
+            plain(&finding.title)
+        )?;
+    }
+    Ok(())
+}

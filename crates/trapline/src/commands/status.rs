@@ -1,0 +1,191 @@
+//! `trapline status`: the figures of a campaign and of its latest run.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::Serialize;
+use store::{Flakiness, Reader, Run, Status};
+
+use super::corpus_check::{json, warn_of_damage};
+use crate::output::plain;
+
+/// Characters in the histogram's longest bar.
+const BAR_WIDTH: u128 = 40;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The campaign folder
+    dir: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Also show how flaky each call is, and how reliable the corpus is
+    #[arg(long)]
+    flaky: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flaky: Option<Flakiness>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reader = Reader::open(&args.dir)?;
+    let report = Report {
+        status: reader.status()?,
+        flaky: args.flaky.then(|| reader.flakiness()).transpose()?,
+    };
+    let mut out = io::stdout().lock();
+    if args.json {
+        writeln!(out, "{}", json(&report)?)?;
+    } else {
+        write_campaign(&mut out, &report.status)?;
+        write_run(&mut out, &report.status.run)?;
+        if let Some(flakiness) = &report.flaky {
+            write_calls(&mut out, flakiness)?;
+            write_histogram(&mut out, &flakiness.histogram)?;
+        }
+    }
+    warn_of_damage(&reader);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_campaign(out: &mut impl Write, status: &Status) -> io::Result<()> {
+    let mode = status
+        .mode
+        .map_or("unknown".into(), |mode| mode.to_string());
+    let state = if status.live { "running" } else { "stopped" };
+    writeln!(out, "campaign    {mode}, {state}")?;
+    writeln!(
+        out,
+        "corpus      {} ({} dormant)",
+        status.corpus, status.dormant
+    )?;
+    if status.set_aside > 0 {
+        writeln!(out, "set aside   {} (damaged)", status.set_aside)?;
+    }
+    writeln!(
+        out,
+        "coverage    {} in the corpus, {} seen",
+        status.coverage_corpus, status.coverage_seen
+    )?;
+    writeln!(out, "findings    {}", status.findings)
+}
+
+fn write_run(out: &mut impl Write, run: &Run) -> io::Result<()> {
+    if run.seconds <= 0.0 && run.executions == 0 {
+        return writeln!(out, "\nNo run has reported figures yet.");
+    }
+    let rate = |count: u64| ratio(count as f64, run.seconds);
+    let of_calls = |count: u64| percent(count as f64, run.calls as f64);
+    let duration = humantime::format_duration(Duration::from_secs(run.seconds as u64));
+    writeln!(
+        out,
+        "\nlatest run  {duration} (start-up {:.1} s), seed {}",
+        run.startup_seconds, run.seed
+    )?;
+    if !run.kernel.is_empty() {
+        writeln!(out, "kernel      {}", plain(&run.kernel))?;
+        writeln!(
+            out,
+            "guests      {} ({}), restarts: {}",
+            run.jobs,
+            plain(&run.accelerator),
+            run.guest_restarts
+        )?;
+    }
+    writeln!(
+        out,
+        "executions  {} ({:.1}/s)",
+        run.executions,
+        rate(run.executions)
+    )?;
+    writeln!(
+        out,
+        "calls       {} ({:.1}/s), {:.1}% succeeded, {:.1}% blocked",
+        run.calls,
+        rate(run.calls),
+        of_calls(run.calls_succeeded),
+        of_calls(run.calls_blocked)
+    )?;
+    writeln!(
+        out,
+        "backlog     {} to triage, {} to minimise, {} to retriage",
+        run.backlog.triage, run.backlog.minimise, run.backlog.retriage
+    )?;
+    write_purposes(out, run)
+}
+
+fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
+    let mut purposes = store::PURPOSES.to_vec();
+    for name in run
+        .executions_by_purpose
+        .keys()
+        .chain(run.seconds_by_purpose.keys())
+    {
+        if !purposes.contains(&name.as_str()) {
+            purposes.push(name);
+        }
+    }
+    // Not `run.seconds`: with several guests, the purposes add up to more than the clock shows.
+    let total = run.seconds_by_purpose.values().sum();
+    writeln!(
+        out,
+        "\n{:<10} {:>12} {:>7}",
+        "PURPOSE", "EXECUTIONS", "TIME"
+    )?;
+    for name in purposes {
+        let executions = run.executions_by_purpose.get(name).unwrap_or(&0);
+        let share = percent(*run.seconds_by_purpose.get(name).unwrap_or(&0.0), total);
+        writeln!(out, "{:<10} {executions:>12} {share:>6.1}%", plain(name))?;
+    }
+    Ok(())
+}
+
+fn write_calls(out: &mut impl Write, flakiness: &Flakiness) -> io::Result<()> {
+    if flakiness.calls.is_empty() {
+        return writeln!(out, "\nNo call has been triaged yet.");
+    }
+    let mut calls: Vec<_> = flakiness.calls.iter().collect();
+    calls.sort_by_key(|(_, call)| std::cmp::Reverse(call.flaky_signal));
+    writeln!(out, "\n TRIAGED  ADMITTED  FLAKY SIGNAL  CALL")?;
+    for (name, call) in calls {
+        let admitted = percent(call.admitted as f64, call.triaged as f64);
+        writeln!(
+            out,
+            "{:>8}  {admitted:>7.1}%  {:>12}  {}",
+            call.triaged,
+            call.flaky_signal,
+            plain(name)
+        )?;
+    }
+    Ok(())
+}
+
+fn write_histogram(out: &mut impl Write, histogram: &[u64; 10]) -> io::Result<()> {
+    let tallest = histogram.iter().copied().fold(1, u64::max);
+    writeln!(out, "\nRELIABILITY  PROGRAMS")?;
+    for (bucket, &programs) in histogram.iter().enumerate().rev() {
+        let range = format!("{}-{}%", bucket * 10, bucket * 10 + 10);
+        let length = (u128::from(programs) * BAR_WIDTH).div_ceil(tallest.into());
+        let line = format!(
+            "{range:>11}  {programs:>8}  {}",
+            "#".repeat(length as usize)
+        );
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+fn percent(part: f64, whole: f64) -> f64 {
+    100.0 * ratio(part, whole)
+}
