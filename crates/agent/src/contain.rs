@@ -34,7 +34,10 @@ pub fn enter(effects: Effects, clean: bool) {
         // SAFETY: the only pointer is null, which asks for a keyring without a name.
         unsafe {
             let _ = syscall!(SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0);
-            for keyring in [libc::KEY_SPEC_USER_KEYRING, libc::KEY_SPEC_USER_SESSION_KEYRING] {
+            for keyring in [
+                libc::KEY_SPEC_USER_KEYRING,
+                libc::KEY_SPEC_USER_SESSION_KEYRING,
+            ] {
                 let _ = syscall!(SYS_keyctl, libc::KEYCTL_CLEAR, keyring);
             }
         }

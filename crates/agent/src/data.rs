@@ -43,7 +43,9 @@ unsafe extern "C" {
 /// Where to go on after a fault at `pc`, if it was an access to the data area.
 pub fn recover(pc: u64) -> Option<u64> {
     let end = data_access_end as *const () as u64;
-    (data_copy as *const () as u64..end).contains(&pc).then_some(end)
+    (data_copy as *const () as u64..end)
+        .contains(&pc)
+        .then_some(end)
 }
 
 fn address(offset: u32, length: usize) -> Option<u64> {

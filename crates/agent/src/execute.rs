@@ -89,8 +89,15 @@ impl Run {
                 self.used = self.used.max(offset.saturating_add(length));
                 data::zero(offset, length);
             }
-            Step::WriteResult { offset, encoding, value } => {
-                self.write(offset, &encoding.write(self.value(value))[..encoding.width()]);
+            Step::WriteResult {
+                offset,
+                encoding,
+                value,
+            } => {
+                self.write(
+                    offset,
+                    &encoding.write(self.value(value))[..encoding.width()],
+                );
             }
             Step::Call { number, args, slot } => {
                 let Some(record) = records.next() else { return };
@@ -108,7 +115,11 @@ impl Run {
                     self.effects |= Effects::MAPPINGS;
                 }
             }
-            Step::ReadResult { offset, encoding, slot } if self.last_succeeded => {
+            Step::ReadResult {
+                offset,
+                encoding,
+                slot,
+            } if self.last_succeeded => {
                 let bytes = &mut [0; MAX_NUMBER_BYTES][..encoding.width()];
                 data::read(offset, bytes);
                 self.fill(slot, encoding.read(bytes));
@@ -130,7 +141,9 @@ impl Run {
     fn value(&self, operand: Operand) -> u64 {
         match operand {
             Operand::Const(value) => value,
-            Operand::Result { slot, divide, add, .. } if self.filled[usize::from(slot)] => {
+            Operand::Result {
+                slot, divide, add, ..
+            } if self.filled[usize::from(slot)] => {
                 (self.slots[usize::from(slot)] / divide.max(1)).wrapping_add(add)
             }
             Operand::Result { fallback, .. } => fallback,
@@ -162,7 +175,11 @@ fn make_call(number: u32, args: [u64; 6], forks: bool, record: &Record) -> u64 {
     record[call::TRACE_START].set(start);
     record[call::TRACE_END].set(end);
     let interrupted = notes.interrupted.get() != 0;
-    record[call::STATE].set(if interrupted { call::INTERRUPTED } else { call::RETURNED });
+    record[call::STATE].set(if interrupted {
+        call::INTERRUPTED
+    } else {
+        call::RETURNED
+    });
     record[call::TICKS].set(sys::ticks().wrapping_sub(began));
     notes.progress.raise();
     result

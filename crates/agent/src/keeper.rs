@@ -35,7 +35,10 @@ const LIMITS: [(u32, u64); 4] = [
 
 pub fn run(kcov: Option<Kcov>, ticks_per_microsecond: u64) -> ! {
     settle_in();
-    let start = worker::Start { kcov, keeper_stack: &raw const kcov as u64 };
+    let start = worker::Start {
+        kcov,
+        keeper_stack: &raw const kcov as u64,
+    };
     notes().settle(Effects::KEEPER);
     notes().owe(Effects::MAPPINGS);
     notes().keeper_overdue.set(0);
@@ -106,7 +109,14 @@ fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
             Some((pid, status)) if libc::WIFSTOPPED(status) => {
                 // A worker that asked to be traced heeds no SIGCONT.
                 let by_job_control = libc::WSTOPSIG(status) == libc::SIGSTOP;
-                let _ = sys::kill(pid, if by_job_control { libc::SIGCONT } else { libc::SIGKILL });
+                let _ = sys::kill(
+                    pid,
+                    if by_job_control {
+                        libc::SIGCONT
+                    } else {
+                        libc::SIGKILL
+                    },
+                );
             }
             Some((pid, status)) if pid == worker => return status,
             _ => {}

@@ -8,7 +8,8 @@ pub struct Log(File);
 impl Log {
     pub fn open() -> Result<Self, String> {
         let file = File::options().write(true).open("/dev/kmsg");
-        file.map(Self).map_err(|error| format!("cannot open /dev/kmsg: {error}"))
+        file.map(Self)
+            .map_err(|error| format!("cannot open /dev/kmsg: {error}"))
     }
 
     pub fn line(&self, text: &str) {

@@ -133,7 +133,10 @@ pub fn create(blind: bool) -> Result<Option<Kcov>, String> {
             .and_then(|_| sys::map_at(TRACE, TRACE_SIZE, libc::MAP_SHARED, Some(fd)))
     }
     .map_err(|errno| format!("cannot set up KCOV: errno {errno}"))?;
-    publish_frames(TRACE, &words()[mailbox::RING_START..][..mailbox::TRACE_PAGES])?;
+    publish_frames(
+        TRACE,
+        &words()[mailbox::RING_START..][..mailbox::TRACE_PAGES],
+    )?;
     // SAFETY: only the host reads past the first page. Unmapped, the rest costs a fork nothing.
     let _ = unsafe { syscall!(SYS_munmap, TRACE + PAGE_SIZE, TRACE_SIZE - PAGE_SIZE) };
     Ok(Some(Kcov(fd)))

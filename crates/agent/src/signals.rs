@@ -34,9 +34,20 @@ fn set_mask(set: u64) {
 /// Installs the handlers that every worker inherits. None restarts the call that it interrupts.
 pub fn install() {
     // SIGILL stays fatal for `sys::exit`. The others are harmless or cannot be caught.
-    let left_alone = [libc::SIGILL, libc::SIGCHLD, libc::SIGCONT, libc::SIGKILL, libc::SIGSTOP];
+    let left_alone = [
+        libc::SIGILL,
+        libc::SIGCHLD,
+        libc::SIGCONT,
+        libc::SIGKILL,
+        libc::SIGSTOP,
+    ];
     let flags = libc::SA_SIGINFO as u64 | SA_RESTORER;
-    let action = [handle as *const () as u64, flags, restore as *const () as u64, 0];
+    let action = [
+        handle as *const () as u64,
+        flags,
+        restore as *const () as u64,
+        0,
+    ];
     for signal in (1..=INTERRUPT).filter(|signal| !left_alone.contains(signal)) {
         // SAFETY: the array has the layout of the kernel's sigaction, and is only read.
         let _ = unsafe { syscall!(SYS_rt_sigaction, signal, action.as_ptr(), 0, 8) };

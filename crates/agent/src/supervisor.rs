@@ -35,7 +35,11 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     words()[header::TEXT_END].set(end);
     let bystanders = Bystanders::now();
     signals::hold_child_signal();
-    log.line(&format!("{}{}", boot::READY_LINE, words()[header::FRAMES].get()));
+    log.line(&format!(
+        "{}{}",
+        boot::READY_LINE,
+        words()[header::FRAMES].get()
+    ));
     loop {
         match Keeper::start(options, kcov) {
             Ok(keeper) => keeper.watch(&log, &bystanders),
@@ -61,7 +65,10 @@ impl Keeper {
         if pid == 0 {
             keeper::run(kcov, options.ticks_per_microsecond);
         }
-        Ok(Self { pid: pid as i32, has_namespace })
+        Ok(Self {
+            pid: pid as i32,
+            has_namespace,
+        })
     }
 
     /// Returns once the keeper and its worker are gone.

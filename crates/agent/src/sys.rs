@@ -95,7 +95,9 @@ pub fn try_wait(options: i32) -> Option<(i32, i32)> {
     let options = options | libc::WNOHANG | libc::__WALL;
     // SAFETY: the kernel writes one int to `status`.
     let pid = unsafe { syscall!(SYS_wait4, -1i64, &raw mut status, options, 0) };
-    pid.ok().filter(|&pid| pid != 0).map(|pid| (pid as i32, status))
+    pid.ok()
+        .filter(|&pid| pid != 0)
+        .map(|pid| (pid as i32, status))
 }
 
 pub fn set_policy(policy: i32) {
@@ -158,5 +160,15 @@ pub unsafe fn map_at(address: u64, size: u64, flags: i32, fd: Option<u64>) -> Sy
     let flags = flags | libc::MAP_FIXED | if fd.is_none() { libc::MAP_ANONYMOUS } else { 0 };
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the caller vouches for the range.
-    unsafe { syscall!(SYS_mmap, address, size, access, flags, fd.unwrap_or(u64::MAX), 0) }
+    unsafe {
+        syscall!(
+            SYS_mmap,
+            address,
+            size,
+            access,
+            flags,
+            fd.unwrap_or(u64::MAX),
+            0
+        )
+    }
 }

@@ -17,9 +17,14 @@ const HIDDEN_DEVICES: [&str; 5] = ["console", "kmsg", "mem", "port", "ttyS0"];
 
 pub fn mount(kind: &CStr, target: &CStr, options: &CStr) -> Result<(), String> {
     let _ = sys::mkdir(target);
-    sys::mount(kind, target, 0, options).map(drop).map_err(|errno| {
-        format!("cannot mount {} (errno {errno}); is it built in?", kind.to_string_lossy())
-    })
+    sys::mount(kind, target, 0, options)
+        .map(drop)
+        .map_err(|errno| {
+            format!(
+                "cannot mount {} (errno {errno}); is it built in?",
+                kind.to_string_lossy()
+            )
+        })
 }
 
 pub fn mount_all() -> Result<(), String> {
@@ -65,9 +70,16 @@ pub fn hide_devices() {
 /// From /proc/iomem, since reading /proc/kallsyms takes seconds under emulation.
 pub fn kernel_text() -> Result<(u64, u64), String> {
     let resources = fs::read_to_string("/proc/iomem").unwrap_or_default();
-    let address = |hex| u64::from_str_radix(hex, 16).ok().map(|physical| KERNEL_MAP | physical);
+    let address = |hex| {
+        u64::from_str_radix(hex, 16)
+            .ok()
+            .map(|physical| KERNEL_MAP | physical)
+    };
     let found = resources.lines().find_map(|line| {
-        let (first, last) = line.trim().strip_suffix(" : Kernel code")?.split_once('-')?;
+        let (first, last) = line
+            .trim()
+            .strip_suffix(" : Kernel code")?
+            .split_once('-')?;
         Some((address(first)?, address(last)?.checked_add(1)?))
     });
     found.ok_or_else(|| "/proc/iomem does not say where the kernel's text is".into())

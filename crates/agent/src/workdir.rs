@@ -14,7 +14,9 @@ const FOLDERS: u64 = 256;
 pub fn create() -> Result<(), String> {
     let _ = sys::mkdir(ROOT);
     mount().map_err(|errno| format!("cannot mount tmpfs (errno {errno}); is it built in?"))?;
-    with_path(sys::mkdir).map(drop).map_err(|errno| format!("cannot make a folder: errno {errno}"))
+    with_path(sys::mkdir)
+        .map(drop)
+        .map_err(|errno| format!("cannot make a folder: errno {errno}"))
 }
 
 /// Without devices, a node that a call makes leads nowhere.

@@ -82,7 +82,10 @@ fn close_descriptors() {
 
 /// Reports the request that was last started, if that is still to do.
 fn finish() {
-    let (started, finished) = (words()[header::STARTED].get(), words()[header::FINISHED].get());
+    let (started, finished) = (
+        words()[header::STARTED].get(),
+        words()[header::FINISHED].get(),
+    );
     if started != finished {
         Request::numbered(finished).set_ticks(sys::ticks().wrapping_sub(notes().began.get()));
         notes().began.set(0);

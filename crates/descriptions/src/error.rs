@@ -28,6 +28,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a file that the user gave is at fault, rather than the work.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Write { .. } | Self::NoCompiler(_))
+    }
+
     pub(crate) fn refused(path: &Path, problem: impl Into<String>, help: &'static str) -> Self {
         Self::Refused {
             path: path.into(),

@@ -162,6 +162,17 @@ impl<P: Program> Engine<P> {
             let job = allowed.then(|| self.take_job(purpose, account, place.guest, epoch))??;
             Some((job, account))
         })?;
+        Some(self.launch(job, account, place))
+    }
+
+    /// The next retriage run for this place, whatever its share of the time.
+    pub fn next_retriage(&mut self, place: Place) -> Option<Request<P>> {
+        let epoch = self.guests.asks(place, self.budget.now());
+        let job = self.take_job(Purpose::Retriage, Account::Retriage, place.guest, epoch)?;
+        Some(self.launch(job, Account::Retriage, place))
+    }
+
+    fn launch(&mut self, job: Job<P>, account: Account, place: Place) -> Request<P> {
         self.tickets += 1;
         let request = Request {
             ticket: Ticket(self.tickets),
@@ -182,7 +193,7 @@ impl<P: Program> Engine<P> {
             estimate,
         };
         self.flights.insert(request.ticket, flight);
-        Some(request)
+        request
     }
 
     /// Answers a request. A ticket that was answered before is ignored.

@@ -1,1 +1,19 @@
-//! Fuzzes a Linux kernel in QEMU.
+//! Fuzzes a Linux kernel in QEMU: guests, their coverage, and the search that feeds them.
+//!
+//! Programs run only inside a guest. This crate prints nothing and knows nothing of the command
+//! line. It is internal to trapline.
+
+mod calls;
+mod error;
+mod fuzz;
+pub mod guest;
+mod replay;
+mod runner;
+mod stored;
+
+pub use calls::{Calls, Choice, Selection};
+pub use error::{Error, Result};
+pub use fuzz::{FuzzOptions, Update, fuzz};
+pub use replay::{Audit, Distilled, Replay};
+pub use runner::Runner;
+pub use stored::Setting;

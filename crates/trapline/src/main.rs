@@ -1,1 +1,21 @@
-fn main() {}
+//! The command line: parses, calls the library crates, and prints.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod config_file;
+mod failure;
+mod interrupt;
+mod live;
+mod options;
+mod output;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+fn main() -> ExitCode {
+    let launched = Instant::now();
+    let cli = config_file::parse::<commands::Cli>(std::env::args_os().collect());
+    cli.and_then(|cli| cli.run(launched))
+        .unwrap_or_else(|error| failure::report(&error))
+}

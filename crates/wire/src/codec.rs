@@ -29,7 +29,11 @@ pub fn encode(step: &Step<'_>, out: &mut impl Extend<u64>) {
             }));
         }
         Step::Zero { offset, length } => out.extend(head(ZERO, length, offset)),
-        Step::WriteResult { offset, encoding, value } => {
+        Step::WriteResult {
+            offset,
+            encoding,
+            value,
+        } => {
             let small = encoding_code(encoding) | result_bits(&[value]);
             out.extend(head(WRITE_RESULT, small, offset));
             encode_operand(value, out);
@@ -39,7 +43,11 @@ pub fn encode(step: &Step<'_>, out: &mut impl Extend<u64>) {
             out.extend(head(CALL, slot | result_bits(&args), number));
             args.into_iter().for_each(|arg| encode_operand(arg, out));
         }
-        Step::ReadResult { offset, encoding, slot } => {
+        Step::ReadResult {
+            offset,
+            encoding,
+            slot,
+        } => {
             let small = encoding_code(encoding) | u32::from(slot) << 8;
             out.extend(head(READ_RESULT, small, offset));
         }
@@ -47,14 +55,24 @@ pub fn encode(step: &Step<'_>, out: &mut impl Extend<u64>) {
 }
 
 fn result_bits(operands: &[Operand]) -> u32 {
-    let results = operands.iter().map(|operand| matches!(operand, Operand::Result { .. }));
-    results.zip(RESULT_BITS..).map(|(result, bit)| u32::from(result) << bit).sum()
+    let results = operands
+        .iter()
+        .map(|operand| matches!(operand, Operand::Result { .. }));
+    results
+        .zip(RESULT_BITS..)
+        .map(|(result, bit)| u32::from(result) << bit)
+        .sum()
 }
 
 fn encode_operand(operand: Operand, out: &mut impl Extend<u64>) {
     match operand {
         Operand::Const(value) => out.extend([value]),
-        Operand::Result { slot, fallback, divide, add } => {
+        Operand::Result {
+            slot,
+            fallback,
+            divide,
+            add,
+        } => {
             out.extend([u64::from(slot), fallback, divide, add]);
         }
     }
@@ -117,9 +135,15 @@ impl<'a> Iterator for Steps<'a> {
                 let length = small as usize;
                 let (padded, rest) = self.0.split_at_checked(length.next_multiple_of(8))?;
                 self.0 = rest;
-                Step::Write { offset: large, bytes: &padded[..length] }
+                Step::Write {
+                    offset: large,
+                    bytes: &padded[..length],
+                }
             }
-            ZERO => Step::Zero { offset: large, length: small },
+            ZERO => Step::Zero {
+                offset: large,
+                length: small,
+            },
             WRITE_RESULT => Step::WriteResult {
                 offset: large,
                 encoding: decode_encoding(small)?,
@@ -131,7 +155,11 @@ impl<'a> Iterator for Steps<'a> {
                     *arg = self.operand(small, index)?;
                 }
                 let slot = (small & HAS_SLOT != 0).then_some(small as u8);
-                Step::Call { number: large, args, slot }
+                Step::Call {
+                    number: large,
+                    args,
+                    slot,
+                }
             }
             READ_RESULT => Step::ReadResult {
                 offset: large,
@@ -171,7 +199,11 @@ impl Encoding {
         let radix = self.radix();
         for place in out[..self.width()].iter_mut().rev() {
             let digit = (value % radix) as u8;
-            *place = if radix == 256 { digit } else { b"0123456789abcdef"[usize::from(digit)] };
+            *place = if radix == 256 {
+                digit
+            } else {
+                b"0123456789abcdef"[usize::from(digit)]
+            };
             value /= radix;
         }
         match self {

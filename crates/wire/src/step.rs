@@ -14,14 +14,23 @@ pub const MAX_PROGRAM_BYTES: usize = 128 << 10;
 pub enum Operand {
     Const(u64),
     /// `slot / divide + add` (a `divide` of 0 means 1), or `fallback` if no call filled the slot.
-    Result { slot: u8, fallback: u64, divide: u64, add: u64 },
+    Result {
+        slot: u8,
+        fallback: u64,
+        divide: u64,
+        add: u64,
+    },
 }
 
 /// How a number lies in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
-    Little { bytes: u8 },
-    Big { bytes: u8 },
+    Little {
+        bytes: u8,
+    },
+    Big {
+        bytes: u8,
+    },
     /// 20 digits.
     Decimal,
     /// `0x` and 16 digits.
@@ -33,12 +42,30 @@ pub enum Encoding {
 /// Offsets count from [`DATA_START`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step<'a> {
-    Write { offset: u32, bytes: &'a [u8] },
+    Write {
+        offset: u32,
+        bytes: &'a [u8],
+    },
     /// Prepares memory that a call will write to.
-    Zero { offset: u32, length: u32 },
-    WriteResult { offset: u32, encoding: Encoding, value: Operand },
+    Zero {
+        offset: u32,
+        length: u32,
+    },
+    WriteResult {
+        offset: u32,
+        encoding: Encoding,
+        value: Operand,
+    },
     /// `slot` receives the result if the call succeeds.
-    Call { number: u32, args: [Operand; 6], slot: Option<u8> },
+    Call {
+        number: u32,
+        args: [Operand; 6],
+        slot: Option<u8>,
+    },
     /// Fills a slot from memory, if the last call succeeded.
-    ReadResult { offset: u32, encoding: Encoding, slot: u8 },
+    ReadResult {
+        offset: u32,
+        encoding: Encoding,
+        slot: u8,
+    },
 }

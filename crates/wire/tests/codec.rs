@@ -4,8 +4,13 @@ use trapline_wire::codec::{Steps, encode};
 use trapline_wire::step::{Encoding, Operand, Step};
 
 fn operand() -> impl Strategy<Value = Operand> {
-    let result = any::<(u8, u64, u64, u64)>()
-        .prop_map(|(slot, fallback, divide, add)| Operand::Result { slot, fallback, divide, add });
+    let result =
+        any::<(u8, u64, u64, u64)>().prop_map(|(slot, fallback, divide, add)| Operand::Result {
+            slot,
+            fallback,
+            divide,
+            add,
+        });
     prop_oneof![any::<u64>().prop_map(Operand::Const), result]
 }
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use store::{Campaign, Reader};
 
-use crate::output::plain;
+use crate::output::{note, plain};
 
 /// A reader names this many damaged entries, and counts the rest.
 const WARNINGS: usize = 5;
@@ -49,13 +49,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 pub(super) fn warn_of_damage(reader: &Reader) {
     let skipped = reader.take_damage();
     for damage in skipped.iter().take(WARNINGS) {
-        eprintln!("warning: {}", plain(&damage.to_string()));
+        note(&plain(&format!("warning: {damage}")));
     }
     if !skipped.is_empty() {
-        eprintln!(
+        note(&format!(
             "  help: `trapline corpus check` sets damaged entries aside ({} skipped here)",
             skipped.len()
-        );
+        ));
     }
 }
 

@@ -1,0 +1,104 @@
+//! What each call can leave behind in a guest. It goes by names and types, so that it holds for
+//! users' descriptions too.
+
+use glob::Pattern;
+use rustc_hash::FxHashSet;
+use syzlang::{BufferKind, CallDef, Kind, Target};
+use wire::Effects;
+
+/// A word without `$` is a system call, with all its variants. One with `$` is a glob.
+const BY_NAME: &[(Effects, &str)] = &[
+    (
+        Effects::FORKS.with(Effects::TASK),
+        "fork vfork clone clone3",
+    ),
+    (
+        Effects::TASK,
+        "setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups capset \
+         prctl arch_prctl seccomp landlock_restrict_self lsm_set_self_attr personality \
+         unshare setns chdir fchdir chroot umask setsid setpgid ptrace execve execveat \
+         setrlimit prlimit64 sched_setscheduler sched_setparam sched_setattr sched_setaffinity \
+         set_mempolicy rt_sigaction rt_sigprocmask sigaltstack timer_create setitimer alarm \
+         rseq set_robust_list set_tid_address set_thread_area perf_event_open io_uring_setup \
+         openat$proc_self*",
+    ),
+    (
+        Effects::KEEPER.with(Effects::TASK),
+        "brk mseal io_setup pkey_alloc membarrier modify_ldt acct setpriority ioprio_set \
+         prctl$*SET_MM* prctl$*SET_THP* prctl$*SET_DUMPABLE prctl$*SET_MDWE prctl$*SET_MEMORY*",
+    ),
+    // These return the keeper's id, which later calls can then act on.
+    (Effects::KEEPER, "getppid getpgid getpgrp getsid"),
+    // The kernel may write to a ring's pages after the ring is closed.
+    (
+        Effects::MAPPINGS,
+        "mmap munmap mremap shmat mlockall io_setup io_uring_setup userfaultfd",
+    ),
+    (
+        Effects::MOUNTS,
+        "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount",
+    ),
+    (Effects::IPC, "msgget semget shmget mq_open"),
+    (Effects::HOST_NAME, "sethostname setdomainname"),
+    (Effects::KEYS, "add_key request_key keyctl"),
+    (
+        Effects::NETWORK,
+        "ioctl$*SIOCS* ioctl$*SIOCADD* ioctl$*SIOCDEL* ioctl$*SIOCDIF* ioctl$*SIOCDARP* \
+         sendmsg$nl_route* openat$sysctl_net*",
+    ),
+];
+
+/// Calls that match a glob above, but only read.
+const HARMLESS: &str = "sendmsg$nl_route_get";
+
+/// By `CallId`.
+pub fn of_all(target: &Target) -> Vec<Effects> {
+    let rules: Vec<_> = (BY_NAME.iter())
+        .flat_map(|&(effects, names)| names.split_whitespace().map(move |name| (effects, name)))
+        .map(|(effects, name)| {
+            (
+                effects,
+                name,
+                Pattern::new(name).ok().filter(|_| name.contains('$')),
+            )
+        })
+        .collect();
+    let by_name = |call: &CallDef| {
+        let matching = rules.iter().filter(|(_, name, glob)| match glob {
+            Some(glob) => glob.matches(&call.name) && !call.name.starts_with(HARMLESS),
+            None => *name == call.base_name(),
+        });
+        matching.fold(Effects::NONE, |all, rule| all | rule.0)
+    };
+    target
+        .calls
+        .iter()
+        .map(|call| by_name(call) | by_types(target, call))
+        .collect()
+}
+
+fn by_types(target: &Target, call: &CallDef) -> Effects {
+    let mut effects = Effects::NONE;
+    let mut seen = FxHashSet::default();
+    let mut pending: Vec<_> = call.args.iter().map(|arg| arg.ty).collect();
+    while let Some(ty) = pending.pop() {
+        match &target[ty].kind {
+            _ if !seen.insert(ty) => {}
+            Kind::Vma { .. } => effects |= Effects::MAPPINGS,
+            Kind::Buffer(BufferKind::Filename { .. }) => effects |= Effects::FILES,
+            Kind::Buffer(BufferKind::String { values, .. }) => {
+                if values.iter().any(|value| value.starts_with(b".")) {
+                    effects |= Effects::FILES;
+                }
+            }
+            Kind::Pointer { to: inner, .. } | Kind::Array { element: inner, .. } => {
+                pending.push(*inner)
+            }
+            Kind::Struct(syzlang::Struct { fields, .. }) | Kind::Union(fields) => {
+                pending.extend(fields.iter().map(|field| field.ty));
+            }
+            Kind::Int { .. } | Kind::Resource { .. } | Kind::Buffer(_) => {}
+        }
+    }
+    effects
+}

@@ -1,0 +1,228 @@
+//! Decides which calls are enabled, and why the others are not.
+
+use glob::Pattern;
+use syzlang::{CallDef, CallId, ResourceId, Target};
+
+use super::impossible;
+use crate::{Error, Result};
+
+const CANARY_GROUP: &str = "canary";
+/// A few ways to make a resource give variety. All of them would bury the calls asked for.
+const PRODUCERS_PULLED_IN: usize = 3;
+
+/// What the user asked for. Each word is a call, a system call, a group or a glob of those.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    pub enable: Vec<String>,
+    pub disable: Vec<String>,
+    pub canary: bool,
+}
+
+pub struct Selection<'t> {
+    target: &'t Target,
+    /// By `CallId`: why the call cannot be used, whether it is wanted or not.
+    barred: Vec<Option<String>>,
+    /// By `CallId`: whether `--enable` names it, or is absent.
+    wanted: Vec<bool>,
+    /// By `ResourceId`: the calls that make it or a subtype.
+    producers: Vec<Vec<CallId>>,
+}
+
+impl<'t> Selection<'t> {
+    pub fn new(target: &'t Target, choice: &Choice) -> Result<Self> {
+        let disabled = matching(target, &choice.disable, "--disable")?;
+        let wanted = match choice.enable.is_empty() {
+            true => vec![true; target.calls.len()],
+            false => matching(target, &choice.enable, "--enable")?,
+        };
+        let barred = target
+            .calls
+            .iter()
+            .zip(disabled)
+            .map(|(call, disabled)| match () {
+                () if disabled => Some("named by --disable"),
+                () if call.attributes.disabled => Some("its description disables it"),
+                () if call.group == CANARY_GROUP && !choice.canary => Some("it needs --canary"),
+                () => impossible(call),
+            });
+        let mut producers = vec![Vec::new(); target.resources.len()];
+        for id in target.call_ids() {
+            for resource in target[id]
+                .produces
+                .iter()
+                .flat_map(|&made| target.lineage(made))
+            {
+                producers[resource.0 as usize].push(id);
+            }
+        }
+        producers.iter_mut().for_each(Vec::dedup);
+        let barred = barred.map(|reason| reason.map(String::from)).collect();
+        Ok(Self {
+            target,
+            barred,
+            wanted,
+            producers,
+        })
+    }
+
+    pub(super) fn candidates(&self) -> impl Iterator<Item = CallId> + '_ {
+        self.target
+            .call_ids()
+            .filter(|id| self.barred[id.0 as usize].is_none())
+    }
+
+    pub(super) fn bar(&mut self, call: CallId, reason: String) {
+        self.barred[call.0 as usize] = Some(reason);
+    }
+
+    /// By `CallId`: why the call is disabled, or `None` if it is enabled.
+    pub fn reasons(&self) -> Vec<Option<String>> {
+        let depths = self.depths();
+        let enabled = self.with_producers(&depths);
+        let reason = |id: CallId| {
+            let index = id.0 as usize;
+            if let (None, None) = (&self.barred[index], depths[index]) {
+                let lacking = self
+                    .needs(id)
+                    .find(|&need| self.depth_of(need, &depths).is_none())?;
+                return Some(format!(
+                    "no enabled call makes the {} that it needs",
+                    self.target[lacking].name
+                ));
+            }
+            let unwanted = || (!enabled[index]).then(|| "not named by --enable".into());
+            self.barred[index].clone().or_else(unwanted)
+        };
+        self.target.call_ids().map(reason).collect()
+    }
+
+    /// The enabled calls, or an error that says why there are none.
+    pub fn enabled(&self) -> Result<Vec<CallId>> {
+        let reasons = self.reasons();
+        let ids = || self.target.call_ids().zip(&reasons);
+        let enabled: Vec<_> = ids()
+            .filter(|(_, why)| why.is_none())
+            .map(|(id, _)| id)
+            .collect();
+        if !enabled.is_empty() {
+            return Ok(enabled);
+        }
+        let examples: String = (ids().filter(|(id, _)| self.wanted[id.0 as usize]).take(5))
+            .filter_map(|(id, why)| {
+                Some(format!("\n  {}: {}", self.target[id].name, why.as_ref()?))
+            })
+            .collect();
+        Err(Error::BadInput(format!(
+            "no calls are enabled{examples}\n  help: `trapline kernel calls` gives every reason"
+        )))
+    }
+
+    pub fn has_canary(&self) -> bool {
+        let mut calls = self.target.calls.iter().zip(self.reasons());
+        calls.any(|(call, reason)| call.group == CANARY_GROUP && reason.is_none())
+    }
+
+    /// A resource that no description makes has only its special values, which are always there.
+    fn needs(&self, call: CallId) -> impl Iterator<Item = ResourceId> + '_ {
+        let needs = self.target[call].needs.iter().copied();
+        needs.filter(|need| !self.producers[need.0 as usize].is_empty())
+    }
+
+    fn depth_of(&self, resource: ResourceId, depths: &[Option<u32>]) -> Option<u32> {
+        self.producers[resource.0 as usize]
+            .iter()
+            .filter_map(|id| depths[id.0 as usize])
+            .min()
+    }
+
+    /// By `CallId`: the longest chain of producers that must come first. `None` if there is none.
+    fn depths(&self) -> Vec<Option<u32>> {
+        let mut depths = vec![None; self.target.calls.len()];
+        for depth in 0.. {
+            let made: Vec<bool> = (0..self.producers.len() as u32)
+                .map(|resource| self.depth_of(ResourceId(resource), &depths).is_some())
+                .collect();
+            let reached: Vec<_> = (self.candidates())
+                .filter(|&id| depths[id.0 as usize].is_none())
+                .filter(|&id| self.needs(id).all(|need| made[need.0 as usize]))
+                .collect();
+            if reached.is_empty() {
+                break;
+            }
+            reached
+                .iter()
+                .for_each(|id| depths[id.0 as usize] = Some(depth));
+        }
+        depths
+    }
+
+    /// By `CallId`: the wanted calls that can be made, and the producers that they need.
+    fn with_producers(&self, depths: &[Option<u32>]) -> Vec<bool> {
+        let mut enabled: Vec<_> = depths
+            .iter()
+            .zip(&self.wanted)
+            .map(|(d, &w)| d.is_some() && w)
+            .collect();
+        let mut pending: Vec<_> = self
+            .target
+            .call_ids()
+            .filter(|id| enabled[id.0 as usize])
+            .collect();
+        let mut settled = vec![false; self.producers.len()];
+        while let Some(call) = pending.pop() {
+            for need in self.needs(call) {
+                if std::mem::replace(&mut settled[need.0 as usize], true) {
+                    continue;
+                }
+                // Only the shallowest will do: `dup` makes a descriptor, but never the first.
+                let least = self.depth_of(need, depths);
+                let mut makers = self.producers[need.0 as usize].clone();
+                makers.retain(|id| depths[id.0 as usize] == least);
+                if makers.iter().any(|id| enabled[id.0 as usize]) {
+                    continue;
+                }
+                let distance = |maker: &CallDef| {
+                    let foreign = maker.group != self.target[call].group;
+                    (!maker.produces.contains(&need), foreign, maker.name.len())
+                };
+                makers.sort_by_key(|&id| distance(&self.target[id]));
+                for &maker in makers.iter().take(PRODUCERS_PULLED_IN) {
+                    enabled[maker.0 as usize] = true;
+                    pending.push(maker);
+                }
+            }
+        }
+        enabled
+    }
+}
+
+/// By `CallId`: whether any of `words` names the call.
+fn matching(target: &Target, words: &[String], flag: &str) -> Result<Vec<bool>> {
+    let mut matched = vec![false; target.calls.len()];
+    for word in words
+        .iter()
+        .map(|word| word.trim())
+        .filter(|word| !word.is_empty())
+    {
+        let glob = Pattern::new(word)
+            .map_err(|error| Error::BadInput(format!("{flag} {word:?}: {}", error.msg)))?;
+        let mut known = target
+            .unavailable
+            .iter()
+            .any(|it| glob.matches(&it.name) || glob.matches(&it.group));
+        for (call, matched) in target.calls.iter().zip(&mut matched) {
+            if [&call.name, call.base_name(), &call.group]
+                .iter()
+                .any(|name| glob.matches(name))
+            {
+                (*matched, known) = (true, true);
+            }
+        }
+        if !known {
+            return Err(Error::BadInput(format!(
+                "{flag} {word:?} matches no call or group\n  help: `trapline kernel calls` lists them"
+            )));
+        }
+    }
+    Ok(matched)
+}

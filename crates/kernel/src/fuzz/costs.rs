@@ -1,0 +1,118 @@
+//! What each call costs, so that slow, blocking and crashing calls are picked less.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use syzlang::{CallId, Target};
+use wire::Effects;
+
+use crate::Calls;
+use crate::guest::Execution;
+
+/// Calls up to this many times the typical call's cost are all picked alike. Past that, each
+/// gets the same time and not the same number of turns.
+const AFFORDABLE: f32 = 4.0;
+const LOWEST_WEIGHT: f32 = 0.004;
+/// The running mean follows about this many runs.
+const MEMORY: u32 = 64;
+/// Each guest that a call has stopped makes it this much rarer. A boot costs a thousand programs.
+const CRASH_FACTOR: f32 = 0.25;
+const RAREST_AFTER_CRASHES: f32 = 0.001;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cost {
+    runs: u32,
+    microseconds: f32,
+    /// For this run alone: the next may be on a kernel with the fix.
+    #[serde(skip)]
+    crashes: u8,
+}
+
+/// By `CallId`.
+pub struct Costs(Vec<Cost>);
+
+impl Costs {
+    pub fn new(target: &Target, stored: &BTreeMap<String, Cost>) -> Self {
+        Self(
+            target
+                .calls
+                .iter()
+                .map(|call| stored.get(&call.name).copied().unwrap_or_default())
+                .collect(),
+        )
+    }
+
+    pub fn export(&self, target: &Target) -> BTreeMap<String, Cost> {
+        let named = target
+            .calls
+            .iter()
+            .map(|call| call.name.clone())
+            .zip(self.0.iter().copied());
+        named.filter(|(_, cost)| cost.runs > 0).collect()
+    }
+
+    pub fn record(&mut self, calls: &Calls, ids: &[CallId], execution: &Execution) {
+        let made = || {
+            ids.iter()
+                .zip(&execution.calls)
+                .filter(|(_, result)| result.entered)
+        };
+        // Time outside the calls went on containing them, closing what they opened and undoing
+        // what they did. It is shared by how much of that each is likely to have caused.
+        let blame = |id: CallId, succeeded: bool| match calls.effects(id) {
+            effects if effects.has(Effects::CONTAINED) => 16.0,
+            _ if !succeeded => 0.25,
+            Effects::NONE if calls.target[id].produces.is_empty() => 0.25,
+            effects if effects.has(Effects::TASK | Effects::KEEPER) => 8.0,
+            _ => 2.0,
+        };
+        let all_blame: f32 = made()
+            .map(|(&id, result)| blame(id, result.succeeded()))
+            .sum();
+        let outside = execution
+            .duration
+            .saturating_sub(made().map(|(_, it)| it.duration).sum());
+        for (&id, result) in made() {
+            let share = outside.mul_f32(blame(id, result.succeeded()) / all_blame);
+            let cost = &mut self.0[id.0 as usize];
+            // The first run mostly measures the emulator translating new code.
+            if cost.runs > 0 {
+                let sample = (result.duration + share).as_secs_f32() * 1e6;
+                cost.microseconds += (sample - cost.microseconds) / cost.runs.min(MEMORY) as f32;
+            }
+            cost.runs = cost.runs.saturating_add(1);
+        }
+    }
+
+    pub fn record_crash(&mut self, call: CallId) {
+        let crashes = &mut self.0[call.0 as usize].crashes;
+        *crashes = crashes.saturating_add(1);
+    }
+
+    /// The chance with which a program that has these calls should still be run.
+    pub fn tolerance(&self, ids: impl Iterator<Item = CallId>) -> f32 {
+        let crashes = ids
+            .map(|id| self.0[id.0 as usize].crashes)
+            .max()
+            .unwrap_or(0);
+        CRASH_FACTOR.powi(crashes.into()).max(RAREST_AFTER_CRASHES)
+    }
+
+    /// By `CallId`, from 0 to 1.
+    pub fn weights(&self) -> Vec<f32> {
+        let mut known: Vec<_> = self
+            .0
+            .iter()
+            .map(|cost| cost.microseconds)
+            .filter(|&it| it > 0.0)
+            .collect();
+        known.sort_by(f32::total_cmp);
+        let affordable = known
+            .get(known.len() / 2)
+            .map_or(1.0, |median| median * AFFORDABLE);
+        let weight =
+            |cost: &Cost| (affordable / cost.microseconds.max(affordable)).max(LOWEST_WEIGHT);
+        self.0.iter().map(weight).collect()
+    }
+}

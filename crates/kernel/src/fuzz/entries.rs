@@ -1,0 +1,177 @@
+//! Corpus entries on their way out of the store and back into it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use engine::{Engine, Entry, EntryId, Evidence, Reason, State};
+use program::Program;
+use store::{Batch, Standing};
+use syzlang::Target;
+
+use super::subject::Subject;
+
+/// Gives stored programs to the engine, and notes in `batch` what that changes about them.
+pub struct Restorer<'a, 't> {
+    pub target: &'t Target,
+    /// By `CallId`: why the call is disabled.
+    pub reasons: &'a [Option<String>],
+    pub confirmed: &'a BTreeSet<EntryId>,
+    pub engine: &'a mut Engine<Subject<'t>>,
+    pub batch: &'a mut Batch,
+}
+
+impl Restorer<'_, '_> {
+    pub fn restore(&mut self, stored: store::Entry) {
+        let store::Entry {
+            program: mut record,
+            mut standing,
+            value_hint,
+        } = stored;
+        let (program, repaired) = match self.read(&record.text) {
+            Ok(read) => read,
+            // Its claims stay, for the run in which it can be used again.
+            Err(reason) => {
+                let mut standing = standing.unwrap_or_default();
+                if standing.dormant.as_ref() != Some(&reason) {
+                    standing.dormant = Some(reason);
+                    self.batch.standings.push((record.id, standing));
+                }
+                return;
+            }
+        };
+        if repaired {
+            record.text = program.to_text(self.target);
+            self.batch.repairs.push(record.clone());
+            let dormant = Some("repaired to fit its descriptions, and not yet run".into());
+            let waiting = Standing {
+                claims: Vec::new(),
+                dormant,
+            };
+            self.batch
+                .standings
+                .push((record.id, standing.insert(waiting).clone()));
+        }
+        let retriage = State::Retriage {
+            value: value_hint.try_into().unwrap_or(u32::MAX),
+        };
+        let state = match &mut standing {
+            None => retriage,
+            Some(Standing { dormant: None, .. }) => State::Active,
+            Some(Standing {
+                dormant: Some(reason),
+                claims,
+            }) if claims.is_empty() => match Reason::from(reason.as_str()) {
+                Reason::Other(_) => retriage,
+                reason => State::Dormant(reason),
+            },
+            Some(standing) => {
+                standing.dormant = None;
+                self.batch.standings.push((record.id, standing.clone()));
+                State::Active
+            }
+        };
+        let claims = standing.into_iter().flat_map(|standing| standing.claims);
+        let flags = |mask: u64| {
+            (0..program.calls.len())
+                .map(|call| mask >> call & 1 != 0)
+                .collect()
+        };
+        self.engine.restore(Entry {
+            id: record.id,
+            program: Subject::with_text(self.target, &program, &record.text),
+            // What a program did on another build cannot be checked here, so it is left whole.
+            minimised: record.minimised || state != State::Active,
+            state,
+            claims: claims.map(claim_from_store).collect(),
+            succeeded: flags(record.succeeded_calls),
+            earned: flags(record.claiming_calls),
+            confirmed: self.confirmed.contains(&record.id),
+            cost: Duration::from_micros(record.usage.cost_micros),
+            picks: record.usage.picks,
+            children: record.usage.wins.try_into().unwrap_or(u32::MAX),
+        });
+    }
+
+    /// The program and whether it needed repair, or why it cannot run.
+    fn read(&self, text: &str) -> Result<(Program, bool), String> {
+        let (program, repaired) = match Program::parse(self.target, text) {
+            Ok(program) => (program, false),
+            // A call that is not described now may well be again, so none is repaired away.
+            Err(error) => match Program::repair(self.target, text) {
+                Ok((program, _)) if program.calls.len() == call_lines(text) => (program, true),
+                _ => {
+                    let error = error.to_string();
+                    let cause = error.lines().next().unwrap_or_default();
+                    return Err(format!("it does not fit the descriptions: {cause}"));
+                }
+            },
+        };
+        for call in &program.calls {
+            if let Some(reason) = &self.reasons[call.id.0 as usize] {
+                return Err(format!(
+                    "{} is disabled: {reason}",
+                    self.target[call.id].name
+                ));
+            }
+        }
+        Ok((program, repaired))
+    }
+}
+
+fn call_lines(text: &str) -> usize {
+    text.lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .count()
+}
+
+fn claim_from_store(claim: store::Claim) -> engine::Claim {
+    let evidence = Evidence {
+        hits: claim.hits.into(),
+        runs: claim.runs.into(),
+    };
+    engine::Claim {
+        element: claim.element,
+        evidence,
+    }
+}
+
+fn claim_for_store(claim: &engine::Claim) -> store::Claim {
+    let Evidence { hits, runs } = claim.evidence;
+    let scale = runs / (u32::from(u16::MAX) + 1) + 1;
+    store::Claim {
+        element: claim.element,
+        hits: (hits / scale) as u16,
+        runs: (runs / scale) as u16,
+    }
+}
+
+pub fn save(entry: &Entry<Subject<'_>>, batch: &mut Batch) {
+    let usage = store::Usage {
+        picks: entry.picks,
+        wins: entry.children.into(),
+        cost_micros: entry.cost.as_micros() as u64,
+    };
+    let dormant = match &entry.state {
+        State::Retriage { .. } => return batch.usage.push((entry.id, usage)),
+        State::Dormant(reason) => Some(reason.to_string()),
+        State::Active => None,
+    };
+    let mask = |flags: &[bool]| {
+        flags
+            .iter()
+            .rfold(0, |mask, &flag| mask << 1 | u64::from(flag))
+    };
+    batch.programs.push(store::Program {
+        id: entry.id,
+        text: entry.program.text.to_string(),
+        minimised: entry.minimised,
+        succeeded_calls: mask(&entry.succeeded),
+        claiming_calls: mask(&entry.earned),
+        usage,
+    });
+    let claims = entry.claims.iter().map(claim_for_store).collect();
+    batch
+        .standings
+        .push((entry.id, Standing { claims, dormant }));
+}

@@ -1,0 +1,95 @@
+//! What a run learns beside its corpus, kept for the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use engine::{EntryId, Learned};
+use serde::{Deserialize, Serialize};
+use store::{Batch, Scope};
+use syzlang::{CallId, Target};
+
+use super::costs::Cost;
+use super::search::Search;
+use crate::stored::Record;
+
+/// Holds only on the build where it was learned.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OnBuild {
+    pub learned: Learned,
+    /// Entries whose claims held in a guest that never saw them made.
+    pub confirmed: BTreeSet<EntryId>,
+}
+
+impl Record for OnBuild {
+    const NAME: &'static str = "kernel-learned-1";
+    const SCOPE: Scope = Scope::Build;
+}
+
+/// Holds no addresses, so it is a fair start on any build.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OnAnyBuild {
+    pub learned: Learned,
+    pub costs: BTreeMap<String, Cost>,
+}
+
+impl Record for OnAnyBuild {
+    const NAME: &'static str = "kernel-calls-1";
+    const SCOPE: Scope = Scope::Global;
+}
+
+/// A copy of what the search has learned, which can be written out without holding it up.
+pub struct Memory(OnBuild, OnAnyBuild);
+
+impl Memory {
+    pub fn of(search: &Search<'_>, target: &Target) -> Self {
+        let learned = search
+            .engine
+            .export(|kind| target[CallId(kind)].name.clone());
+        let confirmed = search.engine.entries().filter(|entry| entry.confirmed);
+        let portable = OnAnyBuild {
+            learned: learned.clone().without_addresses(),
+            costs: search.costs.export(target),
+        };
+        Self(
+            OnBuild {
+                learned,
+                confirmed: confirmed.map(|entry| entry.id).collect(),
+            },
+            portable,
+        )
+    }
+
+    /// A cold run has a build of its own, but must not overwrite what other runs share.
+    pub fn save(&self, batch: &mut Batch, histogram: [u64; 10], cold: bool) {
+        self.0.save(batch);
+        if !cold {
+            self.1.save(batch);
+        }
+        let triaged = self
+            .0
+            .learned
+            .kinds
+            .iter()
+            .filter(|(_, counters)| counters.triaged > 0);
+        let calls = triaged.map(|(name, counters)| {
+            let engine::KindCounters {
+                triaged,
+                admitted,
+                flaky: flaky_signal,
+            } = *counters;
+            (
+                name.clone(),
+                store::CallFlakiness {
+                    triaged,
+                    admitted,
+                    flaky_signal,
+                },
+            )
+        });
+        batch.flakiness = Some(store::Flakiness {
+            calls: calls.collect(),
+            histogram,
+        });
+    }
+}

@@ -1,0 +1,172 @@
+//! One run of a campaign. Each guest has a thread; the caller's thread does the saving.
+
+mod costs;
+mod entries;
+mod memory;
+mod pump;
+mod recorder;
+mod resume;
+mod search;
+mod subject;
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use kbuild::Kernel;
+use store::{Campaign, Finding, Mode, Status};
+
+use self::pump::{First, News, Pump, Shared};
+use self::recorder::Recorder;
+pub(crate) use self::search::observation;
+use crate::guest::{Booting, Machine};
+use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
+
+const SAVE_INTERVAL: Duration = Duration::from_millis(500);
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct FuzzOptions {
+    pub campaign: PathBuf,
+    pub setting: Setting,
+    pub choice: Choice,
+    pub rule: engine::Rule,
+    pub jobs: u32,
+    pub seed: u64,
+    /// Counted from the first program.
+    pub time: Option<Duration>,
+    pub max_executions: Option<u64>,
+    /// Ignore stored claims and statistics.
+    pub cold: bool,
+    /// Check the stored programs on this build, and do nothing else.
+    pub retriage_only: bool,
+    /// When the user gave the command.
+    pub launched: Instant,
+}
+
+pub enum Update<'a> {
+    /// The first guest is up, with this many calls enabled.
+    Started {
+        calls: usize,
+    },
+    Saved(&'a Status),
+    Finding(&'a Finding),
+    /// A guest stopped without a report. The text completes "the guest ...".
+    GuestLost(&'a str),
+    Warning(String),
+}
+
+/// Runs until a limit is reached or `stop` is set. Returns how many times a finding occurred.
+pub fn fuzz(
+    kernel: &Kernel,
+    calls: &Calls,
+    options: &FuzzOptions,
+    stop: &AtomicBool,
+    tell: &mut dyn FnMut(Update<'_>),
+) -> Result<u64> {
+    let mut selection = Selection::new(&calls.target, &options.choice)?;
+    selection.enabled()?;
+    let machine = Machine::new(kernel, &options.setting.guest)?;
+    let build = stored::build_of(kernel, options.setting.guest.blind)?;
+    let opening = Instant::now();
+    let mut campaign = Campaign::create_or_open(&options.campaign, Mode::Kernel)?;
+    let open_time = opening.elapsed();
+
+    let others: Vec<_> = (1..options.jobs)
+        .map(|_| Booting::start(&machine))
+        .collect::<Result<_>>()?;
+    let mut runner = Runner::new(&machine, stop);
+    selection.probe(calls, &mut runner)?;
+    tell(Update::Started {
+        calls: selection.enabled()?.len(),
+    });
+    if options.choice.canary && !selection.has_canary() {
+        tell(Update::Warning(
+            "--canary has no effect: no call of the canary is enabled".into(),
+        ));
+    }
+
+    let loading = Instant::now();
+    let search = resume::resume(&mut campaign, &build, calls, &selection, options)?;
+    let mut recorder = Recorder::new(
+        campaign,
+        build,
+        options,
+        open_time + loading.elapsed(),
+        tell,
+    )?;
+    let shared = Shared {
+        calls,
+        machine: &machine,
+        search: Mutex::new(search),
+        halt: AtomicBool::new(false),
+    };
+    let first = runner
+        .into_guest()
+        .map(|guest| First::Ready(Box::new(guest)));
+    let firsts = [first]
+        .into_iter()
+        .chain(others.into_iter().map(|it| Some(First::Booting(it))));
+
+    let (sender, news) = mpsc::channel();
+    let watched = std::thread::scope(|scope| {
+        for (first, number) in firsts.zip(0..) {
+            let pump = Pump::new(&shared, sender.clone(), number);
+            scope.spawn(|| pump.run(first));
+        }
+        drop(sender);
+        let _halt = Halt(&shared.halt);
+        watch(&shared, &news, &mut recorder, options, stop)
+    });
+    let heard = news.try_iter().try_for_each(|item| recorder.hear(item));
+    let saved = match watched {
+        // The changes in the batch that failed are gone, and later ones may build on them.
+        Err(Error::Store(_)) => Ok(()),
+        _ => recorder.save(&shared, true),
+    };
+    watched.and(heard).and(saved).map(|()| recorder.occurrences)
+}
+
+/// Ends the pumps however the watching ends, a panic included.
+struct Halt<'a>(&'a AtomicBool);
+
+impl Drop for Halt<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+fn watch(
+    shared: &Shared<'_>,
+    news: &Receiver<News>,
+    recorder: &mut Recorder<'_>,
+    options: &FuzzOptions,
+    stop: &AtomicBool,
+) -> Result<()> {
+    let mut saved = Instant::now();
+    recorder.save(shared, false)?;
+    while !stop.load(Ordering::Relaxed) {
+        match news.recv_timeout(CHECK_INTERVAL) {
+            Ok(item) => recorder.hear(item)?,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+        let mut search = shared.search();
+        let elapsed = search.counters.first_result.map(|began| began.elapsed());
+        if search.is_done()
+            || elapsed
+                .zip(options.time)
+                .is_some_and(|(now, limit)| now >= limit)
+        {
+            break;
+        }
+        if saved.elapsed() >= SAVE_INTERVAL {
+            search.reweigh();
+            drop(search);
+            recorder.save(shared, false)?;
+            saved = Instant::now();
+        }
+    }
+    Ok(())
+}

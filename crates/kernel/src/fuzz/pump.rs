@@ -1,0 +1,196 @@
+//! The thread that keeps one guest fed, and replaces it when it stops.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use engine::Place;
+
+use super::search::{Origin, Plan, Search};
+use super::subject::Subject;
+use crate::guest::{Booting, Cause, Event, Guest, Machine, POLL, Request, Stop};
+use crate::{Calls, Error};
+
+/// Enough to outlast a pause of the host's, and few enough that results come back fresh.
+const QUEUED: usize = 48;
+const LAST_PROGRAMS: usize = 64;
+const BOOT_TRIES: u32 = 4;
+/// A guest gathers state that no reset undoes, and claims must be confirmed in a guest that never
+/// saw them made. Lives start at the first length and double up to the second.
+const FIRST_LIFE: Duration = Duration::from_secs(60);
+const LONGEST_LIFE: Duration = Duration::from_secs(960);
+
+/// What a pump tells the thread that owns the campaign.
+pub enum News {
+    Stopped {
+        cause: Cause,
+        console: String,
+        programs: String,
+    },
+    Failed(Error),
+}
+
+/// What all pumps share.
+pub struct Shared<'t> {
+    pub calls: &'t Calls,
+    pub machine: &'t Machine,
+    pub search: Mutex<Search<'t>>,
+    pub halt: AtomicBool,
+}
+
+impl<'t> Shared<'t> {
+    pub fn search(&self) -> MutexGuard<'_, Search<'t>> {
+        // After a panic in one thread, the others still save what they can.
+        self.search.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A pump's first guest, which was started while the campaign was being opened.
+pub enum First<'t> {
+    Booting(Booting<'t>),
+    Ready(Box<Guest<'t>>),
+}
+
+pub struct Pump<'s, 't> {
+    shared: &'s Shared<'t>,
+    news: Sender<News>,
+    place: Place,
+    /// Planned and not yet finished, oldest first. The newest may still be in `unsent`.
+    flights: VecDeque<(Origin, Subject<'t>)>,
+    unsent: VecDeque<Request>,
+    last_programs: VecDeque<Arc<str>>,
+}
+
+impl<'s, 't> Pump<'s, 't> {
+    pub fn new(shared: &'s Shared<'t>, news: Sender<News>, guest: u32) -> Self {
+        Self {
+            shared,
+            news,
+            place: Place { guest, boot: 0 },
+            flights: VecDeque::new(),
+            unsent: VecDeque::new(),
+            last_programs: VecDeque::new(),
+        }
+    }
+
+    pub fn run(mut self, mut first: Option<First<'t>>) {
+        let (machine, halt) = (self.shared.machine, &self.shared.halt);
+        let (mut life, mut failures) = (FIRST_LIFE, 0);
+        while !halt.load(Ordering::Relaxed) {
+            let guest = match first.take() {
+                Some(First::Ready(guest)) => Ok(*guest),
+                Some(First::Booting(booting)) => booting.wait(halt),
+                None => Guest::boot(machine, halt),
+            };
+            match guest {
+                Ok(guest) => match self.feed(guest, life) {
+                    Some(stop) => self.report(*stop),
+                    None => life = (life * 2).min(LONGEST_LIFE),
+                },
+                Err(Error::Interrupted) => return,
+                Err(error) if failures == BOOT_TRIES => {
+                    let _ = self.news.send(News::Failed(error));
+                    return;
+                }
+                Err(_) => {
+                    failures += 1;
+                    continue;
+                }
+            }
+            failures = 0;
+            self.place.boot += 1;
+            self.last_programs.clear();
+        }
+    }
+
+    /// Returns when the guest stops, when its `life` is over, or when the run ends.
+    fn feed(&mut self, mut guest: Guest<'t>, life: Duration) -> Option<Box<Stop>> {
+        let booted = Instant::now();
+        while !self.shared.halt.load(Ordering::Relaxed) {
+            while let Some(event) = guest.poll() {
+                let execution = match event {
+                    Event::Finished(execution) => execution,
+                    Event::Stopped(stop) => return Some(stop),
+                };
+                let (origin, subject) = self.flights.pop_front()?;
+                self.shared
+                    .search()
+                    .finished(origin, &subject, execution, self.place.guest);
+                if self.last_programs.len() == LAST_PROGRAMS {
+                    self.last_programs.pop_front();
+                }
+                self.last_programs.push_back(subject.text);
+            }
+            if booted.elapsed() < life {
+                while self.flights.len() < QUEUED && self.plan().is_some() {}
+            } else if self.flights.is_empty() && !guest.is_reporting() {
+                break;
+            }
+            while self
+                .unsent
+                .front()
+                .is_some_and(|request| guest.submit(request))
+            {
+                self.unsent.pop_front();
+            }
+            std::thread::sleep(POLL);
+        }
+        // A report that has begun is worth the moment that it takes to end.
+        guest
+            .is_reporting()
+            .then(|| Box::new(guest.wait_for_stop()))
+    }
+
+    fn plan(&mut self) -> Option<()> {
+        let calls = self.shared.calls;
+        let plan = self.shared.search().plan(self.place)?;
+        let (request, flight) = match plan {
+            Plan::Explore(origin, program) => (
+                calls.request(&program, false),
+                (origin, Subject::new(&calls.target, &program)),
+            ),
+            Plan::Rerun(origin, subject) => {
+                (calls.request(&subject.program(), true), (origin, subject))
+            }
+        };
+        self.unsent.push_back(request);
+        self.flights.push_back(flight);
+        Some(())
+    }
+
+    fn report(&mut self, stop: Stop) {
+        let mut programs = String::new();
+        for (text, age) in self
+            .last_programs
+            .iter()
+            .zip((1..=self.last_programs.len()).rev())
+        {
+            let _ = writeln!(programs, "# {age} before the end\n{text}");
+        }
+        let mut search = self.shared.search();
+        search.counters.guest_restarts += 1;
+        if let Some(execution) = &stop.unfinished
+            && let Some((origin, subject)) = self.flights.pop_front()
+        {
+            search.lost(origin, &subject.ids, execution);
+            let entered = execution.calls.iter().filter(|call| call.entered).count();
+            let _ = write!(
+                programs,
+                "# running, and {entered} calls in\n{}",
+                subject.text
+            );
+        }
+        self.flights
+            .drain(..)
+            .for_each(|(origin, _)| search.cancelled(origin));
+        self.unsent.clear();
+        let _ = self.news.send(News::Stopped {
+            cause: stop.cause,
+            console: stop.console,
+            programs,
+        });
+    }
+}

@@ -1,0 +1,74 @@
+//! Builds the search from whatever a campaign holds.
+
+use engine::Engine;
+use program::CallTable;
+use store::{Batch, Build, Campaign, Generation};
+
+use super::FuzzOptions;
+use super::costs::Costs;
+use super::entries::Restorer;
+use super::memory::{OnAnyBuild, OnBuild};
+use super::search::Search;
+use crate::stored::Record;
+use crate::{Calls, Error, Result, Selection};
+
+pub fn resume<'t>(
+    campaign: &mut Campaign,
+    build: &Build,
+    calls: &'t Calls,
+    selection: &Selection<'_>,
+    options: &FuzzOptions,
+) -> Result<Search<'t>> {
+    let target = &calls.target;
+    let table = CallTable::new(target, &selection.enabled()?)
+        .map_err(|error| Error::BadInput(error.to_string()))?;
+    let generation = if options.cold {
+        Generation::Fresh
+    } else {
+        Generation::Latest
+    };
+    let same_build = campaign.use_build(build, generation)?;
+    let OnBuild { learned, confirmed } = OnBuild::load(campaign)?;
+    let portable = if options.cold {
+        OnAnyBuild::default()
+    } else {
+        OnAnyBuild::load(campaign)?
+    };
+
+    let mut engine = Engine::new(engine::Config {
+        rule: options.rule,
+        first_id: campaign.next_id(),
+        ..engine::Config::default()
+    });
+    let learned = if same_build {
+        learned
+    } else {
+        portable.learned
+    };
+    engine.import(learned, |name| target.call_named(name).map(|id| id.0));
+
+    let mut batch = Batch::default();
+    let reasons = selection.reasons();
+    let mut restorer = Restorer {
+        target,
+        reasons: &reasons,
+        confirmed: &confirmed,
+        engine: &mut engine,
+        batch: &mut batch,
+    };
+    campaign.load(|mut entry| {
+        if options.cold {
+            entry.program.usage = store::Usage::default();
+        }
+        restorer.restore(entry);
+    })?;
+    options.setting.clone().absolute().save(&mut batch);
+    campaign.save(&batch)?;
+    Ok(Search::new(
+        calls,
+        table,
+        engine,
+        Costs::new(target, &portable.costs),
+        options,
+    ))
+}

@@ -1,0 +1,222 @@
+//! Everything that the guests of one run share, and QEMU's command line.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsRawFd, RawFd};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use kbuild::{Kernel, Need};
+use rustix::fs::{MemfdFlags, memfd_create};
+use wire::boot;
+
+use super::initramfs;
+use super::options::{Accelerator, GuestOptions};
+use crate::error::Doing;
+use crate::{Error, Result};
+
+pub const QEMU: &str = "qemu-system-x86_64";
+/// Guest memory past this much lies at 4 GiB.
+pub const LOW_MEMORY: u64 = 2 << 30;
+const MAX_CONSOLE_LOG_BYTES: usize = 64 << 20;
+
+const COMMAND_LINE: &[&str] = &[
+    "console=ttyS0 loglevel=4 printk.devkmsg=on",
+    // Addresses must mean the same in every boot.
+    "nokaslr norandmaps",
+    // The first report ends the guest, and QEMU with it.
+    "oops=panic panic=-1 softlockup_panic=1 hung_task_panic=1 reboot=t",
+    // On a busy host the guest would misjudge its clock, and fall back to a 4 ms one.
+    "tsc=reliable no_timer_check",
+    "mitigations=off cryptomgr.notests",
+];
+
+pub struct Machine {
+    pub options: GuestOptions,
+    /// The kernel as the user knows it.
+    pub kernel_path: PathBuf,
+    /// A copy, so that rebuilding the kernel in the middle of a run cannot mix two builds.
+    image: File,
+    initramfs: File,
+    token: String,
+    pub(super) ticks_per_millisecond: u64,
+    kvm: AtomicBool,
+    /// The file, and how much more it may take.
+    console_log: Option<Mutex<(File, usize)>>,
+}
+
+impl Machine {
+    pub fn new(kernel: &Kernel, options: &GuestOptions) -> Result<Self> {
+        let clock = (Instant::now(), ticks());
+        options.check()?;
+        check_kernel(kernel, options.blind)?;
+        let setup = options
+            .setup
+            .as_deref()
+            .map(initramfs::read_setup)
+            .transpose()?;
+        let token = format!("{:032x}", rand::random::<u128>());
+        let initramfs = memory_file("initramfs")?;
+        initramfs::write(&initramfs, &token, setup.as_deref()).doing("write the initramfs")?;
+        let mut image = memory_file("kernel")?;
+        File::open(&kernel.image)
+            .and_then(|mut original| std::io::copy(&mut original, &mut image))
+            .doing("read the kernel")?;
+        let console_log = options.console_log.as_ref().map(|path| {
+            File::create(path)
+                .map(|file| Mutex::new((file, MAX_CONSOLE_LOG_BYTES)))
+                .map_err(|error| Error::BadInput(format!("{}: {error}", path.display())))
+        });
+        let kvm = match options.accelerator {
+            Some(chosen) => chosen == Accelerator::Kvm,
+            None => Accelerator::kvm_obstacle().is_none(),
+        };
+        Ok(Self {
+            options: options.clone(),
+            kernel_path: kernel.image.clone(),
+            image,
+            initramfs,
+            token,
+            ticks_per_millisecond: ticks_per_millisecond(clock),
+            kvm: AtomicBool::new(kvm),
+            console_log: console_log.transpose()?,
+        })
+    }
+
+    pub fn accelerator(&self) -> Accelerator {
+        if self.kvm.load(Ordering::Relaxed) {
+            Accelerator::Kvm
+        } else {
+            Accelerator::Emulation
+        }
+    }
+
+    /// Gives up on KVM, unless the user asked for it. Returns whether emulation is allowed.
+    pub(super) fn fall_back(&self) -> bool {
+        let allowed = self.options.accelerator.is_none();
+        self.kvm.fetch_and(!allowed, Ordering::Relaxed);
+        allowed
+    }
+
+    pub(super) fn log_console(&self, bytes: &[u8]) {
+        if let Some(Ok(mut log)) = self.console_log.as_ref().map(Mutex::lock) {
+            let text: Vec<u8> = (bytes.iter().copied())
+                .filter(|byte| byte.is_ascii_graphic() || b" \t\n".contains(byte))
+                .take(log.1)
+                .collect();
+            log.1 -= text.len();
+            // A debugging aid must not stop the run.
+            let _ = log.0.write_all(&text);
+        }
+    }
+
+    /// The command, and the descriptors that it must inherit.
+    pub(super) fn command(&self, memory: RawFd, monitor: RawFd) -> (Command, [RawFd; 4]) {
+        let (image, initramfs) = (self.image.as_raw_fd(), self.initramfs.as_raw_fd());
+        let path = |fd: RawFd| format!("/proc/self/fd/{fd}");
+        let size = format!("{}M", self.options.memory_megabytes);
+        let mut command = Command::new(QEMU);
+        command
+            .args([
+                "-nodefaults",
+                "-no-user-config",
+                "-nic",
+                "none",
+                "-display",
+                "none",
+            ])
+            .args([
+                "-sandbox",
+                "on,obsolete=deny,elevateprivileges=deny,spawn=deny",
+            ])
+            .args(["-no-reboot", "-serial", "stdio"])
+            .args(["-chardev", &format!("socket,id=monitor,fd={monitor}")])
+            .args(["-mon", "chardev=monitor,mode=control"])
+            .args([
+                "-machine",
+                &format!("pc,memory-backend=ram,max-ram-below-4g={LOW_MEMORY}"),
+            ])
+            .arg("-object")
+            .arg(format!(
+                "memory-backend-file,id=ram,share=on,size={size},mem-path={}",
+                path(memory)
+            ))
+            .args([
+                "-m",
+                &size,
+                "-smp",
+                &format!("{0},sockets={0}", self.options.cpus),
+            ])
+            .args(["-kernel", &path(image), "-initrd", &path(initramfs)])
+            .args(["-append", &self.command_line()]);
+        match self.accelerator() {
+            Accelerator::Kvm => command.args(["-accel", "kvm", "-cpu", "host"]),
+            // Every further feature is slower to emulate than its absence. Without RDRAND the
+            // first read of randomness waits a second for entropy.
+            Accelerator::Emulation => {
+                command.args(["-accel", "tcg", "-cpu", "qemu64,+rdrand,+popcnt"])
+            }
+        };
+        for device in &self.options.devices {
+            command.args(["-device", device]);
+        }
+        (command, [memory, monitor, image, initramfs])
+    }
+
+    fn command_line(&self) -> String {
+        let khz = self.ticks_per_millisecond;
+        let mut words: Vec<String> = COMMAND_LINE.iter().map(|&words| words.into()).collect();
+        words.push(format!("tsc_early_khz={khz} {}{khz}", boot::TICKS_OPTION));
+        words.push(format!("{}{}", boot::TOKEN_OPTION, self.token));
+        words.extend(self.options.blind.then(|| boot::BLIND_OPTION.into()));
+        words.extend(self.options.append.iter().cloned());
+        words.join(" ")
+    }
+}
+
+pub(super) fn memory_file(name: &str) -> Result<File> {
+    memfd_create(name, MemfdFlags::CLOEXEC)
+        .map(File::from)
+        .doing("make a file in memory")
+}
+
+pub(super) fn no_coverage(kernel: &std::path::Path) -> Error {
+    Error::BadInput(format!(
+        "{} has no coverage support\n  \
+         help: set CONFIG_KCOV=y and CONFIG_DEBUG_FS=y and rebuild, or pass --blind",
+        kernel.display()
+    ))
+}
+
+fn check_kernel(kernel: &Kernel, blind: bool) -> Result<()> {
+    let gaps = kernel.gaps();
+    let required: Vec<_> = (gaps.iter().filter(|gap| gap.need == Need::Required))
+        .map(|gap| gap.option.to_string())
+        .collect();
+    if !required.is_empty() {
+        return Err(Error::BadInput(format!(
+            "{} lacks {}\n  help: `trapline doctor --kernel` says what each is needed for",
+            kernel.image.display(),
+            required.join(", ")
+        )));
+    }
+    if !blind && gaps.iter().any(|gap| gap.need == Need::Coverage) {
+        return Err(no_coverage(&kernel.image));
+    }
+    Ok(())
+}
+
+fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// A guest's time-stamp counter runs at the host's rate, emulated or not.
+fn ticks_per_millisecond((then, ticks_then): (Instant, u64)) -> u64 {
+    std::thread::sleep(Duration::from_millis(20).saturating_sub(then.elapsed()));
+    let (elapsed, ticked) = (then.elapsed(), ticks().wrapping_sub(ticks_then));
+    ((ticked as f64 / elapsed.as_secs_f64() / 1e3) as u64).max(1)
+}

@@ -1,0 +1,258 @@
+//! The host's side of the mailbox. It keeps its own record of what it sent, and believes nothing
+//! that it reads without a check.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use wire::mailbox::{self, call, header, request};
+
+use super::memory::Pages;
+use super::request::{CallResult, Execution, Request};
+use super::trace::Edges;
+use crate::Result;
+
+/// Longer than any of the agent's limits, so only garbage is cut.
+const LONGEST_PROGRAM: Duration = Duration::from_secs(20);
+
+/// The shared memory holds something that the agent cannot have written.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Garbage;
+
+pub struct Mailbox {
+    pages: Pages,
+    trace: Option<Pages>,
+    edges: Edges,
+    ticks_per_millisecond: u64,
+    /// Where each request under way starts, and how many calls it has.
+    under_way: VecDeque<(usize, usize)>,
+    /// The end of the newest request.
+    head: usize,
+    collected: u64,
+}
+
+impl Mailbox {
+    pub fn attach(
+        memory: &File,
+        frame: u64,
+        blind: bool,
+        ticks_per_millisecond: u64,
+    ) -> Result<Self> {
+        let read =
+            |words: &[AtomicU64]| words.iter().map(|it| it.load(Acquire)).collect::<Vec<_>>();
+        let header = read(Pages::map(memory, &[frame])?.words());
+        let pages = Pages::map(memory, &header[header::FRAMES..][..mailbox::PAGES])?;
+        let frames = read(&pages.words()[mailbox::RING_START..][..mailbox::TRACE_PAGES]);
+        Ok(Self {
+            trace: (!blind).then(|| Pages::map(memory, &frames)).transpose()?,
+            pages,
+            edges: Edges::new(header[header::TEXT_START]..header[header::TEXT_END]),
+            ticks_per_millisecond,
+            under_way: VecDeque::new(),
+            head: mailbox::RING_START,
+            collected: 0,
+        })
+    }
+
+    fn get(&self, index: usize) -> u64 {
+        self.pages.words()[index].load(Acquire)
+    }
+
+    fn set(&self, index: usize, value: u64) {
+        self.pages.words()[index].store(value, Release);
+    }
+
+    pub fn heartbeat(&self) -> u64 {
+        self.get(header::HEARTBEAT)
+    }
+
+    pub fn under_way(&self) -> usize {
+        self.under_way.len()
+    }
+
+    /// Returns false if there is no room yet.
+    pub fn submit(&mut self, request: &Request) -> bool {
+        let Some(start) = self.room_for(request.words().len()) else {
+            return false;
+        };
+        for (word, &value) in self.pages.words()[start..].iter().zip(request.words()) {
+            word.store(value, Relaxed);
+        }
+        let number = self.collected + self.under_way.len() as u64;
+        self.set(
+            header::QUEUE + number as usize % mailbox::QUEUE_LENGTH,
+            start as u64,
+        );
+        self.set(header::SUBMITTED, number + 1);
+        self.under_way.push_back((start, request.calls()));
+        self.head = start + request.words().len();
+        true
+    }
+
+    fn room_for(&self, words: usize) -> Option<usize> {
+        let fits = |start: usize, end: usize| (start + words <= end).then_some(start);
+        match self.under_way.front() {
+            _ if self.under_way.len() == mailbox::QUEUE_LENGTH => None,
+            None => fits(mailbox::RING_START, mailbox::WORDS),
+            Some(&(tail, _)) if tail < self.head => {
+                fits(self.head, mailbox::WORDS).or(fits(mailbox::RING_START, tail))
+            }
+            Some(&(tail, _)) => fits(self.head, tail),
+        }
+    }
+
+    /// The result of the oldest request, if it has finished.
+    pub fn collect(&mut self) -> std::result::Result<Option<Execution>, Garbage> {
+        let finished = self.get(header::FINISHED).wrapping_sub(self.collected);
+        if self.get(header::MAGIC) != header::MAGIC_VALUE || finished > self.under_way.len() as u64
+        {
+            return Err(Garbage);
+        }
+        if finished == 0 {
+            return Ok(None);
+        }
+        let execution = self.read_oldest()?;
+        self.under_way.pop_front();
+        self.collected += 1;
+        self.set(header::COLLECTED, self.collected);
+        Ok(Some(execution))
+    }
+
+    /// What is known of the request that was running when the guest stopped, if one was.
+    pub fn unfinished(&mut self) -> Option<Execution> {
+        (self.get(header::STARTED) != self.collected).then(|| self.read_oldest().ok())?
+    }
+
+    fn read_oldest(&mut self) -> std::result::Result<Execution, Garbage> {
+        let &(start, calls) = self.under_way.front().ok_or(Garbage)?;
+        let records = (0..calls).map(|index| start + request::WORDS + index * call::WORDS);
+        Ok(Execution {
+            duration: self.duration(start + request::TICKS),
+            calls: records
+                .map(|record| self.read_call(record))
+                .collect::<std::result::Result<_, _>>()?,
+        })
+    }
+
+    fn read_call(&mut self, record: usize) -> std::result::Result<CallResult, Garbage> {
+        let state = self.get(record + call::STATE);
+        match state {
+            0 | call::ENTERED => {
+                return Ok(CallResult {
+                    entered: state != 0,
+                    ..CallResult::default()
+                });
+            }
+            call::RETURNED | call::INTERRUPTED => {}
+            _ => return Err(Garbage),
+        }
+        let range = self.get(record + call::TRACE_START) as usize
+            ..self.get(record + call::TRACE_END) as usize;
+        let signal = match &self.trace {
+            Some(trace) => {
+                let entries = trace.words()[1..].get(range).ok_or(Garbage)?;
+                self.edges
+                    .of(entries.iter().map(|entry| entry.load(Relaxed)))
+            }
+            None => Vec::new(),
+        };
+        Ok(CallResult {
+            entered: true,
+            result: Some(self.get(record + call::RESULT)),
+            blocked: state == call::INTERRUPTED,
+            duration: self.duration(record + call::TICKS),
+            signal,
+        })
+    }
+
+    fn duration(&self, index: usize) -> Duration {
+        let microseconds = self.get(index).saturating_mul(1000) / self.ticks_per_millisecond;
+        Duration::from_micros(microseconds).min(LONGEST_PROGRAM)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use wire::step::PAGE_SIZE;
+
+    use super::*;
+
+    /// A mailbox in plain memory, as an agent would have left it.
+    fn mailbox() -> Mailbox {
+        let frames: Vec<u64> = (0..(mailbox::PAGES + mailbox::TRACE_PAGES) as u64).collect();
+        let memory = tempfile::tempfile().unwrap();
+        memory.set_len(frames.len() as u64 * PAGE_SIZE).unwrap();
+        let pages = Pages::map(&memory, &frames).unwrap();
+        let (own, trace) = frames.split_at(mailbox::PAGES);
+        for (start, values) in [
+            (header::MAGIC, &[header::MAGIC_VALUE][..]),
+            (header::TEXT_END, &[u64::MAX]),
+            (header::FRAMES, own),
+            (mailbox::RING_START, trace),
+        ] {
+            pages.words()[start..]
+                .iter()
+                .zip(values)
+                .for_each(|(word, &it)| word.store(it, Relaxed));
+        }
+        Mailbox::attach(&memory, 0, false, 1_000_000).unwrap()
+    }
+
+    #[test]
+    fn requests_under_way_never_overlap() {
+        let mut rng = program::Rng::seed_from_u64(1);
+        let mut mailbox = mailbox();
+        let mut sent = VecDeque::new();
+        for _ in 0..3000 {
+            let request = Request::probing(&vec![rng.random(); rng.random_range(1..64)]);
+            while !mailbox.submit(&request) {
+                let (oldest, start): (Request, _) =
+                    (sent.pop_front().unwrap(), mailbox.under_way[0].0);
+                assert!(
+                    oldest
+                        .words()
+                        .iter()
+                        .zip(start..)
+                        .all(|(&word, at)| mailbox.get(at) == word)
+                );
+                mailbox.set(header::FINISHED, mailbox.collected + 1);
+                assert_eq!(
+                    mailbox.collect().unwrap().unwrap().calls.len(),
+                    oldest.calls()
+                );
+            }
+            sent.push_back(request);
+        }
+        assert!(mailbox.collected > 2000);
+    }
+
+    #[test]
+    fn garbage_from_the_guest_is_noticed_or_harmless() {
+        let mut rng = program::Rng::seed_from_u64(2);
+        let mut mailbox = mailbox();
+        let mut noticed = 0;
+        for _ in 0..5000 {
+            mailbox.under_way.clear();
+            mailbox.set(header::MAGIC, header::MAGIC_VALUE);
+            assert!(mailbox.submit(&Request::probing(&[39, 39])));
+            mailbox.set(header::FINISHED, mailbox.collected + 1);
+            for _ in 0..8 {
+                let base = if rng.random_ratio(1, 30) {
+                    0
+                } else {
+                    mailbox::RING_START
+                };
+                let value = rng.random::<u64>() >> [0, 44, 62][rng.random_range(0..3)];
+                mailbox.set(base + rng.random_range(0..17), value);
+            }
+            match mailbox.collect() {
+                Err(Garbage) => noticed += 1,
+                Ok(execution) => assert!(execution.is_none_or(|it| it.duration <= LONGEST_PROGRAM)),
+            }
+        }
+        assert!((500..4500).contains(&noticed), "{noticed}");
+    }
+}

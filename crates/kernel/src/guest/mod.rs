@@ -1,0 +1,213 @@
+//! One guest: a queue of programs in, results out, until it stops.
+
+mod boot;
+mod initramfs;
+mod machine;
+mod mailbox;
+mod memory;
+mod options;
+mod qemu;
+mod request;
+mod trace;
+
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use crashlog::{Report, Scanner};
+
+pub use self::initramfs::AGENT;
+pub use self::machine::{Machine, QEMU};
+use self::mailbox::Mailbox;
+pub use self::options::{Accelerator, GuestOptions};
+use self::qemu::Qemu;
+pub use self::request::{CallResult, Execution, Request};
+pub use self::trace::LOCATION_BASE;
+use crate::error::Doing;
+use crate::{Error, Result};
+
+/// How often the host looks at a busy guest.
+pub const POLL: Duration = Duration::from_millis(1);
+/// The kernel's own detectors speak up within 25 s, and the agent's within 15.
+const SILENCE: Duration = Duration::from_secs(45);
+/// How long a report that has begun may take to end.
+const REPORT_TIME: Duration = Duration::from_secs(5);
+/// More time than this between two looks was the host's doing, as after Ctrl-Z.
+const LONGEST_GAP: Duration = Duration::from_millis(200);
+
+pub enum Event {
+    /// The oldest request has finished.
+    Finished(Execution),
+    Stopped(Box<Stop>),
+}
+
+pub struct Stop {
+    pub cause: Cause,
+    pub console: String,
+    /// What the oldest request had done, if it was running.
+    pub unfinished: Option<Execution>,
+}
+
+pub enum Cause {
+    /// A kernel bug.
+    Report(Report),
+    /// Anything else. The text completes "the guest ...".
+    Lost(&'static str),
+}
+
+/// A guest whose QEMU has been started. Booting goes on while the host does other things.
+pub struct Booting<'m> {
+    machine: &'m Machine,
+    accelerator: Accelerator,
+    qemu: Qemu,
+}
+
+impl<'m> Booting<'m> {
+    /// The calling thread must outlive the guest.
+    pub fn start(machine: &'m Machine) -> Result<Self> {
+        Ok(Self {
+            machine,
+            accelerator: machine.accelerator(),
+            qemu: Qemu::start(machine)?,
+        })
+    }
+
+    pub fn wait(self, stop: &AtomicBool) -> Result<Guest<'m>> {
+        let Self {
+            machine,
+            accelerator,
+            mut qemu,
+        } = self;
+        let frame = match boot::wait_for_agent(&mut qemu, machine, stop) {
+            Err(Error::Failed(_)) if accelerator == Accelerator::Kvm && machine.fall_back() => {
+                drop(qemu);
+                return Guest::boot(machine, stop);
+            }
+            result => result?,
+        };
+        let (blind, ticks) = (machine.options.blind, machine.ticks_per_millisecond);
+        Ok(Guest {
+            mailbox: Mailbox::attach(&qemu.memory, frame, blind, ticks)?,
+            machine,
+            qemu,
+            scanner: Scanner::new(),
+            last_look: Instant::now(),
+            heartbeat: 0,
+            silent: Duration::ZERO,
+            reporting: Duration::ZERO,
+            ended: false,
+        })
+    }
+}
+
+pub struct Guest<'m> {
+    machine: &'m Machine,
+    qemu: Qemu,
+    mailbox: Mailbox,
+    scanner: Scanner,
+    last_look: Instant,
+    heartbeat: u64,
+    /// For how long work has waited with no result.
+    silent: Duration,
+    /// For how long a report has been coming.
+    reporting: Duration,
+    ended: bool,
+}
+
+impl<'m> Guest<'m> {
+    pub fn boot(machine: &'m Machine, stop: &AtomicBool) -> Result<Self> {
+        Booting::start(machine)?.wait(stop)
+    }
+
+    /// Returns false if there is no room yet.
+    pub fn submit(&mut self, request: &Request) -> bool {
+        self.mailbox.submit(request)
+    }
+
+    pub fn under_way(&self) -> usize {
+        self.mailbox.under_way()
+    }
+
+    /// Runs a command of QEMU's human monitor, such as `info network`.
+    pub fn ask_qemu(&mut self, command: &str) -> Result<String> {
+        self.qemu.ask(command).doing("ask QEMU's monitor")
+    }
+
+    /// Never waits. After [`Event::Stopped`] the guest is of no more use.
+    pub fn poll(&mut self) -> Option<Event> {
+        let garbage = match self.mailbox.collect() {
+            Ok(Some(execution)) => {
+                self.silent = Duration::ZERO;
+                return Some(Event::Finished(execution));
+            }
+            Ok(None) => false,
+            Err(mailbox::Garbage) => true,
+        };
+        let cause = self.diagnose(garbage);
+        if cause.is_none() && !self.ended {
+            self.listen();
+        }
+        let (cause, console) = (cause?, self.scanner.log());
+        Some(Event::Stopped(Box::new(Stop {
+            cause,
+            console,
+            unfinished: self.mailbox.unfinished(),
+        })))
+    }
+
+    /// Whether the kernel has begun a report, so that [`Event::Stopped`] is about to come.
+    pub fn is_reporting(&mut self) -> bool {
+        self.listen();
+        self.scanner.started()
+    }
+
+    /// For a guest that [`Self::is_reporting`]. Results that still come are dropped.
+    pub fn wait_for_stop(&mut self) -> Stop {
+        loop {
+            match self.poll() {
+                Some(Event::Stopped(stop)) => return *stop,
+                Some(Event::Finished(_)) => {}
+                None => std::thread::sleep(POLL),
+            }
+        }
+    }
+
+    fn listen(&mut self) {
+        match self.qemu.read_console(&mut [0; 16 << 10]) {
+            Some(bytes) => {
+                self.machine.log_console(bytes);
+                self.scanner.feed(bytes);
+            }
+            None => self.ended = true,
+        }
+        let gap = std::mem::replace(&mut self.last_look, Instant::now())
+            .elapsed()
+            .min(LONGEST_GAP);
+        if self.scanner.started() {
+            self.reporting += gap;
+        } else if self.under_way() > 0 {
+            self.silent += gap;
+        }
+        if std::mem::replace(&mut self.heartbeat, self.mailbox.heartbeat()) != self.heartbeat {
+            self.qemu.complaints();
+        }
+    }
+
+    fn diagnose(&self, garbage: bool) -> Option<Cause> {
+        if self.scanner.started() {
+            if !(self.ended || self.scanner.complete() || self.reporting > REPORT_TIME) {
+                return None;
+            }
+            if let Some(report) = self.scanner.report() {
+                return Some(Cause::Report(report));
+            }
+        }
+        Some(Cause::Lost(match () {
+            () if self.scanner.out_of_memory() => "ran out of memory",
+            () if self.scanner.agent_died() => "lost its agent",
+            () if garbage => "overwrote the memory that it shares with the host",
+            () if self.ended => "was reset or killed",
+            () if self.silent > SILENCE || self.reporting > REPORT_TIME => "stopped answering",
+            () => return None,
+        }))
+    }
+}

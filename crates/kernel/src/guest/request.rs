@@ -1,0 +1,86 @@
+//! What goes into a guest, and what comes back.
+
+use std::time::Duration;
+
+use wire::Effects;
+use wire::mailbox::{self, call, request};
+use wire::step::{Operand, Step};
+
+/// A program as the mailbox holds it.
+pub struct Request(Vec<u64>);
+
+impl Request {
+    /// `effects` has an item for each call, and `lower` emits the steps.
+    pub(crate) fn new(
+        clean: bool,
+        effects: impl ExactSizeIterator<Item = Effects>,
+        lower: impl FnOnce(&mut dyn FnMut(Step<'_>)),
+    ) -> Self {
+        let mut words = vec![0; request::WORDS + effects.len() * call::WORDS];
+        words[request::CLEAN] = clean.into();
+        words[request::CALLS] = effects.len() as u64;
+        for (index, effects) in effects.enumerate() {
+            words[request::EFFECTS] |= effects.0;
+            words[request::WORDS + index * call::WORDS + call::EFFECTS] = effects.0;
+        }
+        let before = words.len();
+        lower(&mut |step| wire::codec::encode(&step, &mut words));
+        words[request::STEP_WORDS] = (words.len() - before) as u64;
+        Self(words)
+    }
+
+    /// Makes each call with arguments that nearly every call refuses at once.
+    pub(crate) fn probing(numbers: &[u32]) -> Self {
+        let forks = |number: u32| [libc::SYS_fork, libc::SYS_vfork].contains(&number.into());
+        let effects = numbers.iter().map(|&number| match forks(number) {
+            true => Effects::TASK | Effects::FORKS,
+            false => Effects::TASK,
+        });
+        Self::new(false, effects, |emit| {
+            for &number in numbers {
+                emit(Step::Call {
+                    number,
+                    args: [Operand::Const(u64::MAX); 6],
+                    slot: None,
+                });
+            }
+        })
+    }
+
+    pub(super) fn words(&self) -> &[u64] {
+        &self.0
+    }
+
+    pub(super) fn calls(&self) -> usize {
+        self.0[request::CALLS] as usize
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Execution {
+    pub calls: Vec<CallResult>,
+    /// The guest's time, preparation and cleaning up included.
+    pub duration: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct CallResult {
+    pub entered: bool,
+    /// `None` if the worker or the guest ended first.
+    pub result: Option<u64>,
+    /// The agent had to interrupt it.
+    pub blocked: bool,
+    pub duration: Duration,
+    /// Its distinct edges.
+    pub signal: Vec<u64>,
+}
+
+impl CallResult {
+    pub fn errno(&self) -> Option<i32> {
+        self.result.and_then(mailbox::errno).map(i32::from)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.result.is_some() && self.errno().is_none()
+    }
+}

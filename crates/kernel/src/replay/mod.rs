@@ -1,0 +1,96 @@
+//! Runs a stored corpus again in fresh guests, and changes nothing in its campaign.
+
+mod audit;
+mod distill;
+
+use std::sync::atomic::AtomicBool;
+
+use engine::Observation;
+use kbuild::Kernel;
+use program::Program;
+use store::{Build, Claim, Reader};
+
+pub use self::audit::Audit;
+pub use self::distill::Distilled;
+use crate::fuzz::observation;
+use crate::guest::Machine;
+use crate::{Calls, Error, Result, Runner, Setting, stored};
+
+/// A program that is not dormant, and what it claims.
+struct Stored {
+    record: store::Program,
+    claims: Vec<Claim>,
+}
+
+pub struct Replay<'a> {
+    calls: &'a Calls,
+    machine: Machine,
+    build: Build,
+    setting: Setting,
+    programs: Vec<Stored>,
+    stop: &'a AtomicBool,
+    /// Told of each run: how many of this round are done, and how many it has.
+    progress: &'a dyn Fn(usize, usize),
+}
+
+impl<'a> Replay<'a> {
+    /// `kernel` must be the build that the campaign last ran on.
+    pub fn new(
+        reader: &Reader,
+        kernel: &Kernel,
+        calls: &'a Calls,
+        setting: Setting,
+        stop: &'a AtomicBool,
+        progress: &'a dyn Fn(usize, usize),
+    ) -> Result<Self> {
+        let build = stored::build_of(kernel, false)?;
+        if reader
+            .build()?
+            .is_none_or(|last| last.identity != build.identity)
+        {
+            return Err(Error::BadInput(format!(
+                "the campaign's coverage was not measured on {}\n  \
+                 help: pass that build with --kernel, or run `trapline kernel fuzz --retriage-only` \
+                 on this one first",
+                build.path
+            )));
+        }
+        let mut programs = Vec::new();
+        reader.programs(|entry| {
+            let standing = entry.standing.unwrap_or_default();
+            if standing.dormant.is_none() {
+                programs.push(Stored {
+                    record: entry.program,
+                    claims: standing.claims,
+                });
+            }
+            Ok::<_, Error>(())
+        })?;
+        let machine = Machine::new(kernel, &setting.guest)?;
+        Ok(Self {
+            calls,
+            machine,
+            build,
+            setting,
+            programs,
+            stop,
+            progress,
+        })
+    }
+
+    /// Runs each of these programs once, from a clean state, starting in a fresh guest. One that
+    /// no longer fits the descriptions runs as an empty program, and so reaches nothing.
+    fn round(&self, indexes: &[usize], mut seen: impl FnMut(usize, Observation)) -> Result<()> {
+        let request = |at: usize| {
+            let text = &self.programs[indexes[at]].record.text;
+            self.calls.request(
+                &Program::parse(&self.calls.target, text).unwrap_or_default(),
+                true,
+            )
+        };
+        Runner::new(&self.machine, self.stop).run(indexes.len(), request, |at, execution, _| {
+            (self.progress)(at + 1, indexes.len());
+            seen(indexes[at], observation(execution));
+        })
+    }
+}

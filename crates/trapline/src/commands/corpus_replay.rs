@@ -1,0 +1,119 @@
+//! `corpus audit` and `corpus distill`, which both run a corpus again.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use kbuild::Kernel;
+use kernel::{Replay, Setting};
+use store::Reader;
+
+use crate::failure::BadInput;
+use crate::interrupt;
+use crate::live::Live;
+use crate::options::load_calls;
+use crate::output::{plain, print_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The campaign's folder, which is not changed
+    dir: PathBuf,
+    /// Where the campaign's last kernel is, if it has moved
+    #[arg(long, value_name = "K")]
+    kernel: Option<PathBuf>,
+    /// Where the campaign's own descriptions are, if they have moved
+    #[arg(long, value_name = "PATH")]
+    descriptions: Vec<PathBuf>,
+    /// Where the campaign's set-up program is, if it has moved
+    #[arg(long, value_name = "PROGRAM")]
+    setup: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct DistillArgs {
+    #[command(flatten)]
+    source: Args,
+    /// The folder for the new campaign
+    new_dir: PathBuf,
+}
+
+pub fn audit(args: Args) -> anyhow::Result<ExitCode> {
+    let audit = with_replay(&args, |replay| replay.audit())?;
+    if args.json {
+        print_json(&audit)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let share = |count: usize| match audit.claimed {
+        0 => String::new(),
+        claimed => format!(" ({:.2}%)", count as f64 * 100.0 / claimed as f64),
+    };
+    let mut out = io::stdout().lock();
+    writeln!(out, "claimed     {} program counters", audit.claimed)?;
+    writeln!(
+        out,
+        "regained    {}{}",
+        audit.regained,
+        share(audit.regained)
+    )?;
+    let own = audit.regained_by_claimant;
+    writeln!(
+        out,
+        "            {own}{} by the program that claims them",
+        share(own)
+    )?;
+    writeln!(out, "executions  {}", audit.executions)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn distill(args: DistillArgs) -> anyhow::Result<ExitCode> {
+    let distilled = with_replay(&args.source, |replay| replay.distill(&args.new_dir))?;
+    if args.source.json {
+        print_json(&distilled)?;
+    } else {
+        writeln!(
+            io::stdout(),
+            "{}: {} of {} programs, which reliably reach {} of {} program counters",
+            plain(&args.new_dir.to_string_lossy()),
+            distilled.programs,
+            distilled.programs_before,
+            distilled.coverage,
+            distilled.coverage_before,
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn with_replay<T>(
+    args: &Args,
+    work: impl FnOnce(&Replay<'_>) -> kernel::Result<T>,
+) -> anyhow::Result<T> {
+    let reader = Reader::open(&args.dir)?;
+    let mut setting = Setting::read(&reader)?;
+    let Some(build) = reader.build()?.filter(|_| !setting.guest.blind) else {
+        return Err(BadInput(format!(
+            "{} has no coverage from its last run\n  help: fuzz it first, without --blind",
+            args.dir.display()
+        )))?;
+    };
+    if !args.descriptions.is_empty() {
+        setting.descriptions.clone_from(&args.descriptions);
+    }
+    setting.guest.setup = args.setup.clone().or(setting.guest.setup);
+    let kernel = Kernel::open(Some(args.kernel.as_deref().unwrap_or(build.path.as_ref())))?;
+    let calls = load_calls(&setting.descriptions)?;
+    let (stop, live) = (interrupt::catch()?, Live::new(Duration::from_secs(5)));
+    let progress =
+        |done, all| live.show(&[format!("ran {done} of {all} programs in a fresh guest")]);
+    let replay = Replay::new(&reader, &kernel, &calls, setting, &stop, &progress)?;
+    for damage in reader.take_damage() {
+        live.say(&format!(
+            "warning: {}; it was skipped",
+            plain(&damage.to_string())
+        ));
+    }
+    Ok(work(&replay)?)
+}

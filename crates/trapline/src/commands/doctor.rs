@@ -1,0 +1,142 @@
+use std::io::{self, Write};
+use std::process::{Command, ExitCode};
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use kbuild::{Kernel, Need};
+use kernel::guest::{Accelerator, Guest, GuestOptions, Machine, QEMU};
+
+use crate::options::KernelArg;
+use crate::output::plain_lines;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    kernel: KernelArg,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Grade {
+    Ok,
+    /// Fuzzing works, but not as well as it could.
+    Note,
+    Problem,
+}
+
+#[derive(Default)]
+struct Checkup {
+    problems: usize,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // A path that names no kernel is bad input. A test kernel that is not built is a gap.
+    let kernel = match args.kernel.open() {
+        Err(error) if args.kernel.kernel.is_some() => return Err(error.into()),
+        kernel => kernel,
+    };
+    let mut checkup = Checkup::default();
+    let has_qemu = checkup.qemu()?;
+    checkup.kvm()?;
+    match kernel {
+        Ok(kernel) => checkup.kernel(&kernel, has_qemu)?,
+        Err(error) => checkup.say(Grade::Problem, &error.to_string())?,
+    }
+    Ok(ExitCode::from(u8::from(checkup.problems > 0)))
+}
+
+impl Checkup {
+    fn say(&mut self, grade: Grade, text: &str) -> io::Result<()> {
+        self.problems += usize::from(grade == Grade::Problem);
+        let label = match grade {
+            Grade::Ok => "ok",
+            Grade::Note => "note",
+            Grade::Problem => "problem",
+        };
+        writeln!(
+            io::stdout(),
+            "{label:<8} {}",
+            plain_lines(text).replace("\n  ", "\n         ")
+        )
+    }
+
+    fn qemu(&mut self) -> io::Result<bool> {
+        let output = Command::new(QEMU).arg("--version").output().ok();
+        let version = output.filter(|it| it.status.success()).map(|it| it.stdout);
+        match version.as_deref().map(String::from_utf8_lossy) {
+            Some(text) => self.say(Grade::Ok, text.lines().next().unwrap_or(QEMU))?,
+            None => self.say(
+                Grade::Problem,
+                &format!("{QEMU} does not run\n  help: install QEMU (on Debian, qemu-system-x86)"),
+            )?,
+        }
+        Ok(version.is_some())
+    }
+
+    fn kvm(&mut self) -> io::Result<()> {
+        let Some(obstacle) = Accelerator::kvm_obstacle() else {
+            return self.say(Grade::Ok, "KVM is available");
+        };
+        let help = "turn on virtualisation (nested, in a virtual machine) and join the kvm group";
+        self.say(
+            Grade::Note,
+            &format!("no KVM, so guests are emulated: {obstacle}\n  help: {help}"),
+        )
+    }
+
+    fn kernel(&mut self, kernel: &Kernel, has_qemu: bool) -> io::Result<()> {
+        self.say(
+            Grade::Ok,
+            &format!("Linux {} at {}", kernel.release, kernel.image.display()),
+        )?;
+        if kernel.config.is_none() {
+            self.say(
+                Grade::Note,
+                "its options cannot be checked\n  help: give its build folder, which has .config",
+            )?;
+        }
+        let gaps = kernel.gaps();
+        for gap in &gaps {
+            let (grade, otherwise) = match gap.need {
+                Need::Required => (Grade::Problem, ""),
+                Need::Coverage => (Grade::Problem, ", or pass --blind"),
+                Need::Advised => (Grade::Note, ""),
+            };
+            let (option, why) = (gap.option, gap.why);
+            self.say(
+                grade,
+                &format!("no {option}: {why}\n  help: set {option}=y and rebuild{otherwise}"),
+            )?;
+        }
+        if has_qemu && gaps.iter().all(|gap| gap.need != Need::Required) {
+            self.boot(kernel, gaps.iter().any(|gap| gap.need == Need::Coverage))?;
+        }
+        Ok(())
+    }
+
+    fn boot(&mut self, kernel: &Kernel, blind: bool) -> io::Result<()> {
+        let began = Instant::now();
+        let booted = Machine::new(
+            kernel,
+            &GuestOptions {
+                blind,
+                ..GuestOptions::default()
+            },
+        )
+        .and_then(|machine| {
+            Guest::boot(&machine, &AtomicBool::new(false)).map(|_| machine.accelerator())
+        });
+        let (seconds, coverage) = (
+            began.elapsed().as_secs_f64(),
+            if blind { "without" } else { "with" },
+        );
+        match booted {
+            Ok(accelerator) => self.say(
+                Grade::Ok,
+                &format!(
+                    "a guest came up {coverage} coverage in {seconds:.1} s, under {accelerator}"
+                ),
+            ),
+            Err(error) => self.say(Grade::Problem, &error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use kernel::guest::Machine;
+use kernel::{Runner, Selection};
+use serde::Serialize;
+
+use crate::config_file::ConfigFileArg;
+use crate::interrupt;
+use crate::options::{ChoiceArgs, GuestArgs, load_calls};
+use crate::output::{note, plain, print_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config_file: ConfigFileArg,
+    #[command(flatten)]
+    choice: ChoiceArgs,
+    #[command(flatten)]
+    guest: GuestArgs,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    group: &'a str,
+    enabled: bool,
+    reason: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let calls = load_calls(&args.choice.described.descriptions)?;
+    let mut selection = Selection::new(&calls.target, &args.choice.choice())?;
+    if args.guest.kernel.kernel.is_none() && kbuild::cached(kbuild::Profile::Fast).is_none() {
+        note("note: the test kernel is not built, so calls that a kernel may lack show as enabled");
+    } else {
+        // Asking which calls exist takes no coverage.
+        let options = kernel::guest::GuestOptions {
+            blind: true,
+            ..args.guest.options()
+        };
+        let machine = Machine::new(&args.guest.kernel.open()?, &options)?;
+        selection.probe(&calls, &mut Runner::new(&machine, &*interrupt::catch()?))?;
+    }
+
+    let described = calls.target.calls.iter().zip(selection.reasons());
+    let unavailable = calls.target.unavailable.iter();
+    let mut rows: Vec<_> = (described.map(|(call, reason)| (&call.name, &call.group, reason)))
+        .chain(unavailable.map(|call| (&call.name, &call.group, Some(call.reason.clone()))))
+        .map(|(name, group, reason)| Row {
+            name,
+            group,
+            enabled: reason.is_none(),
+            reason,
+        })
+        .collect();
+    rows.sort_by_key(|row| row.name);
+    if args.json {
+        print_json(&rows)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut out = io::stdout().lock();
+    for row in &rows {
+        let state = row
+            .reason
+            .as_ref()
+            .map_or("enabled".into(), |why| format!("disabled: {why}"));
+        writeln!(
+            out,
+            "{}",
+            plain(&format!("{:<44} {:<11} {state}", row.name, row.group))
+        )?;
+    }
+    let enabled = rows.iter().filter(|row| row.enabled).count();
+    note(&format!("{enabled} of {} calls are enabled", rows.len()));
+    Ok(ExitCode::SUCCESS)
+}

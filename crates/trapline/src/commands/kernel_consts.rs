@@ -1,0 +1,50 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use descriptions::Headers;
+
+use crate::failure::BadInput;
+use crate::options::KernelArg;
+use crate::output::{note, plain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Description files, or folders of them; FILE.const is written beside each
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    kernel: KernelArg,
+    /// Another folder to look for headers in
+    #[arg(long, short = 'I', value_name = "DIR")]
+    include: Vec<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let kernel = args.kernel.open()?;
+    let (source, build) = kernel.headers().ok_or_else(|| {
+        BadInput(format!(
+            "there are no headers with {}\n  help: give --kernel the folder that it was built in",
+            kernel.image.display()
+        ))
+    })?;
+    let headers = Headers {
+        source,
+        build,
+        include: args.include,
+    };
+    for report in descriptions::extract_consts(&args.files, &headers)? {
+        let path = plain(&report.path.to_string_lossy());
+        writeln!(io::stdout(), "{path}: {} constants", report.found)?;
+        if !report.missing.is_empty() {
+            note(&format!(
+                "warning: {path}: the headers lack {}",
+                report.missing.join(", ")
+            ));
+        }
+    }
+    for mismatch in descriptions::check_layouts(&args.files, &headers)?.mismatches {
+        note(&format!("warning: {}", plain(&mismatch.to_string())));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,199 @@
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use kernel::guest::{CallResult, Cause, Execution, Machine, Stop};
+use kernel::{Calls, Runner};
+use program::Program;
+use serde::Serialize;
+
+use crate::config_file::ConfigFileArg;
+use crate::failure::{BadInput, FINDINGS};
+use crate::interrupt;
+use crate::options::{DescriptionsArg, GuestArgs, load_calls, read_text};
+use crate::output::{plain, plain_lines, print_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files that each hold one program; each runs from a clean state
+    #[arg(required = true, value_name = "PROGRAM")]
+    programs: Vec<PathBuf>,
+    /// Run each program this many times
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Exit with 3 if the kernel reports a bug
+    #[arg(long)]
+    fail_on_finding: bool,
+    #[command(flatten)]
+    described: DescriptionsArg,
+    #[command(flatten)]
+    config_file: ConfigFileArg,
+    #[command(flatten)]
+    guest: GuestArgs,
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    program: String,
+    calls: Vec<Call<'a>>,
+    finding: Option<Finding>,
+    /// How the guest stopped, if it did so without a report.
+    guest_lost: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    name: &'a str,
+    entered: bool,
+    /// Negative for an error. `None` if the call did not return.
+    result: Option<i64>,
+    errno: Option<i32>,
+    blocked: bool,
+    microseconds: u128,
+    /// Distinct program counters.
+    coverage: usize,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    title: String,
+    kind: &'static str,
+    report: String,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let calls = load_calls(&args.described.descriptions)?;
+    let programs = args.programs.iter().map(|path| read_program(&calls, path));
+    let programs = programs.collect::<Result<Vec<_>, _>>()?;
+    let options = args.guest.options();
+    let machine = Machine::new(&args.guest.kernel.open()?, &options)?;
+    let repeat = args.repeat as usize;
+    let (mut runs, mut found, mut printed) = (Vec::new(), false, Ok(()));
+    Runner::new(&machine, &*interrupt::catch()?).run(
+        programs.len() * repeat,
+        |index| calls.request(&programs[index / repeat], true),
+        |index, execution, stop| {
+            let (path, program) = (&args.programs[index / repeat], &programs[index / repeat]);
+            let run = Run::new(&calls, path, program, &execution, stop);
+            found |= run.finding.is_some();
+            if args.json {
+                runs.push(run);
+            } else if printed.is_ok() {
+                printed = run.print(options.blind);
+            }
+        },
+    )?;
+    printed?;
+    if args.json {
+        print_json(&runs)?;
+    }
+    Ok(ExitCode::from(if found && args.fail_on_finding {
+        FINDINGS
+    } else {
+        0
+    }))
+}
+
+fn read_program(calls: &Calls, path: &Path) -> Result<Program, BadInput> {
+    let text = read_text(path, 4)?;
+    let program =
+        Program::parse(&calls.target, &text).map_err(|it| BadInput(it.render(path, &text)))?;
+    let mut made = program.calls.iter().map(|call| &calls.target[call.id]);
+    let problem = match made.find(|call| call.number.is_none()) {
+        Some(call) => format!("the agent has no pseudo-call {}", call.name),
+        None if program.calls.is_empty() => "it holds no call".into(),
+        None => return Ok(program),
+    };
+    Err(BadInput(format!(
+        "cannot run {}: {problem}",
+        path.display()
+    )))
+}
+
+impl<'a> Run<'a> {
+    fn new(
+        calls: &'a Calls,
+        path: &Path,
+        program: &Program,
+        execution: &Execution,
+        stop: Option<Stop>,
+    ) -> Self {
+        let not_run = CallResult::default();
+        let results = execution.calls.iter().chain(std::iter::repeat(&not_run));
+        let calls = program
+            .calls
+            .iter()
+            .zip(results)
+            .map(|(call, result)| Call {
+                name: &calls.target[call.id].name,
+                entered: result.entered,
+                result: result.result.map(|value| value as i64),
+                errno: result.errno(),
+                blocked: result.blocked,
+                microseconds: result.duration.as_micros(),
+                coverage: BTreeSet::from_iter(result.signal.iter().copied().map(engine::location))
+                    .len(),
+            });
+        let (finding, guest_lost) = match stop.map(|stop| stop.cause) {
+            Some(Cause::Report(it)) => (
+                Some(Finding {
+                    title: it.title,
+                    kind: it.kind.as_str(),
+                    report: it.text,
+                }),
+                None,
+            ),
+            Some(Cause::Lost(how)) => (None, Some(how)),
+            None => (None, None),
+        };
+        Self {
+            program: path.to_string_lossy().into(),
+            calls: calls.collect(),
+            finding,
+            guest_lost,
+        }
+    }
+
+    fn print(&self, blind: bool) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        writeln!(out, "{}", plain(&self.program))?;
+        let width = self
+            .calls
+            .iter()
+            .map(|call| call.name.len())
+            .max()
+            .unwrap_or(0);
+        for (index, call) in self.calls.iter().enumerate() {
+            let mut outcome = match (call.result, call.errno) {
+                (_, Some(errno)) => format!("= -1 {}", nix::errno::Errno::from_raw(errno)),
+                (Some(value @ ..0x10000), _) => format!("= {value}"),
+                (Some(value), _) => format!("= {value:#x}"),
+                (None, _) if call.entered => "did not return".into(),
+                (None, _) => "was not made".into(),
+            };
+            if call.blocked {
+                outcome += " (blocked, and was interrupted)";
+            }
+            if call.result.is_some() && !blind {
+                outcome = format!("{outcome:<12}  [{} program counters]", call.coverage);
+            }
+            writeln!(out, "  #{index:<2} {:<width$} {outcome}", call.name)?;
+        }
+        if let Some(Finding { title, report, .. }) = &self.finding {
+            writeln!(
+                out,
+                "finding: {}\n\n{}\n",
+                plain(title),
+                plain_lines(report)
+            )?;
+        }
+        if let Some(how) = self.guest_lost {
+            writeln!(out, "the guest {how}, with no report from the kernel")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! One module for each command.
+
+mod corpus_check;
+mod corpus_list;
+mod corpus_replay;
+mod cover;
+mod doctor;
+mod findings;
+mod kernel_build;
+mod kernel_calls;
+mod kernel_consts;
+mod kernel_fuzz;
+mod kernel_run;
+mod status;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+/// A fuzzer for the Linux system-call boundary
+#[derive(clap::Parser)]
+#[command(name = "trapline", version)]
+pub enum Cli {
+    /// Check QEMU, KVM and a kernel's options, and name the fix for each gap
+    Doctor(doctor::Args),
+    /// Fuzz a Linux kernel in QEMU
+    #[command(subcommand)]
+    Kernel(KernelCommand),
+    /// Show a campaign's figures, during a run or after it
+    Status(status::Args),
+    /// List a campaign's findings
+    Findings(findings::Args),
+    /// Print the corpus's coverage
+    Cover(cover::Args),
+    /// Look after a campaign's corpus
+    #[command(subcommand)]
+    Corpus(CorpusCommand),
+}
+
+#[derive(clap::Subcommand)]
+pub enum KernelCommand {
+    /// Build and cache a test kernel, and print its folder
+    Build(kernel_build::Args),
+    /// Start a campaign, or resume one
+    Fuzz(Box<kernel_fuzz::Args>),
+    /// Run program files in a guest, and print each call's result and coverage
+    Run(Box<kernel_run::Args>),
+    /// List the calls, and why each disabled one is disabled
+    Calls(Box<kernel_calls::Args>),
+    /// Take the constants that descriptions name from a kernel's headers
+    Consts(kernel_consts::Args),
+}
+
+#[derive(clap::Subcommand)]
+pub enum CorpusCommand {
+    /// List the stored programs
+    List(corpus_list::Args),
+    /// Verify every stored entry, and set the damaged ones aside
+    Check(corpus_check::Args),
+    /// Run every program again in fresh guests, and report the coverage that came back
+    Audit(corpus_replay::Args),
+    /// Write the fewest programs that reliably reach the same coverage to a new campaign
+    Distill(corpus_replay::DistillArgs),
+}
+
+impl Cli {
+    pub fn run(self, launched: Instant) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Doctor(args) => doctor::run(args),
+            Self::Kernel(KernelCommand::Build(args)) => kernel_build::run(args),
+            Self::Kernel(KernelCommand::Fuzz(args)) => kernel_fuzz::run(*args, launched),
+            Self::Kernel(KernelCommand::Run(args)) => kernel_run::run(*args),
+            Self::Kernel(KernelCommand::Calls(args)) => kernel_calls::run(*args),
+            Self::Kernel(KernelCommand::Consts(args)) => kernel_consts::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Findings(args) => findings::run(args),
+            Self::Cover(args) => cover::run(args),
+            Self::Corpus(CorpusCommand::List(args)) => corpus_list::run(args),
+            Self::Corpus(CorpusCommand::Check(args)) => corpus_check::run(args),
+            Self::Corpus(CorpusCommand::Audit(args)) => corpus_replay::audit(args),
+            Self::Corpus(CorpusCommand::Distill(args)) => corpus_replay::distill(args),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Ctrl-C as a request to stop.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::flag;
+
+/// A flag that SIGINT, SIGTERM and SIGHUP set.
+pub fn catch() -> io::Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        flag::register(signal, Arc::clone(&stop))?;
+    }
+    if !hangup_is_ignored() {
+        flag::register(SIGHUP, Arc::clone(&stop))?;
+    }
+    // A write past the limit on file size then fails like one to a full disk.
+    flag::register(SIGXFSZ, Arc::default())?;
+    Ok(stop)
+}
+
+/// As under `nohup`.
+fn hangup_is_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (SIGHUP - 1) & 1 != 0)
+}

@@ -1,0 +1,139 @@
+//! Groups of options that several commands take.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use kbuild::Kernel;
+use kernel::guest::{Accelerator, GuestOptions};
+use kernel::{Calls, Choice};
+
+use crate::failure::BadInput;
+
+#[derive(clap::Args)]
+pub struct KernelArg {
+    /// A kernel's build folder or bzImage [default: the cached test kernel]
+    #[arg(long, value_name = "K")]
+    pub kernel: Option<PathBuf>,
+}
+
+impl KernelArg {
+    pub fn open(&self) -> Result<Kernel, kbuild::Error> {
+        Kernel::open(self.kernel.as_deref())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Guest")]
+pub struct GuestArgs {
+    #[command(flatten)]
+    pub kernel: KernelArg,
+    /// Processors in each guest
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    cpus: u32,
+    /// Memory of each guest, such as 512M or 4G; a bare number is megabytes
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = megabytes)]
+    memory: u64,
+    /// Add to the kernel's command line
+    #[arg(long, value_name = "TEXT")]
+    append: Vec<String>,
+    /// Add an emulated device, as for QEMU's -device
+    #[arg(long, value_name = "NAME[,PROPERTY=VALUE]")]
+    device: Vec<String>,
+    /// A static program to run in each guest first
+    #[arg(long, value_name = "PROGRAM")]
+    setup: Option<PathBuf>,
+    /// Work without coverage, on a kernel that has no KCOV
+    #[arg(long)]
+    blind: bool,
+    /// Use KVM or emulation, and never the other [default: KVM if it works]
+    #[arg(long, value_name = "kvm|tcg")]
+    accel: Option<Accelerator>,
+    /// Copy what the guests print to a file (its first 64 MiB)
+    #[arg(long, value_name = "FILE")]
+    console_log: Option<PathBuf>,
+}
+
+impl GuestArgs {
+    pub fn options(&self) -> GuestOptions {
+        GuestOptions {
+            cpus: self.cpus,
+            memory_megabytes: self.memory,
+            append: self.append.clone(),
+            devices: self.device.clone(),
+            setup: self.setup.clone(),
+            blind: self.blind,
+            accelerator: self.accel,
+            console_log: self.console_log.clone(),
+        }
+    }
+}
+
+fn megabytes(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let scale = match unit.trim() {
+        "" | "m" | "mb" | "mib" => Some(1),
+        "g" | "gb" | "gib" => Some(1024),
+        _ => None,
+    };
+    let size = number
+        .parse::<u64>()
+        .ok()
+        .zip(scale)
+        .and_then(|(n, scale)| n.checked_mul(scale));
+    size.ok_or_else(|| "expected a whole size such as 512M or 4G".into())
+}
+
+#[derive(clap::Args)]
+pub struct DescriptionsArg {
+    /// Add your own descriptions: a syzlang file, or a folder of them
+    #[arg(long, value_name = "PATH")]
+    pub descriptions: Vec<PathBuf>,
+}
+
+pub fn load_calls(descriptions: &[PathBuf]) -> Result<Calls, descriptions::Error> {
+    descriptions::load(descriptions).map(Calls::new)
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Calls")]
+pub struct ChoiceArgs {
+    #[command(flatten)]
+    pub described: DescriptionsArg,
+    /// Use only these calls, globs or groups, and the calls that make what they need
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    enable: Vec<String>,
+    /// Never use these calls, globs or groups
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    disable: Vec<String>,
+    /// Include the test kernel's canary driver, which has planted bugs
+    #[arg(long)]
+    canary: bool,
+}
+
+impl ChoiceArgs {
+    pub fn choice(&self) -> Choice {
+        Choice {
+            enable: self.enable.clone(),
+            disable: self.disable.clone(),
+            canary: self.canary,
+        }
+    }
+}
+
+/// Reads a text file of the user's, without its byte-order mark.
+pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String, BadInput> {
+    let refuse = |why: String| BadInput(format!("cannot read {}: {why}", path.display()));
+    let (limit, mut bytes) = (limit_mebibytes << 20, Vec::new());
+    std::fs::File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|error| refuse(error.to_string()))?;
+    if bytes.len() as u64 > limit {
+        return Err(refuse(format!("it is larger than {limit_mebibytes} MiB")));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| refuse("it is not UTF-8 text".into()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
