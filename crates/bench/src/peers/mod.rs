@@ -1,0 +1,5 @@
+//! Other fuzzers, measured on the same kernel. Their generated calls run only inside a guest.
+
+mod guest;
+pub mod syzkaller;
+pub mod trinity;

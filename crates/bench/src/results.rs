@@ -1,0 +1,107 @@
+//! Finished parts on disk, so that a benchmark can stop and resume.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, remove_folder};
+use crate::options::Part;
+
+const FORMAT: u32 = 1;
+/// Marks a folder as the benchmark's own, and so as safe to delete from.
+const MARKER: &str = "trapline-bench";
+
+#[derive(Deserialize, Serialize)]
+pub struct Finished {
+    format: u32,
+    pub finished_at: String,
+    settings: Value,
+    pub figures: Value,
+}
+
+/// Creates the output folder, or checks that it is one, and locks it while the file is open.
+pub fn claim_folder(out: &Path) -> Result<fs::File> {
+    let name = out.display();
+    fs::create_dir_all(out).with_context(|| format!("cannot create {name}"))?;
+    let marker = out.join(MARKER);
+    ensure!(
+        marker.exists() || fs::read_dir(out)?.next().is_none(),
+        "{name} holds files that are not a benchmark's\n  help: give --out a new or empty folder"
+    );
+    let file = fs::File::create(marker).with_context(|| format!("cannot write in {name}"))?;
+    ensure!(
+        file.try_lock().is_ok(),
+        "another benchmark is using {name}\n  help: wait for it, since both would be slowed"
+    );
+    Ok(file)
+}
+
+/// The part's figures, if it was finished with the settings that hold now.
+pub fn load(bench: &Bench, part: Part) -> Option<Finished> {
+    let finished: Finished = serde_json::from_slice(&fs::read(file(bench, part)).ok()?).ok()?;
+    let wanted = settings(bench, part);
+    // A path that was not given this time does not make the figures that it gave stale.
+    let holds =
+        |(name, value): (&String, &Value)| value.is_null() || finished.settings[name] == *value;
+    (finished.format == FORMAT && wanted.as_object()?.iter().all(holds)).then_some(finished)
+}
+
+pub fn save(bench: &Bench, part: Part, figures: Value) -> Result<()> {
+    let finished = Finished {
+        format: FORMAT,
+        finished_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        settings: settings(bench, part),
+        figures,
+    };
+    write_json(file(bench, part), &finished)
+}
+
+/// Empties the part's folder, and drops the figures that were derived from it.
+pub fn reset(bench: &Bench, part: Part) -> Result<()> {
+    if part == Part::Fuzz {
+        for &derived in Part::value_variants()
+            .iter()
+            .filter(|p| p.needs_fuzzed_campaign())
+        {
+            remove_folder(&bench.folder(derived))?;
+        }
+    }
+    remove_folder(&bench.folder(part))?;
+    Ok(fs::create_dir(bench.folder(part))?)
+}
+
+pub fn write_json(path: PathBuf, value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(value)? + "\n";
+    fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn file(bench: &Bench, part: Part) -> PathBuf {
+    bench.folder(part).join("figures.json")
+}
+
+/// The settings that the part's figures depend on.
+fn settings(bench: &Bench, part: Part) -> Value {
+    let options = &bench.options;
+    let text = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    let (seconds, seed) = (options.time.as_secs(), options.seed);
+    let mut settings = match part {
+        Part::Fuzz | Part::Jobs | Part::Audit | Part::Restarts => {
+            json!({"seconds": seconds, "seed": seed})
+        }
+        Part::Rebuild => {
+            json!({"seconds": seconds, "seed": seed, "changed_kernel": text(&options.changed_kernel)})
+        }
+        Part::Bare => json!({}),
+        Part::Syzkaller => json!({"seconds": seconds, "peer": text(&options.syzkaller)}),
+        Part::Trinity => json!({"seconds": seconds, "peer": text(&options.trinity)}),
+        Part::Kills => json!({"kills": options.kills, "seed": seed}),
+        Part::Scale => json!({"seed": seed}),
+    };
+    settings["kernel"] = bench.kernel.display().to_string().into();
+    settings
+}

@@ -1,0 +1,134 @@
+//! The `trapline` binary, driven through its command line as a user would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::process;
+
+/// The fields of `status --json` that the benchmark reads.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Status {
+    pub corpus: u64,
+    pub dormant: u64,
+    pub findings: u64,
+    pub coverage_seen: u64,
+    pub coverage_corpus: u64,
+    pub run: Run,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Run {
+    pub seconds: f64,
+    pub startup_seconds: f64,
+    pub load_seconds: Option<f64>,
+    pub executions: u64,
+    pub calls: u64,
+    pub calls_succeeded: u64,
+    pub calls_blocked: u64,
+    pub guest_restarts: u64,
+    pub accelerator: String,
+    pub executions_by_purpose: BTreeMap<String, u64>,
+    pub seconds_by_purpose: BTreeMap<String, f64>,
+    pub backlog: Backlog,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Backlog {
+    pub triage: u64,
+    pub minimise: u64,
+    pub retriage: u64,
+}
+
+impl Run {
+    pub fn retriage_executions(&self) -> Result<u64> {
+        let executions = self.executions_by_purpose.get("retriage");
+        executions
+            .copied()
+            .context("the status does not count retriage executions")
+    }
+}
+
+/// What a campaign holds, which is known even before its first run has reported.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Counts {
+    /// Dormant programs included.
+    pub corpus: u64,
+    pub findings: u64,
+}
+
+pub struct Trapline(PathBuf);
+
+impl Trapline {
+    pub fn beside_this_program() -> Result<Self> {
+        let path = std::env::current_exe()?.with_file_name("trapline");
+        ensure!(
+            path.is_file(),
+            "{} does not exist\n  help: run `make bench`, which builds it",
+            path.display()
+        );
+        Ok(Self(path))
+    }
+
+    pub fn command(&self, words: [&str; 2]) -> Command {
+        let mut command = process::command(&self.0);
+        command.args(words);
+        command
+    }
+
+    /// Builds the reference kernel, with `fragment` on top if there is one.
+    pub fn build_kernel(&self, fragment: Option<&Path>) -> Result<PathBuf> {
+        let mut command = self.command(["kernel", "build"]);
+        command
+            .args(["--profile", "reference"])
+            .stderr(Stdio::inherit());
+        if let Some(fragment) = fragment {
+            command.arg("--config").arg(fragment);
+        }
+        let output = process::output(&mut command)?;
+        let folder = output
+            .lines()
+            .last()
+            .context("`kernel build` printed no folder")?;
+        Ok(folder.into())
+    }
+
+    /// `kernel fuzz`, emulated even where KVM works, since the peers and baselines are.
+    pub fn fuzz(&self, campaign: &Path, kernel: &Path, seed: u64) -> Command {
+        let mut command = self.command(["kernel", "fuzz"]);
+        command.arg(campaign).arg("--kernel").arg(kernel);
+        command.args(["--accel", "tcg", "--seed", &seed.to_string()]);
+        command
+    }
+
+    pub fn status(&self, campaign: &Path) -> Result<Status> {
+        self.json(&["status"], campaign)
+    }
+
+    pub fn counts(&self, campaign: &Path) -> Result<Counts> {
+        self.json(&["status"], campaign)
+    }
+
+    pub fn program_ids(&self, campaign: &Path) -> Result<BTreeSet<String>> {
+        #[derive(Deserialize)]
+        struct Listed {
+            id: serde_json::Value,
+        }
+        let programs: Vec<Listed> = self.json(&["corpus", "list"], campaign)?;
+        Ok(programs
+            .iter()
+            .map(|program| program.id.to_string())
+            .collect())
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, words: &[&str], campaign: &Path) -> Result<T> {
+        let mut command = process::command(&self.0);
+        let text = process::output(command.args(words).arg(campaign).arg("--json"))?;
+        serde_json::from_str(&text)
+            .with_context(|| format!("cannot read the output of {command:?}"))
+    }
+}
