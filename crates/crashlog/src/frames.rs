@@ -34,18 +34,31 @@ fn first_stack<'a>(messages: &[&'a str]) -> Vec<&'a str> {
     let mut stack = Vec::new();
     // Lockdep lists where other locks were taken, in the form of frames, before its own trace.
     let mut in_trace = false;
+    let mut in_task = false;
     for message in messages {
-        let text = message.trim_start();
-        if text == "</TASK>"
-            || text.starts_with("Kernel panic")
-            || text.starts_with("FAULT_INJECTION")
+        let mut text = message.trim_start();
+        if ["</TASK>", "Kernel panic", "FAULT_INJECTION"]
+            .iter()
+            .any(|end| text.starts_with(end))
         {
             break;
         }
         in_trace |= text == "Call Trace:";
+        in_task |= text == "<TASK>";
+        if in_task && lacks_caller(&stack) {
+            text = text.trim_start_matches("? ");
+        }
         stack.extend(instruction_pointer(text).or_else(|| function(text).filter(|_| in_trace)));
     }
     stack
+}
+
+/// A loop spends much of its time in KCOV's hooks. Interrupted before a hook has set up its
+/// frame, the unwinder misses the caller, which is then the first address marked `?`.
+fn lacks_caller(stack: &[&str]) -> bool {
+    stack
+        .last()
+        .is_some_and(|name| name.starts_with("__sanitizer_cov_"))
 }
 
 /// The function in a dump of kernel-mode registers.

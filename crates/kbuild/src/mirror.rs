@@ -138,9 +138,10 @@ fn is_left_out(entry: &DirEntry, relative: &Path) -> bool {
     }
     if entry.file_type().is_dir() {
         let is_output_folder = entry.path().join("include/config/auto.conf").exists();
+        // Despite its name, tools/include/generated is source.
         return is_output_folder
             || relative == Path::new("include/config")
-            || relative.ends_with("include/generated")
+            || (relative.ends_with("include/generated") && !relative.starts_with("tools"))
             || relative == Path::new(canary::FOLDER);
     }
     // Kbuild keeps the command that made a file beside it.

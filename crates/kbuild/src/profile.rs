@@ -35,7 +35,7 @@ impl Profile {
     /// How many files a whole build of Linux 6.12 compiles.
     pub(crate) fn objects(self) -> u64 {
         match self {
-            Self::Fast => 1120,
+            Self::Fast => 1100,
             Self::Kasan => 1300,
         }
     }

@@ -11,6 +11,8 @@ use crate::error::{Context, Error};
 use crate::{files, make};
 
 pub(crate) fn copy_build(from: &Path, to: &Path) -> Result<(), Error> {
+    // A copy of a link would lead the new build into the old folder.
+    let from = &from.canonicalize().cannot("find", from)?;
     let partial = to.with_added_extension("partial");
     files::remove(&partial)?;
     let mut cp = Command::new("cp");

@@ -148,6 +148,23 @@ fn a_tree_built_in_place_gets_the_canary_and_stays_unchanged() {
 }
 
 #[test]
+fn generated_headers_are_left_out_but_the_tools_stand_ins_are_kept() {
+    let fixture = Fixture::new();
+    let headers = [
+        ("include/generated/a.h", false),
+        ("arch/x86/include/generated/a.h", false),
+        ("tools/include/generated/a.h", true),
+    ];
+    for (header, _) in headers {
+        write(&fixture.tree.join(header), "");
+    }
+    let mirror = fixture.build().unwrap().folder.with_file_name("source");
+    for (header, is_kept) in headers {
+        assert_eq!(mirror.join(header).exists(), is_kept, "{header}");
+    }
+}
+
+#[test]
 fn links_are_not_written_through_and_bad_ones_are_skipped() {
     let fixture = Fixture::new();
     let outside = fixture.dir.path().join("drivers");
