@@ -86,7 +86,13 @@ pub(crate) fn build_in(
         extra.apply(&Config::read(fragment)?);
     }
     let source = Source::open(options.source.as_deref())?;
-    let shelf = Shelf::new(cache, &source.name());
+    // The canary is linked in by an edit to the copy of the source, so that copy is not shared.
+    let suffix = if options.profile.has_canary() {
+        ""
+    } else {
+        "-plain"
+    };
+    let shelf = Shelf::new(cache, &(source.name() + suffix));
     let job = Job::new(&shelf, options.profile, &extra);
 
     // Checked before taking the lock, which a build of another profile may hold for minutes.
@@ -100,7 +106,9 @@ pub(crate) fn build_in(
     make::check_tools(&env::var_os("PATH").unwrap_or_default())?;
     let _lock = shelf.lock(|| progress(Progress::at(Stage::Waiting)))?;
     let version = source.sync(&shelf, progress)?;
-    canary::install(&shelf.tree())?;
+    if options.profile.has_canary() {
+        canary::install(&shelf.tree())?;
+    }
     if job.is_current(&version) {
         job.warn_of_lost_options(progress)?;
     } else {

@@ -13,6 +13,8 @@ pub enum Profile {
     #[default]
     Fast,
     Kasan,
+    /// The benchmarks' kernel, which has no canary.
+    Reference,
 }
 
 impl Profile {
@@ -20,6 +22,7 @@ impl Profile {
         match self {
             Self::Fast => "fast",
             Self::Kasan => "kasan",
+            Self::Reference => "reference",
         }
     }
 
@@ -28,14 +31,19 @@ impl Profile {
         let fragments: &[&str] = match self {
             Self::Fast => &[REFERENCE, FAST],
             Self::Kasan => &[REFERENCE, FAST, KASAN],
+            Self::Reference => &[REFERENCE],
         };
         Config::parse(&fragments.join("\n")).expect("the built-in fragments are well formed")
+    }
+
+    pub(crate) fn has_canary(self) -> bool {
+        self != Self::Reference
     }
 
     /// How many files a whole build of Linux 6.12 compiles.
     pub(crate) fn objects(self) -> u64 {
         match self {
-            Self::Fast => 1100,
+            Self::Fast | Self::Reference => 1100,
             Self::Kasan => 1300,
         }
     }
@@ -51,9 +59,9 @@ impl FromStr for Profile {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        [Self::Fast, Self::Kasan]
+        [Self::Fast, Self::Kasan, Self::Reference]
             .into_iter()
             .find(|profile| profile.as_str() == name)
-            .ok_or_else(|| "the profiles are `fast` and `kasan`".to_owned())
+            .ok_or_else(|| "the profiles are `fast`, `kasan` and `reference`".to_owned())
     }
 }

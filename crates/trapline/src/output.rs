@@ -2,6 +2,12 @@
 
 use std::io::{self, Write};
 
+use serde::Serialize;
+use store::Reader;
+
+/// A reader names this many damaged entries, and counts the rest.
+const WARNINGS: usize = 5;
+
 /// Escapes control characters, line ends included.
 pub fn plain(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
@@ -24,8 +30,32 @@ pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
-    serde_json::to_writer_pretty(&mut out, value)?;
-    Ok(writeln!(out)?)
+/// Warns of the damage that a reading command passed over.
+pub fn warn_of_damage(reader: &Reader) {
+    let skipped = reader.take_damage();
+    for damage in skipped.iter().take(WARNINGS) {
+        note(&plain(&format!("warning: {damage}")));
+    }
+    if !skipped.is_empty() {
+        note(&format!(
+            "  help: `trapline corpus check` sets damaged entries aside ({} skipped here)",
+            skipped.len()
+        ));
+    }
+}
+
+/// JSON that is safe on a terminal: serde_json leaves DEL and the C1 controls unescaped.
+pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut safe = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(c)),
+            _ => safe.push(c),
+        }
+    }
+    Ok(safe)
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", json(value)?)?)
 }

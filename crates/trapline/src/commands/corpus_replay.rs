@@ -13,7 +13,7 @@ use crate::failure::BadInput;
 use crate::interrupt;
 use crate::live::Live;
 use crate::options::load_calls;
-use crate::output::{plain, print_json};
+use crate::output::{plain, print_json, warn_of_damage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -109,11 +109,6 @@ fn with_replay<T>(
     let progress =
         |done, all| live.show(&[format!("ran {done} of {all} programs in a fresh guest")]);
     let replay = Replay::new(&reader, &kernel, &calls, setting, &stop, &progress)?;
-    for damage in reader.take_damage() {
-        live.say(&format!(
-            "warning: {}; it was skipped",
-            plain(&damage.to_string())
-        ));
-    }
+    warn_of_damage(&reader);
     Ok(work(&replay)?)
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use store::Reader;
 
-use super::corpus_check::warn_of_damage;
+use crate::output::warn_of_damage;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,8 +6,7 @@ use std::process::ExitCode;
 
 use store::{Finding, Reader};
 
-use super::corpus_check::{json, warn_of_damage};
-use crate::output::plain;
+use crate::output::{json, plain, warn_of_damage};
 
 #[derive(clap::Args)]
 pub struct Args {

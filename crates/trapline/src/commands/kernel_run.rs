@@ -103,15 +103,14 @@ fn read_program(calls: &Calls, path: &Path) -> Result<Program, BadInput> {
     let program =
         Program::parse(&calls.target, &text).map_err(|it| BadInput(it.render(path, &text)))?;
     let mut made = program.calls.iter().map(|call| &calls.target[call.id]);
-    let problem = match made.find(|call| call.number.is_none()) {
-        Some(call) => format!("the agent has no pseudo-call {}", call.name),
-        None if program.calls.is_empty() => "it holds no call".into(),
-        None => return Ok(program),
-    };
-    Err(BadInput(format!(
-        "cannot run {}: {problem}",
-        path.display()
-    )))
+    match made.find(|call| call.number.is_none()) {
+        Some(call) => Err(BadInput(format!(
+            "{}: the agent has no pseudo-call {}",
+            path.display(),
+            call.name
+        ))),
+        None => Ok(program),
+    }
 }
 
 impl<'a> Run<'a> {

@@ -8,8 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use store::{Flakiness, Reader, Run, Status};
 
-use super::corpus_check::{json, warn_of_damage};
-use crate::output::plain;
+use crate::output::{json, plain, warn_of_damage};
 
 /// Characters in the histogram's longest bar.
 const BAR_WIDTH: u128 = 40;

@@ -1,0 +1,140 @@
+//! What must never stop a campaign, lose its work or pass for a kernel bug.
+
+use rand::{Rng, SeedableRng};
+use rustix::process::{Resource, Rlimit, Signal, kill_process, prlimit};
+
+use crate::harness::{SMALL, Scratch, parent_of_living, wait_until};
+
+/// Fuzzes only these calls, and checks that the run ends well with nothing found.
+fn endures(descriptions: &str, executions: u64, options: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("rough.txt", descriptions);
+    let only = "--descriptions rough.txt --enable rough --fail-on-finding --seed 1";
+    let said = scratch
+        .ok(&format!(
+            "kernel fuzz c {only} --max-execs {executions} {options}"
+        ))
+        .err;
+    scratch.write("err", &said);
+    assert_eq!(scratch.figure("/run/executions"), executions);
+    assert_eq!(scratch.figure("/findings"), 0);
+    scratch
+}
+
+#[test]
+fn blocked_calls_are_interrupted() {
+    let scratch = endures("pause$rough()\n", 100, "");
+    assert_eq!(
+        scratch.figure("/run/calls_blocked"),
+        scratch.figure("/run/calls")
+    );
+    assert!(scratch.figure("/run/calls") > 200);
+    assert_eq!(scratch.figure("/run/guest_restarts"), 0);
+}
+
+#[test]
+fn workers_that_are_killed_stopped_or_deaf_are_replaced() {
+    let descriptions = "\
+        kill$own_group(pid const[0], signal const[9])\n\
+        kill$stop(pid const[0], signal const[19])\n\
+        kill$everyone(pid const[-1], signal const[9])\n\
+        munmap$everything(start const[0], length const[0x7ffffffff000])\n\
+        rt_sigsuspend$deaf(mask ptr[in, const[-1, int64]], size const[8])\n";
+    assert_eq!(
+        endures(descriptions, 60, "").figure("/run/guest_restarts"),
+        0
+    );
+}
+
+#[test]
+fn a_guest_out_of_memory_is_no_finding() {
+    // Shared, anonymous and populated.
+    let hog = "mmap$hog(at const[0], size const[0xc000000], access const[3], flags const[0x8021], \
+               fd const[-1], offset const[0])\n";
+    let scratch = endures(hog, 3, "--memory 128M --console-log console");
+    assert!(scratch.read("console").contains("Out of memory"));
+}
+
+#[test]
+fn garbage_in_shared_memory_only_costs_the_guest() {
+    let spoiler = "getrandom$mailbox(at const[0x10000000], size const[8192], flags const[0])\n";
+    let scratch = endures(spoiler, 2, "");
+    assert!(
+        scratch
+            .read("err")
+            .contains("overwrote the memory that it shares")
+    );
+}
+
+#[test]
+fn a_killed_guest_is_replaced_and_ctrl_c_leaves_none() {
+    let scratch = Scratch::new();
+    let mut fuzzing = scratch.start(&format!("kernel fuzz c {SMALL} --jobs 2"));
+    fuzzing.until(|| scratch.figure("/corpus") > 5);
+    assert_eq!(scratch.json("status c")["live"], true);
+    scratch.refused("kernel fuzz c", "another");
+
+    let first = fuzzing.guests();
+    assert_eq!(first.len(), 2);
+    first
+        .iter()
+        .for_each(|&guest| kill_process(guest, Signal::KILL).unwrap());
+    fuzzing.until(|| scratch.figure("/run/guest_restarts") >= 1);
+    let executions = scratch.figure("/run/executions");
+    fuzzing.until(|| scratch.figure("/run/executions") > executions + 500);
+
+    let second = fuzzing.guests();
+    assert_eq!(fuzzing.end_with(Signal::INT), Some(0));
+    assert!(
+        !second.is_empty()
+            && second
+                .iter()
+                .all(|&guest| parent_of_living(guest).is_none())
+    );
+    assert_eq!(scratch.figure("/findings"), 0);
+    assert!(
+        !scratch.read("err").contains('\x1b'),
+        "{}",
+        scratch.read("err")
+    );
+}
+
+#[test]
+fn kill_9_loses_nothing_that_was_saved_and_leaves_no_guest() {
+    let scratch = Scratch::new();
+    let mut rng = program::Rng::seed_from_u64(1);
+    for _ in 0..4 {
+        let before = scratch.figure("/corpus");
+        let mut fuzzing = scratch.start("kernel fuzz c");
+        fuzzing.until(|| scratch.figure("/corpus") > before);
+        std::thread::sleep(std::time::Duration::from_millis(rng.random_range(0..1000)));
+        let (saved, guests) = (scratch.ids(), fuzzing.guests());
+        assert_eq!(fuzzing.end_with(Signal::KILL), None);
+        assert_eq!(guests.len(), 1);
+        wait_until(|| parent_of_living(guests[0]).is_none());
+        assert!(scratch.ids().starts_with(&saved));
+        scratch.ok("corpus check c");
+    }
+}
+
+#[test]
+fn a_full_disk_stops_the_run_cleanly() {
+    let scratch = Scratch::new();
+    let mut fuzzing = scratch.start("kernel fuzz c");
+    fuzzing.until(|| scratch.figure("/corpus") > 0);
+    let (saved, guests) = (scratch.ids(), fuzzing.guests());
+    let limit = Rlimit {
+        current: Some(64 << 10),
+        maximum: Some(64 << 10),
+    };
+    prlimit(Some(fuzzing.pid()), Resource::Fsize, limit).unwrap();
+    assert_eq!(fuzzing.wait(), Some(1));
+    assert!(
+        scratch.read("err").contains("full"),
+        "{}",
+        scratch.read("err")
+    );
+    assert!(parent_of_living(guests[0]).is_none());
+    assert!(scratch.ids().starts_with(&saved));
+    scratch.ok("corpus check c");
+}

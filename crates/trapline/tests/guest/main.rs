@@ -1,0 +1,9 @@
+//! The commands that boot guests, driven through the binary. `make test` builds their kernels.
+
+mod canary;
+mod endurance;
+mod harness;
+mod restarts;
+mod shaping;
+mod state;
+mod usage;

@@ -1,0 +1,70 @@
+//! Programs run as written, and leave nothing behind for the next.
+
+use serde_json::Value;
+
+use crate::harness::Scratch;
+
+const DESCRIPTIONS: &str = "\
+    mkdir$t(path ptr[in, filename], mode const[0])\n\
+    mount$t(from ptr[in, string], on ptr[in, string], kind ptr[in, string], flags const[0], data const[0])\n\
+    access$t(path ptr[in, string], mode const[0])\n\
+    msgget$t(key int32, flags int32)\n\
+    socket$t(family const[2], type const[2], protocol const[0]) fd\n\
+    connect$t(socket fd, to ptr[in, array[int8, 16]], size const[16])\n\
+    ioctl$SIOCSIFFLAGS_t(socket fd, command const[0x8914], request ptr[in, array[int8, 40]])\n\
+    getrandom$t(to ptr[out, array[int8, 8]], size const[8], flags const[0])\n\
+    mseal$t(at vma, size len[at], flags const[0])\n";
+
+fn results(run: &Value) -> Vec<i64> {
+    run["calls"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|call| call["result"].as_i64().unwrap())
+        .collect()
+}
+
+#[test]
+fn resources_flow_from_call_to_call() {
+    let scratch = Scratch::new();
+    // As an editor on another system would save it.
+    scratch.write(
+        "program",
+        "\u{feff}pipe2(&AUTO={<r0=>0x0, <r1=>0x0}, 0x0) \r\n\r\nwrite(r1, &AUTO='hello', 0x5)\r\n\
+         read(r0, &AUTO=\"\"/9, 0x9)\r\nwrite(r0, &AUTO='x', 0x1)\r\nread(r0, &AUTO=\"\"/9, 0x9)",
+    );
+    let run = &scratch.list("kernel run program")[0];
+    assert_eq!(results(run), [0, 5, 5, -9, -4]);
+    assert_eq!(run["calls"][4]["blocked"], true);
+    assert!(run["calls"][0]["coverage"].as_u64() > run["calls"][3]["coverage"].as_u64());
+}
+
+#[test]
+fn a_clean_run_sees_nothing_of_the_program_before() {
+    let scratch = Scratch::new();
+    scratch.write("t.txt", DESCRIPTIONS);
+    let look = "\
+        getuid()\n\
+        access$t(&AUTO='./file0\\x00', 0x0)\n\
+        access$t(&AUTO='/sys/kernel\\x00', 0x0)\n\
+        msgget$t(0x1, 0x0)\n\
+        r9 = socket$t(0x2, 0x2, 0x0)\n\
+        connect$t(r9, &AUTO=\"020000097f0000010000000000000000\", 0x10)\n\
+        getrandom$t(&(0x7f0000800000), 0x8, 0x0)\n";
+    let spoil = "\
+        mkdir$t(&AUTO='./file0\\x00', 0x0)\n\
+        mount$t(&AUTO='none\\x00', &AUTO='/sys\\x00', &AUTO='tmpfs\\x00', 0x0, 0x0)\n\
+        msgget$t(0x1, 0x3b6)\n\
+        r0 = socket$t(0x2, 0x2, 0x0)\n\
+        ioctl$SIOCSIFFLAGS_t(r0, 0x8914, &AUTO='lo')\n\
+        mprotect(&(0x7f0000800000/0x1000)=nil, 0x1000, 0x0)\n\
+        mseal$t(&(0x7f0000800000/0x1000)=nil, 0x1000, 0x0)\n\
+        setuid(0x5)\n";
+    scratch.write("look", look);
+    scratch.write("spoil", &format!("{spoil}{look}"));
+    let runs = scratch.list("kernel run look spoil look --descriptions t.txt");
+    let (before, spoiled) = (results(&runs[0]), results(&runs[1]));
+    assert_eq!(before, [0, -2, 0, -2, 3, 0, 8]);
+    assert_eq!(spoiled[8..], [5, 0, -2, 0, 4, -101, -14]);
+    assert_eq!(results(&runs[2]), before);
+}
