@@ -110,6 +110,9 @@ impl Run {
                     if let Some(slot) = slot {
                         self.fill(slot, result);
                     }
+                } else if mailbox::errno(result) == Some(libc::EFAULT as u16) {
+                    // It may have done its work, and only failed to write back the old state.
+                    self.effects |= effects;
                 } else if effects.has(Effects::MAPPINGS) {
                     // A call on a range of pages can fail halfway through it.
                     self.effects |= Effects::MAPPINGS;

@@ -78,7 +78,6 @@ impl Keeper {
         let mut reaped = false;
         loop {
             let ticked = signals::wait_for_child(TICK);
-            words()[header::HEARTBEAT].raise();
             while let Some((pid, _)) = sys::try_wait(0) {
                 reaped |= pid == self.pid;
             }

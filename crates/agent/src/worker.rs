@@ -33,6 +33,8 @@ pub struct Start {
 
 pub extern "C" fn main(start: &Start) -> ! {
     sys::set_policy(libc::SCHED_OTHER);
+    // SAFETY: takes no pointer. A change of user clears this flag in the shared address space.
+    let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_DUMPABLE, 1) };
     notes().idle.set(0);
     notes().settle(Effects::TASK);
     if start.kcov.is_some_and(|kcov| kcov.enable().is_err()) {
@@ -69,7 +71,19 @@ fn clean_up(start: &Start) {
     if owed.has(Effects::FILES) {
         workdir::replace();
     }
-    notes().settle(Effects::MAPPINGS | Effects::FILES);
+    if owed.has(Effects::CLOCK) {
+        reset_clock();
+    }
+    notes().settle(Effects::MAPPINGS | Effects::FILES | Effects::CLOCK);
+}
+
+fn reset_clock() {
+    // SAFETY: a timex is all integers.
+    let mut clock: libc::timex = unsafe { std::mem::zeroed() };
+    clock.modes = libc::ADJ_TICK | libc::ADJ_FREQUENCY | libc::ADJ_STATUS | libc::ADJ_MICRO;
+    (clock.tick, clock.status) = (10_000, libc::STA_UNSYNC);
+    // SAFETY: the kernel reads and writes one timex.
+    let _ = unsafe { syscall!(SYS_adjtimex, &raw mut clock) };
 }
 
 fn close_descriptors() {

@@ -14,6 +14,6 @@ mod stored;
 pub use calls::{Calls, Choice, Selection};
 pub use error::{Error, Result};
 pub use fuzz::{FuzzOptions, Update, fuzz};
-pub use replay::{Audit, Distilled, Replay};
+pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;

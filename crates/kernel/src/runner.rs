@@ -2,16 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::guest::{CallResult, Event, Execution, Guest, Machine, POLL, Request, Stop};
+use crate::guest::{Cause, Event, Execution, Guest, Machine, POLL, Request, Stop};
 use crate::{Error, Result};
 
 /// Guests in a row that may stop before they start a request.
-const FRUITLESS_GUESTS: u32 = 3;
+pub(crate) const FRUITLESS_GUESTS: u32 = 5;
 
 pub struct Runner<'m> {
     machine: &'m Machine,
     stop: &'m AtomicBool,
     guest: Option<Guest<'m>>,
+    /// The most requests to queue.
+    depth: usize,
 }
 
 impl<'m> Runner<'m> {
@@ -21,12 +23,14 @@ impl<'m> Runner<'m> {
             machine,
             stop,
             guest: None,
+            depth: wire::mailbox::QUEUE_LENGTH,
         }
     }
 
-    /// The next request goes to a fresh guest.
-    pub fn retire_guest(&mut self) {
-        self.guest = None;
+    /// Slower, but a report that does not stop the kernel is then never put down to the request
+    /// after the guilty one.
+    pub fn one_at_a_time(self) -> Self {
+        Self { depth: 1, ..self }
     }
 
     pub(crate) fn into_guest(self) -> Option<Guest<'m>> {
@@ -49,51 +53,41 @@ impl<'m> Runner<'m> {
                 Some(guest) => guest,
                 none => none.insert(Guest::boot(self.machine, self.stop)?),
             };
-            let mut unsent = next + guest.under_way()..count;
+            let mut unsent = next + guest.under_way()..count.min(next + self.depth);
             while unsent
                 .next()
                 .is_some_and(|index| guest.submit(request(index).borrow()))
             {}
-            let mut event = guest.poll();
-            while let Some(Event::Finished(execution)) = event {
-                // Not every report stops the kernel. One that has begun belongs to this request.
-                let stop = guest.is_reporting().then(|| guest.wait_for_stop());
-                let stopped = stop.is_some();
-                done(next, execution, stop);
-                (next, fruitless) = (next + 1, 0);
-                if stopped {
-                    event = None;
-                    self.guest = None;
-                    break;
+            match guest.poll() {
+                None => std::thread::sleep(POLL),
+                Some(Event::Finished(execution)) => {
+                    done(next, execution, None);
+                    (next, fruitless) = (next + 1, 0);
                 }
-                event = guest.poll();
-            }
-            let Some(Event::Stopped(mut stop)) = event else {
-                std::thread::sleep(POLL);
-                continue;
-            };
-            self.guest = None;
-            fruitless += 1;
-            if next < count && (stop.unfinished.is_some() || fruitless == FRUITLESS_GUESTS) {
-                done(
-                    next,
-                    stop.unfinished.take().unwrap_or_default(),
-                    Some(*stop),
-                );
-                (next, fruitless) = (next + 1, 0);
+                Some(Event::Stopped(mut stop)) => {
+                    self.guest = None;
+                    fruitless += 1;
+                    let reported = matches!(stop.cause, Cause::Report(_));
+                    if reported || stop.unfinished.is_some() {
+                        done(
+                            next,
+                            stop.unfinished.take().unwrap_or_default(),
+                            Some(*stop),
+                        );
+                        (next, fruitless) = (next + 1, 0);
+                    } else if fruitless == FRUITLESS_GUESTS {
+                        return Err(fruitless_guests(&stop.cause));
+                    }
+                }
             }
         }
         Ok(())
     }
+}
 
-    /// The results of each request's calls, as far as it got.
-    pub(crate) fn calls_of(&mut self, requests: &[Request]) -> Result<Vec<Vec<CallResult>>> {
-        let mut results = Vec::new();
-        self.run(
-            requests.len(),
-            |index| &requests[index],
-            |_, run, _| results.push(run.calls),
-        )?;
-        Ok(results)
-    }
+pub(crate) fn fruitless_guests(last: &Cause) -> Error {
+    Error::Failed(format!(
+        "{FRUITLESS_GUESTS} guests in a row stopped before they ran a program; the last {last}\n  \
+         help: look at what they print with --console-log FILE"
+    ))
 }

@@ -11,7 +11,7 @@ use crate::error::{Problem, Result, in_folder};
 use crate::folder::{self, Contents, DATABASE};
 use crate::lock::WriterLock;
 use crate::table::{PROGRAMS, SET_ASIDE, TABLES};
-use crate::{Batch, Build, Damage, Entry, Finding, Flakiness, Mode, Occurrence, Reproduced, Scope};
+use crate::{Batch, Build, Damage, Entry, Finding, Mode, Occurrence, Reproduced, Scope};
 use crate::{findings, salvage};
 
 /// Which of a build's stored claims and state to work with.
@@ -59,6 +59,14 @@ impl Campaign {
     pub fn create_new(dir: &Path, mode: Mode) -> Result<Self> {
         in_folder(dir, || match lock_and_create(dir, mode)? {
             (lock, Contents::Empty) => Self::open(dir, lock, Some(mode)),
+            _ => Err(Problem::AlreadyACampaign),
+        })
+    }
+
+    /// Refuses what [`Self::create_new`] would, and creates nothing.
+    pub fn check_new(dir: &Path) -> Result<()> {
+        in_folder(dir, || match folder::contents(dir)? {
+            Contents::Missing | Contents::Empty => Ok(()),
             _ => Err(Problem::AlreadyACampaign),
         })
     }
@@ -173,11 +181,6 @@ impl Campaign {
         }
     }
 
-    /// The report that was saved last, for a resumed run to add to.
-    pub fn flakiness(&mut self) -> Result<Flakiness> {
-        self.write(|database| Ok(database.meta("flakiness")?.unwrap_or_default()))
-    }
-
     /// Saves all of `batch` or, on an error, none of it.
     pub fn save(&mut self, batch: &Batch) -> Result<()> {
         let (build, next_id) = (self.build, self.next_id);
@@ -189,6 +192,13 @@ impl Campaign {
     pub fn record_finding(&mut self, occurrence: &Occurrence) -> Result<Finding> {
         let dir = self.dir.clone();
         self.write(|database| findings::record(database, &dir, occurrence))
+    }
+
+    /// Keeps the account of the latest guest that stopped without a finding. Returns its path.
+    pub fn record_lost_guest(&mut self, account: &str) -> Result<PathBuf> {
+        const NAME: &str = "lost-guest.log";
+        in_folder(&self.dir, || folder::write_file(&self.dir, NAME, account))?;
+        Ok(self.dir.join(NAME))
     }
 
     pub fn set_reproduced(&mut self, finding: &str, reproduced: Reproduced) -> Result<()> {

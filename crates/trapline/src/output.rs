@@ -57,5 +57,21 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{}", json(value)?)?)
+    Ok(writeln!(Results, "{}", json(value)?)?)
+}
+
+/// Standard output for a command whose exit code matters even if nobody reads to the end.
+pub struct Results;
+
+impl Write for Results {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match io::stdout().write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(bytes.len()),
+            written => written,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
 }

@@ -17,6 +17,8 @@ impl Effects {
     pub const KEEPER: Self = Self(1 << 3);
     /// The call may return in a child too, which must exit at once.
     pub const FORKS: Self = Self(1 << 4);
+    /// The clock's rate and state, which are set back.
+    pub const CLOCK: Self = Self(1 << 10);
 
     // The rest are contained in advance, by running the whole program apart.
     pub const MOUNTS: Self = Self(1 << 5);

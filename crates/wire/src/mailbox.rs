@@ -28,11 +28,9 @@ pub mod header {
     pub const STARTED: usize = 3;
     /// Requests that the guest has run and cleaned up after.
     pub const FINISHED: usize = 4;
-    /// Raised by PID 1 ten times a second.
-    pub const HEARTBEAT: usize = 5;
     /// The virtual addresses of the kernel's text.
-    pub const TEXT_START: usize = 6;
-    pub const TEXT_END: usize = 7;
+    pub const TEXT_START: usize = 5;
+    pub const TEXT_END: usize = 6;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
     /// The page frames of the mailbox. Until the first request, the ring starts with the page

@@ -13,8 +13,9 @@ use crate::trapline::Status;
 
 const RESTARTS: u64 = 10;
 
-/// Moves the address of most of the kernel's code, and takes no call away.
-const CHANGED_OPTION: &str = "CONFIG_DEBUG_LIST=y\n";
+/// Its driver is linked early, so nearly every address moves. It adds no code that a stored
+/// program reaches, which would make up for code that did not come back.
+const CHANGED_OPTION: &str = "CONFIG_X86_MSR=y\n";
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Audit {

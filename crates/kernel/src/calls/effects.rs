@@ -24,27 +24,29 @@ const BY_NAME: &[(Effects, &str)] = &[
     ),
     (
         Effects::KEEPER.with(Effects::TASK),
-        "brk mseal io_setup pkey_alloc membarrier modify_ldt acct setpriority ioprio_set \
-         prctl$*SET_MM* prctl$*SET_THP* prctl$*SET_DUMPABLE prctl$*SET_MDWE prctl$*SET_MEMORY*",
+        "mseal io_setup pkey_alloc membarrier modify_ldt acct setpriority ioprio_set \
+         prctl$*SET_MM* prctl$*SET_THP* prctl$*SET_DUMPABLE prctl$*SET_MDWE prctl$*SET_MEMORY* \
+         prctl$switch openat$proc_self_setting",
     ),
     // These return the keeper's id, which later calls can then act on.
-    (Effects::KEEPER, "getppid getpgid getpgrp getsid"),
+    (Effects::KEEPER, "getpgid getpgrp getsid"),
     // The kernel may write to a ring's pages after the ring is closed.
     (
         Effects::MAPPINGS,
-        "mmap munmap mremap shmat mlockall io_setup io_uring_setup userfaultfd",
+        "brk mmap munmap mremap shmat mlockall io_setup io_uring_setup userfaultfd",
     ),
     (
         Effects::MOUNTS,
         "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount",
     ),
-    (Effects::IPC, "msgget semget shmget mq_open"),
+    (Effects::IPC, "msgget semget shmget mq_open mount$shared"),
+    (Effects::CLOCK, "adjtimex clock_adjtime"),
     (Effects::HOST_NAME, "sethostname setdomainname"),
     (Effects::KEYS, "add_key request_key keyctl"),
     (
         Effects::NETWORK,
         "ioctl$*SIOCS* ioctl$*SIOCADD* ioctl$*SIOCDEL* ioctl$*SIOCDIF* ioctl$*SIOCDARP* \
-         sendmsg$nl_route* openat$sysctl_net*",
+         sendmsg$nl_route* openat$sysctl_net* setsockopt$*FLOWLABEL_MGR",
     ),
 ];
 

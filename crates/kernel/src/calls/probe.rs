@@ -4,78 +4,162 @@ use std::collections::BTreeSet;
 
 use program::Program;
 use syzlang::{BufferKind, CallDef, CallId, Kind, Target};
-use wire::step::MAX_CALLS;
+use wire::Effects;
+use wire::step::{DATA_START, MAX_CALLS, Operand, Step};
 
 use super::{Calls, Selection};
 use crate::Result;
-use crate::guest::{CallResult, Request};
+use crate::guest::{CallResult, Request, Stop};
 use crate::runner::Runner;
+
+const KERNEL_FOLDERS: [&[u8]; 3] = [b"/dev/", b"/proc/", b"/sys/"];
+
+/// Guests that stopped during a probe, each with the probe as text.
+pub type Casualties = Vec<(Stop, String)>;
+
+struct Prober<'a, 'm> {
+    runner: &'a mut Runner<'m>,
+    casualties: Casualties,
+}
 
 impl Selection<'_> {
     /// Bars the calls that the guest's kernel lacks. A probe that stops the guest bars nothing.
-    pub fn probe(&mut self, calls: &Calls, runner: &mut Runner<'_>) -> Result<()> {
+    pub fn probe(&mut self, calls: &Calls, runner: &mut Runner<'_>) -> Result<Casualties> {
         let target = &calls.target;
-        let number = |id: CallId| target[id].number.map(|number| number as u32);
-        let numbers: BTreeSet<_> = self.candidates().filter_map(number).collect();
-        let numbers = Vec::from_iter(numbers);
-        let requests: Vec<_> = numbers.chunks(MAX_CALLS).map(Request::probing).collect();
-        let results = runner.calls_of(&requests)?;
-        let doubtful: BTreeSet<_> = (numbers.chunks(MAX_CALLS).zip(&results))
-            .flat_map(|(numbers, results)| numbers.iter().zip(results))
-            .filter(|(_, result)| result.errno() == Some(libc::ENOSYS))
-            .map(|(&number, _)| number)
-            .collect();
+        let mut prober = Prober {
+            runner,
+            casualties: Vec::new(),
+        };
+        let doubtful = prober.doubtful(self.candidates().filter_map(|id| target[id].number))?;
 
         // Some calls give ENOSYS for an unknown command too, so each variant gets its own try.
-        let tried: Vec<_> = (self.candidates())
-            .filter(|&id| {
-                let call = &target[id];
-                number(id).is_some_and(|number| doubtful.contains(&number))
-                    || call.base_name().starts_with("socket")
-                    || opened_path(target, call).is_some()
-            })
+        let is_doubtful = |call: &CallDef| {
+            call.number.is_some_and(|number| doubtful.contains(&number))
+                || call.base_name().starts_with("socket")
+        };
+        let tried: Vec<_> = self
+            .candidates()
+            .filter(|&id| is_doubtful(&target[id]))
             .collect();
-        let requests: Vec<_> = tried.iter().map(|&id| probing_request(calls, id)).collect();
-        for (&id, results) in tried.iter().zip(runner.calls_of(&requests)?) {
-            if let Some(reason) = results.first().and_then(|it| lack(target, &target[id], it)) {
-                self.bar(id, reason);
+        for (&id, errno) in tried.iter().zip(prober.try_calls(calls, &tried)?) {
+            match errno {
+                Some(libc::ENOSYS) => self.bar(id, "the kernel lacks this system call".into()),
+                Some(libc::EAFNOSUPPORT | libc::EPROTONOSUPPORT | libc::ESOCKTNOSUPPORT) => {
+                    self.bar(id, "the kernel lacks this kind of socket".into());
+                }
+                _ => {}
             }
         }
-        Ok(())
+
+        // Nearly always the first path is there, and the others need no look.
+        let mut openers: Vec<_> = self
+            .candidates()
+            .filter_map(|id| Some((id, opened_paths(target, &target[id])?)))
+            .collect();
+        for index in 0.. {
+            for (id, paths) in openers.extract_if(.., |(_, paths)| paths.len() == index) {
+                let path = String::from_utf8_lossy(&paths[0]);
+                self.bar(
+                    id,
+                    format!(
+                        "the guest has no {}",
+                        path.trim_end_matches('\0').escape_debug()
+                    ),
+                );
+            }
+            if openers.is_empty() {
+                break;
+            }
+            let paths: Vec<_> = openers
+                .iter()
+                .map(|(_, paths)| paths[index].as_slice())
+                .collect();
+            let mut errnos = prober.try_paths(&paths)?.into_iter();
+            openers.retain(|_| errnos.next() == Some(Some(libc::ENOENT)));
+        }
+        Ok(prober.casualties)
     }
 }
 
-/// Opening a file changes nothing, so it needs none of the slow containment of its later use.
-fn probing_request(calls: &Calls, id: CallId) -> Request {
-    let program = Program::minimal(&calls.target, id);
-    let effects = match opened_path(&calls.target, &calls.target[id]) {
-        Some(_) => wire::Effects::NONE,
-        None => calls.effects(id).without(wire::Effects::CONTAINED),
-    };
-    Request::new(false, [effects].into_iter(), |mut emit| {
-        program.lower(&calls.target, &mut emit)
-    })
-}
+impl Prober<'_, '_> {
+    /// The system calls that answer ENOSYS to nonsense.
+    fn doubtful(&mut self, numbers: impl Iterator<Item = u64>) -> Result<BTreeSet<u64>> {
+        let numbers = Vec::from_iter(numbers.map(|number| number as u32).collect::<BTreeSet<_>>());
+        let chunks: Vec<_> = numbers.chunks(MAX_CALLS).collect();
+        let results = self.run(
+            chunks.len(),
+            |at| Request::probing(chunks[at]),
+            |at| {
+                format!(
+                    "# system calls {:?}, with -1 for every argument\n",
+                    chunks[at]
+                )
+            },
+        )?;
+        let answers = chunks
+            .iter()
+            .zip(&results)
+            .flat_map(|(numbers, results)| numbers.iter().zip(results));
+        let refused = answers.filter(|(_, result)| result.errno() == Some(libc::ENOSYS));
+        Ok(refused.map(|(&number, _)| number.into()).collect())
+    }
 
-fn lack(target: &Target, call: &CallDef, result: &CallResult) -> Option<String> {
-    match result.errno()? {
-        libc::ENOSYS => Some("the kernel lacks this system call".into()),
-        libc::EAFNOSUPPORT | libc::EPROTONOSUPPORT | libc::ESOCKTNOSUPPORT => {
-            Some("the kernel lacks this kind of socket".into())
-        }
-        libc::ENOENT | libc::ENODEV | libc::ENXIO => {
-            let path = String::from_utf8_lossy(opened_path(target, call)?);
-            Some(format!(
-                "the guest has no {}",
-                path.trim_end_matches('\0').escape_debug()
-            ))
-        }
-        _ => None,
+    /// The error of each call, made with plain arguments.
+    fn try_calls(&mut self, calls: &Calls, ids: &[CallId]) -> Result<Vec<Option<i32>>> {
+        let program = |at: usize| Program::minimal(&calls.target, ids[at]);
+        let request = |at: usize| {
+            // Containment is slow, and a call that is missing or has no resource changes nothing.
+            let effects = [calls.effects(ids[at]).without(Effects::CONTAINED)].into_iter();
+            Request::new(false, effects, |mut emit| {
+                program(at).lower(&calls.target, &mut emit)
+            })
+        };
+        let results = self.run(ids.len(), request, |at| program(at).to_text(&calls.target))?;
+        Ok(first_errnos(&results))
+    }
+
+    /// The error from looking each path up. Nothing is opened, so no driver runs.
+    fn try_paths(&mut self, paths: &[&[u8]]) -> Result<Vec<Option<i32>>> {
+        let request = |at: usize| {
+            Request::new(false, [Effects::NONE].into_iter(), |emit| {
+                emit(Step::Write {
+                    offset: 0,
+                    bytes: &paths[at][..paths[at].len().min(libc::PATH_MAX as usize)],
+                });
+                let args = [DATA_START, 0, 0, 0, 0, 0].map(Operand::Const);
+                emit(Step::Call {
+                    number: libc::SYS_access as u32,
+                    args,
+                    slot: None,
+                });
+            })
+        };
+        let describe = |at: usize| format!("# access of {}\n", paths[at].escape_ascii());
+        Ok(first_errnos(&self.run(paths.len(), request, describe)?))
+    }
+
+    fn run(
+        &mut self,
+        count: usize,
+        request: impl Fn(usize) -> Request,
+        describe: impl Fn(usize) -> String,
+    ) -> Result<Vec<Vec<CallResult>>> {
+        let mut results = Vec::new();
+        self.runner.run(count, request, |at, execution, stop| {
+            results.push(execution.calls);
+            self.casualties
+                .extend(stop.map(|stop| (stop, describe(at))));
+        })?;
+        Ok(results)
     }
 }
 
-/// The first of the absolute paths that an `open` variant is described with.
-fn opened_path<'t>(target: &'t Target, call: &CallDef) -> Option<&'t [u8]> {
+fn first_errnos(results: &[Vec<CallResult>]) -> Vec<Option<i32>> {
+    results.iter().map(|calls| calls.first()?.errno()).collect()
+}
+
+/// The paths that an `open` variant is described with, if the kernel provides them all.
+fn opened_paths<'t>(target: &'t Target, call: &CallDef) -> Option<&'t [Vec<u8>]> {
     if !matches!(call.base_name(), "open" | "openat" | "openat2") {
         return None;
     }
@@ -86,9 +170,9 @@ fn opened_path<'t>(target: &'t Target, call: &CallDef) -> Option<&'t [u8]> {
         let Kind::Buffer(BufferKind::String { values, .. }) = &target[to].kind else {
             return None;
         };
-        values
-            .first()
-            .filter(|path| path.starts_with(b"/"))
-            .map(Vec::as_slice)
+        // Elsewhere a missing file may be one that the call makes.
+        let is_the_kernels =
+            |path: &Vec<u8>| KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        (!values.is_empty() && values.iter().all(is_the_kernels)).then_some(values.as_slice())
     })
 }

@@ -7,7 +7,7 @@ use syzlang::{CallId, Target};
 use wire::Effects;
 
 use crate::Calls;
-use crate::guest::Execution;
+use crate::guest::{CallResult, Execution};
 
 /// Calls up to this many times the typical call's cost are all picked alike. Past that, each
 /// gets the same time and not the same number of turns.
@@ -60,21 +60,21 @@ impl Costs {
         };
         // Time outside the calls went on containing them, closing what they opened and undoing
         // what they did. It is shared by how much of that each is likely to have caused.
-        let blame = |id: CallId, succeeded: bool| match calls.effects(id) {
+        let blame = |id: CallId, result: &CallResult| match calls.effects(id) {
+            // Its own time is in there too, since it was killed before it could be timed.
+            _ if result.result.is_none() => 1000.0,
             effects if effects.has(Effects::CONTAINED) => 16.0,
-            _ if !succeeded => 0.25,
+            _ if !result.succeeded() => 0.25,
             Effects::NONE if calls.target[id].produces.is_empty() => 0.25,
             effects if effects.has(Effects::TASK | Effects::KEEPER) => 8.0,
             _ => 2.0,
         };
-        let all_blame: f32 = made()
-            .map(|(&id, result)| blame(id, result.succeeded()))
-            .sum();
+        let all_blame: f32 = made().map(|(&id, result)| blame(id, result)).sum();
         let outside = execution
             .duration
             .saturating_sub(made().map(|(_, it)| it.duration).sum());
         for (&id, result) in made() {
-            let share = outside.mul_f32(blame(id, result.succeeded()) / all_blame);
+            let share = outside.mul_f32(blame(id, result) / all_blame);
             let cost = &mut self.0[id.0 as usize];
             // The first run mostly measures the emulator translating new code.
             if cost.runs > 0 {

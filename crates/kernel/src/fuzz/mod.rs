@@ -9,7 +9,7 @@ mod resume;
 mod search;
 mod subject;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -21,7 +21,7 @@ use store::{Campaign, Finding, Mode, Status};
 use self::pump::{First, News, Pump, Shared};
 use self::recorder::Recorder;
 pub(crate) use self::search::observation;
-use crate::guest::{Booting, Machine};
+use crate::guest::{Booting, Machine, Stop};
 use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -52,8 +52,11 @@ pub enum Update<'a> {
     },
     Saved(&'a Status),
     Finding(&'a Finding),
-    /// A guest stopped without a report. The text completes "the guest ...".
-    GuestLost(&'a str),
+    /// A guest stopped without a report. `how` completes "the guest ...".
+    GuestLost {
+        how: &'a str,
+        log: &'a Path,
+    },
     Warning(String),
 }
 
@@ -77,7 +80,7 @@ pub fn fuzz(
         .map(|_| Booting::start(&machine))
         .collect::<Result<_>>()?;
     let mut runner = Runner::new(&machine, stop);
-    selection.probe(calls, &mut runner)?;
+    let casualties = selection.probe(calls, &mut runner)?;
     tell(Update::Started {
         calls: selection.enabled()?.len(),
     });
@@ -96,6 +99,13 @@ pub fn fuzz(
         open_time + loading.elapsed(),
         tell,
     )?;
+    for (Stop { cause, console, .. }, programs) in casualties {
+        recorder.hear(News::Stopped {
+            cause,
+            console,
+            programs,
+        })?;
+    }
     let shared = Shared {
         calls,
         machine: &machine,

@@ -12,12 +12,12 @@ use engine::Place;
 use super::search::{Origin, Plan, Search};
 use super::subject::Subject;
 use crate::guest::{Booting, Cause, Event, Guest, Machine, POLL, Request, Stop};
+use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error};
 
 /// Enough to outlast a pause of the host's, and few enough that results come back fresh.
 const QUEUED: usize = 48;
 const LAST_PROGRAMS: usize = 64;
-const BOOT_TRIES: u32 = 4;
 /// A guest gathers state that no reset undoes, and claims must be confirmed in a guest that never
 /// saw them made. Lives start at the first length and double up to the second.
 const FIRST_LIFE: Duration = Duration::from_secs(60);
@@ -62,6 +62,8 @@ pub struct Pump<'s, 't> {
     flights: VecDeque<(Origin, Subject<'t>)>,
     unsent: VecDeque<Request>,
     last_programs: VecDeque<Arc<str>>,
+    /// Guests since a program was last begun.
+    fruitless: u32,
 }
 
 impl<'s, 't> Pump<'s, 't> {
@@ -73,34 +75,37 @@ impl<'s, 't> Pump<'s, 't> {
             flights: VecDeque::new(),
             unsent: VecDeque::new(),
             last_programs: VecDeque::new(),
+            fruitless: 0,
         }
     }
 
     pub fn run(mut self, mut first: Option<First<'t>>) {
         let (machine, halt) = (self.shared.machine, &self.shared.halt);
-        let (mut life, mut failures) = (FIRST_LIFE, 0);
+        let mut life = FIRST_LIFE;
         while !halt.load(Ordering::Relaxed) {
             let guest = match first.take() {
                 Some(First::Ready(guest)) => Ok(*guest),
                 Some(First::Booting(booting)) => booting.wait(halt),
                 None => Guest::boot(machine, halt),
             };
-            match guest {
-                Ok(guest) => match self.feed(guest, life) {
-                    Some(stop) => self.report(*stop),
-                    None => life = (life * 2).min(LONGEST_LIFE),
-                },
+            self.fruitless += 1;
+            let failure = match guest.map(|guest| self.feed(guest, life)) {
+                Ok(Some(stop)) => {
+                    let failure = Some(fruitless_guests(&stop.cause));
+                    self.report(*stop);
+                    failure
+                }
+                Ok(None) => {
+                    life = (life * 2).min(LONGEST_LIFE);
+                    None
+                }
                 Err(Error::Interrupted) => return,
-                Err(error) if failures == BOOT_TRIES => {
-                    let _ = self.news.send(News::Failed(error));
-                    return;
-                }
-                Err(_) => {
-                    failures += 1;
-                    continue;
-                }
+                Err(error) => Some(error),
+            };
+            if let Some(failure) = failure.filter(|_| self.fruitless >= FRUITLESS_GUESTS) {
+                let _ = self.news.send(News::Failed(failure));
+                return;
             }
-            failures = 0;
             self.place.boot += 1;
             self.last_programs.clear();
         }
@@ -109,7 +114,8 @@ impl<'s, 't> Pump<'s, 't> {
     /// Returns when the guest stops, when its `life` is over, or when the run ends.
     fn feed(&mut self, mut guest: Guest<'t>, life: Duration) -> Option<Box<Stop>> {
         let booted = Instant::now();
-        while !self.shared.halt.load(Ordering::Relaxed) {
+        // A report that has begun is worth the moment that it takes to end.
+        while !self.shared.halt.load(Ordering::Relaxed) || guest.is_reporting() {
             while let Some(event) = guest.poll() {
                 let execution = match event {
                     Event::Finished(execution) => execution,
@@ -123,6 +129,7 @@ impl<'s, 't> Pump<'s, 't> {
                     self.last_programs.pop_front();
                 }
                 self.last_programs.push_back(subject.text);
+                self.fruitless = 0;
             }
             if booted.elapsed() < life {
                 while self.flights.len() < QUEUED && self.plan().is_some() {}
@@ -138,10 +145,7 @@ impl<'s, 't> Pump<'s, 't> {
             }
             std::thread::sleep(POLL);
         }
-        // A report that has begun is worth the moment that it takes to end.
-        guest
-            .is_reporting()
-            .then(|| Box::new(guest.wait_for_stop()))
+        None
     }
 
     fn plan(&mut self) -> Option<()> {
@@ -175,6 +179,7 @@ impl<'s, 't> Pump<'s, 't> {
         if let Some(execution) = &stop.unfinished
             && let Some((origin, subject)) = self.flights.pop_front()
         {
+            self.fruitless = 0;
             search.lost(origin, &subject.ids, execution);
             let entered = execution.calls.iter().filter(|call| call.entered).count();
             let _ = write!(

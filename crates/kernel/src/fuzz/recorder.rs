@@ -134,8 +134,13 @@ impl<'a> Recorder<'a> {
             News::Failed(error) => return Err(error),
             News::Stopped {
                 cause: Cause::Lost(how),
-                ..
-            } => (self.tell)(Update::GuestLost(how)),
+                console,
+                programs,
+            } => {
+                let account = format!("The guest {how}.\n\n{console}\n{programs}");
+                let log = &self.campaign.record_lost_guest(&account)?;
+                (self.tell)(Update::GuestLost { how, log });
+            }
             News::Stopped {
                 cause: Cause::Report(report),
                 console,

@@ -56,12 +56,11 @@ pub fn resume<'t>(
         engine: &mut engine,
         batch: &mut batch,
     };
-    campaign.load(|mut entry| {
-        if options.cold {
-            entry.program.usage = store::Usage::default();
-        }
-        restorer.restore(entry);
-    })?;
+    campaign.load(|entry| restorer.restore(entry))?;
+    if options.setting.guest.blind {
+        // A saved repair drops the program's claims, which a blind run cannot earn back.
+        batch.repairs.clear();
+    }
     options.setting.clone().absolute().save(&mut batch);
     campaign.save(&batch)?;
     Ok(Search::new(

@@ -198,8 +198,11 @@ impl<'t> Search<'t> {
         {
             self.costs.record_crash(id);
         }
-        if let Origin::Engine(ticket, _) = origin {
-            self.engine.lost(ticket, Loss::Running, execution.duration);
+        match origin {
+            Origin::Engine(ticket, _) => {
+                self.engine.lost(ticket, Loss::Running, execution.duration)
+            }
+            Origin::Generate | Origin::Mutate(_) => self.engine.spend(execution.duration),
         }
     }
 

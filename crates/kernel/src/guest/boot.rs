@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use wire::boot::{ERROR_LINE, NO_KCOV, READY_LINE};
 
-use super::machine::{Machine, no_coverage};
+use super::machine::{Machine, QEMU, no_coverage};
 use super::qemu::Qemu;
 use crate::{Error, Result};
 
@@ -61,6 +61,11 @@ pub fn wait_for_agent(qemu: &mut Qemu, machine: &Machine, stop: &AtomicBool) -> 
         }
     };
     let complaints = qemu.complaints();
+    if let Some((_, refusal)) = complaints.rsplit_once(": -device ") {
+        return Err(Error::BadInput(format!(
+            "--device {refusal}\n  help: `{QEMU} -device help` lists the devices"
+        )));
+    }
     let said = lines.iter().map(String::as_str).chain(complaints.lines());
     let said: String = said.map(|line| format!("\n  | {line}")).collect();
     Err(Error::Failed(format!(

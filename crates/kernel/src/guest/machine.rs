@@ -5,8 +5,7 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use kbuild::{Kernel, Need};
@@ -43,7 +42,8 @@ pub struct Machine {
     initramfs: File,
     token: String,
     pub(super) ticks_per_millisecond: u64,
-    kvm: AtomicBool,
+    /// Unset while KVM is still on trial.
+    kvm: OnceLock<bool>,
     /// The file, and how much more it may take.
     console_log: Option<Mutex<(File, usize)>>,
 }
@@ -66,13 +66,18 @@ impl Machine {
             .and_then(|mut original| std::io::copy(&mut original, &mut image))
             .doing("read the kernel")?;
         let console_log = options.console_log.as_ref().map(|path| {
-            File::create(path)
+            // Emptied at the first write, so that a run which is refused leaves it alone.
+            File::options()
+                .append(true)
+                .create(true)
+                .open(path)
                 .map(|file| Mutex::new((file, MAX_CONSOLE_LOG_BYTES)))
                 .map_err(|error| Error::BadInput(format!("{}: {error}", path.display())))
         });
         let kvm = match options.accelerator {
-            Some(chosen) => chosen == Accelerator::Kvm,
-            None => Accelerator::kvm_obstacle().is_none(),
+            Some(chosen) => OnceLock::from(chosen == Accelerator::Kvm),
+            None if Accelerator::kvm_obstacle().is_some() => OnceLock::from(false),
+            None => OnceLock::new(),
         };
         Ok(Self {
             options: options.clone(),
@@ -81,28 +86,34 @@ impl Machine {
             initramfs,
             token,
             ticks_per_millisecond: ticks_per_millisecond(clock),
-            kvm: AtomicBool::new(kvm),
+            kvm,
             console_log: console_log.transpose()?,
         })
     }
 
     pub fn accelerator(&self) -> Accelerator {
-        if self.kvm.load(Ordering::Relaxed) {
+        if self.kvm.get() != Some(&false) {
             Accelerator::Kvm
         } else {
             Accelerator::Emulation
         }
     }
 
-    /// Gives up on KVM, unless the user asked for it. Returns whether emulation is allowed.
+    /// Gives up on KVM, unless the user asked for it or a guest has worked with it: coverage
+    /// differs between the two. Returns whether guests are now emulated.
     pub(super) fn fall_back(&self) -> bool {
-        let allowed = self.options.accelerator.is_none();
-        self.kvm.fetch_and(!allowed, Ordering::Relaxed);
-        allowed
+        !self.kvm.get_or_init(|| false)
+    }
+
+    pub(super) fn keep_accelerator(&self) {
+        self.kvm.get_or_init(|| true);
     }
 
     pub(super) fn log_console(&self, bytes: &[u8]) {
         if let Some(Ok(mut log)) = self.console_log.as_ref().map(Mutex::lock) {
+            if log.1 == MAX_CONSOLE_LOG_BYTES && !bytes.is_empty() {
+                let _ = log.0.set_len(0);
+            }
             let text: Vec<u8> = (bytes.iter().copied())
                 .filter(|byte| byte.is_ascii_graphic() || b" \t\n".contains(byte))
                 .take(log.1)

@@ -64,10 +64,6 @@ impl Mailbox {
         self.pages.words()[index].store(value, Release);
     }
 
-    pub fn heartbeat(&self) -> u64 {
-        self.get(header::HEARTBEAT)
-    }
-
     pub fn under_way(&self) -> usize {
         self.under_way.len()
     }
@@ -103,26 +99,34 @@ impl Mailbox {
         }
     }
 
-    /// The result of the oldest request, if it has finished.
-    pub fn collect(&mut self) -> std::result::Result<Option<Execution>, Garbage> {
-        let finished = self.get(header::FINISHED).wrapping_sub(self.collected);
-        if self.get(header::MAGIC) != header::MAGIC_VALUE || finished > self.under_way.len() as u64
-        {
-            return Err(Garbage);
-        }
-        if finished == 0 {
-            return Ok(None);
-        }
+    /// How many of the requests under way the guest has begun.
+    pub fn started(&self) -> std::result::Result<usize, Garbage> {
+        self.count(header::STARTED)
+    }
+
+    pub fn finished(&self) -> std::result::Result<usize, Garbage> {
+        self.count(header::FINISHED)
+    }
+
+    fn count(&self, counter: usize) -> std::result::Result<usize, Garbage> {
+        let count = self.get(counter).wrapping_sub(self.collected) as usize;
+        let sound = self.get(header::MAGIC) == header::MAGIC_VALUE && count <= self.under_way.len();
+        sound.then_some(count).ok_or(Garbage)
+    }
+
+    /// The result of the oldest request, which must have finished.
+    pub fn collect(&mut self) -> std::result::Result<Execution, Garbage> {
         let execution = self.read_oldest()?;
         self.under_way.pop_front();
         self.collected += 1;
         self.set(header::COLLECTED, self.collected);
-        Ok(Some(execution))
+        Ok(execution)
     }
 
-    /// What is known of the request that was running when the guest stopped, if one was.
+    /// What is known of the oldest request, if the guest had begun it.
     pub fn unfinished(&mut self) -> Option<Execution> {
-        (self.get(header::STARTED) != self.collected).then(|| self.read_oldest().ok())?
+        (self.started() != Ok(0) && !self.under_way.is_empty())
+            .then(|| self.read_oldest().unwrap_or_default())
     }
 
     fn read_oldest(&mut self) -> std::result::Result<Execution, Garbage> {
@@ -219,10 +223,7 @@ mod tests {
                         .all(|(&word, at)| mailbox.get(at) == word)
                 );
                 mailbox.set(header::FINISHED, mailbox.collected + 1);
-                assert_eq!(
-                    mailbox.collect().unwrap().unwrap().calls.len(),
-                    oldest.calls()
-                );
+                assert_eq!(mailbox.collect().unwrap().calls.len(), oldest.calls());
             }
             sent.push_back(request);
         }
@@ -248,9 +249,9 @@ mod tests {
                 let value = rng.random::<u64>() >> [0, 44, 62][rng.random_range(0..3)];
                 mailbox.set(base + rng.random_range(0..17), value);
             }
-            match mailbox.collect() {
+            match mailbox.finished().and_then(|_| mailbox.collect()) {
                 Err(Garbage) => noticed += 1,
-                Ok(execution) => assert!(execution.is_none_or(|it| it.duration <= LONGEST_PROGRAM)),
+                Ok(execution) => assert!(execution.duration <= LONGEST_PROGRAM),
             }
         }
         assert!((500..4500).contains(&noticed), "{noticed}");

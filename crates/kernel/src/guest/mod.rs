@@ -10,6 +10,7 @@ mod qemu;
 mod request;
 mod trace;
 
+use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ use crashlog::{Report, Scanner};
 
 pub use self::initramfs::AGENT;
 pub use self::machine::{Machine, QEMU};
-use self::mailbox::Mailbox;
+use self::mailbox::{Garbage, Mailbox};
 pub use self::options::{Accelerator, GuestOptions};
 use self::qemu::Qemu;
 pub use self::request::{CallResult, Execution, Request};
@@ -43,7 +44,7 @@ pub enum Event {
 pub struct Stop {
     pub cause: Cause,
     pub console: String,
-    /// What the oldest request had done, if it was running.
+    /// What the oldest request had done, if it had begun. It is the likely cause.
     pub unfinished: Option<Execution>,
 }
 
@@ -52,6 +53,16 @@ pub enum Cause {
     Report(Report),
     /// Anything else. The text completes "the guest ...".
     Lost(&'static str),
+}
+
+/// Completes "the guest ...".
+impl fmt::Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Report(report) => write!(out, "reported {}", report.title),
+            Self::Lost(how) => out.write_str(how),
+        }
+    }
 }
 
 /// A guest whose QEMU has been started. Booting goes on while the host does other things.
@@ -84,6 +95,7 @@ impl<'m> Booting<'m> {
             }
             result => result?,
         };
+        machine.keep_accelerator();
         let (blind, ticks) = (machine.options.blind, machine.ticks_per_millisecond);
         Ok(Guest {
             mailbox: Mailbox::attach(&qemu.memory, frame, blind, ticks)?,
@@ -91,7 +103,8 @@ impl<'m> Booting<'m> {
             qemu,
             scanner: Scanner::new(),
             last_look: Instant::now(),
-            heartbeat: 0,
+            buffer: vec![0; 64 << 10],
+            cleared: 0,
             silent: Duration::ZERO,
             reporting: Duration::ZERO,
             ended: false,
@@ -105,7 +118,10 @@ pub struct Guest<'m> {
     mailbox: Mailbox,
     scanner: Scanner,
     last_look: Instant,
-    heartbeat: u64,
+    /// As large as a pipe, so that one read takes all that has been printed.
+    buffer: Vec<u8>,
+    /// How many of the oldest requests have finished and are above suspicion.
+    cleared: usize,
     /// For how long work has waited with no result.
     silent: Duration,
     /// For how long a report has been coming.
@@ -134,45 +150,46 @@ impl<'m> Guest<'m> {
 
     /// Never waits. After [`Event::Stopped`] the guest is of no more use.
     pub fn poll(&mut self) -> Option<Event> {
-        let garbage = match self.mailbox.collect() {
+        let cause = match self.next_result() {
             Ok(Some(execution)) => {
                 self.silent = Duration::ZERO;
                 return Some(Event::Finished(execution));
             }
-            Ok(None) => false,
-            Err(mailbox::Garbage) => true,
+            result => self.diagnose(result.is_err())?,
         };
-        let cause = self.diagnose(garbage);
-        if cause.is_none() && !self.ended {
-            self.listen();
-        }
-        let (cause, console) = (cause?, self.scanner.log());
         Some(Event::Stopped(Box::new(Stop {
             cause,
-            console,
+            console: self.scanner.log(),
             unfinished: self.mailbox.unfinished(),
         })))
     }
 
     /// Whether the kernel has begun a report, so that [`Event::Stopped`] is about to come.
-    pub fn is_reporting(&mut self) -> bool {
-        self.listen();
+    pub fn is_reporting(&self) -> bool {
         self.scanner.started()
     }
 
-    /// For a guest that [`Self::is_reporting`]. Results that still come are dropped.
-    pub fn wait_for_stop(&mut self) -> Stop {
-        loop {
-            match self.poll() {
-                Some(Event::Stopped(stop)) => return *stop,
-                Some(Event::Finished(_)) => {}
-                None => std::thread::sleep(POLL),
+    /// Not every report stops the kernel, so a finished request may still be the guilty one. It
+    /// is cleared only if the console is quiet after it, or a later one is running by then.
+    fn next_result(&mut self) -> std::result::Result<Option<Execution>, Garbage> {
+        if self.cleared == 0 {
+            let (finished, was_quiet) = (self.mailbox.finished(), !self.is_reporting());
+            self.listen();
+            if !self.is_reporting() {
+                self.cleared = finished?;
+            } else if was_quiet {
+                self.cleared = self.mailbox.started()?.saturating_sub(1);
             }
         }
+        let Some(rest) = self.cleared.checked_sub(1) else {
+            return Ok(None);
+        };
+        self.cleared = rest;
+        self.mailbox.collect().map(Some)
     }
 
     fn listen(&mut self) {
-        match self.qemu.read_console(&mut [0; 16 << 10]) {
+        match self.qemu.read_console(&mut self.buffer) {
             Some(bytes) => {
                 self.machine.log_console(bytes);
                 self.scanner.feed(bytes);
@@ -182,12 +199,12 @@ impl<'m> Guest<'m> {
         let gap = std::mem::replace(&mut self.last_look, Instant::now())
             .elapsed()
             .min(LONGEST_GAP);
-        if self.scanner.started() {
+        if self.is_reporting() {
             self.reporting += gap;
         } else if self.under_way() > 0 {
             self.silent += gap;
         }
-        if std::mem::replace(&mut self.heartbeat, self.mailbox.heartbeat()) != self.heartbeat {
+        if self.silent > LONGEST_GAP {
             self.qemu.complaints();
         }
     }

@@ -44,7 +44,6 @@ pub struct GuestOptions {
     pub devices: Vec<String>,
     pub setup: Option<PathBuf>,
     pub blind: bool,
-    #[serde(skip)]
     pub accelerator: Option<Accelerator>,
     /// Receives a copy of what the guests print.
     #[serde(skip)]
@@ -123,7 +122,7 @@ fn check_device(device: &str) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Accelerator {
     Kvm,
     Emulation,

@@ -89,7 +89,7 @@ impl Qemu {
         }
     }
 
-    /// Must be called now and then, or a talkative device would block QEMU.
+    /// Also frees a QEMU that a talkative device has blocked on this pipe.
     pub fn complaints(&mut self) -> String {
         let mut buffer = [0; MAX_COMPLAINT_BYTES];
         while let Some(Ok(length @ 1..)) = self.child.stderr.as_mut().map(|it| it.read(&mut buffer))

@@ -33,7 +33,7 @@ struct Reach {
 
 impl Replay<'_> {
     pub fn distill(&self, destination: &Path) -> Result<Distilled> {
-        let mut campaign = Campaign::create_new(destination, Mode::Kernel)?;
+        Campaign::check_new(destination)?;
         let all_claims = self.programs.iter().flat_map(|program| &program.claims);
         let mut unclaimed: FxHashSet<_> = all_claims.map(|claim| claim.element).collect();
         let coverage_before = locations(unclaimed.iter()).len();
@@ -94,6 +94,7 @@ impl Replay<'_> {
             ..Status::default()
         });
         self.setting.clone().absolute().save(&mut batch);
+        let mut campaign = Campaign::create_new(destination, Mode::Kernel)?;
         campaign.use_build(&self.build, Generation::Latest)?;
         campaign.save(&batch)?;
         Ok(Distilled {

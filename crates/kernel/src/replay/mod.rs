@@ -13,13 +13,20 @@ use store::{Build, Claim, Reader};
 pub use self::audit::Audit;
 pub use self::distill::Distilled;
 use crate::fuzz::observation;
-use crate::guest::Machine;
+use crate::guest::{Cause, Machine};
 use crate::{Calls, Error, Result, Runner, Setting, stored};
 
 /// A program that is not dormant, and what it claims.
 struct Stored {
     record: store::Program,
     claims: Vec<Claim>,
+}
+
+pub enum Progress<'a> {
+    /// How many programs of this round have run, and how many it has.
+    Ran(usize, usize),
+    /// The guest stopped in the program with this id.
+    Stopped(u64, &'a Cause),
 }
 
 pub struct Replay<'a> {
@@ -29,8 +36,7 @@ pub struct Replay<'a> {
     setting: Setting,
     programs: Vec<Stored>,
     stop: &'a AtomicBool,
-    /// Told of each run: how many of this round are done, and how many it has.
-    progress: &'a dyn Fn(usize, usize),
+    progress: &'a dyn Fn(Progress<'_>),
 }
 
 impl<'a> Replay<'a> {
@@ -41,7 +47,7 @@ impl<'a> Replay<'a> {
         calls: &'a Calls,
         setting: Setting,
         stop: &'a AtomicBool,
-        progress: &'a dyn Fn(usize, usize),
+        progress: &'a dyn Fn(Progress<'_>),
     ) -> Result<Self> {
         let build = stored::build_of(kernel, false)?;
         if reader
@@ -88,8 +94,14 @@ impl<'a> Replay<'a> {
                 true,
             )
         };
-        Runner::new(&self.machine, self.stop).run(indexes.len(), request, |at, execution, _| {
-            (self.progress)(at + 1, indexes.len());
+        Runner::new(&self.machine, self.stop).run(indexes.len(), request, |at, execution, stop| {
+            if let Some(stop) = &stop {
+                (self.progress)(Progress::Stopped(
+                    self.programs[indexes[at]].record.id,
+                    &stop.cause,
+                ));
+            }
+            (self.progress)(Progress::Ran(at + 1, indexes.len()));
             seen(indexes[at], observation(execution));
         })
     }

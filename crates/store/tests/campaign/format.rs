@@ -19,6 +19,7 @@ fn a_campaign_of_format_1_opens_whole() {
     assert_eq!((status.mode, status.dormant), (Some(Mode::Kernel), 1));
     assert_eq!((status.coverage_seen, status.run.executions), (12, 34));
     assert_eq!(reader.flakiness().unwrap().calls["close"].triaged, 5);
+    assert_eq!(reader.flakiness().unwrap().histogram[9], 2);
     assert_eq!(reader.build().unwrap(), Some(build("a")));
     assert_eq!(reader.previous_texts(1).unwrap(), ["old()\n"]);
     assert_eq!(
@@ -41,6 +42,5 @@ fn a_campaign_of_format_1_opens_whole() {
         campaign.state(Scope::Build, "seen").unwrap().unwrap(),
         b"of build a"
     );
-    assert_eq!(campaign.flakiness().unwrap().histogram[9], 2);
     assert_eq!(campaign.next_id(), 4);
 }

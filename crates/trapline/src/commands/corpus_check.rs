@@ -1,12 +1,12 @@
 //! `trapline corpus check`: finds damage and sets it aside.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use store::Campaign;
 
-use crate::output::{json, plain};
+use crate::output::{Results, json, plain};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let check = Campaign::check(&args.dir)?;
-    let mut out = io::stdout().lock();
+    let mut out = Results;
     if args.json {
         writeln!(out, "{}", json(&check)?)?;
     } else {

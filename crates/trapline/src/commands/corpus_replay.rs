@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use kbuild::Kernel;
-use kernel::{Replay, Setting};
+use kernel::guest::Accelerator;
+use kernel::{Progress, Replay, Setting};
 use store::Reader;
 
 use crate::failure::BadInput;
@@ -28,6 +29,9 @@ pub struct Args {
     /// Where the campaign's set-up program is, if it has moved
     #[arg(long, value_name = "PROGRAM")]
     setup: Option<PathBuf>,
+    /// Use KVM or emulation [default: as the campaign's last run was told to]
+    #[arg(long, value_name = "kvm|tcg")]
+    accel: Option<Accelerator>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -103,11 +107,16 @@ fn with_replay<T>(
         setting.descriptions.clone_from(&args.descriptions);
     }
     setting.guest.setup = args.setup.clone().or(setting.guest.setup);
+    setting.guest.accelerator = args.accel.or(setting.guest.accelerator);
     let kernel = Kernel::open(Some(args.kernel.as_deref().unwrap_or(build.path.as_ref())))?;
     let calls = load_calls(&setting.descriptions)?;
     let (stop, live) = (interrupt::catch()?, Live::new(Duration::from_secs(5)));
-    let progress =
-        |done, all| live.show(&[format!("ran {done} of {all} programs in a fresh guest")]);
+    let progress = |progress: Progress<'_>| match progress {
+        Progress::Ran(done, all) => live.show(&[format!("ran {done} of {all} programs")]),
+        Progress::Stopped(id, cause) => live.say(&plain(&format!(
+            "warning: in program {id}, the guest {cause}"
+        ))),
+    };
     let replay = Replay::new(&reader, &kernel, &calls, setting, &stop, &progress)?;
     warn_of_damage(&reader);
     Ok(work(&replay)?)

@@ -7,7 +7,7 @@ use kbuild::{Kernel, Need};
 use kernel::guest::{Accelerator, Guest, GuestOptions, Machine, QEMU};
 
 use crate::options::KernelArg;
-use crate::output::plain_lines;
+use crate::output::{Results, plain_lines};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,7 +53,7 @@ impl Checkup {
             Grade::Problem => "problem",
         };
         writeln!(
-            io::stdout(),
+            Results,
             "{label:<8} {}",
             plain_lines(text).replace("\n  ", "\n         ")
         )

@@ -43,7 +43,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             ..args.guest.options()
         };
         let machine = Machine::new(&args.guest.kernel.open()?, &options)?;
-        selection.probe(&calls, &mut Runner::new(&machine, &*interrupt::catch()?))?;
+        for (stop, _) in
+            selection.probe(&calls, &mut Runner::new(&machine, &*interrupt::catch()?))?
+        {
+            note(&plain(&format!(
+                "warning: while calls were being tried, the guest {}",
+                stop.cause
+            )));
+        }
     }
 
     let described = calls.target.calls.iter().zip(selection.reasons());

@@ -1,5 +1,5 @@
 use std::collections::{HashSet, VecDeque};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use crate::failure::FINDINGS;
 use crate::interrupt;
 use crate::live::Live;
 use crate::options::{ChoiceArgs, GuestArgs, load_calls};
-use crate::output::{note, plain};
+use crate::output::{Results, note, plain};
 
 /// Rates are taken over this many saves, which is about five seconds.
 const RATE_SAMPLES: usize = 10;
@@ -97,12 +97,11 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         };
     let (summary, findings) = (view.lines(&Run::default()).join("\n"), view.last.findings);
     drop(view);
-    let mut out = io::stdout().lock();
-    // The exit code matters even to a script that reads no output.
-    let _ = writeln!(out, "{summary}");
+    let mut out = Results;
+    writeln!(out, "{summary}")?;
     if findings > 0 {
         let folder = plain(&options.campaign.to_string_lossy());
-        let _ = writeln!(out, "`trapline findings {folder}` lists the findings");
+        writeln!(out, "`trapline findings {folder}` lists the findings")?;
     }
     Ok(ExitCode::from(if occurrences > 0 && args.fail_on_finding {
         FINDINGS
@@ -137,7 +136,9 @@ impl View {
                     self.samples.pop_front();
                 }
                 self.samples.push_back(status.run.clone());
-                self.live.show(&self.lines(&self.samples[0]));
+                if status.run.executions > 0 {
+                    self.live.show(&self.lines(&self.samples[0]));
+                }
             }
             Update::Finding(finding) if self.announced.insert(finding.id.clone()) => {
                 let age = if finding.count == 1 { "new" } else { "known" };
@@ -148,7 +149,12 @@ impl View {
                 ));
             }
             Update::Finding(_) => {}
-            Update::GuestLost(how) => self.live.say(&format!("a guest {how}; starting another")),
+            Update::GuestLost { how, log } => {
+                self.live.say(&plain(&format!(
+                    "a guest {how}, and is being replaced; see {}",
+                    log.display()
+                )));
+            }
             Update::Warning(text) => self.live.say(&format!("warning: {}", plain(&text))),
         }
     }

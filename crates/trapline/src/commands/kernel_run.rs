@@ -12,7 +12,7 @@ use crate::config_file::ConfigFileArg;
 use crate::failure::{BadInput, FINDINGS};
 use crate::interrupt;
 use crate::options::{DescriptionsArg, GuestArgs, load_calls, read_text};
-use crate::output::{plain, plain_lines, print_json};
+use crate::output::{Results, plain, plain_lines, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,20 +73,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let machine = Machine::new(&args.guest.kernel.open()?, &options)?;
     let repeat = args.repeat as usize;
     let (mut runs, mut found, mut printed) = (Vec::new(), false, Ok(()));
-    Runner::new(&machine, &*interrupt::catch()?).run(
-        programs.len() * repeat,
-        |index| calls.request(&programs[index / repeat], true),
-        |index, execution, stop| {
-            let (path, program) = (&args.programs[index / repeat], &programs[index / repeat]);
-            let run = Run::new(&calls, path, program, &execution, stop);
-            found |= run.finding.is_some();
-            if args.json {
-                runs.push(run);
-            } else if printed.is_ok() {
-                printed = run.print(options.blind);
-            }
-        },
-    )?;
+    Runner::new(&machine, &*interrupt::catch()?)
+        .one_at_a_time()
+        .run(
+            programs.len() * repeat,
+            |index| calls.request(&programs[index / repeat], true),
+            |index, execution, stop| {
+                let (path, program) = (&args.programs[index / repeat], &programs[index / repeat]);
+                let run = Run::new(&calls, path, program, &execution, stop);
+                found |= run.finding.is_some();
+                if args.json {
+                    runs.push(run);
+                } else if printed.is_ok() {
+                    printed = run.print(options.blind);
+                }
+            },
+        )?;
     printed?;
     if args.json {
         print_json(&runs)?;
@@ -158,7 +160,7 @@ impl<'a> Run<'a> {
     }
 
     fn print(&self, blind: bool) -> io::Result<()> {
-        let mut out = io::stdout().lock();
+        let mut out = Results;
         writeln!(out, "{}", plain(&self.program))?;
         let width = self
             .calls

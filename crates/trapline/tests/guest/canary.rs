@@ -81,6 +81,30 @@ fn kasan_reports_the_use_after_free() {
 }
 
 #[test]
+fn a_report_that_does_not_stop_the_kernel_is_put_down_to_its_own_program() {
+    let scratch = Scratch::new();
+    // The agent turns this on, and lockdep's reports are among those that ignore it.
+    scratch.write(
+        "mine.txt",
+        "open$knob(path ptr[in, string], flags const[1]) fd\n",
+    );
+    scratch.write(
+        "carry-on",
+        "r0 = open$knob(&AUTO='/proc/sys/kernel/panic_on_warn\\x00', 0x1)\nwrite(r0, &AUTO='0', 0x1)\n",
+    );
+    let (text, title) = canary_program("warn");
+    scratch.write("warn", &text);
+    scratch.write("innocent", "getpid()\n");
+    let runs = scratch.list("kernel run carry-on warn innocent --descriptions mine.txt");
+    assert_eq!(runs[0]["calls"][1]["result"], 1);
+    let titles: Vec<_> = runs
+        .iter()
+        .map(|run| run["finding"]["title"].as_str())
+        .collect();
+    assert_eq!(titles, [None, Some(title.as_str()), None]);
+}
+
+#[test]
 fn the_canary_is_left_alone_unless_asked_for() {
     let scratch = Scratch::new();
     scratch.refused("kernel fuzz c --enable canary", "it needs --canary");

@@ -64,6 +64,32 @@ fn garbage_in_shared_memory_only_costs_the_guest() {
             .read("err")
             .contains("overwrote the memory that it shares")
     );
+    assert!(
+        scratch
+            .read("c/lost-guest.log")
+            .contains("getrandom$mailbox")
+    );
+}
+
+#[test]
+fn guests_that_never_get_to_a_program_end_the_run() {
+    let scratch = Scratch::new();
+    // No keeper can be forked, and a child of the set-up program soon resets the guest.
+    scratch.compile(
+        "setup",
+        "#include <stdio.h>\n#include <sys/reboot.h>\n#include <unistd.h>\n\
+         int main(void) {\n\
+           if (fork() == 0) { sleep(2); reboot(RB_AUTOBOOT); }\n\
+           return fputs(\"0\", fopen(\"/proc/sys/user/max_pid_namespaces\", \"w\")) < 0;\n\
+         }\n",
+    );
+    let outcome = scratch.run("kernel fuzz c --setup setup --time 1s");
+    assert_eq!(outcome.code, Some(1));
+    assert!(
+        outcome.err.contains("stopped before they ran a program"),
+        "{}",
+        outcome.err
+    );
 }
 
 #[test]

@@ -42,24 +42,15 @@ fn a_guest_that_cannot_start_says_why() {
         "setup",
         "#include <stdio.h>\nint main(void) { puts(\"no luck\"); return 7; }",
     );
-    for (option, causes) in [
-        (
-            "--setup setup",
-            ["no luck", "the set-up program failed (exit status: 7)"],
-        ),
-        (
-            "--device nonesuch",
-            ["QEMU ended", "'nonesuch' is not a valid device"],
-        ),
-    ] {
-        let outcome = scratch.run(&format!("kernel fuzz c {option}"));
-        assert_eq!(outcome.code, Some(1));
-        assert!(
-            causes.iter().all(|cause| outcome.err.contains(cause)),
-            "{}",
-            outcome.err
-        );
+    let outcome = scratch.run("kernel fuzz c --setup setup");
+    assert_eq!(outcome.code, Some(1));
+    for cause in ["no luck", "the set-up program failed (exit status: 7)"] {
+        assert!(outcome.err.contains(cause), "{}", outcome.err);
     }
+    scratch.refused(
+        "kernel fuzz c --device nonesuch",
+        "'nonesuch' is not a valid device",
+    );
 }
 
 #[test]
@@ -101,6 +92,8 @@ fn calls_that_the_kernel_lacks_are_disabled_with_a_reason() {
         "socket$can(family const[29], type const[3], protocol const[1]) fd\n\
          resource fd_absent[fd]\n\
          open$absent(path ptr[in, string[\"/dev/absent\"]], flags const[0]) fd_absent\n\
+         open$second(path ptr[in, string[some_paths]], flags const[0]) fd\n\
+         some_paths = \"/dev/absent\", \"/dev/null\"\n\
          ioctl$absent(file fd_absent, command const[1])\n",
     );
     let calls = scratch.list("kernel calls --descriptions mine.txt");
@@ -116,6 +109,7 @@ fn calls_that_the_kernel_lacks_are_disabled_with_a_reason() {
         reason("ioctl$absent"),
         Some("no enabled call makes the fd_absent that it needs")
     );
+    assert_eq!(reason("open$second"), None);
     assert_eq!(reason("reboot"), Some("it would stop the guest"));
 
     let enabled = calls.iter().filter(|call| call["enabled"] == true);
