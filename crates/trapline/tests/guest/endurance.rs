@@ -6,8 +6,7 @@ use rustix::process::{Resource, Rlimit, Signal, kill_process, prlimit};
 use crate::harness::{SMALL, Scratch, parent_of_living, wait_until};
 
 /// Fuzzes only these calls, and checks that the run ends well with nothing found.
-fn endures(descriptions: &str, executions: u64, options: &str) -> Scratch {
-    let scratch = Scratch::new();
+fn endures(scratch: Scratch, descriptions: &str, executions: u64, options: &str) -> Scratch {
     scratch.write("rough.txt", descriptions);
     let only = "--descriptions rough.txt --enable rough --fail-on-finding --seed 1";
     let said = scratch
@@ -23,7 +22,7 @@ fn endures(descriptions: &str, executions: u64, options: &str) -> Scratch {
 
 #[test]
 fn blocked_calls_are_interrupted() {
-    let scratch = endures("pause$rough()\n", 100, "");
+    let scratch = endures(Scratch::new(), "pause$rough()\n", 100, "");
     assert_eq!(
         scratch.figure("/run/calls_blocked"),
         scratch.figure("/run/calls")
@@ -41,7 +40,7 @@ fn workers_that_are_killed_stopped_or_deaf_are_replaced() {
         munmap$everything(start const[0], length const[0x7ffffffff000])\n\
         rt_sigsuspend$deaf(mask ptr[in, const[-1, int64]], size const[8])\n";
     assert_eq!(
-        endures(descriptions, 60, "").figure("/run/guest_restarts"),
+        endures(Scratch::new(), descriptions, 60, "").figure("/run/guest_restarts"),
         0
     );
 }
@@ -49,16 +48,31 @@ fn workers_that_are_killed_stopped_or_deaf_are_replaced() {
 #[test]
 fn a_guest_out_of_memory_is_no_finding() {
     // Shared, anonymous and populated.
-    let hog = "mmap$hog(at const[0], size const[0xc000000], access const[3], flags const[0x8021], \
+    let hog = "mmap$hog(at const[0], size const[0x4000000], access const[3], flags const[0x8021], \
                fd const[-1], offset const[0])\n";
-    let scratch = endures(hog, 3, "--memory 128M --console-log console");
+    // Little is left to take, so the worker runs out before any time limit can end it.
+    let scratch = Scratch::new();
+    scratch.compile(
+        "setup",
+        "#include <sys/shm.h>\n#include <sys/sysinfo.h>\n#include <string.h>\n\
+         int main(void) {\n\
+           for (struct sysinfo i; sysinfo(&i), i.freeram * i.mem_unit > 7 << 20;)\n\
+             memset(shmat(shmget(IPC_PRIVATE, 1 << 20, 0600), 0, 0), 1, 1 << 20);\n\
+         }\n",
+    );
+    let scratch = endures(
+        scratch,
+        hog,
+        3,
+        "--memory 128M --setup setup --console-log console",
+    );
     assert!(scratch.read("console").contains("Out of memory"));
 }
 
 #[test]
 fn garbage_in_shared_memory_only_costs_the_guest() {
     let spoiler = "getrandom$mailbox(at const[0x10000000], size const[8192], flags const[0])\n";
-    let scratch = endures(spoiler, 2, "");
+    let scratch = endures(Scratch::new(), spoiler, 2, "");
     assert!(
         scratch
             .read("err")

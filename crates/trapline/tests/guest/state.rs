@@ -10,8 +10,8 @@ const DESCRIPTIONS: &str = "\
     access$t(path ptr[in, string], mode const[0])\n\
     msgget$t(key int32, flags int32)\n\
     socket$t(family const[2], type const[2], protocol const[0]) fd\n\
-    connect$t(socket fd, to ptr[in, array[int8, 16]], size const[16])\n\
-    ioctl$SIOCSIFFLAGS_t(socket fd, command const[0x8914], request ptr[in, array[int8, 40]])\n\
+    ioctl$SIOCGIFINDEX_t(socket fd, command const[0x8933], request ptr[in, array[int8, 40]])\n\
+    ioctl$SIOCSIFNAME_t(socket fd, command const[0x8923], request ptr[in, array[int8, 40]])\n\
     getrandom$t(to ptr[out, array[int8, 8]], size const[8], flags const[0])\n\
     mseal$t(at vma, size len[at], flags const[0])\n";
 
@@ -49,14 +49,14 @@ fn a_clean_run_sees_nothing_of_the_program_before() {
         access$t(&AUTO='/sys/kernel\\x00', 0x0)\n\
         msgget$t(0x1, 0x0)\n\
         r9 = socket$t(0x2, 0x2, 0x0)\n\
-        connect$t(r9, &AUTO=\"020000097f0000010000000000000000\", 0x10)\n\
+        ioctl$SIOCGIFINDEX_t(r9, 0x8933, &AUTO='lo')\n\
         getrandom$t(&(0x7f0000800000), 0x8, 0x0)\n";
     let spoil = "\
         mkdir$t(&AUTO='./file0\\x00', 0x0)\n\
         mount$t(&AUTO='none\\x00', &AUTO='/sys\\x00', &AUTO='tmpfs\\x00', 0x0, 0x0)\n\
         msgget$t(0x1, 0x3b6)\n\
         r0 = socket$t(0x2, 0x2, 0x0)\n\
-        ioctl$SIOCSIFFLAGS_t(r0, 0x8914, &AUTO='lo')\n\
+        ioctl$SIOCSIFNAME_t(r0, 0x8923, &AUTO=\"6c6f000000000000000000000000000078\")\n\
         mprotect(&(0x7f0000800000/0x1000)=nil, 0x1000, 0x0)\n\
         mseal$t(&(0x7f0000800000/0x1000)=nil, 0x1000, 0x0)\n\
         setuid(0x5)\n";
@@ -65,6 +65,6 @@ fn a_clean_run_sees_nothing_of_the_program_before() {
     let runs = scratch.list("kernel run look spoil look --descriptions t.txt");
     let (before, spoiled) = (results(&runs[0]), results(&runs[1]));
     assert_eq!(before, [0, -2, 0, -2, 3, 0, 8]);
-    assert_eq!(spoiled[8..], [5, 0, -2, 0, 4, -101, -14]);
+    assert_eq!(spoiled[8..], [5, 0, -2, 0, 4, -19, -14]);
     assert_eq!(results(&runs[2]), before);
 }
