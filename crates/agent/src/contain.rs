@@ -15,7 +15,7 @@ const SPARE_NETWORK: &CStr = c"/spare-network";
 /// A new network namespace costs tens of programs, so exploration shares each among this many.
 const NETWORK_USES: u64 = 24;
 
-/// The caller must exit after the program, which is what ends the namespaces.
+/// The namespaces end when the caller does.
 pub fn enter(effects: Effects, clean: bool) {
     // First, since it mounts in the namespace that all workers share.
     if effects.has(Effects::NETWORK) {

@@ -21,7 +21,7 @@ const WORKER_STACK_SIZE: u64 = 64 * PAGE_SIZE;
 const INTERRUPT_AFTER: u64 = 400;
 /// Past this the sleep is uninterruptible, and may well be a wait for an idle processor.
 const SPIN_FOR: u64 = 800;
-const KILL_AFTER: u64 = 400_000;
+const KILL_AFTER: u64 = 150_000;
 const NAP: u64 = 500;
 /// A longer gap between two looks means that something else ran.
 const LONGEST_LOOK: u64 = 100;

@@ -18,11 +18,11 @@ pub const NEW_WORKER: u8 = 0;
 const NEW_KEEPER: u8 = 77;
 
 /// A new keeper costs about ten programs. Exploration puts up with an old one for this many.
-const KEEPER_GRACE: u64 = 64;
+const KEEPER_GRACE: u64 = 256;
 /// Bounds what can pile up in a worker through effects that the host does not know of.
 const WORKER_PROGRAMS: u32 = 256;
 /// A program starts only where this much of KCOV's buffer is left.
-const TRACE_RESERVE: u64 = 128 << 10;
+const TRACE_RESERVE: u64 = 96 << 10;
 const POLL: Duration = Duration::from_micros(300);
 
 pub struct Start {
@@ -43,15 +43,22 @@ pub extern "C" fn main(start: &Start) -> ! {
     if !notes().owed().has(Effects::FILES) {
         workdir::enter();
     }
+    let mut entered = Effects::NONE;
     for programs in 0..WORKER_PROGRAMS {
         clean_up(start);
         finish();
         let request = next_request();
         replace_if_unfit(&request, programs);
         words()[header::STARTED].raise();
-        if request.effects().has(Effects::CONTAINED) {
-            notes().owe(Effects::TASK);
-            contain::enter(request.effects(), request.clean());
+        let missing = request.effects().without(entered);
+        if missing.has(Effects::CONTAINED) {
+            // The other kinds are invisible to programs that do not ask for them, so this
+            // worker can stay in them, and need not enter them again.
+            if missing.has(Effects::MOUNTS | Effects::NETWORK) {
+                notes().owe(Effects::TASK);
+            }
+            contain::enter(missing, request.clean());
+            entered |= missing;
         }
         request.run();
         if notes().owed().has(Effects::TASK) {

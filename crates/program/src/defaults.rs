@@ -143,4 +143,25 @@ impl Program {
         program.finish(target);
         program
     }
+
+    /// Gives each constant the value that its description has now. Says whether any changed.
+    pub fn refresh_constants(&mut self, target: &Target) -> bool {
+        let mut changed = false;
+        for call in &mut self.calls {
+            call.walk_mut(target, |site, arg| {
+                if let (
+                    Kind::Int {
+                        values: IntValues::Const(now),
+                        ..
+                    },
+                    Arg::Int(value),
+                ) = (site.kind(), arg)
+                    && site.dir != Dir::Out
+                {
+                    changed |= std::mem::replace(value, *now) != *now;
+                }
+            });
+        }
+        changed
+    }
 }

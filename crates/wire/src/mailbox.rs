@@ -14,7 +14,7 @@ pub const QUEUE_LENGTH: usize = 128;
 
 /// KCOV's buffer. Traces lie in it one after another, and the host reads them in place. Every new
 /// worker touches each page, so a larger one slows clean runs.
-pub const TRACE_PAGES: usize = 1024;
+pub const TRACE_PAGES: usize = 512;
 pub const TRACE_WORDS: usize = TRACE_PAGES * PAGE_WORDS;
 
 pub mod header {

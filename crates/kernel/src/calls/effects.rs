@@ -6,6 +6,9 @@ use rustc_hash::FxHashSet;
 use syzlang::{BufferKind, CallDef, Kind, Target};
 use wire::Effects;
 
+/// Changes that hinder no later program, such as a new umask, are left out: a clean run gets a
+/// new worker anyway.
+///
 /// A word without `$` is a system call, with all its variants. One with `$` is a glob.
 const BY_NAME: &[(Effects, &str)] = &[
     (
@@ -16,11 +19,10 @@ const BY_NAME: &[(Effects, &str)] = &[
         Effects::TASK,
         "setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups capset \
          prctl arch_prctl seccomp landlock_restrict_self lsm_set_self_attr personality \
-         unshare setns chdir fchdir chroot umask setsid setpgid ptrace execve execveat \
+         unshare setns chdir fchdir chroot setsid setpgid ptrace execve execveat \
          setrlimit prlimit64 sched_setscheduler sched_setparam sched_setattr sched_setaffinity \
-         set_mempolicy rt_sigaction rt_sigprocmask sigaltstack timer_create setitimer alarm \
-         rseq set_robust_list set_tid_address set_thread_area perf_event_open io_uring_setup \
-         openat$proc_self*",
+         set_mempolicy rt_sigaction rt_sigprocmask timer_create setitimer alarm \
+         rseq set_robust_list set_thread_area io_uring_setup",
     ),
     (
         Effects::KEEPER.with(Effects::TASK),
@@ -50,8 +52,8 @@ const BY_NAME: &[(Effects, &str)] = &[
     ),
 ];
 
-/// Calls that match a glob above, but only read.
-const HARMLESS: &str = "sendmsg$nl_route_get";
+/// The starts of the names of calls that match a word above, but only read.
+const HARMLESS: [&str; 3] = ["sendmsg$nl_route_get", "prctl$query", "prctl$PR_GET_"];
 
 /// By `CallId`.
 pub fn of_all(target: &Target) -> Vec<Effects> {
@@ -66,8 +68,11 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         })
         .collect();
     let by_name = |call: &CallDef| {
+        if HARMLESS.iter().any(|start| call.name.starts_with(start)) {
+            return Effects::NONE;
+        }
         let matching = rules.iter().filter(|(_, name, glob)| match glob {
-            Some(glob) => glob.matches(&call.name) && !call.name.starts_with(HARMLESS),
+            Some(glob) => glob.matches(&call.name),
             None => *name == call.base_name(),
         });
         matching.fold(Effects::NONE, |all, rule| all | rule.0)

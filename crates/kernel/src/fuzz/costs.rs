@@ -11,7 +11,7 @@ use crate::guest::{CallResult, Execution};
 
 /// Calls up to this many times the typical call's cost are all picked alike. Past that, each
 /// gets the same time and not the same number of turns.
-const AFFORDABLE: f32 = 4.0;
+const AFFORDABLE: f32 = 2.0;
 const LOWEST_WEIGHT: f32 = 0.004;
 /// The running mean follows about this many runs.
 const MEMORY: u32 = 64;

@@ -94,7 +94,7 @@ impl Restorer<'_, '_> {
 
     /// The program and whether it needed repair, or why it cannot run.
     fn read(&self, text: &str) -> Result<(Program, bool), String> {
-        let (program, repaired) = match Program::parse(self.target, text) {
+        let (mut program, mut repaired) = match Program::parse(self.target, text) {
             Ok(program) => (program, false),
             // A call that is not described now may well be again, so none is repaired away.
             Err(error) => match Program::repair(self.target, text) {
@@ -106,6 +106,7 @@ impl Restorer<'_, '_> {
                 }
             },
         };
+        repaired |= program.refresh_constants(self.target);
         for call in &program.calls {
             if let Some(reason) = &self.reasons[call.id.0 as usize] {
                 return Err(format!(

@@ -58,6 +58,7 @@ pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
     place: Place,
+    stretch: u32,
     /// Planned and not yet finished, oldest first. The newest may still be in `unsent`.
     flights: VecDeque<(Origin, Subject<'t>)>,
     unsent: VecDeque<Request>,
@@ -72,6 +73,7 @@ impl<'s, 't> Pump<'s, 't> {
             shared,
             news,
             place: Place { guest, boot: 0 },
+            stretch: 0,
             flights: VecDeque::new(),
             unsent: VecDeque::new(),
             last_programs: VecDeque::new(),
@@ -150,7 +152,7 @@ impl<'s, 't> Pump<'s, 't> {
 
     fn plan(&mut self) -> Option<()> {
         let calls = self.shared.calls;
-        let plan = self.shared.search().plan(self.place)?;
+        let plan = self.shared.search().plan(self.place, &mut self.stretch)?;
         let (request, flight) = match plan {
             Plan::Explore(origin, program) => (
                 calls.request(&program, false),

@@ -13,8 +13,15 @@ use super::subject::Subject;
 use crate::Calls;
 use crate::guest::Execution;
 
-/// The share of exploring programs that are new, once there is a corpus to mutate.
-const GENERATE: f64 = 0.3;
+/// Mutants of one entry that run in a row. They take the same paths through the kernel, which an
+/// emulator then finds in its caches.
+const BROOD: u32 = 8;
+/// The chance of a new program instead of a brood. 0.73 / (0.73 + 0.27 * 8) makes a quarter of the
+/// exploring programs new.
+const GENERATE: f64 = 0.73;
+/// Exploring programs between two spells of re-runs. The first re-run of a spell pays for all the
+/// cleaning that exploration has put off.
+const STRETCH: u32 = 128;
 /// The share of mutants that are offered a second program to splice from.
 const DONOR: f64 = 0.25;
 /// After this many programs in a row were held back, the next runs whatever it holds.
@@ -57,12 +64,21 @@ pub struct Counters {
     pub by_purpose: BTreeMap<&'static str, (u64, Duration)>,
 }
 
+/// The entry that is being mutated.
+#[derive(Default)]
+struct Brood {
+    parent: EntryId,
+    program: Program,
+    left: u32,
+}
+
 pub struct Search<'t> {
     calls: &'t Calls,
     pub engine: Engine<Subject<'t>>,
     pub costs: Costs,
     pub counters: Counters,
     table: CallTable,
+    brood: Brood,
     rng: program::Rng,
     blind: bool,
     retriage_only: bool,
@@ -86,6 +102,7 @@ impl<'t> Search<'t> {
             costs,
             counters: Counters::default(),
             table,
+            brood: Brood::default(),
             rng: program::Rng::seed_from_u64(options.seed),
             blind: options.setting.guest.blind,
             retriage_only: options.retriage_only,
@@ -104,16 +121,21 @@ impl<'t> Search<'t> {
         self.table.set_weights(&self.costs.weights());
     }
 
-    /// `None` when there is nothing to run for now.
-    pub fn plan(&mut self, place: Place) -> Option<Plan<'t>> {
+    /// `None` when there is nothing to run for now. `stretch` is the guest's own count of
+    /// programs to explore before its next re-runs.
+    pub fn plan(&mut self, place: Place, stretch: &mut u32) -> Option<Plan<'t>> {
         if self.unplanned == 0 {
             return None;
         }
         let request = match () {
             () if self.blind => None,
             () if self.retriage_only => Some(self.engine.next_retriage(place)?),
+            () if *stretch > 0 => None,
             () => self.engine.next(place),
         };
+        if request.is_none() {
+            *stretch = stretch.checked_sub(1).unwrap_or(STRETCH);
+        }
         self.unplanned -= 1;
         Some(match request {
             Some(it) => Plan::Rerun(Origin::Engine(it.ticket, it.purpose), it.program),
@@ -141,11 +163,19 @@ impl<'t> Search<'t> {
     }
 
     fn mutant(&mut self) -> Option<(Origin, Program)> {
-        if self.rng.random_bool(GENERATE) {
-            return None;
+        if self.brood.left == 0 {
+            if self.rng.random_bool(GENERATE) {
+                return None;
+            }
+            let parent = self.engine.pick(&mut self.rng)?;
+            self.brood = Brood {
+                parent: parent.id,
+                program: parent.program.program(),
+                left: BROOD,
+            };
         }
-        let parent = self.engine.pick(&mut self.rng)?;
-        let (id, mut program) = (parent.id, parent.program.program());
+        self.brood.left -= 1;
+        let (id, mut program) = (self.brood.parent, self.brood.program.clone());
         let donor = match self.rng.random_bool(DONOR) {
             true => self
                 .engine

@@ -10,6 +10,7 @@ use crate::{BUILT_IN, KINDS, table};
 fn check(target: &Target, program: &Program) -> Vec<(u64, u64)> {
     let text = program.to_text(target);
     assert_eq!(program.validate(target), Ok(()), "{text}");
+    assert!(!program.clone().refresh_constants(target), "{text}");
     assert_eq!(
         Program::parse(target, &text).as_ref(),
         Ok(program),

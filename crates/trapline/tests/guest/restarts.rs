@@ -132,6 +132,18 @@ fn programs_are_repaired_when_their_descriptions_change() {
     let repaired = scratch.list("corpus list c").remove(0);
     assert_ne!(repaired["text"], original["text"]);
     assert_eq!(repaired["previous_texts"][0], original["text"]);
+
+    scratch.write(
+        "mine.txt",
+        "eventfd2$mine(count const[0x4321], flags ptr[in, int8, opt]) fd\n",
+    );
+    scratch.ok(&format!("{fuzz} --retriage-only"));
+    let repaired = scratch.list("corpus list c").remove(0);
+    assert!(
+        repaired["text"].as_str().unwrap().contains("(0x4321, "),
+        "{repaired}"
+    );
+    assert_eq!(repaired["state"], "active");
 }
 
 #[test]
