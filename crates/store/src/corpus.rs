@@ -102,20 +102,16 @@ impl Database {
             let key = [int(program.id), int(build)];
             let clause = "WHERE program = ? AND build = ?";
             let standing = self.first(&CLAIMS, clause, &key, decode_standing)?;
-            let value_hint = match &standing {
-                Some(standing) => standing.claims.len() as u64,
-                // Only a hint, so it is not worth reading and verifying the claims.
-                None => {
-                    let bytes = "SELECT (SELECT length(claims) FROM claims
-                        LEFT JOIN builds ON builds.id = build
-                        WHERE program = ? AND length(claims) > 0 ORDER BY used DESC LIMIT 1)";
-                    self.number(bytes, &key[..1])? / CLAIM_BYTES as u64
-                }
+            let elsewhere = "WHERE program = ? AND length(claims) > 0
+                ORDER BY (SELECT used FROM builds WHERE id = build) DESC";
+            let earlier = match &standing {
+                Some(standing) if !standing.claims.is_empty() => None,
+                _ => self.first(&CLAIMS, elsewhere, &key[..1], decode_standing)?,
             };
             Ok(visit(Entry {
                 program,
                 standing,
-                value_hint,
+                earlier_claims: earlier.unwrap_or_default().claims,
             }))
         })
     }

@@ -82,8 +82,9 @@ pub struct Entry {
     pub program: Program,
     /// `None` if the program needs a retriage on this build.
     pub standing: Option<Standing>,
-    /// Its number of claims here or, without a standing, on the latest build where it had any.
-    pub value_hint: u64,
+    /// If it has no claims here: those of the latest build where it had any. They tell its worth
+    /// and its reliability, but their addresses mean nothing on this build.
+    pub earlier_claims: Vec<Claim>,
 }
 
 /// What a state blob belongs to.

@@ -13,7 +13,6 @@ use crate::failure::BadInput;
 use crate::options::read_text;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Options")]
 pub struct ConfigFileArg {
     /// Read options from a TOML file; flags override it
     #[arg(long, value_name = "FILE")]

@@ -25,7 +25,7 @@ impl Restorer<'_, '_> {
         let store::Entry {
             program: mut record,
             mut standing,
-            value_hint,
+            earlier_claims,
         } = stored;
         let (program, repaired) = match self.read(&record.text) {
             Ok(read) => read,
@@ -52,7 +52,7 @@ impl Restorer<'_, '_> {
                 .push((record.id, standing.insert(waiting).clone()));
         }
         let retriage = State::Retriage {
-            value: value_hint.try_into().unwrap_or(u32::MAX),
+            value: earlier_claims.len().try_into().unwrap_or(u32::MAX),
         };
         let state = match &mut standing {
             None => retriage,
@@ -70,7 +70,11 @@ impl Restorer<'_, '_> {
                 State::Active
             }
         };
-        let claims = standing.into_iter().flat_map(|standing| standing.claims);
+        // The engine takes only the evidence from the claims of an entry that is not active.
+        let claims = match state {
+            State::Retriage { .. } => earlier_claims,
+            _ => standing.unwrap_or_default().claims,
+        };
         let flags = |mask: u64| {
             (0..program.calls.len())
                 .map(|call| mask >> call & 1 != 0)
@@ -82,7 +86,7 @@ impl Restorer<'_, '_> {
             // What a program did on another build cannot be checked here, so it is left whole.
             minimised: record.minimised || state != State::Active,
             state,
-            claims: claims.map(claim_from_store).collect(),
+            claims: claims.into_iter().map(claim_from_store).collect(),
             succeeded: flags(record.succeeded_calls),
             earned: flags(record.claiming_calls),
             confirmed: self.confirmed.contains(&record.id),

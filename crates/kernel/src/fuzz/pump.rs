@@ -58,7 +58,7 @@ pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
     place: Place,
-    stretch: u32,
+    stretch: u64,
     /// Planned and not yet finished, oldest first. The newest may still be in `unsent`.
     flights: VecDeque<(Origin, Subject<'t>)>,
     unsent: VecDeque<Request>,

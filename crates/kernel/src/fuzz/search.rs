@@ -21,7 +21,7 @@ const BROOD: u32 = 8;
 const GENERATE: f64 = 0.73;
 /// Exploring programs between two spells of re-runs. The first re-run of a spell pays for all the
 /// cleaning that exploration has put off.
-const STRETCH: u32 = 128;
+const STRETCH: u64 = 128;
 /// The share of mutants that are offered a second program to splice from.
 const DONOR: f64 = 0.25;
 /// After this many programs in a row were held back, the next runs whatever it holds.
@@ -123,7 +123,7 @@ impl<'t> Search<'t> {
 
     /// `None` when there is nothing to run for now. `stretch` is the guest's own count of
     /// programs to explore before its next re-runs.
-    pub fn plan(&mut self, place: Place, stretch: &mut u32) -> Option<Plan<'t>> {
+    pub fn plan(&mut self, place: Place, stretch: &mut u64) -> Option<Plan<'t>> {
         if self.unplanned == 0 {
             return None;
         }
@@ -134,7 +134,9 @@ impl<'t> Search<'t> {
             () => self.engine.next(place),
         };
         if request.is_none() {
-            *stretch = stretch.checked_sub(1).unwrap_or(STRETCH);
+            // Triage takes a spell for each run, which a short campaign could not wait for.
+            let next = STRETCH.min(self.counters.calls / 128);
+            *stretch = stretch.checked_sub(1).unwrap_or(next);
         }
         self.unplanned -= 1;
         Some(match request {

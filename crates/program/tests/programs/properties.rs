@@ -10,7 +10,6 @@ use crate::{BUILT_IN, KINDS, table};
 fn check(target: &Target, program: &Program) -> Vec<(u64, u64)> {
     let text = program.to_text(target);
     assert_eq!(program.validate(target), Ok(()), "{text}");
-    assert!(!program.clone().refresh_constants(target), "{text}");
     assert_eq!(
         Program::parse(target, &text).as_ref(),
         Ok(program),
@@ -56,6 +55,8 @@ fn check(target: &Target, program: &Program) -> Vec<(u64, u64)> {
 
 fn check_new(target: &Target, program: &Program) {
     let mut memory = check(target, program);
+    // Or every restart would take it for a program in need of repair.
+    assert!(!program.clone().refresh_constants(target));
     memory.sort_unstable();
     let apart = memory
         .windows(2)

@@ -26,6 +26,7 @@ fn builds_never_share_claims_and_an_earlier_one_keeps_its_own() {
         load(&mut campaign)[1],
         Entry {
             standing: None,
+            earlier_claims: standing(1).claims,
             ..entry(1)
         }
     );
@@ -43,7 +44,7 @@ fn builds_never_share_claims_and_an_earlier_one_keeps_its_own() {
     campaign.use_build(&build("c"), Generation::Latest).unwrap();
     let hints: Vec<_> = load(&mut campaign)
         .iter()
-        .map(|entry| entry.value_hint)
+        .map(|entry| entry.earlier_claims.len())
         .collect();
     assert_eq!(hints, [3, 1]);
 

@@ -64,7 +64,7 @@ fn damaged_claims_cost_a_retriage_and_damaged_state_is_absent() {
     let mut campaign = open(dir.path());
     let unknown = Entry {
         standing: None,
-        value_hint: 0,
+        earlier_claims: Vec::new(),
         ..entry(1)
     };
     assert_eq!(load(&mut campaign), [entry(0), unknown]);

@@ -63,7 +63,7 @@ fn entry(id: u64) -> Entry {
     Entry {
         program: program(id),
         standing: Some(standing(id)),
-        value_hint: 3,
+        earlier_claims: Vec::new(),
     }
 }
 

@@ -115,6 +115,18 @@ impl Scratch {
         )
     }
 
+    /// Fuzzes campaign `c` until each of these figures is above its number.
+    #[track_caller]
+    pub fn fuzz_until(&self, options: &str, goals: &[(&str, u64)]) {
+        let mut fuzzing = self.start(&format!("kernel fuzz c {options}"));
+        fuzzing.until(|| {
+            goals
+                .iter()
+                .all(|&(figure, goal)| self.figure(figure) > goal)
+        });
+        assert_eq!(fuzzing.end_with(Signal::INT), Some(0));
+    }
+
     /// Compiles a static program for `--setup`.
     pub fn compile(&self, name: &str, source: &str) {
         self.write("source.c", source);

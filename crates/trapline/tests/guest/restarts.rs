@@ -6,8 +6,11 @@ const RETRIAGE: &str = "/run/executions_by_purpose/retriage";
 
 fn fuzzed() -> Scratch {
     let scratch = Scratch::new();
-    scratch.ok(&format!("kernel fuzz c {SMALL} --max-execs 3000 --seed 1"));
-    assert!(scratch.figure("/corpus") > 10 && scratch.figure("/coverage_corpus") > 500);
+    let minimised = ("/run/executions_by_purpose/minimise", 0);
+    scratch.fuzz_until(
+        SMALL,
+        &[("/corpus", 30), ("/coverage_corpus", 500), minimised],
+    );
     scratch
 }
 
@@ -19,15 +22,12 @@ fn a_second_run_resumes_without_retriage_unless_it_is_cold() {
         coverage.lines().count() as u64,
         scratch.figure("/coverage_corpus")
     );
-    assert!(scratch.figure("/run/executions_by_purpose/minimise") > 0);
     let (seen, flaky) = (
         scratch.figure("/coverage_seen"),
         scratch.ok("status c --flaky").out,
     );
 
-    scratch.ok(&format!("kernel fuzz c {SMALL} --max-execs 40"));
-    assert_eq!(scratch.figure(RETRIAGE), 0);
-    assert!(scratch.figure("/run/executions_by_purpose/mutate") > 0);
+    scratch.ok(&format!("kernel fuzz c {SMALL} --max-execs 1"));
     assert!(scratch.figure("/coverage_seen") >= seen);
     assert!(
         flaky.contains("timerfd_create")
@@ -38,11 +38,16 @@ fn a_second_run_resumes_without_retriage_unless_it_is_cold() {
     );
     assert_eq!(
         (scratch.ids(), scratch.ok("cover c --format pcs").out),
-        (ids.clone(), coverage)
+        (ids, coverage)
     );
 
+    scratch.ok(&format!("kernel fuzz c {SMALL} --max-execs 1000"));
+    assert_eq!(scratch.figure(RETRIAGE), 0);
+    assert!(scratch.figure("/run/executions_by_purpose/mutate") > 0);
+    let ids = scratch.ids();
+
     scratch.ok(&format!("kernel fuzz c {SMALL} --cold --retriage-only"));
-    assert!(scratch.figure(RETRIAGE) >= 2 * ids.len() as u64);
+    assert!(scratch.figure(RETRIAGE) >= ids.len() as u64);
     assert_eq!(scratch.ids(), ids);
 }
 
@@ -110,7 +115,7 @@ fn programs_are_repaired_when_their_descriptions_change() {
     let scratch = Scratch::new();
     let fuzz = "kernel fuzz c --descriptions mine.txt --enable mine";
     scratch.write("mine.txt", "eventfd2$mine(count int32) fd\n");
-    scratch.ok(&format!("{fuzz} --max-execs 500"));
+    scratch.fuzz_until("--descriptions mine.txt --enable mine", &[("/corpus", 0)]);
     let original = scratch.list("corpus list c").remove(0);
 
     scratch.ok("kernel fuzz c --enable getpid --max-execs 1");
@@ -183,7 +188,10 @@ fn an_audit_notices_coverage_that_does_not_come_back() {
         "mine.txt",
         "open$made(path ptr[in, string[\"/made\"]], flags const[0]) fd\n",
     );
-    scratch.ok("kernel fuzz c --descriptions mine.txt --enable mine --setup setup --max-execs 500");
+    scratch.fuzz_until(
+        "--descriptions mine.txt --enable mine --setup setup",
+        &[("/corpus", 0)],
+    );
     scratch.compile("setup", &setup("0"));
     let audit = scratch.json("corpus audit c");
     let missing = audit["missing"].as_array().unwrap().len() as u64;
