@@ -21,6 +21,8 @@ const WORKER_STACK_SIZE: u64 = 64 * PAGE_SIZE;
 const INTERRUPT_AFTER: u64 = 400;
 /// Past this the sleep is uninterruptible, and may well be a wait for an idle processor.
 const SPIN_FOR: u64 = 800;
+/// The first signal may have come just before the call was entered.
+const INTERRUPT_AGAIN: u64 = 20_000;
 const KILL_AFTER: u64 = 150_000;
 const NAP: u64 = 500;
 /// A longer gap between two looks means that something else ran.
@@ -133,11 +135,12 @@ fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
         }
         last_look = sys::ticks();
         let now = notes().progress.get();
+        let passed = move |limit: u64| before < limit && limit <= slept;
         if now != progress || notes().idle.get() != 0 {
             (progress, slept) = (now, 0);
-        } else if (before + 1..=slept).contains(&INTERRUPT_AFTER) {
+        } else if [INTERRUPT_AFTER, INTERRUPT_AGAIN].into_iter().any(passed) {
             let _ = sys::kill(worker, signals::INTERRUPT);
-        } else if (before + 1..=slept).contains(&KILL_AFTER) {
+        } else if passed(KILL_AFTER) {
             let _ = sys::kill(worker, libc::SIGKILL);
         }
     }

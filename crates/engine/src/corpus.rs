@@ -306,8 +306,9 @@ impl<P: Program> Corpus<P> {
     }
 }
 
-/// Each factor is a root, so that no entry takes over. The result is below
-/// 2^40, which leaves room to sum 16 million of them.
+/// Entries of equal worth get equal time. The other factors are roots, so that
+/// no entry takes over. The result is below 2^42, which leaves room to sum
+/// 4 million of the largest.
 fn weight<P>(slot: &Slot<P>) -> u64 {
     let entry = &slot.entry;
     let locations = match entry.state {
@@ -321,7 +322,7 @@ fn weight<P>(slot: &Slot<P>) -> u64 {
     } else {
         entry.cost.as_secs_f64()
     };
-    let speed = seconds.clamp(1e-6, 10.0).powf(-0.75);
+    let speed = seconds.clamp(1e-5, 10.0).recip();
     let fertility = (1.0 + f64::from(entry.children.min(63))).sqrt();
     let fatigue = (1.0 + entry.picks as f64 / 32.0).sqrt();
     let recency = if slot.admitted_now && entry.picks < RECENT_PICKS {

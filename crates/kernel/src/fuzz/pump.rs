@@ -11,7 +11,7 @@ use engine::Place;
 
 use super::search::{Origin, Plan, Search};
 use super::subject::Subject;
-use crate::guest::{Booting, Cause, Event, Guest, Machine, POLL, Request, Stop};
+use crate::guest::{Booting, Cause, Event, Guest, Machine, Request, Stop};
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error};
 
@@ -145,7 +145,7 @@ impl<'s, 't> Pump<'s, 't> {
             {
                 self.unsent.pop_front();
             }
-            std::thread::sleep(POLL);
+            guest.rest();
         }
         None
     }

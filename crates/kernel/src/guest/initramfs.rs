@@ -78,7 +78,8 @@ mod tests {
 
     #[test]
     fn the_agent_needs_no_shared_library() {
-        assert_eq!(is_static(AGENT), Some(true));
+        // A copy, since embedded bytes are not aligned as an ELF header must be.
+        assert_eq!(is_static(&Vec::from(AGENT)), Some(true));
     }
 
     #[test]

@@ -28,6 +28,9 @@ use crate::{Error, Result};
 
 /// How often the host looks at a busy guest.
 pub const POLL: Duration = Duration::from_millis(1);
+/// Results that are worth waking up for, and the most naps to wait for them.
+const BATCH: usize = 20;
+const LONGEST_REST: u32 = 40;
 /// The kernel's own detectors speak up within 25 s, and the agent's within 15.
 const SILENCE: Duration = Duration::from_secs(45);
 /// How long a report that has begun may take to end.
@@ -169,23 +172,41 @@ impl<'m> Guest<'m> {
         self.scanner.started()
     }
 
-    /// Not every report stops the kernel, so a finished request may still be the guilty one. It
-    /// is cleared only if the console is quiet after it, or a later one is running by then.
+    /// Sleeps until there is a batch of results, or anything else to do. Handling results one by
+    /// one would find the host's caches cold each time, and leave a guest's so.
+    pub fn rest(&mut self) {
+        for _ in 0..LONGEST_REST {
+            std::thread::sleep(2 * POLL);
+            let sound = self.look().is_ok();
+            let waiting = self.mailbox.started() == Ok(self.cleared);
+            if !sound || waiting || self.cleared >= BATCH || self.ended || self.is_reporting() {
+                break;
+            }
+        }
+    }
+
     fn next_result(&mut self) -> std::result::Result<Option<Execution>, Garbage> {
         if self.cleared == 0 {
-            let (finished, was_quiet) = (self.mailbox.finished(), !self.is_reporting());
-            self.listen();
-            if !self.is_reporting() {
-                self.cleared = finished?;
-            } else if was_quiet {
-                self.cleared = self.mailbox.started()?.saturating_sub(1);
-            }
+            self.look()?;
         }
         let Some(rest) = self.cleared.checked_sub(1) else {
             return Ok(None);
         };
         self.cleared = rest;
         self.mailbox.collect().map(Some)
+    }
+
+    /// Not every report stops the kernel, so a finished request may still be the guilty one. It
+    /// is cleared only if the console is quiet after it, or a later one is running by then.
+    fn look(&mut self) -> std::result::Result<(), Garbage> {
+        let (finished, was_quiet) = (self.mailbox.finished(), !self.is_reporting());
+        self.listen();
+        if !self.is_reporting() {
+            self.cleared = finished?;
+        } else if was_quiet {
+            self.cleared = self.cleared.max(self.mailbox.started()?.saturating_sub(1));
+        }
+        Ok(())
     }
 
     fn listen(&mut self) {
