@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::log::Log;
+use crate::sys;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 
@@ -15,14 +16,27 @@ impl Bystanders {
         Self(numbered(Path::new("/proc")).map(|(pid, _)| pid).collect())
     }
 
-    pub fn report_survivor(&self, log: &Log, keeper: i32) {
-        let tasks = numbered(Path::new("/proc"))
+    /// The living tasks that programs have made or run in: id, suspicion and folder.
+    fn others(&self) -> impl Iterator<Item = (i32, u8, PathBuf)> {
+        numbered(Path::new("/proc"))
             .filter(|(pid, _)| !self.0.contains(pid))
-            .flat_map(|(_, process)| numbered(&process.join("task")));
+            .flat_map(|(_, process)| numbered(&process.join("task")))
+            .filter_map(|(id, task)| Some((id, suspicion(&task)?, task)))
+    }
+
+    /// Gives the other tasks time to die in. A program can leave one a deadline budget on which
+    /// exiting takes minutes, and that is no fault of the kernel's.
+    pub fn unthrottle_others(&self) {
+        self.others()
+            .for_each(|(id, ..)| sys::set_policy(id, libc::SCHED_OTHER));
+    }
+
+    pub fn report_survivor(&self, log: &Log, keeper: i32) {
         // The keeper only waits for the rest of its namespace, unless it is the last.
-        let survivor = tasks
-            .filter_map(|(id, task)| Some(((id == keeper, suspicion(&task)?), task)))
-            .min();
+        let ranked = self
+            .others()
+            .map(|(id, suspicion, task)| ((id == keeper, suspicion), task));
+        let survivor = ranked.min();
         let Some((_, task)) = survivor else { return };
         log.line("trapline: task outlived SIGKILL");
         let stack = fs::read_to_string(task.join("stack")).unwrap_or_default();

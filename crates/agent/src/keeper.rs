@@ -76,7 +76,7 @@ fn settle_in() {
         }
     }
     sys::tune(c"/proc/self/oom_score_adj", "1000");
-    sys::set_policy(libc::SCHED_IDLE);
+    sys::set_policy(0, libc::SCHED_IDLE);
 }
 
 fn spawn(start: &worker::Start) -> Option<i32> {

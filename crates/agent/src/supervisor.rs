@@ -91,7 +91,12 @@ impl Keeper {
                 stalled += 1;
                 match stalled {
                     INTERRUPT_AFTER => drop(sys::kill(-self.pid, signals::INTERRUPT)),
-                    KILL_AFTER if !reaped => drop(sys::kill(self.pid, libc::SIGKILL)),
+                    KILL_AFTER => {
+                        if !reaped {
+                            let _ = sys::kill(self.pid, libc::SIGKILL);
+                        }
+                        bystanders.unthrottle_others();
+                    }
                     HUNG_AFTER => bystanders.report_survivor(log, self.pid),
                     _ => {}
                 }

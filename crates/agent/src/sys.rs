@@ -100,10 +100,11 @@ pub fn try_wait(options: i32) -> Option<(i32, i32)> {
         .map(|pid| (pid as i32, status))
 }
 
-pub fn set_policy(policy: i32) {
+/// A `task` of zero is the caller.
+pub fn set_policy(task: i32, policy: i32) {
     let priority = 0i32;
     // SAFETY: a sched_param is one int, and is only read.
-    let _ = unsafe { syscall!(SYS_sched_setscheduler, 0, policy, &raw const priority) };
+    let _ = unsafe { syscall!(SYS_sched_setscheduler, task, policy, &raw const priority) };
 }
 
 pub fn open(path: &CStr, flags: i32) -> SysResult {

@@ -32,7 +32,7 @@ pub struct Start {
 }
 
 pub extern "C" fn main(start: &Start) -> ! {
-    sys::set_policy(libc::SCHED_OTHER);
+    sys::set_policy(0, libc::SCHED_OTHER);
     // SAFETY: takes no pointer. A change of user clears this flag in the shared address space.
     let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_DUMPABLE, 1) };
     notes().idle.set(0);

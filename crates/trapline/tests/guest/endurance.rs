@@ -46,6 +46,22 @@ fn workers_that_are_killed_stopped_or_deaf_are_replaced() {
 }
 
 #[test]
+fn a_task_with_no_time_to_exit_in_is_no_hang() {
+    let scratch = Scratch::new();
+    // 0.1 ms in every 4 s, for the keeper and then for the worker.
+    let budget = "&AUTO={0x38, 0x6, 0x1, 0x0, 0x0, 0x186a0, 0x186a0, 0xee6b2800}";
+    let throttle = |pid| format!("sched_setattr$deadline({pid}, {budget}, 0x0)\n");
+    scratch.write("throttle", &(throttle("0x1") + &throttle("0x0")));
+    // With one processor, pinning a task does not bar it from the deadline class.
+    let runs = scratch.list("kernel run throttle --cpus 1");
+    assert_eq!(runs[0]["calls"][0]["result"], 0);
+    assert!(
+        runs[0]["finding"].is_null() && runs[0]["guest_lost"].is_null(),
+        "{runs:?}"
+    );
+}
+
+#[test]
 fn a_guest_out_of_memory_is_no_finding() {
     // Shared, anonymous and populated.
     let hog = "mmap$hog(at const[0], size const[0x4000000], access const[3], flags const[0x8021], \
