@@ -135,6 +135,7 @@ impl Program {
         });
         let mut call = Call {
             id,
+            manner: Default::default(),
             args: args.collect(),
             result: None,
         };

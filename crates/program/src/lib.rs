@@ -21,4 +21,4 @@ mod walk;
 
 pub use random::{CallTable, NoCalls, Rng, generate, mutate};
 pub use text::ParseError;
-pub use tree::{Call, Program};
+pub use tree::{Call, Manner, Program};

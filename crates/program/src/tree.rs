@@ -12,8 +12,22 @@ pub struct Program {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub id: CallId,
+    pub manner: Manner,
     pub(crate) args: Vec<Arg>,
     pub(crate) result: Option<Var>,
+}
+
+/// How a call is made, whatever its arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Manner {
+    /// Which of the call's allocations fails, counted from 1. With 0, none does.
+    pub fail_nth: u32,
+    /// It runs in another thread, beside the calls after it.
+    pub concurrent: bool,
+    /// How many more times it is made.
+    pub rerun: u32,
+    /// The work that it hands to kernel threads is traced too.
+    pub remote: bool,
 }
 
 /// The name of a result.

@@ -137,6 +137,7 @@ impl<'a> Builder<'a> {
             .map(|field| self.argument(Site::argument(target, field)));
         let mut call = Call {
             id,
+            manner: Default::default(),
             args: args.collect(),
             result: None,
         };

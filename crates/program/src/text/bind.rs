@@ -84,7 +84,12 @@ impl<'a> Binder<'a> {
         for field in &def.args {
             args.push(self.given_or_omitted(Site::argument(target, field), nodes.next(), rest)?);
         }
-        let mut call = Call { id, args, result };
+        let mut call = Call {
+            id,
+            manner: Default::default(),
+            args,
+            result,
+        };
         if !self.mismatches.is_empty() {
             call.update_lengths(target);
         } else if self.needs_lengths {
