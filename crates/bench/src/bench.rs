@@ -1,5 +1,6 @@
 //! What every part works with: the binary, the settings and a folder of its own.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -10,18 +11,51 @@ use anyhow::{Context, Result};
 
 use crate::options::{Options, Part};
 use crate::process::{self, Process};
-use crate::trapline::Trapline;
+use crate::trapline::{Profile, Trapline};
 
 /// How long past its own time limit a run may take before it counts as stuck.
 pub const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Bench {
     pub trapline: Trapline,
-    pub kernel: PathBuf,
     pub options: Options,
+    /// Those that were given, and those that the parts need.
+    kernels: BTreeMap<Profile, PathBuf>,
 }
 
 impl Bench {
+    /// Builds the kernels that are needed and were not given, before anything is timed.
+    pub fn prepare(options: Options) -> Result<Self> {
+        let trapline = Trapline::beside_this_program()?;
+        let (parts, mut kernels) = (options.parts(), BTreeMap::new());
+        for (profile, given) in [
+            (Profile::Reference, &options.kernel),
+            (Profile::Fast, &options.fast_kernel),
+            (Profile::Kasan, &options.kasan_kernel),
+        ] {
+            if let Some(kernel) = given {
+                kernels.insert(profile, kernel.clone());
+            } else if parts.iter().any(|part| part.profiles().contains(&profile)) {
+                kernels.insert(profile, trapline.build_kernel(profile, None)?);
+            }
+        }
+        Ok(Self {
+            trapline,
+            options,
+            kernels,
+        })
+    }
+
+    pub fn kernel(&self, profile: Profile) -> Result<&Path> {
+        let kernel = self.kernels.get(&profile).map(PathBuf::as_path);
+        kernel.with_context(|| format!("no part asked for the {} kernel", profile.name()))
+    }
+
+    /// The kernel as kept figures name it.
+    pub fn kernel_name(&self, profile: Profile) -> Option<String> {
+        Some(self.kernels.get(&profile)?.display().to_string())
+    }
+
     pub fn folder(&self, part: Part) -> PathBuf {
         self.options.out.join(part.name())
     }
@@ -39,12 +73,10 @@ impl Bench {
 
     /// `kernel fuzz` on the kernel under test. Each `round` has a seed of its own, or a resumed
     /// campaign would generate the programs that it has already seen.
-    pub fn fuzz(&self, campaign: &Path, round: u64) -> Command {
-        self.trapline.fuzz(
-            campaign,
-            &self.kernel,
-            self.options.seed.wrapping_add(round),
-        )
+    pub fn fuzz(&self, campaign: &Path, round: u64) -> Result<Command> {
+        let seed = self.options.seed.wrapping_add(round);
+        let kernel = self.kernel(Profile::Reference)?;
+        Ok(self.trapline.fuzz(campaign, kernel, seed))
     }
 
     pub fn start(&self, part: Part, command: &mut Command) -> Result<Process> {
@@ -72,6 +104,15 @@ impl Bench {
         )?;
         Ok(program)
     }
+}
+
+/// Tells one build of a file from another.
+pub fn fingerprint(path: &Path) -> Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    fs::File::open(path)
+        .and_then(|file| hasher.update_reader(file).map(drop))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(hasher.finalize().to_hex()[..16].to_owned())
 }
 
 pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {

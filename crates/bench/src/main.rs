@@ -1,5 +1,5 @@
-//! The benchmark behind `make bench`: measures trapline, the bare loop and any peers one after
-//! another, and prints each target with its verdict.
+//! The benchmark behind `make bench`: measures trapline, the bare loop and any peers and
+//! prints each target with its verdict.
 //!
 //! It is internal to trapline. It drives the `trapline` binary as a user would, and knows the
 //! libraries only to write the large corpora that no short run could find.
@@ -9,22 +9,22 @@ mod options;
 mod parts;
 mod peers;
 mod process;
+mod report;
 mod results;
+mod seeded;
+mod sources;
 mod table;
 mod targets;
 mod trapline;
 
-use std::collections::BTreeMap;
-use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, ValueEnum};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::bench::Bench;
 use crate::options::{Options, Part};
-use crate::trapline::Trapline;
 
 fn main() -> ExitCode {
     let prepared = Options::parse()
@@ -48,47 +48,49 @@ fn print_error(error: &anyhow::Error) {
 
 fn run(options: Options) -> Result<()> {
     process::adopt_orphans()?;
-    let trapline = Trapline::beside_this_program()?;
-    let kernel = match &options.kernel {
-        Some(kernel) => kernel.clone(),
-        None => trapline.build_kernel(None)?,
-    };
-    let bench = Bench {
-        trapline,
-        kernel,
-        options,
-    };
-
-    let mut parts = bench.options.parts();
+    let bench = Bench::prepare(options)?;
+    let (seeded, mut parts): (Vec<Part>, Vec<Part>) =
+        (bench.options.parts().into_iter()).partition(|part| part.is_seeded());
+    let has_focus = seeded.contains(&Part::Focus);
+    if has_focus {
+        parts::focus::vmlinux(&bench)?;
+    }
     if bench.options.fresh {
         // All at once, so that a run that stops can resume without `--fresh`.
         parts
             .iter()
             .try_for_each(|&part| results::reset(&bench, part))?;
+        seeded::set_aside(&bench, &seeded)?;
     }
     if !parts.contains(&Part::Fuzz) && parts.iter().any(|part| part.needs_fuzzed_campaign()) {
         parts.insert(0, Part::Fuzz);
     }
 
-    let (mut measured, mut failed) = (Vec::new(), Vec::new());
+    let mut earlier = Part::value_variants().to_vec();
+    earlier.retain(|&part| results::load(&bench, part).is_some());
+    let mut failed = Vec::new();
     for part in parts {
         if results::load(&bench, part).is_some() {
             continue;
         }
         eprintln!("measuring {}", part.name());
-        match measure(&bench, part).with_context(|| part.name()) {
-            Ok(()) => measured.push(part),
-            Err(error) => {
-                print_error(&error);
-                failed.push(part.name());
-            }
+        if let Err(error) = measure(&bench, part).with_context(|| part.name()) {
+            print_error(&error);
+            failed.push(part.name());
         }
         process::end_orphans()?;
     }
-    report(&bench, &measured)?;
+    failed.extend(seeded::queue::measure(&bench, &seeded));
+    process::end_orphans()?;
+    // Only now, since counting would take processor time from a run.
+    if has_focus && let Err(error) = parts::focus::count(&bench) {
+        print_error(&error);
+        failed.push(Part::Focus.name());
+    }
+    report::write(&bench, &earlier)?;
     ensure!(
         failed.is_empty(),
-        "could not measure {}\n  help: the causes are above; the next run keeps the finished parts",
+        "could not measure {}\n  help: the causes are above; the next run keeps what is finished",
         failed.join(", ")
     );
     Ok(())
@@ -104,50 +106,14 @@ fn measure(bench: &Bench, part: Part) -> Result<()> {
         Part::Fuzz => json!(parts::fuzz::measure(bench, part, 1)?),
         Part::Jobs => json!(parts::fuzz::measure(bench, part, 2)?),
         Part::Bare => json!(parts::bare::measure(bench)?),
-        Part::Syzkaller => json!(peers::syzkaller::measure(bench)?),
+        Part::SyzkallerLong | Part::Syzkaller => json!(peers::syzkaller::measure(bench, part)?),
         Part::Trinity => json!(peers::trinity::measure(bench)?),
         Part::Audit => json!(parts::corpus::audit(bench)?),
         Part::Restarts => json!(parts::corpus::restarts(bench)?),
         Part::Rebuild => json!(parts::corpus::rebuild(bench)?),
         Part::Kills => json!(parts::kills::measure(bench)?),
         Part::Scale => json!(parts::scale::measure(bench)?),
+        Part::Depth | Part::Ablation | Part::Focus | Part::Canary => bail!("is measured by seed"),
     };
     results::save(bench, part, figures)
-}
-
-/// Prints the tables for every finished part, and writes them and the raw figures to files.
-fn report(bench: &Bench, measured: &[Part]) -> Result<()> {
-    let mut finished = BTreeMap::new();
-    let mut kept = Vec::new();
-    for &part in Part::value_variants() {
-        if let Some(result) = results::load(bench, part) {
-            if !measured.contains(&part) {
-                kept.push(format!("{} ({})", part.name(), result.finished_at));
-            }
-            finished.insert(part.name(), result);
-        }
-    }
-    let figures: Value = finished
-        .iter()
-        .map(|(name, part)| (name, part.figures.clone()))
-        .collect();
-    let figures = serde_json::from_value(figures)
-        .context("cannot read the kept figures\n  help: measure them again with --fresh")?;
-
-    let mut text = table::render(&targets::targets(&figures), &targets::asides(&figures));
-    let time = humantime::format_duration(bench.options.time);
-    text += &format!("\nEach fuzzer ran for {time}, emulated. ");
-    text += "Recorded baselines are for 10m, and were not measured in this run.\n";
-    if !kept.is_empty() {
-        text += &format!("\nKept from earlier runs: {}.\n", kept.join(", "));
-    }
-    let out = &bench.options.out;
-    std::fs::write(out.join("results.md"), &text)?;
-    results::write_json(out.join("results.json"), &finished)?;
-    std::io::stdout().write_all(text.as_bytes())?;
-    eprintln!(
-        "the raw figures are in {}",
-        out.join("results.json").display()
-    );
-    Ok(())
 }

@@ -6,7 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
-/// Measures trapline against its targets and its peers, and prints a Markdown table.
+use crate::parts::ablation::Mechanism;
+use crate::trapline::Profile;
+
+/// Measures trapline against its targets and its peers, and prints Markdown tables.
 #[derive(Debug, Parser)]
 pub struct Options {
     /// A build folder or a bzImage [default: builds the reference kernel]
@@ -15,21 +18,45 @@ pub struct Options {
     /// The kernel with one option changed, for `rebuild` [default: builds one]
     #[arg(long, value_name = "K")]
     pub changed_kernel: Option<PathBuf>,
+    /// The kernel for `ablation`, `focus` and `canary` [default: builds the `fast` profile]
+    #[arg(long, value_name = "K")]
+    pub fast_kernel: Option<PathBuf>,
+    /// The kernel for the canary's use after free [default: builds the `kasan` profile]
+    #[arg(long, value_name = "K")]
+    pub kasan_kernel: Option<PathBuf>,
     /// How long each fuzzer runs
     #[arg(long, default_value = "10m", value_parser = parse_time)]
     pub time: Duration,
+    /// How long each run of `ablation` and `focus` is
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = parse_time)]
+    pub short_time: Duration,
+    /// How long syzkaller runs in `syzkaller-long`
+    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = parse_time)]
+    pub syzkaller_time: Duration,
     /// Measures only these parts, and `fuzz` if they need its campaign
     #[arg(long, value_name = "PARTS", value_delimiter = ',')]
     pub only: Vec<Part>,
     /// Where figures and logs go; a part that is finished there is not measured again
     #[arg(long, value_name = "DIR", default_value = "target/bench")]
     pub out: PathBuf,
-    /// Measures finished parts again
+    /// Measures finished parts and runs again
     #[arg(long)]
     pub fresh: bool,
     /// Seeds trapline, the moments of the kills and the generated corpora
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+    /// How many seeds `depth`, `ablation`, `focus` and `canary` use, counting up from --seed
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=100))]
+    pub seeds: u16,
+    /// How many runs of those four parts go on side by side
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub at_once: u16,
+    /// Measures only these rows of `ablation`, and the default
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub ablate: Vec<Mechanism>,
+    /// The folder or file of the kernel's tree that `focus` steers towards
+    #[arg(long, value_name = "PATH", default_value = "io_uring", value_parser = parse_tree_path)]
+    pub focus_on: String,
     /// How many times `kills` kills the fuzzer
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
     pub kills: u64,
@@ -44,7 +71,7 @@ pub struct Options {
     pub trinity: Option<PathBuf>,
 }
 
-/// The parts, in the order in which they run.
+/// The parts, in the order in which they run. The last four share one queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Part {
     /// Speed, coverage, start-up and memory, from an empty corpus
@@ -53,6 +80,8 @@ pub enum Part {
     Jobs,
     /// One fixed program in a loop, in the same guest
     Bare,
+    /// syzkaller for --syzkaller-time, which gives the figures of `syzkaller` on the way
+    SyzkallerLong,
     /// syzkaller on the same kernel
     Syzkaller,
     /// Trinity on the same kernel
@@ -67,11 +96,43 @@ pub enum Part {
     Kills,
     /// Opening corpora of 20,000 and 200,000 programs
     Scale,
+    /// Coverage and speed with `--arch 64`, against the peers
+    Depth,
+    /// Each mechanism of the search, turned the other way from its default
+    Ablation,
+    /// Coverage of one subsystem, with and without `--focus`
+    Focus,
+    /// How soon each planted bug is found
+    Canary,
 }
 
 impl Part {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        value_name(self)
+    }
+
+    pub fn is_seeded(self) -> bool {
+        matches!(
+            self,
+            Self::Depth | Self::Ablation | Self::Focus | Self::Canary
+        )
+    }
+
+    /// The peer that it runs, by the name of that peer's flag.
+    pub fn peer(self) -> Option<&'static str> {
+        match self {
+            Self::SyzkallerLong | Self::Syzkaller => Some("syzkaller"),
+            Self::Trinity => Some("trinity"),
+            _ => None,
+        }
+    }
+
+    pub fn profiles(self) -> &'static [Profile] {
+        match self {
+            Self::Ablation | Self::Focus => &[Profile::Fast],
+            Self::Canary => &[Profile::Fast, Profile::Kasan],
+            _ => &[Profile::Reference],
+        }
     }
 
     pub fn needs_fuzzed_campaign(self) -> bool {
@@ -85,6 +146,8 @@ impl Options {
         for (flag, path) in [
             ("--kernel", &mut self.kernel),
             ("--changed-kernel", &mut self.changed_kernel),
+            ("--fast-kernel", &mut self.fast_kernel),
+            ("--kasan-kernel", &mut self.kasan_kernel),
             ("--syzkaller", &mut self.syzkaller),
             ("--trinity", &mut self.trinity),
         ] {
@@ -98,10 +161,10 @@ impl Options {
             crate::peers::syzkaller::binaries(folder)?;
         }
         for &part in &self.only {
-            let name = part.name();
+            let (name, peer) = (part.name(), part.peer().unwrap_or_default());
             ensure!(
                 self.can_measure(part),
-                "the part `{name}` needs that peer's binaries\n  help: pass --{name}"
+                "the part `{name}` needs that peer's binaries\n  help: pass --{peer}"
             );
         }
         self.out = path::absolute(&self.out).context("--out")?;
@@ -117,13 +180,38 @@ impl Options {
             .collect()
     }
 
+    pub fn each_seed(&self) -> impl Iterator<Item = u64> {
+        (0..self.seeds).map(|step| self.seed.wrapping_add(step.into()))
+    }
+
     fn can_measure(&self, part: Part) -> bool {
         match part {
-            Part::Syzkaller => self.syzkaller.is_some(),
+            Part::SyzkallerLong | Part::Syzkaller => self.syzkaller.is_some(),
             Part::Trinity => self.trinity.is_some(),
             _ => true,
         }
     }
+}
+
+/// The word that stands for `value` on the command line.
+pub fn value_name(value: impl ValueEnum) -> String {
+    let word = value.to_possible_value();
+    word.map(|it| it.get_name().to_owned()).unwrap_or_default()
+}
+
+fn parse_tree_path(text: &str) -> Result<String> {
+    let path = text.trim_end_matches('/');
+    let is_plain = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    };
+    ensure!(
+        path.len() <= 200 && path.split('/').all(is_plain),
+        "give a path from the top of the kernel's tree, such as net/unix"
+    );
+    Ok(path.to_owned())
 }
 
 fn parse_time(text: &str) -> Result<Duration> {

@@ -97,6 +97,15 @@ impl Process {
         }
     }
 
+    /// Asks the child to stop, as Ctrl-C would.
+    pub fn interrupt(&mut self) -> Result<()> {
+        // Until the child has been waited for, its id cannot pass to another process.
+        if self.ended()?.is_none() {
+            process::kill_process(Pid::from_child(&self.child), Signal::INT)?;
+        }
+        Ok(())
+    }
+
     /// Waits for the child to end well, within `limit`.
     pub fn finish(&mut self, limit: Duration) -> Result<()> {
         let start = Instant::now();

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, remove_folder};
 use crate::options::Part;
+use crate::trapline::Profile;
 
 const FORMAT: u32 = 1;
+const FIGURES: &str = "figures.json";
 /// Marks a folder as the benchmark's own, and so as safe to delete from.
 const MARKER: &str = "trapline-bench";
 
@@ -22,6 +24,27 @@ pub struct Finished {
     pub finished_at: String,
     settings: Value,
     pub figures: Value,
+}
+
+impl Finished {
+    /// The figures in `folder`, if they were measured with the settings that are `wanted`.
+    pub fn read(folder: &Path, wanted: &Value) -> Option<Self> {
+        let finished: Self = serde_json::from_slice(&fs::read(folder.join(FIGURES)).ok()?).ok()?;
+        // A path that was not given this time does not make the figures that it gave stale.
+        let holds =
+            |(name, value): (&String, &Value)| value.is_null() || finished.settings[name] == *value;
+        (finished.format == FORMAT && wanted.as_object()?.iter().all(holds)).then_some(finished)
+    }
+
+    pub fn write(folder: &Path, settings: Value, figures: Value) -> Result<()> {
+        let finished = Self {
+            format: FORMAT,
+            finished_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            settings,
+            figures,
+        };
+        write_json(folder.join(FIGURES), &finished)
+    }
 }
 
 /// Creates the output folder, or checks that it is one, and locks it while the file is open.
@@ -43,22 +66,20 @@ pub fn claim_folder(out: &Path) -> Result<fs::File> {
 
 /// The part's figures, if it was finished with the settings that hold now.
 pub fn load(bench: &Bench, part: Part) -> Option<Finished> {
-    let finished: Finished = serde_json::from_slice(&fs::read(file(bench, part)).ok()?).ok()?;
-    let wanted = settings(bench, part);
-    // A path that was not given this time does not make the figures that it gave stale.
-    let holds =
-        |(name, value): (&String, &Value)| value.is_null() || finished.settings[name] == *value;
-    (finished.format == FORMAT && wanted.as_object()?.iter().all(holds)).then_some(finished)
+    Finished::read(&bench.folder(part), &settings(bench, part))
 }
 
 pub fn save(bench: &Bench, part: Part, figures: Value) -> Result<()> {
-    let finished = Finished {
-        format: FORMAT,
-        finished_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        settings: settings(bench, part),
-        figures,
-    };
-    write_json(file(bench, part), &finished)
+    Finished::write(&bench.folder(part), settings(bench, part), figures)
+}
+
+/// Saves figures that another part came by, unless this one has its own under any settings.
+pub fn offer(bench: &Bench, part: Part, figures: Value) -> Result<()> {
+    if bench.folder(part).join(FIGURES).exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(bench.folder(part))?;
+    save(bench, part, figures)
 }
 
 /// Empties the part's folder, and drops the figures that were derived from it.
@@ -80,10 +101,6 @@ pub fn write_json(path: PathBuf, value: &impl Serialize) -> Result<()> {
     fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn file(bench: &Bench, part: Part) -> PathBuf {
-    bench.folder(part).join("figures.json")
-}
-
 /// The settings that the part's figures depend on.
 fn settings(bench: &Bench, part: Part) -> Value {
     let options = &bench.options;
@@ -96,12 +113,16 @@ fn settings(bench: &Bench, part: Part) -> Value {
         Part::Rebuild => {
             json!({"seconds": seconds, "seed": seed, "changed_kernel": text(&options.changed_kernel)})
         }
-        Part::Bare => json!({}),
+        // The seeded parts keep their settings with each run.
+        Part::Bare | Part::Depth | Part::Ablation | Part::Focus | Part::Canary => json!({}),
+        Part::SyzkallerLong => {
+            json!({"seconds": options.syzkaller_time.as_secs(), "peer": text(&options.syzkaller)})
+        }
         Part::Syzkaller => json!({"seconds": seconds, "peer": text(&options.syzkaller)}),
         Part::Trinity => json!({"seconds": seconds, "peer": text(&options.trinity)}),
         Part::Kills => json!({"kills": options.kills, "seed": seed}),
         Part::Scale => json!({"seed": seed}),
     };
-    settings["kernel"] = bench.kernel.display().to_string().into();
+    settings["kernel"] = bench.kernel_name(Profile::Reference).into();
     settings
 }

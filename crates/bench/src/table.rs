@@ -1,5 +1,7 @@
 //! Verdicts, and the Markdown tables that show them.
 
+use crate::seeded::spread::Spread;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Goal {
     AtLeast(f64),
@@ -54,6 +56,10 @@ impl Target {
     }
 
     fn row(&self) -> String {
+        self.row_with(&self.figure.map(number).unwrap_or_default())
+    }
+
+    fn row_with(&self, figure: &str) -> String {
         let times = if self.reference.is_some() { "x" } else { "" };
         // The ratio is rounded away from its goal, so that a near miss never reads as a hit.
         let (goal, round): (_, fn(f64) -> f64) = match self.goal {
@@ -74,7 +80,6 @@ impl Target {
             Verdict::Short => "**short**",
             Verdict::NotMeasured => "not measured",
         };
-        let figure = self.figure.map(number).unwrap_or_default();
         format!(
             "| {} | {figure} | {reference} | {ratio} | {goal} | {verdict} |\n",
             self.name
@@ -93,6 +98,17 @@ pub fn render(targets: &[Target], asides: &[Aside]) -> String {
                 .iter()
                 .map(|a| format!("| {} | {} | {} |\n", a.name, a.figure, a.peer)),
         );
+    }
+    text
+}
+
+/// Targets whose figures are medians, each with the range that it comes from.
+pub fn render_spreads(rows: &[(Target, Spread)]) -> String {
+    let mut text =
+        "| Target | Seeds | trapline | Compared with | Ratio | Goal | Verdict |\n".to_owned();
+    text += "|---|--:|--:|---|--:|---|---|\n";
+    for (target, spread) in rows {
+        text += &target.row_with(&format!("{} | {}", spread.seeds, spread.text()));
     }
     text
 }

@@ -1,4 +1,4 @@
-//! The project's targets, and the recorded baselines that stand in for a peer that was not run.
+//! The targets of the parts that are measured once.
 
 use serde::Deserialize;
 
@@ -7,23 +7,11 @@ use crate::parts::corpus::{Audit, Rebuild, Restarts};
 use crate::parts::fuzz::Fuzz;
 use crate::parts::kills::Kills;
 use crate::parts::scale::Scale;
+use crate::peers::baseline::{peer, recorded};
 use crate::peers::syzkaller::Syzkaller;
 use crate::peers::trinity::Trinity;
 use crate::table::Goal::{AtLeast, AtMost};
 use crate::table::{Aside, Goal, Reference, Target, number};
-
-/// Ten minutes on the reference kernel, in QEMU 7.2 with one emulated CPU, on two shared AMD EPYC
-/// cores: syzkaller 475a4c20 and Trinity 85b22ffb.
-mod recorded {
-    pub const SYZKALLER_PROGRAMS_PER_SECOND: f64 = 9.0;
-    pub const SYZKALLER_COVERAGE_CORPUS: f64 = 7_400.0;
-    pub const SYZKALLER_STARTUP_SECONDS: f64 = 48.0;
-    pub const SYZKALLER_MEGABYTES: f64 = 300.0;
-    pub const TRINITY_CALLS_PER_SECOND: f64 = 187.0;
-    pub const TRINITY_SUCCESS_PERCENT: f64 = 29.0;
-    pub const TRINITY_COVERAGE_SEEN: f64 = 25_413.0;
-    pub const BARE_CALLS_PER_SECOND: f64 = 16_700.0;
-}
 
 /// The figures of each part that has been measured.
 #[derive(Default, Deserialize)]
@@ -38,18 +26,6 @@ pub struct Figures {
     rebuild: Option<Rebuild>,
     kills: Option<Kills>,
     scale: Option<Scale>,
-}
-
-fn peer(name: &str, measured: Option<f64>, recorded: f64) -> Reference {
-    let source = if measured.is_some() {
-        "measured"
-    } else {
-        "recorded baseline"
-    };
-    Reference {
-        name: format!("{name}, {source}"),
-        value: measured.unwrap_or(recorded),
-    }
 }
 
 /// Another of trapline's own figures. While that is missing, no ratio can be taken.

@@ -9,6 +9,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::process;
+use crate::sources::parse_address;
+
+/// A configuration of `kernel build`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Profile {
+    Reference,
+    Fast,
+    Kasan,
+}
+
+impl Profile {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
 
 /// The fields of `status --json` that the benchmark reads.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -53,6 +68,47 @@ impl Run {
     }
 }
 
+/// `run.search` in the status.
+#[derive(Deserialize)]
+pub struct Search {
+    #[serde(flatten)]
+    pub switches: Switches,
+    #[serde(default)]
+    calls: BTreeMap<String, CallResults>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Switches {
+    /// Those that are on.
+    pub mechanisms: BTreeSet<String>,
+    pub strategy: String,
+    pub resource_typing: String,
+    pub arch: String,
+}
+
+#[derive(Deserialize)]
+struct CallResults {
+    succeeded: u64,
+    /// Program counters that only this call has reached.
+    own_code: u64,
+}
+
+impl Search {
+    /// The 64-bit variants that succeeded or reached code of their own.
+    pub fn working_variants(&self) -> u64 {
+        let calls = self.calls.iter().filter(|(name, _)| !name.ends_with("@32"));
+        let working = calls.filter(|(_, call)| call.succeeded > 0 || call.own_code > 0);
+        working.count() as u64
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Finding {
+    pub title: String,
+    /// In seconds since 1970.
+    pub first_seen: f64,
+}
+
 /// What a campaign holds, which is known even before its first run has reported.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct Counts {
@@ -74,17 +130,21 @@ impl Trapline {
         Ok(Self(path))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     pub fn command(&self, words: [&str; 2]) -> Command {
         let mut command = process::command(&self.0);
         command.args(words);
         command
     }
 
-    /// Builds the reference kernel, with `fragment` on top if there is one.
-    pub fn build_kernel(&self, fragment: Option<&Path>) -> Result<PathBuf> {
+    /// Builds a kernel, with `fragment` on top if there is one.
+    pub fn build_kernel(&self, profile: Profile, fragment: Option<&Path>) -> Result<PathBuf> {
         let mut command = self.command(["kernel", "build"]);
         command
-            .args(["--profile", "reference"])
+            .args(["--profile", &profile.name()])
             .stderr(Stdio::inherit());
         if let Some(fragment) = fragment {
             command.arg("--config").arg(fragment);
@@ -107,6 +167,24 @@ impl Trapline {
 
     pub fn status(&self, campaign: &Path) -> Result<Status> {
         self.json(&["status"], campaign)
+    }
+
+    pub fn search(&self, campaign: &Path) -> Result<Search> {
+        let status: serde_json::Value = self.json(&["status"], campaign)?;
+        Search::deserialize(&status["run"]["search"])
+            .with_context(|| format!("cannot read `run.search` of {}", campaign.display()))
+    }
+
+    pub fn findings(&self, campaign: &Path) -> Result<Vec<Finding>> {
+        self.json(&["findings"], campaign)
+    }
+
+    /// The program counters that the corpus claims.
+    pub fn coverage(&self, campaign: &Path) -> Result<BTreeSet<u64>> {
+        let mut command = process::command(&self.0);
+        command.arg("cover").arg(campaign).args(["--format", "pcs"]);
+        let text = process::output(&mut command)?;
+        text.lines().map(parse_address).collect()
     }
 
     pub fn counts(&self, campaign: &Path) -> Result<Counts> {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bench::Bench;
 use crate::options::Part;
+use crate::trapline::Profile;
 
 const BOOTS: usize = 3;
 
@@ -40,7 +41,7 @@ pub fn measure(bench: &Bench) -> Result<Bare> {
         command
             .arg(&program)
             .arg("--kernel")
-            .arg(&bench.kernel)
+            .arg(bench.kernel(Profile::Reference)?)
             .args(["--accel", "tcg"]);
         command
             .arg("--setup")

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bench::Bench;
 use crate::options::Part;
-use crate::trapline::Status;
+use crate::trapline::{Profile, Status};
 
 const RESTARTS: u64 = 10;
 
@@ -53,7 +53,7 @@ pub fn restarts(bench: &Bench) -> Result<Restarts> {
         ..Restarts::default()
     };
     for round in 1..=RESTARTS {
-        let mut command = bench.fuzz(&campaign, round);
+        let mut command = bench.fuzz(&campaign, round)?;
         bench.run(
             Part::Restarts,
             command.args(["--time", "5s"]),
@@ -87,7 +87,9 @@ pub fn rebuild(bench: &Bench) -> Result<Rebuild> {
         None => {
             let fragment = bench.folder(Part::Rebuild).join("changed.config");
             fs::write(&fragment, CHANGED_OPTION)?;
-            bench.trapline.build_kernel(Some(&fragment))?
+            bench
+                .trapline
+                .build_kernel(Profile::Reference, Some(&fragment))?
         }
     };
     let campaign = bench.copy_fuzzed_campaign(Part::Rebuild)?;

@@ -15,7 +15,7 @@ pub struct Fuzz {
 
 pub fn measure(bench: &Bench, part: Part, jobs: u32) -> Result<Fuzz> {
     let (campaign, time) = (bench.campaign(part), bench.options.time);
-    let mut command = bench.fuzz(&campaign, 0);
+    let mut command = bench.fuzz(&campaign, 0)?;
     command.args([
         "--time",
         &format!("{}s", time.as_secs()),

@@ -124,7 +124,7 @@ impl Killer<'_> {
         self.figures.while_creating += 1;
 
         // A campaign that was cut off this early has reported nothing. It only has to resume.
-        let mut resume = self.bench.fuzz(self.campaign, 0);
+        let mut resume = self.bench.fuzz(self.campaign, 0)?;
         self.bench.run(
             Part::Kills,
             resume.args(["--max-execs", "1"]),
@@ -155,7 +155,7 @@ impl Killer<'_> {
     }
 
     fn start(&self) -> Result<(Process, Instant)> {
-        let mut command = self.bench.fuzz(self.campaign, self.figures.kills);
+        let mut command = self.bench.fuzz(self.campaign, self.figures.kills)?;
         Ok((self.bench.start(Part::Kills, &mut command)?, Instant::now()))
     }
 

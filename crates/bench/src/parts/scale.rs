@@ -15,6 +15,7 @@ use syzlang::{CallId, Target};
 use crate::bench::{Bench, copy_folder};
 use crate::options::Part;
 use crate::process;
+use crate::trapline::Profile;
 
 const SMALL: u64 = 20_000;
 const LARGE: u64 = 200_000;
@@ -40,7 +41,7 @@ pub struct Opening {
 pub fn measure(bench: &Bench) -> Result<Scale> {
     // A short real run records the build, and finds real addresses for the claims.
     let start = bench.campaign(Part::Scale);
-    let mut command = bench.fuzz(&start, 0);
+    let mut command = bench.fuzz(&start, 0)?;
     bench.run(
         Part::Scale,
         command.args(["--max-execs", "2000"]),
@@ -69,7 +70,10 @@ fn enabled_calls(bench: &Bench, target: &Target) -> Result<Vec<CallId>> {
         enabled: bool,
     }
     let mut command = bench.trapline.command(["kernel", "calls"]);
-    command.arg("--kernel").arg(&bench.kernel).arg("--json");
+    command
+        .arg("--kernel")
+        .arg(bench.kernel(Profile::Reference)?)
+        .arg("--json");
     let calls: Vec<Listed> = serde_json::from_str(&process::output(&mut command)?)?;
     let enabled = calls.iter().filter(|call| call.enabled);
     Ok(enabled
@@ -138,7 +142,7 @@ fn claims(addresses: &[u64], rng: &mut Rng) -> Option<Vec<Claim>> {
 fn median_opening(bench: &Bench, campaign: &Path, programs: u64) -> Result<Opening> {
     let mut openings = Vec::new();
     for _ in 0..OPENINGS {
-        let mut command = bench.fuzz(campaign, 0);
+        let mut command = bench.fuzz(campaign, 0)?;
         let peak_megabytes = bench.run(
             Part::Scale,
             command.args(["--max-execs", "1"]),

@@ -12,6 +12,7 @@ use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use crate::bench::Bench;
 use crate::options::Part;
 use crate::process::{self, Process};
+use crate::trapline::Profile;
 
 pub const QEMU: &str = "qemu-system-x86_64";
 /// Where the guest finds the one host port that it may reach.
@@ -45,7 +46,7 @@ impl Guest {
         let initramfs = folder.join("initramfs.cpio");
         write_initramfs(&initramfs, &files)?;
         Ok(Self {
-            kernel: image(&bench.kernel)?,
+            kernel: image(bench.kernel(Profile::Reference)?)?,
             initramfs,
             folder,
             peer: format!("/{name}"),

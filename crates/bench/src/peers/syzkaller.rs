@@ -17,7 +17,7 @@ use super::guest::{FORWARDED_ADDRESS, Guest, Network, QEMU};
 use crate::bench::{Bench, PATIENCE};
 use crate::options::Part;
 use crate::process::{self, POLL, Process};
-use crate::results::write_json;
+use crate::results::{self, write_json};
 
 /// Free for certain, since the manager has a network namespace to itself.
 const PORT: u16 = 7000;
@@ -26,7 +26,7 @@ const WORKERS: u32 = 2;
 /// The manager does not watch a guest that it did not start, so a stuck one is ours to replace.
 const STUCK_AFTER: Duration = Duration::from_secs(120);
 /// The manager prints its figures this often.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
 const BOOTS_BEFORE_GIVING_UP: u32 = 3;
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -55,17 +55,22 @@ pub fn binaries(folder: &Path) -> Result<[PathBuf; 2]> {
     Ok(binaries)
 }
 
-pub fn measure(bench: &Bench) -> Result<Syzkaller> {
+pub fn measure(bench: &Bench, part: Part) -> Result<Syzkaller> {
+    // A long run passes the end of a short one, whose figures then cost nothing.
+    let (time, mut on_the_way) = match part {
+        Part::SyzkallerLong => (bench.options.syzkaller_time, Some(bench.options.time)),
+        _ => (bench.options.time, None),
+    };
     let [manager, executor] =
         binaries(bench.options.syzkaller.as_ref().context("no --syzkaller")?)?;
-    let guest = Guest::prepare(bench, Part::Syzkaller, &executor, "syz-executor")?;
+    let guest = Guest::prepare(bench, part, &executor, "syz-executor")?;
 
     let launch = Instant::now();
-    let mut manager = start_manager(&manager, &bench.folder(Part::Syzkaller))?;
+    let mut manager = start_manager(&manager, &bench.folder(part))?;
     let mut log = Log::default();
     let mut qemu: Option<Process> = None;
     let (mut boots, mut booted_at) = (0, Duration::ZERO);
-    while !log.has_fuzzed_for(bench.options.time) {
+    while !log.has_fuzzed_for(time) {
         sleep(POLL);
         manager.expect_running()?;
         let now = launch.elapsed();
@@ -73,7 +78,14 @@ pub fn measure(bench: &Bench) -> Result<Syzkaller> {
             .new_lines()?
             .iter()
             .for_each(|line| log.read(line, now));
-        if now > bench.options.time + PATIENCE {
+        if on_the_way
+            .take_if(|&mut it| log.has_fuzzed_for(it))
+            .is_some()
+            && let Ok(figures) = figures(&log, &manager, boots)
+        {
+            results::offer(bench, Part::Syzkaller, json!(figures))?;
+        }
+        if now > time + PATIENCE {
             return Err(manager.failure("did not fuzz for the whole time"));
         }
         if let Some(running) = &mut qemu {
@@ -100,6 +112,10 @@ pub fn measure(bench: &Bench) -> Result<Syzkaller> {
             (boots, booted_at) = (boots + 1, now);
         }
     }
+    figures(&log, &manager, boots)
+}
+
+fn figures(log: &Log, manager: &Process, boots: u32) -> Result<Syzkaller> {
     let figures = log
         .figures()
         .ok_or_else(|| manager.failure("ran no programs"))?;

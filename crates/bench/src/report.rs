@@ -1,0 +1,75 @@
+//! The Markdown tables of whatever is finished, and the raw figures behind them.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::bench::Bench;
+use crate::options::Part;
+use crate::parts::{ablation, canary, depth, focus};
+use crate::peers::baseline::Peers;
+use crate::targets::Figures;
+use crate::{results, table, targets};
+
+const UNREADABLE: &str = "cannot read the kept figures\n  help: measure them again with --fresh";
+
+/// Prints the tables and writes them to files. `earlier` are the parts that were finished already.
+pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
+    let mut finished = BTreeMap::new();
+    let mut kept = Vec::new();
+    let mut has_single_runs = bench.options.parts().iter().any(|it| !it.is_seeded());
+    for &part in Part::value_variants() {
+        if let Some(result) = results::load(bench, part) {
+            if earlier.contains(&part) {
+                kept.push(format!("{} ({})", part.name(), result.finished_at));
+            }
+            has_single_runs |= part.peer().is_none();
+            finished.insert(part.name(), result);
+        }
+    }
+    let figures: Value = finished
+        .iter()
+        .map(|(name, part)| (name, part.figures.clone()))
+        .collect();
+    let peers = Peers::deserialize(&figures).context(UNREADABLE)?;
+    let figures = Figures::deserialize(&figures).context(UNREADABLE)?;
+
+    let mut sections = Vec::new();
+    if has_single_runs {
+        sections.push(single_runs(bench, &figures));
+    }
+    for (heading, section) in [
+        ("Depth", depth::report(bench, &peers)),
+        ("Ablation", ablation::report(bench)),
+        ("Focus", focus::report(bench)),
+        ("Canary", canary::report(bench)),
+        ("Peers", peers.report()),
+    ] {
+        sections.extend(section.map(|text| format!("## {heading}\n\n{text}")));
+    }
+    if !kept.is_empty() {
+        sections.push(format!("Kept from earlier runs: {}.\n", kept.join(", ")));
+    }
+    let (text, out) = (sections.join("\n"), &bench.options.out);
+    std::fs::write(out.join("results.md"), &text)?;
+    results::write_json(out.join("results.json"), &finished)?;
+    std::io::stdout().write_all(text.as_bytes())?;
+    eprintln!(
+        "the raw figures are in {}, and those of each seed under runs/ beside it",
+        out.join("results.json").display()
+    );
+    Ok(())
+}
+
+fn single_runs(bench: &Bench, figures: &Figures) -> String {
+    format!(
+        "{}\nEach fuzzer ran for {}, emulated. \
+         Recorded baselines are for 10m, and were not measured in this run.\n",
+        table::render(&targets::targets(figures), &targets::asides(figures)),
+        humantime::format_duration(bench.options.time)
+    )
+}
