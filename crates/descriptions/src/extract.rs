@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use syzlang::Consts;
+use syzlang::{Abi, Consts, size_constant};
 
 use crate::error::Error;
 use crate::files;
@@ -20,6 +20,8 @@ pub struct Report {
     pub found: usize,
     /// Constants that neither the headers nor the built-in descriptions have.
     pub missing: Vec<String>,
+    /// Why there are no values for i386, if its headers do not compile.
+    pub without_i386: Option<Error>,
 }
 
 /// Writes `FILE.const` for each of `files`, which may also be folders.
@@ -38,21 +40,40 @@ fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report, 
         .union(&outline.doubtful)
         .cloned()
         .collect();
-    let values = Prober::new(file, &outline, headers)?.evaluate(&names)?;
+    let sizes = (outline.records.iter()).flat_map(|tag| {
+        ["struct", "union"].map(|keyword| (tag, format!("sizeof({keyword} {tag})")))
+    });
+    let (tags, sizes): (Vec<_>, Vec<_>) = sizes.unzip();
+    let expressions = [&names[..], &sizes].concat();
+    let wide = Prober::new(file, &outline, headers, Abi::Amd64)?.evaluate(&expressions)?;
+    let prober = Prober::new(file, &outline, headers, Abi::I386)?;
+    let (narrow, without_i386) = match on_i386(&prober, &expressions, &wide) {
+        Ok(values) => (values, None),
+        Err(error @ Error::Headers { .. }) => (vec![None; wide.len()], Some(error)),
+        Err(error) => return Err(error),
+    };
 
     let mut consts = Consts::default();
     let mut report = Report {
         path: files::consts_path(file),
         found: 0,
         missing: Vec::new(),
+        without_i386,
     };
-    for (name, value) in names.into_iter().zip(values) {
-        if value.is_some() || outline.constants.contains(&name) {
-            consts.insert(&name, value);
-            report.found += usize::from(value.is_some());
-            if value.or(built_in.get(&name)).is_none() {
-                report.missing.push(name);
-            }
+    let mut values = wide.into_iter().zip(narrow);
+    for (name, (amd64, i386)) in names.into_iter().zip(values.by_ref()) {
+        let is_needed = outline.constants.contains(&name);
+        if is_needed || amd64.or(i386).is_some() {
+            consts.insert_both(&name, amd64, i386);
+        }
+        report.found += usize::from(amd64.is_some());
+        if is_needed && amd64.or(built_in.get(&name)).is_none() {
+            report.missing.push(name);
+        }
+    }
+    for (tag, (amd64, i386)) in tags.into_iter().zip(values) {
+        if i386.is_some() {
+            consts.insert_both(&size_constant(tag), amd64, i386);
         }
     }
     replace(&report.path, &consts.to_string()).map_err(|cause| Error::Write {
@@ -60,6 +81,23 @@ fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report, 
         cause,
     })?;
     Ok(report)
+}
+
+/// A failed expression costs another run of the compiler, and of those that x86-64 lacks only
+/// the numbers of calls are of any use.
+fn on_i386(
+    prober: &Prober<'_>,
+    expressions: &[String],
+    on_amd64: &[Option<u64>],
+) -> Result<Vec<Option<u64>>, Error> {
+    let is_useful = |at: &usize| on_amd64[*at].is_some() || expressions[*at].starts_with("__NR_");
+    let useful: Vec<usize> = (0..expressions.len()).filter(is_useful).collect();
+    let asked = Vec::from_iter(useful.iter().map(|&at| expressions[at].clone()));
+    let mut values = vec![None; expressions.len()];
+    for (at, value) in useful.into_iter().zip(prober.evaluate(&asked)?) {
+        values[at] = value;
+    }
+    Ok(values)
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use syzlang::Layout;
+use syzlang::{Abi, Layout};
 
 use crate::error::{Error, shown};
 use crate::files::{self, Inputs};
@@ -52,7 +52,11 @@ impl fmt::Display for Mismatch {
 
 /// Checks each `foo` or `foo$variant` in `files` against the `struct foo` or `union foo` that its
 /// file's includes define. The `.const` files must have been written.
-pub fn check_layouts(files: &[PathBuf], headers: &Headers) -> Result<LayoutReport, Error> {
+pub fn check_layouts(
+    files: &[PathBuf],
+    headers: &Headers,
+    abi: Abi,
+) -> Result<LayoutReport, Error> {
     let files = files::list(files)?;
     let layouts = described(&files).or_else(|error| {
         // The files may use types that their siblings declare.
@@ -65,14 +69,18 @@ pub fn check_layouts(files: &[PathBuf], headers: &Headers) -> Result<LayoutRepor
     let mut report = LayoutReport::default();
     for file in &files {
         let source = files::read(file)?;
-        let prober = Prober::new(file, &syzlang::outline(&source, &[])?, headers)?;
+        let prober = Prober::new(file, &syzlang::outline(&source, &[])?, headers, abi)?;
         let mut left: Vec<_> = layouts
             .iter()
-            .filter(|layout| layout.path == source.path)
+            .filter(|layout| layout.abi == abi && layout.path == source.path)
             .collect();
         for keyword in ["struct", "union"] {
             if !left.is_empty() {
-                left = report.compare(file, &prober, keyword, left)?;
+                left = match report.compare(file, &prober, keyword, left) {
+                    // `extract_consts` reports these, and the file's calls then have no twins.
+                    Err(Error::Headers { .. }) if abi == Abi::I386 => break,
+                    outcome => outcome?,
+                };
             }
         }
     }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use object::{Object, ObjectSection, ObjectSymbol};
-use syzlang::{Include, Outline};
+use syzlang::{Abi, Include, Outline, printable};
 
-use crate::error::{Error, printable};
+use crate::error::Error;
 use crate::files::folder_of;
 
 /// The file name under which the compiler reports on a probe. The line gives its index.
@@ -34,7 +34,6 @@ const INCLUDE_FOLDERS: &[&str] = &[
 const FLAGS: &[&str] = &[
     "-nostdinc",
     "-std=gnu11",
-    "-m64",
     "-fno-PIE",
     "-fshort-wchar",
     "-funsigned-char",
@@ -51,6 +50,25 @@ const FLAGS: &[&str] = &[
     // Blames an error inside a macro on the probe that used it.
     "-ftrack-macro-expansion=0",
 ];
+
+/// Makes the headers of a kernel that is configured for x86-64 describe i386.
+const I386_CONFIGURATION: &str = "\
+#undef CONFIG_64BIT
+#undef CONFIG_X86_64
+#undef CONFIG_COMPAT
+#undef CONFIG_IA32_EMULATION
+#undef CONFIG_X86_X32_ABI
+#undef CONFIG_PHYS_ADDR_T_64BIT
+#undef CONFIG_ARCH_DMA_ADDR_T_64BIT
+#undef CONFIG_PGTABLE_LEVELS
+#undef CONFIG_ILLEGAL_POINTER_VALUE
+#undef CONFIG_SPARSEMEM_VMEMMAP
+#undef CONFIG_PARAVIRT_XXL
+#define CONFIG_X86_32 1
+#define CONFIG_PGTABLE_LEVELS 2
+#define CONFIG_PAGE_OFFSET 0
+#define CONFIG_ILLEGAL_POINTER_VALUE 0
+";
 
 /// Where a kernel's headers are.
 #[derive(Clone, Debug)]
@@ -91,12 +109,18 @@ impl Headers {
 /// The C environment of one description: its includes and its defines.
 pub(crate) struct Prober<'a> {
     description: &'a Path,
+    abi: Abi,
     search: Vec<OsString>,
     preamble: String,
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(description: &'a Path, outline: &Outline, headers: &Headers) -> Result<Self, Error> {
+    pub fn new(
+        description: &'a Path,
+        outline: &Outline,
+        headers: &Headers,
+        abi: Abi,
+    ) -> Result<Self, Error> {
         headers.check()?;
         let beside = folder_of(description);
         let mut folders = Vec::new();
@@ -116,6 +140,9 @@ impl<'a> Prober<'a> {
 
         let if_present = |name| format!("#if __has_include(<{name}>)\n#include <{name}>\n#endif\n");
         let mut preamble = String::from("#line 1 \"includes\"\n#include <linux/kconfig.h>\n");
+        if abi == Abi::I386 {
+            preamble += I386_CONFIGURATION;
+        }
         preamble.extend(["linux/compiler_types.h", "linux/types.h"].map(if_present));
         preamble.extend(
             outline
@@ -132,6 +159,7 @@ impl<'a> Prober<'a> {
         }
         Ok(Self {
             description,
+            abi,
             search,
             preamble,
         })
@@ -191,6 +219,10 @@ impl<'a> Prober<'a> {
         let result = Command::new("gcc")
             .env("LC_ALL", "C")
             .args(FLAGS)
+            .arg(match self.abi {
+                Abi::Amd64 => "-m64",
+                Abi::I386 => "-m32",
+            })
             .args(&self.search)
             .arg("-c")
             .arg(input)

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
-use trapline_descriptions::{Headers, check_layouts, extract_consts, load};
+use trapline_descriptions::{Abi, Headers, check_layouts, extract_consts, load};
 
 const HEADER: &str = "
 #define WIDGET_RESET (0x5700 + CONFIG_WIDGETS)
@@ -32,7 +32,7 @@ impl Tree {
         );
         tree.write(
             "build/arch/x86/include/generated/uapi/asm/unistd.h",
-            "#define __NR_ioctl 16\n",
+            "#ifdef CONFIG_X86_32\n#define __NR_ioctl 54\n#else\n#define __NR_ioctl 16\n#endif\n",
         );
         tree
     }
@@ -53,12 +53,12 @@ impl Tree {
         }
     }
 
-    fn mismatches(&self, structs: &str) -> (usize, Vec<String>) {
+    fn mismatches(&self, abi: Abi, structs: &str) -> (usize, Vec<String>) {
         let file = self.write(
             "own/widget.txt",
             &format!("include <linux/widget.h>\n{structs}"),
         );
-        let report = check_layouts(&[file], &self.headers()).unwrap();
+        let report = check_layouts(&[file], &self.headers(), abi).unwrap();
         let brief = |line: String| line.split_once(": ").unwrap().1.to_owned();
         (
             report.checked,
@@ -97,11 +97,16 @@ fn constants_come_from_the_headers_and_gaps_are_reported() {
     );
     assert_eq!(report.found, 7);
     let written = fs::read_to_string(report.path).unwrap();
-    let expected = "arches = amd64\nBESIDE = 5\nDEEPER = 6\nEXTRA = 7\nWIDGET_BROKEN = ???\n\
-        WIDGET_BYTES = 32\nWIDGET_LOW = 18446744073709551614\nWIDGET_NAME = ???\n\
-        WIDGET_RESET = 22273\nWIDGET_TYPO = ???\n__NR_ioctl = 16\n";
+    let expected = "arches = 386, amd64\nBESIDE = 5\nDEEPER = 6\nEXTRA = 7\nWIDGET_BROKEN = ???\n\
+        WIDGET_BYTES = 32, 386:20\nWIDGET_LOW = 18446744073709551614\nWIDGET_NAME = ???\n\
+        WIDGET_RESET = 22273\nWIDGET_TYPO = ???\n__NR_ioctl = 16, 386:54\n";
     assert!(written.ends_with(expected), "{written}");
-    assert!(load(&files).unwrap().call_named("ioctl$widget").is_some());
+    assert!(
+        load(&files)
+            .unwrap()
+            .call_named("ioctl$widget@32")
+            .is_some()
+    );
 }
 
 #[test]
@@ -151,7 +156,9 @@ fn faithful_layouts_pass() {
         widget_list {\ntotal int32\nitems array[intptr]\n}
         widget_value [\nsmall int32\nbytes array[int8, 5]\n]
         not_in_c {\na int8\n}";
-    assert_eq!(Tree::new().mismatches(structs), (3, Vec::new()));
+    for abi in [Abi::Amd64, Abi::I386] {
+        assert_eq!(Tree::new().mismatches(abi, structs), (3, Vec::new()));
+    }
 }
 
 #[test]
@@ -165,5 +172,36 @@ fn planted_mismatches_are_found() {
         "`widget_list.items` is at offset 4, but at 8 in the headers",
         "`widget_value` has 4 bytes, but 8 in the headers",
     ];
-    assert_eq!(Tree::new().mismatches(structs).1, expected);
+    assert_eq!(Tree::new().mismatches(Abi::Amd64, structs).1, expected);
+}
+
+#[test]
+fn a_struct_that_is_wrong_for_i386_is_reported_and_its_calls_get_no_twin() {
+    let tree = Tree::new();
+    let text = "widget {\nkind int8\nsize int64\na int32:3\nb int32:30\ntail int16\n}
+        ioctl$wrong(arg ptr[in, widget])\nioctl$right(arg ptr[in, int64])";
+    assert_eq!(tree.mismatches(Abi::Amd64, text), (1, Vec::new()));
+    let found = tree.mismatches(Abi::I386, text).1;
+    assert_eq!(found[1], "`widget` has 24 bytes, but 20 in the headers");
+
+    let files = [tree.0.path().join("own/widget.txt")];
+    extract_consts(&files, &tree.headers()).unwrap();
+    let target = load(&files).unwrap();
+    let names = ["ioctl$wrong", "ioctl$wrong@32", "ioctl$right@32"];
+    let found = names.map(|name| target.call_named(name).is_some());
+    assert_eq!(found, [true, false, true]);
+}
+
+#[test]
+fn headers_that_compile_only_for_amd64_still_give_its_constants() {
+    let tree = Tree::new();
+    let header = "_Static_assert(sizeof(long) == 8, \"wide\");\n#define WIDE 3\n";
+    tree.write("own/wide.h", header);
+    let text = "include \"wide.h\"\nioctl$wide(cmd const[WIDE], arg ptr[in, it])\nit {\na int8\n}";
+    let files = [tree.write("own/wide.txt", text)];
+    let report = extract_consts(&files, &tree.headers()).unwrap().remove(0);
+    assert!(report.without_i386.is_some() && report.missing.is_empty());
+    check_layouts(&files, &tree.headers(), Abi::I386).unwrap();
+    let target = load(&files).unwrap();
+    assert_eq!(target[target.call_named("ioctl$wide").unwrap()].twin, None);
 }

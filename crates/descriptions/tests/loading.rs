@@ -9,9 +9,23 @@ use trapline_descriptions::load;
 fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {
     let target = load(&[]).unwrap();
     assert!(target.unavailable.is_empty(), "{:#?}", target.unavailable);
-    let numbers: HashSet<_> = target.calls.iter().filter_map(|call| call.number).collect();
+    let numbers: HashSet<_> = (target.calls.iter().filter(|call| !call.compat))
+        .filter_map(|call| call.number)
+        .collect();
     assert!(numbers.len() >= 250, "only {}", numbers.len());
     assert!(target.calls.iter().any(|call| call.group == "canary"));
+}
+
+#[test]
+fn nine_in_ten_built_in_calls_have_a_twin_with_its_own_number() {
+    let target = load(&[]).unwrap();
+    let twins = target.calls.iter().filter(|call| call.compat).count();
+    assert!(twins * 10 >= (target.calls.len() - twins) * 9, "{twins}");
+    let expected = [("getpid", 20), ("getuid", 199), ("clock_gettime", 403)];
+    for (name, number) in expected {
+        let twin = target.call_named(&format!("{name}@32")).unwrap();
+        assert_eq!(target[twin].number, Some(number), "{name}");
+    }
 }
 
 #[test]

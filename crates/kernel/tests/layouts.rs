@@ -20,8 +20,12 @@ fn repository() -> PathBuf {
 
 #[test]
 fn struct_layouts_match_the_compilers() {
-    let report =
-        descriptions::check_layouts(&[repository().join("descriptions")], &headers()).unwrap();
+    let report = descriptions::check_layouts(
+        &[repository().join("descriptions")],
+        &headers(),
+        descriptions::Abi::Amd64,
+    )
+    .unwrap();
     let mismatches: Vec<_> = report.mismatches.iter().map(ToString::to_string).collect();
     assert!(mismatches.is_empty(), "{mismatches:#?}");
     assert!(report.checked > 100 && report.fields > 400, "{report:?}");

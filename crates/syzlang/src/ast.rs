@@ -78,8 +78,10 @@ pub(crate) struct Decl<'a> {
 pub(crate) struct File<'a> {
     pub includes: Vec<Include>,
     pub incdirs: Vec<String>,
-    /// `meta arches` leaves out ours.
+    /// `meta arches` leaves out x86-64.
     pub foreign: bool,
+    /// `meta arches` leaves out i386.
+    pub no_twins: bool,
     pub decls: Vec<Decl<'a>>,
 }
 
@@ -177,12 +179,14 @@ impl Hash for Expr<'_> {
 }
 
 impl Decl<'_> {
+    /// The name without its variant.
+    pub fn base_name(&self) -> &str {
+        (self.name.split_once('$')).map_or(self.name, |(base, _)| base)
+    }
+
     /// The constant that holds a call's number. A pseudo-call has none.
     pub fn number_constant(&self) -> Option<String> {
-        let base = self
-            .name
-            .split_once('$')
-            .map_or(self.name, |(base, _)| base);
+        let base = self.base_name();
         (!base.starts_with("syz_")).then(|| format!("__NR_{base}"))
     }
 }

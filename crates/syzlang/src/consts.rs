@@ -4,37 +4,63 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::errors::{MAX_MISTAKES, Span};
-use crate::{ARCH, Errors, Source, lexer};
+use crate::{Abi, Errors, Source, lexer};
 
 const UNKNOWN: &str = "???";
 
-/// Values by name. Prints as a `.const` file.
+/// Values by name, for x86-64 and for i386. Prints as a `.const` file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Consts(BTreeMap<String, Option<u64>>);
+pub struct Consts(BTreeMap<String, (Option<u64>, Option<u64>)>);
+
+/// The constant that holds the size which C gives the struct or union `name` or `name$variant`.
+pub fn size_constant(name: &str) -> String {
+    format!("sizeof${}", name.split('$').next().unwrap_or(name))
+}
 
 impl Consts {
+    /// The value on x86-64.
     pub fn get(&self, name: &str) -> Option<u64> {
-        self.0.get(name).copied().flatten()
+        self.0.get(name)?.0
     }
 
-    /// `None` records that the headers lack the name. It never replaces a value.
+    pub(crate) fn get_32(&self, name: &str) -> Option<u64> {
+        self.0.get(name)?.1
+    }
+
+    /// Sets the value on x86-64, as [`Consts::insert_both`] does when i386's is unknown.
     pub fn insert(&mut self, name: &str, value: Option<u64>) {
+        self.insert_both(name, value, None);
+    }
+
+    /// `None` records that the headers lack the name. It replaces no value, except that i386's
+    /// cannot be trusted once x86-64's has changed.
+    pub fn insert_both(&mut self, name: &str, amd64: Option<u64>, i386: Option<u64>) {
         let slot = self.0.entry(name.into()).or_default();
-        *slot = value.or(*slot);
+        let changed = slot.0.is_some() && amd64.is_some() && slot.0 != amd64;
+        *slot = (amd64.or(slot.0), i386.or(slot.1.filter(|_| !changed)));
     }
 
     /// Adds the constants of a `.const` file. Its values replace earlier ones.
     pub fn read(&mut self, source: &Source) -> Result<(), Errors> {
         let mut mistakes = Vec::new();
-        let mut covers_us = true;
+        // A file that names no architecture is taken to be for x86-64.
+        let mut covered = (true, false);
         for (start, line) in lexer::lines(&source.text) {
             let code = line.split('#').next().unwrap_or_default().trim();
             let (name, values) = code.split_once('=').unwrap_or((code, ""));
             let name = name.trim();
             if name == "arches" {
-                covers_us = values.split(',').any(|arch| arch.trim() == ARCH);
-            } else if let Some(value) = our_value(values).filter(|_| is_name(name)) {
-                self.insert(name, value.filter(|_| covers_us));
+                let lists = |abi: Abi| values.split(',').any(|arch| arch.trim() == abi.name());
+                covered = (lists(Abi::Amd64), lists(Abi::I386));
+            } else if is_name(name)
+                && let Some(amd64) = value_for(Abi::Amd64, values)
+                && let Some(i386) = value_for(Abi::I386, values)
+            {
+                self.insert_both(
+                    name,
+                    amd64.filter(|_| covered.0),
+                    i386.filter(|_| covered.1),
+                );
             } else if !code.is_empty() && mistakes.len() < MAX_MISTAKES {
                 let span = Span {
                     file: 0,
@@ -61,7 +87,7 @@ fn is_name(text: &str) -> bool {
 }
 
 /// Picks from a list such as `1, 386:arm:2`. The outer `None` means that it is malformed.
-fn our_value(values: &str) -> Option<Option<u64>> {
+fn value_for(abi: Abi, values: &str) -> Option<Option<u64>> {
     let (mut default, mut specific) = (None, None);
     for item in values.split(',') {
         let (arches, text) = item.rsplit_once(':').unwrap_or(("", item));
@@ -74,7 +100,7 @@ fn our_value(values: &str) -> Option<Option<u64>> {
         };
         if arches.is_empty() {
             default = value;
-        } else if arches.split(':').any(|arch| arch.trim() == ARCH) {
+        } else if arches.split(':').any(|arch| arch.trim() == abi.name()) {
             specific = Some(value);
         }
     }
@@ -83,10 +109,20 @@ fn our_value(values: &str) -> Option<Option<u64>> {
 
 impl fmt::Display for Consts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "# Written by `trapline kernel consts`.\narches = {ARCH}")?;
-        self.0.iter().try_for_each(|(name, value)| match value {
-            Some(value) => writeln!(f, "{name} = {value}"),
-            None => writeln!(f, "{name} = {UNKNOWN}"),
+        let both = self.0.values().any(|(_, i386)| i386.is_some());
+        let (wide, narrow) = (Abi::Amd64.name(), Abi::I386.name());
+        let text = |value: Option<u64>| value.map_or(UNKNOWN.into(), |value| value.to_string());
+        writeln!(f, "# Written by `trapline kernel consts`.")?;
+        match both {
+            true => writeln!(f, "arches = {narrow}, {wide}"),
+            false => writeln!(f, "arches = {wide}"),
+        }?;
+        self.0.iter().try_for_each(|(name, &(amd64, i386))| {
+            write!(f, "{name} = {}", text(amd64))?;
+            if both && i386 != amd64 {
+                write!(f, ", {narrow}:{}", text(i386))?;
+            }
+            writeln!(f)
         })
     }
 }

@@ -75,24 +75,26 @@ impl Mistake {
         let stop = (column + source.text[start..end].chars().count().max(1)).min(line.len());
 
         let snippet = Snippet::source(line)
-            .path(printable(&source.path))
+            .path(brief(&source.path))
             .line_start(before.matches('\n').count() + 1)
             .annotation(AnnotationKind::Primary.span(column..stop));
         let mut group = Level::ERROR
-            .primary_title(printable(&self.message))
+            .primary_title(brief(&self.message))
             .element(snippet);
         if let Some(help) = &self.help {
-            group = group.element(Level::HELP.message(printable(help)));
+            group = group.element(Level::HELP.message(brief(help)));
         }
         Renderer::plain().render(&[group])
     }
 }
 
-fn printable(text: &str) -> String {
-    text.chars()
-        .take(MAX_MESSAGE_CHARS)
-        .map(|c| if c.is_control() { '?' } else { c })
-        .collect()
+/// The text without the characters that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "?")
+}
+
+fn brief(text: &str) -> String {
+    printable(&String::from_iter(text.chars().take(MAX_MESSAGE_CHARS)))
 }
 
 /// Mistakes with their files, lines and columns. Prints as a summary line and then an excerpt

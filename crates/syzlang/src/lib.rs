@@ -9,6 +9,7 @@ mod compile;
 mod consts;
 mod directives;
 mod errors;
+mod i386;
 mod lexer;
 mod outline;
 mod parser;
@@ -16,13 +17,27 @@ mod scope;
 mod target;
 
 pub use compile::{Layout, compile, compile_over, layouts};
-pub use consts::Consts;
-pub use errors::Errors;
+pub use consts::{Consts, size_constant};
+pub use errors::{Errors, printable};
 pub use outline::{Include, Outline, outline};
 pub use target::*;
 
-/// The architecture that is compiled for, as `.const` files and `meta arches` spell it.
-const ARCH: &str = "amd64";
+/// An architecture that is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abi {
+    Amd64,
+    I386,
+}
+
+impl Abi {
+    /// As `.const` files and `meta arches` spell it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::I386 => "386",
+        }
+    }
+}
 
 /// The text of one file. `path` appears in errors, and its stem is the group of its calls.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::ast::{Body, Decl, Expr, MAX_NESTING};
 use crate::parser::parse;
 use crate::scope::{Namespace, PRELUDE, Primitive, Scope};
-use crate::{Errors, Source};
+use crate::{Errors, Source, i386};
 
 /// Past this, templates are running away, which the compiler will report.
 const MAX_EXPANDED_TERMS: usize = 1 << 20;
@@ -27,8 +27,11 @@ pub struct Outline {
     pub defines: Vec<(String, String)>,
     /// The constants that the file names, and the numbers of its calls.
     pub constants: BTreeSet<String>,
-    /// Names that may be constants, but may as well be declared or defined in another file.
+    /// Names that may be constants, but may as well be declared or defined in another file,
+    /// and the numbers of the calls that i386 has in place of the file's.
     pub doubtful: BTreeSet<String>,
+    /// The structs and unions that it declares, without their variants. Templates are left out.
+    pub records: BTreeSet<String>,
 }
 
 /// Only `source` has to parse. Whatever parses in `others` helps to tell constants from other
@@ -85,9 +88,15 @@ impl<'a> Walker<'a> {
             Body::Record(record) => {
                 types.extend(record.members.iter().map(|member| &member.ty));
                 attributes = &record.attributes;
+                if decl.params.is_empty() {
+                    self.found.records.insert(decl.base_name().into());
+                }
             }
             Body::Call(call) => {
                 self.found.constants.extend(decl.number_constant());
+                let substitute = i386::substitute(decl.base_name());
+                let number = substitute.map(|other| format!("__NR_{}", other.name));
+                self.found.doubtful.extend(number);
                 types.extend(call.args.iter().map(|member| &member.ty));
             }
         }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ARCH;
+use crate::Abi;
 use crate::ast::{Atom, Body, Call, Decl, Expr, File, MAX_NESTING, MAX_TERMS, Member, Record};
 use crate::directives::{c_expression, path};
 use crate::errors::{Checked, MAX_MISTAKES, Mistake, Span};
@@ -181,8 +181,12 @@ impl<'a> Parser<'a> {
         let meta = expr(line)?;
         match meta.name() {
             Some("arches") => {
-                let ours = Atom::Text(ARCH.as_bytes().into());
-                self.file.foreign = !meta.args.iter().any(|arch| arch.head == ours);
+                let lists = |abi: Abi| {
+                    let name = Atom::Text(abi.name().as_bytes().into());
+                    meta.args.iter().any(|arch| arch.head == name)
+                };
+                self.file.foreign = !lists(Abi::Amd64);
+                self.file.no_twins = !lists(Abi::I386);
             }
             Some("noextract") => {}
             _ => return Err(meta.span.mistake("expected `arches[...]` or `noextract`")),

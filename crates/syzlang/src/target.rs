@@ -11,10 +11,13 @@ pub struct TypeId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ResourceId(pub u32);
 
-/// Everything that a set of description files says about one architecture.
+/// Ends the name of a call through the 32-bit entry.
+pub(crate) const TWIN_SUFFIX: &str = "@32";
+
+/// Everything that a set of description files says about x86-64.
 #[derive(Debug, Default)]
 pub struct Target {
-    /// Sorted by name.
+    /// The 64-bit calls sorted by name, then their 32-bit twins in the same order.
     pub calls: Vec<CallDef>,
     pub types: Vec<Type>,
     pub resources: Vec<Resource>,
@@ -31,14 +34,21 @@ pub struct Unavailable {
 
 #[derive(Debug)]
 pub struct CallDef {
-    /// With its variant, such as `ioctl$FIONREAD`.
+    /// With its variant, such as `ioctl$FIONREAD`. A twin's ends in `@32`.
     pub name: String,
     /// The name of the file that describes it, without folder or extension.
     pub group: String,
     /// `None` for a pseudo-call (`syz_*`).
     pub number: Option<u64>,
+    /// Whether this is a twin: the same call through the 32-bit entry, with that entry's number,
+    /// constants and layouts.
+    pub compat: bool,
+    /// The call through the other entry. Its arguments have the same names, in the same order.
+    pub twin: Option<CallId>,
     /// At most six, unless this is a pseudo-call. Each is an integer, a pointer or a memory area.
     pub args: Vec<Field>,
+    /// What each register holds, for a twin that does not take one argument in each, in order.
+    pub registers: Option<&'static [Register]>,
     pub returns: Option<ResourceId>,
     pub attributes: CallAttributes,
     /// Resources that the call cannot do without: inputs that are not `opt`, not behind an `opt`
@@ -48,6 +58,13 @@ pub struct CallDef {
     pub consumes: Vec<ResourceId>,
     /// Every resource that the call can return or write to memory.
     pub produces: Vec<ResourceId>,
+}
+
+/// Holds the argument with this index, shifted right by this many bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register {
+    pub arg: u8,
+    pub shift: u8,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -232,9 +249,13 @@ impl Target {
     }
 
     pub fn call_named(&self, name: &str) -> Option<CallId> {
+        let wanted = match name.strip_suffix(TWIN_SUFFIX) {
+            Some(plain) => (true, plain),
+            None => (false, name),
+        };
         let found = self
             .calls
-            .binary_search_by(|call| call.name.as_str().cmp(name));
+            .binary_search_by(|call| (call.compat, call.plain_name()).cmp(&wanted));
         found.ok().map(|index| CallId(index as u32))
     }
 
@@ -250,11 +271,15 @@ impl Target {
 }
 
 impl CallDef {
+    /// The name as it is described, which a call shares with its twin.
+    pub fn plain_name(&self) -> &str {
+        self.name.strip_suffix(TWIN_SUFFIX).unwrap_or(&self.name)
+    }
+
     /// The name without its variant.
     pub fn base_name(&self) -> &str {
-        self.name
-            .split_once('$')
-            .map_or(&self.name, |(base, _)| base)
+        let name = self.plain_name();
+        name.split_once('$').map_or(name, |(base, _)| base)
     }
 }
 

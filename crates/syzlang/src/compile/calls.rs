@@ -8,7 +8,7 @@ use super::types::Position;
 use super::{Compiler, children, may_be_empty};
 use crate::ast::{Call, Decl, Expr, Member};
 use crate::errors::Checked;
-use crate::{CallAttributes, CallDef, Dir, Field, Kind, ResourceId, Struct, Unavailable};
+use crate::{Abi, CallAttributes, CallDef, Dir, Field, Kind, ResourceId, Struct, Unavailable};
 
 const MAX_ARGS: usize = 6;
 const MAX_PSEUDO_ARGS: usize = 9;
@@ -26,6 +26,9 @@ const IGNORED_ATTRIBUTES: &[&str] = &[
 
 impl<'a> Compiler<'a> {
     pub(super) fn call(&mut self, decl: &'a Decl<'a>, call: &'a Call<'a>) -> Checked<()> {
+        if self.abi == Abi::I386 && self.files[decl.span.file].no_twins {
+            return Ok(());
+        }
         let constant = decl.number_constant();
         let most = if constant.is_some() {
             MAX_ARGS
@@ -49,7 +52,10 @@ impl<'a> Compiler<'a> {
             name: decl.name.into(),
             group: group.to_string_lossy().into(),
             number: constant.and_then(|name| self.consts.get(&name)),
+            compat: false,
+            twin: None,
             args,
+            registers: None,
             returns: call
                 .returns
                 .as_ref()

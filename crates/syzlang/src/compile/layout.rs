@@ -1,12 +1,14 @@
 //! Sizes, alignments and offsets, as a C compiler for x86 would choose them.
 
+use super::twins::UNFIT;
 use super::{Compiler, MAX_DEPTH, MAX_SIZE, children};
 use crate::errors::Checked;
-use crate::{Kind, Place, TypeId};
+use crate::{Abi, Kind, Place, TypeId};
 
 /// Where a described struct or union puts its fields, for comparing with C.
 #[derive(Debug)]
 pub struct Layout {
+    pub abi: Abi,
     /// Of the source that declares it.
     pub path: String,
     pub name: String,
@@ -52,6 +54,10 @@ impl Compiler<'_> {
                 };
                 // Keeps the types around a refused one from being blamed for it.
                 self.notes[at].size_guessed |= outcome.is_err();
+                if outcome.is_err() && self.abi == Abi::I386 {
+                    self.notes[at].missing = Some(UNFIT);
+                    return Ok(0);
+                }
                 outcome
             }
         }
@@ -188,6 +194,7 @@ impl Compiler<'_> {
         let plain = self.records.iter().filter(|((_, args), _)| args.is_empty());
         let mut ids: Vec<TypeId> = plain.map(|(_, &id)| id).collect();
         ids.retain(|&id| self.note(id).span.file >= first_file && !self.note(id).size_guessed);
+        ids.retain(|&id| self.abi == Abi::Amd64 || !self.files[self.note(id).span.file].no_twins);
         ids.sort_by_key(|&id| self.note(id).span);
         ids.into_iter().map(|id| self.layout(id)).collect()
     }
@@ -203,6 +210,7 @@ impl Compiler<'_> {
             .filter(|field| bits(&self.target[field.ty].kind).is_none()))
         .filter_map(|field| Some((field.name.clone(), field.place?.offset)));
         Layout {
+            abi: self.abi,
             path: self.sources[self.note(id).span.file].path.clone(),
             name: ty.name.clone(),
             size: ty.size,

@@ -6,6 +6,7 @@ mod integers;
 mod layout;
 mod lengths;
 mod records;
+mod twins;
 mod types;
 mod values;
 
@@ -17,11 +18,10 @@ use crate::ast::{Body, Decl, Expr, File};
 use crate::errors::{Checked, Mistake, Span};
 use crate::parser::parse;
 use crate::scope::{Namespace, PRELUDE, Primitive, Scope};
-use crate::{Consts, Errors, Kind, ResourceId, Source, Target, Type, TypeId};
+use crate::{Abi, Consts, Errors, Kind, ResourceId, Source, Target, Type, TypeId};
 
 pub use layout::Layout;
 
-const AMD64_POINTER_BYTES: u8 = 8;
 /// Of a type's size in bytes, and of an array's length.
 const MAX_SIZE: u64 = 1 << 24;
 /// Of types within types, pointers that cannot be null included.
@@ -41,26 +41,37 @@ pub fn compile_over(
     overriding: &[Source],
     consts: &Consts,
 ) -> Result<Target, Errors> {
-    run(base, overriding, consts, |compiler| compiler.target)
+    run(base, overriding, consts, |wide, narrow| {
+        let mut target = wide.target;
+        if let Some(narrow) = narrow {
+            twins::join(&mut target, narrow.target, consts);
+        }
+        target
+    })
 }
 
-/// The layouts of the structs and unions that `overriding` declares. Templates are left out, and
-/// so is whatever depends on a constant with no value.
+/// The layouts of the structs and unions that `overriding` declares, for each architecture.
+/// Templates are left out, and so is whatever depends on a constant with no value.
 pub fn layouts(
     base: &[Source],
     overriding: &[Source],
     consts: &Consts,
 ) -> Result<Vec<Layout>, Errors> {
-    run(base, overriding, consts, |compiler| {
-        compiler.layouts_from(1 + base.len())
+    run(base, overriding, consts, |wide, narrow| {
+        let compilers = [wide].into_iter().chain(narrow);
+        compilers
+            .flat_map(|compiler| compiler.layouts_from(1 + base.len()))
+            .collect()
     })
 }
 
+/// `finish` gets the outcome for x86-64, and for i386 if there is one. What is wrong for i386
+/// alone is no mistake: it only costs twins.
 fn run<T>(
     base: &[Source],
     overriding: &[Source],
     consts: &Consts,
-    finish: impl FnOnce(Compiler<'_>) -> T,
+    finish: impl FnOnce(Compiler<'_>, Option<Compiler<'_>>) -> T,
 ) -> Result<T, Errors> {
     let sources: Vec<&Source> = [&*PRELUDE]
         .into_iter()
@@ -75,29 +86,36 @@ fn run<T>(
     if !mistakes.is_empty() {
         return Err(Errors::new(mistakes, &sources));
     }
-    let mut compiler = Compiler::new(&sources, consts, AMD64_POINTER_BYTES);
-    compiler.declare(&files, base.len());
-    // Each pass relies on the ones before it having found nothing wrong.
-    let passes = [
-        Compiler::resolve,
-        Compiler::check_extents,
-        Compiler::lay_out,
-        Compiler::check_lengths,
-        Compiler::finish_calls,
-    ];
-    for pass in passes {
-        pass(&mut compiler);
-        if !compiler.mistakes.is_empty() {
-            return Err(Errors::new(compiler.mistakes, &sources));
+    let compile = |abi| {
+        let mut compiler = Compiler::new(&sources, &files, consts, abi);
+        compiler.declare(base.len());
+        // Each pass relies on the ones before it having found nothing wrong.
+        let passes: [fn(&mut _); 5] = [
+            Compiler::resolve,
+            Compiler::check_extents,
+            Compiler::lay_out,
+            match abi {
+                Abi::Amd64 => Compiler::check_lengths,
+                Abi::I386 => Compiler::check_sizes,
+            },
+            Compiler::finish_calls,
+        ];
+        for pass in passes {
+            pass(&mut compiler);
+            if !compiler.mistakes.is_empty() {
+                return Err(compiler.mistakes);
+            }
         }
-    }
-    Ok(finish(compiler))
+        Ok(compiler)
+    };
+    let wide = compile(Abi::Amd64).map_err(|mistakes| Errors::new(mistakes, &sources))?;
+    Ok(finish(wide, compile(Abi::I386).ok()))
 }
 
 /// What the compiler knows about a type beyond what a [`Type`] holds.
 struct Note<'a> {
     span: Span,
-    /// A constant with no value that the type itself names.
+    /// A constant with no value that the type itself names, or [`twins::UNFIT`].
     missing: Option<&'a str>,
     /// Whether the size rests on a stand-in for such a constant.
     size_guessed: bool,
@@ -106,7 +124,9 @@ struct Note<'a> {
 
 struct Compiler<'a> {
     sources: &'a [&'a Source],
+    files: &'a [File<'a>],
     consts: &'a Consts,
+    abi: Abi,
     pointer_bytes: u8,
     scope: Scope<'a>,
     target: Target,
@@ -125,11 +145,16 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn new(sources: &'a [&'a Source], consts: &'a Consts, pointer_bytes: u8) -> Self {
+    fn new(sources: &'a [&'a Source], files: &'a [File<'a>], consts: &'a Consts, abi: Abi) -> Self {
         Self {
             sources,
+            files,
             consts,
-            pointer_bytes,
+            abi,
+            pointer_bytes: match abi {
+                Abi::Amd64 => 8,
+                Abi::I386 => 4,
+            },
             scope: Scope::default(),
             target: Target::default(),
             notes: Vec::new(),
@@ -143,9 +168,9 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn declare(&mut self, files: &'a [File<'a>], base_files: usize) {
+    fn declare(&mut self, base_files: usize) {
         let layer = |decl: &Decl<'_>| (decl.span.file > 0, decl.span.file > base_files);
-        for file in files.iter().filter(|file| !file.foreign) {
+        for file in self.files.iter().filter(|file| !file.foreign) {
             for (new, old) in self.scope.add(file) {
                 if layer(new) == layer(old) && new.namespace() != Namespace::Define {
                     let mistake = new

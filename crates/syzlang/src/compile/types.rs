@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use super::twins::UNFIT;
 use super::values::{too_deep, unknown_set};
 use super::{Compiler, MAX_DEPTH};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
 use crate::errors::{Checked, Mistake, Span};
 use crate::scope::{Namespace, Primitive};
-use crate::{BufferKind, Dir, IntFormat, IntValues, Kind, Radix, TypeId};
+use crate::{Abi, BufferKind, Dir, IntFormat, IntValues, Kind, Radix, TypeId};
 
 /// Where a type stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +28,23 @@ pub(super) type Resolved = (Kind, Option<u64>);
 
 impl<'a> Compiler<'a> {
     pub(super) fn ty(
+        &mut self,
+        written: &Expr<'a>,
+        position: Position,
+        depth: usize,
+    ) -> Checked<TypeId> {
+        match self.exact_type(written, position, depth) {
+            Err(_) if self.abi == Abi::I386 => {
+                self.missing = Some(UNFIT);
+                let id = self.add(UNFIT, Kind::Vma { pages: None }, None, written.span)?;
+                self.notes[id.0 as usize].size_guessed = true;
+                Ok(id)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn exact_type(
         &mut self,
         written: &Expr<'a>,
         position: Position,

@@ -7,7 +7,7 @@ use super::{Compiler, MAX_SIZE};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
 use crate::errors::{Checked, Mistake};
 use crate::scope::Namespace;
-use crate::{IntValues, Resource, ResourceId, lexer};
+use crate::{Abi, IntValues, Resource, ResourceId, lexer};
 
 /// Takes the place of a constant with no value. No call that reaches it is ever made.
 const STAND_IN: u64 = 1;
@@ -18,18 +18,22 @@ pub(super) struct FlagSet<'a> {
     numbers: Vec<u64>,
     pub strings: Vec<Vec<u8>>,
     missing: Option<&'a str>,
+    /// Whether it lacks a value that it has on x86-64.
+    partial: bool,
 }
 
 impl<'a> Compiler<'a> {
     fn constant(&self, name: &'a str) -> Option<u64> {
-        self.consts
-            .get(name)
-            .or_else(|| match self.scope.get(Namespace::Define, name)?.body {
-                // C reads other numbers that start with a zero as octal.
-                Body::Define(text) if text == "0" || text.starts_with("0x") => lexer::number(text),
-                Body::Define(text) if !text.starts_with(['0', '+']) => lexer::number(text),
-                _ => None,
-            })
+        let recorded = match self.abi {
+            Abi::Amd64 => self.consts.get(name),
+            Abi::I386 => self.consts.get_32(name),
+        };
+        recorded.or_else(|| match self.scope.get(Namespace::Define, name)?.body {
+            // C reads other numbers that start with a zero as octal.
+            Body::Define(text) if text == "0" || text.starts_with("0x") => lexer::number(text),
+            Body::Define(text) if !text.starts_with(['0', '+']) => lexer::number(text),
+            _ => None,
+        })
     }
 
     fn head_value(&mut self, expr: &Expr<'a>) -> Checked<u64> {
@@ -123,7 +127,10 @@ impl<'a> Compiler<'a> {
                 Atom::Name(name) => match (self.set_named(value), self.constant(name)) {
                     (Some(inner), _) => self.gather(inner, set, depth + 1)?,
                     (None, Some(number)) => set.numbers.push(number),
-                    (None, None) => set.missing = set.missing.or(Some(name)),
+                    (None, None) => {
+                        set.missing = set.missing.or(Some(name));
+                        set.partial |= self.consts.get(name).is_some();
+                    }
                 },
             }
         }
@@ -139,7 +146,7 @@ impl<'a> Compiler<'a> {
                 .mistake(format!("`{}` is a set of strings", decl.name));
             return Err(mistake.help(format!("use it as `string[{}]`", decl.name)));
         }
-        if set.numbers.is_empty() {
+        if set.numbers.is_empty() || set.partial {
             self.missing = self.missing.or(set.missing);
             return Ok(IntValues::Any);
         }

@@ -5,6 +5,7 @@ mod constants;
 mod layout;
 mod mistakes;
 mod robustness;
+mod twins;
 mod types;
 
 use trapline_syzlang::{CallDef, Consts, Errors, Kind, Source, Target, Type, compile};

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use descriptions::Headers;
+use descriptions::{Abi, Headers};
 
 use crate::failure::BadInput;
 use crate::options::KernelArg;
@@ -42,9 +42,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 report.missing.join(", ")
             ));
         }
+        if let Some(error) = report.without_i386 {
+            note(&format!(
+                "warning: {path} has no 32-bit values: for i386, {error}"
+            ));
+        }
     }
-    for mismatch in descriptions::check_layouts(&args.files, &headers)?.mismatches {
-        note(&format!("warning: {}", plain(&mismatch.to_string())));
+    for (abi, when) in [(Abi::Amd64, ""), (Abi::I386, " for i386")] {
+        for mismatch in descriptions::check_layouts(&args.files, &headers, abi)?.mismatches {
+            note(&format!("warning: {}{when}", plain(&mismatch.to_string())));
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
