@@ -31,6 +31,9 @@ const PICKS_WORTH_SAVING: u64 = 256;
 /// A new entry has double weight for this many picks.
 const RECENT_PICKS: u64 = 128;
 
+/// What is left of an entry's worth when none of its claims is in focus.
+const OUT_OF_FOCUS: f64 = 0.01;
+
 /// A stored cost is reserved for each run, so an absurd one would stall them all.
 const MAX_STORED_COST: Duration = Duration::from_secs(10);
 
@@ -44,6 +47,8 @@ pub(crate) struct Slot<P> {
     /// Times that it went or stayed dormant since the start.
     naps: u32,
     locations: usize,
+    /// The sum of the interest in those locations.
+    interest: f32,
     admitted_now: bool,
     changed: bool,
     counts_changed: bool,
@@ -145,6 +150,7 @@ impl<P: Program> Corpus<P> {
             was_flaky: false,
             naps: 0,
             locations: 0,
+            interest: 0.0,
             admitted_now: false,
             changed: false,
             counts_changed: false,
@@ -273,12 +279,18 @@ impl<P: Program> Corpus<P> {
             .claims
             .iter()
             .map(|claim| location(claim.element));
-        slot.locations = locations.collect::<FxHashSet<_>>().len();
+        let locations: FxHashSet<_> = locations.collect();
+        slot.locations = locations.len();
+        slot.interest = locations
+            .iter()
+            .map(|&it| self.ledger.interest_in(it))
+            .sum();
         self.weigh(index);
     }
 
     fn weigh(&mut self, index: usize) {
-        self.picker.set(index, weight(&self.slots[index]));
+        let focused = self.ledger.interest.is_some();
+        self.picker.set(index, weight(&self.slots[index], focused));
     }
 
     /// Marks an entry for saving.
@@ -309,14 +321,17 @@ impl<P: Program> Corpus<P> {
 /// Entries of equal worth get equal time. The other factors are roots, so that
 /// no entry takes over. The result is below 2^42, which leaves room to sum
 /// 4 million of the largest.
-fn weight<P>(slot: &Slot<P>) -> u64 {
+fn weight<P>(slot: &Slot<P>, focused: bool) -> u64 {
     let entry = &slot.entry;
     let locations = match entry.state {
         State::Dormant(_) => return 0,
         State::Retriage { value } => f64::from(value),
         State::Active => slot.locations as f64,
     };
-    let value = 0.25 + locations.min(1024.0).sqrt();
+    let mut value = 0.25 + locations.min(1024.0).sqrt();
+    if focused {
+        value = value * OUT_OF_FOCUS + f64::from(slot.interest).min(1000.0).sqrt();
+    }
     let seconds = if entry.cost.is_zero() {
         0.01
     } else {

@@ -13,8 +13,8 @@ use crate::jobs::{Context, Job, Minimise, Progress, Recheck, Retriage, Task, Tri
 use crate::learned::Counters;
 use crate::queue::{Candidate, Queue};
 use crate::{
-    Entry, EntryId, KindCounters, Learned, Loss, Observation, Place, Program, Purpose, Request,
-    Rule, State, Ticket,
+    Entry, EntryId, Interest, KindCounters, Learned, Loss, Novelty, Observation, Place, Program,
+    Purpose, Request, Rule, State, Ticket,
 };
 
 /// Jobs of one purpose under way, for each guest that is up. More would only
@@ -34,7 +34,7 @@ const ORDER: [(Purpose, Account); 6] = [
 /// The expected cost of a run when nothing was measured.
 const UNKNOWN_COST: Duration = Duration::from_millis(5);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Config {
     pub rule: Rule,
     /// The most of all time that triage, minimising and rechecks take, 0 to 1.
@@ -43,6 +43,8 @@ pub struct Config {
     pub queue_limit: usize,
     /// The id of the next new entry. Restoring an entry raises it if needed.
     pub first_id: EntryId,
+    /// Signal at these locations is triaged first, and its entries are picked most.
+    pub interest: Option<Interest>,
 }
 
 impl Default for Config {
@@ -52,6 +54,7 @@ impl Default for Config {
             share: 0.28,
             queue_limit: 4096,
             first_id: 1,
+            interest: None,
         }
     }
 }
@@ -106,9 +109,11 @@ pub struct Engine<P> {
 
 impl<P: Program> Engine<P> {
     pub fn new(config: Config) -> Self {
+        let mut corpus = Corpus::new(config.first_id);
+        corpus.ledger.interest = config.interest;
         Self {
             rule: config.rule,
-            corpus: Corpus::new(config.first_id),
+            corpus,
             queue: Queue::new(config.queue_limit),
             budget: Budget::new(config.share),
             guests: Guests::default(),
@@ -135,8 +140,8 @@ impl<P: Program> Engine<P> {
         self.corpus.pick(rng)
     }
 
-    /// Reports an exploring run, and returns how many of its elements are worth
-    /// triage. `parent` is the entry that the program is a mutant of.
+    /// Reports an exploring run. `parent` is the entry that the program is a
+    /// mutant of.
     pub fn observe(
         &mut self,
         program: &P,
@@ -144,7 +149,7 @@ impl<P: Program> Engine<P> {
         cost: Duration,
         guest: u32,
         parent: Option<EntryId>,
-    ) -> usize {
+    ) -> Novelty {
         self.budget.pass(cost);
         self.consider(program, run, cost, guest, parent)
     }
@@ -247,6 +252,11 @@ impl<P: Program> Engine<P> {
         }
     }
 
+    /// Whether any run has reached the location.
+    pub fn has_seen(&self, location: u32) -> bool {
+        self.corpus.ledger.seen.contains(&location)
+    }
+
     /// Every entry, in the order of restoring and admission.
     pub fn entries(&self) -> impl Iterator<Item = &Entry<P>> {
         self.corpus.slots.iter().map(|slot| &slot.entry)
@@ -282,10 +292,10 @@ impl<P: Program> Engine<P> {
         cost: Duration,
         guest: u32,
         parent: Option<EntryId>,
-    ) -> usize {
-        let targets = self.corpus.ledger.chase(program, run);
-        let count = targets.len();
-        if count > 0 {
+    ) -> Novelty {
+        let (targets, first_seen) = self.corpus.ledger.chase(program, run);
+        let chased = targets.len();
+        if chased > 0 {
             let candidate = Candidate {
                 program: program.clone(),
                 targets,
@@ -295,7 +305,7 @@ impl<P: Program> Engine<P> {
             };
             self.queue.push(candidate, &mut self.corpus.ledger);
         }
-        count
+        Novelty { chased, first_seen }
     }
 
     fn context(&mut self) -> Context<'_, P> {

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::luck::Luck;
-use crate::{Evidence, Observation, Program, location};
+use crate::{Evidence, Interest, Observation, Program, Sighting, location};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Holder {
@@ -31,7 +31,10 @@ pub(crate) struct Ledger {
     covered: FxHashMap<u32, u32>,
     chased: FxHashSet<u64>,
     pub seen: FxHashSet<u32>,
+    /// The elements that have been seen and are not held.
+    sighted: FxHashSet<u64>,
     pub luck: Luck,
+    pub interest: Option<Interest>,
 }
 
 impl Ledger {
@@ -56,6 +59,7 @@ impl Ledger {
         if self.holders.insert(element, holder).is_none() {
             *self.covered.entry(location(element)).or_default() += 1;
             self.seen.insert(location(element));
+            self.sighted.remove(&element);
         }
         if holder.evidence.is_weak() {
             self.firm.remove(&element);
@@ -66,6 +70,7 @@ impl Ledger {
 
     pub fn release(&mut self, element: u64) {
         self.firm.remove(&element);
+        self.sighted.insert(element);
         if self.holders.remove(&element).is_some()
             && let Entry::Occupied(mut count) = self.covered.entry(location(element))
         {
@@ -84,21 +89,37 @@ impl Ledger {
     }
 
     /// Notes the locations of a run, and starts chasing what is new in it.
-    pub fn chase(&mut self, program: &impl Program, observation: &Observation) -> Vec<Target> {
-        let mut targets = Vec::new();
+    pub fn chase(
+        &mut self,
+        program: &impl Program,
+        observation: &Observation,
+    ) -> (Vec<Target>, Vec<Sighting>) {
+        let (mut targets, mut first_seen) = (Vec::new(), Vec::new());
         for (call, result) in observation.calls.iter().take(program.calls()).enumerate() {
             for &element in &result.signal {
                 if self.is_firm(element) || self.chased.contains(&element) {
                     continue;
                 }
-                self.seen.insert(location(element));
+                let new_location = self.seen.insert(location(element));
+                if !self.holders.contains_key(&element) && self.sighted.insert(element) {
+                    first_seen.push(Sighting {
+                        call,
+                        element,
+                        new_location,
+                    });
+                }
                 if self.luck.sight(element, program.kind(call)) {
                     self.chased.insert(element);
                     targets.push(Target { element, call });
                 }
             }
         }
-        targets
+        (targets, first_seen)
+    }
+
+    /// Zero for every location, unless the search has a focus.
+    pub fn interest_in(&self, location: u32) -> f32 {
+        self.interest.as_ref().map_or(0.0, |it| it(location))
     }
 
     pub fn stop_chasing(&mut self, targets: &[Target]) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::ledger::{Ledger, Target};
-use crate::{EntryId, Program};
+use crate::{EntryId, Program, location};
 
 /// A program whose run showed something new.
 pub(crate) struct Candidate<P> {
@@ -18,8 +18,8 @@ pub(crate) struct Candidate<P> {
 /// Lower goes first, field by field.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    /// Of its best target: (at a covered location, has failed before).
-    novelty: (bool, bool),
+    /// Of its best target: (out of focus, at a covered location, has failed before).
+    novelty: (bool, bool, bool),
     /// In powers of four, so that jitter does not outweigh length.
     cost: u32,
     calls: usize,
@@ -78,7 +78,9 @@ impl<P: Program> Queue<P> {
 fn rank<P>(candidate: &Candidate<P>, arrival: u64, ledger: &Ledger) -> Option<Rank> {
     let novelty = |&Target { element, .. }: &Target| {
         let retried = ledger.luck.strikes(element) > 0 || ledger.holder(element).is_some();
-        (ledger.covers(element), retried)
+        // Signal that has failed before would otherwise keep all other triage waiting.
+        let in_focus = !retried && ledger.interest_in(location(element)) > 0.0;
+        (!in_focus, ledger.covers(element), retried)
     };
     Some(Rank {
         novelty: candidate.targets.iter().map(novelty).min()?,

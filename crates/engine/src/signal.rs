@@ -5,6 +5,26 @@ pub fn location(element: u64) -> u32 {
     element as u32
 }
 
+/// How much the user cares for a location, from 0 to 1.
+pub type Interest = std::sync::Arc<dyn Fn(u32) -> f32 + Send + Sync>;
+
+/// What was new in an exploring run.
+#[derive(Clone, Debug, Default)]
+pub struct Novelty {
+    /// Elements that are worth triage, those that get another chance included.
+    pub chased: usize,
+    /// Elements that no exploring run had shown, in the order of the calls.
+    pub first_seen: Vec<Sighting>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub call: usize,
+    pub element: u64,
+    /// Its location is new too.
+    pub new_location: bool,
+}
+
 /// How a call ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {

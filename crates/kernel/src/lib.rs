@@ -5,15 +5,17 @@
 
 mod calls;
 mod error;
+mod focus;
 mod fuzz;
 pub mod guest;
 mod replay;
 mod runner;
 mod stored;
 
-pub use calls::{Calls, Choice, Selection};
+pub use calls::{Arch, Calls, Choice, Selection};
 pub use error::{Error, Result};
-pub use fuzz::{FuzzOptions, Update, fuzz};
+pub use focus::{Focus, FocusOptions};
+pub use fuzz::{FuzzOptions, Mechanism, ResourceTyping, SearchOptions, Strategy, Update, fuzz};
 pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;

@@ -7,18 +7,26 @@
 
 mod addresses;
 mod defaults;
+mod hints;
 mod layout;
 mod lengths;
 mod limits;
 mod lower;
+mod objects;
 mod random;
 mod results;
 mod shrink;
 mod text;
+mod threaded;
 mod tree;
+mod twin;
 mod validate;
 mod walk;
 
-pub use random::{CallTable, NoCalls, Rng, generate, mutate};
+pub use hints::{Comparison, Hint, hints, tainted};
+pub use random::{
+    COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, NoCalls, Picker, Rng, Typing,
+    generate, mutate,
+};
 pub use text::ParseError;
 pub use tree::{Call, Manner, Program};

@@ -3,6 +3,7 @@
 use crate::corpus::{ID_LIMIT, NO_BUILD};
 use crate::database::{Database, Result};
 use crate::error::Problem;
+use crate::search::Figures;
 use crate::table::int;
 use crate::{Flakiness, Program, Scope, Standing, Status, Usage};
 
@@ -21,6 +22,7 @@ pub struct Batch {
     pub states: Vec<(Scope, String, Vec<u8>)>,
     pub status: Option<Status>,
     pub flakiness: Option<Flakiness>,
+    pub search: Option<Figures>,
 }
 
 impl Batch {
@@ -61,6 +63,9 @@ impl Batch {
         }
         if let Some(flakiness) = &self.flakiness {
             database.put_meta("flakiness", flakiness)?;
+        }
+        if let Some(figures) = &self.search {
+            database.put_meta("search", figures)?;
         }
         Ok(next_id)
     }

@@ -74,6 +74,11 @@ impl Reader {
         })
     }
 
+    /// `None` if no run has saved any.
+    pub fn search(&self) -> Result<Option<crate::search::Figures>> {
+        self.read(|database| database.meta("search"))
+    }
+
     pub fn flakiness(&self) -> Result<Flakiness> {
         self.read(|database| Ok(database.meta("flakiness")?.unwrap_or_default()))
     }

@@ -9,6 +9,7 @@ mod interrupt;
 mod live;
 mod options;
 mod output;
+mod search_options;
 
 use std::process::ExitCode;
 use std::time::Instant;

@@ -187,18 +187,13 @@ impl Rig {
 
     pub fn explore(&mut self, program: &Fake) -> usize {
         let run = self.execute(program, self.places[0]);
-        self.engine.observe(program, &run, MS, 0, None)
+        self.engine.observe(program, &run, MS, 0, None).chased
     }
 
     /// Reports a run in which a single call showed these elements.
     pub fn sight(&mut self, kind: u32, signal: &[u64]) -> usize {
-        self.engine.observe(
-            &program(&[kind]),
-            &run_of([ok(signal.to_vec())]),
-            MS,
-            0,
-            None,
-        )
+        let (program, run) = (program(&[kind]), run_of([ok(signal.to_vec())]));
+        self.engine.observe(&program, &run, MS, 0, None).chased
     }
 
     /// Serves requests until none is left, adding just the time to pay for them.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use program::{Call, Program};
 use serde::{Deserialize, Serialize};
 use syzlang::{CallId, Target};
 use wire::Effects;
@@ -27,6 +28,10 @@ pub struct Cost {
     /// For this run alone: the next may be on a kernel with the fix.
     #[serde(skip)]
     crashes: u8,
+    /// Those with a changed constant or a failed allocation. They do not count against the call
+    /// as it is described.
+    #[serde(skip)]
+    odd_crashes: u8,
 }
 
 /// By `CallId`.
@@ -85,17 +90,22 @@ impl Costs {
         }
     }
 
-    pub fn record_crash(&mut self, call: CallId) {
-        let crashes = &mut self.0[call.0 as usize].crashes;
+    pub fn record_crash(&mut self, call: &Call) {
+        let cost = &mut self.0[call.id.0 as usize];
+        let crashes = match is_odd(call) {
+            true => &mut cost.odd_crashes,
+            false => &mut cost.crashes,
+        };
         *crashes = crashes.saturating_add(1);
     }
 
-    /// The chance with which a program that has these calls should still be run.
-    pub fn tolerance(&self, ids: impl Iterator<Item = CallId>) -> f32 {
-        let crashes = ids
-            .map(|id| self.0[id.0 as usize].crashes)
-            .max()
-            .unwrap_or(0);
+    /// The chance with which the program should still be run.
+    pub fn tolerance(&self, program: &Program) -> f32 {
+        let crashes = |call: &Call| match self.0[call.id.0 as usize] {
+            cost if cost.odd_crashes > cost.crashes && is_odd(call) => cost.odd_crashes,
+            cost => cost.crashes,
+        };
+        let crashes = program.calls.iter().map(crashes).max().unwrap_or(0);
         CRASH_FACTOR.powi(crashes.into()).max(RAREST_AFTER_CRASHES)
     }
 
@@ -115,4 +125,8 @@ impl Costs {
             |cost: &Cost| (affordable / cost.microseconds.max(affordable)).max(LOWEST_WEIGHT);
         self.0.iter().map(weight).collect()
     }
+}
+
+fn is_odd(call: &Call) -> bool {
+    call.manner.fail_nth > 0 || call.has_pinned()
 }

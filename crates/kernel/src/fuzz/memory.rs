@@ -8,7 +8,7 @@ use store::{Batch, Scope};
 use syzlang::{CallId, Target};
 
 use super::costs::Cost;
-use super::search::Search;
+use super::search::{Lessons, Search};
 use crate::stored::Record;
 
 /// Holds only on the build where it was learned.
@@ -39,7 +39,13 @@ impl Record for OnAnyBuild {
 }
 
 /// A copy of what the search has learned, which can be written out without holding it up.
-pub struct Memory(OnBuild, OnAnyBuild);
+pub struct Memory {
+    on_build: OnBuild,
+    portable: OnAnyBuild,
+    lessons: Lessons,
+    histogram: [u64; 10],
+    figures: store::search::Figures,
+}
 
 impl Memory {
     pub fn of(search: &Search<'_>, target: &Target) -> Self {
@@ -51,27 +57,28 @@ impl Memory {
             learned: learned.clone().without_addresses(),
             costs: search.costs.export(target),
         };
-        Self(
-            OnBuild {
+        Self {
+            on_build: OnBuild {
                 learned,
                 confirmed: confirmed.map(|entry| entry.id).collect(),
             },
             portable,
-        )
+            lessons: search.lessons(),
+            histogram: search.engine.reliability_histogram(),
+            figures: search.figures(),
+        }
     }
 
     /// A cold run has a build of its own, but must not overwrite what other runs share.
-    pub fn save(&self, batch: &mut Batch, histogram: [u64; 10], cold: bool) {
-        self.0.save(batch);
+    pub fn save(self, batch: &mut Batch, cold: bool) {
+        self.on_build.save(batch);
         if !cold {
-            self.1.save(batch);
+            self.portable.save(batch);
+            self.lessons.save(batch);
         }
-        let triaged = self
-            .0
-            .learned
-            .kinds
-            .iter()
-            .filter(|(_, counters)| counters.triaged > 0);
+        batch.search = Some(self.figures);
+        let kinds = self.on_build.learned.kinds.iter();
+        let triaged = kinds.filter(|(_, counters)| counters.triaged > 0);
         let calls = triaged.map(|(name, counters)| {
             let engine::KindCounters {
                 triaged,
@@ -89,7 +96,7 @@ impl Memory {
         });
         batch.flakiness = Some(store::Flakiness {
             calls: calls.collect(),
-            histogram,
+            histogram: self.histogram,
         });
     }
 }

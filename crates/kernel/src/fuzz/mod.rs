@@ -10,9 +10,9 @@ mod search;
 mod subject;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kbuild::Kernel;
@@ -20,7 +20,10 @@ use store::{Campaign, Finding, Mode, Status};
 
 use self::pump::{First, News, Pump, Shared};
 use self::recorder::Recorder;
+use self::search::Ground;
 pub(crate) use self::search::observation;
+pub use self::search::{Mechanism, ResourceTyping, SearchOptions, Strategy};
+use crate::focus::{Focus, FocusOptions};
 use crate::guest::{Booting, Machine, Stop};
 use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
 
@@ -31,6 +34,8 @@ pub struct FuzzOptions {
     pub campaign: PathBuf,
     pub setting: Setting,
     pub choice: Choice,
+    pub search: SearchOptions,
+    pub focus: FocusOptions,
     pub rule: engine::Rule,
     pub jobs: u32,
     pub seed: u64,
@@ -70,6 +75,7 @@ pub fn fuzz(
 ) -> Result<u64> {
     let mut selection = Selection::new(&calls.target, &options.choice)?;
     selection.enabled()?;
+    let focus = Focus::resolve(kernel, &options.focus)?.map(Arc::new);
     let machine = Machine::new(kernel, &options.setting.guest)?;
     let build = stored::build_of(kernel, options.setting.guest.blind)?;
     let opening = Instant::now();
@@ -81,17 +87,27 @@ pub fn fuzz(
         .collect::<Result<_>>()?;
     let mut runner = Runner::new(&machine, stop);
     let casualties = selection.probe(calls, &mut runner)?;
+    selection.enabled()?;
+    let abilities = runner.abilities()?;
     tell(Update::Started {
-        calls: selection.enabled()?.len(),
+        calls: selection.count(),
     });
     if options.choice.canary && !selection.has_canary() {
         tell(Update::Warning(
             "--canary has no effect: no call of the canary is enabled".into(),
         ));
     }
+    for mechanism in &options.search.with {
+        if let Some(lack) = mechanism.lack(abilities) {
+            tell(Update::Warning(format!(
+                "--with {mechanism} has no effect without {lack}"
+            )));
+        }
+    }
 
     let loading = Instant::now();
-    let search = resume::resume(&mut campaign, &build, calls, &selection, options)?;
+    let ground = Ground { abilities, focus };
+    let search = resume::resume(&mut campaign, &build, calls, &selection, options, ground)?;
     let mut recorder = Recorder::new(
         campaign,
         build,

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use engine::Place;
+use program::Program;
 
 use super::search::{Origin, Plan, Search};
 use super::subject::Subject;
@@ -54,13 +55,16 @@ pub enum First<'t> {
     Ready(Box<Guest<'t>>),
 }
 
+/// A run that is planned and not yet finished. Only an exploring one needs its program as a tree.
+type Flight<'t> = (Origin, Subject<'t>, Program);
+
 pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
     place: Place,
     stretch: u64,
-    /// Planned and not yet finished, oldest first. The newest may still be in `unsent`.
-    flights: VecDeque<(Origin, Subject<'t>)>,
+    /// Oldest first. The newest may still be in `unsent`.
+    flights: VecDeque<Flight<'t>>,
     unsent: VecDeque<Request>,
     last_programs: VecDeque<Arc<str>>,
     /// Guests since a program was last begun.
@@ -123,10 +127,9 @@ impl<'s, 't> Pump<'s, 't> {
                     Event::Finished(execution) => execution,
                     Event::Stopped(stop) => return Some(stop),
                 };
-                let (origin, subject) = self.flights.pop_front()?;
-                self.shared
-                    .search()
-                    .finished(origin, &subject, execution, self.place.guest);
+                let (origin, subject, program) = self.flights.pop_front()?;
+                let guest = self.place.guest;
+                (self.shared.search()).finished(origin, &subject, program, execution, guest);
                 if self.last_programs.len() == LAST_PROGRAMS {
                     self.last_programs.pop_front();
                 }
@@ -154,13 +157,18 @@ impl<'s, 't> Pump<'s, 't> {
         let calls = self.shared.calls;
         let plan = self.shared.search().plan(self.place, &mut self.stretch)?;
         let (request, flight) = match plan {
-            Plan::Explore(origin, program) => (
-                calls.request(&program, false),
-                (origin, Subject::new(&calls.target, &program)),
-            ),
-            Plan::Rerun(origin, subject) => {
-                (calls.request(&subject.program(), true), (origin, subject))
+            Plan::Explore(origin, program) => {
+                let request = match origin.compares() {
+                    true => calls.request_comparisons(&program),
+                    false => calls.request(&program, false),
+                };
+                let subject = Subject::new(&calls.target, &program);
+                (request, (origin, subject, program))
             }
+            Plan::Rerun(origin, subject) => (
+                calls.request(&subject.program(), true),
+                (origin, subject, Program::default()),
+            ),
         };
         self.unsent.push_back(request);
         self.flights.push_back(flight);
@@ -179,10 +187,10 @@ impl<'s, 't> Pump<'s, 't> {
         let mut search = self.shared.search();
         search.counters.guest_restarts += 1;
         if let Some(execution) = &stop.unfinished
-            && let Some((origin, subject)) = self.flights.pop_front()
+            && let Some((origin, subject, _)) = self.flights.pop_front()
         {
             self.fruitless = 0;
-            search.lost(origin, &subject.ids, execution);
+            search.lost(origin, &subject, execution);
             let entered = execution.calls.iter().filter(|call| call.entered).count();
             let _ = write!(
                 programs,
@@ -192,7 +200,7 @@ impl<'s, 't> Pump<'s, 't> {
         }
         self.flights
             .drain(..)
-            .for_each(|(origin, _)| search.cancelled(origin));
+            .for_each(|(origin, _, program)| search.cancelled(origin, program));
         self.unsent.clear();
         let _ = self.news.send(News::Stopped {
             cause: stop.cause,

@@ -58,12 +58,7 @@ impl<'a> Recorder<'a> {
             || self
                 .memory_saved
                 .is_none_or(|then| then.elapsed() > MEMORY_INTERVAL);
-        let memory = due.then(|| {
-            (
-                Memory::of(&search, &shared.calls.target),
-                search.engine.reliability_histogram(),
-            )
-        });
+        let memory = due.then(|| Memory::of(&search, &shared.calls.target));
         drop(search);
 
         let mut batch = Batch {
@@ -73,8 +68,8 @@ impl<'a> Recorder<'a> {
         changes
             .iter()
             .for_each(|entry| entries::save(entry, &mut batch));
-        if let Some((memory, histogram)) = memory {
-            memory.save(&mut batch, histogram, self.options.cold);
+        if let Some(memory) = memory {
+            memory.save(&mut batch, self.options.cold);
             self.memory_saved = Some(Instant::now());
         }
         self.campaign.save(&batch)?;

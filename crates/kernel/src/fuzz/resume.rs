@@ -1,6 +1,8 @@
 //! Builds the search from whatever a campaign holds.
 
-use engine::Engine;
+use std::sync::Arc;
+
+use engine::{Engine, Interest};
 use program::CallTable;
 use store::{Batch, Build, Campaign, Generation};
 
@@ -8,7 +10,7 @@ use super::FuzzOptions;
 use super::costs::Costs;
 use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
-use super::search::Search;
+use super::search::{Ground, Lessons, Search};
 use crate::stored::Record;
 use crate::{Calls, Error, Result, Selection};
 
@@ -17,7 +19,8 @@ pub fn resume<'t>(
     build: &Build,
     calls: &'t Calls,
     selection: &Selection<'_>,
-    options: &FuzzOptions,
+    options: &'t FuzzOptions,
+    ground: Ground,
 ) -> Result<Search<'t>> {
     let target = &calls.target;
     let table = CallTable::new(target, &selection.enabled()?)
@@ -35,7 +38,10 @@ pub fn resume<'t>(
         OnAnyBuild::load(campaign)?
     };
 
+    let interest = (ground.focus.clone())
+        .map(|focus| Arc::new(move |location| focus.closeness(location)) as Interest);
     let mut engine = Engine::new(engine::Config {
+        interest,
         rule: options.rule,
         first_id: campaign.next_id(),
         ..engine::Config::default()
@@ -63,11 +69,10 @@ pub fn resume<'t>(
     }
     options.setting.clone().absolute().save(&mut batch);
     campaign.save(&batch)?;
-    Ok(Search::new(
-        calls,
-        table,
-        engine,
-        Costs::new(target, &portable.costs),
-        options,
-    ))
+    let costs = Costs::new(target, &portable.costs);
+    let mut search = Search::new(calls, table, engine, costs, options, ground);
+    if !options.cold {
+        search.take_lessons(&Lessons::load(campaign)?);
+    }
+    Ok(search)
 }

@@ -4,12 +4,12 @@ use std::mem;
 
 use syzlang::{CallId, Target};
 
-use super::Rng;
 use super::dice::Dice;
 use super::scope::Scope;
 use super::table::{CallTable, Pool};
+use super::{GoodArguments, Maker, Picker, Rng};
 use crate::limits::Budget;
-use crate::tree::{Arg, Call, Var};
+use crate::tree::{Arg, Call, Manner, Program, Var};
 use crate::walk::Site;
 
 /// Each step from an object's own type towards plain `fd` keeps this much of the interest.
@@ -22,10 +22,18 @@ const FOR_FILE: f64 = 0.15;
 const FOR_GROUP: f64 = 0.12;
 const FOR_NOTHING: f64 = 0.03;
 
+/// How often the picker may name a call in a longer program, where objects mostly decide.
+const PROPOSED_PERCENT: usize = 25;
+/// Draws for one call, however many of them the picker refuses.
+const MAX_DRAWS: usize = 12;
+const GOOD_ARGUMENTS_PERCENT: usize = 20;
+
 pub(super) struct Builder<'a> {
     pub target: &'a Target,
     pub table: &'a CallTable,
     pub rng: &'a mut Rng,
+    picker: &'a mut dyn Picker,
+    pub good: &'a GoodArguments,
     pub calls: Vec<Call>,
     pub scope: Scope,
     pub next_var: u32,
@@ -53,18 +61,42 @@ pub(super) struct Draft {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(target: &'a Target, table: &'a CallTable, rng: &'a mut Rng, room: usize) -> Self {
+    pub fn new(maker: &'a mut Maker<'_>, room: usize) -> Self {
         let (calls, scope, draft) = Default::default();
         Self {
-            target,
-            table,
-            rng,
+            target: maker.target,
+            table: maker.table,
+            rng: maker.rng,
+            picker: maker.picker,
+            good: maker.good,
             calls,
             scope,
             next_var: 0,
             room,
             draft,
         }
+    }
+
+    /// Holds a copy of the program's calls. The scope is empty until a rewind.
+    pub fn over(maker: &'a mut Maker<'_>, program: &Program) -> Self {
+        let mut builder = Self::new(maker, 0);
+        builder.calls = program.calls.clone();
+        for call in &program.calls {
+            call.each_definition(|var| builder.next_var = builder.next_var.max(var.0 + 1));
+        }
+        builder
+    }
+
+    pub fn into_program(self) -> Program {
+        let target = self.target;
+        let mut program = Program { calls: self.calls };
+        program.mend_uses(target, |known, wanted| {
+            let mut latest = known.iter().rev();
+            let suiting = latest.find(|(_, have)| target.satisfies(*have, wanted));
+            suiting.map(|(var, _)| *var)
+        });
+        program.finish(target);
+        program
     }
 
     pub fn push(&mut self, mut call: Call) {
@@ -74,11 +106,64 @@ impl<'a> Builder<'a> {
 
     /// Adds a call that has to do with the calls so far. There must be room for it.
     pub fn add_related_call(&mut self) {
-        let (mut id, mut focus) = self.choose_call();
-        // Small pools would otherwise fill a program with one call.
-        if self.scope.calls.contains(&id) && self.rng.percent(70) {
-            (id, focus) = self.choose_call();
+        self.add_picked_call(|builder, earlier| {
+            if builder.rng.percent(PROPOSED_PERCENT)
+                && let Some(id) = builder.proposal(earlier)
+            {
+                return (id, None);
+            }
+            let choice = builder.choose_call();
+            // Small pools would otherwise fill a program with one call.
+            if earlier.contains(&choice.0) && builder.rng.percent(70) {
+                return builder.choose_call();
+            }
+            choice
+        });
+    }
+
+    /// Adds a call of the picker's own choice. There must be room for it.
+    pub fn add_step(&mut self) {
+        self.add_picked_call(|builder, earlier| {
+            let draws = (0..MAX_DRAWS).map(|_| {
+                let id = builder.proposal(earlier);
+                let id = id.unwrap_or_else(|| builder.table.all.draw(builder.rng));
+                (id, builder.has_room_for(id))
+            });
+            let fitting = draws.filter(|draw| draw.1).map(|draw| draw.0).next();
+            let id = fitting.unwrap_or_else(|| builder.table.all.draw(builder.rng));
+            (id, None)
+        });
+    }
+
+    fn proposal(&mut self, earlier: &[CallId]) -> Option<CallId> {
+        let id = self.picker.propose(earlier, self.table, self.rng);
+        id.filter(|&id| self.table.can_generate(id))
+    }
+
+    /// Whether the producers that it lacks would fit in as well.
+    fn has_room_for(&self, id: CallId) -> bool {
+        let lacking = self.target[id].needs.iter().filter(|&&need| {
+            self.working_values(need).is_empty()
+                && self.scope.suiting(self.target, need).next().is_none()
+        });
+        lacking.map(|&need| self.table.cost(need)).sum::<usize>() < self.room
+    }
+
+    fn add_picked_call(&mut self, draw: impl Fn(&mut Self, &[CallId]) -> (CallId, Option<Var>)) {
+        let earlier = self.scope.calls.iter().map(|&id| self.table.lead(id));
+        let earlier: Vec<CallId> = earlier.collect();
+        let (mut id, mut focus) = draw(self, &earlier);
+        for _ in 1..MAX_DRAWS {
+            if !self.picker.skips(&earlier, id, self.rng) {
+                break;
+            }
+            (id, focus) = draw(self, &earlier);
         }
+        self.picker.chose(id);
+        self.add_chosen_call(id, focus);
+    }
+
+    pub fn add_chosen_call(&mut self, id: CallId, focus: Option<Var>) {
         let stray = if self.rng.percent(15) { 10 } else { 0 };
         let zeros = self.rng.pick(&[5, 15, 30, 60]);
         self.add_call(
@@ -110,8 +195,10 @@ impl<'a> Builder<'a> {
         options
             .iter_mut()
             .for_each(|option| option.2 *= FOR_OBJECT / total);
-        if !scope.calls.is_empty() {
-            options.push((table.group(self.rng.pick(&scope.calls)), None, FOR_GROUP));
+        let neighbours = scope.calls.len() + usize::from(scope.next.is_some());
+        let neighbour = scope.calls.get(self.rng.index(neighbours)).copied();
+        if let Some(call) = neighbour.or(scope.next) {
+            options.push((table.group(call), None, FOR_GROUP));
         }
         if !scope.areas.is_empty() {
             options.push((&table.area_users, None, FOR_AREA));
@@ -129,6 +216,7 @@ impl<'a> Builder<'a> {
 
     pub fn add_call(&mut self, id: CallId, draft: Draft) {
         self.room -= 1;
+        let id = self.table.entry_for(id, self.rng);
         let waiting = mem::replace(&mut self.draft, draft);
         let target = self.target;
         let args = target[id]
@@ -137,13 +225,15 @@ impl<'a> Builder<'a> {
             .map(|field| self.argument(Site::argument(target, field)));
         let mut call = Call {
             id,
-            manner: Default::default(),
+            manner: Manner::default(),
             args: args.collect(),
             result: None,
         };
         call.fill_pending_lengths(target);
         if self.draft.stray > 0 {
             self.spoil_lengths(&mut call);
+        } else if self.rng.percent(GOOD_ARGUMENTS_PERCENT) {
+            self.use_good_arguments(&mut call);
         }
         self.draft = waiting;
         self.push(call);

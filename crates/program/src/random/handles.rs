@@ -133,7 +133,7 @@ impl<'a> Builder<'a> {
 
     /// The special values that are likely to mean something: those that a subtype adds to its
     /// parent's, or those of a type that lists several.
-    fn working_values(&self, wanted: ResourceId) -> &'a [u64] {
+    pub fn working_values(&self, wanted: ResourceId) -> &'a [u64] {
         let resource = &self.target[wanted];
         match resource.parent {
             Some(parent) => resource

@@ -3,18 +3,27 @@
 mod arguments;
 mod builder;
 mod bytes;
+mod chain;
 mod change;
 mod dice;
-mod generate;
+mod good;
 mod handles;
 mod ints;
+mod maker;
 mod mutate;
+mod mutators;
+mod picker;
+mod race;
 mod scope;
 mod splice;
 mod table;
+mod thread;
 
-pub use generate::generate;
-pub use mutate::mutate;
-pub use table::{CallTable, NoCalls};
+pub use chain::{LONGEST_CHAIN, Typing};
+pub use good::GoodArguments;
+pub use maker::{Maker, generate, mutate};
+pub use mutators::{Mutator, Mutators};
+pub use picker::Picker;
+pub use table::{COMPAT_SHARE, CallTable, NoCalls};
 
 pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;

@@ -2,64 +2,55 @@
 
 use std::mem;
 
-use syzlang::Target;
-
 use super::builder::Builder;
 use super::change::promises;
 use super::dice::Dice;
 use super::scope::Scope;
-use super::{CallTable, Rng};
+use super::{Maker, Mutator, Mutators};
 use crate::tree::{Call, Program};
 
 const MAX_MUTATED_CALLS: usize = 24;
 /// Attempts that change nothing count too, so this ends work on a program that cannot change.
 const MAX_ATTEMPTS: usize = 12;
 
-/// Makes a few changes, two on average, and says whether the program is now different. If it is
-/// not, even its addresses are as they were.
-pub fn mutate(
-    target: &Target,
-    table: &CallTable,
-    rng: &mut Rng,
-    program: &mut Program,
-    donor: Option<&Program>,
-) -> bool {
-    let mut builder = Builder::new(target, table, rng, 0);
-    builder.calls = program.calls.clone();
-    for call in &program.calls {
-        call.each_definition(|var| builder.next_var = builder.next_var.max(var.0 + 1));
-    }
-    let mut changed = false;
-    for _ in 0..MAX_ATTEMPTS {
-        builder.room = MAX_MUTATED_CALLS.saturating_sub(builder.calls.len());
-        let done = match (builder.rng.index(100), donor) {
-            (0..33, _) => builder.insert_call(),
-            (33..42, Some(donor)) => builder.splice(donor),
-            (42..47, _) => builder.repeat_call(),
-            (47..53, _) => builder.remove_call(),
-            _ => builder.change_call(),
-        };
-        changed |= done;
-        if done && builder.rng.percent(50) {
-            break;
+impl Maker<'_> {
+    /// Makes a few changes, two on average, and returns the mutators that made them. If there are
+    /// none, the program is as it was, down to its addresses.
+    pub fn mutate(
+        &mut self,
+        program: &mut Program,
+        donor: Option<&Program>,
+        weights: &Mutators<f64>,
+    ) -> Vec<Mutator> {
+        let mut builder = Builder::over(self, program);
+        let mut used = Vec::new();
+        for _ in 0..MAX_ATTEMPTS {
+            builder.room = MAX_MUTATED_CALLS.saturating_sub(builder.calls.len());
+            let choices = Mutator::ALL.into_iter().zip(weights.0);
+            let mutator = builder.rng.weighted(choices).unwrap_or(Mutator::Change);
+            let done = match mutator {
+                Mutator::Insert => builder.insert_call(),
+                Mutator::Splice => donor.is_some_and(|donor| builder.splice(donor)),
+                Mutator::Repeat => builder.repeat_call(),
+                Mutator::Remove => builder.remove_call(),
+                Mutator::Change => builder.change_call(),
+                Mutator::GoodArguments => builder.improve_call(),
+            };
+            if done {
+                used.push(mutator);
+                if builder.rng.percent(50) {
+                    break;
+                }
+            }
         }
-    }
-    let mut mutant = Program {
-        calls: builder.calls,
-    };
-    mutant.mend_uses(target, |known, wanted| {
-        known
-            .iter()
-            .rev()
-            .find(|(_, have)| target.satisfies(*have, wanted))
-            .map(|(var, _)| *var)
-    });
-    mutant.finish(target);
-    changed &= mutant != *program;
-    if changed {
+        builder.leave_compat_entry();
+        let mutant = builder.into_program();
+        if used.is_empty() || mutant == *program {
+            return Vec::new();
+        }
         *program = mutant;
+        used
     }
-    changed
 }
 
 impl Builder<'_> {
@@ -91,7 +82,7 @@ impl Builder<'_> {
         let position = self.insertion_point();
         let tail = self.rewind(position);
         // The call that follows says as much about what belongs here as those before.
-        self.scope.calls.extend(tail.first().map(|call| call.id));
+        self.scope.next = tail.first().map(|call| call.id);
         self.add_related_call();
         self.calls.extend(tail);
         true
@@ -132,6 +123,27 @@ impl Builder<'_> {
         self.calls.push(copy);
         self.calls.extend(tail);
         true
+    }
+
+    fn improve_call(&mut self) -> bool {
+        let mut calls = mem::take(&mut self.calls);
+        let index = self.rng.index(calls.len());
+        let call = calls.get_mut(index);
+        let changed = call.is_some_and(|call| self.use_good_arguments(call));
+        self.calls = calls;
+        changed
+    }
+
+    /// Each 32-bit call has code of its own, so the corpus holds more of them than their share.
+    fn leave_compat_entry(&mut self) {
+        for call in &mut self.calls {
+            if self.table.leaves_compat(call.id, self.rng)
+                && !call.has_pinned()
+                && let Some(native) = call.through_twin(self.target)
+            {
+                *call = native;
+            }
+        }
     }
 
     fn change_call(&mut self) -> bool {

@@ -29,6 +29,8 @@ pub(super) struct Scope {
     pub files: Vec<Vec<u8>>,
     pub strings: Vec<(TypeId, Vec<u8>)>,
     pub calls: Vec<CallId>,
+    /// The call that will follow, when one is being inserted.
+    pub next: Option<CallId>,
 }
 
 pub(super) fn fresh(next_var: &mut u32) -> Var {

@@ -51,15 +51,7 @@ impl Builder<'_> {
             .collect();
         for call in &mut calls {
             call.rename_definitions(|var| Some(rename(var)));
-            call.walk_mut(self.target, |_, arg| {
-                if let Arg::Resource {
-                    value: Handle::Result { var, .. },
-                    ..
-                } = arg
-                {
-                    *var = rename(*var);
-                }
-            });
+            call.rename_uses(&mut rename);
         }
         calls
     }

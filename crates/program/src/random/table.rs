@@ -7,10 +7,14 @@ use syzlang::{BufferKind, CallDef, CallId, Kind, ResourceId, Target, TypeId};
 use super::Rng;
 use super::dice::Dice;
 
+/// The share of calls that should go through the 32-bit entry, where both are enabled.
+pub const COMPAT_SHARE: f64 = 0.1;
 /// Stands in for a weight of zero: never drawn beside a real weight, yet enough to draw from.
 const LEAST_WEIGHT: f64 = 1e-30;
 /// The cost, in calls, of a resource that no enabled call makes.
 const UNMAKEABLE: u32 = 8;
+/// The least chance that a new call takes the 32-bit entry, if it can.
+const RAREST_COMPAT: f64 = 0.03;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -19,7 +23,8 @@ const UNMAKEABLE: u32 = 8;
 )]
 pub struct NoCalls;
 
-/// The enabled calls, sorted into pools by what they make, take and belong to.
+/// The enabled calls, sorted into pools by what they make, take and belong to. A call that is
+/// enabled through both entries is in them once, under its 64-bit id.
 #[derive(Clone, Debug)]
 pub struct CallTable {
     /// By call. `None` for one that is not enabled.
@@ -31,6 +36,21 @@ pub struct CallTable {
     /// By call.
     group_of: Vec<usize>,
     resources: Vec<ResourcePools>,
+    /// By resource.
+    costs: Vec<u32>,
+    /// By call: whether it is in the pools.
+    pooled: Vec<bool>,
+    /// By call.
+    entries: Vec<Entries>,
+    compat_bias: f64,
+}
+
+/// The other entry, where both are enabled.
+#[derive(Clone, Copy, Debug)]
+enum Entries {
+    One,
+    AlsoCompat(CallId),
+    AlsoNative(CallId),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,9 +110,17 @@ impl CallTable {
             weights[id.0 as usize] = Some(1.0);
         }
         let usable = |id: &CallId| weights[id.0 as usize].is_some();
+        let entries = |id: CallId| match target[id].twin {
+            Some(twin) if !usable(&id) || !usable(&twin) => Entries::One,
+            Some(twin) if target[id].compat => Entries::AlsoNative(twin),
+            Some(twin) => Entries::AlsoCompat(twin),
+            None => Entries::One,
+        };
+        let entries: Vec<Entries> = target.call_ids().map(entries).collect();
         let ids: Vec<CallId> = target
             .call_ids()
             .filter(usable)
+            .filter(|id| !matches!(entries[id.0 as usize], Entries::AlsoNative(_)))
             .filter(|&id| !target[id].attributes.no_generate)
             .collect();
         if ids.is_empty() {
@@ -111,11 +139,12 @@ impl CallTable {
             group_of: group_of.collect(),
             groups: vec![Pool::default(); numbers.len()],
             resources: vec![ResourcePools::default(); target.resources.len()],
+            costs: resource_costs(target, &ids),
+            pooled: vec![false; target.calls.len()],
+            entries,
+            compat_bias: COMPAT_SHARE,
         };
-        let costs = resource_costs(target, &ids);
-        for id in ids {
-            table.add(target, id, &costs);
-        }
+        ids.into_iter().for_each(|id| table.add(target, id));
         table.set_weights(&[]);
         Ok(table)
     }
@@ -143,8 +172,55 @@ impl CallTable {
             .for_each(|pool| pool.weigh(&self.weights));
     }
 
-    fn add(&mut self, target: &Target, id: CallId, costs: &[u32]) {
-        let def = &target[id];
+    /// Above zero, the chance that a new call takes the 32-bit entry. Below zero, the chance that
+    /// a mutant's 32-bit call leaves it.
+    pub fn set_compat_bias(&mut self, bias: f64) {
+        self.compat_bias = bias;
+    }
+
+    /// The id under which a call is drawn and weighed, whichever entry it takes.
+    pub fn lead(&self, call: CallId) -> CallId {
+        match self.entries[call.0 as usize] {
+            Entries::AlsoNative(native) => native,
+            Entries::One | Entries::AlsoCompat(_) => call,
+        }
+    }
+
+    pub fn is_enabled(&self, call: CallId) -> bool {
+        self.weights[call.0 as usize].is_some()
+    }
+
+    /// Whether the call is among those that are drawn.
+    pub fn can_generate(&self, call: CallId) -> bool {
+        self.pooled[call.0 as usize]
+    }
+
+    /// A call of the same group, if it has any to draw.
+    pub fn draw_from_group_of(&self, call: CallId, rng: &mut Rng) -> Option<CallId> {
+        let group = self.group(call);
+        (group.breadth > 0.0).then(|| group.draw(rng))
+    }
+
+    pub(super) fn entry_for(&self, call: CallId, rng: &mut Rng) -> CallId {
+        let chance = self.compat_bias.max(RAREST_COMPAT);
+        match self.entries[call.0 as usize] {
+            Entries::AlsoCompat(twin) if rng.random::<f64>() < chance => twin,
+            _ => call,
+        }
+    }
+
+    pub(super) fn leaves_compat(&self, call: CallId, rng: &mut Rng) -> bool {
+        self.lead(call) != call && rng.random::<f64>() < -self.compat_bias
+    }
+
+    /// The fewest calls that make the resource.
+    pub(super) fn cost(&self, resource: ResourceId) -> usize {
+        self.costs[resource.0 as usize] as usize
+    }
+
+    fn add(&mut self, target: &Target, id: CallId) {
+        let (def, costs) = (&target[id], &self.costs);
+        self.pooled[id.0 as usize] = true;
         self.all.members.push((id, 1.0));
         self.groups[self.group_of[id.0 as usize]]
             .members
@@ -219,8 +295,8 @@ impl CallTable {
 
     /// Whether to copy an existing call: never one that is not enabled, and seldom one that weighs
     /// less than most.
-    pub(super) fn allows_copy(&self, call: CallId, rng: &mut Rng) -> bool {
-        self.weights[call.0 as usize]
+    pub fn allows_copy(&self, call: CallId, rng: &mut Rng) -> bool {
+        self.weights[self.lead(call).0 as usize]
             .is_some_and(|w| rng.random::<f64>() * self.all.mean_weight < w)
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use engine::Rule;
 use indicatif::{FormattedDuration, HumanCount};
 use kernel::{FuzzOptions, Setting, Update};
-use store::{Run, Status};
+use store::{Reader, Run, Status};
 
 use crate::config_file::ConfigFileArg;
 use crate::failure::FINDINGS;
@@ -15,6 +15,7 @@ use crate::interrupt;
 use crate::live::Live;
 use crate::options::{ChoiceArgs, GuestArgs, load_calls};
 use crate::output::{Results, note, plain};
+use crate::search_options::SearchArgs;
 
 /// Rates are taken over this many saves, which is about five seconds.
 const RATE_SAMPLES: usize = 10;
@@ -52,6 +53,8 @@ pub struct Args {
     #[command(flatten)]
     choice: ChoiceArgs,
     #[command(flatten)]
+    search: SearchArgs,
+    #[command(flatten)]
     guest: GuestArgs,
 }
 
@@ -61,6 +64,8 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     let kernel = args.guest.kernel.open()?;
     let options = FuzzOptions {
         choice: args.choice.choice(),
+        search: args.search.options()?,
+        focus: args.search.focus(),
         campaign: args.dir,
         setting: Setting {
             guest: args.guest.options(),
@@ -99,6 +104,10 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     drop(view);
     let mut out = Results;
     writeln!(out, "{summary}")?;
+    let figures = Reader::open(&options.campaign)?.search()?;
+    if let Some(focus) = figures.and_then(|figures| figures.focus) {
+        writeln!(out, "{}", focus.to_string().trim_end())?;
+    }
     if findings > 0 {
         let folder = plain(&options.campaign.to_string_lossy());
         writeln!(out, "`trapline findings {folder}` lists the findings")?;

@@ -12,6 +12,7 @@ mod kernel_consts;
 mod kernel_fuzz;
 mod kernel_run;
 mod status;
+mod status_search;
 
 use std::process::ExitCode;
 use std::time::Instant;

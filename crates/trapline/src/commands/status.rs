@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use store::{Flakiness, Reader, Run, Status};
 
+use super::status_search;
 use crate::output::{json, plain, warn_of_damage};
 
 /// Characters in the histogram's longest bar.
@@ -23,6 +24,9 @@ pub struct Args {
     /// Also show how flaky each call is, and how reliable the corpus is
     #[arg(long)]
     flaky: bool,
+    /// Also show what each mechanism of the search did, and each call's results
+    #[arg(long)]
+    verbose: bool,
 }
 
 #[derive(Serialize)]
@@ -39,12 +43,30 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         status: reader.status()?,
         flaky: args.flaky.then(|| reader.flakiness()).transpose()?,
     };
+    let mut figures = reader.search()?;
     let mut out = io::stdout().lock();
     if args.json {
+        let mut report = serde_json::to_value(&report)?;
+        if let Some(figures) = &mut figures {
+            if !args.verbose {
+                figures.search.calls.clear();
+                figures.search.relations.confirmed.clear();
+            }
+            report["run"]["search"] = serde_json::to_value(&figures.search)?;
+            report["run"]["focus"] = serde_json::to_value(&figures.focus)?;
+        }
         writeln!(out, "{}", json(&report)?)?;
     } else {
         write_campaign(&mut out, &report.status)?;
         write_run(&mut out, &report.status.run)?;
+        if let Some(focus) = figures.as_ref().and_then(|it| it.focus.as_ref()) {
+            writeln!(out, "\n{}", focus.to_string().trim_end())?;
+        }
+        match &figures {
+            _ if !args.verbose => {}
+            Some(figures) => status_search::write(&mut out, &figures.search)?,
+            None => writeln!(out, "\nNo run has saved the figures of its search yet.")?,
+        }
         if let Some(flakiness) = &report.flaky {
             write_calls(&mut out, flakiness)?;
             write_histogram(&mut out, &flakiness.histogram)?;
@@ -181,10 +203,10 @@ fn write_histogram(out: &mut impl Write, histogram: &[u64; 10]) -> io::Result<()
     Ok(())
 }
 
-fn ratio(part: f64, whole: f64) -> f64 {
+pub(super) fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
 
-fn percent(part: f64, whole: f64) -> f64 {
+pub(super) fn percent(part: f64, whole: f64) -> f64 {
     100.0 * ratio(part, whole)
 }

@@ -1,0 +1,99 @@
+//! Finding out which earlier calls let a call reach new code, by removing them one at a time.
+
+use engine::location;
+use program::{CallTable, Program};
+use syzlang::Target;
+
+use super::relations::Relation;
+use crate::guest::Execution;
+
+/// The latest few, since each costs a run.
+const MAX_SUSPECTS: usize = 4;
+
+/// The whole program runs before and after the removals. Without the run after, code that is
+/// reached only once or twice in a boot would be put down to whichever call was removed next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Before,
+    Without(usize),
+    After,
+}
+
+pub struct Experiment {
+    /// It ends in the call that reached `locations`.
+    program: Program,
+    locations: Vec<u32>,
+    /// Those not yet removed.
+    suspects: Vec<usize>,
+    /// Latest first.
+    needed: Vec<usize>,
+    stage: Stage,
+}
+
+pub enum Step {
+    RunAgain,
+    Confirmed(Relation),
+    Refuted,
+}
+
+impl Experiment {
+    /// `None` if no call is suspect. Those that make the call's arguments are not: descriptions
+    /// already say so. Nor are those that the kernel does not support.
+    pub fn new(
+        program: &Program,
+        call: usize,
+        execution: &Execution,
+        locations: Vec<u32>,
+    ) -> Option<Self> {
+        let producers = program.dependencies(call);
+        let is_suspect = |&index: &usize| {
+            let result = &execution.calls[index];
+            result.result.is_some()
+                && !matches!(result.errno(), Some(libc::ENOSYS | libc::EOPNOTSUPP))
+                && !producers.contains(&index)
+        };
+        let mut suspects: Vec<usize> = (0..call).filter(is_suspect).collect();
+        suspects.drain(..suspects.len().saturating_sub(MAX_SUSPECTS));
+        (!suspects.is_empty()).then(|| Self {
+            program: program.truncated(call + 1),
+            locations,
+            suspects,
+            needed: Vec::new(),
+            stage: Stage::Before,
+        })
+    }
+
+    pub fn program(&self, target: &Target) -> Program {
+        match self.stage {
+            Stage::Without(index) => self.program.without_call(target, index),
+            Stage::Before | Stage::After => self.program.clone(),
+        }
+    }
+
+    /// `signal` is that of the last call.
+    pub fn feed(&mut self, signal: &[u64], table: &CallTable) -> Step {
+        let reached = |wanted: &u32| signal.iter().any(|&edge| location(edge) == *wanted);
+        let shown = self.locations.iter().filter(|it| reached(it)).count();
+        match self.stage {
+            Stage::Before => self.locations.retain(reached),
+            Stage::Without(index) if 2 * shown < self.locations.len() => self.needed.push(index),
+            Stage::Without(_) => {}
+            Stage::After if shown < self.locations.len() => return Step::Refuted,
+            Stage::After => {
+                let lead = |index: usize| table.lead(self.program.calls[index].id);
+                return Step::Confirmed(Relation {
+                    first: self.needed.get(1).copied().map(lead),
+                    second: lead(self.needed[0]),
+                    call: lead(self.program.calls.len() - 1),
+                });
+            }
+        }
+        self.stage = match self.suspects.pop() {
+            _ if self.locations.is_empty() || self.needed.len() > 2 => return Step::Refuted,
+            Some(index) => Stage::Without(index),
+            None if self.needed.is_empty() => return Step::Refuted,
+            None => Stage::After,
+        };
+        Step::RunAgain
+    }
+}

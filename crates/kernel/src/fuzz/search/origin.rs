@@ -1,0 +1,104 @@
+//! Why a program runs. It travels with the run, so credit is right however late the result is.
+
+use engine::{EntryId, Purpose, Ticket};
+use program::{Mutator, Program};
+use syzlang::CallId;
+
+use super::experiment::Experiment;
+use super::seeds::Seed;
+use super::shares::Work;
+use super::windows::Chooser;
+use crate::fuzz::subject::Subject;
+
+/// A run that has been decided on.
+pub enum Plan<'t> {
+    Explore(Origin, Program),
+    /// From a clean state.
+    Rerun(Origin, Subject<'t>),
+}
+
+pub enum Origin {
+    Engine(Ticket, Purpose),
+    Made(Made),
+    /// Traces comparisons, for hints on the seed's call.
+    Trace(Seed),
+    Hint {
+        call: usize,
+    },
+    Fault(Seed),
+    Race {
+        parent: EntryId,
+    },
+    Experiment(Box<Experiment>),
+}
+
+/// A program that the explorer made.
+#[derive(Clone)]
+pub struct Made {
+    pub making: Making,
+    pub chooser: Chooser,
+    /// The calls that the picker settled on.
+    pub chosen: Vec<CallId>,
+    /// It traces comparisons instead of edges.
+    pub compares: bool,
+}
+
+#[derive(Clone)]
+pub enum Making {
+    Generate,
+    Chain,
+    Replay,
+    Mutate {
+        parent: EntryId,
+        mutators: Vec<Mutator>,
+    },
+}
+
+impl Origin {
+    pub fn compares(&self) -> bool {
+        matches!(
+            self,
+            Self::Trace(_) | Self::Made(Made { compares: true, .. })
+        )
+    }
+
+    pub fn parent(&self) -> Option<EntryId> {
+        match self {
+            Self::Race { parent }
+            | Self::Made(Made {
+                making: Making::Mutate { parent, .. },
+                ..
+            }) => Some(*parent),
+            _ => None,
+        }
+    }
+
+    /// The share of the time that pays for it.
+    pub fn work(&self) -> Option<Work> {
+        match self {
+            Self::Engine(..) | Self::Made(_) => None,
+            Self::Trace(_) | Self::Hint { .. } => Some(Work::Hints),
+            Self::Fault(_) => Some(Work::Faults),
+            Self::Race { .. } => Some(Work::Races),
+            Self::Experiment(_) => Some(Work::Relations),
+        }
+    }
+
+    pub fn purpose(&self) -> &'static str {
+        match self {
+            Self::Engine(_, Purpose::Triage) => "triage",
+            Self::Engine(_, Purpose::Minimise) => "minimise",
+            Self::Engine(_, Purpose::Recheck) => "recheck",
+            Self::Engine(_, Purpose::Retriage) => "retriage",
+            Self::Made(made) => match made.making {
+                Making::Generate | Making::Chain => "generate",
+                Making::Replay => "replay",
+                Making::Mutate { .. } => "mutate",
+            },
+            Self::Trace(_) | Self::Hint { .. } => "hints",
+            Self::Fault(_) => "faults",
+            Self::Race { .. } => "races",
+            Self::Experiment(_) => "relations",
+        }
+    }
+}

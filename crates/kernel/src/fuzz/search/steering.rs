@@ -1,0 +1,91 @@
+//! Learns which calls lead to the code in focus.
+
+use std::sync::Arc;
+
+use engine::location;
+use rustc_hash::FxHashMap;
+use syzlang::CallId;
+
+use super::history::History;
+use crate::focus::Focus;
+
+/// A function that this part of unsteered programs reaches counts half. One that 80% reach counts
+/// a five-hundredth: it says nothing about which calls to make.
+const COMMON: f32 = 0.1;
+/// What all calls that miss the focus get together, as a part of what the others get.
+const ELSEWHERE: f32 = 0.1;
+/// A call that has run less often may yet turn out to reach the focus.
+const UNKNOWN_UNTIL: u64 = 4;
+
+pub struct Steering {
+    pub focus: Arc<Focus>,
+    /// By call: the functions that it has reached, and how close it got in each.
+    reached: Vec<FxHashMap<u32, f32>>,
+    /// By function: the unsteered programs that reached it, and the number of the last.
+    visits: Vec<(u32, u32)>,
+    unsteered: u32,
+    /// By call.
+    affinities: Vec<f32>,
+}
+
+impl Steering {
+    pub fn new(focus: Arc<Focus>, calls: usize) -> Self {
+        Self {
+            reached: vec![FxHashMap::default(); calls],
+            visits: vec![(0, 0); focus.functions()],
+            unsteered: 0,
+            affinities: vec![0.0; calls],
+            focus,
+        }
+    }
+
+    /// Takes the signal of each call of one program.
+    pub fn record<'a>(
+        &mut self,
+        calls: impl Iterator<Item = (CallId, &'a [u64])>,
+        unsteered: bool,
+    ) {
+        self.unsteered = self.unsteered.saturating_add(unsteered.into());
+        for (call, signal) in calls {
+            for place in signal.iter().copied().map(location) {
+                let Some(function) = self.focus.function_of(place) else {
+                    continue;
+                };
+                let closest = self.reached[call.0 as usize].entry(function).or_default();
+                *closest = closest.max(self.focus.closeness(place));
+                let (count, last) = &mut self.visits[function as usize];
+                if unsteered && *last != self.unsteered {
+                    (*count, *last) = (*count + 1, self.unsteered);
+                }
+            }
+        }
+    }
+
+    pub fn is_in_focus(&self, call: CallId) -> bool {
+        self.affinities[call.0 as usize] > 0.1
+    }
+
+    /// By call.
+    pub fn weights(&mut self, history: &History) -> Vec<f32> {
+        let programs = self.unsteered.max(1) as f32;
+        let rarities = self.visits.iter().map(|it| rarity(it.0 as f32 / programs));
+        let rarities: Vec<f32> = rarities.collect();
+        for (affinity, reached) in self.affinities.iter_mut().zip(&self.reached) {
+            let worth = |(&function, close): (&u32, &f32)| close * rarities[function as usize];
+            let sum: f32 = reached.iter().map(worth).sum();
+            // The root keeps the widest call from taking every turn, but must not lift a trifle.
+            *affinity = sum.min(sum.sqrt());
+        }
+        let mean = self.affinities.iter().sum::<f32>() / self.affinities.len() as f32;
+        let weight = |(affinity, call): (&f32, u32)| match history.runs(CallId(call)) {
+            _ if mean == 0.0 => 1.0,
+            0..UNKNOWN_UNTIL => (affinity / mean).max(1.0),
+            _ => (affinity / mean).max(ELSEWHERE),
+        };
+        self.affinities.iter().zip(0..).map(weight).collect()
+    }
+}
+
+fn rarity(share_of_programs: f32) -> f32 {
+    (1.0 + (share_of_programs / COMMON).powi(3)).recip()
+}
