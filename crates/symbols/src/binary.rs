@@ -1,0 +1,126 @@
+//! The symbol table, and the code that it names.
+
+use std::ops::Range;
+
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+
+use crate::Result;
+
+const CALL: u8 = 0xe8;
+const CALL_BYTES: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function<'a> {
+    pub symbol: &'a str,
+    pub range: Range<u64>,
+    /// For a local symbol, the name of its source file, without folders.
+    pub file: Option<&'a str>,
+}
+
+impl<'a> Function<'a> {
+    /// The name in the source: the compiler splits `f` into `f.cold`, `f.part.0` and the like.
+    pub fn name(&self) -> &'a str {
+        self.symbol.split('.').next().unwrap_or_default()
+    }
+}
+
+/// A linked program or an object file.
+pub struct Binary<'a> {
+    pub(crate) file: object::File<'a>,
+    /// The address and the bytes of `.text`.
+    text: (u64, &'a [u8]),
+}
+
+impl<'a> Binary<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let file = object::File::parse(bytes)?;
+        let text = match file.section_by_name(".text") {
+            Some(section) => (section.address(), section.data()?),
+            None => (0, &[][..]),
+        };
+        Ok(Self { file, text })
+    }
+
+    /// Every function that has a size, in order of address. Each alias is listed.
+    pub fn functions(&self) -> Vec<Function<'a>> {
+        let (mut all, mut file) = (Vec::new(), None);
+        for symbol in self.file.symbols() {
+            let (start, name) = (symbol.address(), symbol.name().ok());
+            match (symbol.kind(), name) {
+                (SymbolKind::File, _) => file = name,
+                (SymbolKind::Text, Some(name)) if symbol.size() > 0 => all.push(Function {
+                    symbol: name,
+                    range: start..start.saturating_add(symbol.size()),
+                    file: file.filter(|_| symbol.is_local()),
+                }),
+                _ => {}
+            }
+        }
+        all.sort_by_key(|function| function.range.start);
+        all
+    }
+
+    /// `None` for a function outside `.text`.
+    pub fn code(&self, function: &Function<'_>) -> Option<&'a [u8]> {
+        let (base, bytes) = self.text;
+        let index = |address: u64| usize::try_from(address.checked_sub(base)?).ok();
+        bytes.get(index(function.range.start)?..index(function.range.end)?)
+    }
+
+    /// The return addresses of a function's direct calls to `callee`.
+    ///
+    /// Nothing is decoded: five bytes of other instructions would have to spell this very call.
+    pub fn calls(&self, function: &Function<'_>, callee: u64) -> Vec<u64> {
+        let code = self.code(function).unwrap_or_default();
+        let windows = code.array_windows::<CALL_BYTES>().enumerate();
+        windows
+            .filter_map(|(at, &[opcode, distance @ ..])| {
+                let next = function.range.start + (at + CALL_BYTES) as u64;
+                let to = next.wrapping_add_signed(i32::from_le_bytes(distance).into());
+                (opcode == CALL && to == callee).then_some(next)
+            })
+            .collect()
+    }
+}
+
+/// The functions in the output of `nm`. Each ends where the next symbol starts.
+pub fn functions_of_map(text: &str) -> Vec<Function<'_>> {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    let mut symbols: Vec<_> = lines
+        .filter_map(|line| {
+            let mut words = line.split_whitespace();
+            let address = u64::from_str_radix(words.next()?, 16).ok()?;
+            Some((address, words.next()?, words.next()?))
+        })
+        .collect();
+    symbols.sort_unstable();
+    let code = symbols
+        .iter()
+        .filter(|(_, kind, _)| matches!(*kind, "t" | "T" | "W"));
+    code.filter_map(|&(start, _, symbol)| {
+        let next = symbols.partition_point(|(address, ..)| *address <= start);
+        Some(Function {
+            symbol,
+            range: start..symbols.get(next)?.0,
+            file: None,
+        })
+    })
+    .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_map_gives_each_function_the_room_up_to_the_next_symbol() {
+        let map =
+            "\u{feff}10 T one\r\n10 t alias \r\n\r\njunk\r\n40 D data\r\n30 t two.cold\r\n50 T end";
+        let functions = functions_of_map(map);
+        let found: Vec<_> = (functions.iter())
+            .map(|function| (function.name(), function.range.clone()))
+            .collect();
+        let expected = [("one", 16..48), ("alias", 16..48), ("two", 48..64)];
+        assert_eq!(found, expected);
+    }
+}

@@ -1,0 +1,24 @@
+//! Reads functions, source lines and blocks from an x86-64 ELF file.
+//!
+//! It takes bytes and opens no file. It knows nothing of kernels, coverage or fuzzing, and is
+//! internal to trapline.
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod blocks;
+mod debug;
+
+pub use binary::{Binary, Function, functions_of_map};
+pub use blocks::Blocks;
+pub use debug::{DebugInfo, Frame, Unit, normal_path};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is no readable ELF file ({0})")]
+    Elf(#[from] object::Error),
+    #[error("its debug information is damaged ({0})")]
+    Dwarf(#[from] addr2line::gimli::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
