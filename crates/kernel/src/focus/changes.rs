@@ -1,0 +1,180 @@
+//! `--focus-diff`: the blocks of changed lines, and the functions around them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::{ADD_DEBUG_INFO, Code};
+use super::patch::FileChange;
+use super::sources::{FileId, Sources};
+use super::{Focus, SURROUNDINGS, TARGET, bad_input};
+use crate::Result;
+
+/// Where code is looked for to stand for removed lines, counted from the line after them.
+const BESIDE_A_GAP: [i32; 6] = [0, -1, 1, -2, 2, -3];
+
+#[derive(Debug)]
+pub(super) struct ChangedLine {
+    pub file: Arc<str>,
+    pub number: u32,
+    /// The locations of the blocks that hold its code.
+    pub sites: Vec<u32>,
+}
+
+#[derive(Default)]
+struct Changed {
+    added: BTreeSet<u32>,
+    gaps: BTreeSet<u32>,
+}
+
+/// Each with the index of the function that holds it.
+type Sites = BTreeSet<(u64, usize)>;
+
+/// What the kernel holds of the changed files.
+#[derive(Default)]
+struct Compiled<'s> {
+    /// With the names of the functions that the line is in: a macro can define several.
+    lines: FxHashMap<(FileId, u32), (Sites, BTreeSet<&'s str>)>,
+    functions: FxHashMap<(FileId, &'s str), Sites>,
+}
+
+/// `tree` is the kernel's source, if it is at hand.
+pub(super) fn add(
+    code: &Code<'_>,
+    tree: Option<&Path>,
+    patches: Vec<Vec<FileChange>>,
+    focus: &mut Focus,
+) -> Result<()> {
+    let sources = code.sources.as_ref().ok_or_else(|| {
+        let vmlinux = code.vmlinux.display();
+        bad_input(
+            format!("--focus-diff: {vmlinux} has no debug information to find lines by"),
+            format!("{ADD_DEBUG_INFO}, or name the changed files with --focus"),
+        )
+    })?;
+    let files = changed_files(sources, tree, patches, &mut focus.warnings);
+    let ids = files.keys().filter_map(|path| sources.id_of(path));
+    let compiled = Compiled::new(code, sources, &ids.collect())?;
+    let mut enclosing = BTreeSet::new();
+    for (path, Changed { mut added, gaps }) in files {
+        let id = sources.id_of(&path);
+        let code_of = |number| compiled.lines.get(&(id?, number));
+        for gap in gaps {
+            let mut beside = (BESIDE_A_GAP.iter()).filter_map(|by| gap.checked_add_signed(*by));
+            added.insert(beside.find(|line| code_of(*line).is_some()).unwrap_or(gap));
+        }
+        let file = Arc::from(path);
+        for number in added {
+            let mut locations = Vec::new();
+            if let Some((id, (sites, functions))) = id.zip(code_of(number)) {
+                enclosing.extend(functions.iter().map(|name| (id, *name)));
+                for (site, function) in sites {
+                    focus.add(&code.functions[*function], *site, TARGET);
+                    locations.push(*site as u32);
+                }
+            }
+            focus.lines.push(ChangedLine {
+                file: Arc::clone(&file),
+                number,
+                sites: locations,
+            });
+        }
+    }
+    for (site, function) in enclosing.iter().flat_map(|key| &compiled.functions[key]) {
+        focus.add(&code.functions[*function], *site, SURROUNDINGS);
+    }
+    if focus.sites.is_empty() {
+        let doubt = focus.warnings.first().map(|text| format!(" ({text})"));
+        return Err(bad_input(
+            format!(
+                "--focus-diff: no changed line has code that KCOV traces in this kernel{}",
+                doubt.unwrap_or_default()
+            ),
+            "build the kernel with the patch applied and its files built in; for a change to \
+             macros, types or data, name the code that uses them with --focus",
+        ));
+    }
+    Ok(())
+}
+
+/// By their paths in the tree.
+fn changed_files(
+    sources: &Sources<'_>,
+    tree: Option<&Path>,
+    patches: Vec<Vec<FileChange>>,
+    warnings: &mut Vec<String>,
+) -> BTreeMap<String, Changed> {
+    let mut hunks: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for change in patches.into_iter().flatten() {
+        let path = tree_path(sources, &change.path);
+        if change.hunks.is_empty() {
+            warnings.push(format!(
+                "{path} is deleted, so nothing of it can be reached"
+            ));
+        }
+        hunks.entry(path).or_default().extend(change.hunks);
+    }
+    let files = hunks.into_iter().map(|(path, mut hunks)| {
+        // Only a file that the compiler read is opened, whatever paths a patch holds.
+        let built = tree.filter(|_| sources.id_of(&path).is_some());
+        if let Some(Ok(source)) = built.map(|tree| fs::read(tree.join(&path))) {
+            let source = String::from_utf8_lossy(&source);
+            let source: Vec<_> = source.lines().collect();
+            let astray = hunks.iter_mut().map(|hunk| hunk.align(&source));
+            let astray = astray.filter(|found| !found).count();
+            if astray > 0 {
+                warnings.push(format!(
+                    "the kernel's {path} lacks {astray} of {} hunks, so lines may be wrong: \
+                     is the patch applied?",
+                    hunks.len()
+                ));
+            }
+        }
+        let mut changed = Changed::default();
+        for hunk in hunks {
+            (changed.added).extend(hunk.added.iter().map(|at| hunk.start + at));
+            (changed.gaps).extend(hunk.gaps.iter().map(|at| hunk.start + at));
+        }
+        (path, changed)
+    });
+    files.collect()
+}
+
+/// Takes off `b/`, or whatever else names the top of the tree.
+fn tree_path(sources: &Sources<'_>, spelled: &str) -> String {
+    let known = |path: &str| sources.id_of(path).is_some();
+    sources.relative(match spelled.split_once('/') {
+        Some(("a" | "b", rest)) => rest,
+        // `tools/lib/string.c` is not `lib/string.c`.
+        Some((top, rest)) if top != "tools" && !known(spelled) && known(rest) => rest,
+        _ => spelled,
+    })
+}
+
+impl<'s> Compiled<'s> {
+    fn new<'a>(code: &Code<'a>, sources: &'s Sources<'a>, ids: &FxHashSet<FileId>) -> Result<Self> {
+        let mut compiled = Self::default();
+        for index in sources.functions_near(|id| ids.contains(&id)) {
+            code.each_stretch(sources, &code.functions[index], |frames, sites| {
+                for frame in frames {
+                    let Some(id) = sources.id_of(frame.file).filter(|id| ids.contains(id)) else {
+                        continue;
+                    };
+                    for site in sites() {
+                        let line = compiled.lines.entry((id, frame.line)).or_default();
+                        line.0.insert((site, index));
+                        line.1.insert(frame.function);
+                        let function = compiled.functions.entry((id, frame.function));
+                        function.or_default().insert((site, index));
+                    }
+                }
+            })?;
+        }
+        // Line 0 is the compiler's own.
+        compiled.lines.retain(|(_, line), _| *line > 0);
+        Ok(compiled)
+    }
+}

@@ -1,0 +1,83 @@
+//! The kernel's functions, and the KCOV sites in them.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::Path;
+
+use symbols::{Binary, Blocks, Frame, Function};
+
+use super::bad_input;
+use super::sources::Sources;
+use crate::{Error, Result};
+
+const TRACER: &str = "__sanitizer_cov_trace_pc";
+pub(super) const ADD_DEBUG_INFO: &str = "rebuild with CONFIG_DEBUG_INFO_DWARF5=y, neither \
+    compressed nor split (CONFIG_DEBUG_INFO_REDUCED=y is enough)";
+
+pub(super) struct Code<'a> {
+    pub vmlinux: &'a Path,
+    binary: Binary<'a>,
+    tracer: u64,
+    /// Those that outlast the boot.
+    pub functions: Vec<Function<'a>>,
+    /// `None` without debug information.
+    pub sources: Option<Sources<'a>>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(vmlinux: &'a Path, bytes: &'a [u8]) -> Result<Self> {
+        let damaged = |cause| unreadable(vmlinux, cause);
+        let binary = Binary::parse(bytes).map_err(damaged)?;
+        let mut functions = binary.functions();
+        functions.retain(|function| binary.code(function).is_some());
+        let tracer = functions.iter().find(|function| function.symbol == TRACER);
+        let tracer = tracer.map(|function| function.range.start).ok_or_else(|| {
+            bad_input(
+                format!("cannot focus: {} has no {TRACER}", vmlinux.display()),
+                "set CONFIG_KCOV=y and rebuild, and do not strip vmlinux",
+            )
+        })?;
+        let sources = Sources::load(&binary, &functions, tracer).map_err(damaged)?;
+        Ok(Self {
+            vmlinux,
+            binary,
+            tracer,
+            functions,
+            sources,
+        })
+    }
+
+    pub fn sites(&self, function: &Function<'_>) -> Vec<u64> {
+        self.binary.calls(function, self.tracer)
+    }
+
+    /// Shows `visit` each stretch of a function's code: where in the source it comes from, and
+    /// a way to get the sites of the blocks that hold it.
+    pub fn each_stretch<'s>(
+        &self,
+        sources: &'s Sources<'a>,
+        function: &Function<'_>,
+        mut visit: impl FnMut(&[Frame<'s>], &dyn Fn() -> BTreeSet<u64>),
+    ) -> Result<()> {
+        let bytes = self.binary.code(function).unwrap_or_default();
+        let blocks =
+            std::cell::LazyCell::new(|| Blocks::new(bytes, function.range.start, self.tracer));
+        let stretches = sources.debug.stretches(function.range.clone());
+        for stretch in self.checked(stretches)? {
+            let frames = self.checked(sources.debug.frames(stretch.start))?;
+            visit(&frames, &|| blocks.marks(stretch.clone()));
+        }
+        Ok(())
+    }
+
+    pub fn checked<T>(&self, result: symbols::Result<T>) -> Result<T> {
+        result.map_err(|cause| unreadable(self.vmlinux, cause))
+    }
+}
+
+pub(super) fn unreadable(path: &Path, cause: impl Display) -> Error {
+    bad_input(
+        format!("cannot read {}: {cause}", path.display()),
+        "focusing needs it: copy it or build it again",
+    )
+}
