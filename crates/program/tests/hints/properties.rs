@@ -39,7 +39,7 @@ fn hints_and_marks_keep_programs_valid_and_never_repeat() {
     let table = CallTable::new(target, &target.call_ids().collect::<Vec<_>>()).unwrap();
     let mut rng = Rng::seed_from_u64(1);
     let (mut applied, mut marked) = (0, 0);
-    for _ in 0..300 {
+    for _ in 0..1000 {
         let program = generate(target, &table, &mut rng);
         let (last, words) = (program.calls.len() - 1, words(target, &program));
         let comparisons: Vec<_> = (0..words.len().min(12) as u32)
