@@ -145,7 +145,8 @@ impl Program {
         program
     }
 
-    /// Gives each constant the value that its description has now. Says whether any changed.
+    /// Gives each constant that is not pinned the value that its description has now. Says
+    /// whether any changed.
     pub fn refresh_constants(&mut self, target: &Target) -> bool {
         let mut changed = false;
         for call in &mut self.calls {

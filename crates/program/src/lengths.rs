@@ -40,7 +40,10 @@ impl Call {
                 && let Some(length) = found.next()
                 && wanted(arg)
             {
-                *arg = Arg::Int(length);
+                match arg {
+                    Arg::Threaded { fallback, .. } => *fallback = length,
+                    _ => *arg = Arg::Int(length),
+                }
             }
         });
     }

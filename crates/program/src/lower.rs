@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use syzlang::{BufferKind, Dir, IntFormat, IntValues, Kind, Radix, Target};
+use syzlang::{BufferKind, Dir, IntFormat, IntValues, Kind, Radix, Register, Target};
 use wire::step::{DATA_START, Encoding, Operand, Step};
 
 use crate::defaults::NO_PROC;
@@ -24,6 +24,9 @@ impl Program {
                     }
                     (operand, _) => operand,
                 };
+            }
+            if let Some(registers) = target[call.id].registers {
+                args = rearranged(args, registers);
             }
             memory.write_pointees(emit);
             let number = target[call.id]
@@ -165,7 +168,15 @@ fn operand(site: Site<'_>, arg: &Arg) -> Operand {
                 ..
             },
         ) => start.wrapping_add(*index),
-        (Arg::Int(value) | Arg::Address(value), _) => *value,
+        (Arg::Int(value) | Arg::Pinned(value) | Arg::Address(value), _) => *value,
+        (&Arg::Threaded { var, fallback }, _) => {
+            return Operand::Result {
+                slot: var.0 as u8,
+                fallback,
+                divide: 0,
+                add: 0,
+            };
+        }
         (Arg::Resource { value, .. }, Kind::Resource { id, .. }) => match *value {
             Handle::Plain(value) => value,
             Handle::Result { var, divide, add } => {
@@ -182,6 +193,28 @@ fn operand(site: Site<'_>, arg: &Arg) -> Operand {
         (Arg::Area(area), _) => DATA_START + u64::from(area.offset),
         _ => 0,
     })
+}
+
+fn rearranged(args: [Operand; 6], registers: &[Register]) -> [Operand; 6] {
+    let mut all = [Operand::Const(0); 6];
+    for (place, &Register { arg, shift }) in all.iter_mut().zip(registers) {
+        *place = args[usize::from(arg)];
+        match place {
+            _ if shift == 0 => {}
+            Operand::Const(value) => *value >>= shift,
+            Operand::Result {
+                fallback,
+                divide,
+                add,
+                ..
+            } => {
+                *divide = (*divide).max(1).saturating_mul(1 << shift);
+                *fallback >>= shift;
+                *add >>= shift;
+            }
+        }
+    }
+    all
 }
 
 fn format(site: Site<'_>) -> Option<IntFormat> {

@@ -1,4 +1,4 @@
-//! The links between calls: which result each resource comes from.
+//! The links between calls: which result each argument comes from.
 
 use syzlang::{Kind, ResourceId, Target};
 
@@ -19,6 +19,7 @@ impl Arg {
                     visit(Link::Defines(*var));
                 }
             }
+            Self::Threaded { var, .. } => visit(Link::Uses(*var)),
             Self::Pointer { to: inner, .. } | Self::Union { value: inner, .. } => {
                 inner.links(visit);
             }
@@ -62,6 +63,20 @@ impl Call {
             arg.links(&mut |link| {
                 if let Link::Defines(var) = link {
                     visit(var);
+                }
+            });
+        }
+    }
+
+    /// Points each use of a result, threaded or not, at another.
+    pub(crate) fn rename_uses(&mut self, mut rename: impl FnMut(Var) -> Var) {
+        for arg in &mut self.args {
+            if let Arg::Threaded { var, .. } = arg {
+                *var = rename(*var);
+            }
+            arg.resources_mut(&mut |value, _| {
+                if let Handle::Result { var, .. } = value {
+                    *var = rename(*var);
                 }
             });
         }
@@ -114,28 +129,25 @@ impl Program {
                 count += 1;
                 Some(*name)
             });
-            for arg in &mut call.args {
-                arg.resources_mut(&mut |value, _| {
-                    if let Handle::Result { var, .. } = value {
-                        *var = names[var.index()].unwrap_or(*var);
-                    }
-                });
-            }
+            call.rename_uses(|var| names[var.index()].unwrap_or(var));
         }
     }
 
     /// Mends each use of a result that is gone, with the earlier result that `substitute` picks
-    /// for the wanted type, or else with the default value.
+    /// for the wanted type, or else with the default value. A threaded one leaves its fall-back.
     pub(crate) fn mend_uses(
         &mut self,
         target: &Target,
         substitute: impl Fn(&[(Var, ResourceId)], ResourceId) -> Option<Var>,
     ) {
-        let mut known = Vec::new();
+        let (mut known, mut defined) = (Vec::new(), Vec::new());
         for call in &mut self.calls {
             let earlier = known.len();
             known.extend(call.result.zip(target[call.id].returns));
             call.walk_mut(target, |site, arg| {
+                if matches!(arg, Arg::Threaded { var, .. } if !defined.contains(var)) {
+                    arg.unthread(site);
+                }
                 let (Arg::Resource { value, defines }, Kind::Resource { id, .. }) =
                     (arg, site.kind())
                 else {
@@ -149,6 +161,7 @@ impl Program {
                 }
                 known.extend(defines.map(|var| (var, *id)));
             });
+            call.each_definition(|var| defined.push(var));
         }
     }
 }

@@ -1,14 +1,22 @@
-//! Smaller versions of a program. Pointers keep their addresses.
+//! Smaller versions of a program. Pointers keep their addresses, unless their values grow.
 
 use std::ops::Range;
 
 use syzlang::{BufferKind, Kind, Target};
 
-use crate::tree::{Arg, Program, count_range};
+use crate::tree::{Arg, Manner, Program, count_range};
 use crate::walk::Site;
 
 /// Longer arrays lose halves rather than single elements, since each try costs a run.
 const FEW_ELEMENTS: usize = 8;
+
+/// A way to simplify one call. Arguments go by their position in a walk.
+enum Edit {
+    Manner(Manner),
+    Whole(Program),
+    Unthread(usize),
+    Cut(usize, Range<usize>),
+}
 
 impl Program {
     /// Users of the call's results get default values.
@@ -33,34 +41,70 @@ impl Program {
     /// The program with its `step`-th simplification made, or `None` past the last. After keeping
     /// one, ask for the same step again: the earlier ones have not moved.
     pub fn simplified(&self, target: &Target, step: usize) -> Option<Self> {
-        let mut cuts = Vec::new();
+        let mut edits = Vec::new();
         for (index, call) in self.calls.iter().enumerate() {
+            let mut offer = |edit| edits.push((index, edit));
+            plainer_manners(call.manner).for_each(|manner| offer(Edit::Manner(manner)));
             if target[call.id].attributes.no_minimize {
                 continue;
             }
+            if let Some(program) = self.through_64_bit_entry(target, index) {
+                offer(Edit::Whole(program));
+            }
             let mut position = 0;
             call.walk(target, |site, arg| {
-                each_cut(site, arg, |cut| cuts.push((index, position, cut)));
+                if let Arg::Threaded { .. } = arg {
+                    offer(Edit::Unthread(position));
+                }
+                each_cut(site, arg, |cut| offer(Edit::Cut(position, cut)));
                 position += 1;
             });
         }
-        let (index, position, cut) = cuts.into_iter().nth(step)?;
+        let (index, edit) = edits.into_iter().nth(step)?;
         let mut program = self.clone();
-        program.calls[index].change_at(target, position, |_, arg| match arg {
-            Arg::Group(members) => drop(members.drain(cut.clone())),
-            Arg::Data(bytes) => bytes.truncate(cut.start),
-            Arg::Space(length) => *length = cut.start as u64,
-            _ => *arg = Arg::NULL,
-        });
-        program.calls[index].update_lengths(target);
+        let call = &mut program.calls[index];
+        match edit {
+            Edit::Manner(manner) => call.manner = manner,
+            Edit::Whole(program) => return Some(program),
+            Edit::Unthread(at) => call.change_at(target, at, |site, arg| arg.unthread(site)),
+            Edit::Cut(at, cut) => {
+                call.change_at(target, at, |_, arg| match arg {
+                    Arg::Group(members) => drop(members.drain(cut.clone())),
+                    Arg::Data(bytes) => bytes.truncate(cut.start),
+                    Arg::Space(length) => *length = cut.start as u64,
+                    _ => *arg = Arg::NULL,
+                });
+                call.update_lengths(target);
+            }
+        }
         program.forget_lost_results(target);
         Some(program)
+    }
+
+    /// `None` unless call `index` is a twin, and the program stays within the limits.
+    fn through_64_bit_entry(&self, target: &Target, index: usize) -> Option<Self> {
+        let twin = Some(&self.calls[index]).filter(|call| target[call.id].compat)?;
+        let mut program = self.clone();
+        program.calls[index] = twin.through_twin(target)?;
+        program.forget_lost_results(target);
+        program.place_remaining(target);
+        program.first_excess(target).is_none().then_some(program)
     }
 
     fn forget_lost_results(&mut self, target: &Target) {
         self.mend_uses(target, |_, _| None);
         self.renumber();
     }
+}
+
+/// The manner without each of its properties in turn.
+fn plainer_manners(manner: Manner) -> impl Iterator<Item = Manner> {
+    let mut all = [manner; 4];
+    all[0].fail_nth = 0;
+    all[1].concurrent = false;
+    all[2].rerun = 0;
+    all[3].remote = false;
+    all.into_iter().filter(move |plainer| *plainer != manner)
 }
 
 /// Offers the parts of a value that could go, largest first. A pointer has one: its pointee.

@@ -38,6 +38,14 @@ pub(crate) struct Var(pub u32);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Arg {
     Int(u64),
+    /// An integer that keeps its value even where the description names a constant.
+    Pinned(u64),
+    /// What an earlier call returned, or `fallback` if it has not succeeded. It stands for an
+    /// integer or a resource, and only in a register.
+    Threaded {
+        var: Var,
+        fallback: u64,
+    },
     /// A length that has yet to be worked out. No finished program holds one.
     PendingLength,
     Resource {
@@ -80,6 +88,18 @@ pub(crate) struct Area {
     pub size: u32,
 }
 
+impl Call {
+    /// Whether it holds a value that was put in the place of a described constant.
+    pub fn has_pinned(&self) -> bool {
+        self.args.iter().any(Arg::has_pinned)
+    }
+}
+
+impl Manner {
+    pub const MAX_FAIL_NTH: u32 = 100_000;
+    pub const MAX_RERUN: u32 = 1000;
+}
+
 impl Var {
     pub fn index(self) -> usize {
         self.0 as usize
@@ -109,6 +129,29 @@ impl Arg {
         Self::Pointer {
             offset: Self::UNPLACED,
             to: Box::new(value),
+        }
+    }
+
+    pub fn pinned(value: u64) -> Self {
+        Self::Pinned(value)
+    }
+
+    /// The value of a plain or pinned integer.
+    pub fn number(&self) -> Option<u64> {
+        match *self {
+            Self::Int(value) | Self::Pinned(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    fn has_pinned(&self) -> bool {
+        match self {
+            Self::Pinned(_) => true,
+            Self::Pointer { to: inner, .. } | Self::Union { value: inner, .. } => {
+                inner.has_pinned()
+            }
+            Self::Group(members) => members.iter().any(Self::has_pinned),
+            _ => false,
         }
     }
 

@@ -2,7 +2,8 @@
 
 use syzlang::{Dir, Kind, Target};
 
-use crate::tree::{Arg, Call, Handle, Program, Var};
+use crate::threaded::obstacle;
+use crate::tree::{Arg, Call, Handle, Manner, Program, Var};
 use crate::walk::Site;
 
 impl Program {
@@ -48,13 +49,14 @@ fn check_shapes(target: &Target, call: &Call) -> Result<(), String> {
     if call.args.len() != def.args.len() {
         return Err(format!("{} takes {} arguments", def.name, def.args.len()));
     }
-    if call.result.is_some() && def.returns.is_none() {
-        return Err(format!("{} returns no resource", def.name));
+    if call.manner.fail_nth > Manner::MAX_FAIL_NTH || call.manner.rerun > Manner::MAX_RERUN {
+        return Err("`fail_nth` or `rerun` is past its limit".into());
     }
-    match call
-        .arguments(target)
-        .position(|(site, arg)| !fits(site, arg))
-    {
+    let mut arguments = call.arguments(target).zip(&def.args);
+    match arguments.position(|((site, arg), field)| match arg {
+        Arg::Threaded { .. } => obstacle(target, field).is_some(),
+        _ => !fits(site, arg),
+    }) {
         Some(index) => Err(format!(
             "`{}` of {} does not fit its type",
             def.args[index].name, def.name
@@ -66,7 +68,7 @@ fn check_shapes(target: &Target, call: &Call) -> Result<(), String> {
 fn fits(site: Site<'_>, arg: &Arg) -> bool {
     let sized = |length| site.ty.size.is_none_or(|size| size == length);
     match (site.kind(), arg) {
-        (Kind::Int { .. }, Arg::Int(_))
+        (Kind::Int { .. }, Arg::Int(_) | Arg::Pinned(_))
         | (Kind::Pointer { .. } | Kind::Vma { .. }, Arg::Address(_))
         | (Kind::Vma { .. }, Arg::Area(_)) => true,
         (Kind::Resource { .. }, Arg::Resource { value, defines }) => match site.dir {

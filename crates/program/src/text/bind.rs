@@ -2,7 +2,7 @@
 //! replaced with something that does.
 
 use rustc_hash::FxHashMap;
-use syzlang::{Dir, IntValues, Kind, ResourceId, Target};
+use syzlang::{Dir, Field, IntValues, Kind, ResourceId, Target};
 use wire::step::{DATA_SIZE, PAGE_SIZE};
 
 use super::BASE_ADDRESS;
@@ -10,12 +10,14 @@ use super::error::{Fault, brief};
 use super::syntax::{Line, Node, Value};
 use crate::defaults::Defaults;
 use crate::limits::{Budget, Excess};
+use crate::threaded::obstacle;
 use crate::tree::{Area, Arg, Call, Handle, Var};
 use crate::walk::Site;
 
 const DESCRIPTION_HELP: &str = "compare the call with its description";
 const CALLS_HELP: &str = "`trapline kernel calls` lists the calls";
 const ADDRESS_HELP: &str = "use &AUTO, or addresses from 0x7f0000000000 up to 0x7f0001000000";
+const THREAD_HELP: &str = "only a call's own numeric arguments take `r0 or NUMBER`";
 /// Enough to explain a call, however many of its elements are wrong.
 const MAX_MISMATCHES: usize = 16;
 
@@ -25,6 +27,8 @@ pub(super) struct Binder<'a> {
     names: FxHashMap<&'a str, Var>,
     /// Results of this call, which it cannot use itself.
     new_names: Vec<(&'a str, Var)>,
+    /// Results that are no resources, and so can only be threaded.
+    raw: Vec<Var>,
     next_var: u32,
     budget: Budget,
     needs_lengths: bool,
@@ -38,6 +42,7 @@ impl<'a> Binder<'a> {
             target,
             names: FxHashMap::default(),
             new_names: Vec::new(),
+            raw: Vec::new(),
             next_var: 0,
             budget: Budget::default(),
             needs_lengths: false,
@@ -61,6 +66,14 @@ impl<'a> Binder<'a> {
             self.mismatch(rest, message, CALLS_HELP);
             return Ok(None);
         };
+        let id = match (line.properties.compat, target[id].twin) {
+            (false, _) => id,
+            (true, Some(twin)) => twin,
+            (true, None) => {
+                self.mismatch(rest, format!("`{name}` has no 32-bit form"), CALLS_HELP);
+                return Ok(None);
+            }
+        };
         let def = &target[id];
         if line.args.len() != def.args.len() {
             let (wanted, given) = (def.args.len(), line.args.len());
@@ -68,25 +81,16 @@ impl<'a> Binder<'a> {
             let message = format!("`{name}` takes {wanted} argument{plural}, not {given}");
             self.mismatch(rest, message, DESCRIPTION_HELP);
         }
-        if line.result.is_some() && def.returns.is_none() {
-            self.mismatch(
-                rest,
-                format!("`{name}` returns no resource"),
-                "remove the assignment",
-            );
-        }
-        let result = line
-            .result
-            .filter(|_| def.returns.is_some())
-            .map(|name| self.define(name));
+        let result = line.result.map(|name| self.define(name));
+        self.raw.extend(result.filter(|_| def.returns.is_none()));
         let mut nodes = line.args.into_iter();
         let mut args = Vec::with_capacity(def.args.len());
         for field in &def.args {
-            args.push(self.given_or_omitted(Site::argument(target, field), nodes.next(), rest)?);
+            args.push(self.register(field, nodes.next(), rest)?);
         }
         let mut call = Call {
             id,
-            manner: Default::default(),
+            manner: line.properties.manner,
             args,
             result,
         };
@@ -129,6 +133,27 @@ impl<'a> Binder<'a> {
         Ok(arg)
     }
 
+    fn register(
+        &mut self,
+        field: &Field,
+        mut node: Option<Node<'a>>,
+        rest: usize,
+    ) -> Result<Arg, Fault> {
+        if let Some(node) = &mut node
+            && let (Value::Threaded { name, fallback }, None) = (&node.value, node.defines)
+        {
+            let (name, fallback) = (*name, *fallback);
+            if let Some(what) = obstacle(self.target, field) {
+                let message = format!("a result cannot go into `{}`, which is {what}", field.name);
+                self.mismatch(node.rest, message, "pass a value of its own type");
+            } else if let Some(var) = self.earlier(name, node.rest) {
+                return Ok(Arg::Threaded { var, fallback });
+            }
+            node.value = Value::Int(fallback);
+        }
+        self.given_or_omitted(Site::argument(self.target, field), node, rest)
+    }
+
     fn given_or_omitted(
         &mut self,
         site: Site<'a>,
@@ -161,6 +186,11 @@ impl<'a> Binder<'a> {
             (_, Value::Nil) => return self.default(Defaults::Omitted, site, rest),
             (_, Value::Auto) => return self.default(Defaults::Plain, site, rest),
             (Kind::Int { .. }, Value::Int(value)) => Arg::Int(value),
+            (Kind::Int { .. }, Value::Pinned(value)) => Arg::pinned(value),
+            (_, Value::Threaded { .. }) => {
+                self.mismatch(rest, "a result cannot be threaded here".into(), THREAD_HELP);
+                return self.default(Defaults::Omitted, site, rest);
+            }
             (Kind::Resource { .. }, Value::Int(value)) => Arg::resource(Handle::Plain(value)),
             (Kind::Resource { id, .. }, Value::Result { name, divide, add })
                 if site.dir != Dir::Out =>
@@ -236,20 +266,28 @@ impl<'a> Binder<'a> {
     }
 
     fn result(&mut self, id: ResourceId, name: &str, sum: (u64, u64), rest: usize) -> Handle {
-        if let Some(&var) = self.names.get(name) {
-            return Handle::Result {
-                var,
-                divide: sum.0,
-                add: sum.1,
-            };
+        match self.earlier(name, rest) {
+            Some(var) if self.raw.contains(&var) => {
+                let message = format!("the call that makes `{}` returns no resource", brief(name));
+                self.mismatch(rest, message, "pass it as a number, as in `r0 or 0x0`");
+            }
+            Some(var) => {
+                let (divide, add) = sum;
+                return Handle::Result { var, divide, add };
+            }
+            None => {}
         }
-        let message = format!("no earlier call makes `{}`", brief(name));
-        self.mismatch(
-            rest,
-            message,
-            "name a result first, as in `r0 = dup(0x1)` or `<r0=>0x0`",
-        );
         Handle::default_for(self.target, id)
+    }
+
+    fn earlier(&mut self, name: &str, rest: usize) -> Option<Var> {
+        let var = self.names.get(name).copied();
+        if var.is_none() {
+            let message = format!("no earlier call makes `{}`", brief(name));
+            let help = "name a result first, as in `r0 = dup(0x1)` or `<r0=>0x0`";
+            self.mismatch(rest, message, help);
+        }
+        var
     }
 
     fn offset(&mut self, address: u64, size: u64, rest: usize) -> Option<u32> {
@@ -310,6 +348,7 @@ fn expected(site: Site<'_>) -> &'static str {
             values: IntValues::Length { .. },
             ..
         } => "a number or AUTO",
+        Kind::Int { .. } if site.depth == 0 => "a number, or `r0 or NUMBER`",
         Kind::Resource { .. } if site.dir != Dir::Out => "a number or a result",
         Kind::Int { .. } | Kind::Resource { .. } => "a number",
         Kind::Pointer { .. } => "a pointer such as `&AUTO=..`",

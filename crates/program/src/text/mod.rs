@@ -3,6 +3,7 @@
 mod bind;
 mod error;
 mod print;
+mod properties;
 mod read;
 mod syntax;
 

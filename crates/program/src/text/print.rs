@@ -5,6 +5,7 @@ use std::fmt::{Result, Write};
 use syzlang::{Kind, Target};
 
 use super::BASE_ADDRESS;
+use super::properties::Properties;
 use crate::tree::{Arg, Call, Handle, Program};
 use crate::walk::Site;
 
@@ -26,9 +27,12 @@ fn call(out: &mut String, target: &Target, call: &Call) -> Result {
     if let Some(var) = call.result {
         write!(out, "r{} = ", var.0)?;
     }
-    write!(out, "{}(", target[call.id].name)?;
+    write!(out, "{}(", target[call.id].plain_name())?;
     list(out, call.arguments(target))?;
-    out.write_str(")\n")
+    out.push(')');
+    let (manner, compat) = (call.manner, target[call.id].compat);
+    Properties { manner, compat }.write(out)?;
+    out.write_char('\n')
 }
 
 fn list<'a>(out: &mut String, values: impl Iterator<Item = (Site<'a>, &'a Arg)>) -> Result {
@@ -44,6 +48,8 @@ fn list<'a>(out: &mut String, values: impl Iterator<Item = (Site<'a>, &'a Arg)>)
 fn value(out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
     match arg {
         Arg::Int(number) | Arg::Address(number) => write!(out, "{number:#x}"),
+        Arg::Pinned(number) => write!(out, "{number:#x}!"),
+        Arg::Threaded { var, fallback } => write!(out, "r{} or {fallback:#x}", var.0),
         Arg::PendingLength => out.write_str("AUTO"),
         Arg::Resource { value, defines } => {
             if let Some(var) = defines {

@@ -6,13 +6,14 @@ use winnow::combinator::{opt, terminated};
 use winnow::token::{take_till, take_while};
 
 use super::error::Fault;
+use super::properties::Properties;
 use crate::limits::{Excess, MAX_DEPTH, MAX_VALUES};
 
 pub(super) const CALL_HELP: &str = "write one call a line, such as `r0 = dup(0x1)`";
 const VALUE_HELP: &str = "a value is a number, a result such as `r0`, `&AUTO=..`, 'text', \"hex\", {..}, [..] or @option";
 const BYTES_HELP: &str = "write bytes as 'text\\x00', or as pairs of hex digits such as \"00ff\"";
 
-type Parsed<T> = Result<T, Fault>;
+pub(super) type Parsed<T> = Result<T, Fault>;
 
 pub(super) struct Line<'a> {
     pub result: Option<&'a str>,
@@ -20,6 +21,7 @@ pub(super) struct Line<'a> {
     /// Of the name. Positions are the number of bytes left in the line.
     pub rest: usize,
     pub args: Vec<Node<'a>>,
+    pub properties: Properties,
 }
 
 pub(super) struct Node<'a> {
@@ -33,6 +35,13 @@ pub(super) enum Value<'a> {
     Nil,
     Auto,
     Int(u64),
+    /// `0x5401!`.
+    Pinned(u64),
+    /// `r0 or 0x5`.
+    Threaded {
+        name: &'a str,
+        fallback: u64,
+    },
     Result {
         name: &'a str,
         divide: u64,
@@ -73,10 +82,7 @@ pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
     }
     expect(input, '(')?;
     let args = Values::default().list(input, ')', 0)?;
-    if input.starts_with('(') {
-        let message = "call properties such as `async` and `fail_nth` are not supported";
-        return Err(Fault::new(input.len(), message, "remove them"));
-    }
+    let properties = Properties::read(input)?;
     if !at_end(input) {
         return Err(Fault::new(
             input.len(),
@@ -89,6 +95,7 @@ pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
         name,
         rest,
         args,
+        properties,
     }))
 }
 
@@ -135,7 +142,10 @@ impl Values {
             expect(input, '>')?;
         }
         let value = match input.as_bytes().first() {
-            Some(b'0'..=b'9') => Value::Int(number(input)?),
+            Some(b'0'..=b'9') => match (number(input)?, eat(input, '!')?) {
+                (value, true) => Value::Pinned(value),
+                (value, false) => Value::Int(value),
+            },
             Some(b'\'' | b'"') => bytes(input)?,
             _ if eat(input, '&')? => self.pointer(input, depth)?,
             _ if eat(input, '{')? => Value::Struct(self.list(input, '}', depth + 1)?),
@@ -155,7 +165,7 @@ impl Values {
 
     fn pointer<'a>(&mut self, input: &mut &'a str, depth: usize) -> Parsed<Value<'a>> {
         let (mut address, mut size) = (None, None);
-        if opt(terminated("AUTO", space0)).parse_next(input)?.is_none() {
+        if !keyword(input, "AUTO")? {
             expect(input, '(')?;
             address = Some(number(input)?);
             size = number_after(input, '/')?;
@@ -184,6 +194,10 @@ fn named<'a>(input: &mut &'a str) -> Parsed<Value<'a>> {
             let help = "write the value in the form of its described type";
             Err(Fault::new(rest, "`ANY` is not supported", help))
         }
+        Ok(name) if is_variable(name) && keyword(input, "or")? => Ok(Value::Threaded {
+            name,
+            fallback: number(input)?,
+        }),
         Ok(name) if is_variable(name) => Ok(Value::Result {
             name,
             divide: number_after(input, '/')?.unwrap_or(0),
@@ -263,7 +277,7 @@ fn hex_byte(input: &mut &str) -> Parsed<u8> {
     Ok((high << 4 | low) as u8)
 }
 
-fn number(input: &mut &str) -> Parsed<u64> {
+pub(super) fn number(input: &mut &str) -> Parsed<u64> {
     let rest = input.len();
     let text = word(input, "a number")?;
     let parsed = match text.as_bytes() {
@@ -279,7 +293,7 @@ fn number_after(input: &mut &str, sign: char) -> Parsed<Option<u64>> {
     eat(input, sign)?.then(|| number(input)).transpose()
 }
 
-fn word<'a>(input: &mut &'a str, what: &str) -> Parsed<&'a str> {
+pub(super) fn word<'a>(input: &mut &'a str, what: &str) -> Parsed<&'a str> {
     let letters = take_while(1.., |c: char| {
         c.is_ascii_alphanumeric() || c == '_' || c == '$'
     });
@@ -303,11 +317,15 @@ fn variable(name: &str, rest: usize) -> Parsed<&str> {
     is_variable(name).then_some(name).ok_or_else(fault)
 }
 
-fn eat(input: &mut &str, sign: char) -> Parsed<bool> {
+pub(super) fn eat(input: &mut &str, sign: char) -> Parsed<bool> {
     Ok(opt(terminated(sign, space0)).parse_next(input)?.is_some())
 }
 
-fn expect(input: &mut &str, sign: char) -> Parsed<()> {
+fn keyword(input: &mut &str, text: &str) -> Parsed<bool> {
+    Ok(opt(terminated(text, space0)).parse_next(input)?.is_some())
+}
+
+pub(super) fn expect(input: &mut &str, sign: char) -> Parsed<()> {
     let found = eat(input, sign)?.then_some(());
     found.ok_or_else(|| Fault::new(input.len(), format!("expected `{sign}`"), CALL_HELP))
 }

@@ -75,7 +75,8 @@ fn every_built_in_call_gets_generated() {
             .iter()
             .for_each(|call| seen[call.id.0 as usize] = true);
     }
-    for (call, seen) in BUILT_IN.calls.iter().zip(seen) {
+    for (call, &itself) in BUILT_IN.calls.iter().zip(&seen) {
+        let seen = itself || call.twin.is_some_and(|twin| seen[twin.0 as usize]);
         let barred = call.attributes.disabled || call.attributes.no_generate;
         assert_eq!(seen, !barred, "{}", call.name);
     }

@@ -1,6 +1,8 @@
 //! Programs are only built and inspected here. None is ever run.
 
+mod chains;
 mod choices;
+mod forms;
 mod lowering;
 mod properties;
 mod shrinking;

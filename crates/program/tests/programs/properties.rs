@@ -7,7 +7,7 @@ use crate::{BUILT_IN, KINDS, table};
 
 /// Checks that a program is valid, survives its text and lowers within the limits. Returns the
 /// memory that it prepares, as offsets and lengths.
-fn check(target: &Target, program: &Program) -> Vec<(u64, u64)> {
+pub fn check(target: &Target, program: &Program) -> Vec<(u64, u64)> {
     let text = program.to_text(target);
     assert_eq!(program.validate(target), Ok(()), "{text}");
     assert_eq!(
@@ -126,7 +126,7 @@ fn a_seed_decides_the_program() {
 #[test]
 fn damaged_text_gives_an_error_or_a_sound_program() {
     let scraps =
-        "( ) { } [ ] , & @ = ' \" \\ / + <r0=> r0 r1 nil AUTO &AUTO 0 9 é \n \r \0 ffffffff";
+        "( ) { } [ ] , & @ = ' \" \\ / + <r0=> r0 r1 nil AUTO &AUTO 0 9 é \n \r \0 ffffffff ! or :";
     let scraps: Vec<_> = scraps.split(' ').chain([""; 8]).collect();
     let (table, mut rng) = (table(&KINDS), Rng::seed_from_u64(2));
     let (mut refused, mut repaired) = (0, 0);

@@ -40,6 +40,17 @@ fn the_example_in_the_manual_parses() {
 }
 
 #[test]
+fn the_manuals_other_examples_parse() {
+    let blocks = include_str!("../../../../docs/programs.md").split("```");
+    let examples = Vec::from_iter(blocks.skip(3).step_by(2).take(2));
+    assert_eq!(examples.len(), 2);
+    for example in examples {
+        let program = Program::parse(&BUILT_IN, example).unwrap();
+        assert_eq!(program.dependencies(1), [0]);
+    }
+}
+
+#[test]
 fn automatic_addresses_avoid_given_ones() {
     let text = "write(1, &AUTO='0123456789', AUTO)\nread(1, &(0x7f0000000008)=\"\"/9, nil)";
     let expected = "write(0x1, &(018)='0123456789', 0xa)\nread(0x1, &(008)=\"\"/9, 0x0)\n";
@@ -53,7 +64,7 @@ fn errors_name_the_place_and_the_cause() {
         ("close(1)\n  shut(1)", 2, 3, "no call `shut`"),
         ("close(r0)", 1, 7, "no earlier call makes `r0`"),
         ("r0 = open(r0, 0, 0)", 1, 11, "no earlier call makes `r0`"),
-        ("r0 = close(1)", 1, 6, "returns no resource"),
+        ("r0 = close(1)\nclose(r0)", 2, 7, "returns no resource"),
         ("close(<r0=>1)", 1, 7, "writes no resource"),
         ("close(1, 2)", 1, 1, "takes 1 argument, not 2"),
         ("close(1", 1, 8, "expected `,` or `)`"),
@@ -77,7 +88,16 @@ fn errors_name_the_place_and_the_cause() {
         ),
         ("write(1, &AUTO=ANY=[], 0)", 1, 16, "not supported"),
         ("write(1, &AUTO=\"$eJw=\", 0)", 1, 16, "not supported"),
-        ("close(1) (async)", 1, 10, "not supported"),
+        ("close(1) (soon)", 1, 11, "unknown property `soon`"),
+        ("close(1) (async, async)", 1, 18, "given twice"),
+        ("close(1) (async remote)", 1, 17, "expected `,` or `)`"),
+        ("close(1) (rerun)", 1, 16, "expected `:`"),
+        ("close(1) (rerun: 1001)", 1, 18, "at most 1000"),
+        ("close(1) (fail_nth: 0x100000000)", 1, 21, "at most 100000"),
+        ("close(1) (arch: 16)", 1, 17, "32 or 64"),
+        ("close(1) (arch: 32)", 1, 1, "no 32-bit form"),
+        ("close(r0 or 1)", 1, 7, "no earlier call makes `r0`"),
+        ("close(1!)", 1, 7, "expected a number or a result"),
     ];
     for (text, line, column, cause) in cases {
         let error = Program::parse(&KINDS, text).unwrap_err();

@@ -1,0 +1,89 @@
+//! What may follow a call: `(fail_nth: 3, async, rerun: 32, remote, arch: 32)`.
+
+use std::fmt::{Result, Write};
+
+use super::error::{Fault, brief};
+use super::syntax::{Parsed, eat, expect, number, word};
+use crate::tree::Manner;
+
+const HELP: &str = "the properties are `fail_nth: N`, `async`, `rerun: N`, `remote` and `arch: 32`";
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Properties {
+    pub manner: Manner,
+    /// The call goes through the 32-bit entry.
+    pub compat: bool,
+}
+
+impl Properties {
+    pub fn read(input: &mut &str) -> Parsed<Self> {
+        let mut found = Self::default();
+        if !eat(input, '(')? {
+            return Ok(found);
+        }
+        let mut seen = Vec::new();
+        while !eat(input, ')')? {
+            if !seen.is_empty() && !eat(input, ',')? {
+                return Err(Fault::new(input.len(), "expected `,` or `)`", HELP));
+            }
+            let rest = input.len();
+            let name = word(input, "a property").map_err(|fault| Fault {
+                help: HELP,
+                ..fault
+            })?;
+            if seen.contains(&name) {
+                let message = format!("`{name}` is given twice");
+                return Err(Fault::new(rest, message, "remove one"));
+            }
+            seen.push(name);
+            match name {
+                "fail_nth" => found.manner.fail_nth = count(input, name, Manner::MAX_FAIL_NTH)?,
+                "async" => found.manner.concurrent = true,
+                "rerun" => found.manner.rerun = count(input, name, Manner::MAX_RERUN)?,
+                "remote" => found.manner.remote = true,
+                "arch" => match value(input)? {
+                    (_, bits @ (32 | 64)) => found.compat = bits == 32,
+                    (rest, _) => return Err(Fault::new(rest, "`arch` is 32 or 64", HELP)),
+                },
+                _ => {
+                    let message = format!("unknown property `{}`", brief(name));
+                    return Err(Fault::new(rest, message, HELP));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Writes nothing for an ordinary call.
+    pub fn write(self, out: &mut String) -> Result {
+        let Self { manner, compat } = self;
+        let counted = |name, count| (count > 0).then(|| format!("{name}: {count}"));
+        let all = [
+            counted("fail_nth", manner.fail_nth),
+            manner.concurrent.then(|| "async".into()),
+            counted("rerun", manner.rerun),
+            manner.remote.then(|| "remote".into()),
+            compat.then(|| "arch: 32".into()),
+        ];
+        match Vec::from_iter(all.into_iter().flatten()) {
+            given if given.is_empty() => Ok(()),
+            given => write!(out, " ({})", given.join(", ")),
+        }
+    }
+}
+
+/// With its position.
+fn value(input: &mut &str) -> Parsed<(usize, u64)> {
+    expect(input, ':').map_err(|fault| Fault {
+        help: HELP,
+        ..fault
+    })?;
+    Ok((input.len(), number(input)?))
+}
+
+fn count(input: &mut &str, name: &str, most: u32) -> Parsed<u32> {
+    let (rest, given) = value(input)?;
+    let count = u32::try_from(given).ok().filter(|&count| count <= most);
+    let message = || format!("`{name}` is at most {most}");
+    count.ok_or_else(|| Fault::new(rest, message(), "use a smaller number"))
+}

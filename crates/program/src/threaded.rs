@@ -1,0 +1,54 @@
+//! Threaded results: what one call returned, passed as a number to a later one.
+
+use syzlang::{Field, IntValues, Kind, Target};
+
+use crate::tree::{Arg, Handle};
+use crate::walk::Site;
+
+/// A result may be the agent's own id, and then a call that takes a process would act on the agent.
+const PROCESS_WORDS: [&str; 9] = [
+    "pid", "upid", "ppid", "tid", "tgid", "pgid", "pgrp", "sid", "who",
+];
+/// Pointers that are described as integers.
+const ADDRESS_WORDS: [&str; 4] = ["addr", "address", "ptr", "pointer"];
+
+/// Why a call's argument cannot take a threaded result, if it cannot.
+pub(crate) fn obstacle(target: &Target, field: &Field) -> Option<&'static str> {
+    let mut words: Vec<&str> = field.name.split('_').collect();
+    let format = match &target[field.ty].kind {
+        Kind::Int { format, values } => match values {
+            IntValues::Const(_) => return Some("a constant"),
+            IntValues::Proc { .. } => return Some("a `proc` value"),
+            // The size of an address is no address.
+            IntValues::Length { .. } => return None,
+            _ => format,
+        },
+        Kind::Resource { id, format } => {
+            let names = target.lineage(*id).map(|id| &target[id].name);
+            words.extend(names.filter_map(|name| name.rsplit('_').next()));
+            format
+        }
+        _ => return Some("a pointer"),
+    };
+    let named = |list: &[&str]| {
+        let mut stems = (words.iter()).map(|word| word.trim_end_matches(char::is_numeric));
+        stems.any(|stem| list.iter().any(|word| word.eq_ignore_ascii_case(stem)))
+    };
+    match () {
+        () if named(&PROCESS_WORDS) => Some("a process id"),
+        () if named(&ADDRESS_WORDS) => Some("a pointer"),
+        () => format.big_endian.then_some("a big-endian number"),
+    }
+}
+
+impl Arg {
+    /// Leaves the fall-back in the place of a threaded result.
+    pub fn unthread(&mut self, site: Site<'_>) {
+        if let Self::Threaded { fallback, .. } = *self {
+            *self = match site.kind() {
+                Kind::Resource { .. } => Self::resource(Handle::Plain(fallback)),
+                _ => Self::Int(fallback),
+            };
+        }
+    }
+}
