@@ -1,7 +1,7 @@
 //! `--enable`, `--disable` and the reasons that they give.
 
 use syzlang::{Consts, Source, Target};
-use trapline_kernel::{Choice, Selection};
+use trapline_kernel::{Arch, Choice, Selection};
 
 fn target() -> Target {
     let source = |path: &str, text: &str| Source {
@@ -28,6 +28,9 @@ fn target() -> Target {
             .read(&source("numbers.const", &format!("__NR_{name} = 1\n")))
             .unwrap();
     }
+    for name in ["creat", "read", "reboot", "socket", "shutdown"] {
+        consts.insert_both(&format!("__NR_{name}"), Some(1), Some(2));
+    }
     syzlang::compile(&sources, &consts).unwrap()
 }
 
@@ -37,6 +40,7 @@ fn choice(enable: &str, disable: &str) -> Choice {
         enable: words(enable),
         disable: words(disable),
         canary: false,
+        arch: Arch::Bits64,
     }
 }
 
@@ -113,4 +117,28 @@ fn a_choice_of_nothing_is_refused() {
         .enabled()
         .unwrap_err();
     assert!(none.is_bad_input() && none.to_string().contains("reboot: it would stop the guest"));
+}
+
+#[test]
+fn twins_follow_their_calls_and_count_with_them() {
+    let with = |arch, enable, disable| Choice {
+        arch,
+        ..choice(enable, disable)
+    };
+    let both = with(Arch::Both, "read sync", "net");
+    assert_eq!(enabled(&both), "creat read sync creat@32 read@32");
+    assert_eq!(Selection::new(&target(), &both).unwrap().count(), 3);
+    assert_eq!(reason(&both, "socket$tcp@32"), "named by --disable");
+    assert_eq!(reason(&both, "reboot@32"), "it would stop the guest");
+    assert!(reason(&choice("", ""), "read@32").starts_with("--arch 64"));
+
+    let narrow = with(Arch::Bits32, "", "");
+    assert_eq!(enabled(&narrow), "creat@32 read@32 socket$tcp@32");
+    assert_eq!(Selection::new(&target(), &narrow).unwrap().count(), 3);
+    assert!(reason(&narrow, "read").starts_with("--arch 32"));
+    assert_eq!(reason(&narrow, "accept"), "it has no 32-bit form");
+    assert_eq!(
+        reason(&narrow, "shutdown$peer@32"),
+        "no enabled call makes the peer that it needs"
+    );
 }

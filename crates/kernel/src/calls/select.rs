@@ -3,7 +3,7 @@
 use glob::Pattern;
 use syzlang::{CallDef, CallId, ResourceId, Target};
 
-use super::impossible;
+use super::{Arch, impossible};
 use crate::{Error, Result};
 
 const CANARY_GROUP: &str = "canary";
@@ -16,10 +16,13 @@ pub struct Choice {
     pub enable: Vec<String>,
     pub disable: Vec<String>,
     pub canary: bool,
+    pub arch: Arch,
 }
 
+/// Calls are chosen in their 64-bit form, and each twin then follows its call.
 pub struct Selection<'t> {
     target: &'t Target,
+    pub(super) arch: Arch,
     /// By `CallId`: why the call cannot be used, whether it is wanted or not.
     barred: Vec<Option<String>>,
     /// By `CallId`: whether `--enable` names it, or is absent.
@@ -40,13 +43,19 @@ impl<'t> Selection<'t> {
             .iter()
             .zip(disabled)
             .map(|(call, disabled)| match () {
+                () if call.compat => {
+                    (choice.arch == Arch::Bits64).then_some("--arch 64 leaves out the 32-bit entry")
+                }
                 () if disabled => Some("named by --disable"),
                 () if call.attributes.disabled => Some("its description disables it"),
                 () if call.group == CANARY_GROUP && !choice.canary => Some("it needs --canary"),
+                () if choice.arch == Arch::Bits32 && call.twin.is_none() => {
+                    impossible(call).or(Some("it has no 32-bit form"))
+                }
                 () => impossible(call),
             });
         let mut producers = vec![Vec::new(); target.resources.len()];
-        for id in target.call_ids() {
+        for id in target.call_ids().filter(|&id| !target[id].compat) {
             for resource in target[id]
                 .produces
                 .iter()
@@ -59,19 +68,34 @@ impl<'t> Selection<'t> {
         let barred = barred.map(|reason| reason.map(String::from)).collect();
         Ok(Self {
             target,
+            arch: choice.arch,
             barred,
             wanted,
             producers,
         })
     }
 
+    /// The 64-bit calls that nothing bars yet.
     pub(super) fn candidates(&self) -> impl Iterator<Item = CallId> + '_ {
-        self.target
-            .call_ids()
-            .filter(|id| self.barred[id.0 as usize].is_none())
+        self.unbarred().filter(|&id| !self.target[id].compat)
+    }
+
+    /// The twins that nothing bars yet, whatever bars their 64-bit calls.
+    pub(super) fn twins(&self) -> impl Iterator<Item = CallId> + '_ {
+        self.unbarred().filter(|&id| self.target[id].compat)
+    }
+
+    fn unbarred(&self) -> impl Iterator<Item = CallId> + '_ {
+        let ids = self.target.call_ids();
+        ids.filter(|id| self.barred[id.0 as usize].is_none())
     }
 
     pub(super) fn bar(&mut self, call: CallId, reason: String) {
+        let def = &self.target[call];
+        // A call that has no entry left must not count as a producer.
+        if let (true, Arch::Bits32, Some(plain)) = (def.compat, self.arch, def.twin) {
+            self.barred[plain.0 as usize].get_or_insert_with(|| reason.clone());
+        }
         self.barred[call.0 as usize] = Some(reason);
     }
 
@@ -93,7 +117,22 @@ impl<'t> Selection<'t> {
             let unwanted = || (!enabled[index]).then(|| "not named by --enable".into());
             self.barred[index].clone().or_else(unwanted)
         };
-        self.target.call_ids().map(reason).collect()
+        let through_entry = |id: CallId| match (self.target[id].compat, self.target[id].twin) {
+            (true, Some(plain)) => reason(plain).or_else(|| self.barred[id.0 as usize].clone()),
+            _ => reason(id).or_else(|| {
+                (self.arch == Arch::Bits32).then(|| "--arch 32 leaves out the 64-bit entry".into())
+            }),
+        };
+        self.target.call_ids().map(through_entry).collect()
+    }
+
+    /// How many calls are enabled. A call and its twin count as one.
+    pub fn count(&self) -> usize {
+        let counted = |call: &CallDef| call.compat == (self.arch == Arch::Bits32);
+        let calls = self.target.calls.iter().zip(self.reasons());
+        calls
+            .filter(|(call, reason)| counted(call) && reason.is_none())
+            .count()
     }
 
     /// The enabled calls, or an error that says why there are none.
@@ -107,7 +146,8 @@ impl<'t> Selection<'t> {
         if !enabled.is_empty() {
             return Ok(enabled);
         }
-        let examples: String = (ids().filter(|(id, _)| self.wanted[id.0 as usize]).take(5))
+        let is_example = |id: CallId| self.wanted[id.0 as usize] && !self.target[id].compat;
+        let examples: String = (ids().filter(|(id, _)| is_example(*id)).take(5))
             .filter_map(|(id, why)| {
                 Some(format!("\n  {}: {}", self.target[id].name, why.as_ref()?))
             })
@@ -211,7 +251,7 @@ fn matching(target: &Target, words: &[String], flag: &str) -> Result<Vec<bool>> 
             .iter()
             .any(|it| glob.matches(&it.name) || glob.matches(&it.group));
         for (call, matched) in target.calls.iter().zip(&mut matched) {
-            if [&call.name, call.base_name(), &call.group]
+            if [call.plain_name(), call.base_name(), &call.group]
                 .iter()
                 .any(|name| glob.matches(name))
             {

@@ -29,6 +29,7 @@ struct Row<'a> {
     group: &'a str,
     enabled: bool,
     reason: Option<String>,
+    has_32_bit_form: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -53,15 +54,24 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
 
-    let described = calls.target.calls.iter().zip(selection.reasons());
-    let unavailable = calls.target.unavailable.iter();
-    let mut rows: Vec<_> = (described.map(|(call, reason)| (&call.name, &call.group, reason)))
-        .chain(unavailable.map(|call| (&call.name, &call.group, Some(call.reason.clone()))))
-        .map(|(name, group, reason)| Row {
+    let reasons = selection.reasons();
+    let calls_and_reasons = calls.target.calls.iter().zip(&reasons);
+    let described = calls_and_reasons
+        .filter(|(call, _)| !call.compat)
+        .map(|(call, reason)| {
+            let twin_is_enabled = call.twin.is_some_and(|id| reasons[id.0 as usize].is_none());
+            let reason = reason.clone().filter(|_| !twin_is_enabled);
+            (&call.name, &call.group, reason, call.twin.is_some())
+        });
+    let unavailable = (calls.target.unavailable.iter())
+        .map(|call| (&call.name, &call.group, Some(call.reason.clone()), false));
+    let mut rows: Vec<_> = (described.chain(unavailable))
+        .map(|(name, group, reason, has_32_bit_form)| Row {
             name,
             group,
             enabled: reason.is_none(),
             reason,
+            has_32_bit_form,
         })
         .collect();
     rows.sort_by_key(|row| row.name);
