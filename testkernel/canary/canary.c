@@ -17,6 +17,7 @@
 #include <linux/atomic.h>
 #include <linux/compat.h>
 #include <linux/fs.h>
+#include <linux/kcov.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
@@ -25,12 +26,21 @@
 #include <linux/slab.h>
 #include <linux/timex.h>
 #include <linux/uaccess.h>
+#include <linux/workqueue.h>
 
 #include "canary.h"
 
 #define CANARY_BUFFER_SIZE 64
+/* In no header and no description: only the comparisons below give it away. */
+#define CANARY_UNLISTED _IO(CANARY_IOCTL_TYPE, 0x9d)
 
 struct canary {
+	struct work_struct work;
+	/* What the work is given, and what it makes of it. Each is accessed whole. */
+	u64 work_handle;
+	unsigned long work_flags;
+	unsigned int work_result;
+
 	/* Guards the fields below, so that only the planted bugs exist. */
 	struct mutex lock;
 	bool armed;
@@ -238,6 +248,39 @@ static noinline long canary_lucky(struct canary *canary, unsigned long percent)
 	return 0;
 }
 
+/* Runs only in a kernel thread. Each flag has a block of its own. */
+static noinline void canary_deferred(struct canary *canary, unsigned long flags)
+{
+	if (flags & CANARY_FLAG_ORDERED)
+		WRITE_ONCE(canary->work_result, 1);
+	if (flags & CANARY_FLAG_SPREAD)
+		WRITE_ONCE(canary->work_result, 2);
+	if (flags & CANARY_FLAG_QUIET)
+		WRITE_ONCE(canary->work_result, 3);
+}
+
+static void canary_work(struct work_struct *work)
+{
+	struct canary *canary = container_of(work, struct canary, work);
+
+	kcov_remote_start_common(READ_ONCE(canary->work_handle));
+	canary_deferred(canary, READ_ONCE(canary->work_flags));
+	kcov_remote_stop();
+}
+
+static noinline long canary_defer(struct canary *canary, unsigned long flags)
+{
+	WRITE_ONCE(canary->work_handle, kcov_common_handle());
+	WRITE_ONCE(canary->work_flags, flags);
+	schedule_work(&canary->work);
+	return 0;
+}
+
+static noinline long canary_unlisted(struct canary *canary)
+{
+	return READ_ONCE(canary->armed) ? 2 : 1;
+}
+
 static long canary_locked_ioctl(struct canary *canary, unsigned int cmd, unsigned long arg)
 {
 	switch (cmd) {
@@ -256,6 +299,8 @@ static long canary_locked_ioctl(struct canary *canary, unsigned int cmd, unsigne
 		return canary_peek(canary);
 	case CANARY_LUCKY:
 		return canary_lucky(canary, arg);
+	case CANARY_UNLISTED:
+		return canary_unlisted(canary);
 	}
 	return -ENOTTY;
 }
@@ -284,6 +329,8 @@ static long canary_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return canary_sleep(arg);
 	case CANARY_SPIN:
 		return canary_spin(arg);
+	case CANARY_DEFER:
+		return canary_defer(canary, arg);
 	}
 
 	if (mutex_lock_killable(&canary->lock))
@@ -315,6 +362,7 @@ static int canary_open(struct inode *inode, struct file *file)
 	if (!canary)
 		return -ENOMEM;
 	mutex_init(&canary->lock);
+	INIT_WORK(&canary->work, canary_work);
 	file->private_data = canary;
 	return 0;
 }
@@ -323,6 +371,7 @@ static int canary_release(struct inode *inode, struct file *file)
 {
 	struct canary *canary = file->private_data;
 
+	cancel_work_sync(&canary->work);
 	canary_free(canary);
 	kfree(canary);
 	return 0;

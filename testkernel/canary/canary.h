@@ -54,5 +54,7 @@ struct canary_request {
 #define CANARY_SPIN	_IO(CANARY_IOCTL_TYPE, 15)
 /* Takes an extra path in the given percentage of calls, and then returns 1. */
 #define CANARY_LUCKY	_IO(CANARY_IOCTL_TYPE, 16)
+/* Hands its flags to a workqueue that is annotated for remote coverage. */
+#define CANARY_DEFER	_IO(CANARY_IOCTL_TYPE, 17)
 
 #endif
