@@ -30,18 +30,24 @@ pub fn enter(effects: Effects, clean: bool) {
     if effects.has(Effects::HOST_NAME) {
         let _ = sys::unshare(libc::CLONE_NEWUTS);
     }
-    if effects.has(Effects::KEYS) {
-        // SAFETY: the only pointer is null, which asks for a keyring without a name.
-        unsafe {
-            let _ = syscall!(SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0);
-            for keyring in [
-                libc::KEY_SPEC_USER_KEYRING,
-                libc::KEY_SPEC_USER_SESSION_KEYRING,
-            ] {
-                let _ = syscall!(SYS_keyctl, libc::KEYCTL_CLEAR, keyring);
-            }
+}
+
+/// For the user that makes the calls.
+pub fn renew_keyrings() {
+    // SAFETY: the only pointer is null, which asks for a keyring without a name.
+    unsafe {
+        let _ = syscall!(SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0);
+        for keyring in [
+            libc::KEY_SPEC_USER_KEYRING,
+            libc::KEY_SPEC_USER_SESSION_KEYRING,
+        ] {
+            let _ = syscall!(SYS_keyctl, libc::KEYCTL_CLEAR, keyring);
         }
     }
+}
+
+pub fn create_spare_network_file() {
+    let _ = sys::open(SPARE_NETWORK, libc::O_CREAT).map(sys::close);
 }
 
 fn enter_spare_network(clean: bool) {
@@ -51,7 +57,7 @@ fn enter_spare_network(clean: bool) {
     } else if sys::unshare(libc::CLONE_NEWNET).is_ok() {
         prepare_network();
         sys::detach(SPARE_NETWORK);
-        let _ = sys::open(SPARE_NETWORK, libc::O_CREAT).map(sys::close);
+        create_spare_network_file();
         let _ = sys::mount(c"/proc/self/ns/net", SPARE_NETWORK, libc::MS_BIND, c"");
         uses.set(1);
     }

@@ -1,15 +1,17 @@
 //! Runs one program's steps, and records each call's result and trace.
 
-use wire::Effects;
 use wire::codec::{MAX_NUMBER_BYTES, Steps};
 use wire::mailbox::{self, call, header, request};
 use wire::step::{MAX_SLOTS, Operand, Step};
+use wire::{Effects, Manner};
 
-use crate::shared::{Word, notes, trace_counter, words};
-use crate::{data, sys};
+use crate::call::{Call, Record};
+use crate::data;
+use crate::kcov::Buffer;
+use crate::screen::{self, Verdict};
+use crate::shared::{Word, notes, words};
+use crate::threads::Threads;
 
-/// One call's trace is cut to this, so that the calls after it still have room.
-const LONGEST_TRACE: u64 = 64 << 10;
 /// A program that used more of the data area than this gets a new one instead of a wiped one.
 const LONGEST_WIPE: u32 = 32 << 10;
 
@@ -31,11 +33,23 @@ impl Request {
         Effects(self.0[request::EFFECTS].get())
     }
 
+    pub fn compares(&self) -> bool {
+        self.0[request::COMPARISONS].get() != 0
+    }
+
+    pub fn concurrent_calls(&self) -> usize {
+        self.0[request::CONCURRENT].get() as usize
+    }
+
+    pub fn has_remote_calls(&self) -> bool {
+        self.0[request::REMOTE].get() != 0
+    }
+
     pub fn set_ticks(&self, ticks: u64) {
         self.0[request::TICKS].set(ticks);
     }
 
-    pub fn run(&self) {
+    pub fn run(&self, threads: Option<&Threads>) {
         let record_words = self.0[request::CALLS].get() as usize * call::WORDS;
         let (records, rest) = self.0[request::WORDS..].split_at(record_words);
         let steps = &rest[..self.0[request::STEP_WORDS].get() as usize];
@@ -45,10 +59,16 @@ impl Request {
         // Until the program is known to have ended in good order, assume the worst of it.
         let before = notes().owed();
         notes().owe(self.effects() | Effects::MAPPINGS);
-        let mut run = Run::new();
+        let mut run = Run::new(threads);
         let mut records = records.as_chunks().0.iter();
         for step in Steps(steps) {
+            if run.awaits {
+                run.take_results();
+            }
             run.step(step, &mut records);
+        }
+        if let Some(threads) = threads {
+            threads.join();
         }
         if run.used > LONGEST_WIPE {
             run.effects |= Effects::MAPPINGS;
@@ -60,9 +80,11 @@ impl Request {
     }
 }
 
-type Record = [Word; call::WORDS];
-
-struct Run {
+struct Run<'t> {
+    threads: Option<&'t Threads>,
+    /// Concurrent calls that are to fill a slot once they return.
+    awaited: [Option<(Call, u8)>; mailbox::THREADS],
+    awaits: bool,
     slots: [u64; MAX_SLOTS],
     filled: [bool; MAX_SLOTS],
     last_succeeded: bool,
@@ -71,9 +93,12 @@ struct Run {
     effects: Effects,
 }
 
-impl Run {
-    fn new() -> Self {
+impl<'t> Run<'t> {
+    fn new(threads: Option<&'t Threads>) -> Self {
         Self {
+            threads,
+            awaited: [None; _],
+            awaits: false,
             slots: [0; MAX_SLOTS],
             filled: [false; MAX_SLOTS],
             last_succeeded: false,
@@ -82,7 +107,7 @@ impl Run {
         }
     }
 
-    fn step<'a>(&mut self, step: Step<'_>, records: &mut impl Iterator<Item = &'a Record>) {
+    fn step(&mut self, step: Step<'_>, records: &mut impl Iterator<Item = &'static Record>) {
         match step {
             Step::Write { offset, bytes } => self.write(offset, bytes),
             Step::Zero { offset, length } => {
@@ -101,22 +126,15 @@ impl Run {
             }
             Step::Call { number, args, slot } => {
                 let Some(record) = records.next() else { return };
-                let effects = Effects(record[call::EFFECTS].get());
                 let args = args.map(|arg| self.value(arg));
-                let result = make_call(number, args, effects.has(Effects::FORKS), record);
-                self.last_succeeded = mailbox::errno(result).is_none();
-                if self.last_succeeded {
-                    self.effects |= effects;
-                    if let Some(slot) = slot {
-                        self.fill(slot, result);
-                    }
-                } else if mailbox::errno(result) == Some(libc::EFAULT as u16) {
-                    // It may have done its work, and only failed to write back the old state.
-                    self.effects |= effects;
-                } else if effects.has(Effects::MAPPINGS) {
-                    // A call on a range of pages can fail halfway through it.
-                    self.effects |= Effects::MAPPINGS;
-                }
+                self.call(
+                    Call {
+                        number,
+                        args,
+                        record,
+                    },
+                    slot,
+                );
             }
             Step::ReadResult {
                 offset,
@@ -128,6 +146,71 @@ impl Run {
                 self.fill(slot, encoding.read(bytes));
             }
             Step::ReadResult { .. } => {}
+        }
+    }
+
+    fn call(&mut self, call: Call, slot: Option<u8>) {
+        let (manner, effects) = (call.manner(), call.effects());
+        match screen::judge(manner.has(Manner::COMPAT), call.number, &call.args) {
+            Verdict::Harmless => {}
+            Verdict::SpoilsWorker => self.effects |= Effects::TASK,
+            Verdict::Forbidden => {
+                self.last_succeeded = false;
+                return call.refuse();
+            }
+        }
+        if !manner.is_simple() {
+            return self.special_call(call, slot);
+        }
+        let result = call.make(Buffer::WORKER);
+        self.last_succeeded = mailbox::errno(result).is_none();
+        if self.last_succeeded {
+            self.effects |= effects;
+            if let Some(slot) = slot {
+                self.fill(slot, result);
+            }
+        } else if mailbox::errno(result) == Some(libc::EFAULT as u16) {
+            // It may have done its work, and only failed to write back the old state.
+            self.effects |= effects;
+        } else if effects.has(Effects::MAPPINGS) {
+            // A call on a range of pages can fail halfway through it.
+            self.effects |= Effects::MAPPINGS;
+        }
+    }
+
+    #[cold]
+    fn special_call(&mut self, call: Call, slot: Option<u8>) {
+        // Its result says nothing of its reruns, or of how far it got before the fault.
+        self.effects |= call.effects();
+        let concurrent = call.manner().has(Manner::CONCURRENT);
+        if !(concurrent && self.threads.is_some_and(|threads| threads.begin(call))) {
+            call.make_fully(
+                Buffer::WORKER,
+                self.threads.is_some_and(Threads::take_turns),
+            );
+        }
+        self.take_results();
+        let result = call.success();
+        self.last_succeeded = result.is_some();
+        match (slot, result) {
+            (Some(slot), Some(result)) => self.fill(slot, result),
+            (Some(slot), None) if concurrent => {
+                if let Some(free) = self.awaited.iter_mut().find(|it| it.is_none()) {
+                    (*free, self.awaits) = (Some((call, slot)), true);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn take_results(&mut self) {
+        for index in 0..self.awaited.len() {
+            if let Some((call, slot)) = self.awaited[index].take_if(|(call, _)| call.has_returned())
+                && let Some(result) = call.success()
+            {
+                self.fill(slot, result);
+            }
         }
     }
 
@@ -152,38 +235,4 @@ impl Run {
             Operand::Result { fallback, .. } => fallback,
         }
     }
-}
-
-fn make_call(number: u32, args: [u64; 6], forks: bool, record: &Record) -> u64 {
-    let notes = notes();
-    let start = notes.trace_position.get();
-    notes.progress.raise();
-    notes.interrupted.set(0);
-    notes.trace_at_signal.set(0);
-    record[call::STATE].set(call::ENTERED);
-    let began = sys::ticks();
-    // Whatever housekeeping has traced since the last call is overwritten.
-    trace_counter().set(start);
-    // SAFETY: this is the fuzzed call, and may do anything to this process. That is why it runs
-    // in a guest, in a worker that is replaced when it dies.
-    let result = unsafe { sys::raw(number.into(), args, forks) };
-    let end = trace_counter().get();
-    let end = match notes.trace_at_signal.get() {
-        at_signal if at_signal > start => at_signal.min(end),
-        _ => end,
-    };
-    let end = end.min(start + LONGEST_TRACE).max(start);
-    notes.trace_position.set(end);
-    record[call::RESULT].set(result);
-    record[call::TRACE_START].set(start);
-    record[call::TRACE_END].set(end);
-    let interrupted = notes.interrupted.get() != 0;
-    record[call::STATE].set(if interrupted {
-        call::INTERRUPTED
-    } else {
-        call::RETURNED
-    });
-    record[call::TICKS].set(sys::ticks().wrapping_sub(began));
-    notes.progress.raise();
-    result
 }

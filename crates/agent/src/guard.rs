@@ -10,6 +10,8 @@ use crate::system;
 /// Proof that the checks passed, and what the host asked for.
 pub struct Options {
     pub blind: bool,
+    pub as_user: bool,
+    pub in_namespaces: bool,
     pub ticks_per_microsecond: u64,
 }
 
@@ -34,6 +36,8 @@ pub fn check() -> Result<Options, String> {
     let khz = option(boot::TICKS_OPTION).and_then(|khz| khz.parse::<u64>().ok());
     Ok(Options {
         blind: option(boot::BLIND_OPTION).is_some(),
+        as_user: option(boot::USER_OPTION).is_some(),
+        in_namespaces: option(boot::NAMESPACE_OPTION).is_some(),
         ticks_per_microsecond: khz.unwrap_or(0).div_ceil(1000).max(1),
     })
 }

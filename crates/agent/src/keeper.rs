@@ -3,18 +3,20 @@
 //! The keeper runs at idle priority on the worker's processor, so it gets the processor just when
 //! the worker sleeps. A call that does not block therefore costs no timer and meets no signal.
 
-use std::arch::asm;
 use std::time::Duration;
 
 use wire::Effects;
 use wire::step::PAGE_SIZE;
 
-use crate::shared::{Kcov, notes};
+use crate::kcov::Kcov;
+use crate::sandbox::Sandbox;
+use crate::shared::notes;
 use crate::sys::{self, syscall};
+use crate::threads::{self, STACKS};
 use crate::{signals, worker};
 
-const WORKER_STACK: u64 = 0x1200_0000;
-const WORKER_STACK_SIZE: u64 = 64 * PAGE_SIZE;
+/// The worker's stack lies above those of its threads.
+const STACKS_SIZE: u64 = threads::STACKS_SIZE + 64 * PAGE_SIZE;
 
 // In microseconds for which the worker has slept in one place.
 /// Long enough for a short timer to fire, or for another task to answer.
@@ -31,21 +33,30 @@ const LONGEST_LOOK: u64 = 100;
 const LIMITS: [(u32, u64); 4] = [
     (libc::RLIMIT_AS, 256 << 20),
     (libc::RLIMIT_FSIZE, 16 << 20),
-    (libc::RLIMIT_NOFILE, 256),
+    (libc::RLIMIT_NOFILE, sys::MAX_DESCRIPTORS),
     (libc::RLIMIT_CORE, 0),
 ];
 
-pub fn run(kcov: Option<Kcov>, ticks_per_microsecond: u64) -> ! {
+pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> ! {
     settle_in();
+    if sandbox.enter_as_keeper().is_err() {
+        sys::exit(0);
+    }
+    // Every worker would have to close the supervisor's, and a program could take the log from here.
+    sys::close_range(
+        3,
+        kcov.map_or(u32::MAX.into(), |it| it.lowest_descriptor() - 1),
+    );
     let start = worker::Start {
         kcov,
+        sandbox,
         keeper_stack: &raw const kcov as u64,
     };
     notes().settle(Effects::KEEPER);
     notes().owe(Effects::MAPPINGS);
     notes().keeper_overdue.set(0);
     // SAFETY: nothing else lies at this address.
-    if unsafe { sys::map_at(WORKER_STACK, WORKER_STACK_SIZE, libc::MAP_PRIVATE, None) }.is_ok() {
+    if unsafe { sys::map_at(STACKS, STACKS_SIZE, libc::MAP_PRIVATE, None) }.is_ok() {
         while let Some(worker) = spawn(&start) {
             notes().worker.set(worker as u64);
             let status = watch(worker, ticks_per_microsecond);
@@ -73,6 +84,9 @@ fn settle_in() {
             for standard in 0..3 {
                 let _ = syscall!(SYS_dup2, null, standard);
             }
+            if null > 2 {
+                sys::close(null);
+            }
         }
     }
     sys::tune(c"/proc/self/oom_score_adj", "1000");
@@ -80,26 +94,9 @@ fn settle_in() {
 }
 
 fn spawn(start: &worker::Start) -> Option<i32> {
-    let pid: i64;
-    // SAFETY: the child runs on a stack that no living task uses, and never returns. `start`
-    // outlives it, since the keeper waits for it.
-    unsafe {
-        asm!(
-            "syscall",
-            "test rax, rax",
-            "jnz 2f",
-            "mov rdi, r12",
-            "call {main}",
-            "2:",
-            main = sym worker::main,
-            inlateout("rax") libc::SYS_clone => pid,
-            in("rdi") i64::from(libc::CLONE_VM | libc::SIGCHLD),
-            in("rsi") WORKER_STACK + WORKER_STACK_SIZE,
-            in("r12") start,
-            lateout("rcx") _, lateout("r11") _,
-        );
-    }
-    (pid > 0).then_some(pid as i32)
+    // SAFETY: the last worker is gone, and `start` outlives this one, since the keeper waits for it.
+    let pid = unsafe { sys::spawn(libc::SIGCHLD, STACKS + STACKS_SIZE, worker::main, start) };
+    pid.ok().map(|pid| pid as i32)
 }
 
 /// Returns the worker's status once it has ended.
@@ -128,8 +125,7 @@ fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
             sys::sleep(Duration::from_micros(NAP));
             slept += NAP;
         } else {
-            // SAFETY: takes no pointer.
-            let _ = unsafe { syscall!(SYS_sched_yield) };
+            sys::yield_now();
             let gap = sys::ticks().wrapping_sub(last_look) / ticks_per_microsecond;
             slept += gap.min(LONGEST_LOOK);
         }

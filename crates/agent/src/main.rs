@@ -6,18 +6,24 @@
 //!
 //! The agent knows nothing of descriptions or coverage. It is internal to trapline.
 
+mod call;
 mod contain;
 mod data;
 mod execute;
+mod faults;
 mod guard;
 mod hang;
+mod kcov;
 mod keeper;
 mod log;
+mod sandbox;
+mod screen;
 mod shared;
 mod signals;
 mod supervisor;
 mod sys;
 mod system;
+mod threads;
 mod workdir;
 mod worker;
 

@@ -1,4 +1,4 @@
-//! Memory that outlives a worker: the mailbox, KCOV's buffer and the agent's own notes.
+//! Memory that outlives a worker: the mailbox and the agent's own notes.
 //!
 //! All of it lies below the data area. Calls name ranges that run upwards from there, so a wrong
 //! length cannot reach it.
@@ -7,27 +7,27 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
 use wire::Effects;
 use wire::mailbox::{self, header};
 use wire::step::PAGE_SIZE;
 
+use crate::kcov::BUFFERS;
 use crate::sys::{self, syscall};
 
 const MAILBOX: u64 = 0x1000_0000;
 const MAILBOX_SIZE: u64 = mailbox::PAGES as u64 * PAGE_SIZE;
 const NOTES: u64 = MAILBOX + MAILBOX_SIZE;
-const TRACE: u64 = 0x1100_0000;
-const TRACE_SIZE: u64 = mailbox::TRACE_PAGES as u64 * PAGE_SIZE;
-
-const KCOV_INIT_TRACE: u64 = 0x8008_6301;
-const KCOV_ENABLE: u64 = 0x6364;
-const KCOV_TRACE_PC: u64 = 0;
 
 #[repr(transparent)]
 pub struct Word(AtomicU64);
 
 impl Word {
+    pub fn new(value: u64) -> Self {
+        Self(AtomicU64::new(value))
+    }
+
     pub fn get(&self) -> u64 {
         self.0.load(Acquire)
     }
@@ -36,10 +36,36 @@ impl Word {
         self.0.store(value, Release);
     }
 
-    /// Each word has one writer at a time, so this needs no locked instruction.
+    /// A word has one writer at a time, or only has to move, so this needs no locked instruction.
     pub fn raise(&self) {
         self.set(self.get().wrapping_add(1));
     }
+
+    /// Sleeps until another thread calls `wake`, unless the word has changed. It may end early.
+    pub fn wait_while(&self, value: u32, limit: Option<Duration>) {
+        let limit = limit.map(|time| [time.as_secs(), time.subsec_nanos().into()]);
+        let limit = limit
+            .as_ref()
+            .map_or(std::ptr::null(), |time| time.as_ptr());
+        let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: the word's low half and the timespec, if any, are only read.
+        let _ = unsafe { syscall!(SYS_futex, self.0.as_ptr(), wait, value, limit) };
+    }
+
+    pub fn wake(&self) {
+        let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: the address only names the futex.
+        let _ = unsafe { syscall!(SYS_futex, self.0.as_ptr(), wake, i32::MAX) };
+    }
+}
+
+/// What signal handlers have seen of one thread's current call.
+#[repr(C)]
+pub struct Signals {
+    /// Non-zero once it has been interrupted.
+    pub interrupted: Word,
+    /// Where its trace stood when a handler was first entered.
+    pub trace_at_first: Word,
 }
 
 /// What one worker must tell the next, the keeper and the supervisor.
@@ -49,14 +75,14 @@ pub struct Notes {
     pub progress: Word,
     /// Non-zero while the worker waits for the host.
     pub idle: Word,
-    /// Non-zero once the current call has been interrupted.
-    pub interrupted: Word,
-    /// Where the trace stood when a signal handler was first entered in the current call.
-    pub trace_at_signal: Word,
+    /// By the buffer that traces the thread.
+    pub signals: [Signals; BUFFERS],
     /// When work on the current request began, or zero between requests.
     pub began: Word,
-    /// Where the next call's trace goes.
-    pub trace_position: Word,
+    /// Where the next trace goes, in each buffer.
+    pub positions: [Word; BUFFERS],
+    /// Non-zero while comparisons are traced.
+    pub compares: Word,
     /// The worker's id, in the keeper's namespace.
     pub worker: Word,
     /// Programs that have run since the keeper was due for replacement.
@@ -93,26 +119,8 @@ pub fn notes() -> &'static Notes {
     unsafe { &*(NOTES as *const Notes) }
 }
 
-/// KCOV's first word: the index of the last entry that it wrote.
-pub fn trace_counter() -> &'static Word {
-    // SAFETY: as for `words`.
-    unsafe { &*(TRACE as *const Word) }
-}
-
-/// A descriptor for KCOV's buffer.
-#[derive(Clone, Copy)]
-pub struct Kcov(u64);
-
-impl Kcov {
-    /// Traces the calling task until it exits.
-    pub fn enable(self) -> sys::SysResult {
-        // SAFETY: takes no pointer.
-        unsafe { syscall!(SYS_ioctl, self.0, KCOV_ENABLE, KCOV_TRACE_PC) }
-    }
-}
-
 /// Maps the shared memory, and writes its page frames where the host looks for them.
-pub fn create(blind: bool) -> Result<Option<Kcov>, String> {
+pub fn create() -> Result<(), String> {
     let flags = libc::MAP_SHARED | libc::MAP_POPULATE | libc::MAP_LOCKED;
     // SAFETY: the agent is linked far below this address, and its heap stays small.
     unsafe { sys::map_at(MAILBOX, MAILBOX_SIZE + PAGE_SIZE, flags, None) }
@@ -120,26 +128,7 @@ pub fn create(blind: bool) -> Result<Option<Kcov>, String> {
     pin(MAILBOX, MAILBOX_SIZE).map_err(|errno| format!("cannot pin the mailbox: errno {errno}"))?;
     publish_frames(MAILBOX, &words()[header::FRAMES..][..mailbox::PAGES])?;
     words()[header::MAGIC].set(header::MAGIC_VALUE);
-    if blind {
-        // SAFETY: as above. The worker then keeps its books on a counter that never moves.
-        unsafe { sys::map_at(TRACE, PAGE_SIZE, flags, None) }
-            .map_err(|errno| format!("cannot map memory: errno {errno}"))?;
-        return Ok(None);
-    }
-    let fd = sys::open(c"/sys/kernel/debug/kcov", libc::O_RDWR).map_err(|_| wire::boot::NO_KCOV)?;
-    // SAFETY: the ioctl takes no pointer, and the range is unused as above.
-    unsafe {
-        syscall!(SYS_ioctl, fd, KCOV_INIT_TRACE, mailbox::TRACE_WORDS)
-            .and_then(|_| sys::map_at(TRACE, TRACE_SIZE, libc::MAP_SHARED, Some(fd)))
-    }
-    .map_err(|errno| format!("cannot set up KCOV: errno {errno}"))?;
-    publish_frames(
-        TRACE,
-        &words()[mailbox::RING_START..][..mailbox::TRACE_PAGES],
-    )?;
-    // SAFETY: only the host reads past the first page. Unmapped, the rest costs a fork nothing.
-    let _ = unsafe { syscall!(SYS_munmap, TRACE + PAGE_SIZE, TRACE_SIZE - PAGE_SIZE) };
-    Ok(Some(Kcov(fd)))
+    Ok(())
 }
 
 /// Compaction moves even locked pages, but not those that a pipe refers to. The pipe stays open.
@@ -154,7 +143,7 @@ fn pin(address: u64, size: u64) -> sys::SysResult {
     }
 }
 
-fn publish_frames(address: u64, out: &[Word]) -> Result<(), String> {
+pub fn publish_frames(address: u64, out: &[Word]) -> Result<(), String> {
     const FRAME_MASK: u64 = (1 << 55) - 1;
     let mut entries = vec![0; out.len() * 8];
     File::open("/proc/self/pagemap")

@@ -3,9 +3,9 @@
 use std::arch::naked_asm;
 use std::time::Duration;
 
-use crate::data;
-use crate::shared::{notes, trace_counter};
+use crate::shared::notes;
 use crate::sys::{self, syscall};
+use crate::{data, threads};
 
 /// Ends a blocked call. The descriptions keep this signal out of their masks.
 pub const INTERRUPT: i32 = 64;
@@ -71,10 +71,12 @@ extern "C" fn handle(signal: i32, info: &libc::siginfo_t, context: &mut libc::uc
         return;
     }
     // The return from this handler is the agent's work, and no part of the call's coverage.
-    if notes().trace_at_signal.get() == 0 {
-        notes().trace_at_signal.set(trace_counter().get());
+    let buffer = threads::own_buffer();
+    let seen = &notes().signals[buffer.0];
+    if seen.trace_at_first.get() == 0 {
+        seen.trace_at_first.set(buffer.counter().get());
     }
     if signal == INTERRUPT {
-        notes().interrupted.set(1);
+        seen.interrupted.set(1);
     }
 }

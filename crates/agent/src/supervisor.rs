@@ -8,10 +8,11 @@ use wire::mailbox::header;
 
 use crate::guard::Options;
 use crate::hang::Bystanders;
+use crate::kcov::Kcov;
 use crate::log::Log;
-use crate::shared::{self, Kcov, notes, words};
-use crate::sys::{self, syscall};
-use crate::{contain, keeper, signals, system, workdir};
+use crate::sandbox::Sandbox;
+use crate::shared::{self, notes, words};
+use crate::{contain, faults, keeper, signals, sys, system, workdir};
 
 /// Limits count these wake-ups and not the clock, which runs on while the host starves the guest.
 const TICK: Duration = Duration::from_millis(100);
@@ -26,10 +27,20 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     let log = Log::open()?;
     system::tune();
     contain::prepare_network();
-    let kcov = shared::create(options.blind)?;
+    shared::create()?;
+    let kcov = Kcov::create(options.blind)?;
+    faults::prepare();
     system::run_setup()?;
     system::hide_devices();
     workdir::create()?;
+    let sandbox = match options {
+        Options { as_user: true, .. } => Sandbox::user(),
+        Options {
+            in_namespaces: true,
+            ..
+        } => Sandbox::namespace()?,
+        _ => Sandbox::None,
+    };
     let (start, end) = system::kernel_text()?;
     words()[header::TEXT_START].set(start);
     words()[header::TEXT_END].set(end);
@@ -41,7 +52,7 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
         words()[header::FRAMES].get()
     ));
     loop {
-        match Keeper::start(options, kcov) {
+        match Keeper::start(options, kcov, sandbox) {
             Ok(keeper) => keeper.watch(&log, &bystanders),
             // Short of memory. The host restarts the guest if that lasts.
             Err(_) => sys::sleep(TICK),
@@ -55,20 +66,15 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn start(options: &Options, kcov: Option<Kcov>) -> Result<Self, u16> {
-        // SAFETY: a plain fork of a process with one thread. The child never uses libc's state.
-        let fork = |flags: i32| unsafe { syscall!(SYS_clone, flags | libc::SIGCHLD, 0, 0, 0, 0) };
-        let (pid, has_namespace) = match fork(libc::CLONE_NEWPID) {
-            Err(errno) if i32::from(errno) == libc::EINVAL => (fork(0)?, false),
+    fn start(options: &Options, kcov: Option<Kcov>, sandbox: Sandbox) -> Result<Self, u16> {
+        let (pid, has_namespace) = match sys::fork(libc::CLONE_NEWPID) {
+            Err(errno) if i32::from(errno) == libc::EINVAL => (sys::fork(0)?, false),
             other => (other?, true),
         };
         if pid == 0 {
-            keeper::run(kcov, options.ticks_per_microsecond);
+            keeper::run(kcov, sandbox, options.ticks_per_microsecond);
         }
-        Ok(Self {
-            pid: pid as i32,
-            has_namespace,
-        })
+        Ok(Self { pid, has_namespace })
     }
 
     /// Returns once the keeper and its worker are gone.

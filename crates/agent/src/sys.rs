@@ -7,6 +7,9 @@ use std::arch::asm;
 use std::ffi::CStr;
 use std::time::Duration;
 
+/// The limit for programs.
+pub const MAX_DESCRIPTORS: u64 = 256;
+
 /// The value, or the error number.
 pub type SysResult = Result<u64, u16>;
 
@@ -65,6 +68,98 @@ pub unsafe fn raw(number: u64, args: [u64; 6], forks: bool) -> u64 {
     result
 }
 
+/// As [`raw`], through the 32-bit entry. A kernel without one answers with SIGSEGV.
+///
+/// # Safety
+///
+/// As for [`call`].
+#[inline]
+pub unsafe fn raw_compat(number: u32, args: [u64; 6], forks: bool) -> u64 {
+    let args = args.map(|arg| u64::from(arg as u32));
+    let result: u32;
+    // SAFETY: the registers are those of the i386 system-call ABI. The compiler keeps rbx and rbp
+    // for itself, so they are swapped in and out again.
+    unsafe {
+        asm!(
+            "xchg r13, rbx",
+            "xchg r14, rbp",
+            "int 0x80",
+            "xchg r13, rbx",
+            "xchg r14, rbp",
+            "test r12, r12",
+            "jz 2f",
+            "test eax, eax",
+            "jnz 2f",
+            "mov eax, {exit}",
+            "xor edi, edi",
+            "syscall",
+            "ud2",
+            "2:",
+            exit = const libc::SYS_exit,
+            inlateout("eax") number => result,
+            in("r13") args[0], in("rcx") args[1], in("rdx") args[2],
+            in("rsi") args[3], in("rdi") args[4], in("r14") args[5],
+            in("r12") u64::from(forks),
+            lateout("r8") _, lateout("r9") _, lateout("r10") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    // An error is negative, but an address above 2 GiB is not.
+    let extended = result as i32 as u64;
+    wire::mailbox::errno(extended).map_or(result.into(), |_| extended)
+}
+
+/// Starts a task that shares this memory, and runs `main` on the stack that ends at `stack`.
+///
+/// # Safety
+///
+/// No living task may use the stack, and `argument` must outlive the new task.
+pub unsafe fn spawn<T>(
+    flags: i32,
+    stack: u64,
+    main: extern "C" fn(&T) -> !,
+    argument: &T,
+) -> SysResult {
+    let result: u64;
+    // SAFETY: the child has a stack of its own, and never returns.
+    unsafe {
+        asm!(
+            "syscall",
+            "test rax, rax",
+            "jnz 2f",
+            "mov rdi, r12",
+            "call r13",
+            "2:",
+            inlateout("rax") libc::SYS_clone => result,
+            in("rdi") i64::from(flags | libc::CLONE_VM),
+            in("rsi") stack,
+            in("r12") argument,
+            in("r13") main,
+            lateout("rcx") _, lateout("r11") _,
+        );
+    }
+    wire::mailbox::errno(result).map_or(Ok(result), Err)
+}
+
+/// For the supervisor. Returns zero in the child, which is in the new `namespaces`.
+pub fn fork(namespaces: i32) -> Result<i32, u16> {
+    // SAFETY: a plain fork of a process with one thread, so no lock is held in the child.
+    unsafe { syscall!(SYS_clone, namespaces | libc::SIGCHLD, 0, 0, 0, 0) }.map(|pid| pid as i32)
+}
+
+/// Returns the child's status, or -1.
+pub fn wait_for(child: i32) -> i32 {
+    let mut status = -1i32;
+    // SAFETY: the kernel writes one int to `status`.
+    let _ = unsafe { syscall!(SYS_wait4, child, &raw mut status, 0, 0) };
+    status
+}
+
+pub fn yield_now() {
+    // SAFETY: takes no pointer.
+    let _ = unsafe { syscall!(SYS_sched_yield) };
+}
+
 pub fn exit(status: u8) -> ! {
     // SAFETY: the process ends either way. `ud2` is for one whose seccomp filter refuses to exit.
     unsafe {
@@ -115,6 +210,15 @@ pub fn open(path: &CStr, flags: i32) -> SysResult {
 pub fn close(fd: u64) {
     // SAFETY: takes no pointer, and callers pass only descriptors that no `File` owns.
     let _ = unsafe { syscall!(SYS_close, fd) };
+}
+
+/// Closes the descriptors in a range, both ends included.
+pub fn close_range(first: u64, last: u64) {
+    // SAFETY: takes no pointer, and neither the keeper nor the worker uses a `File`.
+    if unsafe { syscall!(SYS_close_range, first, last, 0) }.is_err() {
+        // Before Linux 5.9.
+        (first..=last.min(MAX_DESCRIPTORS - 1)).for_each(close);
+    }
 }
 
 /// Sets a tunable. Kernels differ in which they have, so failure is no error.

@@ -26,18 +26,22 @@ fn mount() -> sys::SysResult {
 
 pub fn enter() {
     if with_path(sys::chdir).is_err() {
-        replace();
+        replace(true);
     }
 }
 
-/// Moves to a new, empty folder.
-pub fn replace() {
-    notes().folder.raise();
-    if notes().folder.get().is_multiple_of(FOLDERS) || is_filling() {
+/// Moves to a new, empty folder. Returns false if that takes a new file system, and not `may_mount`.
+pub fn replace(may_mount: bool) -> bool {
+    if (notes().folder.get() + 1).is_multiple_of(FOLDERS) || is_filling() {
+        if !may_mount {
+            return false;
+        }
         sys::detach(ROOT);
         let _ = mount();
     }
+    notes().folder.raise();
     make_and_enter();
+    true
 }
 
 /// Moves to a file system of its own, which goes away with the caller's mount namespace.

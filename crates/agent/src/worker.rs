@@ -9,8 +9,11 @@ use wire::Effects;
 use wire::mailbox::{self, header};
 
 use crate::execute::Request;
-use crate::shared::{Kcov, notes, words};
+use crate::kcov::{Buffer, Kcov, Mode};
+use crate::sandbox::Sandbox;
+use crate::shared::{notes, words};
 use crate::sys::{self, syscall};
+use crate::threads::Threads;
 use crate::{contain, data, workdir};
 
 /// Exit statuses, by what is to be replaced.
@@ -23,12 +26,25 @@ const KEEPER_GRACE: u64 = 256;
 const WORKER_PROGRAMS: u32 = 256;
 /// A program starts only where this much of KCOV's buffer is left.
 const TRACE_RESERVE: u64 = 96 << 10;
+const COMPARISON_RESERVE: u64 = 144 << 10;
 const POLL: Duration = Duration::from_micros(300);
 
 pub struct Start {
     pub kcov: Option<Kcov>,
+    pub sandbox: Sandbox,
     /// An address in the stack at the top of the address space.
     pub keeper_stack: u64,
+}
+
+struct Worker<'s> {
+    start: &'s Start,
+    /// Until its first program, it has the keeper's descriptors and privileges.
+    fresh: bool,
+    mode: Mode,
+    /// Whether its calls pass on the handle for remote coverage.
+    has_handle: bool,
+    /// The containment that it is in.
+    entered: Effects,
 }
 
 pub extern "C" fn main(start: &Start) -> ! {
@@ -37,30 +53,29 @@ pub extern "C" fn main(start: &Start) -> ! {
     let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_DUMPABLE, 1) };
     notes().idle.set(0);
     notes().settle(Effects::TASK);
-    if start.kcov.is_some_and(|kcov| kcov.enable().is_err()) {
+    if start
+        .kcov
+        .is_some_and(|kcov| kcov.enable(Buffer::WORKER).is_err())
+    {
         sys::exit(NEW_KEEPER);
     }
     if !notes().owed().has(Effects::FILES) {
         workdir::enter();
     }
-    let mut entered = Effects::NONE;
-    for programs in 0..WORKER_PROGRAMS {
-        clean_up(start);
+    let mut worker = Worker {
+        start,
+        fresh: true,
+        mode: Mode::current(),
+        has_handle: true,
+        entered: Effects::NONE,
+    };
+    for _ in 0..WORKER_PROGRAMS {
+        worker.clean_up();
         finish();
         let request = next_request();
-        replace_if_unfit(&request, programs);
+        worker.adapt_or_exit(&request);
         words()[header::STARTED].raise();
-        let missing = request.effects().without(entered);
-        if missing.has(Effects::CONTAINED) {
-            // The other kinds are invisible to programs that do not ask for them, so this
-            // worker can stay in them, and need not enter them again.
-            if missing.has(Effects::MOUNTS | Effects::NETWORK) {
-                notes().owe(Effects::TASK);
-            }
-            contain::enter(missing, request.clean());
-            entered |= missing;
-        }
-        request.run();
+        worker.run(&request);
         if notes().owed().has(Effects::TASK) {
             break;
         }
@@ -68,20 +83,92 @@ pub extern "C" fn main(start: &Start) -> ! {
     sys::exit(NEW_WORKER)
 }
 
-fn clean_up(start: &Start) {
-    notes().progress.raise();
-    close_descriptors();
-    let owed = notes().owed();
-    if owed.has(Effects::MAPPINGS) && data::reset(start.keeper_stack).is_err() {
-        sys::exit(NEW_KEEPER);
+impl Worker<'_> {
+    fn is_privileged(&self) -> bool {
+        self.fresh || !self.start.sandbox.disarms_worker()
     }
-    if owed.has(Effects::FILES) {
-        workdir::replace();
+
+    fn clean_up(&self) {
+        notes().progress.raise();
+        if !self.fresh {
+            close_descriptors();
+        }
+        let owed = notes().owed();
+        if owed.has(Effects::FILES) && !workdir::replace(self.is_privileged()) {
+            sys::exit(NEW_WORKER);
+        }
+        if owed.has(Effects::MAPPINGS) && data::reset(self.start.keeper_stack).is_err() {
+            sys::exit(NEW_KEEPER);
+        }
+        if owed.has(Effects::CLOCK) {
+            reset_clock();
+        }
+        notes().settle(Effects::MAPPINGS | Effects::FILES | Effects::CLOCK);
     }
-    if owed.has(Effects::CLOCK) {
-        reset_clock();
+
+    /// The containment that `request` needs, and this worker is not in.
+    fn missing(&self, request: &Request) -> Effects {
+        Effects(request.effects().0 & self.start.sandbox.exposed().0).without(self.entered)
     }
-    notes().settle(Effects::MAPPINGS | Effects::FILES | Effects::CLOCK);
+
+    /// Leaves `request` to a new worker if this one is not clean enough, or cannot prepare for it.
+    fn adapt_or_exit(&mut self, request: &Request) {
+        let mode = match self.start.kcov {
+            Some(kcov) if kcov.has_comparisons && request.compares() => Mode::Comparisons,
+            _ => Mode::Edges,
+        };
+        mode.make_current();
+        if notes().owed().has(Effects::KEEPER) {
+            notes().keeper_overdue.raise();
+            if request.clean() || notes().keeper_overdue.get() > KEEPER_GRACE {
+                sys::exit(NEW_KEEPER);
+            }
+        }
+        let unfit = (!self.fresh && (request.clean() || request.concurrent_calls() > 0))
+            || (!self.is_privileged() && self.missing(request).has(Effects::IPC));
+        if unfit {
+            sys::exit(NEW_WORKER);
+        }
+        if let Some(kcov) = self.start.kcov.filter(|_| mode != self.mode) {
+            if kcov.switch(self.fresh).is_err() {
+                sys::exit(NEW_WORKER);
+            }
+            if !self.fresh {
+                close_descriptors();
+            }
+            (self.mode, self.has_handle) = (mode, false);
+        }
+        if !self.has_handle && mode == Mode::Edges && request.has_remote_calls() {
+            sys::exit(NEW_WORKER);
+        }
+    }
+
+    fn run(&mut self, request: &Request) {
+        let missing = self.missing(request);
+        // The other kinds are invisible to programs that do not ask for them, so this worker can
+        // stay in them, and need not enter them again.
+        if missing.has(Effects::MOUNTS | Effects::NETWORK) {
+            notes().owe(Effects::TASK);
+        }
+        contain::enter(missing, request.clean());
+        self.entered |= missing;
+        if self.fresh && self.start.sandbox.enter_as_worker().is_err() {
+            sys::exit(NEW_KEEPER);
+        }
+        if missing.has(Effects::KEYS) {
+            contain::renew_keyrings();
+        }
+        if std::mem::take(&mut self.fresh) {
+            if let wanted @ 1.. = request.concurrent_calls() {
+                Threads::exit_after(wanted, self.start.kcov, NEW_WORKER, |threads| {
+                    close_descriptors();
+                    request.run(Some(threads));
+                });
+            }
+            close_descriptors();
+        }
+        request.run(None);
+    }
 }
 
 fn reset_clock() {
@@ -94,11 +181,7 @@ fn reset_clock() {
 }
 
 fn close_descriptors() {
-    // SAFETY: takes no pointer, and the worker owns no descriptor.
-    if unsafe { syscall!(SYS_close_range, 3, u32::MAX, 0) }.is_err() {
-        // Before Linux 5.9. A program opens at most two descriptors a call.
-        (3..3 + 2 * wire::step::MAX_CALLS as u64).for_each(sys::close);
-    }
+    sys::close_range(3, u32::MAX.into());
 }
 
 /// Reports the request that was last started, if that is still to do.
@@ -116,15 +199,31 @@ fn finish() {
 
 fn next_request() -> Request {
     let number = words()[header::STARTED].get();
-    if notes().trace_position.get() > mailbox::TRACE_WORDS as u64 - TRACE_RESERVE {
-        wait_until(|| words()[header::COLLECTED].get() == number);
-        notes().trace_position.set(0);
-    }
     wait_until(|| words()[header::SUBMITTED].get() != number);
+    let request = Request::numbered(number);
+    if !has_room(&request) {
+        wait_until(|| words()[header::COLLECTED].get() == number);
+        notes()
+            .positions
+            .iter()
+            .for_each(|position| position.set(0));
+    }
     if notes().began.get() == 0 {
         notes().began.set(sys::ticks());
     }
-    Request::numbered(number)
+    request
+}
+
+fn has_room(request: &Request) -> bool {
+    let reserve = if request.compares() {
+        COMPARISON_RESERVE
+    } else {
+        TRACE_RESERVE
+    };
+    let uses_sides = request.concurrent_calls() > 0 || request.has_remote_calls();
+    let is_filling = |side: Buffer| side.position().get() > mailbox::SIDE_WORDS as u64 / 2;
+    Buffer::WORKER.position().get() <= mailbox::TRACE_WORDS as u64 - reserve
+        && !(uses_sides && Buffer::sides().any(is_filling))
 }
 
 fn wait_until(ready: impl Fn() -> bool) {
@@ -134,17 +233,4 @@ fn wait_until(ready: impl Fn() -> bool) {
         sys::sleep(POLL);
     }
     notes().idle.set(0);
-}
-
-/// Leaves `request` to a new worker if this one, after `programs` others, is not clean enough.
-fn replace_if_unfit(request: &Request, programs: u32) {
-    if notes().owed().has(Effects::KEEPER) {
-        notes().keeper_overdue.raise();
-        if request.clean() || notes().keeper_overdue.get() > KEEPER_GRACE {
-            sys::exit(NEW_KEEPER);
-        }
-    }
-    if request.clean() && programs > 0 {
-        sys::exit(NEW_WORKER);
-    }
 }

@@ -63,6 +63,27 @@ const ADVISED: &[(&str, &str)] = &[
         "CONFIG_KCOV_INSTRUMENT_ALL",
         "without it, only code whose Makefile asks is traced",
     ),
+    (
+        "CONFIG_KCOV_ENABLE_COMPARISONS",
+        "comparison hints get past magic values",
+    ),
+    (
+        "CONFIG_IA32_EMULATION",
+        "it is the 32-bit entry, which has code of its own",
+    ),
+    (
+        "CONFIG_FAULT_INJECTION",
+        "failed allocations reach the paths that handle errors",
+    ),
+    (
+        "CONFIG_FAULT_INJECTION_DEBUG_FS",
+        "allocations that may sleep can be failed only through debugfs",
+    ),
+    ("CONFIG_FAILSLAB", "it lets slab allocations be failed"),
+    (
+        "CONFIG_FAIL_PAGE_ALLOC",
+        "it lets page allocations be failed",
+    ),
     ("CONFIG_BUG", "without it, BUG() and WARN() report nothing"),
     ("CONFIG_KALLSYMS", "titles need the names of functions"),
     (

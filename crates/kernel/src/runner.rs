@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::guest::{Cause, Event, Execution, Guest, Machine, POLL, Request, Stop};
+use crate::guest::{Abilities, Cause, Event, Execution, Guest, Machine, POLL, Request, Stop};
 use crate::{Error, Result};
 
 /// Guests in a row that may stop before they start a request.
@@ -33,6 +33,18 @@ impl<'m> Runner<'m> {
         Self { depth: 1, ..self }
     }
 
+    /// Boots a guest if there is none.
+    pub fn abilities(&mut self) -> Result<Abilities> {
+        Ok(self.guest()?.abilities())
+    }
+
+    fn guest(&mut self) -> Result<&mut Guest<'m>> {
+        Ok(match &mut self.guest {
+            Some(guest) => guest,
+            none => none.insert(Guest::boot(self.machine, self.stop)?),
+        })
+    }
+
     pub(crate) fn into_guest(self) -> Option<Guest<'m>> {
         self.guest
     }
@@ -49,11 +61,9 @@ impl<'m> Runner<'m> {
             if self.stop.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
-            let guest = match &mut self.guest {
-                Some(guest) => guest,
-                none => none.insert(Guest::boot(self.machine, self.stop)?),
-            };
-            let mut unsent = next + guest.under_way()..count.min(next + self.depth);
+            let end = count.min(next + self.depth);
+            let guest = self.guest()?;
+            let mut unsent = next + guest.under_way()..end;
             while unsent
                 .next()
                 .is_some_and(|index| guest.submit(request(index).borrow()))

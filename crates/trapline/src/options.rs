@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use kbuild::Kernel;
-use kernel::guest::{Accelerator, GuestOptions};
-use kernel::{Calls, Choice};
+use kernel::guest::{Accelerator, GuestOptions, Sandbox};
+use kernel::{Arch, Calls, Choice};
 
 use crate::failure::BadInput;
 
@@ -45,6 +45,9 @@ pub struct GuestArgs {
     /// Work without coverage, on a kernel that has no KCOV
     #[arg(long)]
     blind: bool,
+    /// Make calls as root, as a user with no capabilities, or as root of new namespaces
+    #[arg(long, value_name = "none|user|namespace", default_value = "none")]
+    sandbox: Sandbox,
     /// Use KVM or emulation, and never the other [default: KVM if it works]
     #[arg(long, value_name = "kvm|tcg")]
     accel: Option<Accelerator>,
@@ -62,6 +65,7 @@ impl GuestArgs {
             devices: self.device.clone(),
             setup: self.setup.clone(),
             blind: self.blind,
+            sandbox: self.sandbox,
             accelerator: self.accel,
             console_log: self.console_log.clone(),
         }
@@ -112,6 +116,9 @@ pub struct ChoiceArgs {
     /// Include the test kernel's canary driver, which has planted bugs
     #[arg(long)]
     canary: bool,
+    /// Make calls through the 64-bit entry, the 32-bit entry, or both
+    #[arg(long, value_name = "64|32|both", default_value_t)]
+    arch: Arch,
 }
 
 impl ChoiceArgs {
@@ -120,6 +127,7 @@ impl ChoiceArgs {
             enable: self.enable.clone(),
             disable: self.disable.clone(),
             canary: self.canary,
+            arch: self.arch,
         }
     }
 }

@@ -11,6 +11,10 @@ pub const TOKEN_OPTION: &str = "trapline.token=";
 pub const TICKS_OPTION: &str = "trapline.khz=";
 /// Kernel command line: run without KCOV.
 pub const BLIND_OPTION: &str = "trapline.blind";
+/// Kernel command line: make calls as an unprivileged user.
+pub const USER_OPTION: &str = "trapline.user";
+/// Kernel command line: make calls as root of new namespaces.
+pub const NAMESPACE_OPTION: &str = "trapline.namespace";
 
 /// Console: followed by the page frame of the mailbox's header, in decimal.
 pub const READY_LINE: &str = "trapline: ready at frame ";

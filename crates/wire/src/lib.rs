@@ -10,6 +10,8 @@ pub mod boot;
 pub mod codec;
 mod effects;
 pub mod mailbox;
+mod manner;
 pub mod step;
 
 pub use effects::Effects;
+pub use manner::Manner;

@@ -16,6 +16,16 @@ pub const QUEUE_LENGTH: usize = 128;
 /// worker touches each page, so a larger one slows clean runs.
 pub const TRACE_PAGES: usize = 512;
 pub const TRACE_WORDS: usize = TRACE_PAGES * PAGE_WORDS;
+/// How many concurrent calls can be under way.
+pub const THREADS: usize = 4;
+/// KCOV traces one task into a buffer, so each thread has a smaller one, and remote work too.
+pub const SIDE_BUFFERS: usize = THREADS + 1;
+pub const SIDE_PAGES: usize = 64;
+pub const SIDE_WORDS: usize = SIDE_PAGES * PAGE_WORDS;
+/// The host sees all the buffers as one, the main one first.
+pub const ALL_TRACE_PAGES: usize = TRACE_PAGES + SIDE_BUFFERS * SIDE_PAGES;
+/// Kind, two operands and program counter.
+pub const COMPARISON_WORDS: usize = 4;
 
 pub mod header {
     pub const MAGIC: usize = 0;
@@ -31,10 +41,14 @@ pub mod header {
     /// The virtual addresses of the kernel's text.
     pub const TEXT_START: usize = 5;
     pub const TEXT_END: usize = 6;
+    /// Each is non-zero if the kernel offers it.
+    pub const HAS_COMPARISONS: usize = 7;
+    pub const HAS_FAULTS: usize = 8;
+    pub const HAS_REMOTE: usize = 9;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
     /// The page frames of the mailbox. Until the first request, the ring starts with the page
-    /// frames of KCOV's buffer.
+    /// frames of KCOV's buffers.
     pub const FRAMES: usize = QUEUE + super::QUEUE_LENGTH;
 }
 
@@ -48,19 +62,31 @@ pub mod request {
     pub const STEP_WORDS: usize = 3;
     /// Written by the guest: how long it took, preparation and cleaning up included.
     pub const TICKS: usize = 4;
-    pub const WORDS: usize = 5;
+    /// Non-zero to trace comparisons, and not program counters.
+    pub const COMPARISONS: usize = 5;
+    /// How many of its calls are concurrent.
+    pub const CONCURRENT: usize = 6;
+    /// How many of its calls are remote.
+    pub const REMOTE: usize = 7;
+    pub const WORDS: usize = 8;
 }
 
 pub mod call {
     pub const EFFECTS: usize = 0;
+    pub const MANNER: usize = 1;
     /// Zero until the call is made. This word and the rest are written by the guest.
-    pub const STATE: usize = 1;
-    pub const RESULT: usize = 2;
+    pub const STATE: usize = 2;
+    pub const RESULT: usize = 3;
     /// The trace is the words after `TRACE_START`, up to and including `TRACE_END`.
-    pub const TRACE_START: usize = 3;
-    pub const TRACE_END: usize = 4;
-    pub const TICKS: usize = 5;
-    pub const WORDS: usize = 6;
+    pub const TRACE_START: usize = 4;
+    pub const TRACE_END: usize = 5;
+    pub const TICKS: usize = 6;
+    /// The same for the work that it deferred.
+    pub const REMOTE_START: usize = 7;
+    pub const REMOTE_END: usize = 8;
+    /// Non-zero if an allocation was made to fail.
+    pub const FAULT_INJECTED: usize = 9;
+    pub const WORDS: usize = 10;
 
     pub const ENTERED: u64 = 1;
     pub const RETURNED: u64 = 2;

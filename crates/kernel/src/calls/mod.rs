@@ -1,13 +1,16 @@
 //! The described calls: which may be made, and what each leaves behind.
 
+mod arch;
 mod effects;
 mod probe;
 mod select;
 
-use program::Program;
+use program::{Call, Program};
+use rustc_hash::FxHashMap;
 use syzlang::{CallDef, CallId, Target};
-use wire::Effects;
+use wire::{Effects, Manner};
 
+pub use self::arch::Arch;
 pub use self::select::{Choice, Selection};
 use crate::guest::Request;
 
@@ -15,12 +18,21 @@ use crate::guest::Request;
 pub struct Calls {
     pub target: Target,
     effects: Vec<Effects>,
+    /// The effects of all the variants of each call's system call.
+    family_effects: Vec<Effects>,
 }
 
 impl Calls {
     pub fn new(target: Target) -> Self {
+        let effects = effects::of_all(&target);
+        let mut families = FxHashMap::<&str, Effects>::default();
+        for (call, &effects) in target.calls.iter().zip(&effects) {
+            *families.entry(call.base_name()).or_default() |= effects;
+        }
+        let family_effects = target.calls.iter().map(|call| families[call.base_name()]);
         Self {
-            effects: effects::of_all(&target),
+            family_effects: family_effects.collect(),
+            effects,
             target,
         }
     }
@@ -31,10 +43,28 @@ impl Calls {
 
     /// With `clean`, the program runs in a new worker that no other program has touched.
     pub fn request(&self, program: &Program, clean: bool) -> Request {
-        let effects = program.calls.iter().map(|call| self.effects(call.id));
+        // With another number in the place of a constant, a call may act as any other variant.
+        let effects = program.calls.iter().map(|call| match call.has_pinned() {
+            true => self.family_effects[call.id.0 as usize],
+            false => self.effects(call.id),
+        });
         Request::new(clean, effects, |mut emit| {
             program.lower(&self.target, &mut emit)
         })
+        .with_manners(program.calls.iter().map(|call| self.manner(call)))
+    }
+
+    /// Each call's result then has its comparisons, and no signal.
+    pub fn request_comparisons(&self, program: &Program) -> Request {
+        self.request(program, false).for_comparisons()
+    }
+
+    fn manner(&self, call: &Call) -> Manner {
+        let rerun = u16::try_from(call.manner.rerun).unwrap_or(u16::MAX);
+        Manner::counting(rerun, call.manner.fail_nth)
+            .with_if(Manner::COMPAT, self.target[call.id].compat)
+            .with_if(Manner::CONCURRENT, call.manner.concurrent)
+            .with_if(Manner::REMOTE, call.manner.remote)
     }
 }
 
@@ -42,7 +72,7 @@ impl Calls {
 pub fn impossible(call: &CallDef) -> Option<&'static str> {
     match (call.base_name(), call.name.as_str()) {
         _ if call.number.is_none() => Some("the agent has no such pseudo-call"),
-        ("exit" | "exit_group" | "rt_sigreturn" | "uretprobe", _) => {
+        ("exit" | "exit_group" | "rt_sigreturn" | "sigreturn" | "uretprobe", _) => {
             Some("it would end the worker")
         }
         ("reboot" | "kexec_load" | "kexec_file_load", _) => Some("it would stop the guest"),

@@ -13,7 +13,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use wire::boot;
 
 use super::initramfs;
-use super::options::{Accelerator, GuestOptions};
+use super::options::{Accelerator, GuestOptions, Sandbox};
 use crate::error::Doing;
 use crate::{Error, Result};
 
@@ -53,6 +53,7 @@ impl Machine {
         let clock = (Instant::now(), ticks());
         options.check()?;
         check_kernel(kernel, options.blind)?;
+        check_sandbox(kernel, options.sandbox)?;
         let setup = options
             .setup
             .as_deref()
@@ -183,6 +184,11 @@ impl Machine {
         words.push(format!("tsc_early_khz={khz} {}{khz}", boot::TICKS_OPTION));
         words.push(format!("{}{}", boot::TOKEN_OPTION, self.token));
         words.extend(self.options.blind.then(|| boot::BLIND_OPTION.into()));
+        match self.options.sandbox {
+            Sandbox::None => {}
+            Sandbox::User => words.push(boot::USER_OPTION.into()),
+            Sandbox::Namespace => words.push(boot::NAMESPACE_OPTION.into()),
+        }
         words.extend(self.options.append.iter().cloned());
         words.join(" ")
     }
@@ -218,6 +224,31 @@ fn check_kernel(kernel: &Kernel, blind: bool) -> Result<()> {
         return Err(no_coverage(&kernel.image));
     }
     Ok(())
+}
+
+fn check_sandbox(kernel: &Kernel, sandbox: Sandbox) -> Result<()> {
+    let Some(config) = kernel
+        .config
+        .as_ref()
+        .filter(|_| sandbox == Sandbox::Namespace)
+    else {
+        return Ok(());
+    };
+    let mut options = [
+        "CONFIG_USER_NS",
+        "CONFIG_NET_NS",
+        "CONFIG_IPC_NS",
+        "CONFIG_UTS_NS",
+    ]
+    .into_iter();
+    match options.find(|option| !config.is_built_in(option)) {
+        None => Ok(()),
+        Some(option) => Err(Error::BadInput(format!(
+            "{} lacks {option}, which --sandbox namespace needs\n  \
+             help: set {option}=y and rebuild, or pass --sandbox user",
+            kernel.image.display()
+        ))),
+    }
 }
 
 fn ticks() -> u64 {

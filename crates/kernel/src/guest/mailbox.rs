@@ -7,10 +7,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use wire::mailbox::{self, call, header, request};
 
+use super::comparisons::Comparisons;
 use super::memory::Pages;
-use super::request::{CallResult, Execution, Request};
+use super::request::{Abilities, CallResult, Execution, Request};
 use super::trace::Edges;
 use crate::Result;
 
@@ -21,13 +23,22 @@ const LONGEST_PROGRAM: Duration = Duration::from_secs(20);
 #[derive(Debug, PartialEq, Eq)]
 pub struct Garbage;
 
+/// A request under way.
+#[derive(Clone, Copy)]
+struct Sent {
+    start: usize,
+    calls: usize,
+    compares: bool,
+}
+
 pub struct Mailbox {
+    pub abilities: Abilities,
     pages: Pages,
     trace: Option<Pages>,
     edges: Edges,
+    comparisons: Comparisons,
     ticks_per_millisecond: u64,
-    /// Where each request under way starts, and how many calls it has.
-    under_way: VecDeque<(usize, usize)>,
+    under_way: VecDeque<Sent>,
     /// The end of the newest request.
     head: usize,
     collected: u64,
@@ -44,11 +55,18 @@ impl Mailbox {
             |words: &[AtomicU64]| words.iter().map(|it| it.load(Acquire)).collect::<Vec<_>>();
         let header = read(Pages::map(memory, &[frame])?.words());
         let pages = Pages::map(memory, &header[header::FRAMES..][..mailbox::PAGES])?;
-        let frames = read(&pages.words()[mailbox::RING_START..][..mailbox::TRACE_PAGES]);
+        let frames = read(&pages.words()[mailbox::RING_START..][..mailbox::ALL_TRACE_PAGES]);
+        let text = header[header::TEXT_START]..header[header::TEXT_END];
         Ok(Self {
+            abilities: Abilities {
+                comparisons: header[header::HAS_COMPARISONS] != 0,
+                faults: header[header::HAS_FAULTS] != 0,
+                remote: header[header::HAS_REMOTE] != 0,
+            },
             trace: (!blind).then(|| Pages::map(memory, &frames)).transpose()?,
             pages,
-            edges: Edges::new(header[header::TEXT_START]..header[header::TEXT_END]),
+            edges: Edges::new(text.clone()),
+            comparisons: Comparisons::new(text),
             ticks_per_millisecond,
             under_way: VecDeque::new(),
             head: mailbox::RING_START,
@@ -82,20 +100,24 @@ impl Mailbox {
             start as u64,
         );
         self.set(header::SUBMITTED, number + 1);
-        self.under_way.push_back((start, request.calls()));
+        self.under_way.push_back(Sent {
+            start,
+            calls: request.calls(),
+            compares: request.compares(),
+        });
         self.head = start + request.words().len();
         true
     }
 
     fn room_for(&self, words: usize) -> Option<usize> {
         let fits = |start: usize, end: usize| (start + words <= end).then_some(start);
-        match self.under_way.front() {
+        match self.under_way.front().map(|sent| sent.start) {
             _ if self.under_way.len() == mailbox::QUEUE_LENGTH => None,
             None => fits(mailbox::RING_START, mailbox::WORDS),
-            Some(&(tail, _)) if tail < self.head => {
+            Some(tail) if tail < self.head => {
                 fits(self.head, mailbox::WORDS).or(fits(mailbox::RING_START, tail))
             }
-            Some(&(tail, _)) => fits(self.head, tail),
+            Some(tail) => fits(self.head, tail),
         }
     }
 
@@ -130,17 +152,25 @@ impl Mailbox {
     }
 
     fn read_oldest(&mut self) -> std::result::Result<Execution, Garbage> {
-        let &(start, calls) = self.under_way.front().ok_or(Garbage)?;
+        let &Sent {
+            start,
+            calls,
+            compares,
+        } = self.under_way.front().ok_or(Garbage)?;
         let records = (0..calls).map(|index| start + request::WORDS + index * call::WORDS);
         Ok(Execution {
             duration: self.duration(start + request::TICKS),
             calls: records
-                .map(|record| self.read_call(record))
+                .map(|record| self.read_call(record, compares))
                 .collect::<std::result::Result<_, _>>()?,
         })
     }
 
-    fn read_call(&mut self, record: usize) -> std::result::Result<CallResult, Garbage> {
+    fn read_call(
+        &mut self,
+        record: usize,
+        compares: bool,
+    ) -> std::result::Result<CallResult, Garbage> {
         let state = self.get(record + call::STATE);
         match state {
             0 | call::ENTERED => {
@@ -152,23 +182,40 @@ impl Mailbox {
             call::RETURNED | call::INTERRUPTED => {}
             _ => return Err(Garbage),
         }
-        let range = self.get(record + call::TRACE_START) as usize
-            ..self.get(record + call::TRACE_END) as usize;
-        let signal = match &self.trace {
-            Some(trace) => {
-                let entries = trace.words()[1..].get(range).ok_or(Garbage)?;
-                self.edges
-                    .of(entries.iter().map(|entry| entry.load(Relaxed)))
-            }
-            None => Vec::new(),
-        };
-        Ok(CallResult {
+        let mut result = CallResult {
             entered: true,
             result: Some(self.get(record + call::RESULT)),
             blocked: state == call::INTERRUPTED,
             duration: self.duration(record + call::TICKS),
-            signal,
-        })
+            fault_injected: self.get(record + call::FAULT_INJECTED) != 0,
+            ..CallResult::default()
+        };
+        let Some(traces) = &self.trace else {
+            return Ok(result);
+        };
+        let trace = |start, end| {
+            let range = self.get(record + start) as usize..self.get(record + end) as usize;
+            traces.words()[1..].get(range).ok_or(Garbage)
+        };
+        let own = trace(call::TRACE_START, call::TRACE_END)?;
+        let remote = trace(call::REMOTE_START, call::REMOTE_END)?;
+        let read = |entry: &AtomicU64| entry.load(Relaxed);
+        if !compares {
+            result.signal = self.edges.of(own.iter().map(read));
+            if !remote.is_empty() {
+                result.deferred_work = true;
+                let mut deferred = self.edges.of(remote.iter().map(read));
+                let known: FxHashSet<_> = result.signal.iter().copied().collect();
+                deferred.retain(|edge| !known.contains(edge));
+                result.signal.append(&mut deferred);
+            }
+        } else if self.abilities.comparisons {
+            let records = own.as_chunks().0.iter();
+            result.comparisons = self
+                .comparisons
+                .of(records.map(|it| it.each_ref().map(read)));
+        }
+        Ok(result)
     }
 
     fn duration(&self, index: usize) -> Duration {
@@ -186,7 +233,7 @@ mod tests {
 
     /// A mailbox in plain memory, as an agent would have left it.
     fn mailbox() -> Mailbox {
-        let frames: Vec<u64> = (0..(mailbox::PAGES + mailbox::TRACE_PAGES) as u64).collect();
+        let frames: Vec<u64> = (0..(mailbox::PAGES + mailbox::ALL_TRACE_PAGES) as u64).collect();
         let memory = tempfile::tempfile().unwrap();
         memory.set_len(frames.len() as u64 * PAGE_SIZE).unwrap();
         let pages = Pages::map(&memory, &frames).unwrap();
@@ -194,6 +241,7 @@ mod tests {
         for (start, values) in [
             (header::MAGIC, &[header::MAGIC_VALUE][..]),
             (header::TEXT_END, &[u64::MAX]),
+            (header::HAS_COMPARISONS, &[1]),
             (header::FRAMES, own),
             (mailbox::RING_START, trace),
         ] {
@@ -214,7 +262,7 @@ mod tests {
             let request = Request::probing(&vec![rng.random(); rng.random_range(1..64)]);
             while !mailbox.submit(&request) {
                 let (oldest, start): (Request, _) =
-                    (sent.pop_front().unwrap(), mailbox.under_way[0].0);
+                    (sent.pop_front().unwrap(), mailbox.under_way[0].start);
                 assert!(
                     oldest
                         .words()
@@ -238,7 +286,13 @@ mod tests {
         for _ in 0..5000 {
             mailbox.under_way.clear();
             mailbox.set(header::MAGIC, header::MAGIC_VALUE);
-            assert!(mailbox.submit(&Request::probing(&[39, 39])));
+            let request = Request::probing(&[39, 39]);
+            let compares = rng.random();
+            assert!(mailbox.submit(&if compares {
+                request.for_comparisons()
+            } else {
+                request
+            }));
             mailbox.set(header::FINISHED, mailbox.collected + 1);
             for _ in 0..8 {
                 let base = if rng.random_ratio(1, 30) {
@@ -247,7 +301,10 @@ mod tests {
                     mailbox::RING_START
                 };
                 let value = rng.random::<u64>() >> [0, 44, 62][rng.random_range(0..3)];
-                mailbox.set(base + rng.random_range(0..17), value);
+                mailbox.set(
+                    base + rng.random_range(0..request::WORDS + 2 * call::WORDS),
+                    value,
+                );
             }
             match mailbox.finished().and_then(|_| mailbox.collect()) {
                 Err(Garbage) => noticed += 1,

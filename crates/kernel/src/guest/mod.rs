@@ -1,6 +1,7 @@
 //! One guest: a queue of programs in, results out, until it stops.
 
 mod boot;
+mod comparisons;
 mod initramfs;
 mod machine;
 mod mailbox;
@@ -19,9 +20,9 @@ use crashlog::{Report, Scanner};
 pub use self::initramfs::AGENT;
 pub use self::machine::{Machine, QEMU};
 use self::mailbox::{Garbage, Mailbox};
-pub use self::options::{Accelerator, GuestOptions};
+pub use self::options::{Accelerator, GuestOptions, Sandbox};
 use self::qemu::Qemu;
-pub use self::request::{CallResult, Execution, Request};
+pub use self::request::{Abilities, CallResult, Execution, Request};
 pub use self::trace::LOCATION_BASE;
 use crate::error::Doing;
 use crate::{Error, Result};
@@ -135,6 +136,10 @@ pub struct Guest<'m> {
 impl<'m> Guest<'m> {
     pub fn boot(machine: &'m Machine, stop: &AtomicBool) -> Result<Self> {
         Booting::start(machine)?.wait(stop)
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        self.mailbox.abilities
     }
 
     /// Returns false if there is no room yet.

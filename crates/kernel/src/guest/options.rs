@@ -44,6 +44,7 @@ pub struct GuestOptions {
     pub devices: Vec<String>,
     pub setup: Option<PathBuf>,
     pub blind: bool,
+    pub sandbox: Sandbox,
     pub accelerator: Option<Accelerator>,
     /// Receives a copy of what the guests print.
     #[serde(skip)]
@@ -59,6 +60,7 @@ impl Default for GuestOptions {
             devices: Vec::new(),
             setup: None,
             blind: false,
+            sandbox: Sandbox::None,
             accelerator: None,
             console_log: None,
         }
@@ -120,6 +122,31 @@ fn check_device(device: &str) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Who makes the calls, inside the guest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sandbox {
+    /// Root.
+    #[default]
+    None,
+    /// A user with no capabilities.
+    User,
+    /// Root of new user, mount, network, IPC and UTS namespaces.
+    Namespace,
+}
+
+impl FromStr for Sandbox {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        match text {
+            "none" => Ok(Self::None),
+            "user" => Ok(Self::User),
+            "namespace" => Ok(Self::Namespace),
+            _ => Err("expected none, user or namespace".into()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use wire::Effects;
+use program::Comparison;
 use wire::mailbox::{self, call, request};
 use wire::step::{Operand, Step};
+use wire::{Effects, Manner};
 
 /// A program as the mailbox holds it.
 pub struct Request(Vec<u64>);
@@ -27,6 +28,27 @@ impl Request {
         lower(&mut |step| wire::codec::encode(&step, &mut words));
         words[request::STEP_WORDS] = (words.len() - before) as u64;
         Self(words)
+    }
+
+    /// `manners` has an item for each call.
+    pub(crate) fn with_manners(mut self, manners: impl Iterator<Item = Manner>) -> Self {
+        for (index, manner) in (0..self.calls()).zip(manners) {
+            self.0[request::WORDS + index * call::WORDS + call::MANNER] = manner.0;
+            self.0[request::CONCURRENT] += u64::from(manner.has(Manner::CONCURRENT));
+            self.0[request::REMOTE] += u64::from(manner.has(Manner::REMOTE));
+        }
+        self
+    }
+
+    /// The same, in a new worker that no other program has touched.
+    pub fn clean(mut self) -> Self {
+        self.0[request::CLEAN] = 1;
+        self
+    }
+
+    pub(crate) fn for_comparisons(mut self) -> Self {
+        self.0[request::COMPARISONS] = 1;
+        self
     }
 
     /// Makes each call with arguments that nearly every call refuses at once.
@@ -54,6 +76,18 @@ impl Request {
     pub(super) fn calls(&self) -> usize {
         self.0[request::CALLS] as usize
     }
+
+    pub(super) fn compares(&self) -> bool {
+        self.0[request::COMPARISONS] != 0
+    }
+}
+
+/// What a guest's kernel offers. A program that asks for more still runs, without it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Abilities {
+    pub comparisons: bool,
+    pub faults: bool,
+    pub remote: bool,
 }
 
 #[derive(Debug, Default)]
@@ -71,8 +105,14 @@ pub struct CallResult {
     /// The agent had to interrupt it.
     pub blocked: bool,
     pub duration: Duration,
-    /// Its distinct edges.
+    /// Its distinct edges, and those of its deferred work if it is remote.
     pub signal: Vec<u64>,
+    /// In place of the signal, if the request was for comparisons.
+    pub comparisons: Vec<Comparison>,
+    /// One of its allocations was made to fail.
+    pub fault_injected: bool,
+    /// It was remote, and work that it handed on left a trace.
+    pub deferred_work: bool,
 }
 
 impl CallResult {

@@ -66,6 +66,11 @@ fn panics_and_oopses_get_their_titles() {
 }
 
 #[test]
+fn bugs_behind_the_32_bit_entry_and_a_failed_allocation_get_their_titles() {
+    each_gives_its_title(&["compat", "failed-allocation"], "");
+}
+
+#[test]
 fn a_task_that_outlives_sigkill_is_a_hang() {
     each_gives_its_title(&["hang"], "");
 }

@@ -3,6 +3,7 @@
 mod canary;
 mod endurance;
 mod harness;
+mod manners;
 mod restarts;
 mod shaping;
 mod state;

@@ -1,0 +1,147 @@
+//! Makes one call in the manner that it asks for, and fills in its record.
+
+use std::time::Duration;
+
+use wire::mailbox::{self, call};
+use wire::{Effects, Manner};
+
+use crate::faults::Fault;
+use crate::kcov::{Buffer, Mode};
+use crate::shared::{Word, notes};
+use crate::sys;
+
+/// Shorter than the sleep that the keeper interrupts.
+const REMOTE_NAP: Duration = Duration::from_micros(200);
+/// Deferred work is taken to be done after this many naps in a row that added no trace.
+const QUIET_NAPS: u32 = 2;
+const MOST_NAPS: u32 = 12;
+
+pub type Record = [Word; call::WORDS];
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub number: u32,
+    pub args: [u64; 6],
+    pub record: &'static Record,
+}
+
+impl Call {
+    pub fn manner(&self) -> Manner {
+        Manner(self.record[call::MANNER].get())
+    }
+
+    pub fn effects(&self) -> Effects {
+        Effects(self.record[call::EFFECTS].get())
+    }
+
+    /// Makes the call once, from the task that `buffer` traces.
+    #[inline]
+    pub fn make(&self, buffer: Buffer) -> u64 {
+        let (notes, record, mode) = (notes(), self.record, Mode::current());
+        let signals = &notes.signals[buffer.0];
+        notes.progress.raise();
+        signals.interrupted.set(0);
+        signals.trace_at_first.set(0);
+        record[call::STATE].set(call::ENTERED);
+        let began = sys::ticks();
+        let start = buffer.begin(mode);
+        let result = self.enter();
+        let end = buffer.counter().get();
+        let end = match signals.trace_at_first.get() {
+            at_signal if at_signal > start => at_signal.min(end),
+            _ => end,
+        };
+        let (start, end) = buffer.keep(mode, start, end);
+        record[call::RESULT].set(result);
+        record[call::TRACE_START].set(start);
+        record[call::TRACE_END].set(end);
+        record[call::STATE].set(match signals.interrupted.get() {
+            0 => call::RETURNED,
+            _ => call::INTERRUPTED,
+        });
+        record[call::TICKS].set(sys::ticks().wrapping_sub(began));
+        notes.progress.raise();
+        result
+    }
+
+    /// The fault, the result and the trace are those of the first time that the call is made.
+    /// With `take_turns`, other threads get the processor between the reruns.
+    #[cold]
+    pub fn make_fully(&self, buffer: Buffer, take_turns: bool) {
+        let manner = self.manner();
+        // The one buffer for remote work can serve only one call at a time.
+        let remote = manner.has(Manner::REMOTE)
+            && buffer.0 == Buffer::WORKER.0
+            && Mode::current() == Mode::Edges;
+        let remote_start = remote.then(|| Buffer::REMOTE.begin(Mode::Edges));
+        let fault = Fault::arm(manner.fail_nth());
+        self.make(buffer);
+        self.record[call::FAULT_INJECTED].set(fault.is_some_and(Fault::disarm).into());
+        for _ in 0..manner.rerun() {
+            if notes().signals[buffer.0].interrupted.get() != 0 {
+                break;
+            }
+            if take_turns {
+                sys::yield_now();
+            }
+            self.enter();
+            notes().progress.raise();
+        }
+        if let Some(start) = remote_start {
+            let (start, end) = Buffer::REMOTE.keep(Mode::Edges, start, wait_for_remote_work());
+            self.record[call::REMOTE_START].set(start);
+            self.record[call::REMOTE_END].set(end);
+        }
+    }
+
+    /// Answers in the kernel's place.
+    pub fn refuse(&self) {
+        self.record[call::RESULT].set(-libc::EPERM as u64);
+        self.record[call::STATE].set(call::RETURNED);
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.record[call::STATE].get() != 0
+    }
+
+    pub fn has_returned(&self) -> bool {
+        self.record[call::STATE].get() > call::ENTERED
+    }
+
+    /// What it returned, if it has, and that is no error.
+    pub fn success(&self) -> Option<u64> {
+        let result = self.has_returned().then(|| self.record[call::RESULT].get());
+        result.filter(|&result| mailbox::errno(result).is_none())
+    }
+
+    #[inline]
+    fn enter(&self) -> u64 {
+        let forks = self.effects().has(Effects::FORKS);
+        // SAFETY: this is the fuzzed call, and may do anything to this process. That is why it runs
+        // in a guest, in a worker that is replaced when it dies.
+        unsafe {
+            if self.manner().has(Manner::COMPAT) {
+                sys::raw_compat(self.number, self.args, forks)
+            } else {
+                sys::raw(self.number.into(), self.args, forks)
+            }
+        }
+    }
+}
+
+/// Returns where the remote trace ends. A piece of work adds its trace when it is done.
+fn wait_for_remote_work() -> u64 {
+    let counter = Buffer::REMOTE.counter();
+    let (mut end, mut quiet) = (counter.get(), 0);
+    for _ in 0..MOST_NAPS {
+        sys::sleep(REMOTE_NAP);
+        notes().progress.raise();
+        let now = counter.get();
+        quiet = if now == end { quiet + 1 } else { 0 };
+        end = now;
+        if quiet == QUIET_NAPS {
+            break;
+        }
+    }
+    end
+}

@@ -1,0 +1,39 @@
+/// How a call is made, in one word: flags, then the reruns from bit 8, then the allocation to
+/// fail from bit 32. An ordinary call's is zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Manner(pub u64);
+
+impl Manner {
+    pub const PLAIN: Self = Self(0);
+    /// Through the 32-bit entry.
+    pub const COMPAT: Self = Self(1 << 0);
+    /// In another thread, beside the calls after it.
+    pub const CONCURRENT: Self = Self(1 << 1);
+    /// With the trace of the work that it defers.
+    pub const REMOTE: Self = Self(1 << 2);
+
+    pub const fn counting(rerun: u16, fail_nth: u32) -> Self {
+        Self((rerun as u64) << 8 | (fail_nth as u64) << 32)
+    }
+
+    pub const fn with_if(self, flag: Self, wanted: bool) -> Self {
+        Self(self.0 | if wanted { flag.0 } else { 0 })
+    }
+
+    pub const fn has(self, flag: Self) -> bool {
+        self.0 & flag.0 != 0
+    }
+
+    /// Whether the call is simply made once, through either entry.
+    pub const fn is_simple(self) -> bool {
+        self.0 & !Self::COMPAT.0 == 0
+    }
+
+    pub const fn rerun(self) -> u16 {
+        (self.0 >> 8) as u16
+    }
+
+    pub const fn fail_nth(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
