@@ -32,7 +32,19 @@ impl Selection<'_> {
             runner,
             casualties: Vec::new(),
         };
-        let doubtful = prober.doubtful(target, self.candidates())?;
+        // Twins are not tried one by one: that takes a second, and each shares its call's fate.
+        let twins: Vec<_> = self.twins().collect();
+        if !twins.is_empty() && !prober.has_32_bit_entry()? {
+            if self.arch == Arch::Bits32 {
+                return Err(Error::BadInput(format!(
+                    "--arch 32: {NO_ENTRY}\n  help: build it with CONFIG_IA32_EMULATION=y and \
+                     do not boot it with ia32_emulation=0, or use --arch 64"
+                )));
+            }
+            twins.iter().for_each(|&id| self.bar(id, NO_ENTRY.into()));
+        }
+
+        let doubtful = prober.doubtful(self.candidates().filter_map(|id| target[id].number))?;
 
         // Some calls give ENOSYS for an unknown command too, so each variant gets its own try.
         let is_doubtful = |call: &CallDef| {
@@ -79,75 +91,29 @@ impl Selection<'_> {
             let mut errnos = prober.try_paths(&paths)?.into_iter();
             openers.retain(|_| errnos.next() == Some(Some(libc::ENOENT)));
         }
-        self.probe_twins(calls, &mut prober)?;
         Ok(prober.casualties)
-    }
-
-    /// A twin shares the fate of its 64-bit call, but a kernel may also lack it alone.
-    fn probe_twins(&mut self, calls: &Calls, prober: &mut Prober<'_, '_>) -> Result<()> {
-        let target = &calls.target;
-        let mut twins: Vec<_> = self.twins().collect();
-        if twins.is_empty() {
-            return Ok(());
-        }
-        if !prober.has_32_bit_entry()? {
-            if self.arch == Arch::Bits32 {
-                return Err(Error::BadInput(format!(
-                    "--arch 32: {NO_ENTRY}\n  help: build it with CONFIG_IA32_EMULATION=y and \
-                     do not boot it with ia32_emulation=0, or use --arch 64"
-                )));
-            }
-            twins.iter().for_each(|&id| self.bar(id, NO_ENTRY.into()));
-            return Ok(());
-        }
-        let candidates: BTreeSet<_> = self.candidates().collect();
-        twins.retain(|&id| target[id].twin.is_some_and(|it| candidates.contains(&it)));
-        let doubtful = prober.doubtful(target, twins.iter().copied())?;
-        twins.retain(|&id| target[id].number.is_some_and(|it| doubtful.contains(&it)));
-        for (&id, errno) in twins.iter().zip(prober.try_calls(calls, &twins)?) {
-            if errno == Some(libc::ENOSYS) {
-                self.bar(id, "the kernel's 32-bit entry lacks this call".into());
-            }
-        }
-        Ok(())
     }
 }
 
 impl Prober<'_, '_> {
     /// Without the entry, its instruction only raises a signal.
     fn has_32_bit_entry(&mut self) -> Result<bool> {
-        let request = |_| {
-            let manner = Manner::COMPAT;
-            Request::probing(&[I386_GETPID]).with_manners([manner].into_iter())
-        };
+        let request =
+            |_| Request::probing(&[I386_GETPID]).with_manners([Manner::COMPAT].into_iter());
         let results = self.run(1, request, |_| "getpid() (arch: 32)\n".into())?;
         Ok(results.iter().flatten().any(CallResult::succeeded))
     }
 
-    /// The numbers of the calls that answer ENOSYS to nonsense. All must use one entry.
-    fn doubtful(
-        &mut self,
-        target: &Target,
-        ids: impl Iterator<Item = CallId>,
-    ) -> Result<BTreeSet<u64>> {
-        let (mut numbers, mut compat) = (BTreeSet::new(), false);
-        for call in ids.map(|id| &target[id]) {
-            compat = call.compat;
-            // Only the 64-bit numbers of these are known to need containing.
-            if !(compat && matches!(call.base_name(), "fork" | "vfork")) {
-                numbers.extend(call.number.map(|number| number as u32));
-            }
-        }
-        let manner = Manner::PLAIN.with_if(Manner::COMPAT, compat);
-        let numbers = Vec::from_iter(numbers);
+    /// The system calls that answer ENOSYS to nonsense.
+    fn doubtful(&mut self, numbers: impl Iterator<Item = u64>) -> Result<BTreeSet<u64>> {
+        let numbers = Vec::from_iter(numbers.map(|number| number as u32).collect::<BTreeSet<_>>());
         let chunks: Vec<_> = numbers.chunks(MAX_CALLS).collect();
         let results = self.run(
             chunks.len(),
-            |at| Request::probing(chunks[at]).with_manners(std::iter::repeat(manner)),
+            |at| Request::probing(chunks[at]),
             |at| {
                 format!(
-                    "# {}system calls {:?}, with -1 for every argument\n",
-                    if compat { "32-bit " } else { "" },
+                    "# system calls {:?}, with -1 for every argument\n",
                     chunks[at]
                 )
             },
@@ -166,11 +132,9 @@ impl Prober<'_, '_> {
         let request = |at: usize| {
             // Containment is slow, and a call that is missing or has no resource changes nothing.
             let effects = [calls.effects(ids[at]).without(Effects::CONTAINED)].into_iter();
-            let manner = Manner::PLAIN.with_if(Manner::COMPAT, calls.target[ids[at]].compat);
             Request::new(false, effects, |mut emit| {
                 program(at).lower(&calls.target, &mut emit)
             })
-            .with_manners([manner].into_iter())
         };
         let results = self.run(ids.len(), request, |at| program(at).to_text(&calls.target))?;
         Ok(first_errnos(&results))

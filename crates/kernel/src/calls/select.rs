@@ -91,11 +91,6 @@ impl<'t> Selection<'t> {
     }
 
     pub(super) fn bar(&mut self, call: CallId, reason: String) {
-        let def = &self.target[call];
-        // A call that has no entry left must not count as a producer.
-        if let (true, Arch::Bits32, Some(plain)) = (def.compat, self.arch, def.twin) {
-            self.barred[plain.0 as usize].get_or_insert_with(|| reason.clone());
-        }
         self.barred[call.0 as usize] = Some(reason);
     }
 
