@@ -20,7 +20,8 @@ pub(crate) struct Candidate<P> {
 struct Rank {
     /// Of its best target: (out of focus, at a covered location, has failed before).
     novelty: (bool, bool, bool),
-    /// In powers of four, so that jitter does not outweigh length.
+    /// For each uncovered location that it would bring. In powers of two, so that jitter does not
+    /// outweigh length.
     cost: u32,
     calls: usize,
     arrival: u64,
@@ -65,7 +66,7 @@ impl<P: Program> Queue<P> {
             let (old, mut candidate) = self.waiting.pop_first()?;
             ledger.drop_claimed(&mut candidate.targets);
             match rank(&candidate, old.arrival, ledger) {
-                Some(new) if new.novelty > old.novelty => {
+                Some(new) if (new.novelty, new.cost) > (old.novelty, old.cost) => {
                     self.waiting.insert(new, candidate);
                 }
                 Some(_) => return Some(candidate),
@@ -82,9 +83,13 @@ fn rank<P>(candidate: &Candidate<P>, arrival: u64, ledger: &Ledger) -> Option<Ra
         let in_focus = !retried && ledger.interest_in(location(element)) > 0.0;
         (!in_focus, ledger.covers(element), retried)
     };
+    let targets = candidate.targets.iter();
+    let gain = targets.filter(|t| !ledger.covers(t.element)).count();
     Some(Rank {
         novelty: candidate.targets.iter().map(novelty).min()?,
-        cost: candidate.cost.as_micros().max(1).ilog(4),
+        cost: (candidate.cost.as_nanos() / gain.max(1) as u128)
+            .max(1)
+            .ilog2(),
         calls: candidate.targets.iter().map(|t| t.call).max()?,
         arrival,
     })

@@ -76,6 +76,8 @@ pub fn fuzz(
     let mut selection = Selection::new(&calls.target, &options.choice)?;
     selection.enabled()?;
     let focus = Focus::resolve(kernel, &options.focus)?.map(Arc::new);
+    let warnings = focus.iter().flat_map(|it| it.report(|_| false).warnings);
+    warnings.for_each(|text| tell(Update::Warning(text)));
     let machine = Machine::new(kernel, &options.setting.guest)?;
     let build = stored::build_of(kernel, options.setting.guest.blind)?;
     let opening = Instant::now();

@@ -16,13 +16,17 @@ const MAX_SUSPECTS: usize = 4;
 enum Stage {
     Before,
     Without(usize),
+    /// A loss must happen twice, or flaky code would pass for it.
+    WithoutAgain(usize),
     After,
 }
 
 pub struct Experiment {
-    /// It ends in the call that reached `locations`.
+    /// It ends in the call that reached `locations`, which narrow to what the needed calls enable.
     program: Program,
     locations: Vec<u32>,
+    /// What the removal under way has lost.
+    lost: Vec<u32>,
     /// Those not yet removed.
     suspects: Vec<usize>,
     /// Latest first.
@@ -57,6 +61,7 @@ impl Experiment {
         (!suspects.is_empty()).then(|| Self {
             program: program.truncated(call + 1),
             locations,
+            lost: Vec::new(),
             suspects,
             needed: Vec::new(),
             stage: Stage::Before,
@@ -65,7 +70,9 @@ impl Experiment {
 
     pub fn program(&self, target: &Target) -> Program {
         match self.stage {
-            Stage::Without(index) => self.program.without_call(target, index),
+            Stage::Without(index) | Stage::WithoutAgain(index) => {
+                self.program.without_call(target, index)
+            }
             Stage::Before | Stage::After => self.program.clone(),
         }
     }
@@ -73,12 +80,24 @@ impl Experiment {
     /// `signal` is that of the last call.
     pub fn feed(&mut self, signal: &[u64], table: &CallTable) -> Step {
         let reached = |wanted: &u32| signal.iter().any(|&edge| location(edge) == *wanted);
-        let shown = self.locations.iter().filter(|it| reached(it)).count();
         match self.stage {
             Stage::Before => self.locations.retain(reached),
-            Stage::Without(index) if 2 * shown < self.locations.len() => self.needed.push(index),
-            Stage::Without(_) => {}
-            Stage::After if shown < self.locations.len() => return Step::Refuted,
+            Stage::Without(index) => {
+                self.lost = self.locations.clone();
+                self.lost.retain(|it| !reached(it));
+                if !self.lost.is_empty() {
+                    self.stage = Stage::WithoutAgain(index);
+                    return Step::RunAgain;
+                }
+            }
+            Stage::WithoutAgain(index) => {
+                self.lost.retain(|it| !reached(it));
+                if !self.lost.is_empty() {
+                    self.needed.push(index);
+                    self.locations = std::mem::take(&mut self.lost);
+                }
+            }
+            Stage::After if !self.locations.iter().all(reached) => return Step::Refuted,
             Stage::After => {
                 let lead = |index: usize| table.lead(self.program.calls[index].id);
                 return Step::Confirmed(Relation {

@@ -68,7 +68,7 @@ impl Search<'_> {
                 }
             }
         }
-        let focus = self.steering.as_ref().map(|it| &it.focus);
+        let focus = self.focus.as_ref();
         Figures {
             search: out,
             focus: focus.map(|focus| focus.report(|location| self.engine.has_seen(location))),

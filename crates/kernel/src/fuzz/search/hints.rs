@@ -13,7 +13,8 @@ use super::seeds::{Seed, Seeds};
 /// The rest wait for the call's next trace.
 const HINTS_PER_TRACE: usize = 10;
 const MAX_READY: usize = 256;
-const LEAST_CONFIDENCE: f32 = 0.05;
+/// Below this, a match is nearly always chance.
+const LEAST_CONFIDENCE: f32 = 0.15;
 /// An operand is tried this often, and after that only on much better grounds.
 const TRIES: u8 = 2;
 const MUCH_BETTER: f32 = 0.2;

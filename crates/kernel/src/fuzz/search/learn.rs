@@ -13,6 +13,7 @@ use super::experiment::{Experiment, Step};
 use super::origin::{Made, Making};
 use super::seeds::Seed;
 use super::shares::Work;
+use super::steering::Visit;
 use super::windows::{Chooser, Force, Rescue};
 use super::{Mechanism, Origin, Search};
 use crate::fuzz::subject::Subject;
@@ -146,10 +147,18 @@ impl<'t> Search<'t> {
             self.costs.record(self.calls, &subject.ids, &run.execution);
         }
         (self.tally).record(target, table, &run.program, &run.execution);
-        if let Some(steering) = &mut self.steering {
-            let signals = run.execution.calls.iter().map(|it| it.signal.as_slice());
-            let calls = run.leads.iter().copied().zip(signals);
-            steering.record(calls, is_unsteered(origin));
+        if let Some((steering, focus)) = self.steering.as_mut().zip(self.focus.as_ref()) {
+            let calls = run.leads.iter().zip(&run.execution.calls);
+            let visits = calls.flat_map(|(&call, result)| {
+                result.signal.iter().filter_map(move |&edge| {
+                    Some(Visit {
+                        call,
+                        function: focus.function_of(location(edge))?,
+                        closeness: focus.closeness(location(edge)),
+                    })
+                })
+            });
+            steering.record(visits, is_unsteered(origin));
         }
 
         let cost = run.execution.duration;
@@ -187,7 +196,7 @@ impl<'t> Search<'t> {
         self.windows.found(finds.locations.len() as u64, cause);
         if call.manner.remote {
             let (succeeded, won) = (result.succeeded(), finds.edges > 0);
-            (self.remote).finished(call.id, succeeded, result.deferred_work, won);
+            (self.remote).finished(lead, succeeded, result.deferred_work, won);
         }
         // Repeats of one program say nothing new about its calls.
         if !matches!(origin, Origin::Made(_) | Origin::Hint { .. }) {

@@ -88,6 +88,7 @@ pub struct Search<'t> {
     faults: Faults,
     remote: Remote,
     races: store::search::Yield,
+    focus: Option<Arc<Focus>>,
     steering: Option<Steering>,
     tally: Tally,
     /// Runs that go before any other exploring.
@@ -129,7 +130,8 @@ impl<'t> Search<'t> {
             faults: Faults::new(count),
             remote: Remote::new(count),
             races: store::search::Yield::default(),
-            steering: ground.focus.map(|focus| Steering::new(focus, count)),
+            steering: (ground.focus.as_ref()).map(|it| Steering::new(count, it.functions())),
+            focus: ground.focus,
             tally: Tally::new(target),
             postponed: Vec::new(),
             compat_bias: COMPAT_SHARE,

@@ -89,7 +89,7 @@ impl<'t> Search<'t> {
         self.thin_manners(&mut program);
         made.compares = self.has(Mechanism::Hints) && self.rng.random_bool(COMPARING);
         if self.has(Mechanism::Remote) && !made.compares {
-            self.remote.sample(&mut program, &mut self.rng);
+            (self.remote).sample(&mut program, &self.explorer.uniform, &mut self.rng);
         }
         (Origin::Made(made), program)
     }

@@ -1,13 +1,13 @@
 //! Which calls to wait for deferred work after. Waiting costs time, and most calls defer nothing.
 
-use program::{Program, Rng};
+use program::{CallTable, Program, Rng};
 use rand::Rng as _;
 use syzlang::CallId;
 
 /// For a call that always defers work.
 const HIGHEST_CHANCE: f32 = 0.5;
 /// For a call that has never been tried.
-const FIRST_CHANCE: f32 = 0.25;
+const FIRST_CHANCE: f32 = 0.1;
 const LOWEST_CHANCE: f32 = 0.001;
 
 #[derive(Clone, Copy, Default)]
@@ -17,7 +17,7 @@ struct Record {
 }
 
 pub struct Remote {
-    /// By call.
+    /// By lead.
     records: Vec<Record>,
     pub figures: store::search::Yield,
 }
@@ -31,17 +31,17 @@ impl Remote {
     }
 
     /// Chooses afresh which of the program's calls get remote coverage.
-    pub fn sample(&self, program: &mut Program, rng: &mut Rng) {
+    pub fn sample(&self, program: &mut Program, table: &CallTable, rng: &mut Rng) {
         for call in &mut program.calls {
-            call.manner.remote = rng.random::<f32>() < self.chance(call.id);
+            call.manner.remote = rng.random::<f32>() < self.chance(table.lead(call.id));
         }
     }
 
     fn chance(&self, call: CallId) -> f32 {
         let Record { tries, deferred } = self.records[call.0 as usize];
         match deferred {
-            0 => (FIRST_CHANCE / (1.0 + tries as f32).powi(3)).max(LOWEST_CHANCE),
-            _ => (HIGHEST_CHANCE * deferred as f32 / tries as f32).max(FIRST_CHANCE / 4.0),
+            0 => (FIRST_CHANCE / (1.0 + tries as f32).powi(6)).max(LOWEST_CHANCE),
+            _ => (HIGHEST_CHANCE * deferred as f32 / tries as f32).max(FIRST_CHANCE),
         }
     }
 

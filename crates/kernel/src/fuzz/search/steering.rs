@@ -1,13 +1,9 @@
 //! Learns which calls lead to the code in focus.
 
-use std::sync::Arc;
-
-use engine::location;
 use rustc_hash::FxHashMap;
 use syzlang::CallId;
 
 use super::history::History;
-use crate::focus::Focus;
 
 /// A function that this part of unsteered programs reaches counts half. One that 80% reach counts
 /// a five-hundredth: it says nothing about which calls to make.
@@ -18,7 +14,6 @@ const ELSEWHERE: f32 = 0.1;
 const UNKNOWN_UNTIL: u64 = 4;
 
 pub struct Steering {
-    pub focus: Arc<Focus>,
     /// By call: the functions that it has reached, and how close it got in each.
     reached: Vec<FxHashMap<u32, f32>>,
     /// By function: the unsteered programs that reached it, and the number of the last.
@@ -28,35 +23,33 @@ pub struct Steering {
     affinities: Vec<f32>,
 }
 
+/// A call got into a function of the focus.
+pub struct Visit {
+    pub call: CallId,
+    pub function: u32,
+    pub closeness: f32,
+}
+
 impl Steering {
-    pub fn new(focus: Arc<Focus>, calls: usize) -> Self {
+    pub fn new(calls: usize, functions: usize) -> Self {
         Self {
             reached: vec![FxHashMap::default(); calls],
-            visits: vec![(0, 0); focus.functions()],
+            visits: vec![(0, 0); functions],
             unsteered: 0,
             affinities: vec![0.0; calls],
-            focus,
         }
     }
 
-    /// Takes the signal of each call of one program.
-    pub fn record<'a>(
-        &mut self,
-        calls: impl Iterator<Item = (CallId, &'a [u64])>,
-        unsteered: bool,
-    ) {
+    /// Takes the visits of one program.
+    pub fn record(&mut self, visits: impl Iterator<Item = Visit>, unsteered: bool) {
         self.unsteered = self.unsteered.saturating_add(unsteered.into());
-        for (call, signal) in calls {
-            for place in signal.iter().copied().map(location) {
-                let Some(function) = self.focus.function_of(place) else {
-                    continue;
-                };
-                let closest = self.reached[call.0 as usize].entry(function).or_default();
-                *closest = closest.max(self.focus.closeness(place));
-                let (count, last) = &mut self.visits[function as usize];
-                if unsteered && *last != self.unsteered {
-                    (*count, *last) = (*count + 1, self.unsteered);
-                }
+        for visit in visits {
+            let reached = &mut self.reached[visit.call.0 as usize];
+            let closest = reached.entry(visit.function).or_default();
+            *closest = closest.max(visit.closeness);
+            let (count, last) = &mut self.visits[visit.function as usize];
+            if unsteered && *last != self.unsteered {
+                (*count, *last) = (*count + 1, self.unsteered);
             }
         }
     }

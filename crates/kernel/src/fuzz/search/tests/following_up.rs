@@ -1,0 +1,91 @@
+//! Hints, faults, remote coverage, races and relations, each against a run without it.
+
+use super::*;
+
+#[test]
+fn only_hints_get_past_a_magic_number() {
+    for (off, expected) in [(&[][..], true), (&[Mechanism::Hints], false)] {
+        let options = without(off);
+        let search = fuzz(&options, 3000, |_| {});
+        assert_eq!(reached(&search, "magic", 1), expected);
+        assert_eq!(search.figures().search.hints.won > 0, expected);
+    }
+}
+
+#[test]
+fn each_allocation_fails_in_turn_until_none_is_left() {
+    let (options, mut deepest) = (without(&[]), 0);
+    let search = fuzz(&options, 3000, |program| {
+        let nths = program.calls.iter().map(|call| call.manner.fail_nth);
+        deepest = nths.fold(deepest, u32::max);
+    });
+    assert!((1..=ALLOCATIONS).all(|nth| reached(&search, "allocate", nth)));
+    assert_eq!(deepest, ALLOCATIONS + 1);
+}
+
+#[test]
+fn a_call_that_defers_work_gets_remote_coverage_far_more_often() {
+    let (options, mut counts) = (without(&[]), [(0, 0); 2]);
+    let search = fuzz(&options, 5000, |program| {
+        for call in &program.calls {
+            let (remote, all) = &mut counts[usize::from(call.id == id("defer"))];
+            (*remote, *all) = (*remote + u32::from(call.manner.remote), *all + 1);
+        }
+    });
+    let [others, deferring] = counts.map(|(remote, all)| f64::from(remote) / f64::from(all));
+    assert!(deferring > 0.25 && others < 0.02, "{deferring} {others}");
+    assert!(reached(&search, "defer", 1));
+}
+
+#[test]
+fn a_mechanism_that_is_off_leaves_no_trace() {
+    let count_manners = |off: &[Mechanism]| {
+        let (options, mut manners) = (without(off), [0; 3]);
+        let search = fuzz(&options, 3000, |program| {
+            for manner in program.calls.iter().map(|call| call.manner) {
+                let used = [manner.fail_nth > 0, manner.concurrent, manner.remote];
+                (manners.iter_mut().zip(used)).for_each(|(count, it)| *count += u64::from(it));
+            }
+        });
+        let it = search.figures().search;
+        let counts = [
+            it.chains.generated,
+            it.chains.replayed,
+            it.hints.traced,
+            it.calls_with_good_arguments,
+            it.mutators["arguments"].uses,
+        ];
+        [&manners[..], &counts].concat()
+    };
+    assert!(count_manners(&[]).iter().all(|&count| count > 0));
+    assert_eq!(count_manners(Mechanism::ALL), [0; 8]);
+}
+
+#[test]
+fn a_relation_needs_its_cause_confirmed_and_outlives_the_run() {
+    let mut found = Vec::new();
+    // Each piece of code is new only once, and one experiment may miss what another confirms.
+    for seed in 0..6 {
+        let options = FuzzOptions {
+            seed,
+            ..without(&[])
+        };
+        let first_run = fuzz(&options, 3000, |_| {});
+        assert!(reached(&first_run, "after_missing", 1) && reached(&first_run, "warm_up", 50));
+        let mut second_run = search(&options);
+        second_run.take_lessons(&first_run.lessons());
+        let figures = second_run.figures().search;
+        assert!(figures.chains.pool > 0);
+        for mut relation in figures.relations.confirmed {
+            relation.enablers.sort();
+            found.push(format!(
+                "{} > {}",
+                relation.enablers.join(" "),
+                relation.call
+            ));
+        }
+    }
+    found.sort();
+    found.dedup();
+    assert_eq!(found, ["arm > fire", "first second > third"]);
+}
