@@ -15,6 +15,8 @@ const REMOTE_NAP: Duration = Duration::from_micros(200);
 /// Deferred work is taken to be done after this many naps in a row that added no trace.
 const QUIET_NAPS: u32 = 2;
 const MOST_NAPS: u32 = 12;
+/// About a second. Reruns count as progress, so nothing else would end those of a slow call.
+const RERUN_TICKS: u64 = 3_000_000_000;
 
 pub type Record = [Word; call::WORDS];
 
@@ -77,8 +79,10 @@ impl Call {
         let fault = Fault::arm(manner.fail_nth());
         self.make(buffer);
         self.record[call::FAULT_INJECTED].set(fault.is_some_and(Fault::disarm).into());
+        let began = sys::ticks();
         for _ in 0..manner.rerun() {
-            if notes().signals[buffer.0].interrupted.get() != 0 {
+            let overdue = sys::ticks().wrapping_sub(began) > RERUN_TICKS;
+            if overdue || notes().signals[buffer.0].interrupted.get() != 0 {
                 break;
             }
             if take_turns {

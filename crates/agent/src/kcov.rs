@@ -160,6 +160,13 @@ impl Kcov {
     }
 }
 
+/// A child that a call forks exits at once, so copying these mappings would only slow the call.
+pub fn keep_from_children() {
+    let size = BUFFERS as u64 * PAGE_SIZE;
+    // SAFETY: the advice changes nothing in this address space.
+    let _ = unsafe { syscall!(SYS_madvise, COUNTERS, size, libc::MADV_DONTFORK) };
+}
+
 fn open(buffer: Buffer) -> Result<u64, String> {
     let (first_page, pages) = buffer.pages();
     let (address, size) = (buffer.address(), pages as u64 * PAGE_SIZE);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use wire::Effects;
 use wire::step::PAGE_SIZE;
 
-use crate::kcov::Kcov;
+use crate::kcov::{self, Kcov};
 use crate::sandbox::Sandbox;
 use crate::shared::notes;
 use crate::sys::{self, syscall};
@@ -72,6 +72,7 @@ pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> 
 
 fn settle_in() {
     signals::install();
+    kcov::keep_from_children();
     let first_processor = 1u64;
     // SAFETY: the mask and the limits are only read. The other calls take no pointer.
     unsafe {

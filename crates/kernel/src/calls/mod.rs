@@ -70,7 +70,7 @@ impl Calls {
 
 /// Why the executor can make this call on no kernel.
 pub fn impossible(call: &CallDef) -> Option<&'static str> {
-    match (call.base_name(), call.name.as_str()) {
+    match (call.base_name(), call.plain_name()) {
         _ if call.number.is_none() => Some("the agent has no such pseudo-call"),
         ("exit" | "exit_group" | "rt_sigreturn" | "sigreturn" | "uretprobe", _) => {
             Some("it would end the worker")

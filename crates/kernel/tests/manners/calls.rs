@@ -9,6 +9,7 @@ const EINTR: i64 = -4;
 const EBADF: i64 = -9;
 const EAGAIN: i64 = -11;
 const ENOMEM: i64 = -12;
+const ENODEV: i64 = -19;
 const EINVAL: i64 = -22;
 const ENOTTY: i64 = -25;
 
@@ -166,5 +167,20 @@ fn numbers_that_would_harm_the_agent_are_refused_or_undone() {
             assert_eq!(rig.results(&format!("close$t(0x1) {entry}\n")), [0]);
             assert_eq!(rig.results(open), [3]);
         }
+    });
+}
+
+#[test]
+fn a_call_with_a_pinned_command_is_contained_like_the_one_that_it_became() {
+    with_guest(GuestOptions::default(), |rig| {
+        let socket = "r0 = socket$t(0x2, 0x2, 0x0)\n";
+        let look = "ioctl$SIOCGIFINDEX_t(r0, 0x8933, &AUTO='lo')\n";
+        let rename =
+            "ioctl$SIOCGIFINDEX_t(r0, 0x8923!, &AUTO=\"6c6f000000000000000000000000000078\")\n";
+        assert_eq!(
+            rig.results(&format!("{socket}{rename}{look}")),
+            [3, 0, ENODEV]
+        );
+        assert_eq!(rig.results(&format!("{socket}{look}")), [3, 0]);
     });
 }
