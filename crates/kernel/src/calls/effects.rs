@@ -48,14 +48,16 @@ const BY_NAME: &[(Effects, &str)] = &[
     (
         Effects::NETWORK,
         "ioctl$*SIOCS* ioctl$*SIOCADD* ioctl$*SIOCDEL* ioctl$*SIOCDIF* ioctl$*SIOCDARP* \
-         sendmsg$nl_route* openat$sysctl_net* setsockopt$*FLOWLABEL_MGR",
+         sendmsg$nl_route* openat$sysctl_net* setsockopt$*FLOWLABEL_MGR \
+         sendmsg$genl_set_* sendmsg$genl_delete_* bpf$inject_* bpf$device_attach \
+         mount$net_sysfs openat$net_sysfs openat$tun",
     ),
 ];
 
 /// The starts of the names of calls that match a word above, but only read.
 const HARMLESS: [&str; 3] = ["sendmsg$nl_route_get", "prctl$query", "prctl$PR_GET_"];
 
-/// By `CallId`.
+/// By `CallId`. A call and its 32-bit twin have the same effects.
 pub fn of_all(target: &Target) -> Vec<Effects> {
     let rules: Vec<_> = (BY_NAME.iter())
         .flat_map(|&(effects, names)| names.split_whitespace().map(move |name| (effects, name)))
@@ -68,12 +70,13 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         })
         .collect();
     let by_name = |call: &CallDef| {
-        if HARMLESS.iter().any(|start| call.name.starts_with(start)) {
+        let name = call.plain_name();
+        if HARMLESS.iter().any(|start| name.starts_with(start)) {
             return Effects::NONE;
         }
-        let matching = rules.iter().filter(|(_, name, glob)| match glob {
-            Some(glob) => glob.matches(&call.name),
-            None => *name == call.base_name(),
+        let matching = rules.iter().filter(|(_, word, glob)| match glob {
+            Some(glob) => glob.matches(name),
+            None => *word == call.base_name(),
         });
         matching.fold(Effects::NONE, |all, rule| all | rule.0)
     };
@@ -108,4 +111,35 @@ fn by_types(target: &Target, call: &CallDef) -> Effects {
         }
     }
     effects
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_twin_leaves_behind_what_its_call_does() {
+        let target = descriptions::load(&[]).unwrap();
+        let effects = of_all(&target);
+        let mut contained = 0;
+        for (call, &own) in target.calls.iter().zip(&effects) {
+            if let Some(twin) = call.twin {
+                assert_eq!(own, effects[twin.0 as usize], "{}", call.name);
+                contained += usize::from(own.has(Effects::CONTAINED));
+            }
+        }
+        assert!(contained > 100, "{contained}");
+    }
+
+    #[test]
+    fn only_injected_frames_get_a_private_network() {
+        let target = descriptions::load(&[]).unwrap();
+        let effects = of_all(&target);
+        let is_private = |name: &str| {
+            let index = target.calls.iter().position(|call| call.name == name);
+            effects[index.unwrap()].has(Effects::NETWORK)
+        };
+        assert!(is_private("bpf$inject_router") && is_private("bpf$inject_router@32"));
+        assert!(!is_private("bpf$receive_udp6"));
+    }
 }
