@@ -23,10 +23,10 @@ mod twin;
 mod validate;
 mod walk;
 
-pub use hints::{Comparison, Hint, hints, tainted};
+pub use hints::{Comparison, Hint, echoed, hints, tainted};
 pub use random::{
-    COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, NoCalls, Picker, Rng, Typing,
-    generate, mutate,
+    COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, NoCalls,
+    Picker, Rng, Typing, generate, mutate,
 };
 pub use text::ParseError;
 pub use tree::{Call, Manner, Program};

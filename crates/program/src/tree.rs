@@ -93,6 +93,11 @@ impl Call {
     pub fn has_pinned(&self) -> bool {
         self.args.iter().any(Arg::has_pinned)
     }
+
+    /// The number in register argument `index`, unless it is known only when the call is made.
+    pub fn number_at(&self, index: usize) -> Option<u64> {
+        self.args.get(index)?.number()
+    }
 }
 
 impl Manner {

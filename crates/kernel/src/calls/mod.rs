@@ -14,6 +14,9 @@ pub use self::arch::Arch;
 pub use self::select::{Choice, Selection};
 use crate::guest::Request;
 
+/// The type byte of the commands that configure interfaces and routes.
+const SOCKET_IOCTL_TYPE: u8 = 0x89;
+
 /// Descriptions, with what the executor needs to know about them.
 pub struct Calls {
     pub target: Target,
@@ -43,11 +46,7 @@ impl Calls {
 
     /// With `clean`, the program runs in a new worker that no other program has touched.
     pub fn request(&self, program: &Program, clean: bool) -> Request {
-        // With another number in the place of a constant, a call may act as any other variant.
-        let effects = program.calls.iter().map(|call| match call.has_pinned() {
-            true => self.family_effects[call.id.0 as usize],
-            false => self.effects(call.id),
-        });
+        let effects = program.calls.iter().map(|call| self.effects_as_made(call));
         Request::new(clean, effects, |mut emit| {
             program.lower(&self.target, &mut emit)
         })
@@ -57,6 +56,23 @@ impl Calls {
     /// Each call's result then has its comparisons, and no signal.
     pub fn request_comparisons(&self, program: &Program) -> Request {
         self.request(program, false).for_comparisons()
+    }
+
+    /// With another number in the place of a constant, a call may act as any other variant.
+    fn effects_as_made(&self, call: &Call) -> Effects {
+        let (own, family) = (
+            self.effects(call.id),
+            self.family_effects[call.id.0 as usize],
+        );
+        let is_no_socket_command = |command: u64| (command >> 8) as u8 != SOCKET_IOCTL_TYPE;
+        match self.target[call.id].base_name() {
+            _ if !call.has_pinned() => own,
+            // A network namespace costs as much as twenty programs.
+            "ioctl" if call.number_at(1).is_some_and(is_no_socket_command) => {
+                own | family.without(Effects::NETWORK)
+            }
+            _ => family,
+        }
     }
 
     fn manner(&self, call: &Call) -> Manner {

@@ -57,9 +57,13 @@ impl engine::Program for Subject<'_> {
     }
 
     fn simplify(&self, n: usize) -> Option<Self> {
-        Some(Self::new(
-            self.target,
-            &self.program().simplified(self.target, n)?,
-        ))
+        let (target, program) = (self.target, self.program());
+        let is_all_32_bit = |it: &Program| it.calls.iter().all(|call| target[call.id].compat);
+        // Under `--arch 32`, a program that took the 64-bit entry would hold a disabled call.
+        let simpler = (0..)
+            .map_while(|step| program.simplified(target, step))
+            .filter(|simpler| is_all_32_bit(simpler) || !is_all_32_bit(&program))
+            .nth(n)?;
+        Some(Self::new(target, &simpler))
     }
 }

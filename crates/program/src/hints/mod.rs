@@ -5,6 +5,7 @@
 //! the new value is worth trying.
 
 mod commands;
+mod echo;
 mod matches;
 mod operands;
 mod taint;
@@ -13,6 +14,7 @@ mod worth;
 use rustc_hash::{FxHashMap, FxHashSet};
 use syzlang::{IntValues, Kind, Target};
 
+pub use self::echo::echoed;
 use self::matches::{Match, Spot};
 use self::operands::{Operands, Want};
 pub use self::taint::tainted;

@@ -5,11 +5,25 @@ use syzlang::{BufferKind, Dir, IntValues, Kind, Target};
 use super::builder::{Builder, Draft};
 use super::dice::Dice;
 use super::{bytes, ints};
+use crate::layout::low_bits;
 use crate::tree::{Arg, Call, Handle, count_range};
 use crate::walk::Site;
 
 /// Draws that land on the old value are tried again this often.
 const TRIES: usize = 6;
+
+/// How often a free number takes a neighbour's value: an empty range, or a copy onto itself, is
+/// an edge that two independent draws seldom hit.
+const NEIGHBOUR_PERCENT: usize = 15;
+
+/// Says whether the argument is a free number, and now another one.
+fn copy_number(site: Site<'_>, arg: &mut Arg, number: u64) -> bool {
+    let (Kind::Int { format, values }, Arg::Int(old)) = (site.kind(), arg) else {
+        return false;
+    };
+    let number = number & low_bits(ints::width(*format));
+    matches!(values, IntValues::Any) && std::mem::replace(old, number) != number
+}
 
 /// How much there is to explore in an argument itself, its members aside.
 fn promise(site: Site<'_>, arg: &Arg) -> f64 {
@@ -71,10 +85,14 @@ impl<'a> Builder<'a> {
             zeros: 20,
             ..Draft::default()
         };
+        let neighbour = (self.rng.percent(NEIGHBOUR_PERCENT))
+            .then(|| self.neighbouring_number(call, position))
+            .flatten();
         let (mut changed, mut reshaped) = (false, false);
         call.change_at(self.target, position, |site, arg| {
             let old_size = site.size_of(arg);
-            changed = (0..TRIES).any(|_| self.change(site, arg).is_some());
+            changed = neighbour.is_some_and(|number| copy_number(site, arg, number))
+                || (0..TRIES).any(|_| self.change(site, arg).is_some());
             // A length that was made wrong on purpose outlives changes that it does not measure.
             reshaped = site.size_of(arg) != old_size
                 || !matches!(
@@ -86,6 +104,18 @@ impl<'a> Builder<'a> {
             call.update_lengths(self.target);
         }
         changed
+    }
+
+    /// The value of an integer near this position in a walk of the call.
+    fn neighbouring_number(&mut self, call: &Call, position: usize) -> Option<u64> {
+        let (mut near, mut at) = (Vec::new(), 0usize);
+        call.walk(self.target, |_, arg| {
+            if let (&Arg::Int(number), distance @ 1..=4) = (arg, at.abs_diff(position)) {
+                near.push((number, 1.0 / distance as f64));
+            }
+            at += 1;
+        });
+        self.rng.weighted(near.into_iter())
     }
 
     /// `None` if the argument is as it was.

@@ -47,14 +47,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout().lock();
     if args.json {
         let mut report = serde_json::to_value(&report)?;
-        if let Some(figures) = &mut figures {
-            if !args.verbose {
-                figures.search.calls.clear();
-                figures.search.relations.confirmed.clear();
-            }
-            report["run"]["search"] = serde_json::to_value(&figures.search)?;
-            report["run"]["focus"] = serde_json::to_value(&figures.focus)?;
+        if let Some(figures) = figures.as_mut().filter(|_| !args.verbose) {
+            figures.search.calls.clear();
+            figures.search.relations.confirmed.clear();
         }
+        let (search, focus) = figures.map(|it| (it.search, it.focus)).unzip();
+        report["run"]["search"] = serde_json::to_value(search)?;
+        report["run"]["focus"] = serde_json::to_value(focus)?;
         writeln!(out, "{}", json(&report)?)?;
     } else {
         write_campaign(&mut out, &report.status)?;

@@ -5,6 +5,7 @@ mod endurance;
 mod harness;
 mod manners;
 mod restarts;
+mod search;
 mod shaping;
 mod state;
 mod usage;

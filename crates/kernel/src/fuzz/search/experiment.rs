@@ -1,8 +1,8 @@
 //! Finding out which earlier calls let a call reach new code, by removing them one at a time.
 
 use engine::location;
-use program::{CallTable, Program};
-use syzlang::Target;
+use program::Program;
+use syzlang::{CallId, Target};
 
 use super::relations::Relation;
 use crate::guest::Execution;
@@ -15,9 +15,9 @@ const MAX_SUSPECTS: usize = 4;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Before,
-    Without(usize),
+    Without(CallId),
     /// A loss must happen twice, or flaky code would pass for it.
-    WithoutAgain(usize),
+    WithoutAgain(CallId),
     After,
 }
 
@@ -27,10 +27,15 @@ pub struct Experiment {
     locations: Vec<u32>,
     /// What the removal under way has lost.
     lost: Vec<u32>,
-    /// Those not yet removed.
-    suspects: Vec<usize>,
+    /// The calls that may be removed.
+    removable: Vec<usize>,
+    /// The kinds of call not yet removed, the latest last. All of a kind go together, or one
+    /// would stand in for another.
+    suspects: Vec<CallId>,
     /// Latest first.
-    needed: Vec<usize>,
+    needed: Vec<CallId>,
+    /// For each call of the program.
+    leads: Vec<CallId>,
     stage: Stage,
 }
 
@@ -45,6 +50,7 @@ impl Experiment {
     /// already say so. Nor are those that the kernel does not support.
     pub fn new(
         program: &Program,
+        leads: &[CallId],
         call: usize,
         execution: &Execution,
         locations: Vec<u32>,
@@ -56,13 +62,20 @@ impl Experiment {
                 && !matches!(result.errno(), Some(libc::ENOSYS | libc::EOPNOTSUPP))
                 && !producers.contains(&index)
         };
-        let mut suspects: Vec<usize> = (0..call).filter(is_suspect).collect();
-        suspects.drain(..suspects.len().saturating_sub(MAX_SUSPECTS));
+        let removable: Vec<usize> = (0..call).filter(is_suspect).collect();
+        let mut suspects = Vec::new();
+        for &index in removable.iter().rev() {
+            if suspects.len() < MAX_SUSPECTS && !suspects.contains(&leads[index]) {
+                suspects.insert(0, leads[index]);
+            }
+        }
         (!suspects.is_empty()).then(|| Self {
             program: program.truncated(call + 1),
             locations,
             lost: Vec::new(),
+            removable,
             suspects,
+            leads: leads[..=call].to_vec(),
             needed: Vec::new(),
             stage: Stage::Before,
         })
@@ -70,46 +83,48 @@ impl Experiment {
 
     pub fn program(&self, target: &Target) -> Program {
         match self.stage {
-            Stage::Without(index) | Stage::WithoutAgain(index) => {
-                self.program.without_call(target, index)
+            Stage::Without(kind) | Stage::WithoutAgain(kind) => {
+                let removed = self.removable.iter().filter(|&&it| self.leads[it] == kind);
+                removed.rfold(self.program.clone(), |program, &index| {
+                    program.without_call(target, index)
+                })
             }
             Stage::Before | Stage::After => self.program.clone(),
         }
     }
 
     /// `signal` is that of the last call.
-    pub fn feed(&mut self, signal: &[u64], table: &CallTable) -> Step {
+    pub fn feed(&mut self, signal: &[u64]) -> Step {
         let reached = |wanted: &u32| signal.iter().any(|&edge| location(edge) == *wanted);
         match self.stage {
             Stage::Before => self.locations.retain(reached),
-            Stage::Without(index) => {
+            Stage::Without(kind) => {
                 self.lost = self.locations.clone();
                 self.lost.retain(|it| !reached(it));
                 if !self.lost.is_empty() {
-                    self.stage = Stage::WithoutAgain(index);
+                    self.stage = Stage::WithoutAgain(kind);
                     return Step::RunAgain;
                 }
             }
-            Stage::WithoutAgain(index) => {
+            Stage::WithoutAgain(kind) => {
                 self.lost.retain(|it| !reached(it));
                 if !self.lost.is_empty() {
-                    self.needed.push(index);
+                    self.needed.push(kind);
                     self.locations = std::mem::take(&mut self.lost);
                 }
             }
             Stage::After if !self.locations.iter().all(reached) => return Step::Refuted,
             Stage::After => {
-                let lead = |index: usize| table.lead(self.program.calls[index].id);
                 return Step::Confirmed(Relation {
-                    first: self.needed.get(1).copied().map(lead),
-                    second: lead(self.needed[0]),
-                    call: lead(self.program.calls.len() - 1),
+                    first: self.needed.get(1).copied(),
+                    second: self.needed[0],
+                    call: self.leads[self.leads.len() - 1],
                 });
             }
         }
         self.stage = match self.suspects.pop() {
             _ if self.locations.is_empty() || self.needed.len() > 2 => return Step::Refuted,
-            Some(index) => Stage::Without(index),
+            Some(kind) => Stage::Without(kind),
             None if self.needed.is_empty() => return Step::Refuted,
             None => Stage::After,
         };

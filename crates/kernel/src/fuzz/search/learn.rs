@@ -125,11 +125,12 @@ impl<'t> Search<'t> {
 
     fn learn_comparisons(&mut self, origin: &Origin, run: &mut Run) {
         self.engine.spend(run.execution.duration);
-        self.hints.figures.traced += 1;
+        self.hints.begin_trace();
         for (call, result) in run.execution.calls.iter().enumerate() {
             run.finds[call].constants = self.hints.learn(&result.comparisons);
             let is_wanted = match origin {
-                Origin::Trace(seed) => seed.call == call,
+                // After the seed's call comes its echo.
+                Origin::Trace(seed) => call == seed.call || call == seed.call + 1,
                 _ => run.finds[call].constants > 0,
             };
             if is_wanted {
@@ -198,6 +199,9 @@ impl<'t> Search<'t> {
             let (succeeded, won) = (result.succeeded(), finds.edges > 0);
             (self.remote).finished(lead, succeeded, result.deferred_work, won);
         }
+        if call.manner.fail_nth == 0 && !call.manner.concurrent {
+            self.sow(origin, run, index);
+        }
         // Repeats of one program say nothing new about its calls.
         if !matches!(origin, Origin::Made(_) | Origin::Hint { .. }) {
             return;
@@ -207,14 +211,16 @@ impl<'t> Search<'t> {
         if finds.edges > 0 && result.succeeded() && self.has(Mechanism::Arguments) {
             self.explorer.good.keep(call);
         }
-        if call.manner.fail_nth == 0 && !call.manner.concurrent {
-            self.sow(run, index);
-        }
         if !finds.locations.is_empty()
             && self.learns_relations()
             && !self.explorer.relations.explains(&run.leads[..index], lead)
-            && let Some(experiment) =
-                Experiment::new(&run.program, index, &run.execution, finds.locations.clone())
+            && let Some(experiment) = Experiment::new(
+                &run.program,
+                &run.leads,
+                index,
+                &run.execution,
+                finds.locations.clone(),
+            )
         {
             self.explorer.relations.queue(Box::new(experiment));
         }
@@ -222,15 +228,22 @@ impl<'t> Search<'t> {
 
     /// Offers a call to hints and to fault injection: when it reached new code, when it is the
     /// first of its kind, and now and then, since a resumed campaign finds little that is new.
-    fn sow(&mut self, run: &Run, call: usize) {
+    fn sow(&mut self, origin: &Origin, run: &Run, call: usize) {
         let lead = run.leads[call];
         let is_new = !run.finds[call].locations.is_empty();
         let is_lucky = self.rng.random_bool(RESEED);
+        let is_winner = is_new && matches!(origin, Origin::Hint { .. });
+        if is_winner {
+            self.hints.add_winner(run.seed(call));
+        }
         let takers = [
-            (Mechanism::Hints, &mut self.hints.seeds),
-            (Mechanism::Faults, &mut self.faults.seeds),
+            (
+                self.has(Mechanism::Hints) && !is_winner,
+                &mut self.hints.seeds,
+            ),
+            (self.on.contains(&Mechanism::Faults), &mut self.faults.seeds),
         ];
-        for (_, seeds) in takers.into_iter().filter(|it| self.on.contains(&it.0)) {
+        for (_, seeds) in takers.into_iter().filter(|it| it.0) {
             if is_new || !seeds.has_had(lead) || is_lucky && !seeds.is_waiting(lead) {
                 seeds.push(run.seed(call));
             }
@@ -286,7 +299,7 @@ impl<'t> Search<'t> {
     fn advance(&mut self, mut experiment: Box<Experiment>, execution: &Execution) {
         let signal = execution.calls.last().map_or(&[][..], |call| &call.signal);
         let relations = &mut self.explorer.relations;
-        match experiment.feed(signal, &self.explorer.uniform) {
+        match experiment.feed(signal) {
             Step::RunAgain => return relations.queue(experiment),
             Step::Confirmed(relation) => relations.add(relation),
             Step::Refuted => {}
