@@ -170,8 +170,9 @@ impl Trapline {
     }
 
     pub fn search(&self, campaign: &Path) -> Result<Search> {
-        let mut command = self.command(["status"]);
-        let text = process::output(command.arg(campaign).args(["--json", "--verbose"]))?;
+        let mut command = process::command(&self.0);
+        command.arg("status").arg(campaign);
+        let text = process::output(command.args(["--json", "--verbose"]))?;
         let status: serde_json::Value = serde_json::from_str(&text)?;
         Search::deserialize(&status["run"]["search"])
             .with_context(|| format!("cannot read `run.search` of {}", campaign.display()))

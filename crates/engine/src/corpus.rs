@@ -31,6 +31,12 @@ const PICKS_WORTH_SAVING: u64 = 256;
 /// A new entry has double weight for this many picks.
 const RECENT_PICKS: u64 = 128;
 
+const MUTANTS_REMEMBERED: u32 = 64;
+
+/// Until its mutants say better, they are taken to cost this part of an entry's
+/// run from a clean state. The guess counts as much as four mutants.
+const MUTANT_COST_GUESS: (f64, f64) = (0.5, 4.0);
+
 /// What is left of an entry's worth when none of its claims is in focus.
 const OUT_OF_FOCUS: f64 = 0.01;
 
@@ -49,6 +55,8 @@ pub(crate) struct Slot<P> {
     locations: usize,
     /// The sum of the interest in those locations.
     interest: f32,
+    /// Its mutants so far, and their mean time in seconds.
+    mutants: (u32, f32),
     admitted_now: bool,
     changed: bool,
     counts_changed: bool,
@@ -101,6 +109,15 @@ impl<P: Program> Corpus<P> {
         index
     }
 
+    pub fn time_mutant(&mut self, parent: EntryId, cost: Duration) {
+        if let Some(&index) = self.indexes.get(&parent) {
+            let (count, mean) = &mut self.slots[index].mutants;
+            *count = (*count + 1).min(MUTANTS_REMEMBERED);
+            *mean += (cost.as_secs_f32() - *mean) / *count as f32;
+            self.weigh(index);
+        }
+    }
+
     pub fn restore(&mut self, mut entry: Entry<P>, now: Time) -> bool {
         if self.indexes.contains_key(&entry.id) {
             return false;
@@ -151,6 +168,7 @@ impl<P: Program> Corpus<P> {
             naps: 0,
             locations: 0,
             interest: 0.0,
+            mutants: (0, 0.0),
             admitted_now: false,
             changed: false,
             counts_changed: false,
@@ -332,11 +350,14 @@ fn weight<P>(slot: &Slot<P>, focused: bool) -> u64 {
     if focused {
         value = value * OUT_OF_FOCUS + f64::from(slot.interest).min(1000.0).sqrt();
     }
-    let seconds = if entry.cost.is_zero() {
+    let clean = if entry.cost.is_zero() {
         0.01
     } else {
         entry.cost.as_secs_f64()
     };
+    let (part, guesses) = MUTANT_COST_GUESS;
+    let (count, mean) = (f64::from(slot.mutants.0), f64::from(slot.mutants.1));
+    let seconds = (guesses * part * clean + count * mean) / (guesses + count);
     let speed = seconds.clamp(1e-5, 10.0).recip();
     let fertility = (1.0 + f64::from(entry.children.min(63))).sqrt();
     let fatigue = (1.0 + entry.picks as f64 / 32.0).sqrt();

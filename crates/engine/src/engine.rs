@@ -151,6 +151,9 @@ impl<P: Program> Engine<P> {
         parent: Option<EntryId>,
     ) -> Novelty {
         self.budget.pass(cost);
+        if let Some(parent) = parent {
+            self.corpus.time_mutant(parent, cost);
+        }
         self.consider(program, run, cost, guest, parent)
     }
 

@@ -3,6 +3,7 @@
 mod costs;
 mod entries;
 mod memory;
+mod pace;
 mod pump;
 mod recorder;
 mod resume;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use engine::Place;
 use program::Program;
 
+use super::pace::Pace;
 use super::search::{Origin, Plan, Search};
 use super::subject::Subject;
 use crate::guest::{Booting, Cause, Event, Guest, Machine, Request, Stop};
@@ -67,6 +68,7 @@ pub struct Pump<'s, 't> {
     flights: VecDeque<Flight<'t>>,
     unsent: VecDeque<Request>,
     last_programs: VecDeque<Arc<str>>,
+    pace: Pace,
     /// Guests since a program was last begun.
     fruitless: u32,
 }
@@ -81,6 +83,7 @@ impl<'s, 't> Pump<'s, 't> {
             flights: VecDeque::new(),
             unsent: VecDeque::new(),
             last_programs: VecDeque::new(),
+            pace: Pace::default(),
             fruitless: 0,
         }
     }
@@ -128,13 +131,17 @@ impl<'s, 't> Pump<'s, 't> {
                     Event::Stopped(stop) => return Some(stop),
                 };
                 let (origin, subject, program) = self.flights.pop_front()?;
-                let guest = self.place.guest;
-                (self.shared.search()).finished(origin, &subject, program, execution, guest);
+                let is_lost = self.pace.is_lost_after(execution.duration);
+                let number = self.place.guest;
+                (self.shared.search()).finished(origin, &subject, program, execution, number);
                 if self.last_programs.len() == LAST_PROGRAMS {
                     self.last_programs.pop_front();
                 }
                 self.last_programs.push_back(subject.text);
                 self.fruitless = 0;
+                if is_lost && !guest.is_reporting() {
+                    return Some(guest.give_up("became too slow"));
+                }
             }
             if booted.elapsed() < life {
                 while self.flights.len() < QUEUED && self.plan().is_some() {}

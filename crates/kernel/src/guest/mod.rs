@@ -172,6 +172,15 @@ impl<'m> Guest<'m> {
         })))
     }
 
+    /// Ends a guest that still works. `how` completes "the guest ...".
+    pub fn give_up(self, how: &'static str) -> Box<Stop> {
+        Box::new(Stop {
+            cause: Cause::Lost(how),
+            console: self.scanner.log(),
+            unfinished: None,
+        })
+    }
+
     /// Whether the kernel has begun a report, so that [`Event::Stopped`] is about to come.
     pub fn is_reporting(&self) -> bool {
         self.scanner.started()

@@ -99,6 +99,8 @@ impl<'a> Builder<'a> {
         let wish = match self.rng.index(100) {
             _ if self.is_frugal(site) => 0,
             0..6 => 0,
+            // An optional part, which the kernel may refuse along with the rest.
+            6..45 if (min, max) == (0, 1) => 0,
             6..48 => 1,
             48..73 => 2,
             // Arrays within arrays multiply.

@@ -7,7 +7,7 @@ use super::dice::Dice;
 use super::{CallTable, GoodArguments, Mutators, Picker, Rng};
 use crate::tree::Program;
 
-const MAX_GENERATED_CALLS: usize = 10;
+const MAX_GENERATED_CALLS: usize = 13;
 
 pub struct Maker<'a> {
     pub target: &'a Target,

@@ -53,7 +53,7 @@ fn programs_are_short_and_their_calls_connected() {
     assert!(
         programs
             .iter()
-            .all(|program| (4..=10).contains(&program.calls.len()))
+            .all(|program| (4..=13).contains(&program.calls.len()))
     );
     let calls: usize = programs.iter().map(|program| program.calls.len()).sum();
     assert!((5500..7000).contains(&calls), "{calls}");

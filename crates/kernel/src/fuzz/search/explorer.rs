@@ -19,10 +19,10 @@ use crate::fuzz::subject::Subject;
 
 /// Mutants of one entry that run in a row. They take the same paths through the kernel, which an
 /// emulator then finds in its caches.
-const BROOD: u32 = 8;
-/// The chance of a new program instead of a brood. 0.73 / (0.73 + 0.27 * 8) makes a quarter of the
+const BROOD: u32 = 12;
+/// The chance of a new program instead of a brood. 0.8 / (0.8 + 0.2 * 12) makes a quarter of the
 /// exploring programs new.
-const GENERATE: f64 = 0.73;
+const GENERATE: f64 = 0.8;
 /// The part of the new programs that are chains.
 const CHAIN: f64 = 0.4;
 /// The part of the chains that are replays, as a rule and when a window amplifies them.
@@ -82,6 +82,10 @@ impl<'t> Explorer<'t> {
                 .then(|| Typing::new(target.resources.len(), live, seed)),
             brood: Brood::default(),
         }
+    }
+
+    pub fn is_between_broods(&self) -> bool {
+        self.brood.left == 0
     }
 
     pub fn begin_window(&mut self) {

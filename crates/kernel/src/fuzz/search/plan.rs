@@ -57,10 +57,13 @@ impl<'t> Search<'t> {
     }
 
     fn follow_up(&mut self) -> Option<(Origin, Program)> {
-        Work::ALL.into_iter().find_map(|work| {
-            let is_due = self.shares.allows(work);
-            is_due.then(|| self.next_of(work))?
-        })
+        loop {
+            let work = self.shares.due(self.explorer.is_between_broods())?;
+            match self.next_of(work) {
+                None => self.shares.rest(work),
+                next => return next,
+            }
+        }
     }
 
     /// Nothing waits for a mechanism that is off.

@@ -27,15 +27,22 @@ impl Work {
 const ESTIMATE: f64 = 0.003;
 /// Work saves up its share of at most this many seconds.
 const SAVING_SECONDS: f64 = 5.0;
+/// Work waits until it has earned this much, and then spends it all. Runs of one kind follow one
+/// another through the same code, which an emulator then finds in its caches.
+const SPELL_SECONDS: f64 = 0.06;
 const AMPLIFICATION: f64 = 4.0;
 
-/// Seconds earned and not spent, by kind of work.
 #[derive(Default)]
-pub struct Shares([f64; Work::ALL.len()]);
+pub struct Shares {
+    /// Seconds earned and not spent, by kind of work.
+    credits: [f64; Work::ALL.len()],
+    /// The work whose spell is under way.
+    spell: Option<Work>,
+}
 
 impl Shares {
     pub fn pass(&mut self, time: Duration, amplified: Option<Work>) {
-        for (credit, work) in self.0.iter_mut().zip(Work::ALL) {
+        for (credit, work) in self.credits.iter_mut().zip(Work::ALL) {
             let boost = if amplified == Some(work) {
                 AMPLIFICATION
             } else {
@@ -46,15 +53,27 @@ impl Shares {
         }
     }
 
-    pub fn allows(&self, work: Work) -> bool {
-        self.0[work as usize] > 0.0
+    /// The work that should go next, if it has any to do. None begins in the middle of a brood.
+    pub fn due(&mut self, may_begin: bool) -> Option<Work> {
+        let credit = |work: &Work| self.credits[*work as usize];
+        let saved_up = || Work::ALL.into_iter().find(|it| credit(it) >= SPELL_SECONDS);
+        let going_on = self.spell.filter(|it| credit(it) > 0.0);
+        self.spell = going_on.or_else(|| saved_up().filter(|_| may_begin));
+        self.spell
+    }
+
+    /// The work has nothing to do for now. It gives up the part of its savings that made it due.
+    pub fn rest(&mut self, work: Work) {
+        let credit = &mut self.credits[work as usize];
+        *credit = credit.min(0.9 * SPELL_SECONDS);
+        self.spell = None;
     }
 
     pub fn reserve(&mut self, work: Work) {
-        self.0[work as usize] -= ESTIMATE;
+        self.credits[work as usize] -= ESTIMATE;
     }
 
     pub fn settle(&mut self, work: Work, cost: Duration) {
-        self.0[work as usize] += ESTIMATE - cost.as_secs_f64();
+        self.credits[work as usize] += ESTIMATE - cost.as_secs_f64();
     }
 }
