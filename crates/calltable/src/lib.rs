@@ -1,0 +1,24 @@
+//! What each x86-64 system call of Linux 6.12 reads and writes.
+//!
+//! Recording, replay and the host's tools all read this one table. It also runs in a signal
+//! handler inside the recorded program, so it allocates nothing, never panics, uses little stack,
+//! and holds no pointer that would need relocating. It makes no calls, and knows nothing of
+//! recordings. It is internal to trapline.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod call;
+mod memory;
+mod regions;
+mod requests;
+mod sizes;
+mod socket;
+mod table;
+
+pub use call::{Arg, Call, Class, Descriptors, Flow, Request};
+pub use memory::{Memory, Region, Role};
+pub use regions::{Before, Known, before, inputs, outputs};
+pub use requests::{descriptors, may_block};
+pub use socket::passed_descriptors;
+pub use table::lookup;

@@ -1,0 +1,118 @@
+//! Socket addresses, message headers and control messages.
+
+use crate::memory::{MAX_VECTOR, Walk, read_u32, read_words};
+use crate::sizes::MMSGHDR;
+use crate::{Memory, Region, Role};
+
+// Offsets in `mmsghdr`, which starts with a `msghdr`.
+const NAME_LENGTH: u64 = 8;
+const CONTROL_LENGTH: u64 = 40;
+const MESSAGE_LENGTH: u64 = 56;
+
+const AF_UNIX: u16 = 1;
+const AF_INET: u16 = 2;
+const CMSGHDR: usize = 16;
+/// `SOL_SOCKET` and `SCM_RIGHTS`, as they lie in a `cmsghdr`.
+const RIGHTS: [u8; 8] = [1, 0, 0, 0, 1, 0, 0, 0];
+
+fn headers(address: u64, count: u64) -> impl Iterator<Item = u64> {
+    (0..count.min(MAX_VECTOR)).map(move |index| address.wrapping_add(index * u64::from(MMSGHDR)))
+}
+
+/// The most room that any of the headers gives for an address.
+pub(crate) fn address_room(memory: &impl Memory, address: u64, count: u64) -> u32 {
+    headers(address, count)
+        .map_while(|header| read_u32(memory, header.wrapping_add(NAME_LENGTH)))
+        .max()
+        .unwrap_or(0)
+}
+
+impl<M: Memory, E: FnMut(Region)> Walk<'_, M, E> {
+    /// A buffer and its length. The kernel stores the full length even when less fitted.
+    pub fn sized(&mut self, address: u64, length_at: u64, room: u32, role: Role) {
+        if let Some(length) = read_u32(self.memory, length_at) {
+            self.region(address, length.min(room).into(), role);
+            self.other(length_at, 4);
+        }
+    }
+
+    /// An address that the program gave, without the padding that programs leave uninitialised.
+    pub fn address(&mut self, address: u64, length: u64) {
+        let mut bytes = [0; 128];
+        let bytes = bytes.get_mut(..length as usize).unwrap_or_default();
+        if address == 0 || !self.memory.read(address, bytes) {
+            return;
+        }
+        let used = match &*bytes {
+            [low, high, rest @ ..] => match u16::from_le_bytes([*low, *high]) {
+                AF_INET => 8,
+                AF_UNIX => match rest.iter().position(|byte| *byte == 0) {
+                    // An abstract name starts with a zero, and all of it counts.
+                    Some(0) | None => length,
+                    Some(end) => 2 + end as u64,
+                },
+                _ => length,
+            },
+            _ => length,
+        };
+        self.region(address, used.min(length), Role::Address);
+    }
+
+    pub fn received(&mut self, header: u64, length: u64, room: u32) {
+        let Some([name, _, vector, count, control, control_length]) =
+            read_words(self.memory, header)
+        else {
+            return;
+        };
+        self.vector(vector, count, length, Role::Payload);
+        if name != 0 {
+            self.sized(name, header.wrapping_add(NAME_LENGTH), room, Role::Address);
+        }
+        self.region(control, control_length, Role::Control);
+        // The flags follow the control length.
+        self.other(header.wrapping_add(CONTROL_LENGTH), 12);
+    }
+
+    pub fn sent(&mut self, header: u64, length: u64) {
+        let Some([name, name_length, vector, count, control, control_length]) =
+            read_words(self.memory, header)
+        else {
+            return;
+        };
+        self.vector(vector, count, length, Role::Payload);
+        self.address(name, u64::from(name_length as u32).min(128));
+        self.region(control, control_length, Role::Control);
+    }
+
+    /// Visits `count` entries of an array of `mmsghdr`, each with the length of its message.
+    pub fn batch(&mut self, address: u64, count: u64, mut visit: impl FnMut(&mut Self, u64, u64)) {
+        for header in headers(address, count) {
+            let length_at = header.wrapping_add(MESSAGE_LENGTH);
+            let Some(length) = read_u32(self.memory, length_at) else {
+                return;
+            };
+            visit(self, header, length.into());
+            self.region(length_at, 4, Role::Boundary);
+        }
+    }
+}
+
+/// Reports the descriptors that the bytes of a [`Role::Control`] region pass.
+pub fn passed_descriptors(mut control: &[u8], emit: &mut impl FnMut(i32)) {
+    while let Some(length) = control
+        .first_chunk()
+        .map(|bytes| usize::from_le_bytes(*bytes))
+    {
+        let Some(data) = control.get(CMSGHDR..length) else {
+            return;
+        };
+        if control.get(8..CMSGHDR) == Some(&RIGHTS) {
+            for descriptor in data.as_chunks().0 {
+                emit(i32::from_le_bytes(*descriptor));
+            }
+        }
+        control = control
+            .get(length.next_multiple_of(8)..)
+            .unwrap_or_default();
+    }
+}
