@@ -98,7 +98,8 @@ pub fn outputs(
         match kind {
             // Only a change counts: a timeout may lie in read-only memory, which the kernel forgives.
             Arg::Updated(size) => {
-                if updated.next() != Some(&contents(memory, address, size)) {
+                let old = updated.next();
+                if old != Some(&contents(memory, address, size)) {
                     walk.other(address, size.into());
                 }
             }
@@ -109,7 +110,8 @@ pub fn outputs(
             }
             // Some options fail with the length that they need.
             Arg::OutSized if failed(result) => {
-                if read_u32(memory, next).is_some_and(|length| length != before.room) {
+                let needed = read_u32(memory, next);
+                if needed.is_some_and(|length| length != before.room) {
                     walk.other(next, 4);
                 }
             }
