@@ -31,6 +31,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         || error
             .downcast_ref()
             .is_some_and(kernel::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(env::Error::is_bad_input)
         || error.downcast_ref().is_some_and(store::Error::is_bad_input)
         || error
             .downcast_ref()

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
@@ -19,6 +19,22 @@ pub fn catch() -> io::Result<Arc<AtomicBool>> {
     // A write past the limit on file size then fails like one to a full disk.
     flag::register(SIGXFSZ, Arc::default())?;
     Ok(stop)
+}
+
+/// As [`catch`], but it holds the signal's number.
+pub fn catch_number() -> io::Result<Arc<AtomicUsize>> {
+    let stop = Arc::new(AtomicUsize::new(0));
+    let hangup = (!hangup_is_ignored()).then_some(SIGHUP);
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+        flag::register_usize(signal, Arc::clone(&stop), signal as usize)?;
+    }
+    flag::register(SIGXFSZ, Arc::default())?;
+    Ok(stop)
+}
+
+/// Makes Ctrl-C do nothing here, since it is meant for an interactive child.
+pub fn leave_to_child() -> io::Result<()> {
+    flag::register(SIGINT, Arc::default()).map(drop)
 }
 
 /// As under `nohup`.

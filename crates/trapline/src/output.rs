@@ -25,6 +25,11 @@ pub fn plain_lines(text: &str) -> String {
     text.lines().map(plain).collect::<Vec<_>>().join("\n")
 }
 
+/// A number and its noun.
+pub fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// A line on standard error. Unlike `eprintln!`, it survives a terminal that has gone.
 pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");

@@ -5,6 +5,9 @@ mod corpus_list;
 mod corpus_replay;
 mod cover;
 mod doctor;
+mod env_record;
+mod env_replay;
+mod env_show;
 mod findings;
 mod kernel_build;
 mod kernel_calls;
@@ -25,6 +28,9 @@ pub enum Cli {
     /// Fuzz a Linux kernel in QEMU
     #[command(subcommand)]
     Kernel(KernelCommand),
+    /// Record a program's environment, and replay it
+    #[command(subcommand)]
+    Env(EnvCommand),
     /// Show a campaign's figures, during a run or after it
     Status(status::Args),
     /// List a campaign's findings
@@ -51,6 +57,16 @@ pub enum KernelCommand {
 }
 
 #[derive(clap::Subcommand)]
+pub enum EnvCommand {
+    /// Run a command, and record all that it gets from the system
+    Record(env_record::Args),
+    /// Run a recorded program again, cut off from the system, and print its output
+    Replay(env_replay::Args),
+    /// List a recording's processes, sources and messages
+    Show(env_show::Args),
+}
+
+#[derive(clap::Subcommand)]
 pub enum CorpusCommand {
     /// List the stored programs
     List(corpus_list::Args),
@@ -71,6 +87,9 @@ impl Cli {
             Self::Kernel(KernelCommand::Run(args)) => kernel_run::run(*args),
             Self::Kernel(KernelCommand::Calls(args)) => kernel_calls::run(*args),
             Self::Kernel(KernelCommand::Consts(args)) => kernel_consts::run(args),
+            Self::Env(EnvCommand::Record(args)) => env_record::run(args),
+            Self::Env(EnvCommand::Replay(args)) => env_replay::run(args),
+            Self::Env(EnvCommand::Show(args)) => env_show::run(args),
             Self::Status(args) => status::run(args),
             Self::Findings(args) => findings::run(args),
             Self::Cover(args) => cover::run(args),

@@ -1,0 +1,97 @@
+//! Programs and libraries, which a recording names by path and hash and does not store.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use tape::Role;
+use tape::instruction::MARK;
+
+use crate::marks;
+use crate::recording::{Library, Piece, open_regular};
+use crate::tracee::Mapping;
+
+struct Known {
+    hash: [u8; 32],
+    marks: Vec<u64>,
+}
+
+/// By device, inode, length and time of change.
+#[derive(Default)]
+pub struct Libraries(HashMap<[u64; 5], Option<Known>>);
+
+impl Libraries {
+    /// Marks a mapping's instructions in `memory`, and returns the pieces from which a replay can
+    /// fill it. `None` if it must be stored, since its file has no path or is no ELF file.
+    pub fn name(&mut self, file: &Path, mapping: &Mapping, memory: &File) -> Option<Vec<Piece>> {
+        let mut file = open_regular(file).ok()?;
+        let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+        let (status, named) = (file.metadata().ok()?, path.metadata().ok()?);
+        if (status.dev(), status.ino()) != (named.dev(), named.ino()) {
+            return None;
+        }
+        let key = [
+            status.dev(),
+            status.ino(),
+            status.len(),
+            status.ctime() as u64,
+            status.ctime_nsec() as u64,
+        ];
+        let known = self
+            .0
+            .entry(key)
+            .or_insert_with(|| read(&mut file))
+            .as_ref()?;
+        let (offset, length) = (
+            mapping.offset,
+            status
+                .len()
+                .saturating_sub(mapping.offset)
+                .min(mapping.length),
+        );
+        let library = Library {
+            offset,
+            length,
+            hash: known.hash,
+            path,
+        };
+        let mut pieces = vec![Piece {
+            role: Role::Library,
+            address: mapping.start,
+            bytes: library.to_bytes(),
+        }];
+        if mapping.protection & libc::PROT_EXEC as u64 != 0 {
+            for mark in known
+                .marks
+                .iter()
+                .filter(|mark| mark.wrapping_sub(offset) < length)
+            {
+                let address = mapping.start.wrapping_add(mark - offset);
+                if memory.write_all_at(&[MARK], address).is_ok() {
+                    pieces.push(Piece {
+                        role: Role::Content,
+                        address,
+                        bytes: vec![MARK],
+                    });
+                }
+            }
+        }
+        Some(pieces)
+    }
+}
+
+fn read(file: &mut File) -> Option<Known> {
+    let mut magic = [0; 4];
+    file.read_exact_at(&mut magic, 0)
+        .ok()
+        .filter(|()| magic == object::elf::ELFMAG)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok()?;
+    Some(Known {
+        hash: blake3::hash(&bytes).into(),
+        marks: marks::find(&bytes),
+    })
+}

@@ -1,0 +1,368 @@
+//! Serving every process that a command starts.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Signal};
+use tape::{Answer, Mode, Request, SLOTS, flag};
+
+use super::image;
+use super::libraries::Libraries;
+use super::process::Live;
+use super::warnings::Warnings;
+use crate::recording::{Ending, Folder, Index, Process};
+use crate::shared::{self, Shared};
+use crate::tracee::{self, Mapping, Tracee};
+use crate::{Error, Result, command};
+
+const IDLE: Duration = Duration::from_millis(10);
+const EXPECTANT: Duration = Duration::from_micros(100);
+/// A fork whose parent has gone and whose child has not shown itself by then never happened.
+const STILLBORN: Duration = Duration::from_secs(2);
+/// The shared memory's descriptor is the highest that `select` allows, out of the program's way.
+const DESCRIPTORS: u64 = 1024;
+
+pub struct Tree<'a> {
+    folder: &'a Folder,
+    shared: Shared,
+    /// By slot.
+    live: BTreeMap<usize, Live>,
+    /// Slots that are claimed and have no process yet, and since when.
+    expected: BTreeMap<usize, Instant>,
+    /// By number.
+    ended: BTreeMap<u32, Process>,
+    libraries: Libraries,
+    warnings: Warnings,
+    buffer: Vec<u8>,
+    /// How the first process ended, once it has.
+    pub ending: Option<Ending>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn start(folder: &'a Folder, command: &mut Command) -> Result<Self> {
+        let shared = Shared::new(SLOTS).map_err(Error::system("share memory with the program"))?;
+        // Under Yama a process can be traced only by an ancestor, which a daemon would otherwise lose.
+        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        let mut limit = rustix::process::getrlimit(Resource::Nofile);
+        let place = limit
+            .current
+            .unwrap_or(DESCRIPTORS)
+            .min(DESCRIPTORS)
+            .saturating_sub(1) as u32;
+        let stream = folder.stream(1)?;
+        let child =
+            tracee::spawn(command, shared.descriptor(), place as i32, false).map_err(|error| {
+                match error.raw_os_error() {
+                    Some(libc::EPERM) => Error::system("trace the program")(error),
+                    _ => command::refusal(
+                        command.get_program(),
+                        error,
+                        "check that it runs without trapline",
+                    ),
+                }
+            })?;
+        // Each process costs the host a descriptor.
+        limit.current = limit.maximum;
+        let _ = rustix::process::setrlimit(Resource::Nofile, limit);
+        shared.hub().processes.store(1, SeqCst);
+        shared.hub().slots[0].store(1, SeqCst);
+        let channel = shared.channel(0);
+        channel.number.store(1, SeqCst);
+        channel.descriptor.store(place, SeqCst);
+        channel.consoles[1].store(flag::STDOUT as u8, SeqCst);
+        channel.consoles[2].store(flag::STDERR as u8, SeqCst);
+        let first =
+            Live::new(1, child.id(), None, stream).map_err(Error::system("watch the program"))?;
+        let mut tree = Self {
+            folder,
+            shared,
+            live: BTreeMap::from([(0, first)]),
+            expected: BTreeMap::new(),
+            ended: BTreeMap::new(),
+            libraries: Libraries::default(),
+            warnings: Warnings::default(),
+            buffer: vec![0; 256 << 10],
+            ending: None,
+        };
+        let tracee =
+            Tracee::spawned(child.id() as i32).map_err(Error::system("trace the program"))?;
+        let entered = tree.enter(0, tracee)?;
+        entered.map_err(|error| {
+            command::refusal(
+                command.get_program(),
+                error,
+                "only ordinary x86-64 programs can be recorded",
+            )
+        })?;
+        Ok(tree)
+    }
+
+    pub fn running(&self) -> usize {
+        self.live.len()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.live.values().for_each(|live| live.signal(signal));
+    }
+
+    /// Lets a reader see the first process's events so far.
+    pub fn publish(&mut self) -> Result<()> {
+        let first = self
+            .live
+            .get_mut(&0)
+            .filter(|live| live.summary.number == 1);
+        first.map_or(Ok(()), |first| first.stream.publish())
+    }
+
+    /// Does what there is to do, and then waits a moment. False once every process has gone.
+    pub fn step(&mut self) -> Result<bool> {
+        let bell = self.shared.bell();
+        // Whatever a process did before it went, its forks included, is seen by what follows.
+        let gone: Vec<_> = self
+            .live
+            .iter()
+            .filter(|(_, live)| live.has_gone())
+            .map(|(slot, _)| *slot)
+            .collect();
+        self.discover()?;
+        self.reap()?;
+        for slot in self.live.keys().copied().collect::<Vec<_>>() {
+            self.serve(slot)?;
+        }
+        for slot in gone {
+            self.finish(slot)?;
+        }
+        if self.live.is_empty() && self.expected.is_empty() {
+            return Ok(false);
+        }
+        self.shared.wait(
+            bell,
+            if self.live.values().any(Live::is_changing) {
+                EXPECTANT
+            } else {
+                IDLE
+            },
+        );
+        Ok(true)
+    }
+
+    pub fn index(&mut self) -> Index {
+        let processes = std::mem::take(&mut self.ended).into_values().collect();
+        Index {
+            processes,
+            warnings: std::mem::take(&mut self.warnings.0),
+        }
+    }
+
+    fn discover(&mut self) -> Result<()> {
+        let numbers = self
+            .shared
+            .hub()
+            .slots
+            .iter()
+            .map(|number| number.load(SeqCst))
+            .zip(0..);
+        let mut new: Vec<_> = numbers
+            .filter(|(number, slot)| *number != 0 && !self.live.contains_key(slot))
+            .collect();
+        new.sort_unstable();
+        for (number, slot) in new {
+            let channel = self.shared.channel(slot);
+            let (pid, parent) = (channel.pid.load(SeqCst), channel.parent.load(SeqCst));
+            let running = self
+                .live
+                .values()
+                .map(|live| &live.summary)
+                .find(|process| process.number == parent);
+            let since = *self.expected.entry(slot).or_insert_with(Instant::now);
+            match running.or(self.ended.get(&parent)) {
+                Some(parent) if pid != 0 && pid != u32::MAX && parent.number < number => {
+                    let live = Live::new(number, pid, Some(parent), self.folder.stream(number)?);
+                    self.live
+                        .insert(slot, live.map_err(Error::system("watch a process"))?);
+                }
+                _ if pid == u32::MAX || (running.is_none() && since.elapsed() > STILLBORN) => {
+                    self.free(slot)?
+                }
+                _ => continue,
+            }
+            self.expected.remove(&slot);
+        }
+        Ok(())
+    }
+
+    fn free(&self, slot: usize) -> Result<()> {
+        self.shared
+            .free(slot)
+            .map_err(Error::system("free shared memory"))
+    }
+
+    fn finish(&mut self, slot: usize) -> Result<()> {
+        if let Entry::Occupied(live) = self.live.entry(slot) {
+            let (process, ending) = live
+                .remove()
+                .finish(self.shared.channel(slot), &mut self.warnings)?;
+            if process.number == 1 {
+                self.ending = Some(ending);
+            }
+            self.ended.insert(process.number, process);
+        }
+        self.free(slot)
+    }
+
+    /// Deals with the ends of children, and the stops of traced threads.
+    fn reap(&mut self) -> Result<()> {
+        while let Ok(Some((task, status))) = tracee::wait(-1, libc::WNOHANG) {
+            let found = self
+                .live
+                .iter_mut()
+                .find(|(_, live)| live.summary.pid == task as u32 || live.traced == Some(task));
+            let Some((&slot, live)) = found else {
+                continue;
+            };
+            if !libc::WIFSTOPPED(status) {
+                live.traced = None;
+                live.waited = Some(match libc::WIFEXITED(status) {
+                    true => Ending::Exited(libc::WEXITSTATUS(status) as u8),
+                    false => Ending::Killed(libc::WTERMSIG(status) as u8),
+                });
+            } else if status >> 16 == libc::PTRACE_EVENT_EXEC {
+                live.traced = None;
+                self.executed(slot, task)?;
+            } else {
+                let signal = if status >> 16 == 0 {
+                    libc::WSTOPSIG(status)
+                } else {
+                    0
+                };
+                let leaving =
+                    self.shared.channel(slot).request.load(SeqCst) == Request::Detach as u32;
+                let _ = tracee::request(
+                    if leaving {
+                        libc::PTRACE_DETACH
+                    } else {
+                        libc::PTRACE_CONT
+                    },
+                    task,
+                    signal,
+                );
+                live.traced = live.traced.filter(|_| !leaving);
+            }
+        }
+        Ok(())
+    }
+
+    fn executed(&mut self, slot: usize, pid: i32) -> Result<()> {
+        let link = image::executable(pid);
+        let program = link.read_link().unwrap_or_default();
+        if command::changes_identity(&link) && !rustix::process::geteuid().is_root() {
+            self.warnings.add(format!(
+                "{} is setuid or setgid, and ran without those privileges",
+                program.display()
+            ));
+        }
+        let entered = match Tracee::executing(pid) {
+            Ok(tracee) => self.enter(slot, tracee)?,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = entered {
+            let _ = tracee::request(libc::PTRACE_DETACH, pid, 0);
+            self.warnings
+                .add(format!("{} was not recorded: {error}", program.display()));
+        }
+        Ok(())
+    }
+
+    /// Starts to record an image. The inner error concerns only this process.
+    fn enter(&mut self, slot: usize, tracee: Tracee) -> Result<io::Result<()>> {
+        if !tracee.is_64_bit() {
+            return Ok(Err(io::Error::other("it is a 32-bit program")));
+        }
+        let launch = tracee.launch(
+            Mode::Record,
+            self.shared.channel(slot).descriptor.load(SeqCst),
+            slot,
+        );
+        let image = image::capture(&tracee, &launch, &mut self.libraries);
+        let image = match image.and_then(|image| tracee.inject(&launch).map(|()| image)) {
+            Ok(image) => image,
+            Err(error) => return Ok(Err(error)),
+        };
+        if let Some(live) = self.live.get_mut(&slot) {
+            live.begin_image(&image)?;
+        }
+        Ok(tracee.release())
+    }
+
+    fn serve(&mut self, slot: usize) -> Result<()> {
+        let (channel, Some(live)) = (self.shared.channel(slot), self.live.get_mut(&slot)) else {
+            return Ok(());
+        };
+        // A request concerns what follows all the events that were written before it.
+        let request = Request::from_number(channel.request.load(SeqCst));
+        live.drain(channel, &mut self.buffer, &mut self.warnings)?;
+        let [first, start, length, offset, protection] =
+            [0, 1, 2, 3, 4].map(|at| channel.words[at].load(SeqCst));
+        let pid = live.summary.pid as i32;
+        let granted = match request {
+            None => return Ok(()),
+            Some(Request::Attach) => {
+                let task = first as i32;
+                let seized = Path::new(&format!("/proc/{pid}/task/{task}")).metadata();
+                match seized
+                    .and_then(|_| tracee::request(libc::PTRACE_SEIZE, task, tracee::OPTIONS))
+                {
+                    Ok(()) => live.traced = Some(task),
+                    Err(error) => {
+                        let number = live.summary.number;
+                        self.warnings.add(format!(
+                            "process {number} could not be followed into another program: {error}"
+                        ));
+                    }
+                }
+                live.traced.is_some()
+            }
+            // It can be let go only at a stop, which `reap` sees. The answer waits until then.
+            Some(Request::Detach) => match live.traced {
+                Some(task) if tracee::request(libc::PTRACE_INTERRUPT, task, 0).is_ok() => {
+                    return Ok(());
+                }
+                _ => true,
+            },
+            Some(Request::Library) => {
+                let mapping = Mapping {
+                    start,
+                    length,
+                    protection,
+                    offset,
+                    name: PathBuf::new(),
+                };
+                let file = PathBuf::from(format!("/proc/{pid}/fd/{}", first as u32));
+                let pieces = tracee::memory_of(pid)
+                    .ok()
+                    .and_then(|memory| self.libraries.name(&file, &mapping, &memory));
+                live.library = pieces.unwrap_or_default();
+                !live.library.is_empty()
+            }
+        };
+        channel.answer.store(
+            if granted { Answer::Yes } else { Answer::No } as u32,
+            SeqCst,
+        );
+        channel.request.store(0, SeqCst);
+        shared::wake(&channel.request);
+        Ok(())
+    }
+}
+
+/// A process whose recording has failed would wait for the host for ever.
+impl Drop for Tree<'_> {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}

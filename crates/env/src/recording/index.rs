@@ -1,0 +1,166 @@
+//! The index: a line with the format, a line with a checksum, and JSON.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::FORMAT;
+use crate::{Error, Result};
+
+const MAGIC: &str = "trapline recording ";
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub processes: Vec<Process>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    /// Counted from one. A fork that failed leaves a gap.
+    pub number: u32,
+    pub pid: u32,
+    /// The parent's number.
+    pub parent: Option<u32>,
+    /// The arguments of the last program that it ran.
+    pub command: Vec<String>,
+    /// How many programs it executed. A forked process starts in its parent's, which is not counted.
+    pub images: u32,
+    pub ending: Ending,
+    pub calls: u64,
+    /// Bytes that it wrote to the standard output and error that trapline was given.
+    pub printed: u64,
+    pub(crate) seal: Seal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited(u8),
+    Killed(u8),
+    /// It went on as a program that could not be recorded.
+    Lost,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Exited(status) => write!(out, "exited with status {status}"),
+            Self::Killed(signal) => write!(
+                out,
+                "was killed by {}",
+                crate::describe::signal(signal.into())
+            ),
+            Self::Lost => write!(out, "went on unrecorded"),
+        }
+    }
+}
+
+/// A stream file's length and hash.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Seal {
+    pub bytes: u64,
+    pub blake3: String,
+}
+
+impl Seal {
+    pub fn verify(&self, path: &Path) -> Result<()> {
+        let file = open_regular(path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::damaged(path, "it is missing"),
+            ErrorKind::InvalidData => Error::damaged(path, error),
+            _ => Error::file(path)(error),
+        })?;
+        let length = file.metadata().map_err(Error::file(path))?.len();
+        if length != self.bytes {
+            let how = if length < self.bytes {
+                "truncated"
+            } else {
+                "too long"
+            };
+            return Err(Error::damaged(
+                path,
+                format!("it is {how}, with {length} bytes for {}", self.bytes),
+            ));
+        }
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(file).map_err(Error::file(path))?;
+        match hasher.finalize().to_hex().as_str() == self.blake3 {
+            true => Ok(()),
+            false => Err(Error::damaged(path, "its checksum is wrong")),
+        }
+    }
+}
+
+/// Opens a file without waiting on a pipe that has taken its place.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)?;
+    match file.metadata()?.is_file() {
+        true => Ok(file),
+        false => Err(io::Error::new(
+            ErrorKind::InvalidData,
+            "it is not a regular file",
+        )),
+    }
+}
+
+impl Index {
+    pub fn to_text(&self) -> io::Result<String> {
+        let json = serde_json::to_string_pretty(self)? + "\n";
+        Ok(format!(
+            "{MAGIC}{FORMAT}\n{}\n{json}",
+            blake3::hash(json.as_bytes())
+        ))
+    }
+
+    pub fn read(dir: &Path, path: &Path) -> Result<Self> {
+        let damaged = |reason: &str| Error::damaged(path, reason);
+        let mut text = String::new();
+        let read = open_regular(path)
+            .and_then(|file| file.take(MAX_INDEX_BYTES).read_to_string(&mut text));
+        read.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::Unfinished(dir.to_owned()),
+            ErrorKind::InvalidData => damaged("it is not a recording's index"),
+            _ => Error::file(path)(error),
+        })?;
+        let mut parts = text.splitn(3, '\n');
+        match parts
+            .next()
+            .and_then(|line| line.strip_prefix(MAGIC)?.parse().ok())
+        {
+            Some(FORMAT) => {}
+            Some(format) if format > FORMAT => {
+                return Err(Error::Newer {
+                    path: path.to_owned(),
+                    format,
+                });
+            }
+            _ => return Err(damaged("it is not a recording's index")),
+        }
+        let (hash, json) = parts
+            .next()
+            .zip(parts.next())
+            .ok_or_else(|| damaged("it is truncated"))?;
+        if blake3::hash(json.as_bytes()).to_hex().as_str() != hash {
+            return Err(damaged("it is truncated, or its checksum is wrong"));
+        }
+        let index: Self =
+            serde_json::from_str(json).map_err(|error| Error::damaged(path, error))?;
+        let processes = &index.processes;
+        let sound = processes.first().is_some_and(|first| first.number == 1)
+            && processes.is_sorted_by(|a, b| a.number < b.number)
+            && processes
+                .iter()
+                .all(|process| process.parent < Some(process.number));
+        sound
+            .then_some(index)
+            .ok_or_else(|| damaged("its processes are out of order"))
+    }
+}

@@ -1,0 +1,79 @@
+//! A recording on disk: an index, and a stream of events for each process.
+
+mod event;
+mod index;
+mod stream;
+mod writer;
+
+use std::path::{Path, PathBuf};
+
+pub use event::{Event, Piece};
+pub use index::{Ending, Process};
+pub use stream::Events;
+pub use tape::{Head, Kind, Role, flag};
+
+pub(crate) use event::{Library, Parser};
+pub(crate) use index::{Index, Seal, open_regular};
+pub(crate) use stream::Growth;
+pub(crate) use writer::{Folder, StreamWriter};
+
+use crate::{Error, Result};
+
+/// The format that this release writes, and the newest that it reads.
+const FORMAT: u32 = 1;
+const FOLDER: &str = "recording";
+const INDEX: &str = "index";
+
+pub struct Recording {
+    folder: PathBuf,
+    index: Index,
+}
+
+impl Recording {
+    /// Opens the recording in a campaign folder, and verifies all of its files.
+    pub fn open(dir: &Path) -> Result<Self> {
+        if !Self::exists(dir) {
+            return Err(Error::NoRecording(dir.to_owned()));
+        }
+        let folder = dir.join(FOLDER);
+        let index = Index::read(dir, &folder.join(INDEX))?;
+        for process in &index.processes {
+            process.seal.verify(&stream_path(&folder, process.number))?;
+        }
+        Ok(Self { folder, index })
+    }
+
+    /// Whether a campaign folder holds a recording, sound or not.
+    pub fn exists(dir: &Path) -> bool {
+        !dir.as_os_str().is_empty() && dir.join(FOLDER).is_dir()
+    }
+
+    /// In order of number, so that a parent comes before its children. There is at least one.
+    pub fn processes(&self) -> &[Process] {
+        &self.index.processes
+    }
+
+    pub fn process(&self, number: u32) -> Result<&Process> {
+        let found = self
+            .processes()
+            .binary_search_by_key(&number, |process| process.number);
+        found
+            .map(|at| &self.processes()[at])
+            .map_err(|_| Error::NoProcess(number))
+    }
+
+    /// What could not be captured.
+    pub fn warnings(&self) -> &[String] {
+        &self.index.warnings
+    }
+
+    /// Streams a process's events. A forked process's first is the fork, with [`flag::CHILD`].
+    pub fn events(&self, process: u32) -> Result<Events> {
+        self.process(process)?;
+        Events::open(stream_path(&self.folder, process), None)
+    }
+}
+
+fn stream_path(folder: &Path, process: u32) -> PathBuf {
+    folder.join(format!("process-{process}.zst"))
+}

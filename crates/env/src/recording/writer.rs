@@ -1,0 +1,123 @@
+//! Writing a recording. Only its owner may read it, since it can hold secrets.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::{Event, Events, FOLDER, Growth, INDEX, Index, Recording, Seal, stream_path};
+use crate::{Error, Result};
+
+/// Each frame is compressed alone, so that a process costs a buffer and not a compressor.
+const FRAME_BYTES: usize = 512 << 10;
+const LEVEL: i32 = 1;
+
+/// A recording that is being made.
+pub(crate) struct Folder(PathBuf);
+
+impl Folder {
+    pub fn create(dir: &Path) -> Result<Self> {
+        let folder = dir.join(FOLDER);
+        match DirBuilder::new().mode(0o700).create(&folder) {
+            Ok(()) => Ok(Self(folder)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(Error::AlreadyRecorded(dir.to_owned()))
+            }
+            Err(error) => Err(Error::file(folder)(error)),
+        }
+    }
+
+    pub fn stream(&self, process: u32) -> Result<StreamWriter> {
+        let path = stream_path(&self.0, process);
+        create_private(&path).map_err(Error::file(&path))?;
+        Ok(StreamWriter {
+            path,
+            frame: Vec::new(),
+            hasher: blake3::Hasher::new(),
+        })
+    }
+
+    /// Reads a stream while it is written.
+    pub fn follow(&self, process: u32, growth: Growth) -> Result<Events> {
+        Events::open(stream_path(&self.0, process), Some(growth))
+    }
+
+    /// Writes the index, whose arrival makes the recording whole.
+    pub fn finish(&self, index: Index) -> Result<Recording> {
+        let (draft, path) = (self.0.join("index.draft"), self.0.join(INDEX));
+        let written = create_private(&draft).and_then(|mut file| {
+            file.write_all(index.to_text()?.as_bytes())?;
+            fs::rename(&draft, &path)
+        });
+        written.map_err(Error::file(path))?;
+        Ok(Recording {
+            folder: self.0.clone(),
+            index,
+        })
+    }
+
+    /// Removes a recording that could not be made.
+    pub fn discard(&self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+}
+
+/// It keeps no descriptor open, since there can be more processes than descriptors.
+pub(crate) struct StreamWriter {
+    path: PathBuf,
+    frame: Vec<u8>,
+    hasher: blake3::Hasher,
+}
+
+impl StreamWriter {
+    pub fn append(&mut self, event: &Event) -> Result<()> {
+        event
+            .write_to(self)
+            .map_err(|error| Error::file(&self.path)(error))
+    }
+
+    /// Ends the frame, so that a reader can see all events so far.
+    pub fn publish(&mut self) -> Result<()> {
+        self.flush().map_err(|error| Error::file(&self.path)(error))
+    }
+
+    pub fn finish(&mut self) -> Result<Seal> {
+        self.publish()?;
+        Ok(Seal {
+            bytes: self.hasher.count(),
+            blake3: self.hasher.finalize().to_string(),
+        })
+    }
+}
+
+impl Write for StreamWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.frame.len() == FRAME_BYTES {
+            self.flush()?;
+        }
+        let count = bytes.len().min(FRAME_BYTES - self.frame.len());
+        self.frame.extend_from_slice(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if !self.frame.is_empty() {
+            let packed = zstd::bulk::compress(&self.frame, LEVEL)?;
+            File::options()
+                .append(true)
+                .open(&self.path)?
+                .write_all(&packed)?;
+            self.hasher.update(&packed);
+            self.frame.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! The programs and libraries that a recording names.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use crate::recording::{Library, open_regular};
+use crate::{Error, Result};
+
+/// So many stay open, well within the usual limit of 1,024 descriptors.
+const OPEN_FILES: usize = 256;
+
+#[derive(Default)]
+pub struct Files(HashMap<(PathBuf, [u8; 32]), File>);
+
+impl Files {
+    /// Opens a file, if it is still what it was.
+    pub fn verified(&mut self, library: &Library) -> Result<&File> {
+        if self.0.len() > OPEN_FILES {
+            self.0.clear();
+        }
+        let changed = |how: &str| Error::Changed {
+            path: library.path.clone(),
+            how: how.to_owned(),
+        };
+        match self.0.entry((library.path.clone(), library.hash)) {
+            Entry::Occupied(known) => Ok(known.into_mut()),
+            Entry::Vacant(place) => {
+                let file = open_regular(&library.path).map_err(|error| match error.kind() {
+                    ErrorKind::NotFound => changed("has gone missing"),
+                    ErrorKind::InvalidData => changed("has changed"),
+                    _ => Error::file(&library.path)(error),
+                })?;
+                let mut hasher = blake3::Hasher::new();
+                hasher
+                    .update_reader(&file)
+                    .map_err(Error::file(&library.path))?;
+                match hasher.finalize() == library.hash {
+                    true => Ok(place.insert(file)),
+                    false => Err(changed("has changed")),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! A thread's registers, as the kernel lays them out for a signal handler.
+
+use tape::Plain;
+
+use crate::memory;
+
+/// The length of the `syscall` instruction.
+const SYSCALL_BYTES: u64 = 2;
+
+/// Room for the extended state of any processor, tile registers included.
+pub const FLOAT_BYTES: u64 = 16 << 10;
+/// The part of the state in which the kernel describes the rest.
+const FLOAT_NOTES: core::ops::Range<u64> = 464..512;
+const FLOAT_MAGIC: u32 = 0x4650_5853;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Registers {
+    pub r8: u64,
+    pub r9: u64,
+    pub r10: u64,
+    pub r11: u64,
+    pub r12: u64,
+    pub r13: u64,
+    pub r14: u64,
+    pub r15: u64,
+    pub rdi: u64,
+    pub rsi: u64,
+    pub rbp: u64,
+    pub rbx: u64,
+    pub rdx: u64,
+    pub rax: u64,
+    pub rcx: u64,
+    pub rsp: u64,
+    pub rip: u64,
+    pub flags: u64,
+}
+
+/// `stack_t`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Stack {
+    pub base: u64,
+    pub flags: u64,
+    pub length: u64,
+}
+
+/// `ucontext_t`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Context {
+    pub flags: u64,
+    pub link: u64,
+    pub stack: Stack,
+    pub registers: Registers,
+    pub segments: u64,
+    /// Error code, trap number, old mask and fault address.
+    pub fault: [u64; 4],
+    /// The address of the floating-point and vector registers.
+    pub float: u64,
+    pub reserved: [u64; 8],
+    pub mask: u64,
+}
+
+/// `siginfo_t`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Info {
+    pub signal: u32,
+    pub error: u32,
+    pub code: i32,
+    pub rest: [u32; 29],
+}
+
+// SAFETY: it holds only 64-bit integers.
+unsafe impl Plain for Registers {}
+// SAFETY: it holds only 64-bit integers.
+unsafe impl Plain for Stack {}
+// SAFETY: it holds only 64-bit integers.
+unsafe impl Plain for Context {}
+// SAFETY: it holds only 32-bit integers.
+unsafe impl Plain for Info {}
+
+impl Registers {
+    /// The register that an instruction names by this number.
+    pub fn numbered(&mut self, number: u8) -> &mut u64 {
+        match number {
+            0 => &mut self.rax,
+            1 => &mut self.rcx,
+            2 => &mut self.rdx,
+            3 => &mut self.rbx,
+            4 => &mut self.rsp,
+            5 => &mut self.rbp,
+            6 => &mut self.rsi,
+            7 => &mut self.rdi,
+            8 => &mut self.r8,
+            9 => &mut self.r9,
+            10 => &mut self.r10,
+            11 => &mut self.r11,
+            12 => &mut self.r12,
+            13 => &mut self.r13,
+            14 => &mut self.r14,
+            _ => &mut self.r15,
+        }
+    }
+}
+
+impl Context {
+    /// The number and arguments of the call that has trapped.
+    pub fn call(&self) -> (u32, [u64; 6]) {
+        let at = &self.registers;
+        (
+            at.rax as u32,
+            [at.rdi, at.rsi, at.rdx, at.r10, at.r8, at.r9],
+        )
+    }
+
+    /// Makes the program run the call that has trapped once more.
+    pub fn rewind(&mut self) {
+        self.registers.rip -= SYSCALL_BYTES;
+    }
+
+    pub fn float_bytes(&self) -> u64 {
+        match memory::read::<[u32; 2]>(self.float + FLOAT_NOTES.start) {
+            Some([FLOAT_MAGIC, length]) => u64::from(length).min(FLOAT_BYTES),
+            _ => FLOAT_NOTES.end,
+        }
+    }
+
+    /// Takes floating-point registers from another frame, and keeps this frame's own markers.
+    pub fn load_float(&mut self, from: u64) {
+        let rest = self.float_bytes().saturating_sub(FLOAT_NOTES.end + 4);
+        memory::copy(self.float, from, FLOAT_NOTES.start);
+        memory::copy(
+            self.float + FLOAT_NOTES.end,
+            from.wrapping_add(FLOAT_NOTES.end),
+            rest,
+        );
+    }
+
+    /// Gives the x87 and SSE registers the values with which programs and handlers start.
+    pub fn reset_float(&mut self) {
+        let mut legacy = [0u32; 104];
+        legacy[0] = 0x37f;
+        legacy[6] = 0x1f80;
+        legacy[7] = memory::read(self.float + 28).unwrap_or(0);
+        memory::write(self.float, &legacy);
+    }
+}

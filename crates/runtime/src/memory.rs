@@ -1,0 +1,65 @@
+//! The program's memory, where any address may fault.
+
+use core::arch::global_asm;
+
+use tape::Plain;
+
+use crate::context::Context;
+
+global_asm!(
+    ".globl trapline_copy, trapline_copying, trapline_copied",
+    "trapline_copy:",
+    "mov rcx, rdx",
+    "trapline_copying:",
+    "rep movsb",
+    "trapline_copied:",
+    "mov rax, rcx",
+    "ret",
+);
+
+unsafe extern "C" {
+    fn trapline_copy(to: u64, from: u64, length: u64) -> u64;
+    fn trapline_copying();
+    fn trapline_copied();
+}
+
+/// Returns how many bytes were left when a fault stopped it. Like a system call, it trusts its
+/// caller not to name memory of the runtime that something else refers to.
+pub fn copy(to: u64, from: u64, length: u64) -> u64 {
+    // SAFETY: the handler passes a fault in this routine to `recover`, which ends the copy.
+    unsafe { trapline_copy(to, from, length) }
+}
+
+/// Ends a copy that has faulted. False if the fault was elsewhere.
+pub fn recover(context: &mut Context) -> bool {
+    let copying = context.registers.rip == trapline_copying as *const () as u64;
+    if copying {
+        context.registers.rip = trapline_copied as *const () as u64;
+    }
+    copying
+}
+
+pub fn read_into(address: u64, out: &mut [u8]) -> bool {
+    copy(out.as_mut_ptr() as u64, address, out.len() as u64) == 0
+}
+
+pub fn read<T: Plain>(address: u64) -> Option<T> {
+    let mut value = T::zeroed();
+    read_into(address, value.bytes_mut()).then_some(value)
+}
+
+pub fn write<T: Plain>(address: u64, value: &T) -> bool {
+    copy(
+        address,
+        value.bytes().as_ptr() as u64,
+        size_of::<T>() as u64,
+    ) == 0
+}
+
+pub struct Program;
+
+impl calltable::Memory for Program {
+    fn read(&self, address: u64, out: &mut [u8]) -> bool {
+        read_into(address, out)
+    }
+}

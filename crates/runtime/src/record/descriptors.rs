@@ -1,0 +1,163 @@
+//! Descriptors: the runtime's own, the copies of the standard streams, and what sockets are called.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use calltable::{Call, Descriptors, Flow};
+use linux_raw_sys::errno::{EBADF, EINPROGRESS, EMFILE};
+use linux_raw_sys::general::*;
+use tape::{Role, flag};
+
+use super::log::Entry;
+use crate::memory;
+use crate::port::channel;
+use crate::sys::{self, error, sys};
+
+const CLOSE_RANGE_CLOEXEC: u64 = 4;
+
+/// The descriptor of the shared memory, which children and later images need.
+pub fn own() -> u32 {
+    channel().descriptor.load(SeqCst)
+}
+
+/// Answers a call that would close or use the runtime's descriptor.
+pub fn protect(call: &Call, args: &[u64; 6]) -> Option<i64> {
+    let (own, first, second) = (own(), args[0] as u32, args[1] as u32);
+    match call.number {
+        __NR_close_range if (first..=second).contains(&own) => {
+            let below = if first < own {
+                sys!(__NR_close_range, first, own - 1, args[2])
+            } else {
+                0
+            };
+            let above = if own < second {
+                sys!(__NR_close_range, own + 1, second, args[2])
+            } else {
+                0
+            };
+            Some(below.min(above))
+        }
+        _ if call.descriptor_arg() == Some(0) && first == own => Some(error(EBADF)),
+        __NR_dup2 | __NR_dup3 if second == own => {
+            let mut tries = (0..own)
+                .rev()
+                .map(|lowest| sys!(__NR_fcntl, own, F_DUPFD, lowest));
+            let Some(moved) = tries.find(|moved| !sys::failed(*moved)) else {
+                return Some(error(EMFILE));
+            };
+            channel().descriptor.store(moved as u32, SeqCst);
+            sys!(__NR_close, own);
+            None
+        }
+        _ => None,
+    }
+}
+
+fn console_of(descriptor: u64) -> u8 {
+    channel()
+        .consoles
+        .get(descriptor as u32 as usize)
+        .map_or(0, |console| console.load(Relaxed))
+}
+
+fn set_console(descriptor: u64, console: u8) {
+    if let Some(place) = channel().consoles.get(descriptor as u32 as usize) {
+        place.store(console, Relaxed);
+    }
+}
+
+/// The flag of the standard stream to which a call writes, or zero.
+pub fn console(call: &Call, args: &[u64; 6]) -> u32 {
+    match call.flow {
+        Flow::Out => console_of(args[0]).into(),
+        Flow::Copy { to, .. } => console_of(args[usize::from(to)]).into(),
+        _ => 0,
+    }
+}
+
+/// Forgets the descriptors that were closed by `execve`.
+pub fn forget_closed() {
+    for descriptor in 0..channel().consoles.len() as u64 {
+        if console_of(descriptor) != 0 && sys::failed(sys!(__NR_fcntl, descriptor, F_GETFD)) {
+            set_console(descriptor, 0);
+        }
+    }
+}
+
+pub fn follow(call: &Call, args: &[u64; 6], result: i64) {
+    match calltable::descriptors(call.number, args) {
+        Descriptors::Closes => set_console(args[0], 0),
+        _ if sys::failed(result) => {}
+        Descriptors::Duplicates => set_console(result as u64, console_of(args[0])),
+        Descriptors::ClosesRange if args[2] & CLOSE_RANGE_CLOEXEC == 0 => {
+            let last = (args[1] as u32).min(channel().consoles.len() as u32);
+            (args[0] as u32..=last).for_each(|descriptor| set_console(descriptor.into(), 0));
+        }
+        Descriptors::Opens => set_console(
+            result as u64,
+            call.path_arg().map_or(0, |at| console_named(args[at])),
+        ),
+        _ => {}
+    }
+}
+
+fn console_named(path: u64) -> u8 {
+    let mut name = [0u8; 16];
+    memory::read_into(path, &mut name);
+    match name.split(|byte| *byte == 0).next().unwrap_or_default() {
+        b"/dev/tty" => flag::STDOUT as u8,
+        b"/dev/stdout" | b"/dev/fd/1" | b"/proc/self/fd/1" => console_of(1),
+        b"/dev/stderr" | b"/dev/fd/2" | b"/proc/self/fd/2" => console_of(2),
+        _ => 0,
+    }
+}
+
+/// Logs what the host wants to know of a call, and the program's memory does not show.
+pub fn log_details(entry: &mut Entry, number: u32, args: &[u64; 6], result: i64) {
+    match number {
+        __NR_accept | __NR_accept4 if result >= 0 => log_names(entry, result as u64),
+        __NR_bind | __NR_listen | __NR_connect if result == 0 || result == error(EINPROGRESS) => {
+            log_names(entry, args[0])
+        }
+        __NR_sendfile if result > 0 => {
+            let end = memory::read(args[2])
+                .unwrap_or_else(|| sys!(__NR_lseek, args[1], 0, SEEK_CUR) as u64);
+            entry.file(
+                Role::Copied,
+                0,
+                args[1],
+                end.saturating_sub(result as u64),
+                result as u64,
+            );
+        }
+        _ => {}
+    }
+}
+
+fn log_names(entry: &mut Entry, socket: u64) {
+    for (number, role) in [
+        (__NR_getsockname, Role::Local),
+        (__NR_getpeername, Role::Peer),
+    ] {
+        let (mut name, mut length) = ([0u8; 128], 128u32);
+        if sys!(number, socket, name.as_mut_ptr(), &raw mut length) == 0 {
+            entry.bytes(role, 0, name.get(..length as usize).unwrap_or(&name));
+        }
+    }
+}
+
+/// Logs the path of a descriptor's file.
+pub fn log_path(entry: &mut Entry, descriptor: u32) {
+    const FOLDER: &[u8] = b"/proc/self/fd/";
+    let mut link = [0u8; 32];
+    link[..FOLDER.len()].copy_from_slice(FOLDER);
+    let digits = descriptor.max(1).ilog10();
+    for place in 0..=digits {
+        link[FOLDER.len() + place as usize] =
+            b'0' + (descriptor / 10u32.pow(digits - place) % 10) as u8;
+    }
+    let mut path = [0u8; 4096];
+    let length = sys!(__NR_readlink, link.as_ptr(), path.as_mut_ptr(), path.len());
+    if let Some(path) = path.get(..length as usize) {
+        entry.bytes(Role::File, 0, path);
+    }
+}

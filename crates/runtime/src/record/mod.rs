@@ -1,0 +1,78 @@
+//! Recording: the program's calls are really made, and what they yield is sent to the host.
+//!
+//! An event is logged when a call has returned and its thread holds the baton. So the order of
+//! events is the order in which the threads ran, and no event is needed for a switch.
+
+mod backing;
+mod baton;
+mod calls;
+mod delivery;
+mod descriptors;
+mod leap;
+mod log;
+mod mappings;
+mod tasks;
+mod window;
+
+use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
+use tape::{Head, Kind};
+
+pub use delivery::signalled;
+
+use crate::context::Context;
+use crate::state::Thread;
+use crate::sys::sys;
+use crate::trap::Trap;
+use log::Entry;
+
+/// Runs before the program's first instruction, with all signals blocked.
+pub fn prepare(thread: &Thread, blocked: u64) {
+    tasks::become_only_thread(thread);
+    descriptors::forget_closed();
+    let ignored = delivery::take_over(thread, blocked);
+    let mut stack_limit = [0u64; 2];
+    sys!(__NR_prlimit64, 0, RLIMIT_STACK, 0, &raw mut stack_limit);
+    let args = [
+        sys!(__NR_brk, 0) as u64,
+        thread.mask.get(),
+        ignored,
+        stack_limit[0],
+        0,
+        0,
+    ];
+    Entry::begin(
+        thread,
+        Head {
+            args,
+            ..Head::new(Kind::Enter)
+        },
+    )
+    .end();
+}
+
+pub fn begin(context: &mut Context) {
+    context.mask = delivery::real_mask(Thread::of(context));
+}
+
+pub fn trapped(context: &mut Context, trap: Trap) {
+    let thread = Thread::of(context);
+    match trap {
+        Trap::Call => calls::record(thread, context),
+        Trap::Fault(info) => delivery::fault(thread, context, info),
+        Trap::Instruction(instruction) => {
+            let values @ [a, b, c, d] = instruction.run(&context.registers);
+            let args = [context.registers.rip, a, b, c, d, 0];
+            Entry::begin(
+                thread,
+                Head {
+                    number: instruction.number,
+                    args,
+                    ..Head::new(Kind::Instruction)
+                },
+            )
+            .end();
+            instruction.complete(&mut context.registers, values);
+        }
+    }
+    context.mask = delivery::real_mask(thread);
+}

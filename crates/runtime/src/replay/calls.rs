@@ -1,0 +1,138 @@
+//! Answering a call from its event.
+
+use calltable::{Arg, Class};
+use linux_raw_sys::general::*;
+use tape::place::MAX_THREADS;
+use tape::{Head, Role, Verdict, flag};
+
+use super::{feed, mappings, threads};
+use crate::context::Context;
+use crate::memory::Program;
+use crate::state::Thread;
+use crate::{port, signals, sys};
+
+const ARCH_SET_GS: u64 = 0x1001;
+
+pub fn is_same(head: &Head, context: &Context) -> bool {
+    let (number, args) = context.call();
+    let kinds = calltable::lookup(number).map_or(&[][..], |call| call.args());
+    let same = |((kind, now), then): ((&Arg, u64), u64)| match kind {
+        Arg::Int | Arg::Flags | Arg::Fd | Arg::DirFd => now as u32 == then as u32,
+        _ => now == then,
+    };
+    number == head.number && kinds.iter().zip(args).zip(head.args).all(same)
+}
+
+/// Applies the rest of an event that has no inputs.
+pub fn apply_pieces() {
+    while let Some(piece) = feed::piece() {
+        mappings::apply(piece);
+    }
+}
+
+/// Returns whether the thread runs on.
+pub fn answer(thread: &Thread, context: &mut Context, head: &Head) -> bool {
+    signals::emulate(thread, context);
+    mappings::before_pieces(head);
+    apply_and_compare(head);
+    mappings::after_pieces(head);
+    context.registers.rax = head.result as u64;
+    let [first, second, ..] = head.args;
+    match calltable::lookup(head.number).map(|call| call.class) {
+        _ if sys::failed(head.result) => {}
+        Some(Class::Exit) => return false,
+        Some(Class::Exec) => {
+            feed::matched();
+            port::stop(Verdict::Finished, &[]);
+        }
+        _ if head.number == __NR_clone => cloned(thread, context, head),
+        _ if head.number == __NR_arch_prctl && first == ARCH_SET_FS.into() => {
+            threads::set_base(thread, 0, second)
+        }
+        _ if head.number == __NR_arch_prctl && first == ARCH_SET_GS => {
+            threads::set_base(thread, 1, second)
+        }
+        _ => {}
+    }
+    true
+}
+
+fn cloned(thread: &Thread, context: &mut Context, head: &Head) {
+    let [flags, stack, _, _, tls, _] = head.args;
+    let [own, other] = thread.replayed.bases.get();
+    let tls = if flags as u32 & CLONE_SETTLS != 0 {
+        tls
+    } else {
+        own
+    };
+    if flags as u32 & CLONE_THREAD != 0 {
+        let new = Thread::create(head.child as u32 % MAX_THREADS);
+        new.inherit(thread, context, stack);
+        new.replayed.bases.set([tls, other]);
+    } else if head.has(flag::CHILD) {
+        threads::set_base(thread, 0, tls);
+        if stack != 0 {
+            context.registers.rsp = stack;
+        }
+    }
+}
+
+fn is_input(role: Role) -> bool {
+    matches!(
+        role,
+        Role::Sent
+            | Role::SentAddress
+            | Role::SentControl
+            | Role::SentBoundary
+            | Role::Path
+            | Role::Read
+    )
+}
+
+/// Writes the call's outputs, and then requires its inputs to be the recorded ones.
+fn apply_and_compare(head: &Head) {
+    let next_input = || loop {
+        match feed::piece()? {
+            piece if is_input(piece.role) => break Some(piece),
+            piece => mappings::apply(piece),
+        }
+    };
+    let differs = |offset| -> ! { port::stop(Verdict::OtherData, &[offset]) };
+    let mut next = next_input();
+    // Counts the bytes of a message, across its parts.
+    let mut sent = 0;
+    calltable::inputs(
+        head.number,
+        &head.args,
+        head.result,
+        &Program,
+        &mut |region| {
+            let mut done = 0;
+            while done < region.length {
+                let Some(piece) = next
+                    .take()
+                    .filter(|piece| piece.address == region.address + done)
+                else {
+                    differs(sent + done);
+                };
+                let length = piece.length;
+                if let Some(offset) = piece.first_difference() {
+                    differs(sent + done + offset);
+                }
+                done += length;
+                next = next_input();
+            }
+            if done != region.length {
+                differs(sent + region.length);
+            }
+            sent += if region.role == calltable::Role::Payload {
+                done
+            } else {
+                0
+            };
+        },
+    );
+    if next.is_some() {
+        differs(sent);
+    }
+}

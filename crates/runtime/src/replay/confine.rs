@@ -1,0 +1,32 @@
+//! Cutting a replay off from the world, before the program's first instruction.
+
+use linux_raw_sys::general::*;
+use linux_raw_sys::prctl::{PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER};
+
+use crate::state::launch;
+use crate::sys::{must, sys};
+
+const SECCOMP_SET_MODE_FILTER: u32 = 1;
+
+pub fn confine() {
+    let launch = launch();
+    must!(__NR_close_range, 0, u32::MAX, 0);
+    // One byte is too little for a core file, and is the only limit that also stops a pipe.
+    for limit in [[1u64; 2], [0; 2]] {
+        if sys!(__NR_prlimit64, 0, RLIMIT_CORE, &raw const limit, 0) == 0 {
+            break;
+        }
+    }
+    if super::is_debugged() {
+        // Under Yama, this lets in the debugger that the host starts.
+        sys!(__NR_prctl, PR_SET_PTRACER, launch.host);
+    } else {
+        must!(__NR_prctl, PR_SET_DUMPABLE, 0);
+    }
+    must!(__NR_prctl, PR_SET_NO_NEW_PRIVS, 1);
+    let filter = [launch.filter_length, launch.filter.as_ptr() as u64];
+    must!(__NR_seccomp, SECCOMP_SET_MODE_FILTER, 0, &raw const filter);
+    for [address, length] in launch.unmap.into_iter().filter(|[_, length]| *length != 0) {
+        must!(__NR_munmap, address, length);
+    }
+}

@@ -1,0 +1,133 @@
+//! Reading events from the ring.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tape::{Head, PieceHead, Plain, RING_BYTES, Role};
+
+use crate::memory;
+use crate::port::{self, channel};
+use crate::state::Global;
+
+/// The host is woken each time that this much has been read.
+const BELL_BYTES: u32 = RING_BYTES as u32 / 4;
+
+static TAKEN: Global<Cell<u32>> = Global(Cell::new(0));
+static HEAD: Global<Cell<Option<Head>>> = Global(Cell::new(None));
+
+/// A piece whose bytes are next in the ring, and must be used or skipped.
+#[must_use]
+pub struct Piece {
+    pub role: Role,
+    pub address: u64,
+    pub length: u64,
+}
+
+/// The next event's head. Its pieces follow, and [`matched`] moves on.
+pub fn head() -> Head {
+    let head = HEAD.get().unwrap_or_else(value);
+    HEAD.set(Some(head));
+    head
+}
+
+/// `None` at the end of the event, which must be read just once.
+pub fn piece() -> Option<Piece> {
+    let head: PieceHead = value();
+    Some(Piece {
+        role: Role::from_number(head.role)?,
+        address: head.address,
+        length: head.length.into(),
+    })
+}
+
+pub fn matched() {
+    HEAD.set(None);
+    channel().matched.fetch_add(1, Relaxed);
+    if channel().ring.taken.swap(TAKEN.get(), SeqCst) / BELL_BYTES != TAKEN.get() / BELL_BYTES {
+        port::ring_bell();
+    }
+}
+
+impl Piece {
+    pub fn skip(self) {
+        take(self.length, |_, _| {});
+    }
+
+    /// Returns whether all of it could be written.
+    pub fn write_to(self, address: u64) -> bool {
+        let mut whole = true;
+        take(self.length, |bytes, done| {
+            whole &= memory::copy(
+                address.wrapping_add(done),
+                bytes.as_ptr() as u64,
+                bytes.len() as u64,
+            ) == 0;
+        });
+        whole
+    }
+
+    pub fn value<T: Plain>(self) -> T {
+        if self.length == size_of::<T>() as u64 {
+            return value();
+        }
+        self.skip();
+        T::zeroed()
+    }
+
+    /// The offset of the first byte that is not as in memory. What cannot be read counts as zeros.
+    pub fn first_difference(self) -> Option<u64> {
+        let mut first = None;
+        take(self.length, |bytes, done| {
+            for (recorded, offset) in bytes.chunks(512).zip((done..).step_by(512)) {
+                let mut actual = [0u8; 512];
+                let actual = &mut actual[..recorded.len()];
+                memory::read_into(self.address.wrapping_add(offset), actual);
+                let differs = |(a, b): (&u8, &u8)| a != b;
+                if first.is_none()
+                    && recorded
+                        .iter()
+                        .zip(&*actual)
+                        .fold(0, |bits, (a, b)| bits | (a ^ b))
+                        != 0
+                {
+                    first = recorded
+                        .iter()
+                        .zip(&*actual)
+                        .position(differs)
+                        .map(|at| offset + at as u64);
+                }
+            }
+        });
+        first
+    }
+}
+
+fn value<T: Plain>() -> T {
+    let mut value = T::zeroed();
+    take(size_of::<T>() as u64, |bytes, done| {
+        value.bytes_mut()[done as usize..][..bytes.len()].copy_from_slice(bytes)
+    });
+    value
+}
+
+/// Passes the next bytes to `visit`, in parts, each with the count of those before it.
+fn take(length: u64, mut visit: impl FnMut(&[u8], u64)) {
+    let ring = &channel().ring;
+    let mut done = 0;
+    while done < length {
+        let (taken, written) = (TAKEN.get(), ring.written.load(SeqCst));
+        if written == taken {
+            ring.taken.store(taken, SeqCst);
+            port::wait_for_ring(&ring.written, written);
+            continue;
+        }
+        let (from, count) = ring.span(
+            taken,
+            (length - done).min(written.wrapping_sub(taken).into()) as usize,
+        );
+        // SAFETY: the span lies in the ring, and the host leaves it alone until `taken` passes it.
+        visit(unsafe { core::slice::from_raw_parts(from, count) }, done);
+        TAKEN.set(taken.wrapping_add(count as u32));
+        done += count as u64;
+    }
+}

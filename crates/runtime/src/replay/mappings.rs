@@ -1,0 +1,178 @@
+//! The memory map of a replay: private, anonymous memory at the recorded addresses.
+
+use core::cell::Cell;
+
+use linux_raw_sys::errno::{EFAULT, ENOMEM};
+use linux_raw_sys::general::*;
+use tape::place::PAGE;
+use tape::{Head, Role, Verdict, flag};
+
+use super::feed::Piece;
+use crate::state::{Global, launch};
+use crate::sys::{self, READ_WRITE, error, sys, whole_pages};
+use crate::{memory, port};
+
+/// A stack without a limit gets this much.
+const MAX_STACK: u64 = 4 << 30;
+const PROTECTIONS: u64 = (PROT_READ | PROT_WRITE | PROT_EXEC) as u64;
+
+static BREAK: Global<Cell<u64>> = Global(Cell::new(0));
+/// The bottom, the top and the protection of the first thread's stack.
+static STACK: Global<Cell<[u64; 3]>> = Global(Cell::new([0; 3]));
+
+fn check(result: i64) {
+    if sys::failed(result) {
+        port::stop(Verdict::Memory, &[-result as u64]);
+    }
+}
+
+fn protect(address: u64, length: u64, protection: u64) -> i64 {
+    sys!(__NR_mprotect, address, length, protection & PROTECTIONS)
+}
+
+/// Makes one of an image's first mappings.
+pub fn first(head: &Head) {
+    let [address, length, protection, ..] = head.args;
+    check(sys::map_zeros(address, length, READ_WRITE));
+    super::calls::apply_pieces();
+    check(protect(address, length, protection));
+    if launch().stack.wrapping_sub(address) < length {
+        STACK.set([address, address + length, protection]);
+    }
+}
+
+pub fn enter(first_break: u64, stack_limit: u64) {
+    BREAK.set(first_break);
+    grow_stack(stack_limit);
+}
+
+/// Maps all that the stack could grow to, short of any other mapping.
+fn grow_stack(limit: u64) {
+    let [bottom, top, protection] = STACK.get();
+    let mut length = bottom.saturating_sub(top.saturating_sub(limit.min(MAX_STACK) & !(PAGE - 1)));
+    let flags = MAP_FIXED_NOREPLACE | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    while length > 0
+        && sys::failed(sys!(
+            __NR_mmap,
+            bottom - length,
+            length,
+            protection,
+            flags,
+            -1i64,
+            0
+        ))
+    {
+        length = (length / 2) & !(PAGE - 1);
+    }
+    STACK.set([bottom - length, top, protection]);
+}
+
+/// Repeats a call's effect on the map, before its pieces are applied.
+pub fn before_pieces(head: &Head) {
+    let [address, length, third, fourth, _, segment] = head.args;
+    let result = head.result as u64;
+    match head.number {
+        __NR_mprotect | __NR_pkey_mprotect
+            if head.result == 0 && third as u32 & PROT_GROWSDOWN != 0 =>
+        {
+            let [bottom, top, _] = STACK.get();
+            STACK.set([bottom, top, third & PROTECTIONS]);
+            protect(bottom, top - bottom, third);
+        }
+        __NR_mprotect | __NR_pkey_mprotect if head.result == 0 => {
+            check(protect(address, length, third))
+        }
+        // It acts on what is mapped, even when it then fails over a hole.
+        __NR_madvise
+            if head.result == 0 || (head.result == error(ENOMEM) && !head.has(flag::REFUSED)) =>
+        {
+            if matches!(
+                third as u32,
+                MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE
+            ) {
+                sys!(__NR_madvise, address, length, MADV_DONTNEED);
+            }
+        }
+        _ if sys::failed(head.result) => {}
+        __NR_mmap if head.has(flag::BACKED) => check(sys::map_zeros(result, length, READ_WRITE)),
+        __NR_mmap => check(sys::map_zeros(result, length, (third & PROTECTIONS) as u32)),
+        __NR_munmap => check(sys!(__NR_munmap, address, length)),
+        __NR_mremap => remap(
+            address,
+            whole_pages(length),
+            result,
+            whole_pages(third),
+            fourth as u32,
+        ),
+        __NR_brk => set_break(result),
+        __NR_shmat => check(sys::map_zeros(result, segment, READ_WRITE)),
+        __NR_shmdt if segment != 0 => check(sys!(__NR_munmap, address, segment)),
+        __NR_setrlimit if address as u32 == RLIMIT_STACK => {
+            grow_stack(memory::read(length).unwrap_or(0))
+        }
+        __NR_prlimit64 if length as u32 == RLIMIT_STACK => {
+            grow_stack(memory::read(third).unwrap_or(0))
+        }
+        _ => {}
+    }
+}
+
+pub fn after_pieces(head: &Head) {
+    if head.number == __NR_mmap && head.has(flag::BACKED) {
+        check(protect(head.result as u64, head.args[1], head.args[2]));
+    }
+}
+
+fn remap(old: u64, old_length: u64, new: u64, length: u64, flags: u32) {
+    let flags = if new == old {
+        0
+    } else {
+        MREMAP_MAYMOVE | MREMAP_FIXED | flags & MREMAP_DONTUNMAP
+    };
+    if !sys::failed(sys!(__NR_mremap, old, old_length, length, flags, new)) {
+        return;
+    }
+    // The kernel may have joined the recorded mappings into one, and not these.
+    if new == old {
+        return check(sys::map_zeros(
+            old.wrapping_add(old_length),
+            length.wrapping_sub(old_length),
+            READ_WRITE,
+        ));
+    }
+    check(sys::map_zeros(new, length, READ_WRITE));
+    if memory::copy(new, old, length.min(old_length)) != 0 {
+        check(error(EFAULT));
+    }
+    check(sys!(__NR_munmap, old, old_length));
+}
+
+fn set_break(new: u64) {
+    let (old, new) = (whole_pages(BREAK.replace(new)), whole_pages(new));
+    if new > old {
+        check(sys::map_zeros(old, new - old, READ_WRITE));
+    } else if new < old {
+        check(sys!(__NR_munmap, new, old - new));
+    }
+}
+
+/// Applies a piece that is not an input. A write that fails is left to show as a difference: while
+/// the call waited, another thread may have unmapped its buffer.
+pub fn apply(piece: Piece) {
+    let address = piece.address;
+    match piece.role {
+        Role::Received
+        | Role::ReceivedAddress
+        | Role::ReceivedControl
+        | Role::ReceivedBoundary
+        | Role::Written
+        | Role::Content => {
+            piece.write_to(address);
+        }
+        Role::Protection => {
+            let [length, protection] = piece.value::<[u64; 2]>();
+            check(protect(address, length, protection));
+        }
+        _ => piece.skip(),
+    }
+}

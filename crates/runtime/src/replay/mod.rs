@@ -1,0 +1,181 @@
+//! Replay: the program's calls are answered from events, and none of them is made.
+
+mod calls;
+mod confine;
+mod feed;
+mod mappings;
+mod threads;
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::SeqCst;
+
+use linux_raw_sys::general::{__NR_tgkill, SIGABRT};
+use tape::{Head, Kind, Mode, Plain, Role, Verdict, flag};
+
+use crate::context::{Context, Info};
+use crate::port::{self, channel};
+use crate::signals::{self, Effect, OWN, bit};
+use crate::state::{Global, Thread, launch};
+use crate::sys::{self, sys};
+use crate::trap::{self, Trap};
+
+/// Set while a debugger is shown the program's last signal.
+static ENDED: Global<Cell<bool>> = Global(Cell::new(false));
+
+fn is_debugged() -> bool {
+    launch().mode == Mode::Debug as u64
+}
+
+pub fn prepare() {
+    for signal in (1..=64).filter(|signal| (OWN | bit(SIGABRT)) & bit(*signal) != 0) {
+        trap::catch(signal, 0);
+    }
+    confine::confine();
+}
+
+/// Builds the recorded image in place of the one that the kernel loaded.
+pub fn begin(context: &mut Context) {
+    while feed::head().is(Kind::Map) {
+        mappings::first(&feed::head());
+        feed::matched();
+    }
+    let [first_break, blocked, ignored, stack_limit, ..] = feed::head().args;
+    calls::apply_pieces();
+    feed::matched();
+    mappings::enter(first_break, stack_limit);
+    signals::inherit(threads::current(), blocked, ignored);
+    if is_debugged() {
+        channel().waiting.store(1, SeqCst);
+        port::ring_bell();
+        while channel().waiting.load(SeqCst) != 0 {
+            sys::wait(&channel().waiting, 1, 10);
+        }
+    }
+    context.mask = 0;
+    advance(context, true);
+}
+
+/// A signal from outside means nothing to a replay.
+pub fn signalled() {
+    if ENDED.get() {
+        port::stop(Verdict::Finished, &[]);
+    }
+}
+
+pub fn trapped(context: &mut Context, trap: Trap) {
+    signalled();
+    let (thread, head, here) = (threads::current(), feed::head(), context.registers.rip);
+    let expected = |kind, number| {
+        head.is(kind)
+            && head.number == number
+            && head.args[0] == here
+            && head.thread == thread.number()
+    };
+    match trap {
+        Trap::Call => {
+            thread.replayed.in_call.set(true);
+            return advance(context, false);
+        }
+        Trap::Instruction(instruction) if expected(Kind::Instruction, instruction.number) => {
+            let [_, a, b, c, d, _] = head.args;
+            instruction.complete(&mut context.registers, [a, b, c, d]);
+            calls::apply_pieces();
+        }
+        Trap::Instruction(instruction) => port::stop(
+            Verdict::OtherInstruction,
+            &[instruction.number.into(), here],
+        ),
+        Trap::Fault(info) if expected(Kind::Signal, info.signal) && head.has(flag::FAULT) => {
+            deliver(thread, context)
+        }
+        Trap::Fault(info) => port::stop(Verdict::OtherSignal, &[info.signal.into(), here]),
+    }
+    feed::matched();
+    advance(context, true);
+}
+
+/// Plays events until the program has to run.
+fn advance(context: &mut Context, mut runnable: bool) {
+    loop {
+        let head = feed::head();
+        if head.is(Kind::End) {
+            return end(&head);
+        }
+        if runnable && !head.is(Kind::Leap) && !head.has(flag::AT_ONCE) {
+            return;
+        }
+        let thread = threads::switch(context, head.thread);
+        runnable = play(thread, context, &head);
+        feed::matched();
+        if is_debugged() {
+            // Whoever steps over a call expects to see its output.
+            port::ring_bell();
+        }
+    }
+}
+
+/// Returns whether the thread runs on.
+fn play(thread: &Thread, context: &mut Context, head: &Head) -> bool {
+    let in_call = thread.replayed.in_call.replace(false);
+    match Kind::from_number(head.kind) {
+        Some(Kind::Call) if in_call && calls::is_same(head, context) => {
+            return calls::answer(thread, context, head);
+        }
+        Some(Kind::Signal) if head.has(flag::AT_ONCE) && !in_call => deliver(thread, context),
+        Some(Kind::Signal)
+            if in_call
+                && !head.has(flag::FAULT)
+                && head.args[0].wrapping_add(2) == context.registers.rip =>
+        {
+            context.rewind();
+            deliver(thread, context);
+        }
+        Some(Kind::Thread) if !in_call => calls::apply_pieces(),
+        Some(Kind::Leap) if !in_call => {
+            leap(context);
+            return false;
+        }
+        _ => {
+            let (number, [a, b, c, d, e, f]) = context.call();
+            port::stop(Verdict::OtherCall, &[number.into(), a, b, c, d, e, f]);
+        }
+    }
+    true
+}
+
+fn deliver(thread: &Thread, context: &mut Context) {
+    let mut info = Info::zeroed();
+    while let Some(piece) = feed::piece() {
+        info = piece.value();
+    }
+    if signals::effect(info.signal) == Effect::Handled {
+        signals::enter_handler(thread, context, &info);
+    }
+}
+
+fn leap(context: &mut Context) {
+    while let Some(piece) = feed::piece() {
+        match (piece.role, piece.address) {
+            (Role::State, 0) => context.registers = piece.value(),
+            (Role::State, _) if piece.length <= crate::context::FLOAT_BYTES => {
+                // The thread is running, so the place where it is saved is free.
+                let thread = threads::current();
+                thread.save(context);
+                piece.write_to(thread.saved.get().float);
+                context.load_float(thread.saved.get().float);
+            }
+            _ => mappings::apply(piece),
+        }
+    }
+}
+
+fn end(head: &Head) {
+    feed::matched();
+    if !is_debugged() || head.number != SIGABRT {
+        port::stop(Verdict::Finished, &[]);
+    }
+    // The signal arrives as the handler returns, so the debugger shows the program's own stack.
+    ENDED.set(true);
+    let pid = channel().pid.load(SeqCst);
+    sys!(__NR_tgkill, pid, pid, SIGABRT);
+}

@@ -1,0 +1,43 @@
+//! The program's threads, which share one kernel thread in a replay.
+
+use core::cell::Cell;
+
+use linux_raw_sys::general::{__NR_arch_prctl, ARCH_SET_FS};
+use tape::place::MAX_THREADS;
+
+use crate::context::Context;
+use crate::state::{Global, Thread};
+use crate::sys::sys;
+
+/// The requests that set the bases of `fs` and `gs`.
+const SET_BASE: [u32; 2] = [ARCH_SET_FS, 0x1001];
+
+static CURRENT: Global<Cell<u32>> = Global(Cell::new(0));
+
+pub fn current() -> &'static Thread {
+    Thread::numbered(CURRENT.get())
+}
+
+pub fn set_base(thread: &Thread, segment: usize, base: u64) {
+    let mut bases = thread.replayed.bases.get();
+    bases[segment] = base;
+    thread.replayed.bases.set(bases);
+    sys!(__NR_arch_prctl, SET_BASE[segment], base);
+}
+
+/// Makes `context` that of thread `number`.
+pub fn switch(context: &mut Context, number: u32) -> &'static Thread {
+    let (old, new) = (current(), Thread::numbered(number % MAX_THREADS));
+    if CURRENT.replace(new.number()) != new.number() {
+        old.save(context);
+        let saved = new.saved.get();
+        context.registers = saved.registers;
+        context.load_float(saved.float);
+        for (segment, base) in new.replayed.bases.get().into_iter().enumerate() {
+            if base != old.replayed.bases.get()[segment] {
+                sys!(__NR_arch_prctl, SET_BASE[segment], base);
+            }
+        }
+    }
+    new
+}

@@ -1,0 +1,117 @@
+//! The runtime's start, and its one signal handler.
+
+use linux_raw_sys::errno::{EFAULT, ENOSYS};
+use linux_raw_sys::general::*;
+use tape::place::{IMAGE, RESERVED};
+use tape::{Launch, Plain};
+
+use crate::context::{Context, Info, Registers};
+use crate::instructions::{Instruction, trap_time_stamps};
+use crate::signals::{Action, OWN, RUNTIME_MASK, bit};
+use crate::state::{self, Thread, launch, recording};
+use crate::sys::{self, must, sys, trapline_begin, trapline_restorer};
+use crate::{memory, port, record, replay};
+
+const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+/// Where `Info::rest` holds the architecture of a trapped call.
+const ARCHITECTURE: usize = 4;
+
+/// Why the program has stopped.
+#[derive(Clone, Copy)]
+pub enum Trap<'a> {
+    Call,
+    Instruction(Instruction),
+    /// Its own instruction has raised a signal.
+    Fault(&'a Info),
+}
+
+/// Runs first, on the stack at the end of the runtime's image, where the host has left `launch`.
+pub extern "C" fn start(launch: &'static Launch) -> ! {
+    state::set_launch(launch);
+    let (all, mut blocked) = (u64::MAX, 0u64);
+    sys!(
+        __NR_rt_sigprocmask,
+        SIG_SETMASK,
+        &raw const all,
+        &raw mut blocked,
+        8
+    );
+    sys::map_zeros(IMAGE.end, RESERVED.end - IMAGE.end, PROT_NONE);
+    port::connect(launch.descriptor, launch.slot);
+    let thread = Thread::create(0);
+    thread.arm();
+    trap_time_stamps(true);
+    if recording() {
+        record::prepare(thread, blocked);
+    } else {
+        replay::prepare();
+    }
+    let mask = RUNTIME_MASK & !bit(SIGILL);
+    must!(__NR_rt_sigprocmask, SIG_SETMASK, &raw const mask, 0, 8);
+    // SAFETY: the handler is installed, and never returns here.
+    unsafe { trapline_begin() }
+}
+
+/// Has the kernel send `signal` to the runtime's handler.
+pub fn catch(signal: u32, flags: u64) {
+    let action = Action {
+        handler: handle as *const () as u64,
+        flags: flags | u64::from(SA_SIGINFO | SA_ONSTACK | SA_RESTORER | SA_NODEFER),
+        restorer: trapline_restorer as *const () as u64,
+        mask: RUNTIME_MASK,
+    };
+    must!(__NR_rt_sigaction, signal, &raw const action, 0, 8);
+}
+
+pub fn is_in_runtime(context: &Context) -> bool {
+    IMAGE.contains(&context.registers.rip)
+}
+
+extern "C" fn handle(signal: u32, info: &Info, context: &mut Context) {
+    if info.code <= 0 || OWN & bit(signal) == 0 {
+        return if recording() {
+            record::signalled(context, info)
+        } else {
+            replay::signalled()
+        };
+    }
+    if is_in_runtime(context) {
+        if context.registers.rip == trapline_begin as *const () as u64 {
+            begin(context);
+        } else if !memory::recover(context) {
+            port::broken(0, EFAULT.into());
+        }
+        return;
+    }
+    let trap = match (signal, info.code as u32) {
+        (SIGSYS, SYS_USER_DISPATCH) if info.rest[ARCHITECTURE] != AUDIT_ARCH_X86_64 => {
+            context.registers.rax = sys::error(ENOSYS) as u64;
+            return;
+        }
+        (SIGSYS, SYS_USER_DISPATCH) => Trap::Call,
+        (SIGSEGV, SI_KERNEL) => {
+            Instruction::at(context.registers.rip).map_or(Trap::Fault(info), Trap::Instruction)
+        }
+        _ => Trap::Fault(info),
+    };
+    if recording() {
+        record::trapped(context, trap)
+    } else {
+        replay::trapped(context, trap)
+    }
+}
+
+fn begin(context: &mut Context) {
+    context.registers = Registers {
+        rip: launch().entry,
+        rsp: launch().stack,
+        flags: 0x202,
+        ..Registers::zeroed()
+    };
+    context.reset_float();
+    if recording() {
+        record::begin(context)
+    } else {
+        replay::begin(context)
+    }
+}

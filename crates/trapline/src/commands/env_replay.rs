@@ -1,0 +1,143 @@
+//! `trapline env replay`: runs a recorded program again, without its environment.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use env::recording::{Ending, Recording};
+use env::replay::{Outcome, Player, Shown};
+
+use crate::interrupt;
+use crate::output::{Results, count, note, plain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The campaign folder
+    dir: PathBuf,
+    /// The process to replay, by its number in `env show`
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    process: u32,
+    /// Replay every process, and print their output in the recorded order
+    #[arg(long, conflicts_with_all = ["process", "gdb"])]
+    all: bool,
+    /// Print each call to standard error
+    #[arg(long)]
+    trace: bool,
+    /// Replay under gdb, stopped at the program's entry point
+    #[arg(long)]
+    gdb: bool,
+    /// More arguments for gdb
+    #[arg(last = true, requires = "gdb")]
+    gdb_args: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let recording = Recording::open(&args.dir)?;
+    if args.gdb {
+        interrupt::leave_to_child()?;
+    }
+    let outcome = match args.all {
+        true => play_all(&recording, args.trace)?,
+        false => {
+            let gdb = args.gdb.then_some(args.gdb_args.as_slice());
+            Player::new(&mut show, args.trace, gdb).play(&recording, args.process)?
+        }
+    };
+    match outcome {
+        Outcome::Diverged(divergence) => bail!("{divergence}"),
+        Outcome::Abandoned => {}
+        Outcome::Faithful => summarise(&recording, &args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(shown: Shown) -> io::Result<()> {
+    match shown {
+        Shown::Trace(line) => note(line),
+        Shown::Output {
+            to_stderr: true,
+            bytes,
+            ..
+        } => drop(io::stderr().write_all(bytes)),
+        Shown::Output { bytes, .. } => Results.write_all(bytes).and_then(|()| Results.flush())?,
+    }
+    Ok(())
+}
+
+/// Processes are replayed one after another, so their output waits in a file to be put in order.
+fn play_all(recording: &Recording, trace: bool) -> anyhow::Result<Outcome> {
+    let mut spool = tempfile::tempfile().map_err(env::Error::Output)?;
+    let (mut parts, mut offset) = (Vec::new(), 0);
+    let mut keep = |shown: Shown| match shown {
+        Shown::Output {
+            to_stderr,
+            time,
+            bytes,
+        } => {
+            parts.push((time, offset, bytes.len(), to_stderr));
+            offset += bytes.len() as u64;
+            spool.write_all(bytes)
+        }
+        line => show(line),
+    };
+    let mut player = Player::new(&mut keep, trace, None);
+    let mut outcome = Outcome::Faithful;
+    for process in recording.processes() {
+        if matches!(outcome, Outcome::Faithful) {
+            if trace {
+                note(&format!("process {}", process.number));
+            }
+            outcome = player.play(recording, process.number)?;
+        }
+    }
+    parts.sort_unstable();
+    for (time, offset, length, to_stderr) in parts {
+        let bytes = read_part(&mut spool, offset, length);
+        bytes
+            .and_then(|bytes| {
+                show(Shown::Output {
+                    to_stderr,
+                    time,
+                    bytes: &bytes,
+                })
+            })
+            .map_err(env::Error::Output)?;
+    }
+    Ok(outcome)
+}
+
+fn read_part(spool: &mut File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    spool.seek(SeekFrom::Start(offset))?;
+    spool.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn summarise(recording: &Recording, args: &Args) -> anyhow::Result<()> {
+    let process = recording.process(args.process)?;
+    note(&format!(
+        "the replay is faithful: process {} {}",
+        process.number, process.ending
+    ));
+    if process.ending == Ending::Lost {
+        recording
+            .warnings()
+            .iter()
+            .for_each(|warning| note(&plain(&format!("warning: {warning}"))));
+    }
+    let others = recording
+        .processes()
+        .iter()
+        .filter(|other| other.printed > 0 && other.number != process.number);
+    if let Some(first) = others.clone().next().filter(|_| !args.all) {
+        let others = count(others.count() as u64, "other process", "other processes");
+        note(&format!(
+            "  help: {others} printed output too; see it with --process {} or --all",
+            first.number
+        ));
+    }
+    Ok(())
+}
