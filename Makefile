@@ -13,6 +13,7 @@ demo: setup
 # Runs every test, real guests included.
 test: setup
 	testkernel/fetch-stock
+	crates/trapline/tests/env/setup
 	cargo run -p trapline -- kernel build --profile fast
 	cargo run -p trapline -- kernel build --profile kasan
 	cargo test --workspace

@@ -152,6 +152,9 @@ pub fn outputs(
 /// Reports the strings and addresses that a call was given, and the bytes that it sent.
 ///
 /// The call's outputs must be in memory already: `sendmmsg` says there how much it sent.
+///
+/// A replay requires the very regions that were recorded, so to change what this reports for a
+/// call is to change the format of recordings.
 pub fn inputs(
     number: u32,
     args: &[u64; 6],

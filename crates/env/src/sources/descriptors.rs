@@ -63,7 +63,10 @@ impl Socket {
     /// The name of what passes between this socket and a peer.
     pub fn name(&self, peer: Option<&Address>) -> Option<Rc<str>> {
         let scheme = &self.scheme;
-        let name = match (peer, self.local.as_ref().filter(|_| self.bound)) {
+        let name = match (
+            peer,
+            self.local.as_ref().filter(|_| self.bound || peer.is_none()),
+        ) {
             (Some(peer), Some(local)) => format!("{scheme}:{peer}@{local}"),
             (Some(end), None) | (None, Some(end)) => format!("{scheme}:{end}"),
             (None, None) => return None,
@@ -72,9 +75,10 @@ impl Socket {
     }
 
     pub fn link(&self, peer: Option<&Address>) -> Option<Link> {
-        let peer = peer.or(self.peer.as_ref())?.internet()?;
-        let local = self.local.as_ref().and_then(Address::internet);
-        let local = local.unwrap_or(SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), 0));
+        let [local, peer] = [self.local.as_ref(), peer.or(self.peer.as_ref())].map(|end| {
+            let unknown = SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), 0);
+            end.and_then(Address::internet).unwrap_or(unknown)
+        });
         matches!(&*self.scheme, "tcp" | "udp").then_some(Link {
             local,
             peer,

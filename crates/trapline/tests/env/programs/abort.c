@@ -1,0 +1,8 @@
+/* Dies of its own signal. */
+#include "test.h"
+
+int main(void)
+{
+    say("%d\n", getpid());
+    abort();
+}
