@@ -51,6 +51,7 @@ fn run(options: Options) -> Result<()> {
     let trapline = Trapline::beside_this_program()?;
     let kernel = match &options.kernel {
         Some(kernel) => kernel.clone(),
+        None if options.only == [Part::Record] => Default::default(),
         None => trapline.build_kernel(None)?,
     };
     let bench = Bench {
@@ -109,6 +110,7 @@ fn measure(bench: &Bench, part: Part) -> Result<()> {
         Part::Audit => json!(parts::corpus::audit(bench)?),
         Part::Restarts => json!(parts::corpus::restarts(bench)?),
         Part::Rebuild => json!(parts::corpus::rebuild(bench)?),
+        Part::Record => json!(parts::record::measure(bench)?),
         Part::Kills => json!(parts::kills::measure(bench)?),
         Part::Scale => json!(parts::scale::measure(bench)?),
     };
@@ -138,6 +140,7 @@ fn report(bench: &Bench, measured: &[Part]) -> Result<()> {
     let time = humantime::format_duration(bench.options.time);
     text += &format!("\nEach fuzzer ran for {time}, emulated. ");
     text += "Recorded baselines are for 10m, and were not measured in this run.\n";
+    text.extend(parts::record::report(bench).map(|table| format!("\n{table}")));
     if !kept.is_empty() {
         text += &format!("\nKept from earlier runs: {}.\n", kept.join(", "));
     }

@@ -63,6 +63,8 @@ pub enum Part {
     Restarts,
     /// How much coverage comes back on another build
     Rebuild,
+    /// Recording a program, against running it; needs no kernel
+    Record,
     /// `kill -9` at random moments
     Kills,
     /// Opening corpora of 20,000 and 200,000 programs

@@ -99,6 +99,7 @@ fn settings(bench: &Bench, part: Part) -> Value {
         Part::Bare => json!({}),
         Part::Syzkaller => json!({"seconds": seconds, "peer": text(&options.syzkaller)}),
         Part::Trinity => json!({"seconds": seconds, "peer": text(&options.trinity)}),
+        Part::Record => return json!({"seed": seed}),
         Part::Kills => json!({"kills": options.kills, "seed": seed}),
         Part::Scale => json!({"seed": seed}),
     };

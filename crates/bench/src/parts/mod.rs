@@ -4,4 +4,5 @@ pub mod bare;
 pub mod corpus;
 pub mod fuzz;
 pub mod kills;
+pub mod record;
 pub mod scale;
