@@ -67,6 +67,21 @@ impl Instruction {
         })
     }
 
+    /// Its form in one word, so that a replay need not decode code that holds breakpoints.
+    pub fn form(&self) -> u64 {
+        self.length | u64::from(self.register) << 8 | u64::from(self.bits.count_ones()) << 16
+    }
+
+    pub fn from_form(number: u32, form: u64) -> Self {
+        let bits = !u64::MAX.unbounded_shl((form >> 16) as u32);
+        Self {
+            number,
+            length: form & 0xff,
+            register: (form >> 8) as u8,
+            bits,
+        }
+    }
+
     /// Gets real results, for `rax`, `rbx`, `rcx` and `rdx`.
     pub fn run(&self, registers: &Registers) -> [u64; 4] {
         match self.number {

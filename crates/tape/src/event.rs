@@ -41,6 +41,7 @@ numbered! {
         /// Signal `number` is delivered. `args[0]` is where the program stood.
         Signal = 5,
         /// The program ran the [`instruction`] `number` at `args[0]`, and got `args[1..5]`.
+        /// The bytes of `args[5]` are its length, its register and the bits that it fills.
         Instruction = 6,
         /// A thread runs for the first time, or for the first time since its leap.
         Thread = 7,

@@ -41,14 +41,14 @@ set libthread-db-search-path /dev/null
 define run
 continue
 end
-pipe attach {pid} | true
-pipe handle SIGSYS SIGSEGV nostop noprint pass | true
+pipe attach {pid} | cat >/dev/null
+pipe handle SIGSYS SIGSEGV nostop noprint pass | cat >/dev/null
 set language c
-pipe catch signal SIGSEGV | true
+pipe catch signal SIGSEGV | cat >/dev/null
 condition $bpnum ((unsigned long)$pc < {start} || (unsigned long)$pc >= {end}) \
 && !($_siginfo.si_code == 128 && ({marked} || {time_stamp}))
 set var *(int *){waiting} = 0
-pipe tbreak *{entry} | true
+pipe tbreak *{entry} | cat >/dev/null
 set language auto
 continue
 "

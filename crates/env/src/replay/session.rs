@@ -115,11 +115,12 @@ impl<'a> Session<'a> {
         );
         [launch.entry, launch.stack] = [start.args[0], start.args[1]];
         let mappings = tracee.mappings()?;
-        for (place, mapping) in launch
-            .unmap
-            .iter_mut()
-            .zip(mappings.iter().filter(|mapping| !mapping.is_the_kernels()))
-        {
+        // gdb looks for the vDSO, which lies where it did if the same file was executed.
+        for (place, mapping) in launch.unmap.iter_mut().zip(
+            mappings
+                .iter()
+                .filter(|mapping| self.gdb.is_none() || !mapping.is_the_kernels()),
+        ) {
             *place = [mapping.start, mapping.length];
         }
         filter::put(&mut launch, tracee.pid)?;

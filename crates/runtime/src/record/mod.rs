@@ -61,7 +61,7 @@ pub fn trapped(context: &mut Context, trap: Trap) {
         Trap::Fault(info) => delivery::fault(thread, context, info),
         Trap::Instruction(instruction) => {
             let values @ [a, b, c, d] = instruction.run(&context.registers);
-            let args = [context.registers.rip, a, b, c, d, 0];
+            let args = [context.registers.rip, a, b, c, d, instruction.form()];
             Entry::begin(
                 thread,
                 Head {

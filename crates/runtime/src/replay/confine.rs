@@ -27,6 +27,7 @@ pub fn confine() {
     let filter = [launch.filter_length, launch.filter.as_ptr() as u64];
     must!(__NR_seccomp, SECCOMP_SET_MODE_FILTER, 0, &raw const filter);
     for [address, length] in launch.unmap.into_iter().filter(|[_, length]| *length != 0) {
-        must!(__NR_munmap, address, length);
+        // The kernel keeps some of its own mappings.
+        sys!(__NR_munmap, address, length);
     }
 }

@@ -13,6 +13,7 @@ use linux_raw_sys::general::{__NR_tgkill, SIGABRT};
 use tape::{Head, Kind, Mode, Plain, Role, Verdict, flag};
 
 use crate::context::{Context, Info};
+use crate::instructions::Instruction;
 use crate::port::{self, channel};
 use crate::signals::{self, Effect, OWN, bit};
 use crate::state::{Global, Thread, launch};
@@ -65,27 +66,25 @@ pub fn signalled() {
 pub fn trapped(context: &mut Context, trap: Trap) {
     signalled();
     let (thread, head, here) = (threads::current(), feed::head(), context.registers.rip);
-    let expected = |kind, number| {
-        head.is(kind)
-            && head.number == number
-            && head.args[0] == here
-            && head.thread == thread.number()
-    };
+    let expected = |kind| head.is(kind) && head.args[0] == here && head.thread == thread.number();
     match trap {
         Trap::Call => {
             thread.replayed.in_call.set(true);
             return advance(context, false);
         }
-        Trap::Instruction(instruction) if expected(Kind::Instruction, instruction.number) => {
-            let [_, a, b, c, d, _] = head.args;
-            instruction.complete(&mut context.registers, [a, b, c, d]);
+        _ if expected(Kind::Instruction) => {
+            let [_, a, b, c, d, form] = head.args;
+            Instruction::from_form(head.number, form)
+                .complete(&mut context.registers, [a, b, c, d]);
             calls::apply_pieces();
         }
         Trap::Instruction(instruction) => port::stop(
             Verdict::OtherInstruction,
             &[instruction.number.into(), here],
         ),
-        Trap::Fault(info) if expected(Kind::Signal, info.signal) && head.has(flag::FAULT) => {
+        Trap::Fault(info)
+            if expected(Kind::Signal) && head.number == info.signal && head.has(flag::FAULT) =>
+        {
             deliver(thread, context)
         }
         Trap::Fault(info) => port::stop(Verdict::OtherSignal, &[info.signal.into(), here]),
