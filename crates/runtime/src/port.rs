@@ -100,10 +100,9 @@ pub fn stop(verdict: Verdict, words: &[u64]) -> ! {
     leave_words(words);
     channel().verdict.store(verdict as u32, SeqCst);
     ring_bell();
-    sys::exit(if verdict == Verdict::Finished {
-        0
-    } else {
-        STOPPED
+    sys::exit(match (verdict, words) {
+        (Verdict::Finished, [status]) => *status as u32,
+        _ => STOPPED,
     })
 }
 

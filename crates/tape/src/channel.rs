@@ -46,7 +46,7 @@ numbered! {
 numbered! {
     /// Why a replay stopped.
     Verdict {
-        /// It reached the image's end.
+        /// It reached the image's end, and exits with `words[0]`, as a shell would report that end.
         Finished = 1,
         /// The program made call `words[0]` with `words[1..7]`, which is not the next event.
         OtherCall = 2,

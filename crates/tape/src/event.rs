@@ -47,7 +47,8 @@ numbered! {
         Thread = 7,
         /// A thread was stopped between calls. The pieces hold the state that it had reached.
         Leap = 8,
-        /// The process has gone. `number` is the signal that killed it, or zero.
+        /// The process has gone. `number` is the signal that killed it, or zero, and `args[0]` is its
+        /// status as a shell reports it.
         End = 9,
     }
 }

@@ -87,7 +87,8 @@ fn record_into(folder: &Folder, target: &Target, options: &Options) -> Result<Re
         folder,
         Command::new(&target.program)
             .arg0(&target.name)
-            .args(&target.args),
+            .args(&target.args)
+            .envs(command::without_leak_check(&target.program)),
     )?;
     let (growth, over, stop) = (Growth::default(), AtomicBool::new(false), options.stop);
     let cancelled = || over.load(SeqCst) && stop.load(SeqCst) != 0;

@@ -210,6 +210,7 @@ impl Live {
         };
         self.stream.append(&Event::new(Head {
             number: signal,
+            args: [ending.status().into(), 0, 0, 0, 0, 0],
             time: super::now(),
             ..Head::new(Kind::End)
         }))?;

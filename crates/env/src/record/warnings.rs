@@ -7,6 +7,7 @@ use crate::describe::call_name;
 use crate::recording::Event;
 
 const MAX_WARNINGS: usize = 32;
+const MEMORY_FILES: [&str; 2] = ["/dev/shm/", "/memfd:"];
 const UNSEEN: &str = "what another process writes there is not recorded";
 
 #[derive(Default)]
@@ -71,11 +72,12 @@ fn about(event: &Event) -> Option<String> {
         libc::SYS_shmat if head.result >= 0 => Some(format!(
             "the program attached System V shared memory; {UNSEEN}"
         )),
-        libc::SYS_mmap if shares_file && head.args[2] as i32 & libc::PROT_WRITE != 0 => {
+        libc::SYS_mmap if shares_file => {
             let path = String::from_utf8_lossy(event.piece(Role::File).unwrap_or(b"a file"));
-            Some(format!(
-                "the program mapped {path} as shared memory; {UNSEEN}"
-            ))
+            // Caches are mapped in the same way, read-only, and do not change.
+            let changes = head.args[2] as i32 & libc::PROT_WRITE != 0
+                || MEMORY_FILES.iter().any(|start| path.starts_with(start));
+            changes.then(|| format!("the program mapped {path} as shared memory; {UNSEEN}"))
         }
         _ => None,
     }

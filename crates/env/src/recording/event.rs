@@ -235,6 +235,22 @@ mod tests {
         Ok(events)
     }
 
+    #[test]
+    fn format_1_events_keep_their_layout() {
+        // Thread 2 called read(3, 0x1000, 9) at time 7, and got "hi".
+        let words: [u64; 13] = [4, 2, 3, 0x1000, 9, 0, 0, 0, 2, 7, 0, 1 | 2 << 32, 0x1000];
+        let bytes = [words.bytes(), b"hi", &[0; 16]].concat();
+        let mut event = Event::new(Head {
+            thread: 2,
+            args: [3, 0x1000, 9, 0, 0, 0],
+            result: 2,
+            time: 7,
+            ..Head::new(Kind::Call)
+        });
+        event.push(Role::Received, 0x1000, b"hi".to_vec());
+        assert_eq!(parse(&bytes, 64), Ok(vec![event]));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -47,6 +47,17 @@ pub enum Ending {
     Lost,
 }
 
+impl Ending {
+    /// As a shell reports it.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Exited(status) => status,
+            Self::Killed(signal) => signal.saturating_add(128),
+            Self::Lost => 1,
+        }
+    }
+}
+
 impl fmt::Display for Ending {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {

@@ -17,7 +17,7 @@ use crate::state::Global;
 use crate::sys::{self, READ_WRITE, sys, whole_pages};
 
 /// Mappings past this many are recorded once, and not followed.
-const FOLLOWED: usize = 512;
+const FOLLOWED: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Backed {

@@ -147,8 +147,8 @@ fn log_names(entry: &mut Entry, socket: u64) {
 
 /// Logs the path of a descriptor's file.
 pub fn log_path(entry: &mut Entry, descriptor: u32) {
-    const FOLDER: &[u8] = b"/proc/self/fd/";
-    let mut link = [0u8; 32];
+    const FOLDER: &[u8] = b"/proc/thread-self/fd/";
+    let mut link = [0u8; 40];
     link[..FOLDER.len()].copy_from_slice(FOLDER);
     let digits = descriptor.max(1).ilog10();
     for place in 0..=digits {

@@ -72,7 +72,7 @@ pub fn nudged(thread: &Thread, context: &Context) -> bool {
     {
         return false;
     }
-    let Some(maps) = Text::open(c"/proc/self/maps") else {
+    let Some(maps) = Text::open(c"/proc/thread-self/maps") else {
         return false;
     };
     let mut entry = Entry::begin(
@@ -93,7 +93,7 @@ pub fn nudged(thread: &Thread, context: &Context) -> bool {
 }
 
 fn resident_bytes() -> Option<u64> {
-    let mut text = Text::open(c"/proc/self/statm")?;
+    let mut text = Text::open(c"/proc/thread-self/statm")?;
     let [_, resident, of_files] = [text.number(10)?, text.number(10)?, text.number(10)?];
     Some(resident.saturating_sub(of_files) * PAGE)
 }

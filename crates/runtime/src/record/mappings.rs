@@ -91,8 +91,8 @@ fn map(attempt: &mut Attempt) {
             .min(end - start);
         entry.file(Role::Content, start, descriptor, offset, stored);
         backed.file = [status.st_dev, status.st_ino];
-        backing::add(backed);
     }
+    backing::add(backed);
     entry.end();
 }
 

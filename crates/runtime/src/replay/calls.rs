@@ -43,7 +43,7 @@ pub fn answer(thread: &Thread, context: &mut Context, head: &Head) -> bool {
         Some(Class::Exit) => return false,
         Some(Class::Exec) => {
             feed::matched();
-            port::stop(Verdict::Finished, &[]);
+            port::stop(Verdict::Finished, &[0]);
         }
         _ if head.number == __NR_clone => cloned(thread, context, head),
         _ if head.number == __NR_arch_prctl && first == ARCH_SET_FS.into() => {

@@ -59,7 +59,7 @@ pub fn begin(context: &mut Context) {
 /// A signal from outside means nothing to a replay.
 pub fn signalled() {
     if ENDED.get() {
-        port::stop(Verdict::Finished, &[]);
+        port::stop(Verdict::Finished, &[128 + u64::from(SIGABRT)]);
     }
 }
 
@@ -171,7 +171,7 @@ fn leap(context: &mut Context) {
 fn end(head: &Head) {
     feed::matched();
     if !is_debugged() || head.number != SIGABRT {
-        port::stop(Verdict::Finished, &[]);
+        port::stop(Verdict::Finished, &[head.args[0]]);
     }
     // The signal arrives as the handler returns, so the debugger shows the program's own stack.
     ENDED.set(true);

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use env::record::{Check, Options, Target};
-use env::recording::{Ending, Recording};
+use env::recording::Recording;
 use env::replay::Outcome;
 use store::{Campaign, Mode};
 
@@ -66,11 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     note(&plain_lines(
         &(summary + &verdict(recorded.check, processes.len())),
     ));
-    Ok(match recorded.ending {
-        Ending::Exited(status) => status.into(),
-        Ending::Killed(signal) => signal.saturating_add(128).into(),
-        Ending::Lost => ExitCode::FAILURE,
-    })
+    Ok(recorded.ending.status().into())
 }
 
 fn verdict(check: Option<Check>, processes: usize) -> String {
