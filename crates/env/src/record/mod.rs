@@ -99,8 +99,8 @@ fn record_into(folder: &Folder, target: &Target, options: &Options) -> Result<Re
     std::thread::scope(|scope| {
         // The first process is checked while it runs, so that the check adds little to the wait.
         let check = first.map(|events| scope.spawn(|| Player::quiet(&cancelled).follow(events)));
-        let recording =
-            supervise(&mut tree, options, started).and_then(|()| folder.finish(tree.index()));
+        let recording = supervise(&mut tree, options, started, &growth)
+            .and_then(|()| folder.finish(tree.index()));
         let (ending, budget) = (
             tree.ending.unwrap_or(Ending::Lost),
             started.elapsed().max(CHECK_BUDGET),
@@ -124,7 +124,7 @@ fn record_into(folder: &Folder, target: &Target, options: &Options) -> Result<Re
     })
 }
 
-fn supervise(tree: &mut Tree, options: &Options, started: Instant) -> Result<()> {
+fn supervise(tree: &mut Tree, options: &Options, started: Instant, growth: &Growth) -> Result<()> {
     let mut terminate_at = options.time.and_then(|time| started.checked_add(time));
     let (mut terminated, mut published) = (false, started);
     let (mut first_ended, mut told) = (None, false);
@@ -146,7 +146,7 @@ fn supervise(tree: &mut Tree, options: &Options, started: Instant) -> Result<()>
             _ => {}
         }
         if options.check && now - published > PUBLISH_EVERY {
-            tree.publish()?;
+            tree.publish(growth)?;
             published = now;
         }
         if tree.ending.is_some()

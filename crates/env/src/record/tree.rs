@@ -15,7 +15,7 @@ use super::image;
 use super::libraries::Libraries;
 use super::process::Live;
 use super::warnings::Warnings;
-use crate::recording::{Ending, Folder, Index, Process};
+use crate::recording::{Ending, Folder, Growth, Index, Process};
 use crate::shared::{self, Shared};
 use crate::tracee::{self, Mapping, Tracee};
 use crate::{Error, Result, command};
@@ -111,12 +111,16 @@ impl<'a> Tree<'a> {
     }
 
     /// Lets a reader see the first process's events so far.
-    pub fn publish(&mut self) -> Result<()> {
-        let first = self
+    pub fn publish(&mut self, growth: &Growth) -> Result<()> {
+        match self
             .live
             .get_mut(&0)
-            .filter(|live| live.summary.number == 1);
-        first.map_or(Ok(()), |first| first.stream.publish())
+            .filter(|live| live.summary.number == 1)
+        {
+            Some(first) => growth.reach(first.stream.publish()?),
+            None => growth.end(),
+        }
+        Ok(())
     }
 
     /// Does what there is to do, and then waits a moment. False once every process has gone.

@@ -64,14 +64,6 @@ impl Event {
         let forked = head.is(Kind::Call) && head.child != 0 && !thread && !head.has(flag::CHILD);
         forked.then_some(head.child as u32)
     }
-
-    pub(crate) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(self.head.bytes())?;
-        for piece in &self.pieces {
-            piece.write_to(out)?;
-        }
-        out.write_all(PieceHead::default().bytes())
-    }
 }
 
 impl Piece {
@@ -194,6 +186,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::recording::repeats::Repeats;
 
     fn events() -> impl Strategy<Value = Vec<Event>> {
         let piece = (1..=20u32, any::<u64>(), vec(any::<u8>(), 0..40)).prop_map(
@@ -221,7 +214,7 @@ mod tests {
         let mut bytes = Vec::new();
         events
             .iter()
-            .for_each(|event| event.write_to(&mut bytes).unwrap());
+            .for_each(|event| Repeats::default().write(event, &mut bytes).unwrap());
         bytes
     }
 

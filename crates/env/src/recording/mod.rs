@@ -2,6 +2,7 @@
 
 mod event;
 mod index;
+mod repeats;
 mod stream;
 mod writer;
 

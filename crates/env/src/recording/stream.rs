@@ -4,38 +4,47 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use super::repeats::Window;
 use super::{Event, Parser};
 use crate::{Error, Result};
 
-/// Says whether a stream that is read while it is written has reached its full length.
+/// How much may be read of a stream that is still being written. The writer lets go of an event
+/// before it publishes it, so that a large one is never in memory twice.
 #[derive(Clone, Default)]
-pub(crate) struct Growth(Arc<AtomicBool>);
+pub(crate) struct Growth(Arc<AtomicU64>);
 
 impl Growth {
+    pub fn reach(&self, length: u64) {
+        self.0.store(length, Ordering::SeqCst);
+    }
+
     pub fn end(&self) {
-        self.0.store(true, Ordering::SeqCst);
+        self.reach(u64::MAX);
     }
 }
 
 struct Source {
     file: File,
+    position: u64,
     growth: Option<Growth>,
 }
 
 impl Read for Source {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
-            let whole = self
+            let limit = self
                 .growth
                 .as_ref()
-                .is_none_or(|growth| growth.0.load(Ordering::SeqCst));
-            match self.file.read(out)? {
-                0 if !whole => std::thread::sleep(Duration::from_millis(2)),
-                count => return Ok(count),
+                .map_or(u64::MAX, |growth| growth.0.load(Ordering::SeqCst));
+            if limit > self.position {
+                let count = (&self.file).take(limit - self.position).read(out)?;
+                self.position += count as u64;
+                return Ok(count);
             }
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 }
@@ -45,18 +54,25 @@ pub struct Events {
     path: PathBuf,
     input: BufReader<zstd::Decoder<'static, BufReader<Source>>>,
     parser: Parser,
+    window: Window,
     failed: bool,
 }
 
 impl Events {
     pub(super) fn open(path: PathBuf, growth: Option<Growth>) -> Result<Self> {
-        let decoder =
-            File::open(&path).and_then(|file| zstd::Decoder::new(Source { file, growth }));
+        let decoder = File::open(&path).and_then(|file| {
+            zstd::Decoder::new(Source {
+                file,
+                position: 0,
+                growth,
+            })
+        });
         let input = BufReader::with_capacity(128 << 10, decoder.map_err(Error::file(&path))?);
         Ok(Self {
             path,
             input,
             parser: Parser::default(),
+            window: Window::default(),
             failed: false,
         })
     }
@@ -81,7 +97,9 @@ impl Events {
             let event = self.parser.take(&mut bytes);
             let used = length - bytes.len();
             self.input.consume(used);
-            if let Some(event) = event.map_err(|reason| self.damaged(reason))? {
+            if let Some(mut event) = event.map_err(|reason| self.damaged(reason))? {
+                let expanded = self.window.expand(&mut event);
+                expanded.map_err(|reason| self.damaged(reason))?;
                 return Ok(Some(event));
             }
         }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::repeats::Repeats;
 use super::{Event, Events, FOLDER, Growth, INDEX, Index, Recording, Seal, stream_path};
 use crate::{Error, Result};
 
@@ -33,6 +34,7 @@ impl Folder {
         Ok(StreamWriter {
             path,
             frame: Vec::new(),
+            repeats: Repeats::default(),
             hasher: blake3::Hasher::new(),
         })
     }
@@ -74,25 +76,27 @@ fn create_private(path: &Path) -> io::Result<File> {
 pub(crate) struct StreamWriter {
     path: PathBuf,
     frame: Vec<u8>,
+    repeats: Repeats,
     hasher: blake3::Hasher,
 }
 
 impl StreamWriter {
     pub fn append(&mut self, event: &Event) -> Result<()> {
-        event
-            .write_to(self)
-            .map_err(|error| Error::file(&self.path)(error))
+        let mut repeats = std::mem::take(&mut self.repeats);
+        let written = repeats.write(event, self);
+        self.repeats = repeats;
+        written.map_err(|error| Error::file(&self.path)(error))
     }
 
-    /// Ends the frame, so that a reader can see all events so far.
-    pub fn publish(&mut self) -> Result<()> {
-        self.flush().map_err(|error| Error::file(&self.path)(error))
+    /// Ends the frame, and returns the length of the file, which then holds all events so far.
+    pub fn publish(&mut self) -> Result<u64> {
+        self.flush().map_err(Error::file(&self.path))?;
+        Ok(self.hasher.count())
     }
 
     pub fn finish(&mut self) -> Result<Seal> {
-        self.publish()?;
         Ok(Seal {
-            bytes: self.hasher.count(),
+            bytes: self.publish()?,
             blake3: self.hasher.finalize().to_string(),
         })
     }
