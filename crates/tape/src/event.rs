@@ -97,6 +97,9 @@ numbered! {
         State = 19,
         /// Two 64-bit words: a range's length, and the protection that it has from here on.
         Protection = 20,
+        /// Only on disk, in place of bytes that the stream has held before: the true role in 32
+        /// bits, and the earlier piece's number in 64.
+        Repeat = 32,
     }
 }
 

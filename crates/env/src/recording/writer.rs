@@ -12,6 +12,9 @@ use crate::{Error, Result};
 /// Each frame is compressed alone, so that a process costs a buffer and not a compressor.
 const FRAME_BYTES: usize = 512 << 10;
 const LEVEL: i32 = 1;
+/// A stream that has grown this long is compressed faster and less, to keep up with its program.
+const LONG_BYTES: u64 = 4 << 20;
+const LONG_LEVEL: i32 = -3;
 
 /// A recording that is being made.
 pub(crate) struct Folder(PathBuf);
@@ -114,7 +117,12 @@ impl Write for StreamWriter {
 
     fn flush(&mut self) -> io::Result<()> {
         if !self.frame.is_empty() {
-            let packed = zstd::bulk::compress(&self.frame, LEVEL)?;
+            let level = if self.hasher.count() < LONG_BYTES {
+                LEVEL
+            } else {
+                LONG_LEVEL
+            };
+            let packed = zstd::bulk::compress(&self.frame, level)?;
             File::options()
                 .append(true)
                 .open(&self.path)?
