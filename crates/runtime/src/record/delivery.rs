@@ -140,7 +140,15 @@ pub fn deliver(thread: &Thread, context: &mut Context, flags: u32) {
 }
 
 pub fn fault(thread: &Thread, context: &mut Context, info: &Info) {
-    log(thread, context, info, flag::FAULT);
+    // Where a file's mapping runs past its end, a replay has plain memory and would not fault.
+    let unrepeatable = info.signal == SIGBUS && info.code == BUS_ADRERR as i32;
+    let leapt = unrepeatable && leap::leap(thread, context);
+    log(
+        thread,
+        context,
+        info,
+        if leapt { flag::AT_ONCE } else { flag::FAULT },
+    );
     if effect(info.signal) != Effect::Handled || thread.mask.get() & bit(info.signal) != 0 {
         die(info.signal);
     }

@@ -72,6 +72,12 @@ pub fn nudged(thread: &Thread, context: &Context) -> bool {
     {
         return false;
     }
+    leap(thread, context)
+}
+
+/// Returns whether the state could be logged.
+pub fn leap(thread: &Thread, context: &Context) -> bool {
+    let here = context.registers.rip;
     let Some(maps) = Text::open(c"/proc/thread-self/maps") else {
         return false;
     };

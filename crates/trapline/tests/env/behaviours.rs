@@ -26,7 +26,7 @@ replayed! {
     bad_pointers clocks closed_descriptors connection datagrams exec files fork generated_code
     growing_mapping handled_fault interrupted killed_child layout mappings passed_descriptor
     randomness rdrand readiness requests signal_between_calls signal_in_loop signals spawn
-    spinning_thread thread_endings threaded_fork threads vectors
+    signalled_threads spinning_thread thread_endings threaded_fork threads vectors mapped_file_changes
 }
 
 #[test]
@@ -35,6 +35,11 @@ fn static_programs_replay() {
         replays(name, &["-static"], 0);
     }
     replays("layout", &["-static-pie"], 0);
+}
+
+#[test]
+fn a_sanitized_program_ends_as_it_does_alone() {
+    replays("clocks", &["-fsanitize=address"], 0);
 }
 
 #[test]
@@ -56,7 +61,12 @@ fn a_program_is_made_to_do_without_io_uring() {
 
 #[test]
 fn recording_does_not_change_what_a_program_sees() {
-    for name in ["mappings", "growing_mapping", "vectors"] {
+    for name in [
+        "mappings",
+        "growing_mapping",
+        "mapped_file_changes",
+        "vectors",
+    ] {
         let scene = Scene::new();
         let mut native = scene.command(scene.compile(name, &[]));
         let native = crate::harness::run(native.current_dir(scene.path("work"))).code(0);
