@@ -185,6 +185,11 @@ impl Call {
         self.args().iter().position(|arg| *arg == Arg::Path)
     }
 
+    pub(crate) const fn is_named(&self, name: &str) -> bool {
+        let own = self.name.split_at(self.name_length as usize).0;
+        own.eq_ignore_ascii_case(name.as_bytes())
+    }
+
     pub(crate) const fn class(mut self, class: Class) -> Self {
         self.class = class;
         self

@@ -334,6 +334,12 @@ fn the_request_decides_what_fcntl_does() {
 }
 
 #[test]
+fn only_transfers_without_a_position_wait() {
+    let waits = |number: i64| calltable::may_block(number as u32, &[0; 6]);
+    assert!(waits(SYS_read) && waits(SYS_preadv2) && !waits(SYS_pread64));
+}
+
+#[test]
 fn descriptors_are_found_after_other_control_messages() {
     let control = Pages::new().words(BASE, &[28, 2 << 32 | 1, 0, 0, 24, 1 << 32 | 1, 9 << 32 | 7]);
     let mut found = Vec::new();

@@ -6,21 +6,42 @@ mod process;
 use crate::memory::{PAGE, Walk, read_u32, read_words};
 use crate::regions::failed;
 use crate::sizes::{FLOCK, MSQID_DS, SEMID_DS, SHMID_DS};
+use crate::table::number_of;
 use crate::{Descriptors, Known, Memory, Region, Request, Role, lookup};
 
 const EOVERFLOW: i64 = -75;
+
+const CLOSE_RANGE: u32 = number_of("close_range");
+const EPOLL_PWAIT: u32 = number_of("epoll_pwait");
+const EPOLL_WAIT: u32 = number_of("epoll_wait");
+const FCNTL: u32 = number_of("fcntl");
+const FUTEX: u32 = number_of("futex");
+const IOCTL: u32 = number_of("ioctl");
+const POLL: u32 = number_of("poll");
+const PREAD: u32 = number_of("pread64");
+const PREADV: u32 = number_of("preadv");
+const PWRITE: u32 = number_of("pwrite64");
+const PWRITEV: u32 = number_of("pwritev");
+const RECVFROM: u32 = number_of("recvfrom");
+const RECVMMSG: u32 = number_of("recvmmsg");
+const RECVMSG: u32 = number_of("recvmsg");
+const SENDMMSG: u32 = number_of("sendmmsg");
+const SENDMSG: u32 = number_of("sendmsg");
+const SENDTO: u32 = number_of("sendto");
+const WAIT4: u32 = number_of("wait4");
+const WAITID: u32 = number_of("waitid");
 
 /// What this use of a call does to the table of descriptors, if it succeeds.
 pub fn descriptors(number: u32, args: &[u64; 6]) -> Descriptors {
     let Some(call) = lookup(number) else {
         return Descriptors::None;
     };
-    match (call.name(), args[1] as u32) {
+    match (number, args[1] as u32) {
         // F_DUPFD, F_DUPFD_CLOEXEC
-        ("fcntl", 0 | 1030) => Descriptors::Duplicates,
-        ("ioctl", ioctl::TIOCGPTPEER) => Descriptors::Opens,
+        (FCNTL, 0 | 1030) => Descriptors::Duplicates,
+        (IOCTL, ioctl::TIOCGPTPEER) => Descriptors::Opens,
         // CLOSE_RANGE_CLOEXEC only marks them.
-        ("close_range", _) if args[2] & 4 != 0 => Descriptors::None,
+        (CLOSE_RANGE, _) if args[2] & 4 != 0 => Descriptors::None,
         _ => call.descriptors,
     }
 }
@@ -29,23 +50,21 @@ pub fn descriptors(number: u32, args: &[u64; 6]) -> Descriptors {
 pub fn may_block(number: u32, args: &[u64; 6]) -> bool {
     const MSG_DONTWAIT: u64 = 0x40;
     const WNOHANG: u64 = 1;
-    let Some(call) = lookup(number) else {
-        return true;
-    };
-    call.blocks
-        && match call.name() {
-            // F_SETLKW, F_OFD_SETLKW
-            "fcntl" => matches!(args[1] as u32, 7 | 38),
-            // WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI, LOCK_PI2
-            "futex" => matches!(args[1] & 0x7f, 0 | 6 | 9 | 11 | 13),
-            "poll" => args[2] as u32 != 0,
-            "epoll_wait" | "epoll_pwait" => args[3] as u32 != 0,
-            "recvmsg" | "sendmsg" => args[2] & MSG_DONTWAIT == 0,
-            "recvfrom" | "sendto" | "recvmmsg" | "sendmmsg" => args[3] & MSG_DONTWAIT == 0,
-            "wait4" => args[2] & WNOHANG == 0,
-            "waitid" => args[3] & WNOHANG == 0,
-            _ => true,
-        }
+    match number {
+        // Pipes, sockets and terminals have no positions, and a file waits only for its disk.
+        PREAD | PWRITE | PREADV | PWRITEV => false,
+        // F_SETLKW, F_OFD_SETLKW
+        FCNTL => matches!(args[1] as u32, 7 | 38),
+        // WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI, LOCK_PI2
+        FUTEX => matches!(args[1] & 0x7f, 0 | 6 | 9 | 11 | 13),
+        POLL => args[2] as u32 != 0,
+        EPOLL_WAIT | EPOLL_PWAIT => args[3] as u32 != 0,
+        RECVMSG | SENDMSG => args[2] & MSG_DONTWAIT == 0,
+        RECVFROM | SENDTO | RECVMMSG | SENDMMSG => args[3] & MSG_DONTWAIT == 0,
+        WAIT4 => args[2] & WNOHANG == 0,
+        WAITID => args[3] & WNOHANG == 0,
+        _ => lookup(number).is_none_or(|call| call.blocks),
+    }
 }
 
 /// What a request wrote at one address.

@@ -32,6 +32,19 @@ pub fn lookup(number: u32) -> Option<&'static Call> {
     TABLE.get(number as usize)?.as_ref()
 }
 
+/// For constants, so that a misspelt name stops the build.
+pub(crate) const fn number_of(name: &str) -> u32 {
+    let mut number = 0;
+    loop {
+        if let Some(call) = &TABLE[number]
+            && call.is_named(name)
+        {
+            return call.number;
+        }
+        number += 1;
+    }
+}
+
 const fn index(mut families: &[&[Call]]) -> [Option<Call>; LIMIT] {
     let mut table = [None; LIMIT];
     while let [family, later @ ..] = families {
