@@ -94,7 +94,7 @@ impl World {
         ];
         self.run(&self.scene.recorder(&["--no-check"], &words))
             .code(0);
-        assert_eq!(self.is_touched(), route != "astray", "{deed}");
+        assert_eq!(self.is_touched(), !route.contains("astray"), "{deed}");
         self.restore();
     }
 
@@ -144,7 +144,8 @@ fn a_replay_that_goes_astray_does_nothing() {
 fn the_filter_stops_calls_that_get_past_the_runtime() {
     let mut world = World::new();
     for deed in DEEDS {
-        world.record("raw", deed);
+        // A recording would end at an execve that it did not see.
+        world.record(if deed == "exec" { "raw astray" } else { "raw" }, deed);
         world
             .leaves_alone(&world.scene.env("replay", &[]))
             .code(1)

@@ -34,10 +34,8 @@ pub struct Running {
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let outputs = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        for file in &outputs {
-            // A program may open its own streams again, by name.
-            rustix::fs::fcntl_setfl(file, rustix::fs::OFlags::APPEND).unwrap();
-        }
+        // A server may open it again by name, for its log.
+        rustix::fs::fcntl_setfl(&outputs[1], rustix::fs::OFlags::APPEND).unwrap();
         command
             .stdout(outputs[0].try_clone().unwrap())
             .stderr(outputs[1].try_clone().unwrap());

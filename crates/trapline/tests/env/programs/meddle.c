@@ -2,16 +2,15 @@
  *
  * By the route "plain" it makes ordinary calls. By "astray" it makes them only in a replay. By "raw"
  * it makes them from the runtime's own code, so that only the filter can stop them, and exits
- * with 77 when it does. */
+ * with 77 when it does. The last two can be combined. */
 #include "test.h"
-#include <sys/prctl.h>
 
 #define RUNTIME ((void *)0x70000000)
 
 /* The runtime's `syscall; ret`. */
 static void *gate;
 
-static long attempt(long number, long a, long b, long c)
+static long make(long number, long a, long b, long c)
 {
     if (!gate)
         return syscall(number, a, b, c, 0, 0, 0);
@@ -19,15 +18,9 @@ static long attempt(long number, long a, long b, long c)
                      : "+a"(number)
                      : "D"(a), "S"(b), "d"(c), [gate] "b"(gate)
                      : "rcx", "r10", "r11", "memory", "cc");
-    return number;
-}
-
-static long make(long number, long a, long b, long c)
-{
-    long result = attempt(number, a, b, c);
-    if (result == -EPERM && gate)
+    if (number == -EPERM)
         _exit(77);
-    return result;
+    return number;
 }
 
 /* What a child writes to shared memory is not recorded, so a replay does not see it. */
@@ -46,10 +39,10 @@ int main(int argc, char **argv)
     const char *route = argv[1], *deed = argv[2], *file = argv[3];
     struct sockaddr_in listener = {AF_INET, htons(atoi(argv[4])), {htonl(INADDR_LOOPBACK)}};
     char *truncate[] = {"/usr/bin/truncate", "-s0", argv[3], NULL};
-    if (strcmp(route, "raw") == 0)
+    if (strstr(route, "raw"))
         check((gate = memmem(RUNTIME, 1 << 20, "\x0f\x05\xc3", 3)));
     say("ready\n");
-    if (strcmp(route, "astray") == 0 && !replaying())
+    if (strstr(route, "astray") && !replaying())
         return 0;
 
     if (strcmp(deed, "write") == 0)
@@ -68,12 +61,8 @@ int main(int argc, char **argv)
         make(SYS_kill, atoi(argv[5]), SIGSTOP, 0);
     if (strcmp(deed, "tgkill") == 0)
         make(SYS_tgkill, atoi(argv[5]), atoi(argv[5]), SIGSTOP);
-    if (strcmp(deed, "exec") == 0) {
-        /* The runtime traps rdtsc, which would kill a program that starts behind its back. */
-        if (gate)
-            attempt(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE, 0);
+    if (strcmp(deed, "exec") == 0)
         make(SYS_execve, (long)truncate[0], (long)truncate, 0);
-    }
     if (strcmp(deed, "fork") == 0 || strcmp(deed, "clone") == 0) {
         if (make(deed[0] == 'f' ? SYS_fork : SYS_clone, SIGCHLD, 0, 0) == 0) {
             make(SYS_truncate, (long)file, 0, 0);
