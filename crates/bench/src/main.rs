@@ -111,6 +111,7 @@ fn measure(bench: &Bench, part: Part) -> Result<()> {
         Part::Audit => json!(parts::corpus::audit(bench)?),
         Part::Restarts => json!(parts::corpus::restarts(bench)?),
         Part::Rebuild => json!(parts::corpus::rebuild(bench)?),
+        Part::Record => json!(parts::record::measure(bench)?),
         Part::Kills => json!(parts::kills::measure(bench)?),
         Part::Scale => json!(parts::scale::measure(bench)?),
         Part::Depth | Part::Ablation | Part::Focus | Part::Canary => bail!("is measured by seed"),

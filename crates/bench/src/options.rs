@@ -92,6 +92,8 @@ pub enum Part {
     Restarts,
     /// How much coverage comes back on another build
     Rebuild,
+    /// Recording a program, against running it; needs no kernel
+    Record,
     /// `kill -9` at random moments
     Kills,
     /// Opening corpora of 20,000 and 200,000 programs
@@ -131,6 +133,7 @@ impl Part {
         match self {
             Self::Ablation | Self::Focus => &[Profile::Fast],
             Self::Canary => &[Profile::Fast, Profile::Kasan],
+            Self::Record => &[],
             _ => &[Profile::Reference],
         }
     }

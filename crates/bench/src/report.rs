@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::bench::Bench;
 use crate::options::Part;
-use crate::parts::{ablation, canary, depth, focus};
+use crate::parts::{ablation, canary, depth, focus, record};
 use crate::peers::baseline::Peers;
 use crate::targets::Figures;
 use crate::{results, table, targets};
@@ -21,13 +21,14 @@ const UNREADABLE: &str = "cannot read the kept figures\n  help: measure them aga
 pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
     let mut finished = BTreeMap::new();
     let mut kept = Vec::new();
-    let mut has_single_runs = bench.options.parts().iter().any(|it| !it.is_seeded());
+    let is_single = |part: &Part| !part.is_seeded() && *part != Part::Record;
+    let mut has_single_runs = bench.options.parts().iter().any(is_single);
     for &part in Part::value_variants() {
         if let Some(result) = results::load(bench, part) {
             if earlier.contains(&part) {
                 kept.push(format!("{} ({})", part.name(), result.finished_at));
             }
-            has_single_runs |= part.peer().is_none();
+            has_single_runs |= part.peer().is_none() && is_single(&part);
             finished.insert(part.name(), result);
         }
     }
@@ -47,6 +48,7 @@ pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
         ("Ablation", ablation::report(bench)),
         ("Focus", focus::report(bench)),
         ("Canary", canary::report(bench)),
+        ("Recording", record::report(bench)),
         ("Peers", peers.report()),
     ] {
         sections.extend(section.map(|text| format!("## {heading}\n\n{text}")));

@@ -8,4 +8,5 @@ pub mod depth;
 pub mod focus;
 pub mod fuzz;
 pub mod kills;
+pub mod record;
 pub mod scale;

@@ -41,7 +41,7 @@ fn a_call_that_defers_work_gets_remote_coverage_far_more_often() {
 fn a_mechanism_that_is_off_leaves_no_trace() {
     let count_manners = |off: &[Mechanism]| {
         let (options, mut manners) = (without(off), [0; 3]);
-        let search = fuzz(&options, 3000, |program| {
+        let search = fuzz(&options, 10_000, |program| {
             for manner in program.calls.iter().map(|call| call.manner) {
                 let used = [manner.fail_nth > 0, manner.concurrent, manner.remote];
                 (manners.iter_mut().zip(used)).for_each(|(count, it)| *count += u64::from(it));
@@ -57,7 +57,8 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
         ];
         [&manners[..], &counts].concat()
     };
-    assert!(count_manners(&[]).iter().all(|&count| count > 0));
+    let with_all = count_manners(&[]);
+    assert!(with_all.iter().all(|&count| count > 0), "{with_all:?}");
     assert_eq!(count_manners(Mechanism::ALL), [0; 8]);
 }
 
