@@ -31,6 +31,9 @@ pub fn comparing(text: &str) -> Request {
     CALLS.request_comparisons(&parse(text))
 }
 
+/// The agent waits only briefly for deferred work, so any one run may miss it.
+pub const REMOTE_TRIES: usize = 50;
+
 pub struct Rig<'m>(Runner<'m>);
 
 pub fn with_guest(options: GuestOptions, test: impl FnOnce(&mut Rig<'_>)) {

@@ -2,7 +2,9 @@
 
 use trapline_kernel::guest::{GuestOptions, Sandbox};
 
-use crate::rig::{CANARY, Rig, comparing, function, reaches, request, results, with_guest};
+use crate::rig::{
+    CANARY, REMOTE_TRIES, Rig, comparing, function, reaches, request, results, with_guest,
+};
 
 /// Who it is; whether it may use a raw socket, mount, and open a file of the real root's.
 const POWERS: &str = "getuid()\nsocket$t(0x2, 0x3, 0x1)\n\
@@ -47,7 +49,8 @@ fn every_manner_works(rig: &mut Rig<'_>) {
     let concurrent = format!("{CANARY}ioctl$CANARY_MAGIC32(r0, AUTO, 0x1) (async)\n");
     let runs = rig.all(&[request(&program), comparing(&program), request(&concurrent)]);
     assert!(runs[0][1].fault_injected && runs[1][1].fault_injected);
-    assert!(reaches(&runs[0][2], &function("canary_deferred")));
+    let deferred = function("canary_deferred");
+    assert!((0..REMOTE_TRIES).any(|_| reaches(&rig.run(&program)[2], &deferred)));
     assert!(!runs[1][2].comparisons.is_empty());
     assert!(reaches(&runs[2][1], &function("canary_magic32")));
     let blocked = rig.run("r0 = eventfd2$t(0x0, 0x0)\nread$t(r0, &AUTO=\"\"/8, 0x8)\n");

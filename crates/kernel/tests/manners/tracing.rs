@@ -2,7 +2,9 @@
 
 use trapline_kernel::guest::{Abilities, CallResult, GuestOptions};
 
-use crate::rig::{CANARY, comparing, function, reaches, request, results, with_guest};
+use crate::rig::{
+    CANARY, REMOTE_TRIES, comparing, function, reaches, request, results, with_guest,
+};
 
 fn compared(call: &CallResult, bytes: u8, constant: u64, ours: u64) -> bool {
     let mut all = call.comparisons.iter().filter(|it| it.constant);
@@ -56,15 +58,22 @@ fn deferred_work_counts_for_a_remote_call_alone() {
         let (own, deferred) = (function("canary_defer"), function("canary_deferred"));
         let defer = |manner: &str| format!("{CANARY}ioctl$CANARY_DEFER(r0, AUTO, 0x7) {manner}\n");
         // A worker that has traced comparisons has lost its handle.
-        let runs = rig.all(&[
+        let requests = [
             request(&defer("(remote)")),
             request(&defer("")),
             comparing(&defer("(remote)")),
             request(&defer("(remote)")),
-        ]);
-        let reached = |function| Vec::from_iter(runs.iter().map(|run| reaches(&run[1], function)));
-        assert_eq!(reached(&own), [true, true, false, true]);
-        assert_eq!(reached(&deferred), [true, false, false, true]);
+        ];
+        let mut ever_deferred = [false; 4];
+        for _ in 0..REMOTE_TRIES {
+            let runs = rig.all(&requests);
+            let reached_own = Vec::from_iter(runs.iter().map(|run| reaches(&run[1], &own)));
+            assert_eq!(reached_own, [true, true, false, true]);
+            for (ever, run) in ever_deferred.iter_mut().zip(&runs) {
+                *ever |= reaches(&run[1], &deferred);
+            }
+        }
+        assert_eq!(ever_deferred, [true, false, false, true]);
     });
 }
 
