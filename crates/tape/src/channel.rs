@@ -12,7 +12,7 @@ use crate::place::PAGE;
 
 /// The most processes that can be recorded at once.
 pub const SLOTS: usize = 1024;
-pub const RING_BYTES: usize = 1 << 20;
+pub const RING_BYTES: usize = 4 << 20;
 
 numbered! {
     Mode {

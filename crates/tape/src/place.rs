@@ -16,10 +16,10 @@ pub const IMAGE: Range<u64> = RESERVED.start..0x7010_0000;
 pub const HUB: u64 = 0x7100_0000;
 pub const CHANNEL: u64 = 0x7110_0000;
 /// Where a parent prepares its child's channel.
-pub const CHILD_CHANNEL: u64 = 0x7140_0000;
+pub const CHILD_CHANNEL: u64 = 0x7160_0000;
 
 /// Where the child of a `vfork` leaves what it wrote on its parent's stack.
-pub const HANDBACK: u64 = 0x7180_0000;
+pub const HANDBACK: u64 = 0x71c0_0000;
 
 /// Each thread's state and signal stack.
 pub const THREADS: u64 = 0x7200_0000;

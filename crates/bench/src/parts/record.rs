@@ -18,7 +18,7 @@ use crate::{process, results};
 
 const ROUNDS: usize = 5;
 /// The work is doubled until a native run takes this many seconds, which leaves a margin over one.
-const SHORTEST: f64 = 1.2;
+const SHORTEST: f64 = 1.6;
 const MEGABYTE: u64 = 1_000_000;
 
 #[derive(Debug, Deserialize, Serialize)]
