@@ -1,7 +1,7 @@
 //! Which comparisons are worth a run to meet.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use program::{Comparison, Hint, Program, Rng};
@@ -14,12 +14,20 @@ use super::seeds::{Seed, Seeds};
 
 /// The rest wait for the call's next trace.
 const HINTS_PER_TRACE: usize = 8;
-const MAX_READY: usize = 256;
+/// There are always more hints than time, so the least likely drop out.
+const MAX_READY: usize = 1024;
+/// The part of the runs that trace while hints wait. Otherwise the first calls' hints would take
+/// all the time, and most calls would never be traced.
+const TRACING: f64 = 0.45;
+/// The part of the traces that follow a winning hint up.
+const WINNERS: f64 = 0.25;
 /// Below this, a match is nearly always chance.
 const SURE: f32 = 0.15;
 /// Small numbers never make a sure match. A few are tried all the same, for the constants that
 /// were seen last, which lie deepest.
 const GUESSES_PER_TRACE: usize = 2;
+/// A guess is run as soon as a hint of this confidence.
+const GUESS_RANK: f32 = 0.6;
 const MAX_WINNERS: usize = 32;
 /// An operand is tried this often, and after that only on much better grounds.
 const TRIES: u8 = 2;
@@ -40,11 +48,13 @@ struct Operand {
 
 pub struct Hints {
     pub seeds: Seeds,
-    /// Seeds that a hint led to, newest first. Checks come in rows, so these get every other turn.
+    /// Seeds that a hint led to, newest first. Checks come in rows, so these need not wait for a turn.
     winners: VecDeque<Seed>,
     /// Copies of seeds with distinctive values, to be traced next.
     tainted: Vec<Seed>,
-    ready: VecDeque<(Arc<Program>, usize, Hint)>,
+    /// By rank and by arrival. The last goes first.
+    ready: BTreeMap<(u8, u64), (Arc<Program>, usize, Hint)>,
+    arrivals: u64,
     operands: FxHashMap<(u32, u64), Operand>,
     pub figures: store::search::Hints,
 }
@@ -55,7 +65,8 @@ impl Hints {
             seeds: Seeds::new(target.calls.len()),
             winners: VecDeque::new(),
             tainted: Vec::new(),
-            ready: VecDeque::new(),
+            ready: BTreeMap::new(),
+            arrivals: 0,
             operands: FxHashMap::default(),
             figures: store::search::Hints::default(),
         }
@@ -67,11 +78,32 @@ impl Hints {
         in_focus: impl Fn(CallId) -> bool,
         rng: &mut Rng,
     ) -> Option<(Origin, Program)> {
-        if let Some((program, call, hint)) = self.ready.pop_front() {
-            return Some((Origin::Hint { call }, hint.apply(target, &program)));
+        let hint = (!rng.random_bool(TRACING)).then(|| self.next_hint(target));
+        (hint.flatten())
+            .or_else(|| self.next_trace(target, in_focus, rng))
+            .or_else(|| self.next_hint(target))
+    }
+
+    fn next_hint(&mut self, target: &Target) -> Option<(Origin, Program)> {
+        loop {
+            let (_, (program, call, hint)) = self.ready.pop_last()?;
+            if self.is_worth_a_try(&hint) {
+                let operand = self.operands.entry((hint.site, hint.wanted)).or_default();
+                operand.tries = operand.tries.saturating_add(1);
+                operand.confidence = operand.confidence.max(hint.confidence);
+                return Some((Origin::Hint { call }, hint.apply(target, &program)));
+            }
         }
+    }
+
+    fn next_trace(
+        &mut self,
+        target: &Target,
+        in_focus: impl Fn(CallId) -> bool,
+        rng: &mut Rng,
+    ) -> Option<(Origin, Program)> {
         let seed = self.tainted.pop().or_else(|| {
-            let winner = rng.random_bool(0.5).then(|| self.winners.pop_front());
+            let winner = rng.random_bool(WINNERS).then(|| self.winners.pop_front());
             let seed = (winner.flatten())
                 .or_else(|| self.seeds.pop(in_focus))
                 .or_else(|| self.winners.pop_front())?;
@@ -133,17 +165,23 @@ impl Hints {
         if self.operands.len() >= MAX_OPERANDS {
             self.operands.retain(|_, operand| operand.first_trace > 0);
         }
-        let hints = program::hints(target, program, call, comparisons);
+        let mut hints = program::hints(target, program, call, comparisons);
+        hints.retain(|hint| self.is_worth_a_try(hint));
         let (sure, mut guesses): (Vec<_>, Vec<_>) =
             hints.into_iter().partition(|hint| hint.confidence >= SURE);
         guesses.retain(|hint| self.operand(hint).first_trace > 0);
         guesses.sort_by_key(|hint| Reverse(self.operand(hint).first_trace));
-        for (hints, most) in [(guesses, GUESSES_PER_TRACE), (sure, HINTS_PER_TRACE)] {
-            let limit = MAX_READY.min(self.ready.len() + most);
-            for hint in hints {
-                if self.ready.len() < limit && self.claim_a_try(&hint) {
-                    self.ready.push_back((Arc::clone(program), call, hint));
-                }
+        let sure = sure.into_iter().take(HINTS_PER_TRACE);
+        for hint in sure.chain(guesses.into_iter().take(GUESSES_PER_TRACE)) {
+            let rank = match hint.confidence {
+                ..SURE => GUESS_RANK,
+                confidence => confidence,
+            };
+            self.arrivals += 1;
+            let key = ((rank * 20.0) as u8, self.arrivals);
+            self.ready.insert(key, (Arc::clone(program), call, hint));
+            if self.ready.len() > MAX_READY {
+                self.ready.pop_first();
             }
         }
     }
@@ -153,16 +191,10 @@ impl Hints {
         known.copied().unwrap_or_default()
     }
 
-    fn claim_a_try(&mut self, hint: &Hint) -> bool {
-        let mut operand = self.operand(hint);
+    fn is_worth_a_try(&self, hint: &Hint) -> bool {
+        let operand = self.operand(hint);
         // What one call has met may still bar another, so a near-certain match gets a try.
         let is_better = hint.confidence > (operand.confidence + MUCH_BETTER).max(0.5);
-        if !is_better && (operand.met || operand.tries >= TRIES) {
-            return false;
-        }
-        operand.tries = operand.tries.saturating_add(1);
-        operand.confidence = operand.confidence.max(hint.confidence);
-        self.operands.insert((hint.site, hint.wanted), operand);
-        true
+        is_better || (!operand.met && operand.tries < TRIES)
     }
 }

@@ -1,16 +1,20 @@
 //! Single mechanisms, fed by hand.
 
+use std::sync::Arc;
+
 use program::{Mutator, Picker, Rng};
 use rand::SeedableRng;
 
 use super::super::chains::{Chains, Reason};
+use super::super::hints::Hints;
 use super::super::history::History;
 use super::super::mutators::MutatorWeights;
 use super::super::pickers::Picking;
 use super::super::relations::{Relation, Relations};
+use super::super::seeds::Seed;
 use super::super::steering::{Steering, Visit};
 use super::super::windows::{Chooser, Force, Rescue, Windows};
-use super::super::{PickerKind, Strategy};
+use super::super::{Origin, PickerKind, Strategy};
 use super::*;
 
 const WINDOW: Duration = Duration::from_secs(2);
@@ -177,4 +181,32 @@ fn functions_that_every_program_reaches_do_not_dilute_the_focus() {
     let [near, far] = ["fire", "idle"].map(|call| weights[id(call).0 as usize]);
     assert!(near > 30.0 * far, "{near} {far}");
     assert!(steering.is_in_focus(id("fire")) && !steering.is_in_focus(id("idle")));
+}
+
+#[test]
+fn calls_get_their_traces_however_many_hints_wait() {
+    let (target, rng) = (&CALLS.target, &mut Rng::seed_from_u64(1));
+    let mut hints = Hints::new(target);
+    let program = Arc::new(Program::parse(target, "magic(0x51ab37)").unwrap());
+    for site in 0..500 {
+        let comparison = Comparison {
+            site,
+            bytes: 4,
+            constant: true,
+            first: MAGIC,
+            second: 0x51ab37,
+        };
+        hints.harvest(target, &program, 0, &[comparison]);
+    }
+    for lead in target.call_ids() {
+        let program = Arc::clone(&program);
+        hints.seeds.push(Seed {
+            program,
+            call: 0,
+            lead,
+        });
+    }
+    let runs = (0..200).map(|_| hints.next(target, |_| true, rng).unwrap().0);
+    let traces = runs.filter(Origin::compares).count();
+    assert!((target.calls.len()..100).contains(&traces), "{traces}");
 }
