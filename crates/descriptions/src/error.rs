@@ -19,6 +19,8 @@ pub enum Error {
         problem: String,
         help: &'static str,
     },
+    #[error("--no-builtin-descriptions leaves no calls\n  help: name your own with --descriptions")]
+    NothingDescribed,
     #[error("cannot run gcc: {0}\n  help: install gcc, which reads the kernel's headers")]
     NoCompiler(io::Error),
     #[error(

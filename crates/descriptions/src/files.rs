@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use syzlang::{Consts, Source};
+use syzlang::{Abi, Consts, Source};
 
 use crate::BUILT_IN;
 use crate::error::{Error, shown};
@@ -14,6 +14,7 @@ const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 /// All that the compiler needs.
+#[derive(Default)]
 pub(crate) struct Inputs {
     pub built_in: Vec<Source>,
     pub own: Vec<Source>,
@@ -21,18 +22,26 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
+    /// The built-in descriptions, and these.
     pub fn read(files: &[PathBuf]) -> Result<Self, Error> {
-        let mut consts = built_in_consts()?;
-        let (mut own, mut total) = (Vec::new(), 0);
+        let built_in = Self {
+            built_in: built_in(".txt").collect(),
+            own: Vec::new(),
+            consts: built_in_consts()?,
+        };
+        built_in.with(files)
+    }
+
+    pub fn with(mut self, files: &[PathBuf]) -> Result<Self, Error> {
+        let mut total = 0;
         for path in files {
             let source = read(path)?;
             total += source.text.len();
-            own.push(source);
-            let beside = consts_path(path);
-            if beside.exists() {
+            self.own.push(source);
+            for (abi, beside) in consts_paths(path).into_iter().filter(|it| it.1.exists()) {
                 let source = read(&beside)?;
                 total += source.text.len();
-                consts.read(&source)?;
+                self.consts.read_for(abi, &source)?;
             }
             if total > MAX_TOTAL_BYTES {
                 let problem = format!("takes the descriptions past {} MiB", MAX_TOTAL_BYTES >> 20);
@@ -43,11 +52,7 @@ impl Inputs {
                 ));
             }
         }
-        Ok(Self {
-            built_in: built_in(".txt").collect(),
-            own,
-            consts,
-        })
+        Ok(self)
     }
 }
 
@@ -69,6 +74,17 @@ pub(crate) fn built_in_consts() -> Result<Consts, Error> {
 
 pub(crate) fn consts_path(description: &Path) -> PathBuf {
     description.with_added_extension("const")
+}
+
+/// A few of syzkaller's files still have one for each architecture, such as `foo_amd64.const`.
+fn consts_paths(description: &Path) -> [(Abi, PathBuf); 3] {
+    let of_one = |abi: Abi| {
+        let mut name = description.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("_{}.const", abi.name()));
+        (abi, description.with_file_name(name))
+    };
+    let of_all = (Abi::Amd64, consts_path(description));
+    [of_one(Abi::Amd64), of_one(Abi::I386), of_all]
 }
 
 pub(crate) fn folder_of(file: &Path) -> &Path {

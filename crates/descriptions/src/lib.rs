@@ -27,7 +27,18 @@ const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.r
 /// The built-in descriptions and those in `extra`, which are files or folders of `*.txt` files.
 /// Where both declare a name, `extra` wins.
 pub fn load(extra: &[PathBuf]) -> Result<Target, Error> {
-    let inputs = files::Inputs::read(&files::list(extra)?)?;
+    compile(files::Inputs::read(&files::list(extra)?)?)
+}
+
+/// As [`load`], without the built-in descriptions and their constants.
+pub fn load_alone(paths: &[PathBuf]) -> Result<Target, Error> {
+    if paths.is_empty() {
+        return Err(Error::NothingDescribed);
+    }
+    compile(files::Inputs::default().with(&files::list(paths)?)?)
+}
+
+fn compile(inputs: files::Inputs) -> Result<Target, Error> {
     Ok(syzlang::compile_over(
         &inputs.built_in,
         &inputs.own,

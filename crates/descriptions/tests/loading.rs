@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use trapline_descriptions::load;
+use trapline_descriptions::{load, load_alone};
 
 #[test]
 fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {
@@ -78,4 +78,20 @@ fn unusable_paths_are_refused_by_name() {
             assert!(error.contains(part), "{error}");
         }
     }
+}
+
+#[test]
+fn a_folder_can_be_used_alone_with_its_own_constants() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name, text| fs::write(folder.path().join(name), text).unwrap();
+    write("mine.txt", "getpid()\nclose(fd int32)");
+    write("mine_amd64.const", "__NR_getpid = 39");
+    write("mine_386.const", "__NR_getpid = 20");
+
+    let target = load_alone(&[folder.path().into()]).unwrap();
+    let calls = Vec::from_iter(target.calls.iter().map(|it| (it.name.as_str(), it.number)));
+    assert_eq!(calls, [("getpid", Some(39)), ("getpid@32", Some(20))]);
+    assert!(target.unavailable[0].reason.contains("__NR_close"));
+    let error = load_alone(&[]).map(drop).unwrap_err();
+    assert!(error.is_bad_input() && error.to_string().contains("--descriptions"));
 }

@@ -23,10 +23,9 @@ impl Area {
     }
 }
 
-/// The size and alignment of the room that a pointer needs. Empty values get a byte, so that no
+/// The size and alignment of the room that a pointee needs. Empty values get a byte, so that no
 /// two pointers are equal.
-fn room(pointer: Site<'_>, to: &Arg) -> (u64, u64) {
-    let site = pointer.child(0);
+fn room(site: Site<'_>, to: &Arg) -> (u64, u64) {
     (site.size_of(to).max(1), site.ty.align.max(8))
 }
 
@@ -41,8 +40,13 @@ impl Program {
         let mut next = 0;
         for call in &mut self.calls {
             call.walk_mut(target, |site, arg| {
-                if let Arg::Pointer { offset, to } = arg {
-                    let (size, align) = room(site, to);
+                if let Arg::Pointer {
+                    offset,
+                    to,
+                    squashed,
+                } = arg
+                {
+                    let (size, align) = room(site.pointee(*squashed), to);
                     let start = align_up(next, align);
                     *offset = narrow(start);
                     next = start.saturating_add(size);
@@ -56,8 +60,12 @@ impl Program {
         let mut taken = Vec::new();
         for call in &self.calls {
             call.walk(target, |site, arg| match arg {
-                Arg::Pointer { offset, to } if *offset != Arg::UNPLACED => {
-                    taken.push((u64::from(*offset), room(site, to).0));
+                Arg::Pointer {
+                    offset,
+                    to,
+                    squashed,
+                } if *offset != Arg::UNPLACED => {
+                    taken.push((u64::from(*offset), room(site.pointee(*squashed), to).0));
                 }
                 Arg::Area(area) => taken.push((area.offset.into(), area.size.into())),
                 _ => {}
@@ -71,9 +79,10 @@ impl Program {
                 if let Arg::Pointer {
                     offset: offset @ Arg::UNPLACED,
                     to,
+                    squashed,
                 } = arg
                 {
-                    let (size, align) = room(site, to);
+                    let (size, align) = room(site.pointee(*squashed), to);
                     while let Some((start, length)) = taken
                         .next_if(|&(start, _)| start < align_up(next, align).saturating_add(size))
                     {

@@ -2,6 +2,7 @@
 
 use syzlang::{BufferKind, CallId, Dir, IntValues, Kind, Target};
 
+use crate::layout::low_bits;
 use crate::limits::{Budget, MAX_DEPTH};
 use crate::tree::{Area, Arg, Call, Handle, Program, count_range};
 use crate::walk::Site;
@@ -52,11 +53,21 @@ impl Defaults {
                 let members = (0..count).map(|index| self.value(site.child(index), budget));
                 Arg::Group(members.collect::<Option<_>>()?)
             }
-            Kind::Union(_) => Arg::Union {
-                option: 0,
-                value: Box::new(self.value(site.child(0), budget)?),
-            },
+            Kind::Union(_) => {
+                let option = self.option(site);
+                Arg::union(option, self.value(site.child(option), budget)?)
+            }
         })
+    }
+
+    /// Of a union. Where there are conditions, the last is the one to fall back on.
+    fn option(self, union: Site<'_>) -> usize {
+        let options = union.fields();
+        match self {
+            _ if union.ty.is_conditional() => options.len() - 1,
+            Self::Omitted => 0,
+            Self::Plain => options.iter().position(|it| it.usable).unwrap_or(0),
+        }
     }
 
     pub fn int(self, values: &IntValues) -> Arg {
@@ -82,6 +93,10 @@ impl Defaults {
             } => b"\0",
             BufferKind::Filename { terminated: true } => b"./file0\0",
             BufferKind::Filename { terminated: false } => b"./file0",
+            BufferKind::Glob(glob) => {
+                let path = glob.paths()[0].as_slice();
+                return (path, path.len() as u64 + 1);
+            }
             _ => b"",
         };
         let least = if plain { site.length_range().0 } else { 0 };
@@ -119,7 +134,10 @@ impl Site<'_> {
                         .enumerate()
                         .all(|(at, arg)| self.child(at).can_omit(arg))
             }
-            (_, Arg::Union { option: 0, value }) => self.child(0).can_omit(value),
+            // Whether a conditional field that is left out is there depends on other values.
+            (_, Arg::Union { option, value }) if !self.ty.is_conditional_field() => {
+                *option == Defaults::Omitted.option(self) && self.child(*option).can_omit(value)
+            }
             _ => false,
         }
     }
@@ -139,6 +157,7 @@ impl Program {
             args: args.collect(),
             result: None,
         };
+        call.settle_with(target, Defaults::Plain);
         call.update_lengths(target);
         let mut program = Self { calls: vec![call] };
         program.finish(target);
@@ -154,11 +173,13 @@ impl Program {
                 if let (
                     Kind::Int {
                         values: IntValues::Const(now),
-                        ..
+                        format,
                     },
                     Arg::Int(value),
                 ) = (site.kind(), arg)
                     && site.dir != Dir::Out
+                    // syzkaller writes a negative constant with just the bits of its field.
+                    && *value != *now & low_bits(format.bits.unwrap_or(8 * format.bytes).into())
                 {
                     changed |= std::mem::replace(value, *now) != *now;
                 }

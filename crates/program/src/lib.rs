@@ -6,27 +6,35 @@
 #![forbid(unsafe_code)]
 
 mod addresses;
+mod checksums;
+mod conditions;
 mod defaults;
+mod details;
 mod hints;
+mod image;
 mod layout;
 mod lengths;
 mod limits;
 mod lower;
 mod objects;
+mod paths;
 mod random;
 mod results;
 mod shrink;
+mod stem;
 mod text;
 mod threaded;
 mod tree;
 mod twin;
 mod validate;
+pub mod view;
 mod walk;
 
-pub use hints::{Comparison, Hint, echoed, hints, tainted};
+pub use hints::{Comparison, Hint, hints, tainted};
+pub use image::MAX_IMAGE_BYTES;
 pub use random::{
     COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, NoCalls,
     Picker, Rng, Typing, generate, mutate,
 };
-pub use text::ParseError;
+pub use text::{ParseError, Repair, RepairKind, Stripped};
 pub use tree::{Call, Manner, Program};

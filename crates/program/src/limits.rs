@@ -64,10 +64,15 @@ impl Program {
                 values += 1;
                 depth = depth.max(site.depth);
                 match arg {
-                    Arg::Pointer { offset, to } => {
-                        let size = site.child(0).size_of(to).min(DATA_SIZE + 1);
+                    Arg::Pointer {
+                        offset,
+                        to,
+                        squashed,
+                    } => {
+                        let site = site.pointee(*squashed);
+                        let size = site.size_of(to).min(DATA_SIZE + 1);
                         end = end.max(u64::from(*offset) + size);
-                        bytes += STEP_BYTES + if site.child(0).has_input(to) { size } else { 0 };
+                        bytes += STEP_BYTES + if site.has_input(to) { size } else { 0 };
                     }
                     Arg::Area(area) => end = end.max(u64::from(area.offset) + u64::from(area.size)),
                     Arg::Resource { value, defines } if site.depth > 0 => {

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
-use syzlang::{BufferKind, Dir, IntFormat, IntValues, Kind, Radix, Register, Target};
-use wire::step::{DATA_START, Encoding, Operand, Step};
+use syzlang::{BufferKind, Dir, IntFormat, IntValues, Kind, Place, Radix, Register, Target};
+use wire::pseudo::Pseudo;
+use wire::step::{DATA_START, Encoding, MAX_PROGRAM_BYTES, Operand, Step};
 
+use crate::checksums::Checksums;
 use crate::defaults::NO_PROC;
 use crate::layout::low_bits;
+use crate::paths::Node;
 use crate::tree::{Arg, Handle, Program};
 use crate::walk::Site;
 
@@ -15,8 +18,8 @@ impl Program {
     pub fn lower(&self, target: &Target, emit: &mut impl FnMut(Step<'_>)) {
         let mut memory = Memory::default();
         for call in &self.calls {
-            let mut args = [Operand::Const(0); 6];
-            for (register, (site, arg)) in args.iter_mut().zip(call.arguments(target)) {
+            let mut args = [Operand::Const(0); 7];
+            for (register, (site, arg)) in args.iter_mut().zip(call.registers(target)) {
                 memory.follow(site, arg);
                 *register = match (operand(site, arg), encoding(site)) {
                     (Operand::Const(value), Encoding::Big { bytes }) => {
@@ -25,13 +28,19 @@ impl Program {
                     (operand, _) => operand,
                 };
             }
-            if let Some(registers) = target[call.id].registers {
+            let (def, [mut args @ .., seventh]) = (&target[call.id], args);
+            if let Some(registers) = def.registers {
                 args = rearranged(args, registers);
             }
+            memory.checksums = Checksums::of_call(target, call);
             memory.write_pointees(emit);
-            let number = target[call.id]
-                .number
-                .and_then(|number| number.try_into().ok());
+            let number = match def.number {
+                Some(number) => number.try_into().ok(),
+                None => Pseudo::find(def.base_name(), def.args.len()).map(Pseudo::number),
+            };
+            if def.args.len() > args.len() {
+                emit(Step::Seventh(seventh));
+            }
             let slot = call.result.map(|var| var.0 as u8);
             emit(Step::Call {
                 number: number.unwrap_or(u32::MAX),
@@ -52,12 +61,34 @@ struct Memory<'a> {
     bytes: Vec<u8>,
     results: Vec<Step<'static>>,
     reads: Vec<Step<'static>>,
+    checksums: Checksums<'a>,
+    /// Whether a result is written as its fall-back, rather than left to the guest.
+    guesses_results: bool,
+}
+
+/// The value as it lies in memory, for a checksum to cover.
+pub(crate) fn bytes_of<'a>((site, arg): Node<'a>, checksums: &Checksums<'a>) -> Vec<u8> {
+    let mut memory = Memory {
+        // Only room for output can be larger.
+        bytes: vec![0; site.size_of(arg).min(MAX_PROGRAM_BYTES as u64) as usize],
+        checksums: checksums.clone(),
+        guesses_results: true,
+        ..Memory::default()
+    };
+    memory.store(site, arg, 0, 0);
+    memory.bytes
 }
 
 impl<'a> Memory<'a> {
     fn follow(&mut self, site: Site<'a>, arg: &'a Arg) {
-        if let Arg::Pointer { offset, to } = arg {
-            self.pointees.push_back((*offset, site.child(0), to));
+        if let Arg::Pointer {
+            offset,
+            to,
+            squashed,
+        } = arg
+        {
+            self.pointees
+                .push_back((*offset, site.pointee(*squashed), to));
         }
     }
 
@@ -88,9 +119,7 @@ impl<'a> Memory<'a> {
     fn store(&mut self, site: Site<'a>, arg: &'a Arg, at: u64, shift: u8) {
         match arg {
             Arg::Group(members) => {
-                site.place_members(members, |index, offset| {
-                    let place = site.fields().get(index).and_then(|field| field.place);
-                    let shift = place.map_or(0, |place| place.shift);
+                site.place_members(members, |index, Place { offset, shift }| {
                     self.store(site.child(index), &members[index], at + offset, shift);
                 });
             }
@@ -118,7 +147,9 @@ impl<'a> Memory<'a> {
             return;
         }
         let mut value = match operand(site, arg) {
+            Operand::Const(0) => self.checksums.get(arg).unwrap_or(0),
             Operand::Const(value) => value,
+            Operand::Result { fallback, .. } if self.guesses_results => fallback,
             value => {
                 return self.results.push(Step::WriteResult {
                     offset,
@@ -152,7 +183,7 @@ impl<'a> Memory<'a> {
     }
 }
 
-fn operand(site: Site<'_>, arg: &Arg) -> Operand {
+pub(crate) fn operand(site: Site<'_>, arg: &Arg) -> Operand {
     Operand::Const(match (arg, site.kind()) {
         (
             Arg::Int(NO_PROC),
@@ -224,7 +255,7 @@ fn format(site: Site<'_>) -> Option<IntFormat> {
     }
 }
 
-fn encoding(site: Site<'_>) -> Encoding {
+pub(crate) fn encoding(site: Site<'_>) -> Encoding {
     match (&site.ty.kind, format(site)) {
         (Kind::Buffer(BufferKind::Formatted { radix, .. }), _) => match radix {
             Radix::Decimal => Encoding::Decimal,

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use syzlang::{BufferKind, Kind, Target};
+use syzlang::{BufferKind, CallId, Field, IntValues, Kind, Target};
 
-use crate::tree::{Arg, Manner, Program, count_range};
+use crate::defaults::Defaults;
+use crate::limits::Budget;
+use crate::tree::{Arg, Call, Manner, Program, Var, count_range};
 use crate::walk::Site;
 
 /// Longer arrays lose halves rather than single elements, since each try costs a run.
@@ -21,12 +23,60 @@ enum Edit {
 impl Program {
     /// Users of the call's results get default values.
     pub fn without_call(&self, target: &Target, index: usize) -> Self {
-        let others = self.calls.iter().enumerate().filter(|(at, _)| *at != index);
+        self.with_calls(target, |at| at != index)
+    }
+
+    /// Only the calls whose indexes `keeps` wants. Users of the others' results get default values.
+    pub fn with_calls(&self, target: &Target, keeps: impl Fn(usize) -> bool) -> Self {
+        let kept = self.calls.iter().enumerate().filter(|(at, _)| keeps(*at));
         let mut program = Self {
-            calls: others.map(|(_, call)| call.clone()).collect(),
+            calls: kept.map(|(_, call)| call.clone()).collect(),
         };
         program.forget_lost_results(target);
         program
+    }
+
+    /// Without call `index`, whose users get a like result instead: one that the call took, as
+    /// `dup` does, or else the latest.
+    pub fn bypassing(&self, target: &Target, index: usize) -> Self {
+        let (mut program, mut taken) = (self.clone(), Vec::new());
+        program.calls.remove(index).each_use(|var| taken.push(var));
+        program.mend_uses(target, |known, want| {
+            let like = (known.iter())
+                .filter(|(_, have)| target.satisfies(*have, want) || target.satisfies(want, *have));
+            like.map(|it| it.0).max_by_key(|var| taken.contains(var))
+        });
+        program.renumber();
+        program
+    }
+
+    /// This program's calls and then those of `next`, unless that is past the limits.
+    pub fn joined(&self, target: &Target, next: &Self) -> Option<Self> {
+        let (mut program, mut results) = (self.clone(), 0);
+        for call in &self.calls {
+            call.each_definition(|_| results += 1);
+        }
+        for mut call in next.calls.iter().cloned() {
+            call.rename_uses(|var| Var(var.0 + results));
+            call.rename_definitions(|var| Some(Var(var.0 + results)));
+            program.calls.push(call);
+        }
+        program.first_excess(target).is_none().then_some(program)
+    }
+
+    /// Where a pinned number makes call `index` act as another variant, the program with that
+    /// variant in its place. Arguments that the variant cannot take become its defaults.
+    pub fn unpinned(&self, target: &Target, index: usize) -> impl Iterator<Item = Self> {
+        let call = &self.calls[index];
+        let variants = target.call_ids().filter(|&id| call.acts_as(target, id));
+        variants.filter_map(move |id| {
+            let mut program = self.clone();
+            program.calls[index] = call.as_variant(target, id)?;
+            program.forget_lost_results(target);
+            program.place_remaining(target);
+            program.validate(target).ok()?;
+            Some(program.settled(target))
+        })
     }
 
     /// The first `len` calls.
@@ -82,7 +132,7 @@ impl Program {
     }
 
     /// `None` unless call `index` is a twin, and the program stays within the limits.
-    fn through_64_bit_entry(&self, target: &Target, index: usize) -> Option<Self> {
+    pub(crate) fn through_64_bit_entry(&self, target: &Target, index: usize) -> Option<Self> {
         let twin = Some(&self.calls[index]).filter(|call| target[call.id].compat)?;
         let mut program = self.clone();
         program.calls[index] = twin.through_twin(target)?;
@@ -91,9 +141,54 @@ impl Program {
         program.first_excess(target).is_none().then_some(program)
     }
 
-    fn forget_lost_results(&mut self, target: &Target) {
+    pub(crate) fn forget_lost_results(&mut self, target: &Target) {
         self.mend_uses(target, |_, _| None);
         self.renumber();
+    }
+}
+
+impl Call {
+    /// Whether variant `id` names as constants all the numbers that are pinned in its registers.
+    fn acts_as(&self, target: &Target, id: CallId) -> bool {
+        let (own, other) = (&target[self.id], &target[id]);
+        let mut pinned = (self.args.iter().enumerate())
+            .filter(|(_, arg)| matches!(arg, Arg::Pinned(_)))
+            .peekable();
+        let constant = |field: &Field| match target[field.ty].kind {
+            Kind::Int {
+                values: IntValues::Const(value),
+                ..
+            } => Some(value),
+            _ => None,
+        };
+        own.is_same_system_call(other)
+            && pinned.peek().is_some()
+            && pinned.all(|(at, arg)| other.args.get(at).and_then(constant) == arg.number())
+    }
+
+    fn as_variant(&self, target: &Target, id: CallId) -> Option<Self> {
+        let (own, mut budget) = (&target[self.id], Budget::default());
+        let args = target[id].args.iter().enumerate().map(|(at, field)| {
+            let site = Site::argument(target, field);
+            match (site.kind(), self.args.get(at)) {
+                (Kind::Int { values, .. }, Some(Arg::Int(value) | Arg::Pinned(value)))
+                    if !matches!(values, IntValues::Const(_)) =>
+                {
+                    Some(Arg::Int(*value))
+                }
+                (Kind::Resource { .. }, Some(arg @ Arg::Resource { .. })) => Some(arg.clone()),
+                (Kind::Pointer { .. }, Some(arg)) if own.args[at].ty == field.ty => {
+                    Some(arg.clone())
+                }
+                _ => Defaults::Omitted.value(site, &mut budget),
+            }
+        });
+        Some(Self {
+            id,
+            manner: self.manner,
+            args: args.collect::<Option<_>>()?,
+            result: self.result.filter(|_| target[id].returns.is_some()),
+        })
     }
 }
 
@@ -127,7 +222,7 @@ fn each_cut(site: Site<'_>, arg: &Arg, mut offer: impl FnMut(Range<usize>)) {
                     .for_each(|index| offer(index..index + 1));
             }
         }
-        (Kind::Buffer(BufferKind::Blob { .. }), _) => {
+        (Kind::Buffer(BufferKind::Blob { .. } | BufferKind::Text(_)), _) => {
             let (len, least) = (site.size_of(arg) as usize, site.length_range().0 as usize);
             if len > least {
                 offer(least..len);

@@ -48,6 +48,8 @@ pub(crate) enum Arg {
     },
     /// A length that has yet to be worked out. No finished program holds one.
     PendingLength,
+    /// Likewise a conditional field that text left out, until the rest of its call is read.
+    PendingOption,
     Resource {
         value: Handle,
         defines: Option<Var>,
@@ -56,6 +58,8 @@ pub(crate) enum Arg {
     Pointer {
         offset: u32,
         to: Box<Arg>,
+        /// `ANY`: the pointee is a row of bytes and resources, whatever type is described.
+        squashed: bool,
     },
     Area(Area),
     /// A pointer or memory area that is null, or otherwise points to nothing of the program's.
@@ -134,7 +138,13 @@ impl Arg {
         Self::Pointer {
             offset: Self::UNPLACED,
             to: Box::new(value),
+            squashed: false,
         }
+    }
+
+    pub fn union(option: usize, value: Self) -> Self {
+        let value = Box::new(value);
+        Self::Union { option, value }
     }
 
     pub fn pinned(value: u64) -> Self {

@@ -32,7 +32,7 @@ impl Call {
     }
 
     /// Lengths that are wrong on purpose stay as they are.
-    fn forget_right_lengths(&mut self, target: &Target) {
+    pub(crate) fn forget_right_lengths(&mut self, target: &Target) {
         let mut measured = self.clone();
         measured.update_lengths(target);
         let mut right = Vec::new();
@@ -63,8 +63,12 @@ fn carry(from: Site<'_>, to: Site<'_>, arg: &mut Arg, budget: &mut Budget) -> Op
                 *value = new[at];
             }
         }
-        Arg::Pointer { offset, to: inner } => {
-            let (from, to) = (from.child(0), to.child(0));
+        Arg::Pointer {
+            offset,
+            to: inner,
+            squashed,
+        } => {
+            let (from, to) = (from.pointee(*squashed), to.pointee(*squashed));
             let room = from.size_of(inner);
             carry(from, to, inner, budget)?;
             if to.size_of(inner) > room {
@@ -93,6 +97,7 @@ fn carry(from: Site<'_>, to: Site<'_>, arg: &mut Arg, budget: &mut Budget) -> Op
         }
         Arg::Pinned(_)
         | Arg::PendingLength
+        | Arg::PendingOption
         | Arg::Resource { .. }
         | Arg::Area(_)
         | Arg::Address(_) => {}

@@ -76,7 +76,9 @@ fn fits(site: Site<'_>, arg: &Arg) -> bool {
             Dir::Out => matches!(value, Handle::Plain(_)),
             Dir::InOut => true,
         },
-        (Kind::Pointer { .. }, Arg::Pointer { to, .. }) => fits(site.child(0), to),
+        (Kind::Pointer { .. }, Arg::Pointer { to, squashed, .. }) => {
+            fits(site.pointee(*squashed), to)
+        }
         (Kind::Buffer(_), Arg::Data(bytes)) => site.dir != Dir::Out && sized(bytes.len() as u64),
         (Kind::Buffer(_), Arg::Space(length)) => site.dir == Dir::Out && sized(*length),
         (Kind::Array { .. } | Kind::Struct(_), Arg::Group(members)) => {

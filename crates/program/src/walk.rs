@@ -53,7 +53,15 @@ impl<'t> Site<'t> {
         }
     }
 
-    /// The site of a field, option, element or pointee. Only the first two heed `index`.
+    /// The site of what a pointer points to.
+    pub fn pointee(self, squashed: bool) -> Self {
+        match squashed {
+            true => self.inner(self.target.squashed, Dir::InOut),
+            false => self.child(0),
+        }
+    }
+
+    /// The site of a field, option, element or described pointee. Only the first two heed `index`.
     pub fn child(self, index: usize) -> Self {
         match self.ty.kind {
             Kind::Pointer { dir, to } => self.inner(to, dir),
@@ -93,7 +101,7 @@ impl<'t> Site<'t> {
     pub fn walk<'a>(self, arg: &'a Arg, visit: &mut impl FnMut(Site<'t>, &'a Arg)) {
         visit(self, arg);
         match arg {
-            Arg::Pointer { to, .. } => self.child(0).walk(to, visit),
+            Arg::Pointer { to, squashed, .. } => self.pointee(*squashed).walk(to, visit),
             Arg::Union { option, value } => self.child(*option).walk(value, visit),
             Arg::Group(members) => {
                 for (index, member) in members.iter().enumerate() {
@@ -104,14 +112,17 @@ impl<'t> Site<'t> {
         }
     }
 
-    fn walk_mut(self, arg: &mut Arg, visit: &mut impl FnMut(Site<'t>, &mut Arg)) {
-        visit(self, arg);
+    /// `visit` says whether to go on inside an argument.
+    pub fn walk_mut_while(self, arg: &mut Arg, visit: &mut impl FnMut(Site<'t>, &mut Arg) -> bool) {
+        if !visit(self, arg) {
+            return;
+        }
         match arg {
-            Arg::Pointer { to, .. } => self.child(0).walk_mut(to, visit),
-            Arg::Union { option, value } => self.child(*option).walk_mut(value, visit),
+            Arg::Pointer { to, squashed, .. } => self.pointee(*squashed).walk_mut_while(to, visit),
+            Arg::Union { option, value } => self.child(*option).walk_mut_while(value, visit),
             Arg::Group(members) => {
                 for (index, member) in members.iter_mut().enumerate() {
-                    self.child(index).walk_mut(member, visit);
+                    self.child(index).walk_mut_while(member, visit);
                 }
             }
             _ => {}
@@ -131,6 +142,17 @@ impl Call {
         sites.zip(&self.args)
     }
 
+    /// The arguments, with the chosen option in the place of a union.
+    pub(crate) fn registers<'t>(
+        &self,
+        target: &'t Target,
+    ) -> impl Iterator<Item = (Site<'t>, &Arg)> {
+        self.arguments(target).map(|(site, arg)| match arg {
+            Arg::Union { option, value } => (site.child(*option), &**value),
+            _ => (site, arg),
+        })
+    }
+
     pub(crate) fn walk<'t, 'a>(
         &'a self,
         target: &'t Target,
@@ -146,8 +168,19 @@ impl Call {
         target: &'t Target,
         mut visit: impl FnMut(Site<'t>, &mut Arg),
     ) {
+        self.walk_mut_while(target, |site, arg| {
+            visit(site, arg);
+            true
+        });
+    }
+
+    pub(crate) fn walk_mut_while<'t>(
+        &mut self,
+        target: &'t Target,
+        mut visit: impl FnMut(Site<'t>, &mut Arg) -> bool,
+    ) {
         for (field, arg) in target[self.id].args.iter().zip(&mut self.args) {
-            Site::argument(target, field).walk_mut(arg, &mut visit);
+            Site::argument(target, field).walk_mut_while(arg, &mut visit);
         }
     }
 

@@ -18,8 +18,8 @@ pub(crate) enum Atom<'a> {
     Text(Rc<[u8]>),
 }
 
-/// `head:colon:colon[arg, arg]`: the one shape of types, values, ranges, paths and attributes.
-/// Equality ignores positions.
+/// `head:colon:colon[arg, arg]`: the one shape of types, values, ranges, paths and attributes. An
+/// operator is the name of its two sides, as in `==[a, b]`. Equality ignores positions.
 #[derive(Clone, Debug)]
 pub(crate) struct Expr<'a> {
     pub span: Span,
@@ -78,10 +78,12 @@ pub(crate) struct Decl<'a> {
 pub(crate) struct File<'a> {
     pub includes: Vec<Include>,
     pub incdirs: Vec<String>,
-    /// `meta arches` leaves out x86-64.
-    pub foreign: bool,
+    /// What `meta arches` lists, if that leaves out x86-64.
+    pub foreign: Option<String>,
     /// `meta arches` leaves out i386.
     pub no_twins: bool,
+    /// `meta automatic`.
+    pub automatic: bool,
     pub decls: Vec<Decl<'a>>,
 }
 

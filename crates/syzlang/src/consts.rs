@@ -42,9 +42,13 @@ impl Consts {
 
     /// Adds the constants of a `.const` file. Its values replace earlier ones.
     pub fn read(&mut self, source: &Source) -> Result<(), Errors> {
+        self.read_for(Abi::Amd64, source)
+    }
+
+    /// As [`Consts::read`]. A file that names no architecture is taken to be for `abi`.
+    pub fn read_for(&mut self, abi: Abi, source: &Source) -> Result<(), Errors> {
         let mut mistakes = Vec::new();
-        // A file that names no architecture is taken to be for x86-64.
-        let mut covered = (true, false);
+        let mut covered = (abi == Abi::Amd64, abi == Abi::I386);
         for (start, line) in lexer::lines(&source.text) {
             let code = line.split('#').next().unwrap_or_default().trim();
             let (name, values) = code.split_once('=').unwrap_or((code, ""));

@@ -37,8 +37,11 @@ pub(crate) fn c_expression(text: &str, span: Span) -> Checked<&str> {
         match line.token {
             Token::Mark('(') => open.push(')'),
             Token::Mark('[') => open.push(']'),
-            Token::Mark(close @ (')' | ']')) => sound = open.pop() == Some(close),
-            Token::Mark(';' | '{' | '}' | '"' | '\'' | '`') | Token::Backticked(_) => sound = false,
+            // A struct may be spelled out inside brackets, as in `sizeof(struct { int a; })`.
+            Token::Mark('{') if !open.is_empty() => open.push('}'),
+            Token::Mark(';') => sound = open.last() == Some(&'}'),
+            Token::Mark(close @ (')' | ']' | '}')) => sound = open.pop() == Some(close),
+            Token::Mark('{' | '"' | '\'' | '`') | Token::Backticked(_) => sound = false,
             _ => {}
         }
         line.advance();
@@ -47,5 +50,5 @@ pub(crate) fn c_expression(text: &str, span: Span) -> Checked<&str> {
         return Ok(text);
     }
     let mistake = span.mistake("expected one C expression");
-    Err(mistake.help("balance its brackets, and leave out `;`, braces, backslashes and C comments"))
+    Err(mistake.help("balance its brackets, and leave out statements, backslashes and C comments"))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
 use crate::Source;
 
@@ -10,6 +10,9 @@ use crate::Source;
 pub(crate) const MAX_MISTAKES: usize = 100;
 const MAX_SHOWN: usize = 20;
 const MAX_MESSAGE_CHARS: usize = 300;
+/// An excerpt costs time for each character of its line, so it gets this many on either side of
+/// the mistake's start. A mistake that lies further in gets only its line and column.
+const MAX_EXCERPT_CHARS: usize = 10_000;
 
 /// A range of bytes within one line of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,10 +22,10 @@ pub(crate) struct Span {
     pub end: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Mistake {
-    span: Span,
-    message: String,
+    pub span: Span,
+    pub message: String,
     help: Option<String>,
 }
 
@@ -35,11 +38,6 @@ impl Span {
             message: message.into(),
             help: None,
         }
-    }
-
-    pub fn unsupported(self, what: &str, instead: &str) -> Mistake {
-        self.mistake(format!("{what} is not supported"))
-            .help(instead)
     }
 }
 
@@ -64,23 +62,22 @@ impl Mistake {
                 '?'
             }
         };
-        let mut line: String = lead
-            .trim_start_matches('\u{feff}')
-            .chars()
-            .map(ascii)
-            .collect();
-        let column = line.len();
-        line.extend(rest.chars().map(ascii));
-        line.push(' ');
-        let stop = (column + source.text[start..end].chars().count().max(1)).min(line.len());
-
-        let snippet = Snippet::source(line)
-            .path(brief(&source.path))
-            .line_start(before.matches('\n').count() + 1)
-            .annotation(AnnotationKind::Primary.span(column..stop));
-        let mut group = Level::ERROR
-            .primary_title(brief(&self.message))
-            .element(snippet);
+        let lead = lead.trim_start_matches('\u{feff}');
+        let (column, number) = (lead.chars().count(), before.matches('\n').count() + 1);
+        let title = Level::ERROR.primary_title(brief(&self.message));
+        let mut group = if column > MAX_EXCERPT_CHARS {
+            let origin = Origin::path(brief(&source.path));
+            title.element(origin.line(number).char_column(column + 1))
+        } else {
+            let shown = lead.chars().chain(rest.chars().take(MAX_EXCERPT_CHARS));
+            let line = String::from_iter(shown.map(ascii).chain([' ']));
+            let stop = (column + source.text[start..end].chars().count().max(1)).min(line.len());
+            let snippet = Snippet::source(line)
+                .path(brief(&source.path))
+                .line_start(number)
+                .annotation(AnnotationKind::Primary.span(column..stop));
+            title.element(snippet)
+        };
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(brief(help)));
         }

@@ -99,6 +99,17 @@ impl<'a> Line<'a> {
         found
     }
 
+    /// Takes a sign of one mark, or of several with no space between them.
+    pub fn eat_sign(&mut self, sign: &str) -> bool {
+        let mut marks = sign.chars();
+        let found = marks.next().map(Token::Mark) == Some(self.token)
+            && self.rest.starts_with(marks.as_str());
+        if found {
+            sign.chars().for_each(|_| self.advance());
+        }
+        found
+    }
+
     pub fn expected<T>(&self, what: &str) -> Checked<T> {
         let found = match self.token {
             Token::Name(text) | Token::Digits(text) => format!("`{text}`"),

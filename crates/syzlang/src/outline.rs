@@ -6,8 +6,8 @@ use rustc_hash::FxHashSet;
 
 use crate::ast::{Body, Decl, Expr, MAX_NESTING};
 use crate::parser::parse;
-use crate::scope::{Namespace, PRELUDE, Primitive, Scope};
-use crate::{Errors, Source, i386};
+use crate::scope::{Namespace, POINTER_SIZE, PRELUDE, Primitive, Scope};
+use crate::{Errors, Operator, Source, i386};
 
 /// Past this, templates are running away, which the compiler will report.
 const MAX_EXPANDED_TERMS: usize = 1 << 20;
@@ -42,7 +42,7 @@ pub fn outline(source: &Source, others: &[Source]) -> Result<Outline, Errors> {
     if !mistakes.is_empty() {
         return Err(Errors::new(mistakes, &[source]));
     }
-    if file.foreign {
+    if file.foreign.is_some() {
         return Ok(Outline::default());
     }
     let others = [&*PRELUDE].into_iter().chain(others);
@@ -75,8 +75,16 @@ struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
+    /// The file's own text, at depth 0, is read all the same.
+    fn has_run_away(&self, depth: usize) -> bool {
+        depth > 0 && self.terms > MAX_EXPANDED_TERMS
+    }
+
     fn decl(&mut self, decl: &'a Decl<'a>, args: &[Expr<'a>], depth: usize) {
-        let (mut types, mut attributes) = (Vec::new(), &[][..]);
+        if self.has_run_away(depth) {
+            return;
+        }
+        let (mut types, mut attributes) = (Vec::new(), Vec::<&Expr<'a>>::new());
         match &decl.body {
             Body::Define(text) => {
                 self.found.defines.push((decl.name.into(), (*text).into()));
@@ -87,7 +95,8 @@ impl<'a> Walker<'a> {
             Body::Alias(ty) => types.push(ty),
             Body::Record(record) => {
                 types.extend(record.members.iter().map(|member| &member.ty));
-                attributes = &record.attributes;
+                attributes.extend(record.members.iter().flat_map(|member| &member.attributes));
+                attributes.extend(&record.attributes);
                 if decl.params.is_empty() {
                     self.found.records.insert(decl.base_name().into());
                 }
@@ -98,18 +107,24 @@ impl<'a> Walker<'a> {
                 let number = substitute.map(|other| format!("__NR_{}", other.name));
                 self.found.doubtful.extend(number);
                 types.extend(call.args.iter().map(|member| &member.ty));
+                attributes.extend(&call.attributes);
             }
         }
+        self.terms += types.len() + attributes.iter().map(|it| it.terms()).sum::<usize>();
         let filled = |expr: &Expr<'a>| expr.substitute(&decl.params, args).ok();
         for value in attributes
             .iter()
             .flat_map(|attribute| &attribute.args)
             .filter_map(filled)
         {
-            self.value(&value);
+            if self.has_run_away(depth) {
+                return;
+            }
+            self.terms += value.terms();
+            self.operand(&value);
         }
         for ty in types {
-            if depth > 0 && self.terms > MAX_EXPANDED_TERMS {
+            if self.has_run_away(depth) {
                 return;
             }
             self.terms += ty.terms();
@@ -140,7 +155,8 @@ impl<'a> Walker<'a> {
             match (primitive, at) {
                 (Int { .. }, 0) if arg.is_bare() => self.value_or_set(arg),
                 (Flags | Length(_) | Pointer { .. } | String { .. } | Fmt, 0) => {}
-                (Void | Unsupported { .. }, _) => {}
+                (Void | Glob | Text | Image, _) | (Checksum, 0 | 1) => {}
+                (Checksum, 2) if args[1].word() == Some("pseudo") => self.value(arg),
                 (Const, 0) | (Proc, 0 | 1) | (Array, 1) => self.value(arg),
                 (Int { .. } | Vma { .. } | String { .. }, _) => self.value(arg),
                 _ => self.ty(arg, depth + 1),
@@ -152,6 +168,16 @@ impl<'a> Walker<'a> {
     fn own_name(&self, expr: &Expr<'a>) -> Option<&'a str> {
         expr.name()
             .filter(|name| expr.span.file == 0 && !self.params.contains(name))
+            .filter(|name| *name != POINTER_SIZE)
+    }
+
+    /// The argument of an attribute, which may be a condition.
+    fn operand(&mut self, expr: &Expr<'a>) {
+        if expr.args.is_empty() {
+            self.value(expr);
+        } else if expr.name().and_then(Operator::with_sign).is_some() {
+            expr.args.iter().for_each(|side| self.operand(side));
+        }
     }
 
     fn value(&mut self, value: &Expr<'a>) {

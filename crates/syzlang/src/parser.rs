@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::Abi;
 use crate::ast::{Atom, Body, Call, Decl, Expr, File, MAX_NESTING, MAX_TERMS, Member, Record};
 use crate::directives::{c_expression, path};
 use crate::errors::{Checked, MAX_MISTAKES, Mistake, Span};
 use crate::lexer::{self, Line, Token};
+use crate::{Abi, Operator};
 
 const MAX_NAME_BYTES: usize = 200;
 const MAX_STRING_BYTES: usize = 4096;
@@ -185,11 +185,22 @@ impl<'a> Parser<'a> {
                     let name = Atom::Text(abi.name().as_bytes().into());
                     meta.args.iter().any(|arch| arch.head == name)
                 };
-                self.file.foreign = !lists(Abi::Amd64);
+                let names = meta.args.iter().filter_map(|arch| match &arch.head {
+                    Atom::Text(name) => Some(name.escape_ascii().to_string()),
+                    _ => None,
+                });
+                // Each call of the file gets a copy.
+                let mut names = Vec::from_iter(names).join(", ");
+                names.truncate(MAX_NAME_BYTES);
+                self.file.foreign = (!lists(Abi::Amd64)).then_some(names);
                 self.file.no_twins = !lists(Abi::I386);
             }
+            Some("automatic") => self.file.automatic = true,
             Some("noextract") => {}
-            _ => return Err(meta.span.mistake("expected `arches[...]` or `noextract`")),
+            _ => {
+                let expected = "expected `arches[...]`, `automatic` or `noextract`";
+                return Err(meta.span.mistake(expected));
+            }
         }
         line.finish()
     }
@@ -261,15 +272,34 @@ fn distinct(members: &[Member<'_>]) -> Checked<()> {
 }
 
 fn field_attribute<'a>(line: &mut Line<'a>) -> Checked<Expr<'a>> {
-    match line.token {
-        Token::Name("if") => Err(line
-            .span
-            .unsupported("a conditional field", "use a union of the possible layouts")),
-        Token::Name("out_overlay") => Err(line
-            .span
-            .unsupported("`out_overlay`", "use a union of the input and the output")),
-        _ => expr(line),
+    if line.token != Token::Name("if") {
+        return expr(line);
     }
+    let mut attribute = atom(line)?;
+    line.expect('[')?;
+    attribute.args.push(condition(line, 0, 0)?);
+    line.expect(']')?;
+    Ok(attribute)
+}
+
+/// An expression whose operators are of this level or tighter, inside `depth` parentheses.
+fn condition<'a>(line: &mut Line<'a>, level: usize, depth: usize) -> Checked<Expr<'a>> {
+    let Some(&operators) = Operator::LEVELS.get(level) else {
+        if depth >= MAX_NESTING || !line.eat('(') {
+            return nested_expr(line, depth + 1);
+        }
+        let inner = condition(line, 0, depth + 1)?;
+        return line.expect(')').map(|()| inner);
+    };
+    let mut left = condition(line, level + 1, depth)?;
+    while let Some(operator) = operators.iter().find(|it| line.eat_sign(it.sign())) {
+        let right = condition(line, level + 1, depth)?;
+        let mut both = Expr::bare(left.span, Atom::Name(operator.sign()));
+        both.span.end = line.consumed;
+        both.args = vec![left, right];
+        left = bounded(both)?;
+    }
+    Ok(left)
 }
 
 fn list<'a, T>(
@@ -278,7 +308,7 @@ fn list<'a, T>(
     mut item: impl FnMut(&mut Line<'a>) -> Checked<T>,
 ) -> Checked<Vec<T>> {
     let mut items = vec![item(line)?];
-    while line.eat(',') {
+    while line.eat(',') && line.token != Token::Mark(close) {
         items.push(item(line)?);
     }
     if line.eat(close) {
@@ -297,7 +327,10 @@ fn values<'a>(line: &mut Line<'a>) -> Checked<Vec<Expr<'a>>> {
 }
 
 fn expr<'a>(line: &mut Line<'a>) -> Checked<Expr<'a>> {
-    let expr = nested_expr(line, 0)?;
+    bounded(nested_expr(line, 0)?)
+}
+
+fn bounded(expr: Expr<'_>) -> Checked<Expr<'_>> {
     if expr.terms() > MAX_TERMS {
         let mistake = expr
             .span

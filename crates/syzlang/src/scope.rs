@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::ast::{Body, Decl, File};
+use crate::ast::{Body, Decl, Expr, File};
 use crate::{LengthUnit, Source};
 
 /// The built-in types that the language can define for itself.
@@ -15,7 +15,7 @@ type bool16 int16[0:1]
 type bool32 int32[0:1]
 type bool64 int64[0:1]
 type boolptr intptr[0:1]
-type fileoff[INT] INT
+type fileoff[BASE] BASE
 type filename string[filename]
 type buffer[DIRECTION] ptr[DIRECTION, array[int8]]
 type optional[TYPE] [
@@ -24,6 +24,11 @@ type optional[TYPE] [
 ] [varlen]"
         .into(),
 });
+
+/// The one constant that needs no header.
+pub(crate) const POINTER_SIZE: &str = "PTR_SIZE";
+/// Names a set that only lists constants for the `.const` file. There may be many.
+pub(crate) const UNNAMED_SET: &str = "_";
 
 /// The other built-in types. `bytes` is `None` for the width of a pointer.
 #[derive(Clone, Copy)]
@@ -39,7 +44,10 @@ pub(crate) enum Primitive {
     String { terminated: bool },
     Fmt,
     Void,
-    Unsupported { instead: &'static str },
+    Checksum,
+    Glob,
+    Text,
+    Image,
 }
 
 impl Primitive {
@@ -73,15 +81,10 @@ impl Primitive {
             "stringnoz" => Self::String { terminated: false },
             "fmt" => Self::Fmt,
             "void" => Self::Void,
-            "csum" => Self::Unsupported {
-                instead: "use a plain integer",
-            },
-            "glob" => Self::Unsupported {
-                instead: "list the paths in a set of strings",
-            },
-            "text" | "compressed_image" => Self::Unsupported {
-                instead: "use `array[int8]`",
-            },
+            "csum" => Self::Checksum,
+            "glob" => Self::Glob,
+            "text" => Self::Text,
+            "compressed_image" => Self::Image,
             _ => return None,
         })
     }
@@ -107,23 +110,45 @@ impl Decl<'_> {
 }
 
 #[derive(Default)]
-pub(crate) struct Scope<'a>(FxHashMap<(Namespace, &'a str), &'a Decl<'a>>);
+pub(crate) struct Scope<'a> {
+    latest: FxHashMap<(Namespace, &'a str), &'a Decl<'a>>,
+    /// The aliases, structs and unions that others replaced.
+    replaced: FxHashMap<&'a str, &'a Decl<'a>>,
+}
 
 impl<'a> Scope<'a> {
     /// Adds a file's declarations. Returns each that replaced another, with the one it replaced.
     pub fn add(&mut self, file: &'a File<'a>) -> Vec<(&'a Decl<'a>, &'a Decl<'a>)> {
-        let insert =
-            |decl: &'a Decl<'a>| Some((decl, self.0.insert((decl.namespace(), decl.name), decl)?));
+        let insert = |decl: &'a Decl<'a>| {
+            let old = self.latest.insert((decl.namespace(), decl.name), decl)?;
+            if matches!(old.body, Body::Alias(_) | Body::Record(_)) {
+                self.replaced.insert(old.name, old);
+            }
+            Some((decl, old))
+        };
         file.decls.iter().filter_map(insert).collect()
     }
 
     pub fn get(&self, namespace: Namespace, name: &'a str) -> Option<&'a Decl<'a>> {
-        self.0.get(&(namespace, name)).copied()
+        self.latest.get(&(namespace, name)).copied()
+    }
+
+    /// A type that takes another number of arguments cannot stand in for the one that it replaced,
+    /// which therefore still serves those who were written for it.
+    pub fn type_of(&self, written: &Expr<'a>) -> Option<&'a Decl<'a>> {
+        let name = written.name()?;
+        let latest = self.get(Namespace::Type, name)?;
+        let suits = |decl: &Decl<'_>| decl.params.len() == written.split_opt().0.len();
+        if suits(latest) {
+            return Some(latest);
+        }
+        let replaced = self.replaced.get(name).copied();
+        replaced.filter(|decl| suits(decl)).or(Some(latest))
     }
 
     /// The declarations that nothing replaced, in the order of the sources.
     pub fn in_force(&self) -> Vec<&'a Decl<'a>> {
-        let mut decls: Vec<_> = self.0.values().copied().collect();
+        let mut decls: Vec<_> = self.latest.values().copied().collect();
         decls.sort_by_key(|decl| decl.span);
         decls
     }

@@ -1,11 +1,15 @@
 //! Checked descriptions: every name is resolved, and every size and offset is known.
 
+use std::collections::BTreeMap;
 use std::ops::Index;
+use std::sync::Arc;
+
+use crate::{Condition, Glob};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CallId(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TypeId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,8 +25,15 @@ pub struct Target {
     pub calls: Vec<CallDef>,
     pub types: Vec<Type>,
     pub resources: Vec<Resource>,
-    /// Calls that cannot be made because a constant that they need has no value.
+    /// Calls that cannot be made: they are for other architectures, need a constant with no value,
+    /// or do not fit a declaration that replaced the one that they were written for.
     pub unavailable: Vec<Unavailable>,
+    /// The C expression of each constant that a description defines.
+    pub defines: BTreeMap<String, String>,
+    /// Each once, however many types have it.
+    pub globs: Vec<Arc<Glob>>,
+    /// What an `ANY` pointer points to: an array of unions of bytes and wildcard resources.
+    pub squashed: TypeId,
 }
 
 #[derive(Debug)]
@@ -45,10 +56,13 @@ pub struct CallDef {
     pub compat: bool,
     /// The call through the other entry. Its arguments have the same names, in the same order.
     pub twin: Option<CallId>,
-    /// At most six, unless this is a pseudo-call. Each is an integer, a pointer or a memory area.
+    /// At most six, unless this is a pseudo-call. Each is an integer, a pointer, a memory area, or
+    /// a union of those.
     pub args: Vec<Field>,
     /// What each register holds, for a twin that does not take one argument in each, in order.
     pub registers: Option<&'static [Register]>,
+    /// The i386 call that a twin makes, if that has another name.
+    pub substitute: Option<String>,
     pub returns: Option<ResourceId>,
     pub attributes: CallAttributes,
     /// Resources that the call cannot do without: inputs that are not `opt`, not behind an `opt`
@@ -58,6 +72,9 @@ pub struct CallDef {
     pub consumes: Vec<ResourceId>,
     /// Every resource that the call can return or write to memory.
     pub produces: Vec<ResourceId>,
+    /// Whether it can hold a conditional field or option.
+    pub has_conditions: bool,
+    pub has_checksums: bool,
 }
 
 /// Holds the argument with this index, shifted right by this many bits.
@@ -72,6 +89,10 @@ pub struct CallAttributes {
     pub disabled: bool,
     pub no_generate: bool,
     pub no_minimize: bool,
+    /// A tool wrote its file, which says `meta automatic`.
+    pub automatic: bool,
+    /// How much longer than others it may take.
+    pub timeout_ms: u64,
 }
 
 #[derive(Debug)]
@@ -82,7 +103,14 @@ pub struct Resource {
     /// Values that stand in when no call made one: the ancestors' first, then its own.
     /// Never empty; the first is the default.
     pub special: Vec<u64>,
+    /// The named constants among them.
+    pub constants: Constants,
+    /// Any other resource can stand for it. Only [`Target::squashed`] has such.
+    pub wildcard: bool,
 }
+
+/// Names with their values, in the order of the description.
+pub type Constants = Arc<[(String, u64)]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dir {
@@ -102,6 +130,8 @@ pub struct Type {
     pub align: u64,
     /// `opt`: a pointer may be null, and a resource may take a special value.
     pub optional: bool,
+    /// The named constants among the values of a constant, of flags or of a resource.
+    pub constants: Constants,
 }
 
 #[derive(Debug)]
@@ -131,7 +161,8 @@ pub enum Kind {
         count: Option<(u64, u64)>,
     },
     Struct(Struct),
-    /// Padded with zeros to `Type::size` when that is known.
+    /// Padded with zeros to `Type::size` when that is known. A conditional field of a struct is a
+    /// union too, of `value` and `void`, with opposite conditions.
     Union(Vec<Field>),
 }
 
@@ -168,6 +199,12 @@ pub enum IntValues {
         start: u64,
         count: u64,
     },
+    /// The 16-bit internet checksum of what a path like that of a length names. With a `protocol`,
+    /// it also covers the pseudo-header of the IP packet around it.
+    Checksum {
+        of: Vec<String>,
+        protocol: Option<u8>,
+    },
 }
 
 /// What a length counts. Its path starts at a sibling field, at `parent` (the struct or union
@@ -203,6 +240,25 @@ pub enum BufferKind {
         radix: Radix,
         value: TypeId,
     },
+    /// The path of a file that the guest has, with a terminator.
+    Glob(Arc<Glob>),
+    /// `text`: machine code.
+    Text(Machine),
+    /// `compressed_image`: a zlib stream, or no bytes for an empty image.
+    Image,
+}
+
+/// What runs a piece of machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Machine {
+    /// The calling process itself, whose addresses have this many bits.
+    Process(u8),
+    /// An x86 processor in real mode.
+    X86Real,
+    /// One in a protected or long mode of this many bits.
+    X86(u8),
+    /// Another, whose instructions all take four bytes.
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -216,12 +272,15 @@ pub enum Radix {
 }
 
 /// Fields lie in order. Each starts at the next multiple of its type's alignment unless the struct
-/// is `packed`, or where `Field::place` says. A struct of variable size is padded to a multiple of
-/// `Type::align`.
+/// is `packed`, or where `Field::place` says.
 #[derive(Debug)]
 pub struct Struct {
     pub fields: Vec<Field>,
     pub packed: bool,
+    /// It is padded to a multiple of `Type::align` even if its size varies.
+    pub padded: bool,
+    /// `out_overlay`: the index of the first output field, which starts at offset zero again.
+    pub overlay: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -231,8 +290,11 @@ pub struct Field {
     /// Overrides the direction of the pointer that leads here.
     pub dir: Option<Dir>,
     /// Known for the fields of a struct up to and including the first of variable size.
-    /// Always known for a bitfield.
     pub place: Option<Place>,
+    /// When an option of a union may be chosen.
+    pub condition: Option<Condition>,
+    /// False for an option that lacks a constant, and so is never to be chosen.
+    pub usable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -264,9 +326,45 @@ impl Target {
         std::iter::successors(Some(id), |&id| self[id].parent)
     }
 
-    /// Whether `have` is `want` or one of its subtypes.
+    /// Whether `have` is `want` or one of its subtypes, or `want` is a wildcard.
     pub fn satisfies(&self, have: ResourceId, want: ResourceId) -> bool {
-        self.lineage(have).any(|id| id == want)
+        self[want].wildcard || self.lineage(have).any(|id| id == want)
+    }
+}
+
+impl Type {
+    /// Whether it is a union whose choice depends on other values.
+    pub fn is_conditional(&self) -> bool {
+        matches!(&self.kind, Kind::Union(all) if all.iter().any(|it| it.condition.is_some()))
+    }
+
+    /// Whether it stands for a conditional field. No path sees such a union.
+    pub fn is_conditional_field(&self) -> bool {
+        // The last option of a described union has no condition.
+        matches!(&self.kind, Kind::Union(all) if all.last().is_some_and(|it| it.condition.is_some()))
+    }
+}
+
+impl Field {
+    pub(crate) fn new(name: &str, ty: TypeId) -> Self {
+        Self {
+            name: name.into(),
+            ty,
+            dir: None,
+            place: None,
+            condition: None,
+            usable: true,
+        }
+    }
+}
+
+impl Radix {
+    pub(crate) fn width(self) -> u64 {
+        match self {
+            Self::Decimal => 20,
+            Self::Hex => 18,
+            Self::Octal => 23,
+        }
     }
 }
 
@@ -274,6 +372,12 @@ impl CallDef {
     /// The name as it is described, which a call shares with its twin.
     pub fn plain_name(&self) -> &str {
         self.name.strip_suffix(TWIN_SUFFIX).unwrap_or(&self.name)
+    }
+
+    /// Whether the two are variants of one system call or pseudo-call, through the same entry.
+    pub fn is_same_system_call(&self, other: &Self) -> bool {
+        (self.number, self.compat) == (other.number, other.compat)
+            && (self.number.is_some() || self.base_name() == other.base_name())
     }
 
     /// The name without its variant.

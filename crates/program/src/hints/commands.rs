@@ -25,7 +25,7 @@ pub(super) fn named_elsewhere(target: &Target, call: &Call, position: u32) -> Fx
     let own = &target[call.id];
     let mut named = FxHashMap::default();
     for other in &target.calls {
-        if (other.number, other.compat) != (own.number, own.compat) || other.name == own.name {
+        if !own.is_same_system_call(other) || other.name == own.name {
             continue;
         }
         let Some(field) = other.args.get(registers) else {
@@ -96,7 +96,14 @@ pub(super) fn with_room(
         (Kind::Int { values, .. }, arg) if arg.number().is_some() => {
             *arg = number(values, DATA_START);
         }
-        (Kind::Pointer { .. }, Arg::Pointer { to, .. }) => {
+        (
+            Kind::Pointer { .. },
+            Arg::Pointer {
+                to,
+                squashed: false,
+                ..
+            },
+        ) => {
             let buffer = site.child(0);
             let free = matches!(buffer.kind(), Kind::Buffer(BufferKind::Blob { .. }));
             if !free || buffer.ty.size.is_some() || buffer.size_of(to) >= size {

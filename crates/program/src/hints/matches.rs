@@ -129,18 +129,20 @@ pub(super) fn find<'a>(target: &'a Target, call: &Call, operands: &'a Operands) 
         let position = next;
         next += 1;
         match (site.kind(), arg) {
-            (Kind::Struct(layout), Arg::Group(members)) => {
-                for (field, member) in layout.fields.iter().zip(members) {
-                    if let Some(place) = field.place.filter(|place| place.shift > 0) {
-                        lifts.insert(ptr::from_ref(member), u32::from(place.shift));
+            (Kind::Struct(_), Arg::Group(members)) => {
+                site.place_members(members, |index, place| {
+                    if place.shift > 0 {
+                        lifts.insert(ptr::from_ref(&members[index]), u32::from(place.shift));
                     }
-                }
+                });
             }
             _ if site.dir == Dir::Out => {}
             (_, Arg::Data(bytes)) => {
                 search.buffer(site, position, &bytes[..free_bytes(site, bytes)]);
             }
-            (Kind::Int { format, values }, _) if !matches!(values, IntValues::Proc { .. }) => {
+            (Kind::Int { format, values }, _)
+                if !matches!(values, IntValues::Proc { .. } | IntValues::Checksum { .. }) =>
+            {
                 let Some(value) = arg.number() else { return };
                 // A register carries more than its type may say.
                 let bits = match site.depth == 0 && !format.big_endian {

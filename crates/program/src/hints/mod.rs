@@ -5,7 +5,6 @@
 //! the new value is worth trying.
 
 mod commands;
-mod echo;
 mod matches;
 mod operands;
 mod taint;
@@ -14,7 +13,6 @@ mod worth;
 use rustc_hash::{FxHashMap, FxHashSet};
 use syzlang::{IntValues, Kind, Target};
 
-pub use self::echo::echoed;
 use self::matches::{Match, Spot};
 use self::operands::{Operands, Want};
 pub use self::taint::tainted;
@@ -162,7 +160,8 @@ impl Hint {
                 *arg = number(values, old ^ flip);
             }
         });
-        commands::with_room(target, program, &changed, self.call as usize).unwrap_or(changed)
+        let roomy = commands::with_room(target, program, &changed, self.call as usize);
+        roomy.unwrap_or(changed).settled(target)
     }
 }
 

@@ -43,7 +43,7 @@ pub fn tainted(target: &Target, program: &Program, call: usize, rng: &mut Rng) -
             *arg = mark;
         }
     });
-    Some(changed)
+    Some(changed.settled(target))
 }
 
 fn marked(site: Site<'_>, arg: &Arg, rng: &mut Rng) -> Option<Arg> {

@@ -53,6 +53,7 @@ impl<'a> Appraiser<'a> {
         match values {
             IntValues::Any | IntValues::Proc { .. } => 1.0,
             IntValues::Length { .. } => 0.5,
+            IntValues::Checksum { .. } => 0.0,
             IntValues::Range { min, max, .. } => {
                 let span = max.wrapping_sub(*min) & mask;
                 match new.wrapping_sub(*min) & mask <= span {

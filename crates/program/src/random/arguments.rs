@@ -5,9 +5,10 @@ use wire::step::PAGE_SIZE;
 
 use super::builder::Builder;
 use super::dice::Dice;
-use super::{bytes, ints};
+use super::{bytes, code, ints};
 use crate::addresses::AREAS_START;
 use crate::defaults::Defaults;
+use crate::image::deflate;
 use crate::limits::{MAX_DEPTH, MAX_VALUES};
 use crate::tree::{Area, Arg, Call, count_range};
 use crate::walk::Site;
@@ -24,6 +25,9 @@ const BAD_ADDRESSES: &[u64] = &[
 ];
 /// Areas start within this many pages of one another, so that they often overlap.
 const AREA_POOL_PAGES: u64 = 16;
+const DEEPEST_POINTER: usize = 16;
+/// A netlink message starts 8 levels down, and each nest of attributes takes 3 more.
+const DEEPEST_ARRAY: usize = 28;
 
 impl<'a> Builder<'a> {
     /// `None` if the value turns out too large or too deep. Its lengths are left pending.
@@ -68,18 +72,40 @@ impl<'a> Builder<'a> {
                 Arg::Group(members)
             }
             Kind::Union(options) => {
-                let option = self.rng.index(options.len());
-                Arg::Union {
-                    option,
-                    value: Box::new(self.value(site.child(option))?),
-                }
+                let option = match site.ty.is_conditional_field() {
+                    // It stays out until the values that it depends on are there.
+                    true => options.len() - 1,
+                    false => {
+                        let mut usable = (0..options.len()).filter(|&at| options[at].usable);
+                        let chosen = self.rng.index(usable.clone().count());
+                        usable.nth(chosen).unwrap_or(0)
+                    }
+                };
+                Arg::union(option, self.value(site.child(option))?)
             }
         })
     }
 
+    /// Makes the call's conditional parts agree with its numbers. Says whether that changed any.
+    pub fn settle(&mut self, call: &mut Call) -> bool {
+        let target = self.target;
+        call.settle(
+            target,
+            |_| true,
+            |site, allowed| {
+                let option = self.rng.pick(allowed);
+                Some(Arg::union(option, self.value(site.child(option))?))
+            },
+        )
+    }
+
     /// Whether to stop adding optional parts, which is what ends recursive types.
     fn is_frugal(&self, site: Site<'a>) -> bool {
-        site.depth > 16 || self.draft.budget.spent() > 8000
+        let deepest = match site.kind() {
+            Kind::Pointer { .. } => DEEPEST_POINTER,
+            _ => DEEPEST_ARRAY,
+        };
+        site.depth > deepest || self.draft.budget.spent() > 8000
     }
 
     pub fn bad_address(&mut self) -> Arg {
@@ -158,7 +184,16 @@ impl<'a> Builder<'a> {
                 let name = self.file_name();
                 terminate(site, name, *terminated)
             }
-            _ => {
+            BufferKind::Glob(glob) => {
+                let paths = glob.paths();
+                terminate(site, paths[self.rng.index(paths.len())].clone(), true)
+            }
+            BufferKind::Text(machine) => code::routine(self.rng, *machine),
+            BufferKind::Image => {
+                let length = bytes::length(self.rng, range, false);
+                deflate(&bytes::blob(self.rng, length as usize))
+            }
+            BufferKind::Blob { .. } | BufferKind::Formatted { .. } => {
                 let frugal = self.is_frugal(site);
                 let length = if frugal {
                     range.0

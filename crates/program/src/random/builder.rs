@@ -229,6 +229,7 @@ impl<'a> Builder<'a> {
             args: args.collect(),
             result: None,
         };
+        self.settle(&mut call);
         call.fill_pending_lengths(target);
         if self.draft.stray > 0 {
             self.spoil_lengths(&mut call);

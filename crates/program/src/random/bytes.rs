@@ -117,7 +117,8 @@ fn resize(rng: &mut Rng, bytes: &mut Vec<u8>, range: (u64, u64)) {
     }
 }
 
-fn overwrite(rng: &mut Rng, bytes: &mut [u8]) {
+/// The bytes must not be empty.
+pub(super) fn overwrite(rng: &mut Rng, bytes: &mut [u8]) {
     // Headers come first, and matter most.
     let reach = if rng.percent(50) {
         bytes.len().min(32)

@@ -4,12 +4,12 @@ use syzlang::{BufferKind, Dir, IntValues, Kind, Target};
 
 use super::builder::{Builder, Draft};
 use super::dice::Dice;
-use super::{bytes, ints};
+use super::{bytes, code, disk, ints};
 use crate::layout::low_bits;
 use crate::tree::{Arg, Call, Handle, count_range};
 use crate::walk::Site;
 
-/// Draws that land on the old value are tried again this often.
+/// Draws that land on the old value are tried again this often, unless each inflates an image.
 const TRIES: usize = 6;
 
 /// How often a free number takes a neighbour's value: an empty range, or a copy onto itself, is
@@ -32,7 +32,7 @@ fn promise(site: Site<'_>, arg: &Arg) -> f64 {
     match (site.kind(), arg) {
         (Kind::Int { .. } | Kind::Resource { .. }, _) if output => 0.0,
         (Kind::Int { format, values }, _) => match values {
-            IntValues::Const(_) => 0.0,
+            IntValues::Const(_) | IntValues::Checksum { .. } => 0.0,
             IntValues::Length { .. } => 0.6,
             IntValues::Proc { .. } => 0.7,
             IntValues::Any => 1.0 + f64::from(ints::width(*format).min(32)) / 24.0,
@@ -56,11 +56,14 @@ fn promise(site: Site<'_>, arg: &Arg) -> f64 {
         (Kind::Buffer(BufferKind::Blob { .. }), Arg::Data(bytes)) => {
             1.0 + 0.4 * choices(bytes.len().clamp(4, 256))
         }
+        (Kind::Buffer(BufferKind::Glob(glob)), _) => choices(glob.paths().len().min(32)),
+        (Kind::Buffer(BufferKind::Text(_) | BufferKind::Image), _) => 4.0,
         (Kind::Buffer(_), _) => 1.5,
         (Kind::Array { .. }, _) if site.fixed_count().is_some() => 0.0,
         (Kind::Array { .. }, _) if output => 0.8,
         (Kind::Array { .. }, _) => 3.0,
         (Kind::Union(_) | Kind::Struct(_), _) if output => 0.0,
+        (Kind::Union(_), _) if site.ty.is_conditional_field() => 0.0,
         (Kind::Union(options), _) => 1.5 * choices(options.len()),
         (Kind::Struct(_), _) => 0.3,
     }
@@ -91,8 +94,12 @@ impl<'a> Builder<'a> {
         let (mut changed, mut reshaped) = (false, false);
         call.change_at(self.target, position, |site, arg| {
             let old_size = site.size_of(arg);
+            let tries = match site.kind() {
+                Kind::Buffer(BufferKind::Image) => 1,
+                _ => TRIES,
+            };
             changed = neighbour.is_some_and(|number| copy_number(site, arg, number))
-                || (0..TRIES).any(|_| self.change(site, arg).is_some());
+                || (0..tries).any(|_| self.change(site, arg).is_some());
             // A length that was made wrong on purpose outlives changes that it does not measure.
             reshaped = site.size_of(arg) != old_size
                 || !matches!(
@@ -100,7 +107,7 @@ impl<'a> Builder<'a> {
                     Arg::Int(_) | Arg::Resource { .. } | Arg::Data(_) | Arg::Space(_)
                 );
         });
-        if changed && reshaped {
+        if changed && (self.settle(call) || reshaped) {
             call.update_lengths(self.target);
         }
         changed
@@ -147,6 +154,14 @@ impl<'a> Builder<'a> {
                 let mut new = old.clone();
                 bytes::mutate(self.rng, &mut new, site.length_range());
                 Arg::Data(new)
+            }
+            (Kind::Buffer(BufferKind::Text(machine)), Arg::Data(old)) if self.rng.percent(88) => {
+                let mut new = old.clone();
+                code::mutate(self.rng, &mut new, *machine);
+                Arg::Data(new)
+            }
+            (Kind::Buffer(BufferKind::Image), Arg::Data(old)) => {
+                Arg::Data(disk::mutated(self.rng, old)?)
             }
             (Kind::Array { .. }, Arg::Group(members)) => return self.change_array(site, members),
             _ => self.value(site)?,

@@ -7,6 +7,7 @@ use syzlang::CallId;
 
 use super::builder::Builder;
 use super::dice::Dice;
+use crate::defaults::Defaults;
 use crate::tree::{Arg, Call, Handle};
 
 const KEPT_PER_CALL: usize = 4;
@@ -46,6 +47,7 @@ impl Builder<'_> {
         if other != one {
             self.blend_all(&mut call.args, &kept[other], 35);
         }
+        call.settle_with(self.target, Defaults::Plain);
         call.update_lengths(self.target);
         true
     }
@@ -61,7 +63,16 @@ impl Builder<'_> {
             return own.clone_from(kept);
         }
         match (own, kept) {
-            (Arg::Pointer { to: own, .. }, Arg::Pointer { to: kept, .. }) => {
+            (
+                Arg::Pointer {
+                    to: own, squashed, ..
+                },
+                Arg::Pointer {
+                    to: kept,
+                    squashed: same,
+                    ..
+                },
+            ) if squashed == same => {
                 self.blend(own, kept, percent);
             }
             (Arg::Group(own), Arg::Group(kept)) => self.blend_all(own, kept, percent),

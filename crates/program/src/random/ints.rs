@@ -19,6 +19,7 @@ pub(super) fn width(format: IntFormat) -> u32 {
 pub(super) fn valid(rng: &mut Rng, values: &IntValues, bits: u32, zeros: usize) -> u64 {
     match values {
         IntValues::Const(value) => *value,
+        IntValues::Checksum { .. } => 0,
         IntValues::Any | IntValues::Flags { bitmask: true, .. } if rng.percent(zeros) => 0,
         IntValues::Any | IntValues::Length { .. } => any(rng, bits),
         IntValues::Range { min, max, step } => {
@@ -58,7 +59,9 @@ pub(super) fn valid(rng: &mut Rng, values: &IntValues, bits: u32, zeros: usize) 
 /// A value just outside what the description allows, or far outside.
 pub(super) fn stray(rng: &mut Rng, values: &IntValues, bits: u32) -> u64 {
     let value = match values {
-        IntValues::Const(_) | IntValues::Proc { .. } => return valid(rng, values, bits, 0),
+        IntValues::Const(_) | IntValues::Proc { .. } | IntValues::Checksum { .. } => {
+            return valid(rng, values, bits, 0);
+        }
         IntValues::Range { min, max, .. } if rng.percent(60) => {
             rng.pick(&[min.wrapping_sub(1), max.wrapping_add(1)])
         }
@@ -131,7 +134,7 @@ fn nudge(value: u64, rng: &mut Rng) -> u64 {
 pub(super) fn changed(rng: &mut Rng, old: u64, values: &IntValues, bits: u32) -> u64 {
     let mask = low_bits(bits);
     match (values, rng.index(100)) {
-        (IntValues::Const(_), _) => old,
+        (IntValues::Const(_) | IntValues::Checksum { .. }, _) => old,
         (IntValues::Length { .. }, _) => wrong_length(rng, old, bits),
         (IntValues::Any, 0..22) => nudge(old, rng) & mask,
         (IntValues::Any, 22..37) => (old ^ bit(rng, bits)) & mask,

@@ -2,10 +2,13 @@
 
 mod arguments;
 mod builder;
+mod burst;
 mod bytes;
 mod chain;
 mod change;
+mod code;
 mod dice;
+mod disk;
 mod good;
 mod handles;
 mod ints;

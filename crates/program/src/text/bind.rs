@@ -1,14 +1,18 @@
 //! Matching the text of a call with its description. Whatever does not match is noted, and
 //! replaced with something that does.
 
+use std::mem;
+
 use rustc_hash::FxHashMap;
 use syzlang::{Dir, Field, IntValues, Kind, ResourceId, Target};
 use wire::step::{DATA_SIZE, PAGE_SIZE};
 
 use super::BASE_ADDRESS;
 use super::error::{Fault, brief};
+use super::repair::RepairKind;
 use super::syntax::{Line, Node, Value};
 use crate::defaults::Defaults;
+use crate::image::MAX_IMAGE_BYTES;
 use crate::limits::{Budget, Excess};
 use crate::threaded::obstacle;
 use crate::tree::{Area, Arg, Call, Handle, Var};
@@ -33,7 +37,11 @@ pub(super) struct Binder<'a> {
     budget: Budget,
     needs_lengths: bool,
     pub needs_addresses: bool,
-    pub mismatches: Vec<Fault>,
+    /// How much more the program's images may inflate to.
+    pub image_room: u64,
+    pub mismatches: Vec<(RepairKind, Fault)>,
+    /// Those of this call that came after the first [`MAX_MISMATCHES`].
+    untold: usize,
 }
 
 impl<'a> Binder<'a> {
@@ -47,7 +55,9 @@ impl<'a> Binder<'a> {
             budget: Budget::default(),
             needs_lengths: false,
             needs_addresses: false,
+            image_room: MAX_IMAGE_BYTES,
             mismatches: Vec::new(),
+            untold: 0,
         }
     }
 
@@ -63,14 +73,15 @@ impl<'a> Binder<'a> {
                 Some(call) => format!("`{name}` is unavailable: {}", call.reason),
                 None => format!("no call `{name}` is described"),
             };
-            self.mismatch(rest, message, CALLS_HELP);
+            self.mismatch(RepairKind::Call, rest, message, CALLS_HELP);
             return Ok(None);
         };
         let id = match (line.properties.compat, target[id].twin) {
             (false, _) => id,
             (true, Some(twin)) => twin,
             (true, None) => {
-                self.mismatch(rest, format!("`{name}` has no 32-bit form"), CALLS_HELP);
+                let message = format!("`{name}` has no 32-bit form");
+                self.mismatch(RepairKind::Call, rest, message, CALLS_HELP);
                 return Ok(None);
             }
         };
@@ -79,7 +90,7 @@ impl<'a> Binder<'a> {
             let (wanted, given) = (def.args.len(), line.args.len());
             let plural = if wanted == 1 { "" } else { "s" };
             let message = format!("`{name}` takes {wanted} argument{plural}, not {given}");
-            self.mismatch(rest, message, DESCRIPTION_HELP);
+            self.mismatch(RepairKind::Arguments, rest, message, DESCRIPTION_HELP);
         }
         let result = line.result.map(|name| self.define(name));
         self.raw.extend(result.filter(|_| def.returns.is_none()));
@@ -94,19 +105,61 @@ impl<'a> Binder<'a> {
             args,
             result,
         };
-        if !self.mismatches.is_empty() {
-            call.update_lengths(target);
-        } else if self.needs_lengths {
+        self.choose_pending_options(&mut call, rest)?;
+        if mem::take(&mut self.needs_lengths) {
             call.fill_pending_lengths(target);
         }
-        self.needs_lengths = false;
+        if !self.mismatches.is_empty() {
+            self.finish_repairs(&mut call, rest);
+        }
+        let oddities = line.oddities.into_iter();
+        (self.mismatches).extend(oddities.map(|fault| (RepairKind::Property, fault)));
         self.names.extend(self.new_names.drain(..));
         Ok(Some(call))
     }
 
-    fn mismatch(&mut self, rest: usize, message: String, help: &'static str) {
+    /// A conditional field that was left out is there, with its default, if its condition holds.
+    fn choose_pending_options(&mut self, call: &mut Call, rest: usize) -> Result<(), Fault> {
+        let (target, mut outcome) = (self.target, Ok(()));
+        call.settle(
+            target,
+            |arg| *arg == Arg::PendingOption,
+            |site, allowed| {
+                let option = *allowed.last()?;
+                let value = self.default(Defaults::Omitted, site.child(option), rest);
+                let value = value.map_err(|fault| outcome = Err(fault)).ok()?;
+                Some(Arg::union(option, value))
+            },
+        );
+        outcome
+    }
+
+    fn finish_repairs(&mut self, call: &mut Call, rest: usize) {
+        let mut tell = |kind, message| {
+            (self.mismatches).push((kind, Fault::new(rest, message, DESCRIPTION_HELP)));
+        };
+        if let untold @ 1.. = mem::take(&mut self.untold) {
+            tell(
+                RepairKind::Value,
+                format!("{untold} more values do not fit"),
+            );
+        }
+        let before = call.clone();
+        call.update_lengths(self.target);
+        if *call != before {
+            tell(
+                RepairKind::Lengths,
+                "a length does not fit the repaired call".to_owned(),
+            );
+        }
+    }
+
+    pub fn mismatch(&mut self, kind: RepairKind, rest: usize, message: String, help: &'static str) {
         if self.mismatches.len() < MAX_MISMATCHES {
-            self.mismatches.push(Fault::new(rest, message, help));
+            self.mismatches
+                .push((kind, Fault::new(rest, message, help)));
+        } else {
+            self.untold += 1;
         }
     }
 
@@ -117,18 +170,27 @@ impl<'a> Binder<'a> {
         var
     }
 
-    fn spend(&mut self, amount: u64, rest: usize) -> Result<(), Fault> {
+    pub fn spend(&mut self, amount: u64, rest: usize) -> Result<(), Fault> {
         self.budget
             .spend(amount)
             .ok_or_else(|| Fault::excess(rest, Excess::Bytes))
     }
 
-    fn default(&mut self, defaults: Defaults, site: Site<'a>, rest: usize) -> Result<Arg, Fault> {
+    pub fn default(
+        &mut self,
+        defaults: Defaults,
+        site: Site<'a>,
+        rest: usize,
+    ) -> Result<Arg, Fault> {
         let arg = defaults.value(site, &mut self.budget);
-        let arg = arg.ok_or_else(|| Fault::excess(rest, Excess::Bytes))?;
-        site.walk(&arg, &mut |_, arg| {
+        let mut arg = arg.ok_or_else(|| Fault::excess(rest, Excess::Bytes))?;
+        site.walk_mut_while(&mut arg, &mut |site, arg| {
+            if site.ty.is_conditional_field() {
+                *arg = Arg::PendingOption;
+            }
             self.needs_addresses |= matches!(arg, Arg::Pointer { .. });
             self.needs_lengths |= matches!(arg, Arg::PendingLength);
+            true
         });
         Ok(arg)
     }
@@ -145,7 +207,12 @@ impl<'a> Binder<'a> {
             let (name, fallback) = (*name, *fallback);
             if let Some(what) = obstacle(self.target, field) {
                 let message = format!("a result cannot go into `{}`, which is {what}", field.name);
-                self.mismatch(node.rest, message, "pass a value of its own type");
+                self.mismatch(
+                    RepairKind::Result,
+                    node.rest,
+                    message,
+                    "pass a value of its own type",
+                );
             } else if let Some(var) = self.earlier(name, node.rest) {
                 return Ok(Arg::Threaded { var, fallback });
             }
@@ -175,7 +242,7 @@ impl<'a> Binder<'a> {
             }
             (Some(name), _) => {
                 let message = format!("the call writes no resource here for `{}`", brief(name));
-                self.mismatch(node.rest, message, DESCRIPTION_HELP);
+                self.mismatch(RepairKind::Result, node.rest, message, DESCRIPTION_HELP);
             }
         }
         Ok(arg)
@@ -188,7 +255,8 @@ impl<'a> Binder<'a> {
             (Kind::Int { .. }, Value::Int(value)) => Arg::Int(value),
             (Kind::Int { .. }, Value::Pinned(value)) => Arg::pinned(value),
             (_, Value::Threaded { .. }) => {
-                self.mismatch(rest, "a result cannot be threaded here".into(), THREAD_HELP);
+                let message = "a result cannot be threaded here".into();
+                self.mismatch(RepairKind::Result, rest, message, THREAD_HELP);
                 return self.default(Defaults::Omitted, site, rest);
             }
             (Kind::Resource { .. }, Value::Int(value)) => Arg::resource(Handle::Plain(value)),
@@ -203,22 +271,32 @@ impl<'a> Binder<'a> {
                 Value::Pointer {
                     address,
                     size: None,
+                    squashed,
                     to,
                 },
             ) => {
-                let to = self.given_or_omitted(site.child(0), to.map(|node| *node), rest)?;
-                let size = site.child(0).size_of(&to);
+                let pointee = site.pointee(squashed);
+                let to = self.given_or_omitted(pointee, to.map(|node| *node), rest)?;
+                let size = pointee.size_of(&to);
                 let offset = address.and_then(|address| self.offset(address, size, rest));
                 self.needs_addresses |= offset.is_none();
                 Arg::Pointer {
                     offset: offset.unwrap_or(Arg::UNPLACED),
                     to: Box::new(to),
+                    squashed,
                 }
             }
-            (Kind::Vma { pages }, Value::Pointer { address, size, to })
-                if to
-                    .as_ref()
-                    .is_none_or(|node| matches!(node.value, Value::Nil)) =>
+            (
+                Kind::Vma { pages },
+                Value::Pointer {
+                    address,
+                    size,
+                    squashed: false,
+                    to,
+                },
+            ) if to
+                .as_ref()
+                .is_none_or(|node| matches!(node.value, Value::Nil)) =>
             {
                 let size = size.unwrap_or(PAGE_SIZE);
                 Arg::Area(
@@ -231,8 +309,10 @@ impl<'a> Binder<'a> {
                     },
                 )
             }
-            (Kind::Buffer(_), Value::Bytes { bytes, length }) => {
-                self.buffer(site, bytes, length, rest)?
+            (kind, Value::Bytes { bytes, length })
+                if matches!(kind, Kind::Buffer(_)) || site.constant_row().is_some() =>
+            {
+                return self.bytes(site, bytes, length, rest);
             }
             (Kind::Struct(_), Value::Struct(nodes)) | (Kind::Array { .. }, Value::Array(nodes)) => {
                 self.group(site, nodes, rest)?
@@ -246,18 +326,15 @@ impl<'a> Binder<'a> {
             ) => {
                 let Some(option) = options.iter().position(|option| option.name == name) else {
                     let message = format!("`{}` has no option `{}`", site.ty.name, brief(name));
-                    self.mismatch(rest, message, DESCRIPTION_HELP);
+                    self.mismatch(RepairKind::Value, rest, message, DESCRIPTION_HELP);
                     return self.default(Defaults::Omitted, site, rest);
                 };
                 let value = self.given_or_omitted(site.child(option), value.map(|v| *v), rest)?;
-                Arg::Union {
-                    option,
-                    value: Box::new(value),
-                }
+                Arg::union(option, value)
             }
             _ => {
                 let message = format!("expected {} for `{}`", expected(site), site.ty.name);
-                self.mismatch(rest, message, DESCRIPTION_HELP);
+                self.mismatch(RepairKind::Value, rest, message, DESCRIPTION_HELP);
                 return self.default(Defaults::Omitted, site, rest);
             }
         };
@@ -269,7 +346,8 @@ impl<'a> Binder<'a> {
         match self.earlier(name, rest) {
             Some(var) if self.raw.contains(&var) => {
                 let message = format!("the call that makes `{}` returns no resource", brief(name));
-                self.mismatch(rest, message, "pass it as a number, as in `r0 or 0x0`");
+                let help = "pass it as a number, as in `r0 or 0x0`";
+                self.mismatch(RepairKind::Result, rest, message, help);
             }
             Some(var) => {
                 let (divide, add) = sum;
@@ -285,7 +363,7 @@ impl<'a> Binder<'a> {
         if var.is_none() {
             let message = format!("no earlier call makes `{}`", brief(name));
             let help = "name a result first, as in `r0 = dup(0x1)` or `<r0=>0x0`";
-            self.mismatch(rest, message, help);
+            self.mismatch(RepairKind::Result, rest, message, help);
         }
         var
     }
@@ -295,30 +373,9 @@ impl<'a> Binder<'a> {
         let offset = offset.filter(|offset| offset.saturating_add(size) <= DATA_SIZE);
         if offset.is_none() {
             let message = format!("the {size} bytes at {address:#x} are not in the data area");
-            self.mismatch(rest, message, ADDRESS_HELP);
+            self.mismatch(RepairKind::Address, rest, message, ADDRESS_HELP);
         }
         offset.map(|offset| offset as u32)
-    }
-
-    fn buffer(
-        &mut self,
-        site: Site<'a>,
-        mut bytes: Vec<u8>,
-        length: Option<u64>,
-        rest: usize,
-    ) -> Result<Arg, Fault> {
-        let given = length.unwrap_or(0).max(bytes.len() as u64);
-        let length = site.ty.size.or(length).unwrap_or(given);
-        if given > length {
-            let message = format!("{given} bytes do not fit in a buffer of {length}");
-            self.mismatch(rest, message, "shorten the data");
-        }
-        if site.dir == Dir::Out {
-            return Ok(Arg::Space(length));
-        }
-        self.spend(length, rest)?;
-        bytes.resize(length as usize, 0);
-        Ok(Arg::Data(bytes))
     }
 
     fn group(&mut self, site: Site<'a>, nodes: Vec<Node<'a>>, rest: usize) -> Result<Arg, Fault> {
@@ -331,7 +388,7 @@ impl<'a> Binder<'a> {
                 site.ty.name,
                 nodes.len()
             );
-            self.mismatch(extra.rest, message, DESCRIPTION_HELP);
+            self.mismatch(RepairKind::Arguments, extra.rest, message, DESCRIPTION_HELP);
         }
         let mut members = Vec::with_capacity(nodes.len());
         let mut nodes = nodes.into_iter();

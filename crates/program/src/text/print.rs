@@ -2,7 +2,9 @@
 
 use std::fmt::{Result, Write};
 
-use syzlang::{Kind, Target};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use syzlang::{BufferKind, IntFormat, Kind, Target};
 
 use super::BASE_ADDRESS;
 use super::properties::Properties;
@@ -12,98 +14,133 @@ use crate::walk::Site;
 /// A run of zeros this long at the end of a buffer is written as a length.
 const LONG_PADDING: usize = 16;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Own,
+    Syzkaller,
+}
+
 impl Program {
     /// One call a line, in printable ASCII. [`Program::parse`] gives the same program back.
     pub fn to_text(&self, target: &Target) -> String {
+        self.text_in(Dialect::Own, target)
+    }
+
+    pub(super) fn text_in(&self, dialect: Dialect, target: &Target) -> String {
         let mut text = String::with_capacity(128 * self.calls.len());
-        for each in &self.calls {
-            call(&mut text, target, each).expect("writing to a String cannot fail");
+        for call in &self.calls {
+            (dialect.call(&mut text, target, call)).expect("writing to a String cannot fail");
         }
         text
     }
 }
 
-fn call(out: &mut String, target: &Target, call: &Call) -> Result {
-    if let Some(var) = call.result {
-        write!(out, "r{} = ", var.0)?;
-    }
-    write!(out, "{}(", target[call.id].plain_name())?;
-    list(out, call.arguments(target))?;
-    out.push(')');
-    let (manner, compat) = (call.manner, target[call.id].compat);
-    Properties { manner, compat }.write(out)?;
-    out.write_char('\n')
-}
-
-fn list<'a>(out: &mut String, values: impl Iterator<Item = (Site<'a>, &'a Arg)>) -> Result {
-    for (index, (site, arg)) in values.enumerate() {
-        if index > 0 {
-            out.push_str(", ");
+impl Dialect {
+    fn call(self, out: &mut String, target: &Target, call: &Call) -> Result {
+        if let Some(var) = call.result {
+            write!(out, "r{} = ", var.0)?;
         }
-        value(out, site, arg)?;
+        write!(out, "{}(", target[call.id].plain_name())?;
+        self.list(out, call.arguments(target))?;
+        out.push(')');
+        let (manner, compat) = (call.manner, target[call.id].compat && self == Self::Own);
+        Properties { manner, compat }.write(out)?;
+        out.write_char('\n')
     }
-    Ok(())
-}
 
-fn value(out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
-    match arg {
-        Arg::Int(number) | Arg::Address(number) => write!(out, "{number:#x}"),
-        Arg::Pinned(number) => write!(out, "{number:#x}!"),
-        Arg::Threaded { var, fallback } => write!(out, "r{} or {fallback:#x}", var.0),
-        Arg::PendingLength => out.write_str("AUTO"),
-        Arg::Resource { value, defines } => {
-            if let Some(var) = defines {
-                write!(out, "<r{}=>", var.0)?;
+    fn list<'a>(
+        self,
+        out: &mut String,
+        values: impl Iterator<Item = (Site<'a>, &'a Arg)>,
+    ) -> Result {
+        for (index, (site, arg)) in values.enumerate() {
+            if index > 0 {
+                out.push_str(", ");
             }
-            handle(out, *value)
+            self.value(out, site, arg)?;
         }
-        Arg::Pointer { offset, to } => {
-            write!(out, "&({:#x})", BASE_ADDRESS + u64::from(*offset))?;
-            assigned(out, site.child(0), to)
-        }
-        Arg::Area(area) => {
-            write!(
-                out,
-                "&({:#x}/{:#x})=nil",
-                BASE_ADDRESS + u64::from(area.offset),
-                area.size
-            )
-        }
-        Arg::Data(bytes) => data(out, site, bytes),
-        Arg::Space(length) => write!(out, "\"\"/{length}"),
-        Arg::Group(members) => {
-            let mut shown = members.len();
-            if site.fixed_count().is_some() {
-                while shown > 0 && site.child(shown - 1).can_omit(&members[shown - 1]) {
-                    shown -= 1;
+        Ok(())
+    }
+
+    fn value(self, out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
+        match arg {
+            Arg::Int(number) | Arg::Address(number) => write!(out, "{number:#x}"),
+            Arg::Pinned(number) => write!(out, "{number:#x}!"),
+            Arg::Threaded { var, fallback } => write!(out, "r{} or {fallback:#x}", var.0),
+            Arg::PendingLength | Arg::PendingOption => out.write_str("AUTO"),
+            Arg::Resource { value, defines } => {
+                if let Some(var) = defines {
+                    write!(out, "<r{}=>", var.0)?;
                 }
+                handle(out, *value)
             }
-            let is_struct = matches!(site.ty.kind, Kind::Struct(_));
-            out.push(if is_struct { '{' } else { '[' });
-            list(
-                out,
-                members[..shown]
-                    .iter()
-                    .enumerate()
-                    .map(|(at, arg)| (site.child(at), arg)),
-            )?;
-            out.write_char(if is_struct { '}' } else { ']' })
+            Arg::Pointer {
+                offset,
+                to,
+                squashed,
+            } => {
+                write!(out, "&({:#x})", BASE_ADDRESS + u64::from(*offset))?;
+                if !squashed {
+                    return self.assigned(out, site.child(0), to);
+                }
+                out.push_str("=ANY=");
+                self.value(out, site.pointee(true), to)
+            }
+            Arg::Area(area) => {
+                let address = BASE_ADDRESS + u64::from(area.offset);
+                write!(out, "&({address:#x}/{:#x})=nil", area.size)
+            }
+            Arg::Data(bytes) if matches!(site.kind(), Kind::Buffer(BufferKind::Image)) => {
+                write!(out, "\"${}\"", STANDARD.encode(bytes))
+            }
+            Arg::Data(bytes) => data(out, site, bytes),
+            Arg::Space(length) => write!(out, "\"\"/{length}"),
+            Arg::Group(members) => match site.constant_row() {
+                Some(format) if self == Self::Syzkaller => data(out, site, &row(format, members)),
+                _ => self.group(out, site, members),
+            },
+            Arg::Union { option, value } => {
+                write!(out, "@{}", site.fields()[*option].name)?;
+                self.assigned(out, site.child(*option), value)
+            }
         }
-        Arg::Union { option, value } => {
-            write!(out, "@{}", site.fields()[*option].name)?;
-            assigned(out, site.child(*option), value)
+    }
+
+    fn group(self, out: &mut String, site: Site<'_>, members: &[Arg]) -> Result {
+        let mut shown = members.len();
+        if site.fixed_count().is_some() {
+            while shown > 0 && site.child(shown - 1).can_omit(&members[shown - 1]) {
+                shown -= 1;
+            }
         }
+        let is_struct = matches!(site.ty.kind, Kind::Struct(_));
+        out.push(if is_struct { '{' } else { '[' });
+        let members = members[..shown].iter().enumerate();
+        self.list(out, members.map(|(at, arg)| (site.child(at), arg)))?;
+        out.write_char(if is_struct { '}' } else { ']' })
+    }
+
+    fn assigned(self, out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
+        // A path says more to a reader than its absence, even when it is the only one allowed.
+        let is_text =
+            matches!(arg, Arg::Data(bytes) if bytes.first().is_some_and(|&byte| byte != 0));
+        if !is_text && site.can_omit(arg) {
+            return Ok(());
+        }
+        out.push('=');
+        self.value(out, site, arg)
     }
 }
 
-fn assigned(out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
-    // A path says more to a reader than its absence, even when it is the only one allowed.
-    let is_text = matches!(arg, Arg::Data(bytes) if bytes.first().is_some_and(|&byte| byte != 0));
-    if !is_text && site.can_omit(arg) {
-        return Ok(());
+fn row(format: IntFormat, members: &[Arg]) -> Vec<u8> {
+    let (mut bytes, width) = (Vec::new(), usize::from(format.bytes));
+    for number in members.iter().filter_map(Arg::number) {
+        match format.big_endian {
+            true => bytes.extend_from_slice(&number.to_be_bytes()[8 - width..]),
+            false => bytes.extend_from_slice(&number.to_le_bytes()[..width]),
+        }
     }
-    out.push('=');
-    value(out, site, arg)
+    bytes
 }
 
 fn handle(out: &mut String, handle: Handle) -> Result {

@@ -7,6 +7,7 @@ use super::syntax::{Parsed, eat, expect, number, word};
 use crate::tree::Manner;
 
 const HELP: &str = "the properties are `fail_nth: N`, `async`, `rerun: N`, `remote` and `arch: 32`";
+const MAX_PROPERTIES: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Properties {
@@ -16,7 +17,9 @@ pub(super) struct Properties {
 }
 
 impl Properties {
-    pub fn read(input: &mut &str) -> Parsed<Self> {
+    /// It does without a property that it does not know, and lowers a count to its limit. Both go
+    /// into `oddities`.
+    pub fn read(input: &mut &str, oddities: &mut Vec<Fault>) -> Parsed<Self> {
         let mut found = Self::default();
         if !eat(input, '(')? {
             return Ok(found);
@@ -35,11 +38,16 @@ impl Properties {
                 let message = format!("`{name}` is given twice");
                 return Err(Fault::new(rest, message, "remove one"));
             }
+            if seen.len() == MAX_PROPERTIES {
+                return Err(Fault::new(rest, "these are too many properties", HELP));
+            }
             seen.push(name);
             match name {
-                "fail_nth" => found.manner.fail_nth = count(input, name, Manner::MAX_FAIL_NTH)?,
+                "fail_nth" => {
+                    found.manner.fail_nth = count(input, name, Manner::MAX_FAIL_NTH, oddities)?
+                }
                 "async" => found.manner.concurrent = true,
-                "rerun" => found.manner.rerun = count(input, name, Manner::MAX_RERUN)?,
+                "rerun" => found.manner.rerun = count(input, name, Manner::MAX_RERUN, oddities)?,
                 "remote" => found.manner.remote = true,
                 "arch" => match value(input)? {
                     (_, bits @ (32 | 64)) => found.compat = bits == 32,
@@ -47,7 +55,10 @@ impl Properties {
                 },
                 _ => {
                     let message = format!("unknown property `{}`", brief(name));
-                    return Err(Fault::new(rest, message, HELP));
+                    oddities.push(Fault::new(rest, message, HELP));
+                    if eat(input, ':')? {
+                        word(input, "a value")?;
+                    }
                 }
             }
         }
@@ -81,9 +92,11 @@ fn value(input: &mut &str) -> Parsed<(usize, u64)> {
     Ok((input.len(), number(input)?))
 }
 
-fn count(input: &mut &str, name: &str, most: u32) -> Parsed<u32> {
+fn count(input: &mut &str, name: &str, most: u32, oddities: &mut Vec<Fault>) -> Parsed<u32> {
     let (rest, given) = value(input)?;
-    let count = u32::try_from(given).ok().filter(|&count| count <= most);
-    let message = || format!("`{name}` is at most {most}");
-    count.ok_or_else(|| Fault::new(rest, message(), "use a smaller number"))
+    if given > u64::from(most) {
+        let message = format!("`{name}` is at most {most}");
+        oddities.push(Fault::new(rest, message, "use a smaller number"));
+    }
+    Ok(given.min(most.into()) as u32)
 }

@@ -5,6 +5,7 @@ use wire::step::MAX_CALLS;
 
 use super::bind::Binder;
 use super::error::{Fault, ParseError, without_mark};
+use super::repair::{Repair, RepairKind};
 use super::syntax::{self, CALL_HELP};
 use crate::limits::Excess;
 use crate::tree::Program;
@@ -14,15 +15,19 @@ const MAX_TEXT_BYTES: usize = 8 << 20;
 impl Program {
     /// Reads a program of at least one call that fits the descriptions exactly.
     pub fn parse(target: &Target, text: &str) -> Result<Self, ParseError> {
-        read(target, text, Err)
+        read(target, text, |_, mismatch| Err(mismatch))
     }
 
     /// Reads a program that was written for other descriptions, and says what it had to change.
     /// It changes nothing that [`Program::parse`] accepts, and damaged text is still an error.
-    pub fn repair(target: &Target, text: &str) -> Result<(Self, Vec<String>), ParseError> {
+    pub fn repair(target: &Target, text: &str) -> Result<(Self, Vec<Repair>), ParseError> {
         let mut repairs = Vec::new();
-        let outcome = read(target, text, |mismatch| {
-            repairs.push(format!("line {}: {}", mismatch.line, mismatch.message));
+        let outcome = read(target, text, |kind, ParseError { line, message, .. }| {
+            repairs.push(Repair {
+                line,
+                kind,
+                message,
+            });
             Ok(())
         });
         outcome.map(|program| (program, repairs))
@@ -33,7 +38,7 @@ impl Program {
 fn read(
     target: &Target,
     text: &str,
-    mut tolerate: impl FnMut(ParseError) -> Result<(), ParseError>,
+    mut tolerate: impl FnMut(RepairKind, ParseError) -> Result<(), ParseError>,
 ) -> Result<Program, ParseError> {
     if text.len() > MAX_TEXT_BYTES {
         let message = format!("the text is longer than {} MiB", MAX_TEXT_BYTES >> 20);
@@ -52,11 +57,12 @@ fn read(
             return Err(locate(Fault::excess(line.len(), Excess::Calls)));
         }
         let call = binder.call(parsed).map_err(locate)?;
-        for mismatch in binder.mismatches.drain(..).map(locate) {
+        for (kind, fault) in binder.mismatches.drain(..) {
+            let mismatch = locate(fault);
             if call.is_none() {
                 dropped.push(mismatch.clone());
             }
-            tolerate(mismatch)?;
+            tolerate(kind, mismatch)?;
         }
         if let Some(call) = call {
             program.calls.push(call);

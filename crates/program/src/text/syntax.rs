@@ -1,5 +1,7 @@
 //! One line of text as a tree, before any description has a say.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use winnow::Parser;
 use winnow::ascii::space0;
 use winnow::combinator::{opt, terminated};
@@ -22,6 +24,8 @@ pub(super) struct Line<'a> {
     pub rest: usize,
     pub args: Vec<Node<'a>>,
     pub properties: Properties,
+    /// The properties that are unknown, or past their limits.
+    pub oddities: Vec<Fault>,
 }
 
 pub(super) struct Node<'a> {
@@ -51,6 +55,8 @@ pub(super) enum Value<'a> {
     Pointer {
         address: Option<u64>,
         size: Option<u64>,
+        /// `=ANY=`.
+        squashed: bool,
         to: Option<Box<Node<'a>>>,
     },
     Bytes {
@@ -82,7 +88,8 @@ pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
     }
     expect(input, '(')?;
     let args = Values::default().list(input, ')', 0)?;
-    let properties = Properties::read(input)?;
+    let mut oddities = Vec::new();
+    let properties = Properties::read(input, &mut oddities)?;
     if !at_end(input) {
         return Err(Fault::new(
             input.len(),
@@ -96,6 +103,7 @@ pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
         rest,
         args,
         properties,
+        oddities,
     }))
 }
 
@@ -119,6 +127,9 @@ impl Values {
                     format!("expected `,` or `{close}`"),
                     CALL_HELP,
                 ));
+            }
+            if !nodes.is_empty() && eat(input, close)? {
+                break;
             }
             nodes.push(self.node(input, depth)?);
         }
@@ -171,9 +182,15 @@ impl Values {
             size = number_after(input, '/')?;
             expect(input, ')')?;
         }
+        let mut ahead = *input;
+        let squashed = eat(&mut ahead, '=')? && keyword(&mut ahead, "ANY")?;
+        if squashed {
+            *input = ahead;
+        }
         Ok(Value::Pointer {
             address,
             size,
+            squashed,
             to: self.assigned(input, depth)?,
         })
     }
@@ -190,10 +207,6 @@ fn named<'a>(input: &mut &'a str) -> Parsed<Value<'a>> {
     match word(input, "a value") {
         Ok("nil") => Ok(Value::Nil),
         Ok("AUTO") => Ok(Value::Auto),
-        Ok("ANY") => {
-            let help = "write the value in the form of its described type";
-            Err(Fault::new(rest, "`ANY` is not supported", help))
-        }
         Ok(name) if is_variable(name) && keyword(input, "or")? => Ok(Value::Threaded {
             name,
             fallback: number(input)?,
@@ -208,20 +221,17 @@ fn named<'a>(input: &mut &'a str) -> Parsed<Value<'a>> {
 }
 
 fn bytes<'a>(input: &mut &'a str) -> Parsed<Value<'a>> {
-    if input.starts_with("\"$") {
-        return Err(Fault::new(
-            input.len(),
-            "compressed data is not supported",
-            BYTES_HELP,
-        ));
-    }
-    let mut bytes = Vec::new();
-    if opt('"').parse_next(input)?.is_some() {
+    let (mut bytes, opening) = (Vec::new(), input.len());
+    if opt("\"$").parse_next(input)?.is_some() {
+        let help = "write a zlib stream as \"$BASE64\"";
+        let decoded = STANDARD.decode(take_till(0.., '"').parse_next(input)?);
+        bytes = decoded.map_err(|_| Fault::new(opening, "this is not base64", help))?;
+        expect(input, '"')?;
+    } else if opt('"').parse_next(input)?.is_some() {
         while !eat(input, '"')? {
             bytes.push(hex_byte(input)?);
         }
     } else {
-        let opening = input.len();
         '\''.parse_next(input)?;
         loop {
             bytes.extend(take_till(0.., ['\'', '\\']).parse_next(input)?.as_bytes());
@@ -282,6 +292,8 @@ pub(super) fn number(input: &mut &str) -> Parsed<u64> {
     let text = word(input, "a number")?;
     let parsed = match text.as_bytes() {
         [b'0', b'x' | b'X', ..] => u64::from_str_radix(&text[2..], 16),
+        [b'0', b'b' | b'B', ..] => u64::from_str_radix(&text[2..], 2),
+        [b'0', b'o' | b'O', ..] => u64::from_str_radix(&text[2..], 8),
         [b'0', ..] => u64::from_str_radix(text, 8),
         _ => text.parse(),
     };

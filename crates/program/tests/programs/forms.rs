@@ -82,7 +82,7 @@ fn threading_into_the_wrong_place_is_refused_and_repaired_to_the_fall_back() {
         ("ioctl(1, 2, r0 or 0, 0)", "`arg`, which is a pointer"),
         ("ioctl(1, r0 or 2, 0, 0)", "`cmd`, which is a constant"),
         ("kill(r0 or 0)", "`whom`, which is a process id"),
-        ("ioctl(1, 2, &AUTO={0, r0 or 0}, 8)", "threaded here"),
+        ("ioctl(1, 2, &AUTO={0, r0 or 0}, 16)", "threaded here"),
     ];
     for (line, cause) in cases {
         let text = format!("r0 = getpid()\n{line}");

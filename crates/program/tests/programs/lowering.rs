@@ -32,6 +32,7 @@ fn steps(text: &str) -> Vec<String> {
             } => {
                 format!("put {offset:x} {encoding:?} {}", operand(&value))
             }
+            Step::Seventh(value) => format!("seventh {}", operand(&value)),
             Step::Call { number, args, slot } => {
                 let args: Vec<_> = args[..3].iter().map(operand).collect();
                 format!("call {number} {} {slot:?}", args.join(" "))

@@ -1,8 +1,11 @@
 //! Programs are only built and inspected here. None is ever run.
 
+mod bursts;
 mod chains;
 mod choices;
+mod exchange;
 mod forms;
+mod language;
 mod lowering;
 mod properties;
 mod shrinking;

@@ -29,7 +29,9 @@ pub fn check(target: &Target, program: &Program) -> Vec<(u64, u64)> {
                 memory.push((offset.into(), bytes.len() as u64));
             }
             Step::Zero { offset, length } => memory.push((offset.into(), length.into())),
-            Step::WriteResult { value, .. } => assert!(known(&value), "{text}"),
+            Step::WriteResult { value, .. } | Step::Seventh(value) => {
+                assert!(known(&value), "{text}");
+            }
             Step::Call { args, slot, .. } => {
                 assert!(args.iter().all(known), "{text}");
                 slot.into_iter()
@@ -68,7 +70,7 @@ fn check_new(target: &Target, program: &Program) {
     );
 }
 
-fn evolve(target: &Target, rounds: usize) {
+pub fn evolve(target: &Target, rounds: usize) {
     let (table, mut rng) = (table(target), Rng::seed_from_u64(1));
     let mut donor = None;
     for _ in 0..rounds {
@@ -85,6 +87,16 @@ fn evolve(target: &Target, rounds: usize) {
         check(target, &program.truncated(index + 1));
         if program.calls.len() > 1 {
             check(target, &program.without_call(target, index));
+            check(target, &program.bypassing(target, index));
+        }
+        assert_eq!(program.with_details(target, |_| true), program);
+        for period in [1, 2, 5] {
+            let plainer = program.with_details(target, |detail| detail % period != 0);
+            assert!(plainer.details(target) <= program.details(target));
+            check(target, &plainer);
+        }
+        if let Some(longer) = donor.and_then(|it: Program| it.joined(target, &program)) {
+            check(target, &longer);
         }
         for simpler in (0..)
             .step_by(7)
@@ -125,8 +137,7 @@ fn a_seed_decides_the_program() {
 
 #[test]
 fn damaged_text_gives_an_error_or_a_sound_program() {
-    let scraps =
-        "( ) { } [ ] , & @ = ' \" \\ / + <r0=> r0 r1 nil AUTO &AUTO 0 9 é \n \r \0 ffffffff ! or :";
+    let scraps = "( ) { } [ ] , & @ = ' \" \\ / + <r0=> r0 r1 nil AUTO &AUTO =ANY= \"$ 0 9 é \n \r \0 ffffffff ! or :";
     let scraps: Vec<_> = scraps.split(' ').chain([""; 8]).collect();
     let (table, mut rng) = (table(&KINDS), Rng::seed_from_u64(2));
     let (mut refused, mut repaired) = (0, 0);

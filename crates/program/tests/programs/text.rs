@@ -86,8 +86,8 @@ fn errors_name_the_place_and_the_cause() {
             24,
             "no option `huge`",
         ),
-        ("write(1, &AUTO=ANY=[], 0)", 1, 16, "not supported"),
-        ("write(1, &AUTO=\"$eJw=\", 0)", 1, 16, "not supported"),
+        ("write(1, &AUTO=ANY=[@ANYPTR], 0)", 1, 21, "no option"),
+        ("write(1, &AUTO=\"$eJw?\", 0)", 1, 16, "not base64"),
         ("close(1) (soon)", 1, 11, "unknown property `soon`"),
         ("close(1) (async, async)", 1, 18, "given twice"),
         ("close(1) (async remote)", 1, 17, "expected `,` or `)`"),
@@ -162,11 +162,8 @@ close(0xffffffffffffffff)
 ioctl$choice(r0, &(000)=[@small, @large, @small=0x2], 0x18)
 ";
     assert_eq!(brief(&program), expected);
-    let lines: Vec<_> = repairs.iter().map(|repair| &repair[..6]).collect();
-    assert_eq!(
-        lines,
-        ["line 1", "line 2", "line 3", "line 3", "line 4", "line 4"]
-    );
+    let lines: Vec<_> = repairs.iter().map(|repair| repair.line).collect();
+    assert_eq!(lines, [1, 2, 3, 3, 4, 4, 4]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Refuses types whose smallest value is infinite or absurdly large.
 
-use super::{Compiler, MAX_DEPTH, children, may_be_empty};
+use super::{Compiler, MAX_DEPTH, may_be_empty};
 use crate::errors::{Checked, Mistake};
+use crate::reach::children;
 use crate::{BufferKind, Kind, TypeId};
 
 const MAX_PARTS: u64 = 1 << 20;
@@ -32,7 +33,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn extent(&self, id: TypeId, visits: &mut [Visit], depth: usize) -> Checked<Extent> {
+    fn extent(&mut self, id: TypeId, visits: &mut [Visit], depth: usize) -> Checked<Extent> {
         let at = id.0 as usize;
         match visits[at] {
             Visit::Done(extent) => Ok(extent),
@@ -42,21 +43,23 @@ impl Compiler<'_> {
                 let outcome = self.measure(id, visits, depth);
                 // A refused type counts as empty from here on, so that it is reported once.
                 visits[at] = Visit::Done(outcome.as_ref().copied().unwrap_or_default());
-                outcome
+                outcome.or_else(|mistake| self.blame(id, mistake).map(|()| Extent::default()))
             }
         }
     }
 
-    fn measure(&self, id: TypeId, visits: &mut [Visit], depth: usize) -> Checked<Extent> {
-        let (ty, span) = (&self.target[id], self.note(id).span);
+    fn measure(&mut self, id: TypeId, visits: &mut [Visit], depth: usize) -> Checked<Extent> {
+        let span = self.note(id).span;
         let too_deep = || span.mistake(format!("types nest more than {MAX_DEPTH} deep here"));
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
         let mut all = Extent::default();
-        for child in children(&ty.kind).into_iter().filter(|_| !may_be_empty(ty)) {
+        let ty = &self.target[id];
+        let needed = Vec::from_iter(children(&ty.kind).filter(|_| !may_be_empty(ty)));
+        for child in needed {
             let inner = self.extent(child, visits, depth + 1)?;
-            let combine = |sum: u64, part: u64| match ty.kind {
+            let combine = |sum: u64, part: u64| match self.target[id].kind {
                 Kind::Union(_) => sum.max(part),
                 Kind::Array {
                     count: Some((min, _)),
@@ -68,6 +71,7 @@ impl Compiler<'_> {
             all.parts = combine(all.parts, inner.parts);
             all.bytes = combine(all.bytes, inner.bytes);
         }
+        let ty = &self.target[id];
         all.parts += 1;
         all.bytes += match ty.kind {
             Kind::Buffer(BufferKind::Blob {
@@ -89,12 +93,12 @@ impl Compiler<'_> {
         Ok(all)
     }
 
-    pub(super) fn infinite(&self, id: TypeId) -> Mistake {
+    fn infinite(&self, id: TypeId) -> Mistake {
         let name = &self.target[id].name;
         (self
             .note(id)
             .span
             .mistake(format!("`{name}` contains itself without end")))
-        .help("recurse through `ptr[in, TYPE, opt]` or `ptr[in, array[TYPE]]`")
+        .help("recurse through `ptr[in, TYPE, opt]` or `array[TYPE]`")
     }
 }

@@ -1,4 +1,4 @@
-//! Integer types: plain ones, ranges, constants, flags and lengths.
+//! Integer types: plain ones, ranges, constants, flags, lengths and checksums.
 
 use super::Compiler;
 use super::types::{Position, Resolved, wrong_arguments};
@@ -15,7 +15,7 @@ impl<'a> Compiler<'a> {
         args: &[Expr<'a>],
         position: Position,
     ) -> Checked<Resolved> {
-        let (values, base) = match (primitive, args) {
+        let (mut values, base) = match (primitive, args) {
             (Primitive::Int { .. }, []) => (IntValues::Any, None),
             (Primitive::Int { .. }, [set]) if self.set_named(set).is_some() => {
                 (self.flags(set)?, None)
@@ -43,6 +43,16 @@ impl<'a> Compiler<'a> {
                 let (start, count) = (self.value(start)?, self.positive(count)?);
                 (IntValues::Proc { start, count }, args.get(2))
             }
+            (Primitive::Checksum, [of, kind, base]) if kind.word() == Some("inet") => {
+                let (of, protocol) = (path(of)?, None);
+                (IntValues::Checksum { of, protocol }, Some(base))
+            }
+            (Primitive::Checksum, [of, kind, number, base]) if kind.word() == Some("pseudo") => {
+                let too_large = |_| number.span.mistake("a protocol's number is below 256");
+                let protocol = Some(u8::try_from(self.value(number)?).map_err(too_large)?);
+                let of = path(of)?;
+                (IntValues::Checksum { of, protocol }, Some(base))
+            }
             _ => return Err(wrong_arguments(primitive, expr)),
         };
         let format = match primitive {
@@ -50,6 +60,14 @@ impl<'a> Compiler<'a> {
             _ => self.base(base, position, expr.span)?,
         };
         let bits = format.bits.unwrap_or(format.bytes * 8);
+        match &mut values {
+            // `0:-1` is the way to give every value a step.
+            IntValues::Range { min: 0, max, .. } if *max == u64::MAX => *max >>= 64 - bits,
+            IntValues::Checksum { .. } if (format.bytes, format.bits) != (2, None) => {
+                return Err(expr.span.mistake("a checksum has 16 bits"));
+            }
+            _ => {}
+        }
         if self.missing.is_none() && !fits(&values, bits) {
             return Err(expr
                 .span
@@ -74,7 +92,7 @@ impl<'a> Compiler<'a> {
     ) -> Checked<IntFormat> {
         match base {
             Some(base) => {
-                let (base, _) = self.expand(base)?;
+                let (base, _) = self.expand(base, Position::Element)?;
                 if let Some(name) = base.name()
                     && Primitive::named(name).is_none()
                     && self.scope.get(Namespace::Type, name).is_none()
@@ -131,7 +149,7 @@ impl<'a> Compiler<'a> {
     }
 }
 
-fn path(expr: &Expr<'_>) -> Checked<Vec<String>> {
+pub(super) fn path(expr: &Expr<'_>) -> Checked<Vec<String>> {
     let mut names = Vec::new();
     match expr.name() {
         Some(name) if expr.args.is_empty() => names.push(name.into()),

@@ -1,9 +1,10 @@
-//! Sizes, alignments and offsets, as a C compiler for x86 would choose them.
+//! Sizes, alignments and offsets, as a C compiler for x86 would choose them. In syzkaller's own
+//! files, a union is not padded to its alignment.
 
-use super::twins::UNFIT;
-use super::{Compiler, MAX_DEPTH, MAX_SIZE, children};
+use super::{Compiler, MAX_DEPTH, MAX_SIZE};
 use crate::errors::Checked;
-use crate::{Abi, Kind, Place, TypeId};
+use crate::reach::children;
+use crate::{Abi, Kind, Place, Struct, TypeId};
 
 /// Where a described struct or union puts its fields, for comparing with C.
 #[derive(Debug)]
@@ -24,6 +25,15 @@ enum Visit {
     Done { depth: usize },
 }
 
+struct Pass {
+    /// By type.
+    visits: Vec<Visit>,
+    /// Whether a type was met again inside itself, when its alignment was not yet known.
+    recurred: bool,
+    /// Whether an alignment has changed.
+    realigned: bool,
+}
+
 pub(super) fn bits(kind: &Kind) -> Option<u64> {
     match kind {
         Kind::Int { format, .. } => format.bits.map(u64::from),
@@ -32,54 +42,72 @@ pub(super) fn bits(kind: &Kind) -> Option<u64> {
 }
 
 impl Compiler<'_> {
+    /// A type may hold an array of itself. Its size then varies, and its alignment takes some
+    /// passes to get round the circle.
     pub(super) fn lay_out(&mut self) {
-        let mut visits = vec![Visit::New; self.notes.len()];
-        for id in self.type_ids() {
-            let outcome = self.visit(id, &mut visits, 0);
-            self.report(outcome);
+        loop {
+            let mut pass = Pass {
+                visits: vec![Visit::New; self.notes.len()],
+                recurred: false,
+                realigned: false,
+            };
+            for id in self.type_ids() {
+                let outcome = self.visit(id, &mut pass, 0);
+                self.report(outcome);
+            }
+            if pass.recurred && pass.realigned {
+                let outcome = self.spend(self.notes.len(), self.note(TypeId(0)).span);
+                self.report(outcome);
+            }
+            if !pass.recurred || !pass.realigned || !self.mistakes.is_empty() {
+                return;
+            }
         }
     }
 
     /// Returns how deep the type nests.
-    fn visit(&mut self, id: TypeId, visits: &mut [Visit], above: usize) -> Checked<usize> {
+    fn visit(&mut self, id: TypeId, pass: &mut Pass, above: usize) -> Checked<usize> {
         let at = id.0 as usize;
-        match visits[at] {
+        match pass.visits[at] {
             Visit::Done { depth } => Ok(depth),
-            Visit::Open => Err(self.infinite(id)),
+            Visit::Open => {
+                pass.recurred = true;
+                Ok(0)
+            }
             Visit::New => {
-                visits[at] = Visit::Open;
-                let outcome = self.lay_out_type(id, visits, above);
-                visits[at] = Visit::Done {
+                pass.visits[at] = Visit::Open;
+                let outcome = self.lay_out_type(id, pass, above);
+                pass.visits[at] = Visit::Done {
                     depth: *outcome.as_ref().unwrap_or(&0),
                 };
                 // Keeps the types around a refused one from being blamed for it.
                 self.notes[at].size_guessed |= outcome.is_err();
-                if outcome.is_err() && self.abi == Abi::I386 {
-                    self.notes[at].missing = Some(UNFIT);
-                    return Ok(0);
-                }
-                outcome
+                outcome.or_else(|mistake| self.blame(id, mistake).map(|()| 0))
             }
         }
     }
 
-    fn lay_out_type(&mut self, id: TypeId, visits: &mut [Visit], above: usize) -> Checked<usize> {
+    fn lay_out_type(&mut self, id: TypeId, pass: &mut Pass, above: usize) -> Checked<usize> {
         let span = self.note(id).span;
-        let inner = match &self.target[id].kind {
-            kind @ (Kind::Array { .. } | Kind::Struct(_) | Kind::Union(_)) => children(kind),
+        let inner: Vec<TypeId> = match &self.target[id].kind {
+            kind @ (Kind::Array { .. } | Kind::Struct(_) | Kind::Union(_)) => {
+                children(kind).collect()
+            }
             _ => return Ok(0),
         };
-        let mut depth = 0;
+        let shape = self.note(id).shape;
+        let is_insulated = matches!(self.target[id].kind, Kind::Union(_)) && shape.has_own_size();
+        let (mut depth, mut is_guessed) = (0, self.note(id).size_guessed);
         for &child in &inner {
             if above <= MAX_DEPTH {
-                depth = depth.max(self.visit(child, visits, above + 1)? + 1);
+                depth = depth.max(self.visit(child, pass, above + 1)? + 1);
             }
-            self.notes[id.0 as usize].size_guessed |= self.note(child).size_guessed;
+            is_guessed |= self.note(child).size_guessed;
         }
+        self.notes[id.0 as usize].size_guessed |= is_guessed && !is_insulated;
         if above.max(depth) > MAX_DEPTH {
             return Err(span.mistake(format!("types nest more than {MAX_DEPTH} deep here")));
         }
-        let shape = self.note(id).shape;
         let natural = inner
             .iter()
             .map(|&child| self.target[child].align)
@@ -91,11 +119,16 @@ impl Compiler<'_> {
                 (Some((min, max)), Some(size)) if min == max => Some(min * size),
                 _ => None,
             },
-            Kind::Struct(_) => self.place_fields(id, &inner, align)?,
-            _ => self.union_size(id, &inner)?,
+            Kind::Struct(Struct { overlay, .. }) => {
+                let (input, output) = inner.split_at(overlay.unwrap_or(inner.len()));
+                let one = self.place_fields(id, input, 0, align)?;
+                let other = self.place_fields(id, output, input.len(), align)?;
+                one.zip(other).map(|(one, other)| one.max(other))
+            }
+            _ => self.union_size(id, &inner, is_guessed)?,
         };
         let size = match (content, shape.size) {
-            (_, Some(size)) if self.note(id).size_guessed => Some(size),
+            (_, Some(size)) if is_guessed => Some(size),
             (Some(content), Some(size)) if content > size => {
                 return Err(span.mistake(format!("{content} bytes do not fit in `size[{size}]`")));
             }
@@ -104,22 +137,24 @@ impl Compiler<'_> {
             }
             (_, Some(size)) => Some(size),
             (_, None) if matches!(self.target[id].kind, Kind::Array { .. }) => content,
+            (_, None) if shape.tight && matches!(self.target[id].kind, Kind::Union(_)) => content,
             (_, None) => content.map(|size| size.next_multiple_of(align)),
         };
         if size.is_some_and(|size| size > MAX_SIZE) {
             return Err(span.mistake(format!("this type is larger than {MAX_SIZE} bytes")));
         }
         let ty = self.type_mut(id);
+        pass.realigned |= ty.align != align;
         (ty.size, ty.align) = (size, align);
         Ok(depth)
     }
 
-    fn union_size(&self, id: TypeId, options: &[TypeId]) -> Checked<Option<u64>> {
+    fn union_size(&self, id: TypeId, options: &[TypeId], is_guessed: bool) -> Checked<Option<u64>> {
         let note = self.note(id);
         let sizes = options.iter().map(|&option| self.target[option].size);
         if note.shape.varlen {
             Ok(None)
-        } else if !note.size_guessed && sizes.clone().any(|size| size.is_none()) {
+        } else if !is_guessed && sizes.clone().any(|size| size.is_none()) {
             let name = &self.target[id].name;
             let mistake = note
                 .span
@@ -130,8 +165,15 @@ impl Compiler<'_> {
         }
     }
 
-    /// Sets each `Field::place`, and returns the size before the final padding.
-    fn place_fields(&mut self, id: TypeId, fields: &[TypeId], align: u64) -> Checked<Option<u64>> {
+    /// Sets the places of the fields from the `first` on, which starts at offset zero. Returns
+    /// their size before the final padding.
+    fn place_fields(
+        &mut self,
+        id: TypeId,
+        fields: &[TypeId],
+        first: usize,
+        align: u64,
+    ) -> Checked<Option<u64>> {
         let note = self.note(id);
         let (packed, guessed) = (note.shape.packed, note.size_guessed);
         // In bits. `end` stops at the first field of variable size.
@@ -141,12 +183,7 @@ impl Compiler<'_> {
             let unit = if packed { 8 } else { ty.align * 8 };
             let width = ty.size.unwrap_or(0) * 8;
             let start = match bits(&ty.kind) {
-                Some(_) if !fixed && !guessed => {
-                    let what = "a bitfield after a field of variable size";
-                    let instead = "put the bitfields in a struct of their own";
-                    return Err(self.note(field).span.unsupported(what, instead));
-                }
-                _ if !fixed => continue,
+                _ if !fixed => break,
                 Some(bits) if packed || end % unit + bits <= width => end,
                 _ => end.next_multiple_of(unit),
             };
@@ -181,8 +218,7 @@ impl Compiler<'_> {
             places.push(place);
         }
         if let Kind::Struct(layout) = &mut self.type_mut(id).kind {
-            layout
-                .fields
+            layout.fields[first..]
                 .iter_mut()
                 .zip(places)
                 .for_each(|(field, place)| field.place = place);

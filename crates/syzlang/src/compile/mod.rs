@@ -1,24 +1,30 @@
 //! From parsed files to a [`Target`]: resolve names, lay out types, then check what calls reach.
 
+mod buffers;
 mod calls;
 mod extent;
 mod integers;
+mod lacks;
 mod layout;
-mod lengths;
+mod names;
+mod paths;
 mod records;
+mod squashed;
 mod twins;
 mod types;
 mod values;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::lacks::Lack;
 use crate::ast::{Body, Decl, Expr, File};
 use crate::errors::{Checked, Mistake, Span};
 use crate::parser::parse;
-use crate::scope::{Namespace, PRELUDE, Primitive, Scope};
-use crate::{Abi, Consts, Errors, Kind, ResourceId, Source, Target, Type, TypeId};
+use crate::scope::{Namespace, PRELUDE, Primitive, Scope, UNNAMED_SET};
+use crate::{Abi, Constants, Consts, Errors, Glob, Kind, ResourceId, Source, Target, Type, TypeId};
 
 pub use layout::Layout;
 
@@ -29,13 +35,16 @@ const MAX_DEPTH: usize = 64;
 /// Bounds the time and memory that any input can take. A step is about one term expanded, one
 /// value copied or one type visited.
 const MAX_STEPS: usize = 4_000_000;
+/// More text may take more steps.
+const STEPS_PER_BYTE: usize = 2;
 const STEPS_PER_TYPE: usize = 8;
 
 pub fn compile(sources: &[Source], consts: &Consts) -> Result<Target, Errors> {
     compile_over(sources, &[], consts)
 }
 
-/// A call, type, resource or flag set in `overriding` replaces its namesake in `base`.
+/// A call, type, resource or flag set in `overriding` replaces its namesake in `base`. The
+/// calls of `base` that no longer fit together then are unavailable.
 pub fn compile_over(
     base: &[Source],
     overriding: &[Source],
@@ -46,6 +55,7 @@ pub fn compile_over(
         if let Some(narrow) = narrow {
             twins::join(&mut target, narrow.target, consts);
         }
+        squashed::add(&mut target);
         target
     })
 }
@@ -86,16 +96,17 @@ fn run<T>(
     if !mistakes.is_empty() {
         return Err(Errors::new(mistakes, &sources));
     }
-    let compile = |abi| {
-        let mut compiler = Compiler::new(&sources, &files, consts, abi);
-        compiler.declare(base.len());
+    let compile = |abi, globs| {
+        let mut compiler = Compiler::new(&sources, &files, base.len(), consts, abi);
+        compiler.globs = globs;
+        compiler.declare();
         // Each pass relies on the ones before it having found nothing wrong.
         let passes: [fn(&mut _); 5] = [
             Compiler::resolve,
             Compiler::check_extents,
             Compiler::lay_out,
             match abi {
-                Abi::Amd64 => Compiler::check_lengths,
+                Abi::Amd64 => Compiler::check_paths,
                 Abi::I386 => Compiler::check_sizes,
             },
             Compiler::finish_calls,
@@ -108,23 +119,29 @@ fn run<T>(
         }
         Ok(compiler)
     };
-    let wide = compile(Abi::Amd64).map_err(|mistakes| Errors::new(mistakes, &sources))?;
-    Ok(finish(wide, compile(Abi::I386).ok()))
+    let wide = compile(Abi::Amd64, FxHashMap::default());
+    let wide = wide.map_err(|mistakes| Errors::new(mistakes, &sources))?;
+    let narrow = compile(Abi::I386, wide.globs.clone()).ok();
+    Ok(finish(wide, narrow))
 }
 
 /// What the compiler knows about a type beyond what a [`Type`] holds.
 struct Note<'a> {
     span: Span,
-    /// A constant with no value that the type itself names, or [`twins::UNFIT`].
-    missing: Option<&'a str>,
-    /// Whether the size rests on a stand-in for such a constant.
+    /// What the type itself lacks.
+    missing: Option<Lack<'a>>,
+    /// Whether the size rests on a stand-in for something that is lacking.
     size_guessed: bool,
+    /// As `Compiler::in_base`, when it was added.
+    in_base: bool,
     shape: records::Shape,
 }
 
 struct Compiler<'a> {
     sources: &'a [&'a Source],
     files: &'a [File<'a>],
+    /// How many files after the prelude are the base, whose names the rest may declare again.
+    base_files: usize,
     consts: &'a Consts,
     abi: Abi,
     pointer_bytes: u8,
@@ -132,23 +149,40 @@ struct Compiler<'a> {
     target: Target,
     /// One for each of `target.types`.
     notes: Vec<Note<'a>>,
-    /// One for each of `target.calls`, until `finish_calls`.
-    call_decls: Vec<&'a Decl<'a>>,
+    /// One for each of `target.calls`, until `finish_calls`, with what the call itself lacks.
+    call_notes: Vec<(&'a Decl<'a>, Option<Lack<'a>>)>,
     resources: FxHashMap<&'a str, ResourceId>,
     records: FxHashMap<(&'a str, Vec<Expr<'a>>), TypeId>,
+    /// By whether the name is a set's, and the name.
+    constants: FxHashMap<(bool, &'a str), Constants>,
+    /// By their text.
+    globs: FxHashMap<String, Arc<Glob>>,
     /// Records that have an id but no fields yet. A queue keeps recursive types off the stack.
     pending: VecDeque<(TypeId, &'a Decl<'a>, Vec<Expr<'a>>)>,
     /// The first constant with no value that was met since the last type was added.
     missing: Option<&'a str>,
+    /// Whether the declaration being resolved is in an overridden file.
+    in_base: bool,
     steps: usize,
+    max_steps: usize,
     mistakes: Vec<Mistake>,
+    /// Why each unfit type is so.
+    excused: Vec<Mistake>,
 }
 
 impl<'a> Compiler<'a> {
-    fn new(sources: &'a [&'a Source], files: &'a [File<'a>], consts: &'a Consts, abi: Abi) -> Self {
+    fn new(
+        sources: &'a [&'a Source],
+        files: &'a [File<'a>],
+        base_files: usize,
+        consts: &'a Consts,
+        abi: Abi,
+    ) -> Self {
+        let bytes: usize = sources.iter().map(|source| source.text.len()).sum();
         Self {
             sources,
             files,
+            base_files,
             consts,
             abi,
             pointer_bytes: match abi {
@@ -158,21 +192,29 @@ impl<'a> Compiler<'a> {
             scope: Scope::default(),
             target: Target::default(),
             notes: Vec::new(),
-            call_decls: Vec::new(),
+            call_notes: Vec::new(),
             resources: FxHashMap::default(),
             records: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            globs: FxHashMap::default(),
             pending: VecDeque::new(),
             missing: None,
+            in_base: false,
             steps: 0,
+            max_steps: MAX_STEPS + STEPS_PER_BYTE * bytes,
             mistakes: Vec::new(),
+            excused: Vec::new(),
         }
     }
 
-    fn declare(&mut self, base_files: usize) {
+    fn declare(&mut self) {
+        let base_files = self.base_files;
         let layer = |decl: &Decl<'_>| (decl.span.file > 0, decl.span.file > base_files);
-        for file in self.files.iter().filter(|file| !file.foreign) {
+        for file in self.files.iter().filter(|file| file.foreign.is_none()) {
             for (new, old) in self.scope.add(file) {
-                if layer(new) == layer(old) && new.namespace() != Namespace::Define {
+                let may_repeat = new.namespace() == Namespace::Define
+                    || (new.namespace(), new.name) == (Namespace::Flags, UNNAMED_SET);
+                if layer(new) == layer(old) && !may_repeat {
                     let mistake = new
                         .span
                         .mistake(format!("`{}` is declared twice", new.name));
@@ -185,8 +227,18 @@ impl<'a> Compiler<'a> {
     }
 
     fn resolve(&mut self) {
-        for decl in self.scope.in_force() {
+        let mut decls = self.scope.in_force();
+        // Resources go first, so that both architectures number them alike. The base goes last, so
+        // that its excuses cover none of the user's own mistakes.
+        decls.sort_by_key(|decl| match decl.body {
+            Body::Resource { .. } => None,
+            _ => Some(self.is_overridden(decl.span.file)),
+        });
+        for decl in decls {
+            self.in_base = self.is_overridden(decl.span.file);
+            // Whatever uses an unfit declaration finds that out for itself.
             let outcome = self.resolve_decl(decl);
+            let outcome = outcome.or_else(|mistake| self.excuse(mistake).map(drop));
             self.report(outcome);
             while let Some((id, decl, args)) = self.pending.pop_front()
                 && !self.exhausted()
@@ -209,7 +261,10 @@ impl<'a> Compiler<'a> {
         }
         match &decl.body {
             _ if !decl.params.is_empty() => Ok(()),
-            Body::Define(_) => Ok(()),
+            &Body::Define(text) => {
+                self.target.defines.insert(decl.name.into(), text.into());
+                Ok(())
+            }
             Body::Flags(_) => self.flag_set(decl).map(drop),
             Body::Resource { .. } => self.resource(decl, 0).map(drop),
             Body::Alias(ty) => self.ty(ty, types::Position::Alias, 0).map(drop),
@@ -224,7 +279,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn exhausted(&self) -> bool {
-        self.steps > MAX_STEPS
+        self.steps > self.max_steps
     }
 
     fn spend(&mut self, steps: usize, span: Span) -> Checked<()> {
@@ -244,12 +299,13 @@ impl<'a> Compiler<'a> {
             // No integer is aligned more strictly than a pointer, on x86.
             (_, Some(size)) => (size.min(self.pointer_bytes.into()), true),
         };
-        let missing = self.missing.take();
+        let missing = self.missing.take().map(Lack::Constant);
         let size_guessed = missing.is_some() && (!scalar || layout::bits(&kind).is_some());
         self.notes.push(Note {
             span,
             missing,
             size_guessed,
+            in_base: self.in_base,
             shape: records::Shape::default(),
         });
         self.target.types.push(Type {
@@ -258,6 +314,7 @@ impl<'a> Compiler<'a> {
             size,
             align,
             optional: false,
+            constants: Constants::default(),
         });
         Ok(TypeId(self.notes.len() as u32 - 1))
     }
@@ -272,20 +329,6 @@ impl<'a> Compiler<'a> {
 
     fn type_ids(&self) -> impl Iterator<Item = TypeId> + use<> {
         (0..self.notes.len() as u32).map(TypeId)
-    }
-}
-
-/// The types that a type holds or points to.
-fn children(kind: &Kind) -> Vec<TypeId> {
-    use crate::{BufferKind, Struct};
-    match kind {
-        Kind::Pointer { to: inner, .. }
-        | Kind::Array { element: inner, .. }
-        | Kind::Buffer(BufferKind::Formatted { value: inner, .. }) => vec![*inner],
-        Kind::Struct(Struct { fields, .. }) | Kind::Union(fields) => {
-            fields.iter().map(|field| field.ty).collect()
-        }
-        _ => Vec::new(),
     }
 }
 

@@ -7,20 +7,22 @@ use crate::{
     size_constant,
 };
 
-/// Takes the place of a missing constant's name, for a type that i386 cannot have as described.
-pub(super) const UNFIT: &str = "i386";
-
 impl Compiler<'_> {
     /// A struct that C makes another size was described for x86-64 alone, say with `int64` for
     /// a `long`.
     pub(super) fn check_sizes(&mut self) {
+        let mut wrong = Vec::new();
         for (&(name, ref args), &id) in &self.records {
             if args.is_empty()
                 && let Some(actual) = self.consts.get_32(&size_constant(name))
                 && self.target[id].size.is_some_and(|size| size != actual)
             {
-                self.notes[id.0 as usize].missing = Some(UNFIT);
+                wrong.push(id);
             }
+        }
+        for id in wrong {
+            let mistake = self.note(id).span.mistake("C gives this another size");
+            self.notes[id.0 as usize].missing = self.excuse(mistake).ok();
         }
     }
 }
@@ -38,7 +40,7 @@ pub(super) fn join(target: &mut Target, narrow: Target, consts: &Consts) {
     for mut twin in narrow.calls {
         twin.args.iter_mut().for_each(|arg| arg.ty.0 += first_type);
         if let Some(id) = target.call_named(&twin.name)
-            && let Some(number) = number(target, &target[id], &twin, consts)
+            && let Some((number, substitute)) = number(target, &target[id], &twin, consts)
         {
             let twin_id = CallId((target.calls.len() + twins.len()) as u32);
             target.calls[id.0 as usize].twin = Some(twin_id);
@@ -48,6 +50,7 @@ pub(super) fn join(target: &mut Target, narrow: Target, consts: &Consts) {
                 compat: true,
                 twin: Some(id),
                 registers: i386::registers(twin.base_name()),
+                substitute,
                 ..twin
             });
         }
@@ -58,8 +61,13 @@ pub(super) fn join(target: &mut Target, narrow: Target, consts: &Consts) {
     target.calls.extend(twins);
 }
 
-/// Of the i386 call that takes the arguments as `twin` lays them out.
-fn number(target: &Target, call: &CallDef, twin: &CallDef, consts: &Consts) -> Option<u64> {
+/// Of the i386 call that takes the arguments as `twin` lays them out, with its name if that differs.
+fn number(
+    target: &Target,
+    call: &CallDef,
+    twin: &CallDef,
+    consts: &Consts,
+) -> Option<(u64, Option<String>)> {
     call.number?;
     let name = call.base_name();
     let pointee = |call: &CallDef, at: usize| match target[call.args.get(at)?.ty].kind {
@@ -79,7 +87,8 @@ fn number(target: &Target, call: &CallDef, twin: &CallDef, consts: &Consts) -> O
         Condition::Holds(at, bytes) => pointee(twin, at).is_some_and(|(_, size)| size >= bytes),
     });
     let name = substitute.as_ref().map_or(name, |other| &other.name);
-    consts.get_32(&format!("__NR_{name}"))
+    let number = consts.get_32(&format!("__NR_{name}"))?;
+    Some((number, substitute.map(|other| other.name)))
 }
 
 fn children_mut(kind: &mut Kind) -> Vec<&mut TypeId> {

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::twins::UNFIT;
-use super::values::{too_deep, unknown_set};
+use super::values::too_deep;
 use super::{Compiler, MAX_DEPTH};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
 use crate::errors::{Checked, Mistake, Span};
 use crate::scope::{Namespace, Primitive};
-use crate::{Abi, BufferKind, Dir, IntFormat, IntValues, Kind, Radix, TypeId};
+use crate::{BufferKind, Dir, IntFormat, IntValues, Kind, TypeId};
+
+/// A template's last parameter of this name is `intptr` where a call's argument leaves it out.
+const BASE_PARAMETER: &str = "BASE";
 
 /// Where a type stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,15 +35,14 @@ impl<'a> Compiler<'a> {
         position: Position,
         depth: usize,
     ) -> Checked<TypeId> {
-        match self.exact_type(written, position, depth) {
-            Err(_) if self.abi == Abi::I386 => {
-                self.missing = Some(UNFIT);
-                let id = self.add(UNFIT, Kind::Vma { pages: None }, None, written.span)?;
-                self.notes[id.0 as usize].size_guessed = true;
+        self.exact_type(written, position, depth)
+            .or_else(|mistake| {
+                let lack = self.excuse(mistake)?;
+                let id = self.add("unfit", Kind::Vma { pages: None }, None, written.span)?;
+                let note = &mut self.notes[id.0 as usize];
+                (note.missing, note.size_guessed) = (Some(lack), true);
                 Ok(id)
-            }
-            outcome => outcome,
-        }
+            })
     }
 
     fn exact_type(
@@ -55,7 +56,7 @@ impl<'a> Compiler<'a> {
             let mistake = span.mistake(format!("this type nests more than {MAX_DEPTH} deep"));
             return Err(mistake.help("only a struct or a union can refer to itself"));
         }
-        let (expr, alias_optional) = self.expand(written)?;
+        let (expr, alias_optional) = self.expand(written, position)?;
         let name = expr.name().ok_or_else(|| span.mistake("expected a type"))?;
         let primitive = Primitive::named(name);
         let (args, optional) = match primitive {
@@ -69,7 +70,7 @@ impl<'a> Compiler<'a> {
         let (kind, size) = match primitive {
             Some(primitive) => self.primitive(primitive, &expr, args, position, depth)?,
             None => {
-                let decl = self.scope.get(Namespace::Type, name);
+                let decl = self.scope.type_of(&expr);
                 let decl = decl.ok_or_else(|| self.unknown_type(name, expr.span))?;
                 check_arity(decl, args, span)?;
                 if matches!(decl.body, Body::Record(_)) {
@@ -80,7 +81,9 @@ impl<'a> Compiler<'a> {
                 (Kind::Resource { id, format }, Some(format.bytes.into()))
             }
         };
+        let constants = self.constants_of(&kind, args.first());
         let id = self.add(name, kind, size, span)?;
+        self.type_mut(id).constants = constants;
         self.type_mut(id).optional = optional || alias_optional;
         Ok(id)
     }
@@ -89,11 +92,10 @@ impl<'a> Compiler<'a> {
     pub(super) fn expand<'e>(
         &mut self,
         written: &'e Expr<'a>,
+        position: Position,
     ) -> Checked<(Cow<'e, Expr<'a>>, bool)> {
         let (mut expr, mut optional, mut depth) = (Cow::Borrowed(written), false, 0);
-        while let Some(decl) = expr
-            .name()
-            .and_then(|name| self.scope.get(Namespace::Type, name))
+        while let Some(decl) = self.scope.type_of(&expr)
             && let Body::Alias(body) = &decl.body
         {
             depth += 1;
@@ -101,8 +103,15 @@ impl<'a> Compiler<'a> {
                 return Err(too_deep(decl));
             }
             let (args, marked) = expr.split_opt();
-            check_arity(decl, args, expr.span)?;
-            let mut next = body.substitute(&decl.params, args)?;
+            let mut args = Cow::Borrowed(args);
+            if position == Position::Argument
+                && decl.params.get(args.len()..) == Some(&[BASE_PARAMETER][..])
+            {
+                (args.to_mut()).push(Expr::bare(expr.span, Atom::Name("intptr")));
+            }
+            check_arity(decl, &args, expr.span)?;
+            let mut next = body.substitute(&decl.params, &args)?;
+            drop(args);
             next.colons.extend_from_slice(&expr.colons);
             next.span = expr.span;
             self.spend(next.terms(), expr.span)?;
@@ -162,80 +171,11 @@ impl<'a> Compiler<'a> {
             }
             (Primitive::Fmt, [radix, value]) => self.formatted(radix, value, depth)?,
             (Primitive::Void, []) => blob(Some((0, 0))),
-            (Primitive::Unsupported { instead }, _) => {
-                let name = expr.name().unwrap_or_default();
-                return Err(expr.span.unsupported(&format!("`{name}`"), instead));
-            }
+            (Primitive::Glob, [patterns]) => self.glob(patterns)?,
+            (Primitive::Text, [machine]) => self.machine_code(machine)?,
+            (Primitive::Image, []) => (Kind::Buffer(BufferKind::Image), None),
             _ => self.integer(primitive, expr, args, position)?,
         })
-    }
-
-    fn string(&mut self, terminated: bool, args: &[Expr<'a>]) -> Checked<Resolved> {
-        let size = args.get(1).map(|size| self.size(size)).transpose()?;
-        let mut values = match args.first() {
-            None => Vec::new(),
-            Some(name) if name.word() == Some("filename") => {
-                return Ok((Kind::Buffer(BufferKind::Filename { terminated }), size));
-            }
-            Some(
-                literal @ Expr {
-                    head: Atom::Text(text),
-                    ..
-                },
-            ) if literal.is_bare() => {
-                self.spend(text.len() / 16, literal.span)?;
-                vec![text.to_vec()]
-            }
-            Some(name) => {
-                let decl = self.set_named(name).ok_or_else(|| unknown_set(name))?;
-                let strings = self.flag_set(decl)?.strings;
-                if strings.is_empty() {
-                    return Err(name
-                        .span
-                        .mistake(format!("`{}` holds no strings", decl.name)));
-                }
-                strings
-            }
-        };
-        if terminated {
-            values.iter_mut().for_each(|value| value.push(0));
-        }
-        let longest = values.iter().map(|value| value.len() as u64).max();
-        if let (Some(size), Some(longest), None) = (size, longest, self.missing)
-            && longest > size
-        {
-            return Err(args[1]
-                .span
-                .mistake(format!("a value needs {longest} bytes")));
-        }
-        let common = longest.filter(|&len| values.iter().all(|value| value.len() as u64 == len));
-        Ok((
-            Kind::Buffer(BufferKind::String { values, terminated }),
-            size.or(common),
-        ))
-    }
-
-    fn formatted(&mut self, radix: &Expr<'a>, inner: &Expr<'a>, depth: usize) -> Checked<Resolved> {
-        let (radix, size) = match radix.word() {
-            Some("dec") => (Radix::Decimal, 20),
-            Some("hex") => (Radix::Hex, 18),
-            Some("oct") => (Radix::Octal, 23),
-            _ => return Err(radix.span.mistake("expected `dec`, `hex` or `oct`")),
-        };
-        let value = self.ty(inner, Position::Argument, depth + 1)?;
-        match self.target[value].kind {
-            Kind::Int {
-                values: IntValues::Length { .. },
-                ..
-            } => Err(inner
-                .span
-                .unsupported("a length as text", "use a range of integers")),
-            Kind::Int { .. } | Kind::Resource { .. } => Ok((
-                Kind::Buffer(BufferKind::Formatted { radix, value }),
-                Some(size),
-            )),
-            _ => Err(inner.span.mistake("expected an integer or a resource")),
-        }
     }
 }
 
@@ -276,7 +216,10 @@ pub(super) fn wrong_arguments(primitive: Primitive, expr: &Expr<'_>) -> Mistake 
         Primitive::Array => "[TYPE, COUNT]",
         Primitive::String { .. } => "[VALUE, SIZE]",
         Primitive::Fmt => "[RADIX, TYPE]",
-        Primitive::Void | Primitive::Unsupported { .. } => "",
+        Primitive::Checksum => "[PATH, inet, INT]` or `csum[PATH, pseudo, PROTOCOL, INT]",
+        Primitive::Glob => "[\"PATTERN\"]",
+        Primitive::Text => "[MACHINE]",
+        Primitive::Void | Primitive::Image => "",
     };
     let name = expr.name().unwrap_or_default();
     let mistake = expr.span.mistake(format!("wrong arguments for `{name}`"));

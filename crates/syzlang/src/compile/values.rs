@@ -6,7 +6,7 @@ use super::types::Position;
 use super::{Compiler, MAX_SIZE};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
 use crate::errors::{Checked, Mistake};
-use crate::scope::Namespace;
+use crate::scope::{Namespace, POINTER_SIZE};
 use crate::{Abi, IntValues, Resource, ResourceId, lexer};
 
 /// Takes the place of a constant with no value. No call that reaches it is ever made.
@@ -23,8 +23,9 @@ pub(super) struct FlagSet<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn constant(&self, name: &'a str) -> Option<u64> {
+    pub(super) fn constant(&self, name: &'a str) -> Option<u64> {
         let recorded = match self.abi {
+            _ if name == POINTER_SIZE => Some(self.pointer_bytes.into()),
             Abi::Amd64 => self.consts.get(name),
             Abi::I386 => self.consts.get_32(name),
         };
@@ -197,11 +198,14 @@ impl<'a> Compiler<'a> {
         }
         self.spend(special.len(), decl.span)?;
         let id = ResourceId(self.target.resources.len() as u32);
+        let constants = self.special_constants(parent, own);
         self.target.resources.push(Resource {
             name: decl.name.into(),
             parent,
             format,
             special,
+            constants,
+            wildcard: false,
         });
         self.resources.insert(decl.name, id);
         Ok(id)

@@ -22,7 +22,7 @@ fn calls_get_numbers_groups_and_attributes() {
 #[test]
 fn a_subtype_inherits_format_and_special_values() {
     let target = target("resource sock[fd]: TWO, GONE\nresource fd[int32]: -1\nresource id[int8]");
-    let [fd, sock, id] = &target.resources[..] else {
+    let [fd, sock, id, ..] = &target.resources[..] else {
         panic!("expected three resources")
     };
     assert_eq!((sock.parent, sock.format), (Some(ResourceId(0)), fd.format));

@@ -5,6 +5,7 @@ mod constants;
 mod layout;
 mod mistakes;
 mod robustness;
+mod syzkaller;
 mod twins;
 mod types;
 

@@ -38,12 +38,25 @@ fn each_mistake_is_named_at_its_position() {
         ("type int8 int16", "1:6", "built-in"),
         ("include linux/fs.h", "1:9", "expected a path"),
         ("define A 1); int b = (2", "1:10", "one C expression"),
-        ("s {|a csum[parent, inet, int16]|}", "2:3", "not supported"),
-        ("s {|a glob[\"/*\"]|}", "2:3", "not supported"),
-        ("s {|a text[x86_64]|}", "2:3", "not supported"),
-        ("s {|a compressed_image|}", "2:3", "not supported"),
-        ("s {|a int8 (if[value[b] == 1])|}", "2:9", "not supported"),
-        ("s {|a int8 (out_overlay)|}", "2:9", "not supported"),
+        ("define A ({ 1; }) }", "1:10", "one C expression"),
+        ("s {|a csum[parent, inet, int32]|}", "2:3", "16 bits"),
+        ("s {|a csum[parent, crc, int16]|}", "2:3", "PROTOCOL"),
+        ("s {|a glob[\"-/a\"]|}", "2:8", "bad glob"),
+        ("s {|a text[z80]|}", "2:8", "machine code"),
+        ("call(a compressed_image)", "1:8", "register"),
+        (
+            "s {|a int8|b int8 (if[value[a] = 1])|}",
+            "3:21",
+            "expected `]`",
+        ),
+        (
+            "s {|a void|b int8 (if[value[a]])|}",
+            "3:12",
+            "not an integer",
+        ),
+        ("u [|a int8|b int8 (if[1])|]", "3:1", "last option"),
+        ("s {|a int8 (out_overlay)|}", "2:1", "not the first"),
+        ("s {|a int8 (in, out)|}", "2:13", "one direction"),
     ];
     for (text, position, message) in cases {
         assert_refused(&lines(text), &format!("folder/test.txt:{position}\n"));
@@ -71,7 +84,7 @@ fn control_characters_never_reach_the_terminal() {
 
 #[test]
 fn endless_types_are_refused() {
-    for field in ["s", "array[s]", "ptr[in, s]", "ptr[in, array[s, 1:2]]"] {
+    for field in ["s", "array[s, 2]", "ptr[in, s]", "ptr[in, array[s, 1:2]]"] {
         assert_refused(&format!("s {{\na {field}\n}}"), "contains itself");
     }
     for text in [

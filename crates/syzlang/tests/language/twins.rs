@@ -74,7 +74,7 @@ fn a_twin_has_32_bit_layouts_and_constants_and_the_same_resources() {
     };
     assert_eq!(facts("call"), (vec![0, 8, 16, 24, 32], 40, 0x8008_6601));
     assert_eq!(facts("call@32"), (vec![0, 4, 12, 16, 24], 28, 0x8004_6601));
-    assert_eq!(target.resources.len(), 1);
+    assert_eq!(target.resources.iter().filter(|it| !it.wildcard).count(), 1);
 }
 
 #[test]

@@ -55,6 +55,9 @@ fn each_type_gets_its_size_and_values() {
         ("fmt[dec, fd]", Some(20), "Decimal"),
         ("fmt[hex, flags[bits]]", Some(18), "Hex"),
         ("fmt[oct, int32]", Some(23), "Octal"),
+        ("glob[\"/a/**/*:-/a/b:/c\"]", None, "[\"/a/*/*\", \"/c\"]"),
+        ("text[x86_16]", None, "X86(16)"),
+        ("compressed_image", None, "Image"),
         ("optional[int32]", None, "Union"),
     ];
     for (written, size, shown) in cases {
