@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use wire::mailbox::{self, call};
+use wire::pseudo::FIRST_NUMBER;
 use wire::{Effects, Manner};
 
 use crate::faults::Fault;
 use crate::kcov::{Buffer, Mode};
 use crate::shared::{Word, notes};
-use crate::sys;
+use crate::{pseudo, sys, threads};
 
 /// Shorter than the sleep that the keeper interrupts.
 const REMOTE_NAP: Duration = Duration::from_micros(200);
@@ -24,6 +25,8 @@ pub type Record = [Word; call::WORDS];
 pub struct Call {
     pub number: u32,
     pub args: [u64; 6],
+    /// Only a pseudo-call has one.
+    pub seventh: u64,
     pub record: &'static Record,
 }
 
@@ -76,8 +79,12 @@ impl Call {
             && buffer.0 == Buffer::WORKER.0
             && Mode::current() == Mode::Edges;
         let remote_start = remote.then(|| Buffer::REMOTE.begin(Mode::Edges));
+        // A thread that blocks holds nothing up until its program ends.
+        let patience = (buffer.0 == Buffer::WORKER.0).then_some(&notes().patience);
+        patience.inspect(|it| it.set(manner.patience()));
         let fault = Fault::arm(manner.fail_nth());
         self.make(buffer);
+        patience.inspect(|it| it.set(0));
         self.record[call::FAULT_INJECTED].set(fault.is_some_and(Fault::disarm).into());
         let began = sys::ticks();
         for _ in 0..manner.rerun() {
@@ -120,6 +127,9 @@ impl Call {
 
     #[inline]
     fn enter(&self) -> u64 {
+        if self.number >= FIRST_NUMBER {
+            return pseudo::make(self.number, self.args, self.seventh);
+        }
         let forks = self.effects().has(Effects::FORKS);
         // SAFETY: this is the fuzzed call, and may do anything to this process. That is why it runs
         // in a guest, in a worker that is replaced when it dies.
@@ -131,6 +141,16 @@ impl Call {
             }
         }
     }
+}
+
+/// Forgets what the current call has done so far. A pseudo-call's preparations would otherwise
+/// fill its trace, or get it taken for a call that blocks.
+pub fn restart_trace() {
+    let (notes, buffer) = (notes(), threads::own_buffer());
+    notes.progress.raise();
+    notes.signals[buffer.0].interrupted.set(0);
+    notes.signals[buffer.0].trace_at_first.set(0);
+    buffer.begin(Mode::current());
 }
 
 /// Returns where the remote trace ends. A piece of work adds its trace when it is done.

@@ -1,6 +1,8 @@
 //! The data area. Calls may unmap or protect any of it, so every access can fail.
 
 use std::arch::global_asm;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use wire::step::{DATA_SIZE, DATA_START, PAGE_SIZE};
 
@@ -11,16 +13,21 @@ const PREFAULTED: u32 = 2 * PAGE_SIZE as u32;
 /// Room for the stack to grow, when everything below it is unmapped.
 const STACK_MARGIN: u64 = 1 << 20;
 
+/// Calls' own mappings lie between the data area and this address, and none of the agent's do.
+static END_OF_MAPPINGS: AtomicU64 = AtomicU64::new(0);
+
 // Words first: an emulator runs each repetition as one step, whatever its width.
 global_asm!(
     ".globl data_copy, data_fill, data_access_end",
     "data_copy:",
+    "xor eax, eax",
     "mov rcx, rdx",
     "shr rcx, 3",
     "rep movsq",
     "mov ecx, edx",
     "and ecx, 7",
     "rep movsb",
+    "inc eax",
     "ret",
     "data_fill:",
     "xor eax, eax",
@@ -35,7 +42,8 @@ global_asm!(
 );
 
 unsafe extern "C" {
-    fn data_copy(to: u64, from: u64, length: usize);
+    /// Returns false after a fault.
+    fn data_copy(to: u64, from: u64, length: usize) -> bool;
     fn data_fill(to: u64, length: usize);
     fn data_access_end();
 }
@@ -73,10 +81,34 @@ pub fn zero(offset: u32, length: u32) {
     }
 }
 
+/// Whether a range that a call names is clear of the agent's own memory.
+fn is_the_programs(address: u64, length: usize) -> bool {
+    let end = address.saturating_add(length as u64);
+    length == 0 || (address >= DATA_START && end <= END_OF_MAPPINGS.load(Relaxed))
+}
+
+fn unless_fault(completed: bool) -> Result<(), u16> {
+    completed.then_some(()).ok_or(libc::EFAULT as u16)
+}
+
+/// Reads through a pointer that a call was given, as the kernel would.
+pub fn get(from: u64, out: &mut [u8]) -> Result<(), u16> {
+    unless_fault(is_the_programs(from, out.len()))?;
+    // SAFETY: as for `read`.
+    unless_fault(unsafe { data_copy(out.as_mut_ptr() as u64, from, out.len()) })
+}
+
+pub fn put(to: u64, bytes: &[u8]) -> Result<(), u16> {
+    unless_fault(is_the_programs(to, bytes.len()))?;
+    // SAFETY: no Rust object lies in the range that was checked, and a fault ends the copy early.
+    unless_fault(unsafe { data_copy(to, bytes.as_ptr() as u64, bytes.len()) })
+}
+
 /// Maps a new data area, and unmaps whatever calls have mapped between it and the stack that
 /// `stack` points into. Fails once a call has sealed any of that.
 pub fn reset(stack: u64) -> sys::SysResult {
     let end = (stack - STACK_MARGIN) & !(PAGE_SIZE - 1);
+    END_OF_MAPPINGS.store(end, Relaxed);
     // SAFETY: the keeper and the worker use their image, the shared memory and their stacks, all
     // outside this range. They never call into the vDSO or the allocator.
     unsafe {

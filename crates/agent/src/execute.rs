@@ -2,15 +2,16 @@
 
 use wire::codec::{MAX_NUMBER_BYTES, Steps};
 use wire::mailbox::{self, call, header, request};
+use wire::pseudo::Pseudo;
 use wire::step::{MAX_SLOTS, Operand, Step};
 use wire::{Effects, Manner};
 
 use crate::call::{Call, Record};
-use crate::data;
 use crate::kcov::Buffer;
 use crate::screen::{self, Verdict};
 use crate::shared::{Word, notes, words};
 use crate::threads::Threads;
+use crate::{data, pseudo};
 
 /// A program that used more of the data area than this gets a new one instead of a wiped one.
 const LONGEST_WIPE: u32 = 32 << 10;
@@ -59,6 +60,9 @@ impl Request {
         // Until the program is known to have ended in good order, assume the worst of it.
         let before = notes().owed();
         notes().owe(self.effects() | Effects::MAPPINGS);
+        if self.effects().has(Effects::TAP) {
+            pseudo::attach_tap();
+        }
         let mut run = Run::new(threads);
         let mut records = records.as_chunks().0.iter();
         for step in Steps(steps) {
@@ -88,6 +92,9 @@ struct Run<'t> {
     slots: [u64; MAX_SLOTS],
     filled: [bool; MAX_SLOTS],
     last_succeeded: bool,
+    seventh: u64,
+    /// Whether it may hold a socket of the network that all programs share.
+    reaches_first_network: bool,
     /// The end of what has been written in the data area.
     used: u32,
     effects: Effects,
@@ -102,6 +109,8 @@ impl<'t> Run<'t> {
             slots: [0; MAX_SLOTS],
             filled: [false; MAX_SLOTS],
             last_succeeded: false,
+            seventh: 0,
+            reaches_first_network: false,
             used: 0,
             effects: Effects::NONE,
         }
@@ -124,6 +133,7 @@ impl<'t> Run<'t> {
                     &encoding.write(self.value(value))[..encoding.width()],
                 );
             }
+            Step::Seventh(value) => self.seventh = self.value(value),
             Step::Call { number, args, slot } => {
                 let Some(record) = records.next() else { return };
                 let args = args.map(|arg| self.value(arg));
@@ -131,6 +141,7 @@ impl<'t> Run<'t> {
                     Call {
                         number,
                         args,
+                        seventh: self.seventh,
                         record,
                     },
                     slot,
@@ -151,7 +162,12 @@ impl<'t> Run<'t> {
 
     fn call(&mut self, call: Call, slot: Option<u8>) {
         let (manner, effects) = (call.manner(), call.effects());
-        match screen::judge(manner.has(Manner::COMPAT), call.number, &call.args) {
+        self.reaches_first_network |= call.number == Pseudo::InitNetSocket.number();
+        let verdict = match self.reaches_first_network && screen::leaves_containment(&call) {
+            true => Verdict::Forbidden,
+            false => screen::judge(manner.has(Manner::COMPAT), call.number, &call.args),
+        };
+        match verdict {
             Verdict::Harmless => {}
             Verdict::SpoilsWorker => self.effects |= Effects::TASK,
             Verdict::Forbidden => {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::log::Log;
-use crate::sys;
+use crate::sys::{self, syscall};
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 
@@ -31,6 +31,12 @@ impl Bystanders {
             .for_each(|(id, ..)| sys::set_policy(id, libc::SCHED_OTHER));
     }
 
+    /// Whether there were any.
+    pub fn kill_others(&self) -> bool {
+        let killed = self.others().map(|(id, ..)| sys::kill(id, libc::SIGKILL));
+        killed.filter(Result::is_ok).count() > 0
+    }
+
     pub fn report_survivor(&self, log: &Log, keeper: i32) {
         // The keeper only waits for the rest of its namespace, unless it is the last.
         let ranked = self
@@ -38,11 +44,32 @@ impl Bystanders {
             .map(|(id, suspicion, task)| ((id == keeper, suspicion), task));
         let survivor = ranked.min();
         let Some((_, task)) = survivor else { return };
+        join(&task);
         log.line("trapline: task outlived SIGKILL");
         let stack = fs::read_to_string(task.join("stack")).unwrap_or_default();
         stack.lines().for_each(|line| log.line(line));
         log.line("trapline: end of stack");
     }
+}
+
+/// Moves to the task's processor, since a task that is running has no stack to read. If the task
+/// never gives way, this does not return: that is a lockup, and the kernel or the host reports it.
+fn join(task: &Path) {
+    const PROCESSOR: usize = 36;
+    let fields = status(task).unwrap_or_default();
+    let processor = fields.get(PROCESSOR).and_then(|it| it.parse().ok());
+    if let Some(mask) = processor.and_then(|number| 1u64.checked_shl(number)) {
+        // SAFETY: the mask is only read.
+        let _ = unsafe { syscall!(SYS_sched_setaffinity, 0, 8, &raw const mask) };
+    }
+}
+
+/// The fields of its `stat` file, from its state on.
+fn status(task: &Path) -> Option<Vec<String>> {
+    let stat = fs::read(task.join("stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let fields = stat.rsplit_once(')')?.1.split_whitespace();
+    Some(fields.map(str::to_owned).collect())
 }
 
 fn numbered(folder: &Path) -> impl Iterator<Item = (i32, PathBuf)> + use<> {
@@ -52,12 +79,9 @@ fn numbered(folder: &Path) -> impl Iterator<Item = (i32, PathBuf)> + use<> {
 
 /// Lower is more suspect. `None` for the kernel's threads and for tasks that have ended.
 fn suspicion(task: &Path) -> Option<u8> {
-    let stat = fs::read(task.join("stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    let state = fields.next()?;
-    let flags: u64 = fields.nth(5)?.parse().ok()?;
-    match state {
+    let fields = status(task)?;
+    let flags: u64 = fields.get(6)?.parse().ok()?;
+    match fields[0].as_str() {
         _ if flags & PF_KTHREAD != 0 => None,
         "Z" | "X" => None,
         "D" => Some(0),

@@ -1,6 +1,7 @@
 //! KCOV's buffers. Traces lie in each one after another, until the host has read them all.
 
 use wire::mailbox::{self, header};
+use wire::screen::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
 use wire::step::PAGE_SIZE;
 
 use crate::shared::{self, Word, notes, words};
@@ -13,9 +14,6 @@ pub const BUFFERS: usize = 1 + mailbox::SIDE_BUFFERS;
 const LONGEST_TRACE: u64 = 64 << 10;
 
 const KCOV_INIT_TRACE: u32 = 0x8008_6301;
-pub const KCOV_ENABLE: u32 = 0x6364;
-pub const KCOV_DISABLE: u32 = 0x6365;
-pub const KCOV_REMOTE_ENABLE: u32 = 0x4018_6366;
 const COMMON_HANDLE: u64 = 1;
 
 /// What is traced. The numbers are KCOV's.

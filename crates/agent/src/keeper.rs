@@ -132,7 +132,8 @@ fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
         }
         last_look = sys::ticks();
         let now = notes().progress.get();
-        let passed = move |limit: u64| before < limit && limit <= slept;
+        let patience = notes().patience.get() * 1000;
+        let passed = move |limit: u64| before < limit + patience && limit + patience <= slept;
         if now != progress || notes().idle.get() != 0 {
             (progress, slept) = (now, 0);
         } else if [INTERRUPT_AFTER, INTERRUPT_AGAIN].into_iter().any(passed) {

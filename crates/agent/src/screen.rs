@@ -1,43 +1,41 @@
 //! Judges a call by its numbers. Comparison hints and threaded results can put any value into an
 //! argument, so a call's name does not say what it does.
 
-use crate::kcov::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
+use wire::screen::refusal;
+use wire::{Effects, Manner};
 
-const TIOCCONS: u32 = 0x541d;
-const FIFREEZE: u32 = 0xc004_5877;
-const SNAPSHOT_FREEZE: u32 = 0x3301;
-/// It can point a serial device at any port, the console's included.
-const TIOCSSERIAL: u32 = 0x541f;
-const SYSLOG_ACTION_CONSOLE_OFF: u32 = 6;
-const SYSLOG_ACTION_CONSOLE_LEVEL: u32 = 8;
+use crate::call::Call;
+use crate::pseudo;
 
 pub enum Verdict {
     Harmless,
     /// It may close or replace descriptor 0, 1 or 2, which the worker does not restore.
     SpoilsWorker,
-    /// It would silence the console, block the agent or stop the tracing.
+    /// It would silence the console, block the agent, stop the tracing or undo a containment.
     Forbidden,
 }
 
 #[inline]
 pub fn judge(compat: bool, number: u32, args: &[u64; 6]) -> Verdict {
     let (first, second) = (args[0] as u32, args[1] as u32);
+    if refusal(compat, number).is_some_and(|it| it.values.contains(&(args[it.argument] as u32))) {
+        return Verdict::Forbidden;
+    }
     match (compat, number) {
-        // ioctl
-        (false, 16) | (true, 54) => match second {
-            TIOCCONS | TIOCSSERIAL | FIFREEZE | SNAPSHOT_FREEZE => Verdict::Forbidden,
-            KCOV_ENABLE | KCOV_DISABLE | KCOV_REMOTE_ENABLE => Verdict::Forbidden,
-            _ => Verdict::Harmless,
-        },
-        // syslog
-        (_, 103) => match first {
-            SYSLOG_ACTION_CONSOLE_OFF | SYSLOG_ACTION_CONSOLE_LEVEL => Verdict::Forbidden,
-            _ => Verdict::Harmless,
-        },
         // close and close_range
         (false, 3) | (true, 6) | (_, 436) if first < 3 => Verdict::SpoilsWorker,
         // dup2 and dup3
         (false, 33 | 292) | (true, 63 | 330) if second < 3 => Verdict::SpoilsWorker,
         _ => Verdict::Harmless,
     }
+}
+
+/// Any socket can configure the interfaces of its network, and those from `syz_init_net_socket`
+/// do not belong to the spare one.
+#[cold]
+pub fn leaves_containment(call: &Call) -> bool {
+    let entry = (call.manner().has(Manner::COMPAT), call.number);
+    matches!(entry, (false, 16) | (true, 54))
+        && call.effects().has(Effects::NETWORK)
+        && pseudo::may_be_of_first_network(call.args[0])
 }

@@ -75,6 +75,8 @@ pub struct Notes {
     pub progress: Word,
     /// Non-zero while the worker waits for the host.
     pub idle: Word,
+    /// How many more milliseconds the worker's current call may take before it is interrupted.
+    pub patience: Word,
     /// By the buffer that traces the thread.
     pub signals: [Signals; BUFFERS],
     /// When work on the current request began, or zero between requests.

@@ -12,15 +12,15 @@ use crate::kcov::Kcov;
 use crate::log::Log;
 use crate::sandbox::Sandbox;
 use crate::shared::{self, notes, words};
-use crate::{contain, faults, keeper, signals, sys, system, workdir};
+use crate::{contain, faults, keeper, modules, signals, sys, system, workdir};
 
 /// Limits count these wake-ups and not the clock, which runs on while the host starves the guest.
-const TICK: Duration = Duration::from_millis(100);
+pub const TICK: Duration = Duration::from_millis(100);
 /// The keeper sees a worker that sleeps. One that computes keeps the keeper from running.
 const INTERRUPT_AFTER: u32 = 2;
-const KILL_AFTER: u32 = 30;
+pub const KILL_AFTER: u32 = 30;
 /// Freeing gigabytes takes a sanitised kernel several seconds under emulation.
-const HUNG_AFTER: u32 = KILL_AFTER + 100;
+pub const HUNG_AFTER: u32 = KILL_AFTER + 100;
 
 pub fn run(options: &Options) -> Result<Infallible, String> {
     system::mount_all()?;
@@ -30,7 +30,11 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     shared::create()?;
     let kcov = Kcov::create(options.blind)?;
     faults::prepare();
+    let has_modules = modules::load_all()?;
     system::run_setup()?;
+    if has_modules {
+        modules::lock();
+    }
     system::hide_devices();
     workdir::create()?;
     let sandbox = match options {
@@ -51,12 +55,14 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
         boot::READY_LINE,
         words()[header::FRAMES].get()
     ));
+    crate::standalone::run(&log, &bystanders);
     loop {
         match Keeper::start(options, kcov, sandbox) {
             Ok(keeper) => keeper.watch(&log, &bystanders),
             // Short of memory. The host restarts the guest if that lasts.
             Err(_) => sys::sleep(TICK),
         }
+        words()[header::PULSE].raise();
     }
 }
 
@@ -80,10 +86,11 @@ impl Keeper {
     /// Returns once the keeper and its worker are gone.
     fn watch(&self, log: &Log, bystanders: &Bystanders) {
         let mut progress = notes().progress.get();
-        let mut stalled = 0;
+        let mut stalled = 0u32;
         let mut reaped = false;
         loop {
             let ticked = signals::wait_for_child(TICK);
+            words()[header::PULSE].raise();
             while let Some((pid, _)) = sys::try_wait(0) {
                 reaped |= pid == self.pid;
             }
@@ -95,7 +102,8 @@ impl Keeper {
                 (progress, stalled) = (now, 0);
             } else if ticked {
                 stalled += 1;
-                match stalled {
+                let patience = notes().patience.get() / TICK.as_millis() as u64;
+                match stalled.saturating_sub(patience as u32) {
                     INTERRUPT_AFTER => drop(sys::kill(-self.pid, signals::INTERRUPT)),
                     KILL_AFTER => {
                         if !reaped {

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -48,6 +49,8 @@ pub fn tune() {
     sys::tune(c"/proc/sys/vm/oom_dump_tasks", "0");
     // Later than the agent's own verdict, so that this is left with the kernel's threads.
     sys::tune(c"/proc/sys/kernel/hung_task_timeout_secs", "40");
+    // As on any distribution. Making a device still takes power over the caller's network.
+    let _ = fs::set_permissions("/dev/net/tun", fs::Permissions::from_mode(0o666));
 }
 
 pub fn run_setup() -> Result<(), String> {

@@ -16,7 +16,8 @@ use crate::sys::{self, syscall};
 /// The threads' stacks lie from here on. The keeper maps them.
 pub const STACKS: u64 = 0x1200_0000;
 pub const STACKS_SIZE: u64 = THREADS as u64 * STACK_SIZE;
-const STACK_SIZE: u64 = 16 * PAGE_SIZE;
+/// Inflating an image takes half of this.
+const STACK_SIZE: u64 = 32 * PAGE_SIZE;
 
 /// How often the worker looks whether a thread has begun its call, before it sleeps on it.
 const SPINS: u32 = 20_000;

@@ -52,6 +52,7 @@ pub extern "C" fn main(start: &Start) -> ! {
     // SAFETY: takes no pointer. A change of user clears this flag in the shared address space.
     let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_DUMPABLE, 1) };
     notes().idle.set(0);
+    notes().patience.set(0);
     notes().settle(Effects::TASK);
     if start
         .kcov

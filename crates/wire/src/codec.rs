@@ -8,6 +8,7 @@ const ZERO: u64 = 2;
 const WRITE_RESULT: u64 = 3;
 const CALL: u64 = 4;
 const READ_RESULT: u64 = 5;
+const SEVENTH: u64 = 6;
 
 const SMALL_MASK: u32 = (1 << 28) - 1;
 /// In the small field: the low byte is a slot, or an encoding; bits from here on say which
@@ -36,6 +37,10 @@ pub fn encode(step: &Step<'_>, out: &mut impl Extend<u64>) {
         } => {
             let small = encoding_code(encoding) | result_bits(&[value]);
             out.extend(head(WRITE_RESULT, small, offset));
+            encode_operand(value, out);
+        }
+        Step::Seventh(value) => {
+            out.extend(head(SEVENTH, result_bits(&[value]), 0));
             encode_operand(value, out);
         }
         Step::Call { number, args, slot } => {
@@ -149,6 +154,7 @@ impl<'a> Iterator for Steps<'a> {
                 encoding: decode_encoding(small)?,
                 value: self.operand(small, 0)?,
             },
+            SEVENTH => Step::Seventh(self.operand(small, 0)?),
             CALL => {
                 let mut args = [Operand::Const(0); 6];
                 for (arg, index) in args.iter_mut().zip(0..) {

@@ -19,6 +19,8 @@ impl Effects {
     pub const FORKS: Self = Self(1 << 4);
     /// The clock's rate and state, which are set back.
     pub const CLOCK: Self = Self(1 << 10);
+    /// The call uses the tap device, which is attached before its program starts.
+    pub const TAP: Self = Self(1 << 11);
 
     // The rest are contained in advance, by running the whole program apart.
     pub const MOUNTS: Self = Self(1 << 5);

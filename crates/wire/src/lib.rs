@@ -11,6 +11,9 @@ pub mod codec;
 mod effects;
 pub mod mailbox;
 mod manner;
+pub mod pseudo;
+pub mod screen;
+pub mod standalone;
 pub mod step;
 
 pub use effects::Effects;

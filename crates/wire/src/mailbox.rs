@@ -45,11 +45,16 @@ pub mod header {
     pub const HAS_COMPARISONS: usize = 7;
     pub const HAS_FAULTS: usize = 8;
     pub const HAS_REMOTE: usize = 9;
+    /// Raised whenever the supervisor wakes, which shows that the kernel still schedules.
+    pub const PULSE: usize = 10;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
     /// The page frames of the mailbox. Until the first request, the ring starts with the page
     /// frames of KCOV's buffers.
     pub const FRAMES: usize = QUEUE + super::QUEUE_LENGTH;
+    /// Where each section in the list of modules was loaded.
+    pub const SECTIONS: usize = FRAMES + super::PAGES;
+    pub const MAX_SECTIONS: usize = super::PAGE_WORDS - SECTIONS;
 }
 
 /// A request is these words, a [`call`] record for each call, and then the encoded steps.

@@ -1,5 +1,8 @@
-/// How a call is made, in one word: flags, then the reruns from bit 8, then the allocation to
-/// fail from bit 32. An ordinary call's is zero.
+/// Patience is counted in these many milliseconds.
+const PATIENCE_UNIT: u64 = 16;
+
+/// How a call is made, in one word: flags, then the reruns from bit 8, the patience from bit 24,
+/// and the allocation to fail from bit 32. An ordinary call's is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Manner(pub u64);
 
@@ -14,6 +17,11 @@ impl Manner {
 
     pub const fn counting(rerun: u16, fail_nth: u32) -> Self {
         Self((rerun as u64) << 8 | (fail_nth as u64) << 32)
+    }
+
+    /// The call may take this much longer before it is interrupted, up to about four seconds.
+    pub fn with_patience(self, milliseconds: u64) -> Self {
+        Self(self.0 | milliseconds.div_ceil(PATIENCE_UNIT).min(0xff) << 24)
     }
 
     pub const fn with_if(self, flag: Self, wanted: bool) -> Self {
@@ -31,6 +39,11 @@ impl Manner {
 
     pub const fn rerun(self) -> u16 {
         (self.0 >> 8) as u16
+    }
+
+    /// In milliseconds.
+    pub const fn patience(self) -> u64 {
+        (self.0 >> 24 & 0xff) * PATIENCE_UNIT
     }
 
     pub const fn fail_nth(self) -> u32 {

@@ -56,6 +56,8 @@ pub enum Step<'a> {
         encoding: Encoding,
         value: Operand,
     },
+    /// One more argument for the next call, which is a pseudo-call.
+    Seventh(Operand),
     /// `slot` receives the result if the call succeeds.
     Call {
         number: u32,

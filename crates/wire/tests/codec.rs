@@ -43,6 +43,7 @@ proptest! {
             Step::Write { offset, bytes: &bytes },
             Step::Zero { offset, length: 16 << 20 },
             Step::WriteResult { offset, encoding, value: args[0] },
+            Step::Seventh(args[1]),
             Step::Call { number: offset, args, slot },
             Step::ReadResult { offset, encoding, slot: slot.unwrap_or(0) },
         ];

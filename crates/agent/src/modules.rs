@@ -1,0 +1,56 @@
+//! Loads the user's modules, and tells the host where their code lies.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+
+use wire::boot::{MODULE_FILE, MODULE_LIST};
+use wire::mailbox::header;
+
+use crate::shared::words;
+use crate::sys::{self, syscall};
+
+/// Returns whether there were any.
+pub fn load_all() -> Result<bool, String> {
+    let list = fs::read_to_string(MODULE_LIST).unwrap_or_default();
+    let mut starts = words()[header::SECTIONS..][..header::MAX_SECTIONS].iter();
+    for (index, line) in list.lines().enumerate() {
+        let mut fields = line.split('\t');
+        let [name, parameters, sections] = [(); 3].map(|()| fields.next().unwrap_or_default());
+        load(&format!("{MODULE_FILE}{index}"), parameters)
+            .map_err(|error| format!("cannot load the module {name}: {}", explain(&error)))?;
+        for (section, start) in sections.split_whitespace().zip(&mut starts) {
+            let path = format!("/sys/module/{name}/sections/{section}");
+            let text = fs::read_to_string(&path).unwrap_or_default();
+            match u64::from_str_radix(text.trim().trim_start_matches("0x"), 16) {
+                Ok(address @ 1..) => start.set(address),
+                _ => return Err(format!("{path} gives no address (CONFIG_KALLSYMS)")),
+            }
+        }
+    }
+    Ok(!list.is_empty())
+}
+
+/// A program that unloaded a module would take its coverage along.
+pub fn lock() {
+    sys::tune(c"/proc/sys/kernel/modules_disabled", "1");
+}
+
+fn load(path: &str, parameters: &str) -> io::Result<()> {
+    let (file, parameters) = (File::open(path)?, CString::new(parameters)?);
+    // SAFETY: the parameters end in a zero, and are only read.
+    unsafe { syscall!(SYS_finit_module, file.as_raw_fd(), parameters.as_ptr(), 0) }
+        .map_err(|errno| io::Error::from_raw_os_error(errno.into()))?;
+    fs::remove_file(path)
+}
+
+fn explain(error: &io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::ENOSYS) => "the kernel lacks CONFIG_MODULES".into(),
+        Some(libc::ENOEXEC) => "it was built for another kernel".into(),
+        Some(libc::ENOENT) => "it needs a symbol that the kernel lacks".into(),
+        Some(libc::EINVAL) => "it refuses a parameter, or was built for another kernel".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,110 @@
+//! Runs a compiled C reproducer, if the host has sent one, before any request.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+
+use wire::mailbox::header;
+use wire::standalone::{
+    END_LINE, MAX_OUTPUT_BYTES, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT,
+};
+
+use crate::hang::Bystanders;
+use crate::log::Log;
+use crate::shared::words;
+use crate::supervisor::{HUNG_AFTER, KILL_AFTER, TICK};
+use crate::{signals, sys};
+
+const OUTPUT_FILE: &str = "/trapline-output";
+/// Ticks for work that the last calls deferred.
+const LINGER: u32 = 3;
+/// The kernel's log refuses a line of about twice this.
+const LONGEST_LINE: usize = 500;
+
+pub fn run(log: &Log, bystanders: &Bystanders) {
+    let Ok(order) = fs::read_to_string(ORDER_FILE) else {
+        return;
+    };
+    // The first request shows that the host is listening for reports.
+    while words()[header::SUBMITTED].get() == 0 {
+        sys::sleep(TICK / 50);
+    }
+    let mut order = order.lines();
+    let limit: u128 = order.next().and_then(|it| it.parse().ok()).unwrap_or(0);
+    let end = match start(order) {
+        Err(error) => format!("it cannot start: {error}"),
+        Ok(child) => {
+            let status = wait(child, limit.div_ceil(TICK.as_millis()));
+            end_the_rest(child, log, bystanders);
+            match status.map(|it| it.code().unwrap_or(128 + it.signal().unwrap_or(0))) {
+                Some(code) => code.to_string(),
+                None => TIMED_OUT.into(),
+            }
+        }
+    };
+    let mut output = Vec::new();
+    let _ =
+        File::open(OUTPUT_FILE).and_then(|it| it.take(MAX_OUTPUT_BYTES).read_to_end(&mut output));
+    for line in String::from_utf8_lossy(&output).lines() {
+        let line: String = line.chars().take(LONGEST_LINE).collect();
+        log.line(&format!("{OUTPUT_LINE}{line}"));
+        words()[header::PULSE].raise();
+    }
+    log.line(&format!("{END_LINE}{end}"));
+}
+
+fn start<'a>(arguments: impl Iterator<Item = &'a str>) -> io::Result<i32> {
+    let output = File::create(OUTPUT_FILE)?;
+    let mut command = Command::new(PROGRAM_FILE);
+    command
+        .args(arguments)
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output);
+    let leave_own_descriptors = || {
+        sys::close_range(3, u32::MAX.into());
+        Ok(())
+    };
+    // SAFETY: the closure only makes system calls.
+    let child = unsafe { command.pre_exec(leave_own_descriptors) }.spawn()?;
+    Ok(child.id() as i32)
+}
+
+/// Whether a whole tick passed. A child that ends cuts it short.
+fn tick() -> bool {
+    let ticked = signals::wait_for_child(TICK);
+    words()[header::PULSE].raise();
+    ticked
+}
+
+/// Collects every child that has ended, and returns the status of this one.
+fn collect(child: i32) -> Option<ExitStatus> {
+    let ended = std::iter::from_fn(|| sys::try_wait(0));
+    let status = ended.fold(None, |found, (pid, status)| {
+        found.or((pid == child).then_some(status))
+    });
+    status.map(ExitStatus::from_raw)
+}
+
+fn wait(child: i32, mut ticks: u128) -> Option<ExitStatus> {
+    while ticks > 0 {
+        ticks -= u128::from(tick());
+        if let status @ Some(_) = collect(child) {
+            return status;
+        }
+    }
+    None
+}
+
+fn end_the_rest(child: i32, log: &Log, bystanders: &Bystanders) {
+    let mut ticks = 0;
+    while bystanders.kill_others() || ticks < LINGER {
+        if ticks == HUNG_AFTER - KILL_AFTER {
+            return bystanders.report_survivor(log, child);
+        }
+        bystanders.unthrottle_others();
+        ticks += u32::from(tick());
+        collect(child);
+    }
+}

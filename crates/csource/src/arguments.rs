@@ -1,0 +1,73 @@
+//! What a call gets in its registers.
+
+use program::view::{Content, Value};
+use syzlang::{CallDef, Kind, Register, Target};
+use wire::step::{Encoding, Operand};
+
+use crate::calls::Made;
+use crate::expr::Expr;
+use crate::memory::{Pointees, swapped};
+use crate::numbers::Number;
+use crate::text::word;
+
+pub fn places(def: &CallDef) -> Vec<Register> {
+    let own = (0..def.args.len() as u8).map(|arg| Register { arg, shift: 0 });
+    def.registers.map_or(own.collect(), <[_]>::to_vec)
+}
+
+pub fn registers<'v, 'a>(
+    pointees: &mut Pointees<'_, 'v, 'a>,
+    made: &'v Made<'a>,
+    places: &[Register],
+) -> Vec<Expr> {
+    let mut registers = Vec::new();
+    for (index, (place, &operand)) in places.iter().zip(&made.steps.registers).enumerate() {
+        let arg = usize::from(place.arg);
+        match made.values.get(arg).filter(|_| place.shift == 0) {
+            Some(value) if is_step(made.target, value) => {
+                if operand != Operand::Const(0) || index + 1 < places.len() {
+                    let step = pointees.writer.variables.expr(operand, 64);
+                    registers.push(step.after("/*unused=*/"));
+                }
+            }
+            Some(value) => registers.push(whole(pointees, value, &made.def.args[arg].name)),
+            None => registers.push(pointees.writer.variables.expr(operand, 64)),
+        }
+    }
+    registers
+}
+
+/// A step only puts a program's calls in a working order. The kernel ignores it.
+fn is_step(target: &Target, value: &Value<'_>) -> bool {
+    match value.ty.kind {
+        Kind::Resource { id, .. } => target.lineage(id).any(|id| target[id].name == "step"),
+        _ => false,
+    }
+}
+
+fn whole<'v, 'a>(pointees: &mut Pointees<'_, 'v, 'a>, value: &'v Value<'a>, name: &str) -> Expr {
+    match value.content {
+        Content::Pointer { offset, ref to } => pointees.pointer(offset, to),
+        Content::Number {
+            input: Some(Operand::Const(number)),
+            encoding,
+            ..
+        } => {
+            let bits = match encoding {
+                Encoding::Big { bytes } => 8 * u32::from(bytes),
+                _ => 64,
+            };
+            let number = Number::new(value.ty, number, bits);
+            let expr = swapped(encoding, number.expr(&mut pointees.writer.constants));
+            match number.has_name() {
+                true => expr,
+                false => expr.after(&format!("/*{}=*/", word(name))),
+            }
+        }
+        Content::Number {
+            input: Some(result),
+            ..
+        } => pointees.writer.variables.expr(result, 64),
+        _ => Expr::atom("0"),
+    }
+}

@@ -1,0 +1,212 @@
+//! A program's calls as statements.
+
+use std::collections::BTreeSet;
+
+use program::Call;
+use program::view::{Content, Value};
+use syzlang::{CallDef, Target};
+use wire::step::Operand;
+use wire::{Effects, Manner};
+
+use crate::expr::Expr;
+use crate::memory::{self, Filling, Pointees};
+use crate::names::{Constants, Scope};
+use crate::numbers::literal;
+use crate::steps::Steps;
+use crate::structs::Structs;
+use crate::support::Support;
+use crate::text::{comment, string};
+use crate::variables::{self, FAILED, Variable, Variables};
+use crate::{Part, arguments, pseudo};
+
+/// Collects the constants and the types that the statements use.
+pub struct Writer {
+    pub constants: Constants,
+    pub structs: Structs,
+    /// Those of the support code that stand for pseudo-calls.
+    pub functions: BTreeSet<&'static str>,
+    /// Of the program that is being written.
+    pub variables: Variables,
+    reserved: Scope,
+}
+
+/// One call, with all that is known of it.
+pub struct Made<'a> {
+    pub target: &'a Target,
+    call: &'a Call,
+    pub def: &'a CallDef,
+    pub values: Vec<Value<'a>>,
+    pub steps: Steps,
+    effects: Effects,
+    /// What it is called when its result is printed.
+    label: Option<String>,
+}
+
+impl Writer {
+    pub fn new(support: &Support) -> Self {
+        Self {
+            constants: Constants::beside(support),
+            structs: Structs::new(Scope::beside(support)),
+            functions: BTreeSet::new(),
+            variables: Variables::default(),
+            reserved: Scope::beside(support),
+        }
+    }
+
+    /// With a `label`, each call gets a name that starts with it.
+    pub fn statements(&mut self, target: &Target, part: &Part<'_>, label: Option<&str>) -> String {
+        let calls = part
+            .program
+            .calls
+            .iter()
+            .zip(Steps::of(target, part.program));
+        let calls = calls.enumerate().map(|(index, (call, steps))| Made {
+            target,
+            call,
+            def: &target[call.id],
+            values: call.values(target),
+            steps,
+            effects: part.effects.get(index).copied().unwrap_or_default(),
+            label: label.map(|label| format!("{label}#{index} {}", target[call.id].name)),
+        });
+        let calls: Vec<_> = calls.collect();
+        self.variables = self.name_results(target, &calls);
+        let (mut text, mut was_long) = (String::new(), false);
+        for made in &calls {
+            let mut lines = self.call(made);
+            let is_long = lines.lines().count() > 1;
+            if !text.is_empty() && (is_long || was_long) {
+                text.push('\n');
+            }
+            if lines.lines().count() > 3 && made.def.name.contains('$') {
+                lines.insert_str(0, &format!("\t/* {} */\n", comment(made.def.plain_name())));
+            }
+            text += &lines;
+            was_long = is_long;
+        }
+        text
+    }
+
+    fn name_results(&self, target: &Target, calls: &[Made<'_>]) -> Variables {
+        let operands: Vec<_> = calls.iter().flat_map(|it| it.steps.operands()).collect();
+        let mut wishes = Vec::new();
+        for made in calls {
+            let returned = match made.def.returns {
+                Some(resource) => target[resource].name.clone(),
+                None => format!("{}_result", made.def.base_name()),
+            };
+            wishes.extend(made.steps.slot.map(|slot| (slot, returned)));
+            for value in &made.values {
+                value.walk(&mut |value| {
+                    if let Content::Number { defines, .. } = value.content {
+                        wishes.extend(defines.map(|slot| (slot, value.ty.name.clone())));
+                    }
+                });
+            }
+        }
+        let mut scope = self.reserved.clone();
+        let variables = wishes.iter().map(|&(slot, ref wish)| {
+            let (name, unset) = (scope.fresh(wish), variables::unset(slot, &operands));
+            (slot, Variable { name, unset })
+        });
+        Variables(variables.collect())
+    }
+
+    fn call(&mut self, made: &Made<'_>) -> String {
+        let places = arguments::places(made.def);
+        let filling = Filling::of(&made.values, &places);
+        let name = made.def.substitute.as_deref();
+        let name = name.unwrap_or(made.def.base_name());
+        let number = match pseudo::of(made.def).map(pseudo::function) {
+            Some(function) => {
+                self.functions.insert(function);
+                format!("pseudo({function})")
+            }
+            None => (self.constants).call_number(name, made.def.compat, made.steps.number.into()),
+        };
+        let mut pointees = Pointees::new(self, filling);
+        let mut arguments = vec![Expr::atom(number)];
+        arguments.extend(arguments::registers(&mut pointees, made, &places));
+        let mut writes = pointees.statements();
+        if filling == Filling::Raw {
+            let steps = made.steps.writes();
+            writes.extend(steps.filter_map(|step| memory::raw(self, &step)));
+        }
+        arguments.extend(self.manners(made));
+        let writes: String = writes.iter().map(|write| write.lines(1, ";")).collect();
+        writes + &self.with_results(made, Expr::apply("call", arguments))
+    }
+
+    fn manners(&self, made: &Made<'_>) -> Vec<Expr> {
+        let manner = made.call.manner;
+        let patience = Manner::PLAIN.with_patience(made.def.attributes.timeout_ms);
+        let numbers = [
+            ("compat", made.def.compat.into()),
+            ("forks", made.effects.has(Effects::FORKS).into()),
+            ("fail_nth", manner.fail_nth),
+            ("reruns", manner.rerun),
+            ("patience", patience.patience() as u32),
+            ("async", manner.concurrent.into()),
+        ];
+        let set = numbers.into_iter().filter(|it| it.1 != 0);
+        let set = set.map(|(name, value)| Expr::atom(format!(".{name} = {value}")));
+        let mut fields: Vec<_> = set.collect();
+        if let Some(slot) = made.steps.slot.filter(|_| manner.concurrent) {
+            let name = &self.variables.0[&slot].name;
+            fields.push(Expr::atom(format!(".result = &{name}")));
+        }
+        fields.extend(match made.steps.refusal(made.def.compat) {
+            None => None,
+            Some((Operand::Const(_), _)) => Some(Expr::atom(".refused = 1")),
+            Some((operand, values)) => {
+                let tests = values.iter().map(|value| {
+                    let passed = Expr::apply("(u32)", vec![self.variables.expr(operand, 64)]);
+                    passed.after(&format!("{value:#x} == "))
+                });
+                Some(Expr::chain(" ||", tests.collect()).after(".refused = "))
+            }
+        });
+        let label = made.label.as_ref().map(|label| string(label.as_bytes()));
+        fields.extend(label.map(|label| Expr::atom(label).after(".name = ")));
+        fields
+    }
+
+    fn with_results(&self, made: &Made<'_>, call: Expr) -> String {
+        let variable = |slot: u8| &self.variables.0[&slot];
+        let declare = |kind: &str, Variable { name, unset }: &Variable| {
+            format!("\t{kind} {name} = {};\n", literal(*unset, false))
+        };
+        let reads = &made.steps.reads;
+        let mut text: String = (reads.iter().map(|it| declare("long", variable(it.2)))).collect();
+        let mut returned = made.steps.slot.map(variable);
+        if let Some(awaited) = returned.take_if(|_| made.call.manner.concurrent) {
+            text += &declare("volatile long", awaited);
+        }
+        let (open, close) = match reads.len() {
+            1 => ("", ""),
+            _ => (" {", "\t}\n"),
+        };
+        text += &match returned {
+            None if reads.is_empty() => call.lines(1, ";"),
+            None => call.after("if (").lines(1, &format!(" != -1){open}")),
+            Some(Variable { name, .. }) => call.after(&format!("long {name} = ")).lines(1, ";"),
+        };
+        if !reads.is_empty() {
+            if let Some(Variable { name, .. }) = returned {
+                text += &format!("\tif ({name} != -1){open}\n");
+            }
+            for &(offset, encoding, slot) in reads {
+                let assigned = format!("{} = ", variable(slot).name);
+                text += &memory::fetched(offset, encoding)
+                    .after(&assigned)
+                    .lines(2, ";");
+            }
+            text += close;
+        }
+        if let Some(Variable { name, unset }) = returned.filter(|it| it.unset != FAILED) {
+            let unset = literal(*unset, false);
+            text += &format!("\tif ({name} == -1)\n\t\t{name} = {unset};\n");
+        }
+        text
+    }
+}

@@ -1,0 +1,97 @@
+//! What the agent would be sent, call by call.
+
+use program::Program;
+use syzlang::Target;
+use wire::screen::refusal;
+use wire::step::{Encoding, Operand, Step};
+
+/// The steps of one call.
+pub struct Steps {
+    /// With their bytes, which a [`Step::Write`] only borrows.
+    writes: Vec<(Step<'static>, Vec<u8>)>,
+    pub number: u32,
+    /// Only a pseudo-call has a use for the last.
+    pub registers: [Operand; 7],
+    pub slot: Option<u8>,
+    /// Each with its offset and its slot.
+    pub reads: Vec<(u32, Encoding, u8)>,
+}
+
+impl Steps {
+    pub fn of(target: &Target, program: &Program) -> Vec<Self> {
+        let (mut calls, mut writes) = (Vec::<Self>::new(), Vec::new());
+        let mut seventh = Operand::Const(0);
+        program.lower(target, &mut |step| match step {
+            Step::Write { offset, bytes } => {
+                writes.push((Step::Write { offset, bytes: &[] }, bytes.to_vec()));
+            }
+            Step::Zero { offset, length } => writes.push((Step::Zero { offset, length }, vec![])),
+            Step::WriteResult {
+                offset,
+                encoding,
+                value,
+            } => {
+                let step = Step::WriteResult {
+                    offset,
+                    encoding,
+                    value,
+                };
+                writes.push((step, vec![]));
+            }
+            Step::Seventh(value) => seventh = value,
+            Step::Call { number, args, slot } => calls.push(Self {
+                writes: std::mem::take(&mut writes),
+                number,
+                registers: std::array::from_fn(|index| match args.get(index) {
+                    Some(&arg) => arg,
+                    None => std::mem::replace(&mut seventh, Operand::Const(0)),
+                }),
+                slot,
+                reads: Vec::new(),
+            }),
+            Step::ReadResult {
+                offset,
+                encoding,
+                slot,
+            } => {
+                if let Some(call) = calls.last_mut() {
+                    call.reads.push((offset, encoding, slot));
+                }
+            }
+        });
+        // A 32-bit call may have no register left for an argument that the kernel ignores.
+        let operands: Vec<_> = calls.iter().flat_map(Self::operands).collect();
+        let is_used = |made: u8| {
+            (operands.iter()).any(|it| matches!(*it, Operand::Result { slot, .. } if slot == made))
+        };
+        for call in &mut calls {
+            call.slot = call.slot.filter(|&slot| is_used(slot));
+            call.reads.retain(|read| is_used(read.2));
+        }
+        calls
+    }
+
+    pub fn writes(&self) -> impl Iterator<Item = Step<'_>> {
+        self.writes.iter().map(|(step, bytes)| match *step {
+            Step::Write { offset, .. } => Step::Write { offset, bytes },
+            other => other,
+        })
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Operand> {
+        let written = self.writes().filter_map(|step| match step {
+            Step::WriteResult { value, .. } => Some(value),
+            _ => None,
+        });
+        written.chain(self.registers)
+    }
+
+    /// The operand by which the agent may refuse the call, and the values that it refuses.
+    pub fn refusal(&self, compat: bool) -> Option<(Operand, &'static [u32])> {
+        let refusal = refusal(compat, self.number)?;
+        match self.registers[refusal.argument] {
+            Operand::Const(value) if !refusal.values.contains(&(value as u32)) => None,
+            operand => Some((operand, refusal.values)),
+        }
+    }
+}

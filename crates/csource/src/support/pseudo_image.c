@@ -1,0 +1,98 @@
+#if Pseudo
+/* Into a file in memory, which may be larger than the files that the calls write. */
+static long unpack_image(long image, long size)
+{
+	long file = sys(__NR_memfd_create, "image", 0), usual[2], lifted, result;
+
+	if (file < 0)
+		return file;
+	lifted = sys(__NR_prlimit64, 0, RLIMIT_FSIZE, (long[]){MOST_IMAGE_BYTES, MOST_IMAGE_BYTES}, usual) == 0;
+	if ((result = inflate_to_file(image, size, file)) >= 0)
+		result = sys(__NR_ftruncate, file, result);
+	if (lifted)
+		sys(__NR_setrlimit, RLIMIT_FSIZE, usual);
+	if (result < 0)
+		sys(__NR_close, file);
+	return result < 0 ? result : file;
+}
+
+/* Returns a descriptor of a loop device, and its path. It clears itself when its last user has gone. */
+static long attach_image(long image, long size, int flags, char *path)
+{
+	long file = unpack_image(image, size), control, writer = -1, result;
+	u32 config[76] = {file, [15] = LO_FLAGS_AUTOCLEAR | flags}; /* struct loop_config: fd and lo_flags */
+
+	if (file < 0)
+		return file;
+	result = control = sys(__NR_open, "/dev/loop-control", O_RDWR);
+	if (result >= 0)
+		result = sys(__NR_ioctl, control, LOOP_CTL_GET_FREE, 0L);
+	if (result >= 0) {
+		append_number(path, "/dev/loop", result, "");
+		result = writer = sys(__NR_open, path, O_RDWR);
+	}
+	if (result >= 0)
+		result = sys(__NR_ioctl, writer, LOOP_CONFIGURE, config);
+	/* Many kernels mount no device that is open for writing. */
+	if (result >= 0)
+		result = sys(__NR_open, path, O_RDONLY);
+	sys(__NR_close, writer);
+	sys(__NR_close, control);
+	sys(__NR_close, file);
+	return result;
+}
+
+/* Mounts a compressed image, or nothing if its size is zero. Returns a descriptor of the folder. */
+static long syz_mount_image(long type, long on, long flags, long given, long enters, long size, long image)
+{
+	char kind[1024] = "", folder[1024] = "", options[1024] = "", path[1024] = "";
+	long device = -1, result, error;
+
+	if ((error = append(kind, type)) || (error = append(folder, on)))
+		return error;
+	/* An image can itself ask for a panic at the first error. */
+	if (!__builtin_strcmp(kind, "ext2") || !__builtin_strcmp(kind, "ext3") || !__builtin_strcmp(kind, "ext4"))
+		append(options, (long)"errors=continue,");
+	if (!__builtin_strcmp(kind, "xfs"))
+		append(options, (long)"nouuid,");
+	if (!__builtin_strcmp(kind, "iso9660"))
+		flags |= MS_RDONLY;
+	if (given && (error = append(options, given)))
+		return error;
+	if (__builtin_strstr(options, "=panic"))
+		return -EPERM;
+	if (size && (device = attach_image(image, size, 0, path)) < 0)
+		return device;
+	sys(__NR_mkdir, folder, 0777);
+	result = sys(__NR_mount, size ? path : 0, folder, kind, flags | MS_NODEV, options);
+	sys(__NR_close, device);
+	if (result < 0 || (result = sys(__NR_open, folder, O_RDONLY | O_DIRECTORY)) < 0)
+		return result;
+	return enters && (error = sys(__NR_chdir, folder)) ? error : result;
+}
+
+/* Links ./file0 and so on to the partitions that the kernel finds in a compressed image. */
+static long syz_read_part_table(long size, long image)
+{
+	char path[1024] = "";
+	long device = attach_image(image, size, LO_FLAGS_PARTSCAN, path);
+
+	if (device < 0)
+		return device;
+	sys(__NR_fcntl, device, F_DUPFD, 58L);
+	sys(__NR_close, device);
+	for (int number = 1, links = 0; number <= 7; number++) {
+		char partition[1024] = "", link[1024] = "";
+
+		append(partition, (long)path);
+		append_number(partition, "p", number, "");
+		append_number(link, "./file", links, "");
+		if (sys(__NR_access, partition, 0) == 0) {
+			sys(__NR_symlink, partition, link);
+			links++;
+		}
+	}
+	return 0;
+}
+
+#endif
