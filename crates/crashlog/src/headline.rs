@@ -21,6 +21,12 @@ pub(crate) enum Shape {
     Exception,
     /// Several stack traces, closed by a rule of `=`.
     Sanitizer,
+    /// The same, from a sanitiser that prints its first stack with no heading.
+    Listed,
+    /// The same, with the functions in its first line.
+    Named,
+    /// An exception, in whichever function of a recursion came last.
+    Overflow,
     /// What a stuck CPU was doing when it was interrupted, perhaps after other traces.
     Interrupted,
     /// Ends with the place where a lock was taken.
@@ -45,6 +51,8 @@ pub(crate) enum Event {
     Report(Headline),
     OutOfMemory,
     AgentDied,
+    /// The kernel panics as it was told to, for an NMI.
+    Nmi,
 }
 
 /// A pattern and the summary that it expands to. The first that matches wins.
@@ -53,6 +61,9 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
     use {Kind::*, Shape::*};
     &[
         (Kasan, Sanitizer, r"BUG: KASAN: ([a-z-]+)", "KASAN: $1"),
+        (Bug, Listed, r"BUG: (KMSAN: [a-z-]+)", "$1"),
+        (Bug, Listed, r"(BUG: KFENCE: [a-z -]+?) in ", "$1"),
+        (Bug, Named, r"BUG: (KCSAN: .*)", "$1"),
         (Ubsan, Exception, r"UBSAN: ([a-z -]+?) in ", "UBSAN: $1"),
 
         (Hang, AgentStack, r"trapline: task outlived SIGKILL$", "INFO: task hung"),
@@ -65,7 +76,7 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Lockdep, Trace, r"WARNING: possible (?:circular locking|recursive locking|irq lock inversion)", "possible deadlock"),
         (Lockdep, Trace, r"WARNING: \S+-safe -> \S+-unsafe lock order detected", "possible deadlock"),
         (Lockdep, Trace, r"WARNING: inconsistent lock state", "inconsistent lock state"),
-        (Lockdep, Trace, r"WARNING: (suspicious RCU usage|bad unlock balance|bad contention|held lock freed|Nested lock was not taken)", "WARNING: $1"),
+        (Lockdep, Trace, r"WARNING: (suspicious RCU usage|bad unlock balance|bad contention|held lock freed|Nested lock was not taken|chain_key collision)", "WARNING: $1"),
         (Lockdep, Trace, r"WARNING: .*/\d+ still has locks held!", "WARNING: still has locks held"),
         (Lockdep, HeldLock, r"WARNING: (lock held when returning to user space)", "WARNING: $1"),
         (Lockdep, Trace, r"\[ (BUG: Invalid wait context) \]", "$1"),
@@ -77,11 +88,12 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Bug, Exception, r"(?:kernel BUG at \S+:\d+!|Kernel BUG at .* \[verbose debug info unavailable\])", "kernel BUG"),
         (Oops, Exception, r"BUG: kernel NULL pointer dereference", "BUG: unable to handle kernel NULL pointer dereference"),
         (Oops, Exception, r"BUG: unable to handle page fault", "BUG: unable to handle kernel paging request"),
-        (Oops, Exception, r"BUG: (?:\S+ )?stack guard page was hit", "BUG: stack guard page was hit"),
+        (Oops, Overflow, r"BUG: (?:\S+ )?stack guard page was hit", "BUG: stack guard page was hit"),
         (Oops, Exception, r"(?:traps: )?PANIC: double fault", "PANIC: double fault"),
         (Oops, Exception, r"(?:Oops: )?([A-Za-z][A-Za-z0-9 -]+)(?:, .*)?: [0-9a-f]{4} \[#\d+\]", "$1"),
 
         (Bug, Line, r"(BUG: (?:Bad rss-counter state|non-zero pgtables_bytes))", "$1"),
+        (Bug, Exception, r"BUG: Dentry .* still in use", "BUG: Dentry still in use"),
         (Bug, Trace, r"BUG \S+ \(.*\): ([A-Za-z][A-Za-z ]*[a-z])", "BUG: slab corruption ($1)"),
         // Up to where such lines go on to name a place, a task or an address.
         (Bug, Trace, r"BUG: ((?:K[A-Z]+: )?[A-Za-z_].*?)(?: (?:at|in|on|for|-) |[,:!\[]| \(|$)", "BUG: $1"),
@@ -103,6 +115,9 @@ pub(crate) fn classify(message: &str) -> Option<Event> {
         }
         if cause.starts_with("Attempted to kill init") {
             return Some(Event::AgentDied);
+        }
+        if cause.starts_with("NMI: Not continuing") {
+            return Some(Event::Nmi);
         }
     }
     let index = PATTERNS

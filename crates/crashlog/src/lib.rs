@@ -6,12 +6,16 @@
 
 #![forbid(unsafe_code)]
 
+mod annotate;
+mod dump;
 mod frames;
 mod headline;
 mod line;
 mod report;
 mod scanner;
 
+pub use annotate::{Place, Source, annotate};
+pub use dump::Dump;
 pub use report::{Kind, Report};
 pub use scanner::Scanner;
 

@@ -50,6 +50,7 @@ pub(crate) struct Draft {
     preamble: String,
     body: String,
     has_registers: bool,
+    has_panicked: bool,
     complete: bool,
 }
 
@@ -60,6 +61,7 @@ impl Draft {
             preamble,
             body: String::new(),
             has_registers: false,
+            has_panicked: false,
             complete: false,
         }
     }
@@ -69,6 +71,14 @@ impl Draft {
             return;
         }
         let message = line::message(line);
+        // A panic goes on to show every processor, which says no more about the bug.
+        if self.has_panicked
+            && pattern!(r"^(?:NMI backtrace for|Sending NMI from)").is_match(message)
+        {
+            self.complete = true;
+            return;
+        }
+        self.has_panicked |= message.starts_with("Kernel panic - ");
         self.body.extend([message, "\n"]);
         self.has_registers |= frames::instruction_pointer(message).is_some();
         self.complete = self.body.len() >= MAX_REPORT || self.is_last(message.trim_start());
@@ -83,8 +93,8 @@ impl Draft {
             Shape::Line => true,
             Shape::Trace => message == "</TASK>",
             Shape::Interrupted => message == "</TASK>" && self.has_registers,
-            Shape::Exception => message.starts_with("---[ end trace"),
-            Shape::Sanitizer => message.starts_with("=========="),
+            Shape::Exception | Shape::Overflow => message.starts_with("---[ end trace"),
+            Shape::Sanitizer | Shape::Listed | Shape::Named => message.starts_with("=========="),
             Shape::HeldLock => frames::lock_site(message).is_some(),
             Shape::AgentStack => message == "trapline: end of stack",
             Shape::Panic => false,
@@ -97,9 +107,10 @@ impl Draft {
         let messages: Vec<&str> = self.body.lines().collect();
         let mut title = self.headline.summary.clone();
         if self.headline.kind == Kind::Kasan
-            && let Some((access, _)) = messages
-                .iter()
-                .find_map(|text| text.split_once(" of size "))
+            && let Some((access, _)) = messages.iter().find_map(|text| {
+                text.split_once(" of size ")
+                    .or(text.split_once(" at addr "))
+            })
             && matches!(access, "Read" | "Write")
         {
             title.extend([" ", access]);

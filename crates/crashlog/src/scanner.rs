@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
+use crate::dump::Dump;
 use crate::headline::{self, Event};
 use crate::line::{self, Lines};
+use crate::pattern;
 use crate::report::{Draft, Report};
 
 /// The log keeps this many bytes from before a report, and as many from its start on.
@@ -19,6 +21,8 @@ enum State {
     Reporting(Draft),
     OutOfMemory,
     AgentDied,
+    /// The messages since an NMI.
+    Dumping(String),
 }
 
 /// Takes console output in chunks of any size, in bounded memory. The first report wins: what
@@ -30,6 +34,7 @@ pub struct Scanner {
     before: VecDeque<String>,
     before_bytes: usize,
     after: String,
+    shortages: u64,
 }
 
 impl Scanner {
@@ -73,6 +78,19 @@ impl Scanner {
         matches!(self.state, State::AgentDied)
     }
 
+    /// How often the kernel has said that it is short of memory, and carried on.
+    pub fn shortages(&self) -> u64 {
+        self.shortages
+    }
+
+    /// What the kernel has printed so far, if an NMI made it panic. That is no report either.
+    pub fn dump(&self) -> Option<Dump<'_>> {
+        match &self.state {
+            State::Dumping(text) => Some(Dump(text)),
+            _ => None,
+        }
+    }
+
     /// The output around the report, or the latest output, as printable ASCII and newlines.
     pub fn log(&self) -> String {
         let mut log: String = self.before.iter().flat_map(|line| [line, "\n"]).collect();
@@ -92,10 +110,15 @@ impl Scanner {
                 }
                 Some(Event::OutOfMemory) => State::OutOfMemory,
                 Some(Event::AgentDied) => State::AgentDied,
+                Some(Event::Nmi) => State::Dumping(String::new()),
             };
         }
-        if let State::Reporting(draft) = &mut self.state {
-            draft.push(&line);
+        match &mut self.state {
+            State::Reporting(draft) => draft.push(&line),
+            State::Dumping(text) if text.len() < LOG_SIDE => {
+                text.extend([line::message(&line), "\n"])
+            }
+            _ => {}
         }
         if self.after.len() < LOG_SIDE {
             self.after.extend([&line, "\n"]);
@@ -103,6 +126,8 @@ impl Scanner {
     }
 
     fn remember(&mut self, line: String) {
+        let shortage = pattern!(r"^Out of memory|^.{0,15} invoked oom-killer: ");
+        self.shortages += u64::from(shortage.is_match(line::message(&line)));
         self.before_bytes += line.len() + 1;
         self.before.push_back(line);
         while self.before_bytes > LOG_SIDE
@@ -115,14 +140,15 @@ impl Scanner {
     fn preamble(&self) -> String {
         let recent = self.before.iter().rev().take(MAX_PREAMBLE_LINES);
         let recent: Vec<&str> = recent.map(|line| line::message(line)).collect();
-        let length = recent
-            .iter()
-            .position(|message| *message == CUT_HERE)
-            .unwrap_or(0);
-        recent[..length]
-            .iter()
-            .rev()
-            .flat_map(|message| [message, "\n"])
-            .collect()
+        let cut = recent.iter().position(|message| *message == CUT_HERE);
+        let (after, before) = recent.split_at(cut.unwrap_or(0));
+        // Some checks say what they found, and only then stop the kernel.
+        let explains = pattern!(
+            r"^(?:list_(?:add|del) |usercopy: |skbuff: |CFI failure |kernel tried to execute |unable to execute )"
+        );
+        let reason = before.get(usize::from(cut.is_some()));
+        let reason = reason.filter(|message| explains.is_match(message));
+        let lines = reason.into_iter().chain(after.iter().rev());
+        lines.flat_map(|message| [message, "\n"]).collect()
     }
 }

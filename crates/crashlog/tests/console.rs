@@ -1,5 +1,5 @@
-//! `logs/` holds the console of guests that ran the canary, from the moment that the
-//! bug was set off. The first line of each is `# KIND: TITLE`, or `# none`.
+//! `logs/` holds the console of guests that ran the canary or LKDTM, from the moment that
+//! the bug was set off. The first line of each is `# KIND: TITLE`, or `# none`.
 
 use std::fs;
 use std::path::Path;
@@ -156,6 +156,18 @@ fn rarer_reports_get_titles_without_addresses_or_tasks() {
             "bug: BUG: Bad rss-counter state",
         ),
         (
+            "BUG: Dentry ffff888001234560{i=1a,n=name}  still in use (1) [unmount of tmpfs tmpfs]",
+            "bug: BUG: Dentry still in use in guilty",
+        ),
+        (
+            "WARNING: inconsistent lock state\n{SOFTIRQ-ON-W} state was registered at:\n  earlier+0x1/0x2",
+            "lockdep: inconsistent lock state in guilty",
+        ),
+        (
+            "INFO: task worker:42 blocked for more than 40 seconds.",
+            "hang: INFO: task hung in guilty",
+        ),
+        (
             "BUG kmalloc-64 (Not tainted): Poison overwritten",
             "bug: BUG: slab corruption (Poison overwritten) in guilty",
         ),
@@ -222,6 +234,57 @@ fn sanitizer_reports_name_the_access_and_the_caller_of_their_helpers() {
         assert!(scanner.complete());
         assert_eq!(verdict(&scanner), expected);
     }
+}
+
+#[test]
+fn sanitizers_that_list_their_stacks_are_titled_by_them() {
+    let rule = "=".repeat(53);
+    for (report, expected) in [
+        (
+            "BUG: KMSAN: uninit-value in strlen+0x1/0x2\n strlen+0x1/0x2\n guilty+0x1/0x2",
+            "bug: KMSAN: uninit-value in guilty",
+        ),
+        (
+            "BUG: KFENCE: memory corruption in guilty+0x1/0x2\n\n guilty+0x1/0x2",
+            "bug: BUG: KFENCE: memory corruption in guilty",
+        ),
+        (
+            "BUG: KCSAN: data-race in one / other\n\n other+0x1/0x2",
+            "bug: KCSAN: data-race in one / other",
+        ),
+    ] {
+        let scanner = scan(format!("{report}\n{rule}\n"));
+        assert!(scanner.complete());
+        assert_eq!(verdict(&scanner), expected);
+    }
+}
+
+#[test]
+fn a_recursion_has_one_title_wherever_the_stack_ends() {
+    for top in [
+        "leaf+0x1/0x2\nCall Trace:",
+        "even+0x1/0x2\nCall Trace:\n odd+0x1/0x2",
+    ] {
+        let cycle = " even+0x1/0x2\n odd+0x1/0x2\n".repeat(9);
+        let scanner = scan(format!(
+            "BUG: TASK stack guard page was hit at 1 (stack is 2..3)\nRIP: 0010:{top}\n{cycle}"
+        ));
+        assert_eq!(
+            verdict(&scanner),
+            "oops: BUG: stack guard page was hit in even"
+        );
+    }
+}
+
+#[test]
+fn a_failed_check_keeps_its_reason_and_is_blamed_on_its_caller() {
+    let scanner = scan(
+        "noise\nskbuff: skb_over_panic: len:9\n------------[ cut here ]------------\n\
+         kernel BUG at net/core/skbuff.c:1!\nRIP: 0010:skb_panic+0x1/0x2\nCall Trace:\n \
+         skb_put.cold+0x1/0x2\n guilty+0x1/0x2\n",
+    );
+    assert_eq!(verdict(&scanner), "bug: kernel BUG in guilty");
+    assert!(scanner.report().unwrap().text.starts_with("skbuff: "));
 }
 
 #[test]

@@ -88,6 +88,16 @@ impl Kernel {
         Some((source.canonicalize().ok()?, build.to_owned()))
     }
 
+    /// Its `System.map`.
+    pub fn symbol_map(&self) -> Option<PathBuf> {
+        // Beside the image, or at the top of the build folder: arch/x86/boot is three levels down.
+        let folders = [1, 4].map(|level| self.image.ancestors().nth(level));
+        let names = [format!("System.map-{}", self.release), "System.map".into()];
+        (folders.iter().flatten())
+            .flat_map(|folder| names.iter().map(|name| folder.join(name)))
+            .find(|path| path.is_file())
+    }
+
     /// The options that it lacks, the most pressing first. Without `config`, none are known.
     pub fn gaps(&self) -> Vec<Gap> {
         self.config.as_ref().map(gaps::find).unwrap_or_default()

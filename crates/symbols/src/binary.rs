@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
 use crate::Result;
+use crate::module::is_passing;
 
 const CALL: u8 = 0xe8;
 const CALL_BYTES: usize = 5;
@@ -27,17 +28,22 @@ impl<'a> Function<'a> {
 /// A linked program or an object file.
 pub struct Binary<'a> {
     pub(crate) file: object::File<'a>,
-    /// The address and the bytes of `.text`.
-    text: (u64, &'a [u8]),
+    /// The address and the bytes of `.text`, and of a linked module's other lasting code.
+    text: Vec<(u64, &'a [u8])>,
 }
 
 impl<'a> Binary<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let file = object::File::parse(bytes)?;
-        let text = match file.section_by_name(".text") {
-            Some(section) => (section.address(), section.data()?),
-            None => (0, &[][..]),
-        };
+        let (mut text, is_object) = (Vec::new(), file.kind() == ObjectKind::Relocatable);
+        for section in file.sections() {
+            let name = section.name().unwrap_or_default();
+            let is_linked = is_object && section.address() != 0;
+            let is_lasting = section.kind() == SectionKind::Text && !is_passing(name.as_bytes());
+            if name == ".text" || is_linked && is_lasting {
+                text.push((section.address(), section.data()?));
+            }
+        }
         Ok(Self { file, text })
     }
 
@@ -60,11 +66,19 @@ impl<'a> Binary<'a> {
         all
     }
 
-    /// `None` for a function outside `.text`.
+    /// Of every symbol, with a size or without, in order.
+    pub fn symbol_addresses(&self) -> Vec<u64> {
+        let mut all = Vec::from_iter(self.file.symbols().map(|symbol| symbol.address()));
+        all.sort_unstable();
+        all
+    }
+
+    /// `None` for a function outside `.text`, or outside the lasting code of a module.
     pub fn code(&self, function: &Function<'_>) -> Option<&'a [u8]> {
-        let (base, bytes) = self.text;
-        let index = |address: u64| usize::try_from(address.checked_sub(base)?).ok();
-        bytes.get(index(function.range.start)?..index(function.range.end)?)
+        self.text.iter().find_map(|&(base, bytes)| {
+            let index = |address: u64| usize::try_from(address.checked_sub(base)?).ok();
+            bytes.get(index(function.range.start)?..index(function.range.end)?)
+        })
     }
 
     /// The return addresses of a function's direct calls to `callee`.

@@ -18,6 +18,8 @@ struct Run {
     /// Return addresses.
     marks: Vec<u64>,
     entered_from: Vec<usize>,
+    /// It ends in a conditional jump.
+    forks: bool,
 }
 
 /// The blocks of one function.
@@ -30,6 +32,7 @@ impl Blocks {
     pub fn new(code: &[u8], start: u64, callee: u64) -> Self {
         let (mut starts, mut marks) = (BTreeSet::from([start]), Vec::new());
         let (mut jumps, mut dead_ends) = (Vec::new(), BTreeSet::new());
+        let mut forks = Vec::new();
         let inside = start..start.saturating_add(code.len() as u64);
         for instruction in Decoder::with_ip(64, code, start, DecoderOptions::NONE) {
             let (next, to) = (instruction.next_ip(), instruction.near_branch_target());
@@ -40,7 +43,9 @@ impl Blocks {
                 | FlowControl::IndirectBranch
                 | FlowControl::Return) => {
                     starts.insert(next);
-                    if flow != FlowControl::ConditionalBranch {
+                    if flow == FlowControl::ConditionalBranch {
+                        forks.push(instruction.ip());
+                    } else {
                         dead_ends.insert(next);
                     }
                     if inside.contains(&to) {
@@ -57,6 +62,7 @@ impl Blocks {
             entered_from: (index.checked_sub(1).into_iter())
                 .filter(|_| !dead_ends.contains(&start))
                 .collect(),
+            forks: false,
         });
         let mut blocks = Self {
             runs: runs.collect(),
@@ -64,6 +70,10 @@ impl Blocks {
         for mark in marks {
             let run = blocks.run_at(mark.wrapping_sub(1));
             blocks.runs[run].marks.push(mark);
+        }
+        for fork in forks {
+            let run = blocks.run_at(fork);
+            blocks.runs[run].forks = true;
         }
         for (from, to) in jumps {
             let (from, to) = (blocks.run_at(from), blocks.run_at(to));
@@ -80,11 +90,23 @@ impl Blocks {
     /// The marks of the blocks that hold these instructions. Code that has no mark of its own
     /// belongs to each block that leads to it.
     pub fn marks(&self, range: Range<u64>) -> BTreeSet<u64> {
+        self.find_marks(range, false)
+    }
+
+    /// As [`Self::marks`], but without those that the program can pass and still skip this code.
+    pub fn sure_marks(&self, range: Range<u64>) -> BTreeSet<u64> {
+        self.find_marks(range, true)
+    }
+
+    fn find_marks(&self, range: Range<u64>, only_sure: bool) -> BTreeSet<u64> {
         let mut found = BTreeSet::new();
         for index in self.run_at(range.start)..=self.run_at(range.end.saturating_sub(1)) {
             let marks = &self.runs[index].marks;
             if marks.is_empty() {
-                self.marks_before(index, &mut found);
+                let (before, are_sure) = self.marks_before(index);
+                if are_sure || !only_sure {
+                    found.extend(before);
+                }
                 continue;
             }
             // A mark's own call, which ends at the mark, is the first code of its block.
@@ -98,8 +120,9 @@ impl Blocks {
         found
     }
 
-    fn marks_before(&self, index: usize, found: &mut BTreeSet<u64>) {
-        let mut seen = vec![index];
+    /// Also says whether every way from them leads here.
+    fn marks_before(&self, index: usize) -> (BTreeSet<u64>, bool) {
+        let (mut seen, mut found, mut are_sure) = (vec![index], BTreeSet::new(), true);
         for next in 0..MAX_SEARCHED {
             let Some(&index) = seen.get(next) else { break };
             let run = &self.runs[index];
@@ -110,12 +133,14 @@ impl Blocks {
                 found.extend(self.runs.iter().find_map(|run| run.marks.first()));
             } else {
                 for from in &run.entered_from {
+                    are_sure &= !self.runs[*from].forks;
                     if !seen.contains(from) {
                         seen.push(*from);
                     }
                 }
             }
         }
+        (found, are_sure)
     }
 }
 
@@ -157,6 +182,8 @@ mod tests {
             assert_eq!(marks(address..address + 1), [mark], "at {address}");
         }
         assert_eq!(marks(6..26), [6, 14, 25]);
+        assert_eq!(blocks.sure_marks(16..17), BTreeSet::new());
+        assert_eq!(blocks.sure_marks(8..17), BTreeSet::from([14]));
     }
 
     #[test]

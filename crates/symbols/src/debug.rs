@@ -23,10 +23,12 @@ pub struct Frame<'d> {
     pub file: &'d str,
     /// 0 if unknown.
     pub line: u32,
+    /// Tells this copy of the function from the others in its unit.
+    pub entry: Option<usize>,
 }
 
 /// What was compiled in one go: a source file, with all that it includes.
-pub struct Unit<'d, 'a>(gimli::UnitRef<'d, Reader<'a>>);
+pub struct Unit<'d, 'a>(pub(crate) gimli::UnitRef<'d, Reader<'a>>);
 
 impl<'a> DebugInfo<'a> {
     /// `None` if there is none, or if it is compressed.
@@ -62,6 +64,7 @@ impl<'a> DebugInfo<'a> {
                 function: name.unwrap_or_default(),
                 file: location.and_then(|at| at.file).unwrap_or_default(),
                 line: location.and_then(|at| at.line).unwrap_or_default(),
+                entry: frame.dw_die_offset.map(|offset| offset.0),
             });
         }
         Ok(all)

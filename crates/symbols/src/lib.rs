@@ -8,10 +8,20 @@
 mod binary;
 mod blocks;
 mod debug;
+mod declared;
+mod exports;
+mod literals;
+mod module;
+mod starts;
+pub mod unwind;
 
 pub use binary::{Binary, Function, functions_of_map};
 pub use blocks::Blocks;
 pub use debug::{DebugInfo, Frame, Unit, normal_path};
+pub use declared::Declaration;
+pub use exports::{Definition, demangle};
+pub use literals::Literals;
+pub use module::{CodeSection, Module};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -19,6 +29,8 @@ pub enum Error {
     Elf(#[from] object::Error),
     #[error("its debug information is damaged ({0})")]
     Dwarf(#[from] addr2line::gimli::Error),
+    #[error("{0}")]
+    Module(&'static str),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
