@@ -185,6 +185,15 @@ impl Call {
         self.args().iter().position(|arg| *arg == Arg::Path)
     }
 
+    /// Whether it is `poll`, `select`, `epoll_wait` or one of their kin.
+    pub fn awaits_descriptors(&self) -> bool {
+        let awaits = |arg: &Arg| match arg {
+            Arg::Items { size, .. } => *size == crate::sizes::EPOLL_EVENT,
+            _ => matches!(arg, Arg::PollFds | Arg::FdSet),
+        };
+        self.blocks && self.args().iter().any(awaits)
+    }
+
     pub(crate) const fn is_named(&self, name: &str) -> bool {
         let own = self.name.split_at(self.name_length as usize).0;
         own.eq_ignore_ascii_case(name.as_bytes())

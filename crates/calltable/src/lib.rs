@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod key;
 mod memory;
 mod regions;
 mod requests;
@@ -17,8 +18,9 @@ mod socket;
 mod table;
 
 pub use call::{Arg, Call, Class, Descriptors, Flow, Request};
+pub use key::Key;
 pub use memory::{Memory, Region, Role};
 pub use regions::{Before, Known, before, inputs, outputs};
-pub use requests::{descriptors, may_block};
+pub use requests::{descriptors, may_block, position};
 pub use socket::passed_descriptors;
 pub use table::lookup;

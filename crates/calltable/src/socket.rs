@@ -97,8 +97,11 @@ impl<M: Memory, E: FnMut(Region)> Walk<'_, M, E> {
     }
 }
 
-/// Reports the descriptors that the bytes of a [`Role::Control`] region pass.
+/// Reports the descriptors that the bytes of a [`Role::Control`] region pass, up to the 253 that
+/// the kernel allows in one message.
 pub fn passed_descriptors(mut control: &[u8], emit: &mut impl FnMut(i32)) {
+    const SCM_MAX_FD: usize = 253;
+    let mut room = SCM_MAX_FD;
     while let Some(length) = control
         .first_chunk()
         .map(|bytes| usize::from_le_bytes(*bytes))
@@ -107,7 +110,8 @@ pub fn passed_descriptors(mut control: &[u8], emit: &mut impl FnMut(i32)) {
             return;
         };
         if control.get(8..CMSGHDR) == Some(&RIGHTS) {
-            for descriptor in data.as_chunks().0 {
+            for descriptor in data.as_chunks().0.iter().take(room) {
+                room -= 1;
                 emit(i32::from_le_bytes(*descriptor));
             }
         }

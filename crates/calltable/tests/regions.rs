@@ -347,6 +347,15 @@ fn descriptors_are_found_after_other_control_messages() {
     assert_eq!(found, [7, 9]);
 }
 
+#[test]
+fn a_message_passes_no_more_descriptors_than_the_kernel_allows() {
+    let head = [16 + 800, 1u64 << 32 | 1].map(u64::to_le_bytes).concat();
+    let control = [head, vec![0; 800]].concat().repeat(100);
+    let mut passed = 0;
+    calltable::passed_descriptors(&control, &mut |_| passed += 1);
+    assert_eq!(passed, 253);
+}
+
 fn word() -> impl Strategy<Value = u64> {
     prop_oneof![
         0..40u64,

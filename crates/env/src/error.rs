@@ -31,6 +31,10 @@ pub enum Error {
         "the recording has no process {0}\n  help: `trapline env show DIR` lists its processes"
     )]
     NoProcess(u32),
+    #[error(
+        "--cover-library {pattern} matches no library of the recording\n  help: its libraries are: {known}"
+    )]
+    NoLibrary { pattern: String, known: String },
     #[error("cannot run {command}: {reason}\n  help: {help}")]
     Command {
         command: String,
@@ -52,6 +56,16 @@ pub enum Error {
         action: &'static str,
         source: io::Error,
     },
+    #[error("process {process} cannot be fuzzed: {reason}\n  help: {help}")]
+    Unfuzzable {
+        process: u32,
+        reason: String,
+        help: &'static str,
+    },
+    #[error("{0}")]
+    Unfaithful(crate::replay::Divergence),
+    #[error("the run was stopped")]
+    Stopped,
     #[error("cannot print the program's output: {0}\n  help: check where the output goes")]
     Output(io::Error),
 }
@@ -59,7 +73,7 @@ pub enum Error {
 impl Error {
     pub fn is_bad_input(&self) -> bool {
         match self {
-            Self::System { .. } | Self::Output(_) => false,
+            Self::System { .. } | Self::Output(_) | Self::Unfaithful(_) | Self::Stopped => false,
             Self::File { source, .. } => source.kind() == io::ErrorKind::PermissionDenied,
             _ => true,
         }

@@ -1,4 +1,4 @@
-//! Records a program's system calls, and replays them without its environment.
+//! Records a program's system calls, replays them without its environment, and runs mutants.
 //!
 //! This is the host's side: it injects the runtime, stores what that sends, and feeds it back. It
 //! knows nothing of the kernel half, nor of what else a campaign folder holds. It is internal to
@@ -7,8 +7,11 @@
 mod command;
 mod describe;
 mod error;
+pub mod execute;
+pub mod fault;
 mod marks;
 pub mod pcap;
+pub mod probes;
 pub mod record;
 pub mod recording;
 pub mod replay;

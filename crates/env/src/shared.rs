@@ -10,18 +10,43 @@ use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{MapFlags, ProtFlags};
+use tape::desk::{BOARD_OFFSET, DESK_OFFSET, Desk};
+use tape::probes::Board;
 use tape::{Channel, Hub, RING_BYTES, Ring};
 
 pub struct Shared {
     file: File,
     address: *mut u8,
     slots: usize,
+    length: u64,
+}
+
+/// The shared memory of a spine: one channel, a desk and a board.
+pub struct Workplace(pub Shared);
+
+impl Workplace {
+    pub fn new() -> io::Result<Self> {
+        Shared::of_length(1, BOARD_OFFSET + size_of::<Board>() as u64).map(Self)
+    }
+
+    pub fn desk(&self) -> &Desk {
+        // SAFETY: it lies within the mapping, on a page boundary, and holds only atomics and cells.
+        unsafe { &*self.0.address.add(DESK_OFFSET as usize).cast() }
+    }
+
+    pub fn board(&self) -> &Board {
+        // SAFETY: as for the desk.
+        unsafe { &*self.0.address.add(BOARD_OFFSET as usize).cast() }
+    }
 }
 
 impl Shared {
     pub fn new(slots: usize) -> io::Result<Self> {
+        Self::of_length(slots, Channel::offset(slots as u64))
+    }
+
+    fn of_length(slots: usize, length: u64) -> io::Result<Self> {
         let file = File::from(rustix::fs::memfd_create("trapline", MemfdFlags::CLOEXEC)?);
-        let length = Channel::offset(slots as u64);
         file.set_len(length)?;
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so nothing is replaced.
@@ -39,6 +64,7 @@ impl Shared {
             file,
             address: address.cast(),
             slots,
+            length,
         })
     }
 
@@ -101,12 +127,7 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `new` made, and all references to it borrow `self`.
-        let _ = unsafe {
-            rustix::mm::munmap(
-                self.address.cast(),
-                Channel::offset(self.slots as u64) as usize,
-            )
-        };
+        let _ = unsafe { rustix::mm::munmap(self.address.cast(), self.length as usize) };
     }
 }
 

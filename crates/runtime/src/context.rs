@@ -1,5 +1,8 @@
 //! A thread's registers, as the kernel lays them out for a signal handler.
 
+use core::arch::asm;
+use core::mem::offset_of;
+
 use tape::Plain;
 
 use crate::memory;
@@ -118,6 +121,40 @@ impl Context {
     /// Makes the program run the call that has trapped once more.
     pub fn rewind(&mut self) {
         self.registers.rip -= SYSCALL_BYTES;
+    }
+
+    /// Goes on from this frame of the kernel's as `rt_sigreturn` would, but leaves the signal mask
+    /// alone. It returns if only the kernel can do that.
+    pub fn resume(&self) {
+        // SAFETY: the frame's floating-point area has these notes, at a multiple of their size.
+        let [magic, _, low, high] =
+            unsafe { *((self.float + FLOAT_NOTES.start) as *const [u32; 4]) };
+        // The kernel knows what to do with an address that `iretq` would fault on.
+        if magic != FLOAT_MAGIC || self.registers.rip >> 47 != 0 {
+            return;
+        }
+        // SAFETY: the handler's stack holds nothing that must be dropped. The stack pointer stays
+        // below the frame to the end, so a signal in between does not overwrite it.
+        unsafe {
+            asm!(
+                "xrstor64 [rsi]",
+                "movzx eax, word ptr [rdi + {segments} + 6]", "push rax",
+                "push qword ptr [rdi + 120]",
+                "push qword ptr [rdi + 136]",
+                "movzx eax, word ptr [rdi + {segments}]", "push rax",
+                "push qword ptr [rdi + 128]",
+                "mov r8, [rdi]", "mov r9, [rdi + 8]", "mov r10, [rdi + 16]", "mov r11, [rdi + 24]",
+                "mov r12, [rdi + 32]", "mov r13, [rdi + 40]", "mov r14, [rdi + 48]",
+                "mov r15, [rdi + 56]", "mov rsi, [rdi + 72]", "mov rbp, [rdi + 80]",
+                "mov rbx, [rdi + 88]", "mov rdx, [rdi + 96]", "mov rax, [rdi + 104]",
+                "mov rcx, [rdi + 112]", "mov rdi, [rdi + 64]",
+                "iretq",
+                segments = const offset_of!(Self, segments) - offset_of!(Self, registers),
+                in("rdi") &raw const *self as u64 + offset_of!(Self, registers) as u64,
+                in("rsi") self.float, in("eax") low, in("edx") high,
+                options(noreturn),
+            )
+        }
     }
 
     pub fn float_bytes(&self) -> u64 {

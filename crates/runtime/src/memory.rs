@@ -6,6 +6,8 @@ use tape::Plain;
 
 use crate::context::Context;
 
+pub static ZEROS: [u8; 4096] = [0; 4096];
+
 global_asm!(
     ".globl trapline_copy, trapline_copying, trapline_copied",
     "trapline_copy:",
@@ -39,6 +41,14 @@ pub fn recover(context: &mut Context) -> bool {
     copying
 }
 
+/// Writes zeros. False if a fault stopped it.
+pub fn clear(address: u64, length: u64) -> bool {
+    (0..length).step_by(ZEROS.len()).all(|done| {
+        let part = (length - done).min(ZEROS.len() as u64);
+        copy(address.wrapping_add(done), ZEROS.as_ptr() as u64, part) == 0
+    })
+}
+
 pub fn read_into(address: u64, out: &mut [u8]) -> bool {
     copy(out.as_mut_ptr() as u64, address, out.len() as u64) == 0
 }
@@ -54,6 +64,22 @@ pub fn write<T: Plain>(address: u64, value: &T) -> bool {
         value.bytes().as_ptr() as u64,
         size_of::<T>() as u64,
     ) == 0
+}
+
+/// The offset of the first of these bytes that is not as in memory. What cannot be read counts as
+/// zeros.
+pub fn first_difference(address: u64, bytes: &[u8]) -> Option<u64> {
+    let mut parts = bytes.chunks(512).zip((0..).step_by(512));
+    parts.find_map(|(expected, offset)| {
+        let mut actual = [0u8; 512];
+        let actual = &mut actual[..expected.len()];
+        read_into(address.wrapping_add(offset), actual);
+        let pairs = || expected.iter().zip(&*actual);
+        // This is the quicker test, since it has no branch for each byte.
+        (pairs().fold(0, |bits, (a, b)| bits | (a ^ b)) != 0)
+            .then(|| pairs().position(|(a, b)| a != b))?
+            .map(|at| offset + at as u64)
+    })
 }
 
 pub struct Program;

@@ -72,6 +72,7 @@ impl Action {
     }
 }
 
+#[unsafe(link_section = ".restored")]
 static ACTIONS: Global<[Cell<Action>; 64]> = Global([const { Cell::new(Action::DEFAULT) }; 64]);
 
 pub fn action(signal: u32) -> &'static Cell<Action> {

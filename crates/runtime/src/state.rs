@@ -1,13 +1,15 @@
 //! What the runtime knows of its process and of each thread.
 //!
-//! All of it starts as zeros, and lies in `tape::place::RESERVED`, apart from the program's memory.
+//! All of it starts as zeros, and lies apart from the program's memory. After a mutant, a restore
+//! puts back the threads, the statics in the section `.restored`, and the tables that ask for it.
 
 use core::cell::Cell;
+use core::marker::PhantomData;
 use core::ops::Deref;
 
 use linux_raw_sys::general::{__NR_mprotect, __NR_prctl, __NR_sigaltstack};
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
-use tape::place::{IMAGE, THREAD_BYTES, THREADS};
+use tape::place::{IMAGE, KEPT, RESTORED, TABLE_BYTES, THREAD_BYTES, THREADS};
 use tape::{Launch, Plain};
 
 use crate::context::{Context, FLOAT_BYTES, Info, Stack};
@@ -29,6 +31,32 @@ impl<T> Deref for Global<T> {
     }
 }
 
+/// An array of a spine's that is too large for the runtime's image.
+pub struct Table<T>(u64, PhantomData<fn() -> T>);
+
+impl<T> Table<T> {
+    /// # Safety
+    /// Zeros must be a value of `T`, all of which must lie in cells, and no other table may have
+    /// this place.
+    pub const unsafe fn restored(place: u64) -> Self {
+        assert!(place < (RESTORED.end - RESTORED.start) / TABLE_BYTES);
+        Self(RESTORED.start + place * TABLE_BYTES, PhantomData)
+    }
+
+    /// # Safety
+    /// As for [`Self::restored`].
+    pub const unsafe fn kept(place: u64) -> Self {
+        assert!(place < (KEPT.end - KEPT.start) / TABLE_BYTES);
+        Self(KEPT.start + place * TABLE_BYTES, PhantomData)
+    }
+
+    pub fn items(&self) -> &'static [T] {
+        let count = TABLE_BYTES as usize / size_of::<T>();
+        // SAFETY: a spine maps zeros there for good, and the constructor's caller vouches for `T`.
+        unsafe { core::slice::from_raw_parts(self.0 as *const T, count) }
+    }
+}
+
 static LAUNCH: Global<Cell<Option<&'static Launch>>> = Global(Cell::new(None));
 
 pub fn set_launch(launch: &'static Launch) {
@@ -41,6 +69,11 @@ pub fn launch() -> &'static Launch {
 
 pub fn recording() -> bool {
     launch().mode == tape::Mode::Record as u64
+}
+
+/// Whether this is a replay that runs mutants, or one of those.
+pub fn is_spine() -> bool {
+    launch().reset != 0
 }
 
 /// Every new thread and process must ask for this anew.
@@ -67,6 +100,7 @@ pub struct Thread {
     pub alternate: Cell<Stack>,
     pub recorded: Recorded,
     pub replayed: Replayed,
+    pub emulated: Emulated,
 }
 
 pub struct Recorded {
@@ -90,11 +124,24 @@ pub struct Replayed {
     pub bases: Cell<[u64; 2]>,
 }
 
+/// What a spine keeps for its mutants.
+pub struct Emulated {
+    pub alive: Cell<bool>,
+    pub tid: Cell<u32>,
+    /// The word that is cleared when the thread ends.
+    pub clear_tid: Cell<u64>,
+    /// Signals that were sent to it, and not yet delivered.
+    pub pending: Cell<u64>,
+}
+
 impl Thread {
     /// Makes a slot usable, and forgets its last thread.
     pub fn create(number: u32) -> &'static Self {
         let thread = THREADS + u64::from(number) * THREAD_BYTES;
-        must!(__NR_mprotect, thread, THREAD_BYTES, READ_WRITE);
+        // A spine maps the other slots at its start, and a snapshot may be guarding them.
+        if !is_spine() || !crate::spine::is_mutating() {
+            must!(__NR_mprotect, thread, THREAD_BYTES, READ_WRITE);
+        }
         // SAFETY: the slot is writable now, and no reference to its last thread is in use.
         unsafe { (thread as *mut Self).write_bytes(0, 1) };
         Self::numbered(number)

@@ -2,15 +2,18 @@
 
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
+use tape::desk::Ending;
 use tape::place::{IMAGE, RESERVED};
 use tape::{Launch, Plain};
 
 use crate::context::{Context, Info, Registers};
+use crate::emulate::End;
 use crate::instructions::{Instruction, trap_time_stamps};
 use crate::signals::{Action, OWN, RUNTIME_MASK, bit};
+use crate::space::pages::{self, Write};
 use crate::state::{self, Thread, launch, recording};
 use crate::sys::{self, must, sys, trapline_begin, trapline_restorer};
-use crate::{memory, port, record, replay};
+use crate::{memory, port, probes, record, replay, spine};
 
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// Where `Info::rest` holds the architecture of a trapped call.
@@ -23,6 +26,17 @@ pub enum Trap<'a> {
     Instruction(Instruction),
     /// Its own instruction has raised a signal.
     Fault(&'a Info),
+}
+
+impl Trap<'_> {
+    /// Lets the probes see it first.
+    pub fn offer(self, context: &mut Context) -> probes::Step {
+        match self {
+            Self::Call => probes::call(context),
+            Self::Fault(info) => probes::trapped(context, info),
+            Self::Instruction(_) => probes::Step::Pass,
+        }
+    }
 }
 
 /// Runs first, on the stack at the end of the runtime's image, where the host has left `launch`.
@@ -52,13 +66,18 @@ pub extern "C" fn start(launch: &'static Launch) -> ! {
     unsafe { trapline_begin() }
 }
 
+/// A spine blocks no signal in its handler, so that it needs no call to return from there.
+fn is_unmasked() -> bool {
+    state::is_spine() && !replay::is_debugged()
+}
+
 /// Has the kernel send `signal` to the runtime's handler.
 pub fn catch(signal: u32, flags: u64) {
     let action = Action {
         handler: handle as *const () as u64,
         flags: flags | u64::from(SA_SIGINFO | SA_ONSTACK | SA_RESTORER | SA_NODEFER),
         restorer: trapline_restorer as *const () as u64,
-        mask: RUNTIME_MASK,
+        mask: if is_unmasked() { 0 } else { RUNTIME_MASK },
     };
     must!(__NR_rt_sigaction, signal, &raw const action, 0, 8);
 }
@@ -68,17 +87,40 @@ pub fn is_in_runtime(context: &Context) -> bool {
 }
 
 extern "C" fn handle(signal: u32, info: &Info, context: &mut Context) {
+    let returns_itself = context.mask == 0 && is_unmasked();
+    dispatch(signal, info, context);
+    if returns_itself {
+        context.resume();
+    }
+}
+
+fn dispatch(signal: u32, info: &Info, context: &mut Context) {
     if info.code <= 0 || OWN & bit(signal) == 0 {
         return if recording() {
             record::signalled(context, info)
+        } else if signal == spine::timer::TICK {
+            if spine::is_mutating() && !is_in_runtime(context) {
+                spine::ticked(context)
+            }
         } else {
             replay::signalled()
         };
     }
+    if (signal, info.code as u32) == (SIGSEGV, SEGV_ACCERR) {
+        match pages::learn(context) {
+            Write::Learned => return,
+            Write::Excessive if !is_in_runtime(context) => {
+                return spine::carry_on(context, Err(End(Ending::Memory, 0)));
+            }
+            _ => {}
+        }
+    }
     if is_in_runtime(context) {
         if context.registers.rip == trapline_begin as *const () as u64 {
             begin(context);
-        } else if !memory::recover(context) {
+        } else if memory::recover(context) {
+            probes::copy_faulted(context);
+        } else {
             port::broken(0, EFAULT.into());
         }
         return;
@@ -96,6 +138,8 @@ extern "C" fn handle(signal: u32, info: &Info, context: &mut Context) {
     };
     if recording() {
         record::trapped(context, trap)
+    } else if spine::is_mutating() {
+        spine::trapped(context, trap)
     } else {
         replay::trapped(context, trap)
     }

@@ -79,8 +79,24 @@ pub struct Launch {
     /// For a replay: what to unmap, as pairs of address and length.
     pub unmap: [[u64; 2]; 32],
     /// For a replay: the seccomp filter.
-    pub filter_length: u64,
-    pub filter: [u64; 256],
+    pub filter: Filter,
+    /// For a spine: a [`Reset`](crate::desk::Reset). Otherwise zero.
+    pub reset: u64,
+    /// The descriptor and the length of its script.
+    pub script: [u64; 2],
+    /// How much more memory a mutant may ask for than the recorded program did.
+    pub memory: u64,
+    /// The most writable memory that the recorded program can have had.
+    pub recorded_memory: u64,
+    /// What a forked mutant adds to the filter.
+    pub child_filter: Filter,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Filter {
+    pub length: u64,
+    pub steps: [u64; 320],
 }
 
 // SAFETY: it holds only 64-bit integers.

@@ -165,6 +165,17 @@ unsafe impl Plain for Head {}
 // SAFETY: two 32-bit integers and a 64-bit one leave no padding.
 unsafe impl Plain for PieceHead {}
 
+impl PieceHead {
+    /// `length` is at most [`MAX_PIECE`].
+    pub fn new(role: Role, address: u64, length: u64) -> Self {
+        Self {
+            role: role as u32,
+            length: length as u32,
+            address,
+        }
+    }
+}
+
 impl Head {
     pub fn new(kind: Kind) -> Self {
         Self {

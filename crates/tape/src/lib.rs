@@ -6,10 +6,15 @@
 #![no_std]
 
 mod channel;
+pub mod desk;
 mod event;
 pub mod place;
+pub mod probes;
+pub mod script;
 
-pub use channel::{Answer, Channel, Hub, Launch, Mode, RING_BYTES, Request, Ring, SLOTS, Verdict};
+pub use channel::{
+    Answer, Channel, Filter, Hub, Launch, Mode, RING_BYTES, Request, Ring, SLOTS, Verdict,
+};
 pub use event::{Head, Kind, MAX_PIECE, PieceHead, Role, flag, instruction};
 
 /// Data that can be viewed as bytes.

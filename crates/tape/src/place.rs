@@ -25,3 +25,21 @@ pub const HANDBACK: u64 = 0x71c0_0000;
 pub const THREADS: u64 = 0x7200_0000;
 pub const THREAD_BYTES: u64 = 128 << 10;
 pub const MAX_THREADS: u32 = ((RESERVED.end - THREADS) / THREAD_BYTES) as u32;
+
+/// What a spine takes besides. Sanitizers leave it alone, and V8's random addresses lie below it.
+pub const SPINE: Range<u64> = 0x4800_0000_0000..0x4a00_0000_0000;
+
+pub const DESK: u64 = SPINE.start;
+/// The runtime's large tables that a restore puts back.
+pub const RESTORED: Range<u64> = 0x4801_0000_0000..0x4801_0000_0000 + 6 * TABLE_BYTES;
+/// Those that it does not.
+pub const KEPT: Range<u64> = 0x4802_0000_0000..0x4802_0000_0000 + 4 * TABLE_BYTES;
+pub const TABLE_BYTES: u64 = 16 << 20;
+pub const SCRIPT: u64 = 0x4810_0000_0000;
+/// Copies of the pages that mutants write to.
+pub const SAVED: u64 = 0x4820_0000_0000;
+/// Where mappings that a mutant has removed wait to be put back.
+pub const PARKED: Range<u64> = 0x4900_0000_0000..SPINE.end;
+
+/// Where a mutant gets the mappings that the recording has no address for.
+pub const ARENA: Range<u64> = SPINE.end..0x4b00_0000_0000;

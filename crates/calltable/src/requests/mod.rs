@@ -20,8 +20,10 @@ const IOCTL: u32 = number_of("ioctl");
 const POLL: u32 = number_of("poll");
 const PREAD: u32 = number_of("pread64");
 const PREADV: u32 = number_of("preadv");
+const PREADV2: u32 = number_of("preadv2");
 const PWRITE: u32 = number_of("pwrite64");
 const PWRITEV: u32 = number_of("pwritev");
+const PWRITEV2: u32 = number_of("pwritev2");
 const RECVFROM: u32 = number_of("recvfrom");
 const RECVMMSG: u32 = number_of("recvmmsg");
 const RECVMSG: u32 = number_of("recvmsg");
@@ -43,6 +45,15 @@ pub fn descriptors(number: u32, args: &[u64; 6]) -> Descriptors {
         // CLOSE_RANGE_CLOEXEC only marks them.
         (CLOSE_RANGE, _) if args[2] & 4 != 0 => Descriptors::None,
         _ => call.descriptors,
+    }
+}
+
+/// The position in a file that a transfer names, in place of the file's own.
+pub fn position(number: u32, args: &[u64; 6]) -> Option<u64> {
+    match number {
+        PREAD | PWRITE | PREADV | PWRITEV => Some(args[3]),
+        PREADV2 | PWRITEV2 => Some(args[3]).filter(|position| *position != u64::MAX),
+        _ => None,
     }
 }
 

@@ -68,15 +68,7 @@ impl Event {
 
 impl Piece {
     pub(crate) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        let length = self.bytes.len() as u32;
-        out.write_all(
-            PieceHead {
-                role: self.role as u32,
-                length,
-                address: self.address,
-            }
-            .bytes(),
-        )?;
+        out.write_all(PieceHead::new(self.role, self.address, self.bytes.len() as u64).bytes())?;
         out.write_all(&self.bytes)
     }
 }

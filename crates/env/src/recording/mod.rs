@@ -13,6 +13,8 @@ pub use index::{Ending, Process};
 pub use stream::Events;
 pub use tape::{Head, Kind, Role, flag};
 
+pub use crate::describe::event as describe;
+
 pub(crate) use event::{Library, Parser};
 pub(crate) use index::{Index, Seal, open_regular};
 pub(crate) use stream::Growth;
@@ -49,6 +51,21 @@ impl Recording {
         !dir.as_os_str().is_empty() && dir.join(FOLDER).is_dir()
     }
 
+    /// Copies the recording into another campaign folder, as private as it is here.
+    pub fn copy_to(&self, dir: &Path) -> Result<()> {
+        Folder::create(dir)?;
+        let streams = self
+            .processes()
+            .iter()
+            .map(|it| stream_path(Path::new(""), it.number));
+        // The index comes last, since it makes the copy whole.
+        for name in streams.chain([INDEX.into()]) {
+            let copy = dir.join(FOLDER).join(&name);
+            std::fs::copy(self.folder.join(name), &copy).map_err(Error::file(copy))?;
+        }
+        Ok(())
+    }
+
     /// In order of number, so that a parent comes before its children. There is at least one.
     pub fn processes(&self) -> &[Process] {
         &self.index.processes
@@ -61,6 +78,16 @@ impl Recording {
         found
             .map(|at| &self.processes()[at])
             .map_err(|_| Error::NoProcess(number))
+    }
+
+    /// The same for all copies. It covers the program's random bytes and clock readings, so only
+    /// someone who has the recording can know it.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new();
+        for process in self.processes() {
+            hasher.update(process.seal.blake3.as_bytes());
+        }
+        hasher.finalize().into()
     }
 
     /// What could not be captured.

@@ -9,8 +9,9 @@ use super::repeats::Repeats;
 use super::{Event, Events, FOLDER, Growth, INDEX, Index, Recording, Seal, stream_path};
 use crate::{Error, Result};
 
-/// Each frame is compressed alone, so that a process costs a buffer and not a compressor.
-const FRAME_BYTES: usize = 512 << 10;
+/// Each frame is compressed alone, so that a process costs a buffer and not a compressor. The
+/// reader refuses a larger one, so this is part of the format.
+pub(super) const FRAME_BYTES: usize = 512 << 10;
 const LEVEL: i32 = 1;
 /// A stream that has grown this long is compressed faster and less, to keep up with its program.
 const LONG_BYTES: u64 = 4 << 20;

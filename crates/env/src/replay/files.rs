@@ -4,18 +4,40 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crate::recording::{Library, open_regular};
+use crate::recording::{Library, Piece, open_regular};
 use crate::{Error, Result};
 
 /// So many stay open, well within the usual limit of 1,024 descriptors.
 const OPEN_FILES: usize = 256;
+const CHUNK: u64 = 256 << 10;
 
 #[derive(Default)]
 pub struct Files(HashMap<(PathBuf, [u8; 32]), File>);
 
 impl Files {
+    /// Passes on what a [`Role::Library`](tape::Role::Library) piece stands for, in parts, each
+    /// with its address.
+    pub fn expand<E: From<Error>>(
+        &mut self,
+        piece: &Piece,
+        mut put: impl FnMut(u64, &[u8]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let library = Library::from_bytes(&piece.bytes)
+            .ok_or_else(|| Error::damaged("the recording", "a library has no name"))?;
+        let file = self.verified(&library)?;
+        let mut chunk = vec![0; library.length.min(CHUNK) as usize];
+        for done in (0..library.length).step_by(CHUNK as usize) {
+            chunk.truncate((library.length - done) as usize);
+            file.read_exact_at(&mut chunk, library.offset.wrapping_add(done))
+                .map_err(Error::file(&library.path))?;
+            put(piece.address.wrapping_add(done), &chunk)?;
+        }
+        Ok(())
+    }
+
     /// Opens a file, if it is still what it was.
     pub fn verified(&mut self, library: &Library) -> Result<&File> {
         if self.0.len() > OPEN_FILES {

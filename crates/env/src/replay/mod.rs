@@ -1,9 +1,10 @@
 //! Replaying a recording's processes.
 
-mod files;
+pub(crate) mod files;
 mod filter;
 mod gdb;
-mod history;
+pub(crate) mod history;
+pub(crate) mod process;
 mod session;
 
 use std::ffi::OsString;
@@ -31,11 +32,11 @@ pub enum Outcome {
 /// The first point at which a replay left its recording.
 #[derive(Debug)]
 pub struct Divergence {
-    process: u32,
+    pub(crate) process: u32,
     /// Counted from one.
-    call: u64,
-    recorded: String,
-    replayed: String,
+    pub(crate) call: u64,
+    pub(crate) recorded: String,
+    pub(crate) replayed: String,
 }
 
 impl fmt::Display for Divergence {

@@ -46,10 +46,13 @@ impl fmt::Display for Address {
     }
 }
 
-/// Bytes as text, with control characters and whatever is not UTF-8 escaped.
+/// The kernel takes no longer path or address, and a name is copied each time that it is used.
+const MAX_NAME: usize = 4096;
+
+/// The start of a name as text, with control characters and whatever is not UTF-8 escaped.
 pub(super) fn text(bytes: &[u8]) -> String {
     let mut out = String::new();
-    for chunk in bytes.utf8_chunks() {
+    for chunk in bytes[..bytes.len().min(MAX_NAME)].utf8_chunks() {
         for character in chunk.valid().chars() {
             match character.is_control() {
                 true => out.extend(character.escape_default()),

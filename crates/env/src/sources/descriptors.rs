@@ -153,6 +153,7 @@ pub(super) fn open(name: impl Into<Rc<str>>, kind: SourceKind, socket: Option<So
 
 pub(super) struct Table {
     pub process: u32,
+    pub events: u64,
     pub messages: u64,
     pub open: BTreeMap<u32, Open>,
     /// The working folder, from the one in which the recording began.
@@ -165,6 +166,7 @@ impl Table {
             ["stdin", "stdout", "stderr"].map(|name| open(name, SourceKind::Inherited, None));
         Self {
             process,
+            events: 0,
             messages: 0,
             open: (0..).zip(standard).collect(),
             folder: String::new(),
@@ -174,6 +176,7 @@ impl Table {
     pub fn fork(&self, process: u32) -> Self {
         Self {
             process,
+            events: 0,
             messages: 0,
             open: self.open.clone(),
             folder: self.folder.clone(),
@@ -214,6 +217,7 @@ impl Table {
     /// Takes the process's next event into account.
     pub fn follow<'a>(&mut self, event: &'a Event, shared: &mut Shared, steps: &mut Vec<Step<'a>>) {
         let head = &event.head;
+        self.events += 1;
         let Some(call) = calltable::lookup(head.number).filter(|_| head.is(Kind::Call)) else {
             return;
         };

@@ -102,6 +102,8 @@ impl Table {
             length: pieces.iter().map(|piece| piece.bytes.len() as u64).sum(),
             peeked: false,
             pieces,
+            group: &event.pieces,
+            event_index: self.events - 1,
             link: socket.and_then(|socket| socket.link(peer.as_ref())),
         }
     }
@@ -152,7 +154,11 @@ impl Table {
                 let peer =
                     with_role(group, roles.address).find_map(|piece| Address::parse(&piece.bytes));
                 let message = self.message(event, &open, direction, pieces, peer);
-                steps.push(Step::Message(Message { peeked, ..message }));
+                steps.push(Step::Message(Message {
+                    peeked,
+                    group,
+                    ..message
+                }));
             } else if direction == Direction::In
                 && event.head.result == 0
                 && (args[2] != 0 || call.name() == "recvmsg")

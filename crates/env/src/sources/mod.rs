@@ -88,7 +88,11 @@ pub struct Message<'a> {
     /// Read with `MSG_PEEK`, so that a later message holds the same bytes.
     pub peeked: bool,
     /// Its bytes. A library's are not stored.
-    pieces: Vec<&'a Piece>,
+    pub(crate) pieces: Vec<&'a Piece>,
+    /// The event's pieces that belong to it, with its address and control messages.
+    pub(crate) group: &'a [Piece],
+    /// How many events of its process came before its own.
+    pub(crate) event_index: u64,
     pub(crate) link: Option<Link>,
 }
 

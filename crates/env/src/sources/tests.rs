@@ -38,6 +38,14 @@ fn addresses_read_as_people_write_them() {
     assert_eq!(name(b"\x02\0\0\x50"), None);
 }
 
+#[test]
+fn a_name_is_cut_where_the_kernel_would_refuse_it() {
+    assert_eq!(text(&[b'a'; 4095]).len(), 4095);
+    assert_eq!(text(&vec![b'a'; 1 << 20]).len(), 4096);
+    let address = Address::parse(&[&[1, 0][..], &vec![b'a'; 1 << 20]].concat());
+    assert_eq!(address.unwrap().to_string().len(), 4096);
+}
+
 fn event() -> impl Strategy<Value = Event> {
     use libc::*;
     let number = prop::sample::select(vec![

@@ -144,7 +144,7 @@ fn dispatch(attempt: &mut Attempt, context: &mut Context) -> Option<()> {
 }
 
 /// The answer to a call that the runtime cannot follow, or that would stop it working.
-fn refusal(call: &Call, args: &[u64; 6]) -> Option<i64> {
+pub fn refusal(call: &Call, args: &[u64; 6]) -> Option<i64> {
     let first = args[0] as u32;
     match call.number {
         _ if call.class == Class::Refused => Some(error(ENOSYS)),

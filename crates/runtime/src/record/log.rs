@@ -48,14 +48,7 @@ impl Entry {
     }
 
     pub fn bytes(&mut self, role: Role, address: u64, bytes: &[u8]) {
-        self.put(
-            PieceHead {
-                role: role as u32,
-                length: bytes.len() as u32,
-                address,
-            }
-            .bytes(),
-        );
+        self.put(PieceHead::new(role, address, bytes.len() as u64).bytes());
         self.put(bytes);
     }
 
@@ -112,14 +105,7 @@ impl Entry {
     ) {
         for start in (0..length).step_by(MAX_PIECE as usize) {
             let part = (length - start).min(MAX_PIECE);
-            self.put(
-                PieceHead {
-                    role: role as u32,
-                    length: part as u32,
-                    address: address + start,
-                }
-                .bytes(),
-            );
+            self.put(PieceHead::new(role, address + start, part).bytes());
             self.fill(part, |to, done, room| fill(to, start + done, room));
         }
     }

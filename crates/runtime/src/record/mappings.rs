@@ -11,6 +11,7 @@ use super::backing::{self, Backed};
 use super::calls::Attempt;
 use super::descriptors;
 use crate::port;
+use crate::space::{overlaps, span};
 use crate::sys::{self, READ_WRITE, error, sys, whole_pages};
 
 const IPC_STAT: u32 = 2;
@@ -18,17 +19,13 @@ const SHM_RDONLY: u64 = 0o10000;
 /// Where `struct shmid_ds`, as 64-bit words, holds the segment's size.
 const SEGMENT_SIZE: usize = 6;
 
-fn pages(address: u64, length: u64) -> Range<u64> {
-    address..address.saturating_add(whole_pages(length))
-}
-
 fn is_reserved(range: &Range<u64>) -> bool {
-    range.start < RESERVED.end && RESERVED.start < range.end
+    overlaps(range, &RESERVED)
 }
 
 pub fn record(attempt: &mut Attempt) {
     let [address, length, third, fourth, ..] = attempt.head.args;
-    let range = pages(address, length);
+    let range = span(address, length);
     match attempt.head.number {
         __NR_mmap if fourth as u32 & MAP_FIXED == 0 || !is_reserved(&range) => map(attempt),
         __NR_shmat => attach(attempt),
@@ -55,7 +52,7 @@ fn map(attempt: &mut Attempt) {
     if sys::failed(result) {
         return attempt.entry().end();
     }
-    let Range { start, end } = pages(result as u64, length);
+    let Range { start, end } = span(result as u64, length);
     backing::change(start..end, None);
     let shared = flags & MAP_SHARED != 0;
     let mut backed = Backed {
@@ -99,16 +96,15 @@ fn map(attempt: &mut Attempt) {
 fn remap(attempt: &mut Attempt) {
     let [old, old_length, length, flags, target, _] = attempt.head.args;
     // A length of zero asks for a second view of the same pages, which plain memory cannot give.
-    if old_length == 0 || (flags as u32 & MREMAP_FIXED != 0 && is_reserved(&pages(target, length)))
-    {
+    if old_length == 0 || (flags as u32 & MREMAP_FIXED != 0 && is_reserved(&span(target, length))) {
         return attempt.refuse(error(EINVAL));
     }
     let result = attempt.make();
     let mut entry = attempt.entry();
     if !sys::failed(result) {
-        let Range { start, end } = pages(result as u64, length);
-        let backed = backing::within(pages(old, old_length)).next();
-        backing::change(pages(old, old_length), None);
+        let Range { start, end } = span(result as u64, length);
+        let backed = backing::within(span(old, old_length)).next();
+        backing::change(span(old, old_length), None);
         backing::change(start..end, None);
         if let Some(backed) = backed.map(|backed| Backed {
             start,
@@ -155,7 +151,7 @@ fn attach(attempt: &mut Attempt) {
     let result = attempt.make();
     let mut entry = attempt.entry();
     if !sys::failed(result) {
-        let Range { start, end } = pages(result as u64, status[SEGMENT_SIZE]);
+        let Range { start, end } = span(result as u64, status[SEGMENT_SIZE]);
         let protection = if flags & SHM_RDONLY != 0 {
             PROT_READ
         } else {

@@ -17,6 +17,7 @@ mod window;
 use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
 use tape::{Head, Kind};
 
+pub use calls::refusal;
 pub use delivery::signalled;
 
 use crate::context::Context;

@@ -11,8 +11,6 @@ use crate::memory::Program;
 use crate::state::Thread;
 use crate::{port, signals, sys};
 
-const ARCH_SET_GS: u64 = 0x1001;
-
 pub fn is_same(head: &Head, context: &Context) -> bool {
     let (number, args) = context.call();
     let kinds = calltable::lookup(number).map_or(&[][..], |call| call.args());
@@ -37,7 +35,6 @@ pub fn answer(thread: &Thread, context: &mut Context, head: &Head) -> bool {
     apply_and_compare(head);
     mappings::after_pieces(head);
     context.registers.rax = head.result as u64;
-    let [first, second, ..] = head.args;
     match calltable::lookup(head.number).map(|call| call.class) {
         _ if sys::failed(head.result) => {}
         Some(Class::Exit) => return false,
@@ -46,18 +43,15 @@ pub fn answer(thread: &Thread, context: &mut Context, head: &Head) -> bool {
             port::stop(Verdict::Finished, &[0]);
         }
         _ if head.number == __NR_clone => cloned(thread, context, head),
-        _ if head.number == __NR_arch_prctl && first == ARCH_SET_FS.into() => {
-            threads::set_base(thread, 0, second)
-        }
-        _ if head.number == __NR_arch_prctl && first == ARCH_SET_GS => {
-            threads::set_base(thread, 1, second)
+        _ if head.number == __NR_arch_prctl => {
+            threads::set_requested_base(thread, head.args);
         }
         _ => {}
     }
     true
 }
 
-fn cloned(thread: &Thread, context: &mut Context, head: &Head) {
+pub fn cloned(thread: &Thread, context: &mut Context, head: &Head) {
     let [flags, stack, _, _, tls, _] = head.args;
     let [own, other] = thread.replayed.bases.get();
     let tls = if flags as u32 & CLONE_SETTLS != 0 {

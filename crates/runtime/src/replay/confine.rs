@@ -2,11 +2,17 @@
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER};
+use tape::Filter;
 
 use crate::state::launch;
 use crate::sys::{must, sys};
 
 const SECCOMP_SET_MODE_FILTER: u32 = 1;
+
+pub fn install(filter: &Filter) {
+    let program = [filter.length, filter.steps.as_ptr() as u64];
+    must!(__NR_seccomp, SECCOMP_SET_MODE_FILTER, 0, &raw const program);
+}
 
 pub fn confine() {
     let launch = launch();
@@ -24,8 +30,7 @@ pub fn confine() {
         must!(__NR_prctl, PR_SET_DUMPABLE, 0);
     }
     must!(__NR_prctl, PR_SET_NO_NEW_PRIVS, 1);
-    let filter = [launch.filter_length, launch.filter.as_ptr() as u64];
-    must!(__NR_seccomp, SECCOMP_SET_MODE_FILTER, 0, &raw const filter);
+    install(&launch.filter);
     for [address, length] in launch.unmap.into_iter().filter(|[_, length]| *length != 0) {
         // The kernel keeps some of its own mappings.
         sys!(__NR_munmap, address, length);

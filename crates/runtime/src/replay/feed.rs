@@ -1,18 +1,23 @@
-//! Reading events from the ring.
+//! Reading events from the ring, or in a spine from the script.
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use tape::script::{Contents, Span};
 use tape::{Head, PieceHead, Plain, RING_BYTES, Role};
 
 use crate::memory;
 use crate::port::{self, channel};
-use crate::state::Global;
+use crate::spine::script;
+use crate::state::{Global, is_spine};
 
 /// The host is woken each time that this much has been read.
 const BELL_BYTES: u32 = RING_BYTES as u32 / 4;
 
 static TAKEN: Global<Cell<u32>> = Global(Cell::new(0));
+/// A spine's place in its script, in bytes and in events.
+static READ: Global<Cell<u64>> = Global(Cell::new(size_of::<Contents>() as u64));
+static INDEX: Global<Cell<u32>> = Global(Cell::new(0));
 static HEAD: Global<Cell<Option<Head>>> = Global(Cell::new(None));
 
 /// A piece whose bytes are next in the ring, and must be used or skipped.
@@ -40,8 +45,14 @@ pub fn piece() -> Option<Piece> {
     })
 }
 
+/// How many events have been matched.
+pub fn index() -> u32 {
+    INDEX.get()
+}
+
 pub fn matched() {
     HEAD.set(None);
+    INDEX.update(|index| index.wrapping_add(1));
     channel().matched.fetch_add(1, Relaxed);
     if channel().ring.taken.swap(TAKEN.get(), SeqCst) / BELL_BYTES != TAKEN.get() / BELL_BYTES {
         port::ring_bell();
@@ -78,25 +89,8 @@ impl Piece {
     pub fn first_difference(self) -> Option<u64> {
         let mut first = None;
         take(self.length, |bytes, done| {
-            for (recorded, offset) in bytes.chunks(512).zip((done..).step_by(512)) {
-                let mut actual = [0u8; 512];
-                let actual = &mut actual[..recorded.len()];
-                memory::read_into(self.address.wrapping_add(offset), actual);
-                let differs = |(a, b): (&u8, &u8)| a != b;
-                if first.is_none()
-                    && recorded
-                        .iter()
-                        .zip(&*actual)
-                        .fold(0, |bits, (a, b)| bits | (a ^ b))
-                        != 0
-                {
-                    first = recorded
-                        .iter()
-                        .zip(&*actual)
-                        .position(differs)
-                        .map(|at| offset + at as u64);
-                }
-            }
+            let address = self.address.wrapping_add(done);
+            first = first.or_else(|| Some(done + memory::first_difference(address, bytes)?));
         });
         first
     }
@@ -112,6 +106,10 @@ fn value<T: Plain>() -> T {
 
 /// Passes the next bytes to `visit`, in parts, each with the count of those before it.
 fn take(length: u64, mut visit: impl FnMut(&[u8], u64)) {
+    if is_spine() {
+        let start = READ.replace(READ.get() + length);
+        return visit(script::bytes(Span { start, length }), 0);
+    }
     let ring = &channel().ring;
     let mut done = 0;
     while done < length {

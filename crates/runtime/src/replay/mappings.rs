@@ -10,13 +10,14 @@ use tape::{Head, Role, Verdict, flag};
 use super::feed::Piece;
 use crate::state::{Global, launch};
 use crate::sys::{self, READ_WRITE, error, sys, whole_pages};
-use crate::{memory, port};
+use crate::{memory, port, probes, space};
 
 /// A stack without a limit gets this much.
 const MAX_STACK: u64 = 4 << 30;
-const PROTECTIONS: u64 = (PROT_READ | PROT_WRITE | PROT_EXEC) as u64;
+pub const PROTECTIONS: u64 = (PROT_READ | PROT_WRITE | PROT_EXEC) as u64;
 
-static BREAK: Global<Cell<u64>> = Global(Cell::new(0));
+#[unsafe(link_section = ".restored")]
+pub static BREAK: Global<Cell<u64>> = Global(Cell::new(0));
 /// The bottom, the top and the protection of the first thread's stack.
 static STACK: Global<Cell<[u64; 3]>> = Global(Cell::new([0; 3]));
 
@@ -27,15 +28,23 @@ fn check(result: i64) {
 }
 
 fn protect(address: u64, length: u64, protection: u64) -> i64 {
-    sys!(__NR_mprotect, address, length, protection & PROTECTIONS)
+    space::protect(address, length, (protection & PROTECTIONS) as u32)
+}
+
+/// Tells the probes of a file's mapping, if it is code.
+pub fn announce(address: u64, protection: u64) {
+    if protection as u32 & PROT_EXEC != 0 {
+        probes::code_mapped(address);
+    }
 }
 
 /// Makes one of an image's first mappings.
 pub fn first(head: &Head) {
     let [address, length, protection, ..] = head.args;
-    check(sys::map_zeros(address, length, READ_WRITE));
+    check(space::map(address, length, READ_WRITE));
     super::calls::apply_pieces();
     check(protect(address, length, protection));
+    announce(address, protection);
     if launch().stack.wrapping_sub(address) < length {
         STACK.set([address, address + length, protection]);
     }
@@ -43,6 +52,7 @@ pub fn first(head: &Head) {
 
 pub fn enter(first_break: u64, stack_limit: u64) {
     BREAK.set(first_break);
+    probes::set_break(first_break);
     grow_stack(stack_limit);
 }
 
@@ -64,6 +74,7 @@ fn grow_stack(limit: u64) {
     {
         length = (length / 2) & !(PAGE - 1);
     }
+    space::note(bottom - length..bottom, protection as u32);
     STACK.set([bottom - length, top, protection]);
 }
 
@@ -90,13 +101,13 @@ pub fn before_pieces(head: &Head) {
                 third as u32,
                 MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE
             ) {
-                sys!(__NR_madvise, address, length, MADV_DONTNEED);
+                space::discard(address, length);
             }
         }
         _ if sys::failed(head.result) => {}
-        __NR_mmap if head.has(flag::BACKED) => check(sys::map_zeros(result, length, READ_WRITE)),
-        __NR_mmap => check(sys::map_zeros(result, length, (third & PROTECTIONS) as u32)),
-        __NR_munmap => check(sys!(__NR_munmap, address, length)),
+        __NR_mmap if head.has(flag::BACKED) => check(space::map(result, length, READ_WRITE)),
+        __NR_mmap => check(space::map(result, length, (third & PROTECTIONS) as u32)),
+        __NR_munmap => check(space::unmap(address, length)),
         __NR_mremap => remap(
             address,
             whole_pages(length),
@@ -105,8 +116,8 @@ pub fn before_pieces(head: &Head) {
             fourth as u32,
         ),
         __NR_brk => set_break(result),
-        __NR_shmat => check(sys::map_zeros(result, segment, READ_WRITE)),
-        __NR_shmdt if segment != 0 => check(sys!(__NR_munmap, address, segment)),
+        __NR_shmat => check(space::map(result, segment, READ_WRITE)),
+        __NR_shmdt if segment != 0 => check(space::unmap(address, segment)),
         __NR_setrlimit if address as u32 == RLIMIT_STACK => {
             grow_stack(memory::read(length).unwrap_or(0))
         }
@@ -120,6 +131,7 @@ pub fn before_pieces(head: &Head) {
 pub fn after_pieces(head: &Head) {
     if head.number == __NR_mmap && head.has(flag::BACKED) {
         check(protect(head.result as u64, head.args[1], head.args[2]));
+        announce(head.result as u64, head.args[2]);
     }
 }
 
@@ -130,29 +142,30 @@ fn remap(old: u64, old_length: u64, new: u64, length: u64, flags: u32) {
         MREMAP_MAYMOVE | MREMAP_FIXED | flags & MREMAP_DONTUNMAP
     };
     if !sys::failed(sys!(__NR_mremap, old, old_length, length, flags, new)) {
-        return;
+        let kept = flags & MREMAP_DONTUNMAP != 0;
+        return space::note_move(old..old + old_length, new..new + length, kept);
     }
     // The kernel may have joined the recorded mappings into one, and not these.
     if new == old {
-        return check(sys::map_zeros(
+        return check(space::map(
             old.wrapping_add(old_length),
             length.wrapping_sub(old_length),
             READ_WRITE,
         ));
     }
-    check(sys::map_zeros(new, length, READ_WRITE));
+    check(space::map(new, length, READ_WRITE));
     if memory::copy(new, old, length.min(old_length)) != 0 {
         check(error(EFAULT));
     }
-    check(sys!(__NR_munmap, old, old_length));
+    check(space::unmap(old, old_length));
 }
 
 fn set_break(new: u64) {
     let (old, new) = (whole_pages(BREAK.replace(new)), whole_pages(new));
     if new > old {
-        check(sys::map_zeros(old, new - old, READ_WRITE));
+        check(space::map(old, new - old, READ_WRITE));
     } else if new < old {
-        check(sys!(__NR_munmap, new, old - new));
+        check(space::unmap(new, old - new));
     }
 }
 

@@ -1,10 +1,10 @@
 //! Replay: the program's calls are answered from events, and none of them is made.
 
-mod calls;
-mod confine;
+pub mod calls;
+pub mod confine;
 mod feed;
-mod mappings;
-mod threads;
+pub mod mappings;
+pub mod threads;
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
@@ -15,15 +15,17 @@ use tape::{Head, Kind, Mode, Plain, Role, Verdict, flag};
 use crate::context::{Context, Info};
 use crate::instructions::Instruction;
 use crate::port::{self, channel};
+use crate::probes::Step;
 use crate::signals::{self, Effect, OWN, bit};
-use crate::state::{Global, Thread, launch};
+use crate::state::{Global, Thread, is_spine, launch};
 use crate::sys::{self, sys};
 use crate::trap::{self, Trap};
+use crate::{emulate, spine};
 
 /// Set while a debugger is shown the program's last signal.
 static ENDED: Global<Cell<bool>> = Global(Cell::new(false));
 
-fn is_debugged() -> bool {
+pub fn is_debugged() -> bool {
     launch().mode == Mode::Debug as u64
 }
 
@@ -31,11 +33,17 @@ pub fn prepare() {
     for signal in (1..=64).filter(|signal| (OWN | bit(SIGABRT)) & bit(*signal) != 0) {
         trap::catch(signal, 0);
     }
+    if is_spine() {
+        spine::prepare();
+    }
     confine::confine();
 }
 
 /// Builds the recorded image in place of the one that the kernel loaded.
 pub fn begin(context: &mut Context) {
+    if is_spine() {
+        spine::begin();
+    }
     while feed::head().is(Kind::Map) {
         mappings::first(&feed::head());
         feed::matched();
@@ -65,6 +73,9 @@ pub fn signalled() {
 
 pub fn trapped(context: &mut Context, trap: Trap) {
     signalled();
+    if matches!(trap.offer(context), Step::Resume) {
+        return;
+    }
     let (thread, head, here) = (threads::current(), feed::head(), context.registers.rip);
     let expected = |kind| head.is(kind) && head.args[0] == here && head.thread == thread.number();
     match trap {
@@ -77,6 +88,9 @@ pub fn trapped(context: &mut Context, trap: Trap) {
             Instruction::from_form(head.number, form)
                 .complete(&mut context.registers, [a, b, c, d]);
             calls::apply_pieces();
+            if is_spine() {
+                emulate::follow_instruction(&head);
+            }
         }
         Trap::Instruction(instruction) => port::stop(
             Verdict::OtherInstruction,
@@ -94,17 +108,29 @@ pub fn trapped(context: &mut Context, trap: Trap) {
 }
 
 /// Plays events until the program has to run.
-fn advance(context: &mut Context, mut runnable: bool) {
+pub fn advance(context: &mut Context, mut runnable: bool) {
     loop {
         let head = feed::head();
         if head.is(Kind::End) {
-            return end(&head);
+            feed::matched();
+            return finish(head.number, head.args[0]);
         }
         if runnable && !head.is(Kind::Leap) && !head.has(flag::AT_ONCE) {
             return;
         }
         let thread = threads::switch(context, head.thread);
+        if is_spine()
+            && spine::is_target(feed::index())
+            && thread.replayed.in_call.get()
+            && calls::is_same(&head, context)
+            && spine::serve(context)
+        {
+            return;
+        }
         runnable = play(thread, context, &head);
+        if is_spine() && head.is(Kind::Call) {
+            emulate::follow(thread, feed::index());
+        }
         feed::matched();
         if is_debugged() {
             // Whoever steps over a call expects to see its output.
@@ -168,10 +194,10 @@ fn leap(context: &mut Context) {
     }
 }
 
-fn end(head: &Head) {
-    feed::matched();
-    if !is_debugged() || head.number != SIGABRT {
-        port::stop(Verdict::Finished, &[head.args[0]]);
+/// Ends the process as one that has exited with `status`, or was killed by `signal`.
+pub fn finish(signal: u32, status: u64) {
+    if !is_debugged() || signal != SIGABRT {
+        port::stop(Verdict::Finished, &[status]);
     }
     // The signal arrives as the handler returns, so the debugger shows the program's own stack.
     ENDED.set(true);

@@ -12,6 +12,7 @@ use crate::sys::sys;
 /// The requests that set the bases of `fs` and `gs`.
 const SET_BASE: [u32; 2] = [ARCH_SET_FS, 0x1001];
 
+#[unsafe(link_section = ".restored")]
 static CURRENT: Global<Cell<u32>> = Global(Cell::new(0));
 
 pub fn current() -> &'static Thread {
@@ -25,6 +26,23 @@ pub fn set_base(thread: &Thread, segment: usize, base: u64) {
     sys!(__NR_arch_prctl, SET_BASE[segment], base);
 }
 
+/// Carries out an `arch_prctl`. False if it is not one that sets a base.
+pub fn set_requested_base(thread: &Thread, [request, base, ..]: [u64; 6]) -> bool {
+    let segment = SET_BASE.iter().position(|own| u64::from(*own) == request);
+    segment
+        .inspect(|segment| set_base(thread, *segment, base))
+        .is_some()
+}
+
+/// Gives the processor a thread's bases, in place of those that it has.
+pub fn load_bases(loaded: [u64; 2], thread: &Thread) {
+    for (segment, base) in thread.replayed.bases.get().into_iter().enumerate() {
+        if base != loaded[segment] {
+            sys!(__NR_arch_prctl, SET_BASE[segment], base);
+        }
+    }
+}
+
 /// Makes `context` that of thread `number`.
 pub fn switch(context: &mut Context, number: u32) -> &'static Thread {
     let (old, new) = (current(), Thread::numbered(number % MAX_THREADS));
@@ -33,11 +51,7 @@ pub fn switch(context: &mut Context, number: u32) -> &'static Thread {
         let saved = new.saved.get();
         context.registers = saved.registers;
         context.load_float(saved.float);
-        for (segment, base) in new.replayed.bases.get().into_iter().enumerate() {
-            if base != old.replayed.bases.get()[segment] {
-                sys!(__NR_arch_prctl, SET_BASE[segment], base);
-            }
-        }
+        load_bases(old.replayed.bases.get(), new);
     }
     new
 }

@@ -1,0 +1,127 @@
+//! The host's side of the desk. Nothing that is read from it is trusted.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use patch::{Patch, Step};
+use tape::desk::{Action, BATCH, CHANGES, Change, DATA_BYTES, Desk, OUTPUT_BYTES};
+
+use super::Script;
+use crate::shared;
+
+/// The highest error number that a call can return.
+const MAX_ERROR: i32 = 4095;
+
+pub struct Order {
+    pub number: u32,
+    pub target: u32,
+    pub count: u32,
+    pub depth: u32,
+    pub output: u32,
+    pub labelled: bool,
+    pub timeout: u64,
+}
+
+pub fn place(desk: &Desk, order: &Order) {
+    desk.target.store(order.target, Relaxed);
+    desk.count.store(order.count, Relaxed);
+    desk.depth.store(order.depth, Relaxed);
+    desk.output.store(order.output, Relaxed);
+    desk.labelled.store(order.labelled.into(), Relaxed);
+    desk.timeout.store(order.timeout, Relaxed);
+    desk.finished.store(0, Relaxed);
+    desk.served.store(order.number.wrapping_sub(1), Relaxed);
+    desk.ordered.store(order.number, SeqCst);
+    shared::wake(&desk.ordered);
+}
+
+/// Writes as many of the patches as one order can hold, and says how many. Each mutant gets
+/// `output` bytes of room.
+pub fn write_patches(
+    desk: &Desk,
+    script: &Script,
+    image: usize,
+    patches: &[Patch],
+    output: u32,
+) -> usize {
+    let most = BATCH.min(OUTPUT_BYTES / output.max(1) as usize);
+    let (mut written, mut data, mut changes) = (0, 0, Vec::new());
+    desk.bounds[0].store(0, Relaxed);
+    for (count, patch) in patches.iter().enumerate() {
+        changes.clear();
+        if count == most
+            || !encode(desk, script, image, patch, &mut data, &mut changes)
+            || written + changes.len() > CHANGES
+        {
+            return count;
+        }
+        changes.sort_by_key(|change| change.item);
+        // SAFETY: the changes fit, and the runtime does not look at them before the next order.
+        unsafe {
+            let to = desk.changes.get().cast::<Change>().add(written);
+            to.copy_from_nonoverlapping(changes.as_ptr(), changes.len());
+        }
+        written += changes.len();
+        desk.bounds[count + 1].store(written as u32, Relaxed);
+        desk.reports[count].ending.store(0, Relaxed);
+    }
+    patches.len()
+}
+
+/// False if its data does not fit after the first `data` bytes.
+fn encode(
+    desk: &Desk,
+    script: &Script,
+    image: usize,
+    patch: &Patch,
+    data: &mut usize,
+    changes: &mut Vec<Change>,
+) -> bool {
+    for edit in &patch.edits {
+        let message = script.message(edit.message).filter(|it| it.image == image);
+        let Some(item) = message.and_then(|message| message.item) else {
+            continue;
+        };
+        let change = |action: Action, value: u32, start: usize| Change {
+            item,
+            action: action as u32,
+            value,
+            start: start as u32,
+        };
+        if edit.steps.is_empty() {
+            changes.push(change(Action::Drop, 0, 0));
+        }
+        for step in &edit.steps {
+            changes.push(match step {
+                Step::Recorded => change(Action::Recorded, 0, 0),
+                Step::Short(limit) => change(Action::Short, *limit, 0),
+                Step::Error(error) => change(Action::Error, (*error).clamp(1, MAX_ERROR) as u32, 0),
+                Step::Data(bytes) if bytes.len() > DATA_BYTES - *data => return false,
+                Step::Data(bytes) => {
+                    // SAFETY: as for the changes.
+                    unsafe {
+                        let to = desk.data.get().cast::<u8>().add(*data);
+                        to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                    }
+                    *data += bytes.len();
+                    change(Action::Data, bytes.len() as u32, *data - bytes.len())
+                }
+            });
+        }
+    }
+    true
+}
+
+/// What one of an order's mutants has sent.
+pub fn output(desk: &Desk, mutant: usize, room: u32) -> Vec<u8> {
+    let start = (mutant * room as usize).min(OUTPUT_BYTES);
+    let length = desk.reports[mutant].output.load(Relaxed).min(room) as usize;
+    let length = length.min(OUTPUT_BYTES - start);
+    let mut bytes = Vec::with_capacity(length);
+    // SAFETY: the range lies within the outputs, any bytes will do, and the vector has the room.
+    unsafe {
+        let from = desk.outputs.get().cast::<u8>().add(start);
+        from.copy_to_nonoverlapping(bytes.as_mut_ptr(), length);
+        bytes.set_len(length);
+    }
+    bytes
+}

@@ -1,0 +1,85 @@
+//! How a mutant ended, and what it did on the way.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tape::desk::{self, Report};
+
+use crate::probes::Observed;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// As a shell reports it, so that death by a signal such as `SIGTERM` is one too.
+    Exit(u8),
+    Depth,
+    Calls,
+    /// It waits for input that is gone.
+    Idle,
+    /// It executed another program.
+    Executed,
+    /// It asked for more memory than it may have.
+    Memory,
+    Timeout,
+    /// It died of a fault or an abort.
+    Signal(u32),
+    /// A probe has stopped it, and [`Outcome::observed`] says why.
+    Probe,
+    /// It made this call, for which there is no answer.
+    Unemulated(u32),
+    /// trapline's runtime failed, or was wrecked. That says nothing about the program.
+    OwnFault(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// The start of all that it sent, to whatever source.
+    pub output: Vec<u8>,
+    pub observed: Observed,
+    /// These count from the branch.
+    pub calls: u32,
+    pub messages: u32,
+    /// The first call that was not the recorded one, or sent other bytes, counted from one.
+    pub strayed: Option<u32>,
+    /// How many of the patch's edits it reached.
+    pub applied: u32,
+}
+
+impl Outcome {
+    pub(super) fn own_fault(how: String) -> Self {
+        Self {
+            ending: Ending::OwnFault(how),
+            output: Vec::new(),
+            observed: Observed::default(),
+            calls: 0,
+            messages: 0,
+            strayed: None,
+            applied: 0,
+        }
+    }
+
+    pub(super) fn new(report: &Report, output: Vec<u8>, observed: Observed) -> Self {
+        let value = report.value.load(Relaxed);
+        let ending = match desk::Ending::from_number(report.ending.load(Relaxed)) {
+            Some(desk::Ending::Exit) => Ending::Exit(value as u8),
+            Some(desk::Ending::Depth) => Ending::Depth,
+            Some(desk::Ending::Calls) => Ending::Calls,
+            Some(desk::Ending::Idle) => Ending::Idle,
+            Some(desk::Ending::Executed) => Ending::Executed,
+            Some(desk::Ending::Memory) => Ending::Memory,
+            Some(desk::Ending::Timeout) => Ending::Timeout,
+            Some(desk::Ending::Signal) => Ending::Signal(value),
+            Some(desk::Ending::Probe) => Ending::Probe,
+            Some(desk::Ending::Unemulated) => Ending::Unemulated(value),
+            None => return Self::own_fault("a mutant's report was overwritten".to_owned()),
+        };
+        Self {
+            ending,
+            output,
+            observed,
+            calls: report.calls.load(Relaxed),
+            messages: report.messages.load(Relaxed),
+            strayed: Some(report.strayed.load(Relaxed)).filter(|call| *call != 0),
+            applied: report.applied.load(Relaxed),
+        }
+    }
+}

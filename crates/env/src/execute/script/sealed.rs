@@ -1,0 +1,130 @@
+//! The memory file that holds a script: written once, and then sealed against every process.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::mm::{MapFlags, ProtFlags};
+use tape::Plain;
+use tape::script::{Contents, Span};
+
+/// The most bytes of events, libraries included. Everything else lies after this gap, which takes
+/// no memory.
+pub const MAX_EVENT_BYTES: u64 = 4 << 30;
+const BUFFERED: usize = 1 << 20;
+
+/// Appends to one part of the file.
+pub struct Part {
+    file: File,
+    /// Where the buffer's bytes go.
+    start: u64,
+    buffer: Vec<u8>,
+}
+
+impl Part {
+    pub fn end(&self) -> u64 {
+        self.start + self.buffer.len() as u64
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) -> io::Result<Span> {
+        let (start, length) = (self.end(), bytes.len() as u64);
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= BUFFERED {
+            self.flush()?;
+        }
+        Ok(Span { start, length })
+    }
+
+    pub fn put_table<T: Plain>(&mut self, rows: &[T]) -> io::Result<Span> {
+        self.put(&[0; 8][..(self.end().wrapping_neg() % 8) as usize])?;
+        let start = self.end();
+        for row in rows {
+            self.put(row.bytes())?;
+        }
+        let length = self.end() - start;
+        Ok(Span { start, length })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all_at(&self.buffer, self.start)?;
+        self.start = self.end();
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+pub struct Unsealed {
+    pub events: Part,
+    pub rest: Part,
+}
+
+impl Unsealed {
+    pub fn new() -> io::Result<Self> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = File::from(rustix::fs::memfd_create("trapline-script", flags)?);
+        let part = |file, start| Part {
+            file,
+            start,
+            buffer: Vec::new(),
+        };
+        Ok(Self {
+            events: part(file.try_clone()?, size_of::<Contents>() as u64),
+            rest: part(file, MAX_EVENT_BYTES),
+        })
+    }
+
+    pub fn seal(mut self, contents: &Contents) -> io::Result<Sealed> {
+        self.events.flush()?;
+        self.rest.flush()?;
+        let (file, length) = (self.rest.file, self.rest.start);
+        file.write_all_at(contents.bytes(), 0)?;
+        file.set_len(length)?;
+        rustix::fs::fcntl_add_seals(
+            &file,
+            SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW,
+        )?;
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        let address = unsafe {
+            let (read, private) = (ProtFlags::READ, MapFlags::PRIVATE);
+            rustix::mm::mmap(
+                std::ptr::null_mut(),
+                length as usize,
+                read,
+                private,
+                &file,
+                0,
+            )
+        }? as usize;
+        Ok(Sealed {
+            file,
+            address,
+            length,
+        })
+    }
+}
+
+pub struct Sealed {
+    file: File,
+    address: usize,
+    length: u64,
+}
+
+impl Sealed {
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the mapping lives as long as `self`, and its seals keep it from changing.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.length as usize) }
+    }
+}
+
+impl Drop for Sealed {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `seal` made, and all references to it borrow `self`.
+        let _ = unsafe { rustix::mm::munmap(self.address as *mut _, self.length as usize) };
+    }
+}

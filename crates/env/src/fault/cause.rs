@@ -1,0 +1,236 @@
+//! Deciding what went wrong in a mutant, and which frames are to blame.
+
+use std::fmt::Write;
+
+use symbols::unwind::RSP;
+use tape::probes::{Misuse, Stop, Wrong};
+
+use super::stack::{self, Frame, Unwinder};
+use super::{Evidence, Kind, sanitizer};
+use crate::describe;
+use crate::probes::Plan;
+
+const BREAKPOINT: u64 = 3;
+const GENERAL_PROTECTION: u64 = 13;
+const PAGE_FAULT: u64 = 14;
+/// Bits of a page fault's error code.
+const WRITING: u64 = 1 << 1;
+const FETCHING: u64 = 1 << 4;
+/// A function may use so much below its stack pointer.
+const RED_ZONE: u64 = 128;
+
+/// How a title names the frames that are to blame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Style {
+    /// The function and its caller.
+    Called,
+    /// As `Called`, but for a signal that the program sent itself through its C library.
+    Raised,
+    /// The function alone, and not what is inlined in it.
+    Function,
+    /// The place from which a block was allocated or freed.
+    Block(&'static str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    Line(String),
+    Stack(Vec<Frame>),
+    Registers([u64; 17]),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Cause {
+    pub kind: Kind,
+    /// The start of the title.
+    pub what: String,
+    pub style: Style,
+    pub blamed: Vec<Frame>,
+    pub parts: Vec<Part>,
+}
+
+impl Cause {
+    pub fn find(evidence: &Evidence, plan: &Plan) -> Option<Self> {
+        let mut stop = evidence.stop?;
+        let unwinder = Unwinder {
+            plan,
+            mapped: &evidence.mapped,
+        };
+        let stack_at = |stop: &Stop| {
+            unwinder.stack(&stop.registers, stop.trap == BREAKPOINT, &evidence.memory)
+        };
+        let mut frames = stack_at(&stop);
+        let mut faulted = false;
+        // A handler that is still running has not mended its fault, whatever ended the mutant.
+        if let Some(handled) = evidence.handled.filter(|_| evidence.misuse.is_none())
+            && frames.iter().any(|frame| frame.address == handled.restorer)
+        {
+            (stop, frames, faulted) = (handled, stack_at(&handled), true);
+        }
+        if !evidence.report.is_empty() {
+            return sanitizer::cause(&evidence.report, frames, faulted, &unwinder);
+        }
+        let mut cause = match evidence.misuse {
+            Some(misuse) => Self::of_misuse(&misuse, &stop, frames, &unwinder)?,
+            None if stop.timed_out != 0 => Self {
+                style: Style::Function,
+                ..Self::new(
+                    Kind::Hang,
+                    "hang",
+                    "Its time ran out in this loop.".into(),
+                    frames,
+                )
+            },
+            None => Self::of_signal(&stop, frames, evidence, plan)?,
+        };
+        if cause.kind == Kind::Crash && stop.trap != 0 {
+            cause.parts.push(Part::Registers(stop.registers));
+        }
+        Some(cause)
+    }
+
+    fn new(kind: Kind, what: &str, line: String, frames: Vec<Frame>) -> Self {
+        Self {
+            kind,
+            what: what.to_owned(),
+            style: Style::Called,
+            blamed: frames.clone(),
+            parts: vec![Part::Line(line), Part::Stack(frames)],
+        }
+    }
+
+    /// Blames the recursion, if there is one, and not the call that happened to be the last.
+    pub fn blame_recursion(&mut self, plan: &Plan) {
+        self.style = Style::Function;
+        if let Some(frame) = stack::recursing(&self.blamed, plan) {
+            self.blamed = vec![frame];
+        }
+    }
+
+    fn of_signal(
+        stop: &Stop,
+        frames: Vec<Frame>,
+        evidence: &Evidence,
+        plan: &Plan,
+    ) -> Option<Self> {
+        let kind = match stop.signal as i32 {
+            libc::SIGABRT | libc::SIGTRAP => Kind::Abort,
+            libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE | libc::SIGSYS => {
+                Kind::Crash
+            }
+            _ => return None,
+        };
+        let name = describe::signal(stop.signal.into());
+        let line = match stop.trap {
+            PAGE_FAULT => format!("{name} on {} {:#x}.", access(stop), stop.address),
+            GENERAL_PROTECTION => format!("{name} on an impossible address or instruction."),
+            _ => format!("The program raised {name}."),
+        };
+        let mut cause = Self::new(kind, &name, line, frames);
+        let pointer = stop.registers[RSP];
+        let below_stack = (evidence.memory.first_from(pointer)).is_some_and(|bottom| {
+            (pointer.saturating_sub(RED_ZONE)..bottom).contains(&stop.address)
+        });
+        if stop.trap == PAGE_FAULT && below_stack {
+            cause.what = "stack overflow".to_owned();
+            cause.blame_recursion(plan);
+        } else if let Some(frame) = smashed(&cause.blamed, plan) {
+            // Its callers are what has been overwritten.
+            cause.what = "stack smashing".to_owned();
+            (cause.style, cause.blamed) = (Style::Function, vec![frame]);
+        } else if stop.signal == libc::SIGABRT as u32 {
+            cause.style = Style::Raised;
+        }
+        Some(cause)
+    }
+
+    fn of_misuse(
+        misuse: &Misuse,
+        stop: &Stop,
+        frames: Vec<Frame>,
+        unwinder: &Unwinder,
+    ) -> Option<Self> {
+        let wrong = Wrong::from_number(misuse.wrong as u32)?;
+        let [allocated, freed] = [&misuse.allocated, &misuse.freed].map(|it| unwinder.callers(it));
+        let what = match wrong {
+            Wrong::Overflow | Wrong::PastOverflow => "heap overflow",
+            Wrong::UseAfterFree | Wrong::PastUseAfterFree => "use after free",
+            Wrong::DoubleFree => "double free",
+            Wrong::InvalidFree => "invalid free",
+        };
+        let mut line = match wrong {
+            Wrong::DoubleFree | Wrong::InvalidFree => "The program freed".to_owned(),
+            Wrong::PastOverflow | Wrong::PastUseAfterFree => "An earlier access went to".to_owned(),
+            _ if stop.trap == PAGE_FAULT => format!("The guard stopped {}", access(stop)),
+            _ => "The program followed a pointer from freed memory,".to_owned(),
+        };
+        let _ = write!(
+            line,
+            " {:#x}{}.",
+            misuse.address,
+            position(misuse, wrong, stop)
+        );
+        let mut cause = Self::new(Kind::Crash, what, line, frames);
+        let origin = match wrong {
+            Wrong::PastOverflow => Some(("allocated", &allocated)),
+            Wrong::PastUseAfterFree => Some(("freed", &freed)),
+            _ => None,
+        };
+        if let Some((how, frames)) = origin {
+            (cause.style, cause.blamed) = (Style::Block(how), frames.clone());
+            cause
+                .parts
+                .insert(1, Part::Line("It was noticed here:".to_owned()));
+        }
+        if allocated.is_empty() && wrong != Wrong::InvalidFree {
+            let line = "The block was allocated before the first change.";
+            cause.parts.push(Part::Line(line.to_owned()));
+        }
+        for (how, frames) in [("allocated", allocated), ("freed", freed)] {
+            if !frames.is_empty() {
+                let line = Part::Line(format!("The block was {how} here:"));
+                cause.parts.extend([line, Part::Stack(frames)]);
+            }
+        }
+        Some(cause)
+    }
+}
+
+/// The frame whose stack protector has found its canary changed.
+fn smashed(frames: &[Frame], plan: &Plan) -> Option<Frame> {
+    let symbol = |frame: &Frame| {
+        frame
+            .place
+            .and_then(|(module, at)| plan.module(module).symbol(at))
+    };
+    let check = frames
+        .iter()
+        .position(|frame| symbol(frame) == Some("__stack_chk_fail"))?;
+    frames.get(check + 1).copied()
+}
+
+fn access(stop: &Stop) -> &'static str {
+    match stop.error {
+        code if code & FETCHING != 0 => "a jump to",
+        code if code & WRITING != 0 => "a write to",
+        _ => "a read of",
+    }
+}
+
+/// Where the address lies in relation to its block, if that is known.
+fn position(misuse: &Misuse, wrong: Wrong, stop: &Stop) -> String {
+    let Misuse {
+        address,
+        block,
+        size,
+        ..
+    } = *misuse;
+    let through_poison = wrong == Wrong::UseAfterFree && stop.trap != PAGE_FAULT;
+    let in_chain = wrong == Wrong::PastOverflow && misuse.allocated.rsp == 0;
+    match address.checked_sub(block) {
+        _ if in_chain => ", or near it, where the allocator keeps the size of a block".to_owned(),
+        _ if block == 0 || through_poison => String::new(),
+        Some(offset) => format!(", at offset {offset} of a block of {size} bytes"),
+        None => format!(", {} before a block of {size} bytes", block - address),
+    }
+}

@@ -1,0 +1,105 @@
+//! A fault's title and text.
+
+use std::fmt::Write;
+
+use super::Report;
+use super::cause::{Cause, Part, Style};
+use super::names::{Name, Names};
+use super::stack::Frame;
+use crate::probes::Plan;
+
+const SHOWN_FRAMES: usize = 40;
+/// In a stripped static program, `abort` and its kin cannot be told from the rest. This many
+/// functions reach past those of an assertion.
+const NAMELESS_FRAMES: usize = 7;
+const REGISTERS: [&str; 17] = [
+    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
+    "r14", "r15", "rip",
+];
+
+pub(super) fn write(cause: &Cause, plan: &Plan) -> Report {
+    let mut names = Names::new(plan);
+    let title = title(cause, &mut names);
+    let mut text = format!("{title}\n\n");
+    for part in &cause.parts {
+        match part {
+            Part::Line(line) => text.extend([line, "\n"]),
+            Part::Stack(frames) => write_stack(&mut text, frames, &mut names),
+            Part::Registers(values) => {
+                for (index, (name, value)) in REGISTERS.iter().zip(values).enumerate() {
+                    let gap = if index % 4 == 0 { "\n" } else { "  " };
+                    let _ = write!(text, "{gap}{name:<3} {value:016x}");
+                }
+                text.push('\n');
+            }
+        }
+    }
+    Report {
+        kind: cause.kind,
+        title,
+        text,
+    }
+}
+
+fn write_stack(text: &mut String, frames: &[Frame], names: &mut Names) {
+    for (number, frame) in frames.iter().take(SHOWN_FRAMES).enumerate() {
+        let start = format!("    #{number} {:#x}", frame.address);
+        let names = names.of(frame);
+        if names.is_empty() {
+            let _ = writeln!(text, "{start} (in no file)");
+        }
+        for Name {
+            function,
+            has_symbol,
+            place,
+            ..
+        } in names
+        {
+            let _ = match has_symbol {
+                true => writeln!(text, "{start} in {function} {place}"),
+                false => writeln!(text, "{start} {place}"),
+            };
+        }
+    }
+    if frames.len() > SHOWN_FRAMES {
+        text.push_str("    ...\n");
+    }
+}
+
+fn title(cause: &Cause, names: &mut Names) -> String {
+    let mut all = Vec::new();
+    for frame in &cause.blamed {
+        let mut names = names.of(frame);
+        if cause.style == Style::Function {
+            names.drain(..names.len().saturating_sub(1));
+        }
+        all.extend(names);
+    }
+    let count = match (cause.style, all.first()) {
+        (Style::Function, _) => 1,
+        (Style::Raised, Some(first)) if first.is_own && !first.has_symbol => NAMELESS_FRAMES,
+        _ => 2,
+    };
+    let mut functions = Vec::new();
+    for name in all.iter().filter(|name| name.is_own) {
+        if functions.len() < count && !functions.contains(&&*name.function) {
+            functions.push(&*name.function);
+        }
+    }
+    let (what, own) = (&cause.what, functions.join(", from "));
+    match (cause.style, all.first()) {
+        (Style::Block(_), None) => format!("{what} of a block from before the first change"),
+        (_, None) => format!("{what} at a wild address"),
+        (style, Some(first)) => {
+            let place = if own.is_empty() {
+                &first.function
+            } else {
+                &own
+            };
+            match style {
+                Style::Block(how) => format!("{what} of a block {how} in {place}"),
+                _ => format!("{what} in {place}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Patches: changes to a recording's messages, and how they are made, shrunk, stored and shown.
+//!
+//! This crate does no I/O and knows nothing of processes or of how a recording is stored: it sees
+//! only [`Messages`]. It is internal to trapline. `docs/patches.md` describes the format.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod diff;
+mod error;
+mod messages;
+mod model;
+mod mutate;
+mod quoted;
+mod show;
+mod shrink;
+mod text;
+mod tokens;
+
+pub use error::{Error, Result};
+pub use messages::{Direction, Kind, Message, Messages};
+pub use model::{Edit, MAX_DATA, MAX_EDITS, MAX_STEPS, MAX_TOTAL_DATA, Patch, Step};
+pub use mutate::{Mutant, Mutator, Pursuit, Tally, Used};
+pub use shrink::Shrinker;
+pub use text::MAX_TEXT;
+pub use tokens::{MAX_DICTIONARY, Tokens};

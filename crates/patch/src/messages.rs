@@ -1,0 +1,104 @@
+//! The plain view of one process's messages.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+/// How a source behaves, which decides what can happen to its messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A file that is read or written with calls.
+    File,
+    /// A file that is mapped. Its message keeps its length.
+    Mapping,
+    /// A stream that is no socket: a pipe, a terminal or an inherited descriptor.
+    Pipe,
+    /// A stream socket.
+    Stream,
+    /// A socket that keeps the boundaries of its messages.
+    Datagram,
+    /// Records that the kernel makes: an eventfd, a timer, inotify and the like.
+    Other,
+}
+
+impl Kind {
+    /// Whether a call may move only a part of a message.
+    pub(crate) fn is_stream(self) -> bool {
+        matches!(self, Self::File | Self::Pipe | Self::Stream)
+    }
+}
+
+/// As the program sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    In,
+    Out,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// Its number in `env show`.
+    pub number: u64,
+    /// The source's name, free of control characters.
+    pub source: Arc<str>,
+    pub kind: Kind,
+    pub direction: Direction,
+    /// The name of the call that moved it.
+    pub call: String,
+    pub bytes: Vec<u8>,
+    /// Whether mutators may change it. Not for a peeked message, or a source that is left alone.
+    pub chosen: bool,
+}
+
+/// The messages of one process, in order. Some may be left out.
+#[derive(Clone, Debug)]
+pub struct Messages {
+    process: u32,
+    list: Vec<Message>,
+    /// Where the chosen messages of each direction are in `list`.
+    chosen: [Vec<usize>; 2],
+}
+
+impl Messages {
+    pub fn new(process: u32, mut list: Vec<Message>) -> Self {
+        list.sort_by_key(|message| message.number);
+        let chosen = [Direction::In, Direction::Out].map(|direction| {
+            let fits = |&index: &usize| list[index].chosen && list[index].direction == direction;
+            (0..list.len()).filter(fits).collect()
+        });
+        Self {
+            process,
+            list,
+            chosen,
+        }
+    }
+
+    pub fn process(&self) -> u32 {
+        self.process
+    }
+
+    pub fn all(&self) -> &[Message] {
+        &self.list
+    }
+
+    pub fn get(&self, number: u64) -> Option<&Message> {
+        let first = self.from(number).first();
+        first.filter(|message| message.number == number)
+    }
+
+    /// The messages with this number or a later one.
+    pub fn from(&self, number: u64) -> &[Message] {
+        &self.list[self.list.partition_point(|message| message.number < number)..]
+    }
+
+    /// The chosen messages that go one way, and have these numbers.
+    pub(crate) fn chosen(
+        &self,
+        direction: Direction,
+        numbers: Range<u64>,
+    ) -> impl ExactSizeIterator<Item = &Message> + Clone {
+        let all = &self.chosen[direction as usize];
+        let place = |number| all.partition_point(|&index| self.list[index].number < number);
+        let inside = all.get(place(numbers.start)..place(numbers.end));
+        (inside.unwrap_or_default().iter()).map(|&index| &self.list[index])
+    }
+}

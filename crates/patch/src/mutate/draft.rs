@@ -1,0 +1,315 @@
+//! A mutant in the making: applies one mutation to one message.
+
+use std::ops::Range;
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+
+use super::buffer::{Buffer, length};
+use super::weights::Mutation;
+use super::{bytes, faults, numbers, order};
+use crate::model::{MAX_DATA, MAX_STEPS};
+use crate::tokens::{Local, Word};
+use crate::{Direction, Kind, Message, Messages, Patch, Step, Tokens};
+
+/// How many bytes longer than the recorded one a message may grow.
+const MAX_GROWTH: usize = 16 << 10;
+/// What UDP can carry.
+const MAX_DATAGRAM: usize = 65_507;
+/// How much of a message is looked at for a piece to copy within it.
+const MAX_COPIED: usize = 2048;
+/// How many bytes before and after a change count as near it.
+const NEAR: (usize, usize) = (16, 128);
+
+/// Where a mutation changed bytes.
+#[derive(Clone, Debug)]
+pub(super) struct Spot {
+    pub message: u64,
+    step: usize,
+    range: Range<usize>,
+    /// The word that stands there, if it put one.
+    pub word: Option<Word>,
+}
+
+pub(super) struct Draft<'a> {
+    pub patch: Patch,
+    pub messages: &'a Messages,
+    pub tokens: &'a Tokens,
+    pub donor: Option<&'a Patch>,
+    /// The numbers of the messages that the mutant can reach.
+    pub reach: Range<u64>,
+    /// The words that have paid.
+    pub proven: &'a [Word],
+    /// Of the latest mutation of bytes, unless steps have moved since.
+    pub spot: Option<Spot>,
+    /// Whether mutations of bytes stay near the spot.
+    pub stays_near: bool,
+}
+
+/// Whether a mutation can apply to a message.
+pub(super) fn fits(message: &Message) -> impl Fn(Mutation) -> bool {
+    // The bytes that the kernel copies between descriptors never reach the program.
+    let copied = matches!(&*message.call, "sendfile" | "splice" | "copy_file_range");
+    let seen = message.direction == Direction::In && !copied;
+    let movable = seen && message.kind != Kind::Mapping;
+    let (is_small, resizable) = (message.bytes.len() <= MAX_DATA, limit(message).is_some());
+    let can_be_short = faults::can_be_short(message);
+    move |mutation| match mutation {
+        Mutation::Error | Mutation::Combine => true,
+        Mutation::Short => can_be_short,
+        Mutation::Drop | Mutation::End | Mutation::Repeat | Mutation::Reorder => movable,
+        Mutation::Add | Mutation::Erase => seen && is_small && resizable,
+        _ => seen && is_small,
+    }
+}
+
+/// How long a message may become, if its length may change.
+fn limit(message: &Message) -> Option<usize> {
+    let most = match message.kind {
+        Kind::Mapping | Kind::Other => return None,
+        Kind::Datagram => MAX_DATAGRAM,
+        Kind::File | Kind::Pipe | Kind::Stream => MAX_DATA,
+    };
+    Some(most.min(message.bytes.len() + MAX_GROWTH))
+}
+
+/// Lets `change` work on the bytes of a step that delivers some.
+fn change_step(
+    steps: &mut [Step],
+    step: usize,
+    message: &Message,
+    change: impl FnOnce(&mut Buffer) -> bool,
+) -> (bool, Spot) {
+    let mut bytes = match std::mem::replace(&mut steps[step], Step::Recorded) {
+        Step::Data(bytes) => bytes,
+        _ => message.bytes.clone(),
+    };
+    let mut buffer = Buffer::new(&mut bytes, limit(message));
+    let changed = change(&mut buffer);
+    let spot = Spot {
+        message: message.number,
+        step,
+        range: buffer.changed,
+        word: None,
+    };
+    steps[step] = Step::Data(bytes);
+    (changed, spot)
+}
+
+fn any<T>(mut all: impl ExactSizeIterator<Item = T>, rng: &mut impl Rng) -> Option<T> {
+    all.nth(rng.random_range(0..all.len().max(1)))
+}
+
+impl<'a> Draft<'a> {
+    /// Says whether it changed anything.
+    pub fn apply<R: Rng>(&mut self, mutation: Mutation, message: &Message, rng: &mut R) -> bool {
+        let tokens = self.tokens;
+        if !mutation.changes_bytes() {
+            self.spot = None;
+        }
+        match mutation {
+            Mutation::Bit => self.bytes(message, rng, bytes::flip_bit),
+            Mutation::Byte => self.bytes(message, rng, bytes::set_byte),
+            Mutation::Insert => self.bytes(message, rng, bytes::insert),
+            Mutation::Erase => self.bytes(message, rng, bytes::erase),
+            Mutation::Stretch => self.bytes(message, rng, bytes::stretch),
+            Mutation::Copy => self.bytes(message, rng, |buffer, rng| {
+                let start = rng.random_range(0..=buffer.len().saturating_sub(MAX_COPIED));
+                let copy = buffer[start..buffer.len().min(start + MAX_COPIED)].to_vec();
+                bytes::splice(buffer, &copy, rng)
+            }),
+            Mutation::TextNumber => self.bytes(message, rng, numbers::in_text),
+            Mutation::BinaryNumber => self.bytes(message, rng, numbers::in_binary),
+            Mutation::Constant => tokens.number(rng).is_some_and(|number| {
+                self.bytes(message, rng, |it, rng| {
+                    numbers::put_constant(it, number, rng)
+                })
+            }),
+            Mutation::Token => {
+                let proven = self.proven.choose(rng).filter(|_| rng.random_ratio(1, 3));
+                self.token(message, proven.copied().or_else(|| tokens.word(rng)), rng)
+            }
+            Mutation::Dictionary => self.token(message, tokens.entry(rng), rng),
+            Mutation::Splice => self.material(rng).is_some_and(|other| {
+                self.bytes(message, rng, |it, rng| bytes::splice(it, other, rng))
+            }),
+            Mutation::Add => self.material(rng).is_some_and(|other| {
+                limit(message).is_some_and(|limit| other.len() <= limit)
+                    && self.patch.edit(message, |it| order::add(it, other, rng))
+            }),
+            Mutation::Drop => self.patch.edit(message, |it| order::drop_step(it, rng)),
+            Mutation::End => {
+                let rest = self.rest_of_source(message);
+                order::drop_all(&mut self.patch, rest)
+            }
+            Mutation::Repeat => (self.patch).edit(message, |it| order::repeat(it, message, rng)),
+            Mutation::Reorder => {
+                let later: Vec<_> = self.rest_of_source(message).skip(1).take(4).collect();
+                let other = later.choose(rng);
+                other.is_some_and(|other| order::swap(&mut self.patch, message, other))
+            }
+            Mutation::Short => (self.patch).edit(message, |it| faults::cut_short(it, message, rng)),
+            Mutation::Error => (self.patch).edit(message, |it| faults::fail(it, message, rng)),
+            Mutation::Combine => self.combine(),
+            Mutation::Sweep | Mutation::Nearby => false,
+        }
+    }
+
+    /// Puts another word in the spot.
+    pub fn swap_word(&mut self, message: &Message, word: Word, rng: &mut impl Rng) -> bool {
+        let text = self.tokens.text(word);
+        let changed = self.at_spot(message, |it, range| it.put_field(range, text, rng));
+        self.note_word(word);
+        changed
+    }
+
+    /// Puts one of these literals just after the spot, or near it.
+    pub fn put_local<R: Rng>(&mut self, message: &Message, local: &Local, rng: &mut R) -> bool {
+        let word = local.words.choose(rng).filter(|_| rng.random_ratio(2, 3));
+        let is_next = rng.random_ratio(1, 3);
+        match (word, local.numbers.choose(rng)) {
+            (Some(word), _) if is_next => {
+                self.at_spot(message, |it, at| bytes::complete(it, at.end, word, rng))
+            }
+            (Some(word), _) => self.bytes(message, rng, |it, rng| bytes::put_token(it, word, rng)),
+            (None, Some(&number)) if is_next && number < 256 => self.at_spot(message, |it, at| {
+                bytes::complete(it, at.end, &[number as u8], rng)
+            }),
+            (None, Some(&number)) => self.bytes(message, rng, |it, rng| {
+                numbers::put_constant(it, number, rng)
+            }),
+            (None, None) => false,
+        }
+    }
+
+    /// A chosen message after the branch: mostly an input, and a near one more often than not.
+    pub fn later(&self, rng: &mut impl Rng) -> Option<&'a Message> {
+        let direction = match rng.random_ratio(1, 8) {
+            true => Direction::Out,
+            false => Direction::In,
+        };
+        let numbers = self.reach.start.saturating_add(1)..self.reach.end;
+        let all = self.messages.chosen(direction, numbers);
+        let count = if rng.random() { 4 } else { all.len() };
+        any(all.take(count), rng)
+    }
+
+    fn bytes<R: Rng>(
+        &mut self,
+        message: &Message,
+        rng: &mut R,
+        change: impl FnOnce(&mut Buffer, &mut R) -> bool,
+    ) -> bool {
+        if self.stays_near {
+            return self.at_spot(message, |buffer, at| {
+                let start = match rng.random_ratio(1, 4) {
+                    true => at.start.saturating_sub(length(NEAR.0, rng) - 1),
+                    false => at.end,
+                };
+                let end = buffer.len().min(at.end + length(NEAR.1, rng));
+                buffer.within(start..end, |part| change(part, rng))
+            });
+        }
+        let (changed, spot) = self.patch.edit(message, |steps| {
+            let found = order::delivering(steps, message, rng).map(|(at, _)| at);
+            // A dropped message comes back.
+            let at = found.unwrap_or_else(|| {
+                steps.truncate(MAX_STEPS - 1);
+                steps.push(Step::Recorded);
+                steps.len() - 1
+            });
+            let (changed, spot) = change_step(steps, at, message, |it| change(it, rng));
+            (changed || found.is_none(), spot)
+        });
+        self.spot = Some(spot);
+        changed
+    }
+
+    /// Lets `change` work on the bytes that hold the spot, unless tidying has moved its step.
+    fn at_spot(
+        &mut self,
+        message: &Message,
+        change: impl FnOnce(&mut Buffer, Range<usize>) -> bool,
+    ) -> bool {
+        let Some(Spot { step, range, .. }) = self.spot.clone() else {
+            return false;
+        };
+        let result = self.patch.edit(message, |steps| {
+            let is_there = range.end <= steps.get(step)?.bytes(message)?.len();
+            is_there.then(|| change_step(steps, step, message, |it| change(it, range)))
+        });
+        result.is_some_and(|(changed, spot)| {
+            if changed {
+                self.spot = Some(spot);
+            }
+            changed
+        })
+    }
+
+    fn token(&mut self, message: &Message, word: Option<Word>, rng: &mut impl Rng) -> bool {
+        word.is_some_and(|word| {
+            let text = self.tokens.text(word);
+            let changed = self.bytes(message, rng, |it, rng| bytes::put_token(it, text, rng));
+            if changed {
+                self.note_word(word);
+            }
+            changed
+        })
+    }
+
+    /// Narrows the spot to a word that has just been put in it.
+    fn note_word(&mut self, word: Word) -> Option<()> {
+        let (spot, text) = (self.spot.as_mut()?, self.tokens.text(word));
+        let Step::Data(bytes) = self.patch.steps(spot.message)?.get(spot.step)? else {
+            return None;
+        };
+        let mut places = bytes.get(spot.range.clone())?.windows(text.len().max(1));
+        let start = spot.range.start + places.position(|it| it == text)?;
+        (spot.range, spot.word) = (start..start + text.len(), Some(word));
+        Some(())
+    }
+
+    /// Bytes from the donor, or from any chosen message. An output may hold what the program
+    /// expects to get back.
+    fn material(&self, rng: &mut impl Rng) -> Option<&'a [u8]> {
+        let direction = match rng.random_range(0..8) {
+            0..4 if let Some(donor) = self.donor
+                && let Some(Step::Data(bytes)) =
+                    donor.edits.choose(rng).and_then(|it| it.steps.choose(rng)) =>
+            {
+                return Some(bytes);
+            }
+            7 => Direction::Out,
+            _ => Direction::In,
+        };
+        let message = any(self.messages.chosen(direction, 0..u64::MAX), rng)?;
+        Some(&message.bytes)
+    }
+
+    /// This message and those that follow it on its source, as far as the mutant reaches.
+    fn rest_of_source<'m>(
+        &self,
+        first: &'m Message,
+    ) -> impl Iterator<Item = &'m Message> + use<'a, 'm>
+    where
+        'a: 'm,
+    {
+        let all = (self.messages).chosen(Direction::In, first.number..self.reach.end);
+        all.filter(|it| it.source == first.source && it.kind == first.kind)
+    }
+
+    /// Takes over the donor's edits of messages that this patch leaves alone.
+    fn combine(&mut self) -> bool {
+        let donor = self.donor.filter(|it| it.process == self.patch.process);
+        let before = self.patch.edits.len();
+        for edit in donor.iter().flat_map(|donor| &donor.edits) {
+            let message = self.messages.get(edit.message);
+            if let Some(message) = message.filter(|it| it.chosen && self.reach.contains(&it.number))
+                && self.patch.steps(message.number).is_none()
+            {
+                (self.patch).edit(message, |steps| steps.clone_from(&edit.steps));
+            }
+        }
+        self.patch.edits.len() > before
+    }
+}

@@ -1,0 +1,242 @@
+//! Answers to questions that the recorded program never asked.
+//!
+//! The world is taken to hold nothing else: paths do not exist, peers refuse, and requests to change
+//! something succeed. A call that has no such answer ends the mutant as unemulated.
+
+use calltable::Arg;
+use linux_raw_sys::errno::*;
+use linux_raw_sys::general::*;
+use tape::desk::Ending;
+use tape::script::Medium;
+
+use super::call::{Answer, Call, Halt, fail, give, key_of};
+use super::{End, buffers, descriptors, file, progress};
+use crate::memory::{self, ZEROS};
+use crate::spine::script;
+
+const USER: i64 = 1000;
+const SO_TYPE: u64 = 3;
+const SOL_SOCKET: u64 = 1;
+/// `sockaddr_in` for port 0 of the loopback address.
+const LOOPBACK: [u8; 16] = [2, 0, 0, 0, 127, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0];
+
+/// Where the call leaves a `stat`, if it asks for that of the descriptor in its first argument.
+pub fn status_of_descriptor(call: &Call) -> Option<u64> {
+    match call.number {
+        __NR_fstat => Some(call.args[1]),
+        __NR_newfstatat if memory::read::<u8>(call.args[1]).unwrap_or(0) == 0 => {
+            Some(call.args[2]).filter(|_| call.args[0] as i32 != AT_FDCWD)
+        }
+        _ => None,
+    }
+}
+
+fn give_status(address: u64, medium: Medium, inode: u64, size: u64) -> Answer {
+    let mode = match medium {
+        Medium::File => S_IFREG,
+        Medium::Stream => S_IFIFO,
+        Medium::Datagrams => S_IFSOCK,
+        Medium::Random => S_IFCHR,
+    };
+    let mut status = [0u64; 18];
+    status[..4].copy_from_slice(&[1, inode >> 32, 1, u64::from(mode | 0o600)]);
+    status[6..9].copy_from_slice(&[size, 4096, size.div_ceil(512)]);
+    give(address, &status).map(|()| 0)
+}
+
+/// The key of the path that a call names, if the recorded program or the mutant has opened it.
+fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
+    let at = known.path_arg()?;
+    let folder = if at == 0 {
+        AT_FDCWD as u64
+    } else {
+        call.args[at - 1]
+    };
+    let key = key_of(__NR_openat, &[folder, call.args[at], 0, 0, 0, 0]);
+    match script::nearest(key, progress::cursor()) {
+        Some(event) if event.head().result >= 0 => Some((key, event.note.made)),
+        _ => file::was_written(key).then_some((key, tape::script::NO_OBJECT)),
+    }
+}
+
+/// Fills the call's outputs of a fixed size with zeros.
+fn zeros(call: &Call, known: &calltable::Call) -> Answer {
+    for (kind, address) in known.args().iter().zip(call.args) {
+        if let (Arg::Out(size), 1..) = (kind, address) {
+            buffers::put(address, &ZEROS[..usize::from(*size)])?;
+        }
+    }
+    Ok(0)
+}
+
+pub fn answer(call: &Call, known: &calltable::Call) -> Answer {
+    let [first, second, third, fourth, fifth, _] = call.args;
+    if let Some(address) = status_of_descriptor(call) {
+        let open = descriptors::get(first)?;
+        return give_status(address, open.medium(), open.file.get(), file::size(open));
+    }
+    match call.number {
+        __NR_stat | __NR_lstat | __NR_newfstatat => {
+            let (key, object) = opened_path(call, known).ok_or(Halt::Error(ENOENT))?;
+            let extents = script::object(object).map_or(&[][..], script::extents);
+            let size = extents
+                .last()
+                .map_or(0, |last| last.offset + last.bytes.length);
+            let address = if call.number == __NR_newfstatat {
+                third
+            } else {
+                second
+            };
+            give_status(address, Medium::File, key, size)
+        }
+        __NR_access | __NR_faccessat | __NR_faccessat2 => {
+            opened_path(call, known).map_or(fail(ENOENT), |_| Ok(0))
+        }
+        __NR_readlink | __NR_readlinkat => {
+            fail(opened_path(call, known).map_or(ENOENT, |_| EINVAL))
+        }
+        // The C library then asks `newfstatat`.
+        __NR_statx => fail(ENOSYS),
+        __NR_statfs | __NR_inotify_add_watch => fail(ENOENT),
+        __NR_getxattr | __NR_lgetxattr | __NR_fgetxattr => fail(ENODATA),
+        __NR_getcwd if second < 2 => fail(ERANGE),
+        __NR_getcwd => buffers::put(first, b"/\0").map(|()| 2),
+        __NR_ioctl => fail(ENOTTY),
+        __NR_fcntl if matches!(second as u32, F_GETLK | F_OFD_GETLK) => {
+            buffers::put(third, &(F_UNLCK as u16).to_le_bytes()).map(|()| 0)
+        }
+        __NR_connect => fail(ECONNREFUSED),
+        __NR_getsockname | __NR_getpeername => {
+            buffers::put_sized(second, third, &LOOPBACK).map(|()| 0)
+        }
+        __NR_getsockopt => {
+            let value = match (second, third, descriptors::get(first)?.medium()) {
+                (SOL_SOCKET, SO_TYPE, Medium::Stream) => 1u32,
+                (SOL_SOCKET, SO_TYPE, _) => 2,
+                _ => 0,
+            };
+            buffers::put_sized(fourth, fifth, &value.to_le_bytes()).map(|()| 0)
+        }
+        __NR_getuid | __NR_geteuid | __NR_getgid | __NR_getegid | __NR_setfsuid | __NR_setfsgid => {
+            Ok(USER)
+        }
+        __NR_getppid | __NR_getpgrp | __NR_getpgid | __NR_getsid | __NR_setsid => Ok(1),
+        __NR_umask => Ok(0o022),
+        __NR_getpriority => Ok(20),
+        __NR_getrlimit => give(second, &limit(first)).map(|()| 0),
+        __NR_prlimit64 => give(fourth, &limit(second)).map(|()| 0),
+        __NR_sched_getaffinity if (second as u32) < 8 => fail(EINVAL),
+        __NR_sched_getaffinity => give(third, &1u64).map(|()| 8),
+        __NR_clock_getres => give(second, &[0u64, 1]).map(|()| 0),
+        __NR_uname => zeros(call, known).and_then(|_| buffers::put(first, b"Linux").map(|()| 0)),
+        __NR_rt_sigpending => give(first, &call.thread.emulated.pending.get()).map(|()| 0),
+        __NR_prctl | __NR_mincore | __NR_restart_syscall => fail(EINVAL),
+        __NR_chdir
+        | __NR_fchdir
+        | __NR_chroot
+        | __NR_truncate
+        | __NR_ftruncate
+        | __NR_fallocate
+        | __NR_rename
+        | __NR_renameat
+        | __NR_renameat2
+        | __NR_mkdir
+        | __NR_mkdirat
+        | __NR_rmdir
+        | __NR_link
+        | __NR_linkat
+        | __NR_unlink
+        | __NR_unlinkat
+        | __NR_symlink
+        | __NR_symlinkat
+        | __NR_mknod
+        | __NR_mknodat
+        | __NR_chmod
+        | __NR_fchmod
+        | __NR_fchmodat
+        | __NR_chown
+        | __NR_fchown
+        | __NR_lchown
+        | __NR_fchownat
+        | __NR_utime
+        | __NR_utimes
+        | __NR_futimesat
+        | __NR_utimensat
+        | __NR_setxattr
+        | __NR_lsetxattr
+        | __NR_fsetxattr
+        | __NR_listxattr
+        | __NR_llistxattr
+        | __NR_flistxattr
+        | __NR_removexattr
+        | __NR_lremovexattr
+        | __NR_fremovexattr
+        | __NR_inotify_rm_watch
+        | __NR_fstatfs
+        | __NR_fcntl
+        | __NR_flock
+        | __NR_fsync
+        | __NR_fdatasync
+        | __NR_sync
+        | __NR_syncfs
+        | __NR_sync_file_range
+        | __NR_readahead
+        | __NR_fadvise64
+        | __NR_bind
+        | __NR_listen
+        | __NR_shutdown
+        | __NR_setsockopt
+        | __NR_msync
+        | __NR_mlock
+        | __NR_mlock2
+        | __NR_munlock
+        | __NR_mlockall
+        | __NR_munlockall
+        | __NR_membarrier
+        | __NR_mbind
+        | __NR_set_mempolicy
+        | __NR_setpgid
+        | __NR_setuid
+        | __NR_setgid
+        | __NR_setreuid
+        | __NR_setregid
+        | __NR_setresuid
+        | __NR_setresgid
+        | __NR_getresuid
+        | __NR_getresgid
+        | __NR_getgroups
+        | __NR_setgroups
+        | __NR_capset
+        | __NR_setrlimit
+        | __NR_getrusage
+        | __NR_setpriority
+        | __NR_getcpu
+        | __NR_sched_setaffinity
+        | __NR_sched_setscheduler
+        | __NR_sched_getscheduler
+        | __NR_sched_setparam
+        | __NR_sched_getparam
+        | __NR_sysinfo
+        | __NR_times
+        | __NR_alarm
+        | __NR_getitimer
+        | __NR_setitimer
+        | __NR_timer_create
+        | __NR_timer_settime
+        | __NR_timer_gettime
+        | __NR_timer_delete
+        | __NR_timerfd_settime
+        | __NR_timerfd_gettime
+        | __NR_personality => zeros(call, known),
+        number => Err(End(Ending::Unemulated, number).into()),
+    }
+}
+
+/// The soft and the hard limit.
+fn limit(resource: u64) -> [u64; 2] {
+    match resource as u32 {
+        RLIMIT_NOFILE => [1024, descriptors::LIMIT],
+        RLIMIT_STACK => [8 << 20, u64::MAX],
+        _ => [u64::MAX; 2],
+    }
+}

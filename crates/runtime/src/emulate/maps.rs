@@ -1,0 +1,336 @@
+//! A mutant's calls on the memory map.
+
+use core::cell::Cell;
+use core::ops::Range;
+
+use linux_raw_sys::errno::{EEXIST, EFAULT, EINVAL, ENODEV, ENOMEM};
+use linux_raw_sys::general::*;
+use tape::Role;
+use tape::desk::Ending;
+use tape::place::{ARENA, PAGE};
+use tape::script::Medium;
+
+use super::call::{Answer, Call, Halt, fail};
+use super::{End, buffers, descriptors, file};
+use crate::memory;
+use crate::replay::mappings::{BREAK, PROTECTIONS, announce};
+use crate::space::{self, regions, span};
+use crate::spine::script::Event;
+use crate::state::{Global, launch};
+use crate::sys::{self, READ_WRITE, whole_pages};
+
+/// This much is mapped past the break at a branch, so that a heap grows with no call and no fault.
+const HEAP_SLACK: u64 = 2 << 20;
+/// No machine would grant a request for this much, so it fails where a smaller one ends the mutant.
+const ABSURD: u64 = 1 << 38;
+/// The addresses that a program may map.
+const USABLE: Range<u64> = 0x1_0000..0x7fff_ffff_f000;
+
+struct Maps {
+    /// The slack that the spine has mapped.
+    slack: Cell<[u64; 2]>,
+    /// How much of the arena has been given out. Nothing is given out twice.
+    arena: Cell<u64>,
+    /// The writable bytes that it has gained, beyond what the recorded program did.
+    gained: Cell<u64>,
+}
+
+#[unsafe(link_section = ".restored")]
+static MAPS: Global<Maps> = Global(Maps {
+    slack: Cell::new([0; 2]),
+    arena: Cell::new(0),
+    gained: Cell::new(0),
+});
+
+pub fn branch() {
+    let slack = span(whole_pages(BREAK.get()), HEAP_SLACK);
+    let mapped =
+        is_available(&slack) && !sys::failed(space::map(slack.start, HEAP_SLACK, READ_WRITE));
+    MAPS.slack
+        .set([slack.start, if mapped { slack.end } else { slack.start }]);
+}
+
+pub fn leave_branch() {
+    let [start, end] = MAPS.slack.get();
+    if start < end {
+        space::unmap(start, end - start);
+    }
+}
+
+fn is_allowed(range: &Range<u64>) -> bool {
+    USABLE.start <= range.start
+        && range.end <= USABLE.end
+        && !space::is_reserved(range)
+        && !space::overlaps(range, &tape::probes::RANGE)
+}
+
+fn is_available(range: &Range<u64>) -> bool {
+    is_allowed(range) && space::is_free(range.clone())
+}
+
+fn out_of_memory<T>() -> Result<T, Halt> {
+    Err(End(Ending::Memory, 0).into())
+}
+
+/// What the kernel refuses here is not the program's doing.
+fn require(result: i64) -> Result<(), Halt> {
+    if sys::failed(result) {
+        out_of_memory()
+    } else {
+        Ok(())
+    }
+}
+
+fn gain(call: &Call, length: u64) -> Result<(), Halt> {
+    match MAPS.gained.get().saturating_add(length) {
+        _ if call.step.is_some() => {}
+        _ if length >= ABSURD => return fail(ENOMEM),
+        gained if gained > launch().memory => return out_of_memory(),
+        gained => MAPS.gained.set(gained),
+    }
+    Ok(())
+}
+
+fn lose(length: u64) {
+    MAPS.gained.update(|gained| gained.saturating_sub(length));
+}
+
+fn writable_in(range: Range<u64>) -> u64 {
+    let writable = regions::within(range).filter(|region| region.protection & PROT_WRITE != 0);
+    writable.map(|region| region.length()).sum()
+}
+
+/// The first of these addresses that has room, or else one in the arena.
+fn place(wishes: impl IntoIterator<Item = u64>, length: u64) -> Result<u64, Halt> {
+    if let Some(wish) = wishes
+        .into_iter()
+        .find(|wish| is_available(&span(*wish, length)))
+    {
+        return Ok(wish);
+    }
+    let mut range = span(ARENA.start + MAPS.arena.get() + PAGE, length);
+    while let Some(taken) = regions::within(range.clone()).last() {
+        range = span(regions::at(taken.start).unwrap_or(taken).end + PAGE, length);
+    }
+    if range.end > ARENA.end {
+        return fail(ENOMEM);
+    }
+    MAPS.arena.set(range.end - ARENA.start);
+    Ok(range.start)
+}
+
+/// Writes what an event put into mappings, `shift` bytes from where it did.
+pub fn repeat_content(event: Event, shift: u64) {
+    for piece in event.pieces() {
+        let address = piece.address.wrapping_add(shift);
+        match piece.role {
+            Role::Content => drop(buffers::put(address, piece.bytes)),
+            Role::Protection => {
+                let [length, protection] = piece.value::<[u64; 2]>();
+                space::protect(address, length, (protection & PROTECTIONS) as u32);
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn answer(call: &mut Call) -> Answer {
+    let [address, length, third, ..] = call.args;
+    let range = span(address, length);
+    match call.number {
+        __NR_brk => return set_break(call, address),
+        __NR_mmap => return map(call),
+        __NR_shmat | __NR_shmdt => return Err(End(Ending::Unemulated, call.number).into()),
+        _ if !address.is_multiple_of(PAGE) => return fail(EINVAL),
+        _ if length != 0 && !is_allowed(&range) => {
+            return fail(if call.number == __NR_munmap {
+                EINVAL
+            } else {
+                ENOMEM
+            });
+        }
+        __NR_mremap => return remap(call),
+        __NR_munmap if length == 0 => return fail(EINVAL),
+        __NR_munmap => {
+            lose(writable_in(range));
+            require(space::unmap(address, length))?;
+        }
+        __NR_madvise => return advise(call, range),
+        _ if !space::is_mapped(range.clone()) => return fail(ENOMEM),
+        _ => {
+            call.fail_in_step()?;
+            match third as u32 & PROT_WRITE {
+                0 => lose(writable_in(range)),
+                _ => gain(call, range.end - range.start - writable_in(range))?,
+            }
+            require(space::protect(
+                address,
+                length,
+                (third & PROTECTIONS) as u32,
+            ))?;
+        }
+    }
+    Ok(0)
+}
+
+fn advise(call: &Call, range: Range<u64>) -> Answer {
+    match call.args[2] as u32 {
+        MADV_WIPEONFORK | MADV_GUARD_INSTALL => return fail(EINVAL),
+        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE => {
+            space::discard(range.start, range.end - range.start);
+        }
+        _ => {}
+    }
+    if let Some(event) = call.step {
+        repeat_content(event, range.start.wrapping_sub(event.head().args[0]));
+    }
+    Ok(call.stepped().unwrap_or(0))
+}
+
+fn set_break(call: &mut Call, wanted: u64) -> Answer {
+    let [slack_start, slack_end] = MAPS.slack.get();
+    let (old, new) = (whole_pages(BREAK.get()), whole_pages(wanted));
+    let refused = Ok(BREAK.get() as i64);
+    if new > old {
+        let beyond = old.max(slack_end).min(new)..new;
+        let below = old..new.min(slack_start).max(old);
+        if new - old >= ABSURD || !(beyond.is_empty() || is_available(&beyond)) {
+            return refused;
+        }
+        // The recorded program may have asked for much less.
+        if call.stepped() != Some(wanted as i64) {
+            call.step = None;
+        }
+        gain(call, new - old)?;
+        for range in [below, beyond]
+            .into_iter()
+            .filter(|range| !range.is_empty())
+        {
+            require(space::map(range.start, range.end - range.start, READ_WRITE))?;
+        }
+    } else if wanted == 0 || !space::is_mapped(new..old) {
+        return refused;
+    } else if new < old {
+        lose(old - new);
+        let kept = new.clamp(slack_start, slack_end)..old.clamp(slack_start, slack_end);
+        space::discard(kept.start, kept.end - kept.start);
+        for range in [new..old.min(slack_start), new.max(slack_end)..old] {
+            if !range.is_empty() {
+                require(space::unmap(range.start, range.end - range.start))?;
+            }
+        }
+    }
+    BREAK.set(wanted);
+    Ok(wanted as i64)
+}
+
+fn map(call: &mut Call) -> Answer {
+    let [wish, length, protection, flags, descriptor, offset] = call.args;
+    let (protection, flags) = ((protection & PROTECTIONS) as u32, flags as u32);
+    call.fail_in_step()?;
+    let fixed = flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
+    if length == 0 || !offset.is_multiple_of(PAGE) || (fixed && !wish.is_multiple_of(PAGE)) {
+        return fail(EINVAL);
+    }
+    let open = (flags & MAP_ANONYMOUS == 0)
+        .then(|| descriptors::get(descriptor))
+        .transpose()?;
+    if open.is_some_and(|open| open.medium() != Medium::File) {
+        return fail(ENODEV);
+    }
+    let precedent = match open {
+        Some(_) => call
+            .precedent()
+            .filter(|event| !sys::failed(event.head().result)),
+        None => call.step,
+    };
+    let recorded = precedent.map(|event| event.head().result as u64);
+    let address = match span(wish, length) {
+        _ if !fixed => place(recorded.into_iter().chain([wish & !(PAGE - 1)]), length)?,
+        range if !is_allowed(&range) => return fail(ENOMEM),
+        range if flags & MAP_FIXED == 0 && !space::is_free(range.clone()) => return fail(EEXIST),
+        _ => wish,
+    };
+    if protection & PROT_WRITE != 0 || open.is_some() {
+        gain(
+            call,
+            whole_pages(length).saturating_sub(writable_in(span(address, length))),
+        )?;
+    }
+    let Some(open) = open else {
+        require(space::map(address, length, protection))?;
+        return Ok(address as i64);
+    };
+    require(space::map(address, length, READ_WRITE))?;
+    match precedent.filter(|event| event.note.library != 0) {
+        Some(event) => repeat_content(event, address.wrapping_sub(recorded.unwrap_or(0))),
+        None => {
+            let mut fill = |at: u64, bytes: &[u8]| buffers::put(address + at, bytes);
+            if let Err(halt) = file::read(call, open, Some(offset), whole_pages(length), &mut fill)
+            {
+                space::unmap(address, length);
+                return Err(halt);
+            }
+            open.input.abandon();
+        }
+    }
+    require(space::protect(address, length, protection))?;
+    if recorded == Some(address) {
+        announce(address, protection.into());
+    }
+    Ok(address as i64)
+}
+
+/// A mapping that has to move is copied, which a snapshot needs no help to undo.
+fn remap(call: &mut Call) -> Answer {
+    let [old, old_length, length, flags, target, _] = call.args;
+    let (old_length, length, flags) = (whole_pages(old_length), whole_pages(length), flags as u32);
+    call.fail_in_step()?;
+    let Some(region) = regions::at(old).filter(|_| space::is_mapped(span(old, old_length))) else {
+        return fail(EFAULT);
+    };
+    if old_length == 0 || length == 0 {
+        return fail(EINVAL);
+    }
+    gain(call, length.saturating_sub(old_length))?;
+    lose(old_length.saturating_sub(length));
+    let recorded = call.stepped().map(|address| address as u64);
+    let may_stay = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) == 0;
+    let moved_then =
+        call.step.is_some_and(|event| event.head().args[0] == old) && recorded != Some(old);
+    let new = if may_stay && length <= old_length {
+        if length < old_length {
+            require(space::unmap(old + length, old_length - length))?;
+        }
+        old
+    } else if may_stay && !moved_then && is_available(&span(old + old_length, length - old_length))
+    {
+        require(space::map(
+            old + old_length,
+            length - old_length,
+            region.protection,
+        ))?;
+        old
+    } else {
+        let new = match span(target, length) {
+            _ if flags & MREMAP_MAYMOVE == 0 => return fail(ENOMEM),
+            _ if flags & MREMAP_FIXED == 0 => place(recorded, length)?,
+            range if is_allowed(&range) && !space::overlaps(&range, &span(old, old_length)) => {
+                target
+            }
+            _ => return fail(EINVAL),
+        };
+        require(space::map(new, length, READ_WRITE))?;
+        memory::copy(new, old, length.min(old_length));
+        require(space::protect(new, length, region.protection))?;
+        match flags & MREMAP_DONTUNMAP {
+            0 => require(space::unmap(old, old_length))?,
+            _ => space::discard(old, old_length),
+        }
+        new
+    };
+    if let (Some(event), Some(recorded)) = (call.step, recorded) {
+        repeat_content(event, new.wrapping_sub(recorded));
+    }
+    Ok(new as i64)
+}

@@ -1,0 +1,95 @@
+//! Answering a mutant's calls, once the recording no longer can.
+//!
+//! A mutant is *in step* while each of its calls asks what the next event did, and then gets that
+//! event's answer. Otherwise it is answered from a model of descriptors, queues, threads and clocks,
+//! which the spine has kept up to date. Taking a recorded input puts it in step again.
+
+mod buffers;
+mod call;
+mod clock;
+mod defaults;
+mod descriptors;
+mod epoll;
+mod file;
+mod input;
+mod maps;
+mod opening;
+mod output;
+mod progress;
+mod queue;
+mod raise;
+mod recorded;
+mod schedule;
+mod tasks;
+mod waiting;
+
+use tape::desk::Ending;
+use tape::{Head, Kind};
+
+pub use clock::follow_instruction;
+pub use maps::leave_branch;
+pub use progress::fill_in;
+pub use schedule::{resume, ticked};
+
+use crate::context::Context;
+use crate::replay::threads;
+use crate::spine::script;
+use crate::state::Thread;
+use crate::sys;
+use crate::trap::Trap;
+
+/// How a mutant has ended, with the number that goes with that.
+#[derive(Clone, Copy)]
+pub struct End(pub Ending, pub u32);
+
+/// `Ok` if the program is to run on.
+pub type Flow = Result<(), End>;
+
+/// Sets the model up for a new image.
+pub fn begin() {
+    tasks::begin(threads::current());
+    descriptors::inherit();
+}
+
+/// Makes ready for mutants that start at an event.
+pub fn branch(event: u32) {
+    progress::start_at(event);
+    maps::branch();
+}
+
+/// Brings the model up to date with a call that the spine has replayed.
+pub fn follow(thread: &Thread, index: u32) {
+    if let Some(event) = script::event(index) {
+        let head = event.head();
+        queue::follow(&head, index);
+        clock::follow(&head);
+        take_effect(thread, &head, event.note.made);
+    }
+}
+
+/// What a call does to the model, whoever has answered it. `made` is the object that it opens.
+fn take_effect(thread: &Thread, head: &Head, made: u32) {
+    descriptors::follow(head, made);
+    if !sys::failed(head.result) {
+        epoll::follow(head);
+        tasks::follow(thread, head);
+    }
+}
+
+pub fn trapped(context: &mut Context, trap: Trap) -> Flow {
+    match trap {
+        Trap::Call => {
+            threads::current().replayed.in_call.set(true);
+            resume(context)
+        }
+        Trap::Instruction(instruction) => {
+            let here = context.registers.rip;
+            let recorded =
+                progress::take_if(|head| head.is(Kind::Instruction) && head.args[0] == here);
+            let values = clock::instruction(&instruction, &context.registers, recorded);
+            instruction.complete(&mut context.registers, values);
+            progress::count_call()
+        }
+        Trap::Fault(info) => raise::fault(context, info),
+    }
+}

@@ -1,0 +1,157 @@
+//! Block coverage: an `int3` at the start of each block that is wanted, removed at its first hit.
+//!
+//! The code itself says which are planted. So whatever a fork or a restore does to it, an `int3`
+//! that is no longer wanted costs one trap and is not reported.
+
+use core::cell::Cell;
+
+use tape::place::PAGE;
+use tape::probes::{Block, Entry, INT3, Mapping, Slot, Watch, mix};
+
+use super::code::{self, Pen};
+use super::{board, log, watch};
+use crate::context::Registers;
+use crate::memory;
+use crate::state::Global;
+
+/// The board's epoch when this process last planted.
+static PLANTED: Global<Cell<u32>> = Global(Cell::new(0));
+/// Whether the code differs from what the board asked for then.
+static STALE: Global<Cell<bool>> = Global(Cell::new(false));
+static HASH: Global<Cell<u64>> = Global(Cell::new(0));
+/// After a timeout every block is planted again. Of those that are then hit, the one with the
+/// shallowest stack is in the function that holds the loop, wherever the timeout struck.
+static HUNTING: Global<Cell<bool>> = Global(Cell::new(false));
+static SHALLOWEST: Global<Cell<Option<Registers>>> = Global(Cell::new(None));
+
+fn blocks_of(mapping: &Mapping) -> &'static [Slot<Block>] {
+    let [start, end] = mapping.blocks.map(|index| index as usize);
+    board().blocks.items().get(start..end).unwrap_or_default()
+}
+
+fn address_of(block: &Block, mapping: &Mapping) -> u64 {
+    let offset = block.location.wrapping_sub(mapping.location);
+    mapping.address.wrapping_add(offset.into())
+}
+
+/// Passes each block to `visit`, with its address and the byte that lies there, until that says no.
+fn each(mapping: &Mapping, mut visit: impl FnMut(Block, u64, u8) -> bool) -> bool {
+    let mut readable = u64::MAX;
+    blocks_of(mapping).iter().map(Slot::get).all(|block| {
+        let address = address_of(&block, mapping);
+        if address / PAGE != readable && memory::read::<u8>(address).is_none() {
+            return false;
+        }
+        readable = address / PAGE;
+        // SAFETY: the page has just been read, and nothing else runs that could unmap it.
+        let byte = unsafe { (address as *const u8).read_volatile() };
+        visit(block, address, byte)
+    })
+}
+
+pub fn plant(mapping: &Mapping) {
+    let all = HUNTING.get() || matches!(watch(), Watch::All | Watch::Trace);
+    let wanted = |block: &Block| match all || block.seen == 0 {
+        true => INT3,
+        false => block.original,
+    };
+    let mut differs = false;
+    // The program may have put something else there.
+    let intact = each(mapping, |block, _, byte| {
+        differs |= byte != wanted(&block);
+        byte == INT3 || byte == block.original
+    });
+    if intact && differs {
+        let mut pen = Pen::default();
+        each(mapping, |block, address, byte| {
+            byte == wanted(&block) || pen.write(address, wanted(&block))
+        });
+    }
+}
+
+fn plant_all() {
+    PLANTED.set(board().epoch.get());
+    STALE.set(false);
+    code::mapped().for_each(|mapping| plant(&mapping));
+}
+
+/// Does what the board has asked for since last time.
+pub fn follow() {
+    if PLANTED.get() != board().epoch.get() {
+        plant_all();
+    }
+}
+
+/// As `follow`, and puts back what has been hit and is still wanted.
+pub fn replant() {
+    if STALE.get() {
+        plant_all();
+    }
+    follow();
+}
+
+pub fn forget() {
+    STALE.set(true);
+}
+
+/// Handles an `int3` that has just run. False if it is the program's own.
+pub fn hit(registers: &mut Registers) -> bool {
+    let address = registers.rip.wrapping_sub(1);
+    let Some(slot) = at(address).filter(|_| memory::read(address) == Some(INT3)) else {
+        return false;
+    };
+    let block = slot.get();
+    if !Pen::default().write(address, block.original) {
+        crate::port::broken(0, 0);
+    }
+    registers.rip = address;
+    if HUNTING.get() && SHALLOWEST.get().is_none_or(|old| registers.rsp > old.rsp) {
+        SHALLOWEST.set(Some(*registers));
+    }
+    let report = || log::coverage(Entry::Block, block.location.into());
+    match watch() {
+        Watch::New | Watch::Unseen if block.seen != 0 => return true,
+        Watch::New if report() => {
+            slot.set(Block { seen: 1, ..block });
+            // The parent of a fork has yet to remove it.
+            let epoch = board().epoch.get();
+            board().epoch.set(epoch.wrapping_add(1));
+            if PLANTED.get() == epoch {
+                PLANTED.set(epoch.wrapping_add(1));
+            }
+            return true;
+        }
+        Watch::Trace => HASH.set(mix(HASH.get(), block.location.into())),
+        _ => _ = report(),
+    }
+    STALE.set(true);
+    true
+}
+
+fn at(address: u64) -> Option<&'static Slot<Block>> {
+    let mapping = code::holding(address)?;
+    let blocks = blocks_of(&mapping);
+    let found = blocks.binary_search_by_key(&address, |slot| address_of(&slot.get(), &mapping));
+    blocks.get(found.ok()?)
+}
+
+/// The hash of the blocks that were traced since last time.
+pub fn take_hash() -> u64 {
+    HASH.take()
+}
+
+/// False if the hunt is on already.
+pub fn start_hunt() -> bool {
+    let new = !HUNTING.replace(true);
+    if new {
+        plant_all();
+    }
+    new
+}
+
+pub fn end_hunt() -> Option<Registers> {
+    if HUNTING.take() {
+        plant_all();
+    }
+    SHALLOWEST.take()
+}

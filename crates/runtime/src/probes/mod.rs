@@ -1,0 +1,176 @@
+//! What is observed in a spine and its mutants: coverage, and the state in which a mutant stops.
+//!
+//! These are the hooks that the rest of the runtime calls. None does anything before [`start`].
+
+mod blocks;
+mod code;
+mod heap;
+mod log;
+mod sanitizer;
+mod sites;
+mod stop;
+
+use core::cell::Cell;
+
+use linux_raw_sys::general::{SI_KERNEL, SIGSEGV, SIGTRAP};
+use tape::Plain;
+use tape::probes::{BOARD, Board, Entry, Watch};
+
+use crate::context::{Context, Info};
+use crate::state::Global;
+
+/// What the caller of a hook does next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// Go on as if there were no probes.
+    Pass,
+    /// Return to the program.
+    Resume,
+    /// End the mutant, with [`End::Probe`].
+    Stop,
+    /// End the mutant, at its limit of memory.
+    Exhausted,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Exit,
+    /// Any end that is no finding in itself.
+    Limit,
+    Signal(u32),
+    Timeout,
+    Probe,
+}
+
+static STARTED: Global<Cell<bool>> = Global(Cell::new(false));
+static IN_MUTANT: Global<Cell<bool>> = Global(Cell::new(false));
+
+fn board() -> &'static Board {
+    // SAFETY: it is mapped before `start`, without which no hook gets here, and holds only slots.
+    unsafe { &*(BOARD as *const Board) }
+}
+
+fn watch() -> Watch {
+    Watch::from_number(board().watch.get()).unwrap_or(Watch::New)
+}
+
+/// The board must be mapped.
+pub fn start(first_break: u64) {
+    STARTED.set(true);
+    sites::start();
+    set_break(first_break);
+}
+
+pub fn set_break(first_break: u64) {
+    heap::old::set_break(first_break);
+}
+
+/// A mapping of code has its bytes and its protection.
+pub fn code_mapped(address: u64) {
+    if STARTED.get()
+        && let Some(mapping) = code::recognise(address)
+    {
+        blocks::plant(&mapping);
+    }
+}
+
+/// An instruction of the program has raised a signal.
+pub fn trapped(context: &mut Context, info: &Info) -> Step {
+    if !STARTED.get() {
+        return Step::Pass;
+    }
+    if (info.signal, info.code as u32) == (SIGTRAP, SI_KERNEL)
+        && blocks::hit(&mut context.registers)
+    {
+        return Step::Resume;
+    }
+    if !IN_MUTANT.get() {
+        return Step::Pass;
+    }
+    stop::raised(context, info.signal);
+    if info.signal == SIGSEGV && heap::faulted(context) {
+        return Step::Stop;
+    }
+    Step::Pass
+}
+
+/// The program has made a call, which is not yet answered.
+pub fn call(context: &mut Context) -> Step {
+    if !STARTED.get() {
+        return Step::Pass;
+    }
+    if let Some(function) = sites::hooked(context) {
+        context.rewind();
+        return heap::answer(function, &mut context.registers);
+    }
+    if watch() == Watch::Trace {
+        let counted = if IN_MUTANT.get() { sites::hash() } else { 0 };
+        let hash = blocks::take_hash() ^ counted;
+        log::value(Entry::Call, [context.call().0.into(), hash].bytes());
+        blocks::replant();
+    }
+    if !IN_MUTANT.get() {
+        blocks::follow();
+        heap::old::spine_moved();
+        return Step::Pass;
+    }
+    stop::called(context);
+    sanitizer::call(context)
+}
+
+/// The runtime could not copy to or from the program's memory.
+pub fn copy_faulted(context: &Context) {
+    if IN_MUTANT.get() {
+        heap::copy_faulted(context);
+    }
+}
+
+/// Saves each child from meeting the `int3`s that its elders have removed.
+pub fn before_fork() {
+    if STARTED.get() {
+        blocks::replant();
+    }
+}
+
+pub fn before_mutant() {
+    if !STARTED.get() {
+        return;
+    }
+    blocks::replant();
+    blocks::take_hash();
+    IN_MUTANT.set(true);
+    log::begin();
+    code::remember();
+    if sites::apply() {
+        heap::begin();
+    }
+}
+
+/// Whether the mutant should run a little longer, to show which function holds its loop.
+pub fn timed_out() -> bool {
+    IN_MUTANT.get() && blocks::start_hunt()
+}
+
+/// Returns where the mutant's entries start and end in the log, in 32 bits each.
+pub fn after_mutant(context: &Context, end: End) -> u64 {
+    if !IN_MUTANT.get() {
+        return 0;
+    }
+    let looping = blocks::end_hunt().filter(|_| end == End::Timeout);
+    sites::report();
+    let misused = heap::report(end);
+    let reported = sanitizer::finish();
+    stop::report(context, looping, end, misused || reported);
+    heap::release();
+    sites::undo();
+    if code::go_back() {
+        blocks::forget();
+    }
+    IN_MUTANT.set(false);
+    log::span()
+}
+
+/// Whether the log can take another mutant.
+pub fn has_room() -> bool {
+    !STARTED.get() || log::has_room()
+}

@@ -1,0 +1,65 @@
+//! Taking down a sanitizer's report, whatever the mutant's limits and wherever it is written.
+
+use core::cell::Cell;
+
+use linux_raw_sys::errno::EACCES;
+use linux_raw_sys::general::*;
+use tape::probes::Entry;
+
+use super::{Step, code, log};
+use crate::context::Context;
+use crate::memory;
+use crate::state::Global;
+use crate::sys::error;
+
+const MAX_REPORT_BYTES: u64 = 64 << 10;
+/// A report takes some hundreds of calls. A program that goes on after one is stopped here.
+const MAX_CALLS: u32 = 5000;
+
+/// The calls and the bytes since the report began.
+static REPORT: Global<Cell<Option<(u32, u64)>>> = Global(Cell::new(None));
+
+/// A sanitizer makes its own calls, so text that the program merely echoes comes from elsewhere.
+fn begins_report(context: &Context) -> bool {
+    let (number, [_, address, length, ..]) = context.call();
+    let by_sanitizer = || code::holding(context.registers.rip).is_some_and(|at| at.sanitizer != 0);
+    if number != __NR_write || !by_sanitizer() {
+        return false;
+    }
+    let mut start = [0; 96];
+    let start = &mut start[..length.min(96) as usize];
+    memory::read_into(address, start);
+    let has = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
+    (has(b"==ERROR: ") && has(b"Sanitizer")) || has(b"==WARNING: MemorySanitizer: ")
+}
+
+pub fn call(context: &mut Context) -> Step {
+    let Some((calls, bytes)) = (REPORT.get()).or_else(|| begins_report(context).then_some((0, 0)))
+    else {
+        return Step::Pass;
+    };
+    REPORT.set(Some((calls + 1, bytes)));
+    let (number, [_, address, length, ..]) = context.call();
+    context.registers.rax = match number {
+        _ if calls > MAX_CALLS => return Step::Stop,
+        __NR_exit | __NR_exit_group | __NR_kill | __NR_tgkill => return Step::Stop,
+        __NR_write => {
+            let kept = length.min(MAX_REPORT_BYTES - bytes);
+            log::copied(Entry::Report, &[], address, kept);
+            REPORT.set(Some((calls + 1, bytes + kept)));
+            length
+        }
+        // Without its symboliser it prints bare addresses at once, which the host looks up.
+        __NR_open | __NR_openat | __NR_pipe | __NR_pipe2 | __NR_socketpair | __NR_fork
+        | __NR_vfork | __NR_clone | __NR_stat | __NR_newfstatat | __NR_readlink => {
+            error(EACCES) as u64
+        }
+        _ => return Step::Pass,
+    };
+    Step::Resume
+}
+
+/// Returns whether the mutant made a report.
+pub fn finish() -> bool {
+    REPORT.take().is_some()
+}

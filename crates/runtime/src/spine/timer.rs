@@ -1,0 +1,53 @@
+//! Ending a mutant that has used up its processor time.
+//!
+//! One timer ticks for as long as the process lives, so a mutant that ends soon costs no call.
+
+use core::cell::Cell;
+
+use linux_raw_sys::general::*;
+
+use crate::space::pages;
+use crate::state::Global;
+use crate::sys::{must, sys};
+
+pub const TICK: u32 = SIGPROF;
+const TICK_MICROSECONDS: u64 = 4000;
+/// The most that a mutant runs past its timeout, for the probes to watch it.
+const GRACE: u64 = 20_000_000;
+/// About what it costs to learn a page, which is no time of the program's.
+const LEARNING_FAULT: u64 = 15_000;
+
+/// In nanoseconds of processor time. It is set at the mutant's first tick.
+static DEADLINE: Global<Cell<Option<u64>>> = Global(Cell::new(None));
+
+pub fn start() {
+    let period = [0, TICK_MICROSECONDS, 0, TICK_MICROSECONDS];
+    must!(__NR_setitimer, ITIMER_PROF, &raw const period, 0);
+}
+
+pub fn reset() {
+    DEADLINE.set(None);
+}
+
+fn now() -> u64 {
+    let mut time = [0u64; 2];
+    sys!(__NR_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &raw mut time);
+    time[0] * 1_000_000_000 + time[1]
+}
+
+/// The time that the mutant has left at this tick. `None` if it has to end.
+pub fn left(timeout: u64) -> Option<u64> {
+    let credit = pages::take_faults() * LEARNING_FAULT;
+    DEADLINE.update(|deadline| Some(deadline?.saturating_add(credit)));
+    let left = match DEADLINE
+        .get()
+        .map(|deadline| deadline.saturating_sub(now()))
+    {
+        None => timeout,
+        Some(0) if crate::probes::timed_out() => timeout.min(GRACE),
+        Some(0) => return None,
+        Some(left) => return Some(left),
+    };
+    DEADLINE.set(Some(now().saturating_add(left)));
+    Some(left)
+}

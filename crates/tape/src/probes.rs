@@ -1,0 +1,309 @@
+//! The [`Board`], on which the host says what to watch in a program, and the runtime what it saw.
+//!
+//! All of it starts as zeros. The two sides take turns: the host writes only while the runtime is
+//! idle. The program can scribble on it, so each side checks what it reads.
+
+use core::cell::UnsafeCell;
+use core::ops::Range;
+
+use crate::Plain;
+use crate::event::numbered;
+
+/// The probes' own addresses, in a stretch that neither the kernel nor a sanitizer hands out.
+pub const RANGE: Range<u64> = 0x4100_0000_0000..0x4110_0000_0000;
+pub const BOARD: u64 = RANGE.start;
+/// Counters for instrumentation that brings none of its own.
+pub const COUNTERS: u64 = RANGE.start + (1 << 30);
+/// AFL's classic instrumentation is compiled for this many.
+pub const COUNTER_BYTES: u64 = 1 << 16;
+/// The heap guard's records, and then its blocks.
+pub const HEAP: Range<u64> = RANGE.start + (2 << 30)..RANGE.end;
+
+pub const MAX_MAPPINGS: usize = 1 << 14;
+pub const MAX_SITES: usize = 1 << 14;
+pub const MAX_BLOCKS: usize = 4 << 20;
+pub const MAX_EDGES: usize = 32 << 20;
+pub const LOG_WORDS: usize = 8 << 20;
+
+pub const INT3: u8 = 0xcc;
+/// What the heap guard fills freed memory with where it cannot protect it. No pointer looks so.
+pub const POISON: u8 = 0xdf;
+
+/// A value in shared memory.
+#[repr(transparent)]
+pub struct Slot<T>(UnsafeCell<T>);
+
+// SAFETY: only plain data is copied in and out, by one side at a time.
+unsafe impl<T: Plain> Sync for Slot<T> {}
+
+impl<T: Plain> Slot<T> {
+    pub fn get(&self) -> T {
+        // SAFETY: any bytes are a value, and no reference to the inside is ever given out.
+        unsafe { self.0.get().read_volatile() }
+    }
+
+    pub fn set(&self, value: T) {
+        // SAFETY: as in `get`.
+        unsafe { self.0.get().write_volatile(value) }
+    }
+}
+
+#[repr(C)]
+pub struct List<T, const N: usize> {
+    length: Slot<u64>,
+    items: [Slot<T>; N],
+}
+
+impl<T: Plain, const N: usize> List<T, N> {
+    pub fn items(&self) -> &[Slot<T>] {
+        &self.items[..(self.length.get() as usize).min(N)]
+    }
+
+    /// The places that are still free.
+    pub fn spare(&self) -> &[Slot<T>] {
+        &self.items[self.items().len()..]
+    }
+
+    pub fn set_length(&self, length: usize) {
+        self.length.set(length as u64);
+    }
+
+    /// False if it is full.
+    pub fn push(&self, item: T) -> bool {
+        let Some(place) = self.spare().first() else {
+            return false;
+        };
+        place.set(item);
+        self.set_length(self.items().len() + 1);
+        true
+    }
+}
+
+numbered! {
+    Watch {
+        /// Report what has not been seen, and mark it as seen.
+        New = 0,
+        /// Report what has not been seen, for every mutant.
+        Unseen = 1,
+        All = 2,
+        /// Report only a hash at each call.
+        Trace = 3,
+    }
+}
+
+/// The code of one file, at one of the addresses where the recording has it.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Mapping {
+    pub address: u64,
+    pub length: u64,
+    /// The [`fingerprint`] of its bytes, since another file may lie there at another time.
+    pub fingerprint: u64,
+    /// The location of its first byte.
+    pub location: u32,
+    /// Not zero if it holds a sanitizer's runtime.
+    pub sanitizer: u32,
+    /// Its ranges in [`Board::blocks`] and [`Board::sites`].
+    pub blocks: [u32; 2],
+    pub sites: [u32; 2],
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Block {
+    pub location: u32,
+    /// The byte that its `int3` replaces.
+    pub original: u8,
+    pub seen: u8,
+    pub unused: [u8; 2],
+}
+
+numbered! {
+    /// What is done with a [`Site`] for as long as a mutant runs.
+    Use {
+        /// It is `length` counters.
+        Counters = 1,
+        /// It points to AFL++'s counters, and the number of the last lies at `extra`.
+        AflCounters = 2,
+        /// It is a pointer, which is aimed at [`COUNTERS`].
+        CounterPointer = 3,
+        /// It is SanitizerCoverage's callback for guards, which is made to count in the guard.
+        GuardCallback = 4,
+        /// It is the callback of `trace-pc`, which is made to count edges as AFL does.
+        PcCallback = 5,
+        // The rest are the allocator's functions, which the heap guard answers.
+        Malloc = 6,
+        Calloc = 7,
+        Realloc = 8,
+        Free = 9,
+        Memalign = 10,
+        PosixMemalign = 11,
+        Valloc = 12,
+        Pvalloc = 13,
+        UsableSize = 14,
+    }
+}
+
+impl Use {
+    /// How many bytes at the site are replaced.
+    pub fn replaced(self) -> usize {
+        match self {
+            Self::Counters | Self::AflCounters => 0,
+            Self::CounterPointer => 8,
+            Self::GuardCallback => 3,
+            Self::PcCallback => 7,
+            _ => 2,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Site {
+    /// A [`Use`].
+    pub purpose: u64,
+    pub address: u64,
+    pub extra: u64,
+    /// For counters: the most that there are, and the number of the first one's edge.
+    pub length: u32,
+    pub first_edge: u32,
+}
+
+numbered! {
+    /// An entry of a log is a word with this in its top byte and a value in the rest.
+    Entry {
+        /// The value is a location.
+        Block = 1,
+        /// The value is an edge's number, with its hit-count bucket, 1 to 8, from bit 32 on.
+        Edge = 2,
+        // For the rest, the value counts the bytes that follow, which are padded to whole words.
+        /// A call's number, and the hash of the coverage since the call before.
+        Call = 3,
+        /// The numbers of the [`Mapping`]s that are in memory, in 32 bits each.
+        Mapped = 4,
+        /// The [`Stop`] at which the mutant ended.
+        Stop = 5,
+        /// The [`Stop`] at which a handler of the program's was last given a fault.
+        Handled = 6,
+        /// An address, and the stack from there on.
+        Stack = 7,
+        /// Part of a sanitizer's report.
+        Report = 8,
+        /// A [`Misuse`].
+        Misuse = 9,
+    }
+}
+
+impl Entry {
+    pub const SHIFT: u32 = 56;
+}
+
+/// In the order of their DWARF numbers: `rax`, `rdx`, `rcx`, `rbx`, `rsi`, `rdi`, `rbp`, `rsp`,
+/// `r8` to `r15`, and `rip`.
+pub type Registers = [u64; 17];
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Stop {
+    pub registers: Registers,
+    /// Zero if no signal stopped it.
+    pub signal: u32,
+    /// Not zero if its time ran out.
+    pub timed_out: u32,
+    /// The processor's trap number and error code, and the address that faulted.
+    pub trap: u64,
+    pub error: u64,
+    pub address: u64,
+    /// Where the signal's handler returns to.
+    pub restorer: u64,
+}
+
+numbered! {
+    Wrong {
+        /// An access that a protected page stopped.
+        Overflow = 1,
+        UseAfterFree = 2,
+        DoubleFree = 3,
+        InvalidFree = 4,
+        /// A write that was found afterwards, from the bytes that it changed.
+        PastOverflow = 5,
+        PastUseAfterFree = 6,
+    }
+}
+
+/// Enough of a call to the allocator to unwind a few frames. All zeros if unknown.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Caller {
+    pub rsp: u64,
+    pub rbp: u64,
+    pub stack: [u64; 46],
+}
+
+/// What the heap guard caught.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Misuse {
+    /// A [`Wrong`].
+    pub wrong: u64,
+    pub address: u64,
+    /// Zero if unknown.
+    pub block: u64,
+    pub size: u64,
+    pub allocated: Caller,
+    pub freed: Caller,
+}
+
+// SAFETY: integers alone, with the 32-bit ones in pairs, leave no padding.
+unsafe impl Plain for Mapping {}
+// SAFETY: a 32-bit integer and four bytes leave no padding.
+unsafe impl Plain for Block {}
+// SAFETY: as for `Mapping`.
+unsafe impl Plain for Site {}
+// SAFETY: as for `Mapping`.
+unsafe impl Plain for Stop {}
+// SAFETY: it holds only 64-bit integers.
+unsafe impl Plain for Caller {}
+// SAFETY: it holds only 64-bit integers.
+unsafe impl Plain for Misuse {}
+
+pub type Log = List<u64, LOG_WORDS>;
+
+#[repr(C, align(4096))]
+pub struct Board {
+    /// A [`Watch`].
+    pub watch: Slot<u32>,
+    /// Counts up whenever other blocks should have an `int3`.
+    pub epoch: Slot<u32>,
+    pub mappings: List<Mapping, MAX_MAPPINGS>,
+    pub sites: List<Site, MAX_SITES>,
+    /// In order of location.
+    pub blocks: List<Block, MAX_BLOCKS>,
+    /// For each edge, a bit for each bucket that has been seen.
+    pub edges: [Slot<u8>; MAX_EDGES],
+    pub spine: Log,
+    pub mutants: Log,
+}
+
+/// Adds a word to a hash.
+pub fn mix(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// Adds bytes to a hash. Those past the last whole word do not count.
+pub fn fingerprint(hash: u64, bytes: &[u8]) -> u64 {
+    let words = bytes.as_chunks().0.iter();
+    words.fold(hash, |hash, word| mix(hash, u64::from_le_bytes(*word)))
+}
+
+/// AFL's class, from 1 to 8, of a count that is not zero.
+pub fn bucket(count: u8) -> u8 {
+    match count {
+        0..=3 => count,
+        4..=7 => 4,
+        8..=15 => 5,
+        16..=31 => 6,
+        32..=127 => 7,
+        128.. => 8,
+    }
+}

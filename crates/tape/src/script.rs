@@ -1,0 +1,148 @@
+//! A script: one image's events, and the tables from which mutants' calls are answered.
+//!
+//! The host writes it once and seals it. It starts with [`Contents`], which the events follow in
+//! the form that a replay is fed. It is never stored, so its layout may change.
+
+use crate::Plain;
+use crate::event::numbered;
+
+/// In place of an object's number.
+pub const NO_OBJECT: u32 = u32::MAX;
+/// The key under which signals from outside are listed.
+pub const SIGNAL_KEY: u64 = 1;
+pub const LEAP_KEY: u64 = 2;
+
+macro_rules! plain {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default)]
+        #[repr(C)]
+        pub struct $name { $($(#[$note])* pub $field: $type,)* }
+
+        const _: () = assert!(size_of::<$name>() == 0 $(+ $crate::script::plain_size::<$type>())*);
+        // SAFETY: the assertion shows that its fields are plain, and that they fill it.
+        unsafe impl Plain for $name {}
+    )*};
+}
+pub(crate) use plain;
+
+pub(crate) const fn plain_size<T: Plain>() -> usize {
+    size_of::<T>()
+}
+
+plain! {
+    /// Where something lies in the script, in bytes.
+    Span {
+        start: u64,
+        length: u64,
+    }
+
+    Contents {
+        /// The recorded process's id.
+        pid: u64,
+        /// A [`Note`] for each event.
+        notes: Span,
+        /// Pairs of a key and an event's index, in order.
+        keys: Span,
+        objects: Span,
+        items: Span,
+        extents: Span,
+        /// Pairs of a descriptor that is open from the start, and its object, in 32 bits each.
+        inherited: Span,
+    }
+
+    Note {
+        /// Where the event's head lies.
+        at: u64,
+        /// The same for calls that ask the same thing.
+        key: u64,
+        /// The object that the call opened, or the first of a pair.
+        made: u32,
+        /// Whether it maps a program or a library.
+        library: u32,
+    }
+
+    /// What the kernel calls an open file.
+    Object {
+        /// A [`Medium`].
+        medium: u32,
+        /// The flag of the standard stream that it is.
+        console: u32,
+        /// The same for all objects of one path.
+        file: u64,
+        /// The first of its items, and one past the last.
+        inputs: [u32; 2],
+        outputs: [u32; 2],
+        /// Likewise its file's extents, which are in order of offset.
+        extents: [u32; 2],
+        longest_extent: u64,
+    }
+
+    /// Something that arrived on an object, or left by it.
+    Item {
+        event: u32,
+        /// A [`Cargo`].
+        cargo: u32,
+        /// The object that was accepted, or the first that `control` passes.
+        made: u64,
+        /// Its place in a file.
+        offset: u64,
+        bytes: Span,
+        /// Who sent it.
+        address: Span,
+        control: Span,
+    }
+
+    /// A part of a file that the recording has seen.
+    Extent {
+        offset: u64,
+        bytes: Span,
+        event: u32,
+        /// Whether the program put it there.
+        written: u32,
+    }
+}
+
+numbered! {
+    Medium {
+        /// It has positions.
+        File = 1,
+        Stream = 2,
+        /// Each read takes one whole message, and it never ends.
+        Datagrams = 3,
+        /// A device that always has more bytes.
+        Random = 4,
+    }
+}
+
+numbered! {
+    Cargo {
+        Message = 1,
+        Mapping = 2,
+        Connection = 3,
+        End = 4,
+    }
+}
+
+impl Medium {
+    /// That of what a call opens, going by the call alone. `path` may be cut after 16 bytes.
+    pub fn opened_by(call: &str, args: &[u64; 6], path: Option<&[u8]>) -> Self {
+        const SOCK_STREAM: u64 = 1;
+        match (call, path) {
+            (_, Some(b"/dev/urandom" | b"/dev/random")) => Self::Random,
+            (_, Some(path)) if path.starts_with(b"/dev/tty") || path.starts_with(b"/dev/pt") => {
+                Self::Stream
+            }
+            (_, Some(_)) | ("memfd_create", _) => Self::File,
+            ("socket" | "socketpair", _) if args[1] & 0xf == SOCK_STREAM => Self::Stream,
+            ("pipe" | "pipe2" | "accept" | "accept4" | "ioctl", _) => Self::Stream,
+            _ => Self::Datagrams,
+        }
+    }
+}
+
+impl Item {
+    pub fn is(&self, cargo: Cargo) -> bool {
+        self.cargo == cargo as u32
+    }
+}
