@@ -58,6 +58,12 @@ impl Agenda {
             .or(self.due.first().map(|key| key.1))
     }
 
+    /// Whether this entry wants a recheck in a boot of this epoch.
+    pub fn is_due(&self, index: usize, now: Time, epoch: Epoch) -> bool {
+        let booking = self.bookings.get(index).copied().flatten();
+        booking.is_some_and(|it| it.due <= now || it.wants_epoch.is_some_and(|it| it <= epoch))
+    }
+
     /// An entry whose first recheck is due.
     pub fn next_unchecked(&mut self, now: Time) -> Option<usize> {
         self.advance(now);

@@ -1,7 +1,7 @@
 //! The entries, kept in step with the ledger, the picker and the agenda.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rand::Rng;
@@ -67,7 +67,7 @@ pub(crate) struct Corpus<P> {
     pub ledger: Ledger,
     pub agenda: Agenda,
     /// (Value, index) of the entries whose retriage has not begun.
-    pub stored: BinaryHeap<(u32, Reverse<usize>)>,
+    pub stored: BTreeSet<(u32, Reverse<usize>)>,
     pub dormant: usize,
     pub awaiting_retriage: usize,
     indexes: FxHashMap<EntryId, usize>,
@@ -82,7 +82,7 @@ impl<P: Program> Corpus<P> {
             slots: Vec::new(),
             ledger: Ledger::default(),
             agenda: Agenda::default(),
-            stored: BinaryHeap::new(),
+            stored: BTreeSet::new(),
             dormant: 0,
             awaiting_retriage: 0,
             indexes: FxHashMap::default(),
@@ -243,7 +243,10 @@ impl<P: Program> Corpus<P> {
         let after =
             |wait: Time, doublings: u32| now.saturating_add(wait << doublings.min(MAX_DOUBLINGS));
         let booking = match entry.state {
-            State::Retriage { value } => return self.stored.push((value, Reverse(index))),
+            State::Retriage { value } => {
+                self.stored.insert((value, Reverse(index)));
+                return;
+            }
             State::Dormant(_) => Booking {
                 due: slot
                     .naps
@@ -275,6 +278,24 @@ impl<P: Program> Corpus<P> {
 
     pub fn pick(&mut self, rng: &mut (impl Rng + ?Sized)) -> Option<&Entry<P>> {
         let index = self.picker.pick(rng)?;
+        Some(self.count_pick(index))
+    }
+
+    pub fn pick_among(
+        &mut self,
+        ids: &[EntryId],
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Option<&Entry<P>> {
+        let indexes = ids.iter().filter_map(|&id| self.index(id));
+        let index = self.picker.pick_among(indexes, rng)?;
+        Some(self.count_pick(index))
+    }
+
+    pub fn index(&self, id: EntryId) -> Option<usize> {
+        self.indexes.get(&id).copied()
+    }
+
+    fn count_pick(&mut self, index: usize) -> &Entry<P> {
         let slot = &mut self.slots[index];
         let picks = slot.entry.picks.saturating_add(1);
         let line = &mut self.agenda.unminimised;
@@ -287,7 +308,7 @@ impl<P: Program> Corpus<P> {
             self.touch(index);
         }
         self.weigh(index);
-        Some(&self.slots[index].entry)
+        &self.slots[index].entry
     }
 
     fn recount(&mut self, index: usize) {

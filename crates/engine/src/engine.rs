@@ -1,5 +1,7 @@
 //! The caller's side: runs go out, results come in, entries are saved.
 
+mod in_place;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -265,6 +267,14 @@ impl<P: Program> Engine<P> {
         self.corpus.slots.iter().map(|slot| &slot.entry)
     }
 
+    /// The programs that wait for triage or are in it. A restart forgets them.
+    pub fn on_trial(&self) -> impl Iterator<Item = &P> {
+        let ready = self.lanes[Purpose::Triage as usize].ready.iter();
+        let jobs = ready.chain(self.flights.values().map(|flight| &flight.job));
+        let triages = jobs.filter(|job| job.purpose == Purpose::Triage);
+        (self.queue.programs()).chain(triages.map(|job| job.program(&self.corpus)))
+    }
+
     /// Entries with claims, by reliability: under 10%, under 20%... 90% and up.
     pub fn reliability_histogram(&self) -> [u64; 10] {
         let mut buckets = [0; 10];
@@ -288,7 +298,8 @@ impl<P: Program> Engine<P> {
         self.absent_kinds = learned.import(&mut self.corpus.ledger, &mut self.counters, number);
     }
 
-    fn consider(
+    /// As [`Engine::observe`], for a run whose time is reported apart.
+    pub fn consider(
         &mut self,
         program: &P,
         run: &Observation,
@@ -355,23 +366,30 @@ impl<P: Program> Engine<P> {
                 (Purpose::Recheck, Account::Recheck) => agenda.next_recheck(now, epoch)?,
                 // Beyond their own part, rechecks only clear the way for minimising.
                 (Purpose::Recheck, _) => agenda.next_unchecked(now)?,
-                (Purpose::Retriage, _) => self.corpus.stored.pop()?.1.0,
+                (Purpose::Retriage, _) => self.corpus.stored.pop_last()?.1.0,
             };
-            self.corpus.withdraw(index);
-            let slot = &self.corpus.slots[index];
-            let cost = slot.entry.cost;
-            let task = if slot.entry.state != State::Active {
-                Task::Retriage(Retriage::new(index, &slot.entry, self.rule))
-            } else if purpose == Purpose::Recheck {
-                Task::Recheck(Recheck::new(index, epoch >= slot.born))
-            } else if let Some(task) = Minimise::start(index, &mut self.context()) {
-                Task::Minimise(task)
-            } else {
-                self.corpus.shelve(index, now);
-                continue;
-            };
-            return Some(Job::new(task, purpose, cost));
+            if let Some(job) = self.job_for(index, purpose, epoch) {
+                return Some(job);
+            }
         }
+    }
+
+    /// `None` if the entry is to be minimised, and there is no step to try.
+    fn job_for(&mut self, index: usize, purpose: Purpose, epoch: Epoch) -> Option<Job<P>> {
+        self.corpus.withdraw(index);
+        let slot = &self.corpus.slots[index];
+        let cost = slot.entry.cost;
+        let task = if slot.entry.state != State::Active {
+            Task::Retriage(Retriage::new(index, &slot.entry, self.rule))
+        } else if purpose == Purpose::Recheck {
+            Task::Recheck(Recheck::new(index, epoch >= slot.born))
+        } else if let Some(task) = Minimise::start(index, &mut self.context()) {
+            Task::Minimise(task)
+        } else {
+            self.corpus.shelve(index, self.budget.now());
+            return None;
+        };
+        Some(Job::new(task, purpose, cost))
     }
 
     fn start_triage(&mut self) -> Option<Job<P>> {

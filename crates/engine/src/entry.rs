@@ -17,6 +17,13 @@ pub struct Claim {
     pub evidence: Evidence,
 }
 
+impl Claim {
+    pub fn new(element: u64, hits: u32, runs: u32) -> Self {
+        let evidence = Evidence { hits, runs };
+        Self { element, evidence }
+    }
+}
+
 /// Whether an entry is in use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {

@@ -42,6 +42,10 @@ impl Ledger {
         self.firm.contains(&element)
     }
 
+    pub fn firm(&self) -> impl Iterator<Item = u64> {
+        self.firm.iter().copied()
+    }
+
     pub fn holder(&self, element: u64) -> Option<Holder> {
         self.holders.get(&element).copied()
     }

@@ -38,6 +38,21 @@ impl Picker {
         (self.total > 0).then(|| self.find(rng.random_range(0..self.total)))
     }
 
+    /// Takes linear time.
+    pub fn pick_among(
+        &self,
+        mut indexes: impl Iterator<Item = usize> + Clone,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Option<usize> {
+        let total: u64 = indexes.clone().map(|index| self.weights[index]).sum();
+        let point = (total > 0).then(|| rng.random_range(0..total))?;
+        let mut passed = 0;
+        indexes.find(|&index| {
+            passed += self.weights[index];
+            passed > point
+        })
+    }
+
     fn find(&self, mut point: u64) -> usize {
         let mut index = 0;
         for bit in (0..=self.sums.len().ilog2()).rev() {

@@ -46,6 +46,10 @@ impl<P: Program> Queue<P> {
         self.waiting.len()
     }
 
+    pub fn programs(&self) -> impl Iterator<Item = &P> {
+        self.waiting.values().map(|candidate| &candidate.program)
+    }
+
     /// Adds a candidate, and drops the worst one if there are too many.
     pub fn push(&mut self, candidate: Candidate<P>, ledger: &mut Ledger) {
         self.arrivals += 1;

@@ -1,11 +1,13 @@
 //! Changes that are saved together or not at all.
 
+use std::path::Path;
+
 use crate::corpus::{ID_LIMIT, NO_BUILD};
 use crate::database::{Database, Result};
 use crate::error::Problem;
 use crate::search::Figures;
 use crate::table::int;
-use crate::{Flakiness, Program, Scope, Standing, Status, Usage};
+use crate::{Flakiness, Program, Scope, Standing, Status, Usage, findings};
 
 /// The fields are applied in order, and a later item for an id overrides an earlier one.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,8 @@ pub struct Batch {
     pub standings: Vec<(u64, Standing)>,
     /// Named blobs.
     pub states: Vec<(Scope, String, Vec<u8>)>,
+    /// By finding id: how many more times it has occurred.
+    pub recurrences: Vec<(String, u64)>,
     pub status: Option<Status>,
     pub flakiness: Option<Flakiness>,
     pub search: Option<Figures>,
@@ -27,7 +31,13 @@ pub struct Batch {
 
 impl Batch {
     /// Writes the batch within the caller's transaction. Returns the first unused id.
-    pub(crate) fn apply(&self, database: &Database, build: u64, mut next_id: u64) -> Result<u64> {
+    pub(crate) fn apply(
+        &self,
+        database: &Database,
+        dir: &Path,
+        build: u64,
+        mut next_id: u64,
+    ) -> Result<u64> {
         let build_in_use = || match build {
             NO_BUILD => Err(Problem::Unstorable(
                 "claims or state without a build".into(),
@@ -58,7 +68,11 @@ impl Batch {
             };
             database.put_state(owner, name, bytes)?;
         }
+        for (id, times) in &self.recurrences {
+            findings::recur(database, dir, id, *times)?;
+        }
         if let Some(status) = &self.status {
+            crate::history::note(database, status)?;
             database.put_meta("status", status)?;
         }
         if let Some(flakiness) = &self.flakiness {

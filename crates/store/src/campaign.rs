@@ -8,11 +8,11 @@ use serde::Serialize;
 use crate::corpus::NO_BUILD;
 use crate::database::{self, Database};
 use crate::error::{Problem, Result, in_folder};
-use crate::folder::{self, Contents, DATABASE};
+use crate::folder::{self, Contents, DATABASE, LOG, LOG_INDEX, SALVAGED};
 use crate::lock::WriterLock;
 use crate::table::{PROGRAMS, SET_ASIDE, TABLES};
-use crate::{Batch, Build, Damage, Entry, Finding, Mode, Occurrence, Reproduced, Scope};
-use crate::{findings, salvage};
+use crate::{Batch, Build, Case, Damage, Entry, Finding, Mode, Occurrence, Reproduced, Scope};
+use crate::{Heard, PeerFinding, findings, peers, salvage};
 
 /// Which of a build's stored claims and state to work with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,22 @@ impl Campaign {
     pub fn create_or_open(dir: &Path, mode: Mode) -> Result<Self> {
         in_folder(dir, || {
             let (lock, _) = lock_and_create(dir, mode)?;
+            Self::open(dir, lock, Some(mode))
+        })
+    }
+
+    /// As [`Self::create_or_open`], in a folder whose other files the caller knows to be its own.
+    pub fn create_beside_or_open(dir: &Path, mode: Mode) -> Result<Self> {
+        in_folder(dir, || {
+            let lock = WriterLock::take(dir)?;
+            // A log whose database is gone may still be of use to its owner.
+            if [DATABASE, LOG, SALVAGED]
+                .iter()
+                .all(|it| !dir.join(it).exists())
+            {
+                folder::write_database(dir, DATABASE, |database| database.put_meta("mode", &mode))?;
+            }
+            folder::require_database(dir)?;
             Self::open(dir, lock, Some(mode))
         })
     }
@@ -183,8 +199,8 @@ impl Campaign {
 
     /// Saves all of `batch` or, on an error, none of it.
     pub fn save(&mut self, batch: &Batch) -> Result<()> {
-        let (build, next_id) = (self.build, self.next_id);
-        self.next_id = self.write(|database| batch.apply(database, build, next_id))?;
+        let (dir, build, next_id) = (self.dir.clone(), self.build, self.next_id);
+        self.next_id = self.write(|database| batch.apply(database, &dir, build, next_id))?;
         Ok(())
     }
 
@@ -192,6 +208,27 @@ impl Campaign {
     pub fn record_finding(&mut self, occurrence: &Occurrence) -> Result<Finding> {
         let dir = self.dir.clone();
         self.write(|database| findings::record(database, &dir, occurrence))
+    }
+
+    /// As [`Self::record_finding`]. The first case of a title is kept, for its owner alone to read.
+    pub fn record_case(&mut self, case: &Case) -> Result<Finding> {
+        let dir = self.dir.clone();
+        self.write(|database| findings::record_case(database, &dir, case))
+    }
+
+    /// Adds what another worker tells of a finding.
+    pub fn record_peer_finding(&mut self, peer: &PeerFinding) -> Result<Heard> {
+        let dir = self.dir.clone();
+        self.write(|database| peers::record(database, &dir, peer))
+    }
+
+    /// Lets only its owner read the database, from now on and after a salvage.
+    pub fn make_private(&self) -> Result<()> {
+        let files = [DATABASE, LOG, LOG_INDEX].map(|name| self.dir.join(name));
+        let mut present = files.iter().filter(|path| path.exists());
+        in_folder(&self.dir, || {
+            present.try_for_each(|path| folder::make_private(path))
+        })
     }
 
     /// Keeps the account of the latest guest that stopped without a finding. Returns its path.

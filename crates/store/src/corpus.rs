@@ -96,8 +96,18 @@ impl Database {
     }
 
     /// Streams the programs in order of id, while `visit` says to go on.
-    pub fn entries(&self, build: u64, mut visit: impl FnMut(Entry) -> bool) -> Result<()> {
-        self.scan(&PROGRAMS, "ORDER BY id", &[], |row| {
+    pub fn entries(&self, build: u64, visit: impl FnMut(Entry) -> bool) -> Result<()> {
+        self.entries_where(build, "ORDER BY id", &[], visit)
+    }
+
+    pub fn entries_where(
+        &self,
+        build: u64,
+        clause: &str,
+        values: &[ValueRef],
+        mut visit: impl FnMut(Entry) -> bool,
+    ) -> Result<()> {
+        self.scan(&PROGRAMS, clause, values, |row| {
             let program = decode_program(row);
             let key = [int(program.id), int(build)];
             let clause = "WHERE program = ? AND build = ?";

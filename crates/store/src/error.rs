@@ -23,7 +23,7 @@ impl Error {
         use Problem::*;
         match self.problem {
             NotACampaign(_) | AlreadyACampaign | Newer(_) | WrongMode { .. } | InUse => true,
-            Forbidden(_) | NoSuchFinding(_) => true,
+            Forbidden(_) | NoSuchFinding(_) | SeveralFindings(_) => true,
             DiskFull | Unsettled | Damaged(_) | Unstorable(_) | Failed(_) => false,
         }
     }
@@ -62,6 +62,8 @@ pub(crate) enum Problem {
     Forbidden(String),
     #[error("has no finding {0:?}\n  help: `trapline findings` lists them")]
     NoSuchFinding(String),
+    #[error("has several findings that start with {0:?}\n  help: give more of the id")]
+    SeveralFindings(String),
     #[error(
         "cannot grow: the disk is full, or a quota or file size limit is reached\n  \
          help: free some space and run again; everything saved so far is intact"

@@ -1,19 +1,23 @@
 //! Findings: one row and one folder for each title.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
+use crate::attachments::REPRODUCED;
 use crate::database::{Database, Result};
 use crate::error::Problem;
-use crate::folder;
 use crate::table::{FINDINGS, Row, int, text};
+use crate::{folder, peers};
 
 /// Later occurrences are only counted, so that one frequent bug cannot fill the disk.
-const OCCURRENCES_KEPT: u64 = 3;
-const MAX_TITLE: usize = 512;
-const MAX_FILE: usize = 1 << 20;
+pub(crate) const OCCURRENCES_KEPT: u64 = 3;
+pub(crate) const MAX_TITLE: usize = 512;
+pub(crate) const MAX_FILE: usize = 1 << 20;
+
+pub(crate) const REPORT: &str = "report.txt";
 
 /// One time that something went wrong in the target. All of it is untrusted text.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,22 +34,37 @@ pub struct Occurrence<'a> {
     pub programs: &'a str,
 }
 
+/// Something that went wrong in a recorded program, and what it takes to see it again.
+#[derive(Clone, Copy, Debug)]
+pub struct Case<'a> {
+    pub title: &'a str,
+    pub kind: &'a str,
+    /// Untrusted text. Its first MiB is kept.
+    pub report: &'a str,
+    /// More files for the finding's folder: a name of ours, and the whole text.
+    pub files: &'a [(&'static str, &'a str)],
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub id: String,
     pub title: String,
     pub kind: String,
     pub count: u64,
+    /// The part of `count` that other workers of a fleet met.
+    pub elsewhere: u64,
     /// The finding's folder, as an absolute path.
     #[serde(serialize_with = "lossy_path")]
     pub path: PathBuf,
     pub reproduced: Option<Reproduced>,
+    /// The same for a kernel finding's C file.
+    pub reproduced_c: Option<Reproduced>,
     /// Seconds since 1970.
     pub first_seen: u64,
     pub last_seen: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reproduced {
     pub hits: u64,
     pub tries: u64,
@@ -56,6 +75,16 @@ fn lossy_path<S: Serializer>(path: &Path, json: S) -> std::result::Result<S::Ok,
 }
 
 impl Finding {
+    /// Whether an occurrence with this title would count towards it.
+    pub fn is_titled(&self, title: &str) -> bool {
+        self.title == head(title, MAX_TITLE)
+    }
+
+    /// The occurrences that this campaign's own runs met.
+    pub fn count_here(&self) -> u64 {
+        self.count.saturating_sub(self.elsewhere)
+    }
+
     /// The id and the path come from a hash, so no stored or given text ever becomes a path.
     fn titled(dir: &Path, title: &str) -> Self {
         let id = blake3::hash(title.as_bytes()).to_hex()[..12].to_owned();
@@ -65,31 +94,39 @@ impl Finding {
             title: title.to_owned(),
             kind: String::new(),
             count: 0,
+            elsewhere: 0,
             path: std::path::absolute(&path).unwrap_or(path),
             reproduced: None,
+            reproduced_c: None,
             first_seen: 0,
             last_seen: 0,
         }
     }
 
-    fn decode(dir: &Path, row: Row) -> Self {
+    fn decode(database: &Database, dir: &Path, row: Row) -> Result<Self> {
         let (hits, tries) = (row.int(6), row.int(7));
-        Self {
+        let titled = Self::titled(dir, &row.text(1));
+        let stored = (tries > 0).then_some(Reproduced { hits, tries });
+        let noted = titled.noted();
+        Ok(Self {
             kind: row.text(2),
             count: row.int(3),
+            elsewhere: peers::total(database, &titled.id)?,
             first_seen: row.int(4),
             last_seen: row.int(5),
-            reproduced: (tries > 0).then_some(Reproduced { hits, tries }),
-            ..Self::titled(dir, &row.text(1))
-        }
+            reproduced: noted.map(|it| it.own).or(stored),
+            reproduced_c: noted.and_then(|it| it.c),
+            ..titled
+        })
     }
 
     fn get(database: &Database, dir: &Path, id: &str) -> Result<Option<Self>> {
-        let decode = |row: Row| Self::decode(dir, row);
-        database.first(&FINDINGS, "WHERE id = ?", &[text(id)], decode)
+        let decode = |row: Row| Self::decode(database, dir, row);
+        let found = database.first(&FINDINGS, "WHERE id = ?", &[text(id)], decode)?;
+        found.transpose()
     }
 
-    fn put(&self, database: &Database) -> Result<()> {
+    pub(crate) fn put(&self, database: &Database) -> Result<()> {
         let reproduced = self.reproduced.unwrap_or_default();
         let values = [
             text(&self.id),
@@ -108,30 +145,89 @@ impl Finding {
 pub(crate) fn list(database: &Database, dir: &Path) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     database.scan(&FINDINGS, "ORDER BY first_seen, title", &[], |row| {
-        findings.push(Finding::decode(dir, row));
+        findings.push(Finding::decode(database, dir, row)?);
         Ok(true)
     })?;
     Ok(findings)
 }
 
-pub(crate) fn record(database: &Database, dir: &Path, occurrence: &Occurrence) -> Result<Finding> {
-    let now = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs();
-    let new = Finding {
-        kind: head(occurrence.kind, MAX_TITLE).to_owned(),
-        first_seen: now,
-        ..Finding::titled(dir, head(occurrence.title, MAX_TITLE))
-    };
-    let mut finding = Finding::get(database, dir, &new.id)?.unwrap_or(new);
+/// The finding whose id is `id`, or is the only one to start with it.
+pub(crate) fn find(database: &Database, dir: &Path, id: &str) -> Result<Finding> {
+    let mut matches = list(database, dir)?;
+    matches.retain(|finding| !id.is_empty() && finding.id.starts_with(id));
+    match <[Finding; 1]>::try_from(matches) {
+        Ok([finding]) => Ok(finding),
+        Err(none) if none.is_empty() => Err(Problem::NoSuchFinding(id.to_owned())),
+        Err(_) => Err(Problem::SeveralFindings(id.to_owned())),
+    }
+}
+
+pub(crate) fn now() -> u64 {
+    let since = SystemTime::UNIX_EPOCH.elapsed();
+    since.unwrap_or_default().as_secs()
+}
+
+/// The finding of this title, and whether it is new.
+pub(crate) fn stored_or_new(
+    database: &Database,
+    dir: &Path,
+    title: &str,
+    kind: &str,
+) -> Result<(Finding, bool)> {
+    let titled = Finding::titled(dir, head(title, MAX_TITLE));
+    let stored = Finding::get(database, dir, &titled.id)?;
+    // What peers counted outlives a row that was damaged.
+    let elsewhere = peers::total(database, &titled.id)?;
     database.set_aside_damage()?;
+    let new = Finding {
+        kind: head(kind, MAX_TITLE).to_owned(),
+        count: elsewhere,
+        elsewhere,
+        first_seen: now(),
+        ..titled
+    };
+    Ok(stored.map_or((new, true), |stored| (stored, false)))
+}
+
+/// The finding of this title, with one more occurrence. The caller stores it once its files are
+/// written, so that a finding that is listed always has its report.
+fn counted(database: &Database, dir: &Path, title: &str, kind: &str) -> Result<Finding> {
+    let (mut finding, _) = stored_or_new(database, dir, title, kind)?;
     finding.count = finding.count.saturating_add(1);
-    finding.last_seen = now;
-    // Files first, so that a finding that is listed always has its report.
+    finding.last_seen = now();
+    Ok(finding)
+}
+
+pub(crate) fn record(database: &Database, dir: &Path, occurrence: &Occurrence) -> Result<Finding> {
+    let finding = counted(database, dir, occurrence.title, occurrence.kind)?;
     write_files(&finding, occurrence)?;
     finding.put(database)?;
     Ok(finding)
+}
+
+pub(crate) fn record_case(database: &Database, dir: &Path, case: &Case) -> Result<Finding> {
+    let finding = counted(database, dir, case.title, case.kind)?;
+    let path = &finding.path;
+    // The report comes last, so the files of a case that was cut off are replaced together.
+    if !path.join(REPORT).exists() {
+        folder::create(path)?;
+        folder::make_private(path)?;
+        for (name, text) in case.files {
+            folder::write_file(path, name, text)?;
+        }
+        write_report(&finding, case.report)?;
+    }
+    finding.put(database)?;
+    Ok(finding)
+}
+
+/// Counts more occurrences. A finding that is not stored, having been set aside, is passed over.
+pub(crate) fn recur(database: &Database, dir: &Path, id: &str, times: u64) -> Result<()> {
+    Finding::get(database, dir, id)?.map_or(Ok(()), |mut finding| {
+        finding.count = finding.count.saturating_add(times);
+        finding.last_seen = now();
+        finding.put(database)
+    })
 }
 
 pub(crate) fn set_reproduced(
@@ -143,20 +239,23 @@ pub(crate) fn set_reproduced(
     let mut finding =
         Finding::get(database, dir, id)?.ok_or_else(|| Problem::NoSuchFinding(id.to_owned()))?;
     finding.reproduced = Some(reproduced);
+    folder::unless_missing(fs::remove_file(finding.path.join(REPRODUCED)))?;
     finding.put(database)
+}
+
+pub(crate) fn write_report(finding: &Finding, body: &str) -> Result<()> {
+    let body = head(body, MAX_FILE).trim_end();
+    let report = printable(&format!("{}\n\n{body}\n", finding.title));
+    folder::write_file(&finding.path, REPORT, head(&report, MAX_FILE))
 }
 
 fn write_files(finding: &Finding, occurrence: &Occurrence) -> Result<()> {
     let path = &finding.path;
-    if !path.join("report.txt").exists() {
+    // What this campaign saw for itself takes the place of a peer's word.
+    if !path.join(REPORT).exists() || finding.elsewhere > 0 && finding.count_here() == 1 {
         folder::create(path)?;
-        let report = printable(&format!(
-            "{}\n\nKernel: {}\n\n{}\n",
-            finding.title,
-            head(occurrence.kernel, MAX_FILE),
-            head(occurrence.report, MAX_FILE).trim_end()
-        ));
-        folder::write_file(path, "report.txt", head(&report, MAX_FILE))?;
+        let (kernel, report) = (occurrence.kernel, head(occurrence.report, MAX_FILE));
+        write_report(finding, &format!("Kernel: {kernel}\n\n{report}"))?;
     }
     // The files decide, not the count: it starts again if its row was damaged.
     let console = |number| format!("console-{number}.log");
@@ -170,7 +269,7 @@ fn write_files(finding: &Finding, occurrence: &Occurrence) -> Result<()> {
 }
 
 /// Makes a guest's text safe to `cat`.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
         if c.is_control() && c != '\n' && c != '\t' {
@@ -182,7 +281,7 @@ fn printable(text: &str) -> String {
     safe
 }
 
-fn head(text: &str, limit: usize) -> &str {
+pub(crate) fn head(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use crate::database::{Database, Result};
@@ -87,6 +88,10 @@ pub fn write_database<T>(
     fill: impl FnOnce(&Database) -> Result<T>,
 ) -> Result<T> {
     remove_drafts(dir)?;
+    // A salvage is as private as the database that it replaces. SQLite's logs follow suit.
+    if let Ok(old) = fs::metadata(dir.join(DATABASE)) {
+        create_file(&dir.join(DRAFT), old.mode() & 0o666 | 0o600)?;
+    }
     let written = Database::create(&dir.join(DRAFT), fill).and_then(|filled| {
         fs::rename(dir.join(DRAFT), dir.join(name))?;
         Ok(filled)
@@ -118,11 +123,24 @@ pub fn create(dir: &Path) -> Result<()> {
     dir.ancestors().skip(1).take(missing).try_for_each(sync)
 }
 
-/// Writes a file, which appears whole or not at all.
+/// Takes every permission from the group and from others.
+pub fn make_private(path: &Path) -> Result<()> {
+    let mode = fs::metadata(path)?.mode() & 0o700;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode))?)
+}
+
+fn create_file(path: &Path, mode: u32) -> std::io::Result<File> {
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(mode).open(path)
+}
+
+/// Writes a file, which appears whole or not at all. It is as private as its folder.
 pub fn write_file(dir: &Path, name: &str, text: &str) -> Result<()> {
-    let draft = dir.join(".draft");
+    // A run and `repro` may each be writing a file of its own into one finding's folder.
+    let draft = dir.join(format!(".draft-{name}"));
     unless_missing(fs::remove_file(&draft))?;
-    let written = File::create_new(&draft).and_then(|mut file| {
+    let mode = fs::metadata(dir)?.mode() & 0o666;
+    let written = create_file(&draft, mode).and_then(|mut file| {
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(&draft, dir.join(name))

@@ -4,7 +4,9 @@
 //! The store knows no target and no engine: a program is text, a signal element
 //! is a number and learned state is bytes. It is internal to trapline.
 
+mod attachments;
 mod batch;
+mod browse;
 mod campaign;
 mod corpus;
 mod database;
@@ -12,23 +14,32 @@ mod error;
 mod findings;
 mod focus;
 mod folder;
+mod history;
 mod lock;
 mod model;
 mod pages;
+mod peers;
 mod reader;
+mod record;
 mod salvage;
 pub mod search;
 mod status;
 mod table;
 
+pub use attachments::Reservation;
 pub use batch::Batch;
 pub use campaign::{Campaign, Check, Generation};
 pub use error::{Error, Result};
-pub use findings::{Finding, Occurrence, Reproduced};
+pub use findings::{Case, Finding, Occurrence, Reproduced};
 pub use focus::{FocusReport, LineRange};
+pub use history::Sample;
 pub use model::{Build, Claim, Damage, Entry, Mode, Program, Scope, Standing, Usage};
+pub use peers::{Heard, PeerFinding};
 pub use reader::Reader;
-pub use status::{Backlog, CallFlakiness, Flakiness, PURPOSES, Run, Status};
+pub use record::Record;
+pub use status::{
+    Backlog, CallFlakiness, EnvRun, Flakiness, HeldBack, Mutations, PURPOSES, Run, Status, SyncRun,
+};
 
 /// The format that this release writes, and the newest that it reads.
 const FORMAT: i32 = 1;

@@ -63,6 +63,16 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Counts that do not fit are scaled down together.
+    pub fn new(element: u64, hits: u32, runs: u32) -> Self {
+        let scale = runs / (u32::from(u16::MAX) + 1) + 1;
+        Self {
+            element,
+            hits: (hits / scale) as u16,
+            runs: (runs / scale) as u16,
+        }
+    }
+
     pub fn location(&self) -> u32 {
         self.element as u32
     }

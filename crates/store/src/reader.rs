@@ -36,7 +36,7 @@ impl Reader {
         Ok(reader)
     }
 
-    fn read<T>(&self, work: impl FnOnce(&Database) -> database::Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, work: impl FnOnce(&Database) -> database::Result<T>) -> Result<T> {
         in_folder(&self.dir, || {
             let database = match self.snapshot.borrow().upgrade() {
                 Some(database) => database,
@@ -86,6 +86,11 @@ impl Reader {
     /// The findings, oldest first.
     pub fn findings(&self) -> Result<Vec<Finding>> {
         self.read(|database| findings::list(database, &self.dir))
+    }
+
+    /// The finding with this id, or the only one whose id starts so.
+    pub fn finding(&self, id: &str) -> Result<Finding> {
+        self.read(|database| findings::find(database, &self.dir, id))
     }
 
     /// The build that was used last.
@@ -148,6 +153,6 @@ impl Reader {
     }
 }
 
-fn latest_build_id(database: &Database) -> database::Result<u64> {
+pub(crate) fn latest_build_id(database: &Database) -> database::Result<u64> {
     Ok(database.latest_build()?.map_or(NO_BUILD, |(id, _)| id))
 }

@@ -35,6 +35,7 @@ pub struct Search {
     pub resources: BTreeMap<String, Resource>,
     pub mutators: BTreeMap<String, Mutator>,
     pub hints: Hints,
+    pub bursts: Yield,
     pub faults: Yield,
     pub races: Yield,
     pub remote: Yield,
@@ -110,7 +111,8 @@ pub struct Hints {
 #[serde(default)]
 pub struct Yield {
     pub tried: u64,
-    /// An allocation failed, deferred work was traced, or the concurrent call was entered.
+    /// An allocation failed, deferred work was traced, the concurrent call was entered, or a
+    /// burst ran to its end.
     pub took_effect: u64,
     /// It gave a new edge.
     pub won: u64,

@@ -48,10 +48,99 @@ pub struct Run {
     pub calls_succeeded: u64,
     pub calls_blocked: u64,
     pub guest_restarts: u64,
+    /// Guests that stopped with no report, by diagnosis.
+    pub guests_lost: BTreeMap<String, u64>,
+    /// Reports that the user asked to ignore, by title.
+    pub ignored: BTreeMap<String, u64>,
+    pub held_back: Vec<HeldBack>,
+    pub programs_held_back: u64,
+    /// For how long one more guest has been reproducing findings.
+    #[serde(deserialize_with = "seconds")]
+    pub repro_seconds: f64,
     pub executions_by_purpose: BTreeMap<String, u64>,
     #[serde(deserialize_with = "seconds_by_name")]
     pub seconds_by_purpose: BTreeMap<String, f64>,
     pub backlog: Backlog,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env: Option<EnvRun>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<SyncRun>,
+}
+
+/// What a run has exchanged with its fleet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SyncRun {
+    pub storage: String,
+    /// Syncs that worked, and those that did not.
+    pub syncs: u64,
+    pub failures: u64,
+    /// Why the latest failed, if it did.
+    pub error: Option<String>,
+    /// Seconds since 1970.
+    pub last_success: Option<u64>,
+    pub requests: u64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    pub programs_sent: u64,
+    pub programs_received: u64,
+    /// Of those received: the ones that cannot run here, have yet to, and joined the corpus.
+    pub programs_refused: u64,
+    pub programs_waiting: u64,
+    pub programs_admitted: u64,
+    /// A finding is sent again as its count grows, and received once.
+    pub findings_sent: u64,
+    pub findings_received: u64,
+    pub findings_refused: u64,
+    /// Objects that failed their checks.
+    pub damaged: u64,
+}
+
+/// A call that is made less often, because it stops guests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HeldBack {
+    pub call: String,
+    /// It is held back only in programs that also make these calls.
+    pub beside: Vec<String>,
+    /// A finding's title, or how the guests were lost.
+    pub cause: String,
+    pub crashes: u64,
+    /// One in so many of those programs still runs.
+    pub one_in: u64,
+}
+
+/// What only a run on a recording has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EnvRun {
+    pub command: String,
+    pub snapshot: String,
+    pub feedback: String,
+    /// Passes over the recording that were finished.
+    pub passes: u64,
+    /// The messages that mutants branch off at, and how many of them the run has got to.
+    pub messages: u64,
+    pub messages_reached: u64,
+    /// Patches that are kept for their output.
+    pub output_patches: u64,
+    /// The longest timeout that any message has.
+    #[serde(deserialize_with = "seconds")]
+    pub timeout_seconds: f64,
+    /// Mutants, by how they ended.
+    pub endings: BTreeMap<String, u64>,
+    /// Mutants that ended on a call that is not emulated, by its name.
+    pub unemulated: BTreeMap<String, u64>,
+    /// Crashes and timeouts that did not come back in a fresh process.
+    pub unconfirmed: u64,
+    pub mutators: BTreeMap<String, Mutations>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mutations {
+    pub uses: u64,
+    pub wins: u64,
 }
 
 /// Programs that wait for each kind of work.

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod cover;
+mod in_place;
 mod minimise;
 mod recheck;
 mod restart;

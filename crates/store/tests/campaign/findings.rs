@@ -76,3 +76,112 @@ fn a_reproduction_outlasts_later_occurrences() {
             .is_bad_input()
     );
 }
+
+fn case<'a>(title: &'a str, files: &'a [(&'static str, &'a str)]) -> Case<'a> {
+    Case {
+        title,
+        kind: "crash",
+        report: "at f\x1b",
+        files,
+    }
+}
+
+fn is_private(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).unwrap().mode() & 0o077 == 0
+}
+
+#[test]
+fn the_first_case_of_a_title_is_kept_in_private_and_later_ones_are_counted() {
+    let dir = filled(0);
+    let mut campaign = open(dir.path());
+    for patch in ["first", "second"] {
+        let files = [("patch.txt", patch)];
+        campaign.record_case(&case("SIGSEGV", &files)).unwrap();
+    }
+    let reader = Reader::open(dir.path()).unwrap();
+    let id = reader.findings().unwrap()[0].id.clone();
+    let batch = Batch {
+        recurrences: vec![(id.clone(), 5), ("gone".into(), 1)],
+        ..Batch::default()
+    };
+    campaign.save(&batch).unwrap();
+    let finding = reader.finding(&id[..4]).unwrap();
+    assert_eq!((finding.count, &*file(&finding, "patch.txt")), (7, "first"));
+    assert_eq!(file(&finding, "report.txt"), "SIGSEGV\n\nat f\\u{1b}\n");
+    assert!(is_private(&finding.path) && is_private(&finding.path.join("patch.txt")));
+    assert!(reader.finding("").unwrap_err().is_bad_input());
+}
+
+#[test]
+fn a_reproduction_can_be_noted_while_another_process_writes() {
+    let dir = filled(0);
+    let mut campaign = open(dir.path());
+    let finding = campaign.record_case(&case("SIGSEGV", &[])).unwrap();
+    let reproduced = Reproduced { hits: 9, tries: 10 };
+    finding.note_reproduced(reproduced).unwrap();
+    let read = Reader::open(dir.path()).unwrap().finding(&finding.id);
+    assert_eq!(read.unwrap().reproduced, Some(reproduced));
+}
+
+#[test]
+fn the_count_of_the_c_goes_with_the_count_of_its_program() {
+    let dir = filled(0);
+    let mut campaign = open(dir.path());
+    let finding = campaign.record_case(&case("WARNING", &[])).unwrap();
+    let read = || {
+        Reader::open(dir.path())
+            .unwrap()
+            .finding(&finding.id)
+            .unwrap()
+    };
+    let [own, c] = [9, 8].map(|hits| Reproduced { hits, tries: 10 });
+    finding.note_reproduced_with_c(own, Some(c)).unwrap();
+    campaign.record_case(&case("WARNING", &[])).unwrap();
+    assert_eq!(
+        (read().reproduced, read().reproduced_c),
+        (Some(own), Some(c))
+    );
+    finding.note_reproduced(c).unwrap();
+    assert_eq!((read().reproduced, read().reproduced_c), (Some(c), None));
+}
+
+#[test]
+fn one_at_a_time_may_reserve_a_finding() {
+    let dir = filled(0);
+    let finding = open(dir.path()).record_case(&case("WARNING", &[])).unwrap();
+    let first = finding.reserve().unwrap();
+    assert!(first.is_some() && finding.reserve().unwrap().is_none());
+    drop(first);
+    assert!(finding.reserve().unwrap().is_some());
+}
+
+#[test]
+fn two_writers_in_one_folder_keep_their_own_files() {
+    let dir = filled(0);
+    let finding = &open(dir.path()).record_case(&case("WARNING", &[])).unwrap();
+    std::thread::scope(|scope| {
+        for name in ["one", "other"] {
+            scope.spawn(move || {
+                for _ in 0..30 {
+                    finding.attach(name, name).unwrap();
+                    assert_eq!(finding.attachment(name).unwrap().unwrap(), name);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_private_database_stays_private_through_a_salvage() {
+    let dir = filled(20);
+    open(dir.path()).make_private().unwrap();
+    let database = dir.path().join("campaign.db");
+    let mut bytes = fs::read(&database).unwrap();
+    bytes[..100].fill(0);
+    fs::write(&database, bytes).unwrap();
+    assert!(!Campaign::check(dir.path()).unwrap().damage.is_empty());
+    for path in snapshot(dir.path()).keys() {
+        assert!(is_private(path), "{path:?}");
+    }
+}

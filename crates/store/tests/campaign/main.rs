@@ -1,5 +1,6 @@
 //! The store's behaviour, through its public interface and the files that it leaves.
 
+mod browsing;
 mod corpus;
 mod crashes;
 mod damage;

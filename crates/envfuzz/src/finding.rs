@@ -1,0 +1,271 @@
+//! A finding's folder, and making its fault happen again.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use env::execute::View;
+use env::fault::{Kind, Report};
+use env::probes::{self, Plan, Watch};
+use env::recording::Recording;
+use env::replay::Show;
+use patch::{Messages, Patch, Shrinker};
+use store::{Campaign, Case, Finding, Reader, Reproduced};
+
+use crate::choice::messages_of;
+use crate::replayer::{Replayer, describe, unwatched};
+use crate::search::suspects::{Confirmed, haste};
+use crate::stage::Stage;
+use crate::target::Target;
+use crate::{Conditions, Error, Result};
+
+pub const PATCH: &str = "patch.txt";
+pub const SHRUNK: &str = "patch-shrunk.txt";
+pub const CHANGES: &str = "changes-shrunk.txt";
+pub(crate) const CONDITIONS: &str = "conditions-1.json";
+
+/// Runs in fresh processes. A hang gets fewer, since each takes its whole timeout.
+const TRIES: u64 = 10;
+const HANG_TRIES: u64 = 3;
+
+fn changes(patch: &Patch, messages: &Messages) -> String {
+    match patch.edits.is_empty() {
+        true => "None: the recording itself fails.\n".into(),
+        false => patch.changes(messages),
+    }
+}
+
+pub(crate) fn record(
+    campaign: &mut Campaign,
+    Confirmed { patch, report, .. }: &Confirmed,
+    conditions: &Conditions,
+    messages: &Messages,
+) -> Result<Finding> {
+    let body = report.text.strip_prefix(&report.title);
+    let text = format!(
+        "{}\n\nChanges to the recording of process {}:\n{}",
+        body.unwrap_or(&report.text).trim_matches('\n'),
+        patch.process,
+        changes(patch, messages)
+    );
+    let conditions = format!("{}\n", serde_json::json!(conditions));
+    Ok(campaign.record_case(&Case {
+        title: &report.title,
+        kind: report.kind.name(),
+        report: &text,
+        files: &[(PATCH, &patch.to_string()), (CONDITIONS, &conditions)],
+    })?)
+}
+
+/// How one run of a finding's patch ended.
+pub enum Recurrence {
+    Recurred(Report),
+    /// Another fault came in its place.
+    Other(Report),
+    /// No fault came. The text completes "the program ...".
+    Missed(String),
+}
+
+pub enum ReproStep {
+    Confirming,
+    /// So many smaller patches have been tried.
+    Shrinking(u64),
+    Counting,
+}
+
+pub struct Repro {
+    pub reproduced: Reproduced,
+    /// Which bytes of which source the smallest patch changes.
+    pub changes: String,
+    /// Where that patch is, within the finding's folder.
+    pub patch_file: &'static str,
+    /// Whether shrinking came to its end in time.
+    pub finished: bool,
+    /// Why it did not always come back, where that can be told.
+    pub doubt: Option<String>,
+}
+
+/// A stored finding, ready to run. It takes no lock, so it works while a run is live.
+pub struct Reproducer {
+    pub finding: Finding,
+    dir: PathBuf,
+    conditions: Conditions,
+    stage: Stage,
+    patch: Patch,
+    patch_file: &'static str,
+    messages: Messages,
+    timeout: Duration,
+}
+
+impl Reproducer {
+    pub fn open(dir: &Path, id: &str, stop: &Arc<AtomicBool>) -> Result<Self> {
+        // A kernel's finding has no patch, and must not be taken for a damaged one.
+        if !Recording::exists(dir) {
+            return Err(env::Error::NoRecording(dir.to_owned()).into());
+        }
+        let finding = Reader::open(dir)?.finding(id)?;
+        let is_shrunk = finding.path.join(SHRUNK).exists();
+        let patch_file = if is_shrunk { SHRUNK } else { PATCH };
+        let patch: Patch = read(&finding, patch_file, str::parse)?;
+        let conditions: Conditions = read(&finding, CONDITIONS, |it| serde_json::from_str(it))?;
+        let mut stage = Stage::open(dir, &conditions, Plan::for_faults, stop)?;
+        let messages = messages_of(&*stage.load(patch.process)?, |_| true);
+        (patch.check(&messages)).map_err(|error| unusable(&finding, patch_file, error))?;
+        Ok(Self {
+            finding,
+            stage,
+            patch,
+            patch_file,
+            messages,
+            timeout: conditions.timeout(),
+            dir: dir.to_owned(),
+            conditions,
+        })
+    }
+
+    /// A trace hashes coverage, so it needs the blocks that other runs do without.
+    fn stage_for_tracing(&self) -> Result<Stage> {
+        let stop = &self.stage.settings.stop;
+        let mut stage = Stage::open(&self.dir, &self.conditions, Plan::new, stop)?;
+        stage.scripts.clone_from(&self.stage.scripts);
+        Ok(stage)
+    }
+
+    /// Runs the patch once, in a fresh process. With `trace`, `show` also gets each call.
+    pub fn replay(&self, show: Show, trace: bool, gdb: Option<&[OsString]>) -> Result<Recurrence> {
+        let traced = trace.then(|| self.stage_for_tracing()).transpose()?;
+        let replayer = Replayer::new(traced.as_ref().unwrap_or(&self.stage));
+        let watch = if trace { Watch::Trace } else { unwatched() };
+        let view = View {
+            show: Some(&mut *show),
+            gdb,
+        };
+        let outcome = replayer.afresh(&self.patch, self.timeout, &watch, view)?;
+        for call in &outcome.observed.calls {
+            show(env::replay::Shown::Trace(&call.to_string())).map_err(env::Error::Output)?;
+        }
+        Ok(match replayer.report(&outcome) {
+            Some(report) if self.is_same(&report) => Recurrence::Recurred(report),
+            Some(report) => Recurrence::Other(report),
+            None => Recurrence::Missed(describe(&outcome.ending)),
+        })
+    }
+
+    fn is_hang(&self) -> bool {
+        self.finding.kind == Kind::Hang.name()
+    }
+
+    fn has_title(&self, report: &Report) -> bool {
+        self.finding.is_titled(&report.title)
+    }
+
+    /// A loop may be caught in any of the functions that it calls, so one hang is like another.
+    fn is_same(&self, report: &Report) -> bool {
+        self.has_title(report) || self.is_hang() && report.kind == Kind::Hang
+    }
+
+    /// Confirms the finding, shrinks its patch for at most `time`, and stores the results.
+    pub fn repro(&self, time: Duration, tell: &dyn Fn(ReproStep)) -> Result<Repro> {
+        let mut replayer = Replayer::new(&self.stage);
+        let tries = if self.is_hang() { HANG_TRIES } else { TRIES };
+        let (mut patch, mut patch_file, mut finished) = (self.patch.clone(), self.patch_file, true);
+        tell(ReproStep::Confirming);
+        let first = replayer.confirm(&patch, self.timeout)?;
+        if first.is_some_and(|report| self.is_same(&report)) {
+            let shrunk;
+            (shrunk, finished) = self.shrink(&mut replayer, time, tell)?;
+            // It was chosen by runs from a snapshot, and for a hang with a short timeout.
+            if shrunk != patch
+                && (replayer.confirm(&shrunk, self.timeout)?).is_some_and(|it| self.has_title(&it))
+            {
+                self.finding.attach(SHRUNK, &shrunk.to_string())?;
+                (patch, patch_file) = (shrunk, SHRUNK);
+            }
+            // The patch as it was found may be the smallest already.
+            (self.finding).attach(CHANGES, &changes(&patch, &self.messages))?;
+        }
+        tell(ReproStep::Counting);
+        let mut hits = 0;
+        for _ in 0..tries {
+            let report = replayer.confirm(&patch, self.timeout)?;
+            hits += u64::from(report.is_some_and(|report| self.is_same(&report)));
+        }
+        let reproduced = Reproduced { hits, tries };
+        self.finding.note_reproduced(reproduced)?;
+        let doubt = (hits < tries).then(|| self.doubt(&patch));
+        Ok(Repro {
+            reproduced,
+            changes: changes(&patch, &self.messages),
+            patch_file,
+            finished,
+            doubt: doubt.transpose()?,
+        })
+    }
+
+    /// The smallest patch with the same title, and whether all smaller ones were tried.
+    fn shrink(
+        &self,
+        replayer: &mut Replayer,
+        time: Duration,
+        tell: &dyn Fn(ReproStep),
+    ) -> Result<(Patch, bool)> {
+        let mut shrinker = Shrinker::new(self.patch.clone(), &self.messages);
+        let (began, timeout, mut tried) = (Instant::now(), haste(self.timeout), 0);
+        while let Some(candidate) = shrinker.candidate() {
+            if began.elapsed() >= time {
+                return Ok((shrinker.best().clone(), false));
+            }
+            tell(ReproStep::Shrinking(tried));
+            tried += 1;
+            let candidate = std::slice::from_ref(candidate);
+            let outcomes = match replayer.outcomes(candidate, &unwatched(), timeout) {
+                // A candidate may branch later than the replay can get.
+                Err(Error::Unreachable(_)) => Vec::new(),
+                outcomes => outcomes?,
+            };
+            let report = outcomes.first().and_then(|it| replayer.report(it));
+            shrinker.report(report.is_some_and(|report| self.has_title(&report)));
+        }
+        Ok((shrinker.best().clone(), true))
+    }
+
+    /// Where two runs part, or else how one of them ended.
+    fn doubt(&self, patch: &Patch) -> Result<String> {
+        let stage = self.stage_for_tracing()?;
+        let replayer = Replayer::new(&stage);
+        let trace = || replayer.afresh(patch, self.timeout, &Watch::Trace, View::default());
+        let (first, second) = (trace()?, trace()?);
+        let parting = probes::divergence(&first.observed.calls, &second.observed.calls);
+        Ok(parting.unwrap_or_else(|| match replayer.report(&first) {
+            Some(report) => format!("the last run ended in: {}", report.title),
+            None => format!("in the last run the program {}", describe(&first.ending)),
+        }))
+    }
+}
+
+fn unusable(finding: &Finding, name: &str, why: impl std::fmt::Display) -> Error {
+    Error::BadInput(format!(
+        "cannot use {}: {why}\n  \
+         help: restore it from a copy, or delete the finding's folder and fuzz until it recurs",
+        finding.path.join(name).display()
+    ))
+}
+
+fn read<T, E: std::fmt::Display>(
+    finding: &Finding,
+    name: &str,
+    parse: impl FnOnce(&str) -> std::result::Result<T, E>,
+) -> Result<T> {
+    let (path, mut text) = (finding.path.join(name), String::new());
+    if !path.is_file() {
+        return Err(unusable(finding, name, "there is no such file"));
+    }
+    File::open(path)
+        .and_then(|file| (file.take(patch::MAX_TEXT as u64 + 1)).read_to_string(&mut text))
+        .map_err(|error| unusable(finding, name, error))?;
+    parse(text.trim_start_matches('\u{feff}')).map_err(|error| unusable(finding, name, error))
+}

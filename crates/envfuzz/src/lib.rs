@@ -1,0 +1,29 @@
+//! Fuzzes a recording: the search over its messages, and the findings that come of it.
+//!
+//! It decides what to run and what to keep. `env` runs mutants, `patch` makes them, and it knows
+//! nothing of the kernel half. It is internal to trapline.
+
+#![forbid(unsafe_code)]
+
+mod choice;
+mod entries;
+mod error;
+mod finding;
+mod fuzz;
+mod recorder;
+mod replayer;
+mod rerun;
+mod resume;
+mod search;
+mod sharing;
+mod stage;
+mod stored;
+mod target;
+
+pub use choice::Choice;
+pub use error::{Error, Result};
+pub use finding::{CHANGES, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK};
+pub use fuzz::{FuzzOptions, Update, fuzz};
+pub use rerun::{Audit, Distilled, Rerun};
+pub use sharing::RecordingHalf;
+pub use stored::Conditions;

@@ -1,0 +1,169 @@
+//! The real target: a recording's processes, under `env`'s executor.
+
+use std::time::Duration;
+
+use env::execute::{self, Ending, Executor, Outcome, Settings, View};
+use env::fault::Report;
+use env::probes::{Observed, Watch};
+use env::recording;
+use patch::Patch;
+
+use crate::Result;
+use crate::stage::Stage;
+use crate::target::{End, Fault, Run, Target};
+
+/// It must stay on the thread that made it, since its process ends with that thread.
+pub struct Replayer<'a> {
+    stage: &'a Stage,
+    /// Of one process at a time, which keeps a large tree from filling the memory.
+    executor: Option<(u32, Executor)>,
+}
+
+impl<'a> Replayer<'a> {
+    pub fn new(stage: &'a Stage) -> Self {
+        Self {
+            stage,
+            executor: None,
+        }
+    }
+
+    fn executor(&mut self, process: u32) -> Result<&mut Executor> {
+        let Stage {
+            scripts, settings, ..
+        } = self.stage;
+        let current = self.executor.take().filter(|it| it.0 == process);
+        let executor = match current {
+            Some((_, executor)) => executor,
+            None => Executor::new(scripts[&process].clone(), settings.clone())?,
+        };
+        Ok(&mut self.executor.insert((process, executor)).1)
+    }
+
+    /// Runs patches of one process from snapshots.
+    pub fn outcomes(
+        &mut self,
+        patches: &[Patch],
+        watch: &Watch,
+        timeout: Duration,
+    ) -> Result<Vec<Outcome>> {
+        let Some(first) = patches.first() else {
+            return Ok(Vec::new());
+        };
+        let executor = self.executor(first.process)?;
+        executor.set_timeout(timeout);
+        Ok(executor.run(patches, watch)?)
+    }
+
+    /// Runs a patch in a fresh process, without a snapshot.
+    pub fn afresh(
+        &self,
+        patch: &Patch,
+        timeout: Duration,
+        watch: &Watch,
+        view: View,
+    ) -> Result<Outcome> {
+        let settings = Settings {
+            timeout,
+            ..self.stage.settings.clone()
+        };
+        let script = &self.stage.scripts[&patch.process];
+        Ok(execute::once(script, &settings, patch, watch, view)?)
+    }
+
+    pub fn report(&self, outcome: &Outcome) -> Option<Report> {
+        let is_ours = matches!(outcome.ending, Ending::OwnFault(_));
+        let fault = outcome.observed.fault.as_ref().filter(|_| !is_ours)?;
+        Some(self.stage.settings.plan.explain(fault))
+    }
+}
+
+/// Asks for no signal, so that a run takes none away from the search.
+pub fn unwatched() -> Watch {
+    Watch::These(Vec::new())
+}
+
+impl Target for Replayer<'_> {
+    fn restart(&mut self) {
+        self.executor.iter_mut().for_each(|it| it.1.restart());
+    }
+
+    fn advance(&mut self, process: u32, message: u64, watch: Watch) -> Result<Vec<u64>> {
+        Ok(self.executor(process)?.advance_to(message, &watch)?.signal)
+    }
+
+    fn may_fail(&self, process: u32) -> bool {
+        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+        let process = self.stage.recording.process(process);
+        let failed = process.is_ok_and(|process| match process.ending {
+            // A sanitizer exits, and so may a program's own handler.
+            recording::Ending::Exited(status) => status != 0,
+            recording::Ending::Killed(signal) => {
+                [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP].contains(&signal.into())
+            }
+            recording::Ending::Lost => false,
+        });
+        failed || self.stage.heap_guard
+    }
+
+    fn run(&mut self, patches: &[Patch], watch: Watch, timeout: Duration) -> Result<Vec<Run>> {
+        let outcomes = self.outcomes(patches, &watch, timeout)?;
+        Ok(outcomes.into_iter().map(run_of).collect())
+    }
+
+    fn confirm(&mut self, patch: &Patch, timeout: Duration) -> Result<Option<Report>> {
+        Ok(self.report(&self.afresh(patch, timeout, &unwatched(), View::default())?))
+    }
+
+    fn revive(&mut self, elements: &[u64]) {
+        self.stage.settings.plan.revive(elements);
+    }
+}
+
+fn run_of(outcome: Outcome) -> Run {
+    let Observed { signal, fault, .. } = outcome.observed;
+    let end = match outcome.ending {
+        Ending::Exit(status) => End::Exit(status),
+        Ending::Depth | Ending::Calls => End::Depth,
+        Ending::Idle => End::Idle,
+        Ending::Executed => End::Executed,
+        Ending::Memory => End::Memory,
+        Ending::Timeout => End::Timeout,
+        Ending::Signal(_) | Ending::Probe => End::Crash,
+        Ending::Unemulated(call) => End::Unemulated(call),
+        Ending::OwnFault(what) => End::RuntimeFault(what),
+    };
+    Run {
+        // A process that was lost cannot tell how far it got.
+        differs: outcome.applied > 0 || matches!(end, End::RuntimeFault(_)),
+        end,
+        fault: fault.map(|it| Fault {
+            kind: it.kind,
+            key: it.key,
+            is_misuse: it.is_misuse,
+        }),
+        output: outcome.output,
+        signal,
+        calls: outcome.calls,
+    }
+}
+
+/// Completes "the program ...".
+pub fn describe(ending: &Ending) -> String {
+    match ending {
+        Ending::Exit(status) => format!("exited with status {status}"),
+        Ending::Depth | Ending::Calls => "ran to the limit of its depth".into(),
+        Ending::Idle => "came to wait for input".into(),
+        Ending::Executed => "executed another program".into(),
+        Ending::Memory => "ran to the limit of its memory".into(),
+        Ending::Timeout => "ran out of time".into(),
+        Ending::Signal(signal) => format!("got {}", execute::signal_name(*signal)),
+        Ending::Probe => "was stopped".into(),
+        Ending::Unemulated(call) => {
+            format!(
+                "called {}, which is not emulated",
+                execute::call_name(*call)
+            )
+        }
+        Ending::OwnFault(what) => format!("was lost or wrecked trapline's runtime: {what}"),
+    }
+}

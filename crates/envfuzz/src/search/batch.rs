@@ -1,0 +1,241 @@
+//! One batch of mutants: choosing a parent, mutating it, and learning from the results.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use engine::{EntryId, location};
+use env::probes::Watch;
+use patch::{Mutant, Mutator, Patch};
+use rand::Rng;
+use rand::seq::{IndexedRandom, IteratorRandom};
+
+use super::outputs::{self, Digest};
+use super::parents::Sort;
+use super::site::{Limit, Yield};
+use super::subject::observation;
+use super::suspects::haste;
+use super::{Rules, Search, Worker};
+use crate::Result;
+use crate::target::{End, Run, Target};
+
+/// Patches of other messages that one batch may splice from.
+const DONORS: usize = 4;
+/// A new output is worth this much, where new signal is worth 1 or more.
+const OUTPUT_REWARD: f64 = 0.02;
+/// A confirmation may take this many times as long as the whole recording does.
+const REPLAY_SLACK: u32 = 3;
+
+struct Order {
+    parent: Arc<Patch>,
+    sort: Sort,
+    entry: Option<EntryId>,
+    donors: Vec<Arc<Patch>>,
+    size: usize,
+    limit: Limit,
+}
+
+struct Tried {
+    mutant: Mutant,
+    run: Run,
+    /// `None` if its output is of no interest.
+    digest: Option<Digest>,
+    won: bool,
+}
+
+impl Search {
+    fn order(
+        &mut self,
+        index: usize,
+        rules: &Rules,
+        mutator: &Mutator,
+        rng: &mut impl Rng,
+    ) -> Order {
+        self.counters.began.get_or_insert_with(Instant::now);
+        let site = &self.sites[index];
+        let size = self.allowance(rules).min(site.batch_size() as u64);
+        self.counters.in_flight += size;
+        let mut order = Order {
+            parent: Arc::new(Patch::new(site.process, site.message)),
+            sort: Sort::Recording,
+            entry: None,
+            donors: Vec::new(),
+            size: size as usize,
+            limit: site.limit(rules.timeout),
+        };
+        if rules.blackbox {
+            return order;
+        }
+        let is_at_hand = |sort: Sort| match sort {
+            _ if let Some(it) = sort.pursuit() => mutator.has_lead(it, site.process, site.message),
+            Sort::Recording => true,
+            Sort::Output => site.outputs.patches().len() > 0,
+            _ => !site.corpus[usize::from(sort == Sort::Accepted)].is_empty(),
+        };
+        order.sort = site.parents.choose(is_at_hand, rng);
+        let parent = match order.sort {
+            Sort::Recording | Sort::Sweep | Sort::Nearby => None,
+            Sort::Output => site.outputs.patches().choose(rng),
+            sort => {
+                let ids = &site.corpus[usize::from(sort == Sort::Accepted)];
+                let entry = self.engine.pick_among(ids, rng);
+                order.entry = entry.map(|entry| entry.id);
+                entry.map(|entry| &entry.program.patch)
+            }
+        };
+        order.parent = parent.cloned().unwrap_or(order.parent);
+        let ids = self
+            .donors
+            .get(&site.process)
+            .map_or(&[][..], Vec::as_slice);
+        let donors = (0..DONORS).filter_map(|_| self.engine.entry(*ids.choose(rng)?));
+        order.donors = donors.map(|entry| entry.program.patch.clone()).collect();
+        order
+    }
+
+    /// Returns the signal that is now worth triage.
+    fn learn(
+        &mut self,
+        (index, worker): (usize, u32),
+        order: &Order,
+        batch: &mut [Tried],
+        cost: Duration,
+        rules: &Rules,
+    ) -> Vec<u64> {
+        let mean = cost / batch.len().max(1) as u32;
+        let (mut chased, mut executions, mut timed_out) = (Vec::new(), 0, Duration::ZERO);
+        let mut reward = 0.0;
+        for tried in batch.iter_mut() {
+            let run = &tried.run;
+            if run.differs {
+                executions += 1;
+                self.counters.count_mutant(run);
+            }
+            let is_timeout = run.end == End::Timeout;
+            if !(is_timeout && order.limit.hurried) {
+                timed_out += order.limit.timeout * u32::from(is_timeout);
+                self.judge(index, &tried.mutant.patch, run, rules);
+            }
+            if rules.blackbox || !run.is_sound() || !run.differs {
+                self.engine.see(run.signal.iter().copied().map(location));
+                continue;
+            }
+            match self.chase(worker, order.entry, tried, mean) {
+                0 => self.keep_output(index, tried),
+                elements => {
+                    reward += 1.0 + (elements as f64).ln();
+                    chased.extend(&tried.run.signal);
+                    tried.won = true;
+                }
+            }
+        }
+        let (site, seconds) = (&mut self.sites[index], cost.as_secs_f64());
+        site.recent.reward += reward;
+        site.parents.credit(order.sort, Yield { reward, seconds });
+        if let Some(parent) = order.entry {
+            self.engine.time_mutants(parent, mean);
+        }
+        self.sites[index].charge(batch.len(), cost, timed_out);
+        self.spend("mutate", executions, cost);
+        chased
+    }
+
+    /// Takes note of a run's fault, if it has one.
+    pub(super) fn judge(&mut self, index: usize, patch: &Patch, run: &Run, rules: &Rules) {
+        if let End::RuntimeFault(what) = &run.end {
+            self.warn("runtime", || {
+                format!("a mutant was lost or wrecked trapline's runtime, which is counted and is no finding: {what}")
+            });
+        } else if let Some(fault) = run.fault.filter(|_| run.differs) {
+            // A mutant that skips messages can get to slow work that lies past the recording's depth.
+            let whole = haste(self.longest_replay * REPLAY_SLACK);
+            let timeout = self.sites[index].timeout(rules.timeout).max(whole);
+            self.suspects.sight(fault, patch, timeout);
+        }
+    }
+
+    /// Returns how many of a run's elements are worth triage.
+    fn chase(
+        &mut self,
+        worker: u32,
+        parent: Option<EntryId>,
+        tried: &Tried,
+        cost: Duration,
+    ) -> usize {
+        if tried.run.signal.is_empty() {
+            return 0;
+        }
+        let subject = self.subject(tried.mutant.patch.clone());
+        let shown = observation(tried.run.signal.clone(), true);
+        (self.engine.consider(&subject, &shown, cost, worker, parent)).chased
+    }
+
+    fn keep_output(&mut self, index: usize, tried: &mut Tried) {
+        let (site, capacity) = (&mut self.sites[index], outputs::capacity(self.passes));
+        let digest = tried.digest.take();
+        if digest.is_some_and(|digest| site.outputs.offer(digest, &tried.mutant.patch, capacity)) {
+            site.outputs_changed = true;
+            site.recent.reward += OUTPUT_REWARD;
+        }
+    }
+}
+
+impl<T: Target> Worker<'_, T> {
+    /// Runs one batch at a message, and the triage that it calls for. Returns whether it brought
+    /// new signal.
+    pub(super) fn explore(&mut self, site: usize) -> Result<bool> {
+        let (shared, began) = (self.shared, Instant::now());
+        let mut search = shared.search();
+        let vocabulary = shared.material.processes[&search.sites[site].process].vocabulary;
+        let mutator = &self.mutators[vocabulary];
+        let order = search.order(site, &shared.rules, mutator, &mut self.rng);
+        drop(search);
+        let batch = self.try_mutants(site, &order);
+
+        let mut search = shared.search();
+        search.counters.in_flight -= order.size as u64;
+        let (mut batch, at) = (batch?, (site, self.place.guest));
+        let chased = search.learn(at, &order, &mut batch, began.elapsed(), &shared.rules);
+        let requests = search.engine.take_waiting(self.place);
+        drop(search);
+
+        for tried in batch {
+            if tried.won {
+                self.mutators[vocabulary].credit(tried.mutant.used);
+                self.mutators[vocabulary].pursue(&tried.mutant, &tried.run.signal);
+            }
+            self.loose.extend(tried.run.signal);
+        }
+        let paid = !chased.is_empty();
+        self.serve(site, requests, chased)?;
+        Ok(paid)
+    }
+
+    fn try_mutants(&mut self, site: usize, order: &Order) -> Result<Vec<Tried>> {
+        let process = &self.shared.material.processes[&order.parent.process];
+        let (mutator, rng) = (&mut self.mutators[process.vocabulary], &mut self.rng);
+        let mutants = (0..order.size).filter_map(|_| {
+            if let Some(pursuit) = order.sort.pursuit() {
+                return mutator.follow(pursuit, &process.messages, order.parent.branch, rng);
+            }
+            let donor = order.donors.choose(rng).map(Arc::as_ref);
+            mutator.mutate(&process.messages, &order.parent, donor, rng)
+        });
+        let mutants = Vec::from_iter(mutants);
+        let patches = Vec::from_iter(mutants.iter().map(|it| it.patch.clone()));
+        if patches.is_empty() {
+            return Ok(Vec::new());
+        }
+        let runs = self.target.run(&patches, Watch::New, order.limit.timeout)?;
+        let blackbox = self.shared.rules.blackbox;
+        let tried = |(mutant, run): (Mutant, Run)| {
+            let wanted = !blackbox && run.is_sound() && !self.recent.is_repeat(site, &run);
+            Tried {
+                digest: wanted.then(|| Digest::of(&run)),
+                won: false,
+                mutant,
+                run,
+            }
+        };
+        Ok(mutants.into_iter().zip(runs).map(tried).collect())
+    }
+}

@@ -1,0 +1,201 @@
+//! The search: what the workers share. They take its lock for each batch, never for a mutant.
+
+mod batch;
+pub mod counters;
+mod errands;
+mod imports;
+pub mod outputs;
+mod parents;
+mod schedule;
+mod site;
+pub mod subject;
+pub mod suspects;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use engine::{Engine, EntryId};
+use patch::{Messages, Patch, Tokens};
+use rand::Rng;
+use rustc_hash::FxHashMap;
+
+use self::counters::Counters;
+pub use self::imports::Import;
+use self::schedule::Visit;
+pub use self::site::Site;
+use self::subject::Subject;
+use self::suspects::Suspects;
+pub use self::worker::Worker;
+use crate::target::WHOLE;
+
+/// What mutants are made from. It does not change during a run.
+pub struct Material {
+    /// By process.
+    pub processes: BTreeMap<u32, Process>,
+    /// One for each program.
+    pub vocabularies: Vec<Tokens>,
+}
+
+pub struct Process {
+    pub messages: Messages,
+    /// The index of its vocabulary.
+    pub vocabulary: usize,
+}
+
+impl Material {
+    /// Whether a stored patch changes only what is chosen now.
+    pub fn allows(&self, patch: &Patch) -> bool {
+        self.processes.get(&patch.process).is_some_and(|process| {
+            let is_chosen = |number| process.messages.get(number).is_some_and(|it| it.chosen);
+            is_chosen(patch.branch)
+                && patch.edits.iter().all(|edit| is_chosen(edit.message))
+                && patch.check(&process.messages).is_ok()
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub seed: u64,
+    pub depth: u32,
+    pub timeout: Duration,
+    pub blackbox: bool,
+    pub max_executions: Option<u64>,
+}
+
+pub struct Shared<'a> {
+    pub material: &'a Material,
+    pub rules: Rules,
+    pub search: Mutex<Search>,
+    /// Asks the workers to finish what they have begun, and then to end.
+    pub halt: AtomicBool,
+}
+
+impl Shared<'_> {
+    pub fn search(&self) -> MutexGuard<'_, Search> {
+        // A worker's panic ends the run, and what the others found is still worth saving.
+        self.search.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Search {
+    pub engine: Engine<Subject>,
+    /// In order of process and message.
+    pub sites: Vec<Site>,
+    pub sources: Vec<String>,
+    pub suspects: Suspects,
+    pub counters: Counters,
+    /// Passes that were begun, in all runs.
+    pub passes: u64,
+    /// Not yet shown.
+    pub warnings: Vec<String>,
+    warned: BTreeSet<&'static str>,
+    surveyed: bool,
+    /// By process: the entry that stands for its recording, and all the others.
+    recordings: FxHashMap<u32, EntryId>,
+    donors: FxHashMap<u32, Vec<EntryId>>,
+    /// How many of the engine's entries have been given to their messages.
+    filed: usize,
+    /// The time that the longest recording of a process takes to replay.
+    longest_replay: Duration,
+    /// By worker: the delivery of the import that it is judging.
+    running_imports: FxHashMap<u32, u64>,
+}
+
+impl Search {
+    pub fn new(material: &Material, engine: Engine<Subject>) -> Self {
+        let (mut sources, mut numbers) = (Vec::new(), FxHashMap::default());
+        let mut number = |name: &str| {
+            *numbers.entry(name.to_owned()).or_insert_with(|| {
+                sources.push(name.to_owned());
+                sources.len() as u32 - 1
+            })
+        };
+        let processes = material.processes.values();
+        let sites = processes.flat_map(|process| Site::all_of(&process.messages, &mut number));
+        Self {
+            sites: sites.collect(),
+            engine,
+            sources,
+            suspects: Suspects::default(),
+            counters: Counters::default(),
+            passes: 0,
+            warnings: Vec::new(),
+            warned: BTreeSet::new(),
+            surveyed: false,
+            recordings: FxHashMap::default(),
+            donors: FxHashMap::default(),
+            filed: 0,
+            longest_replay: Duration::ZERO,
+            running_imports: FxHashMap::default(),
+        }
+    }
+
+    pub fn subject(&self, patch: Patch) -> Subject {
+        let site = site_of(&self.sites, &patch);
+        Subject::new(patch, site.map_or(0, |site| self.sites[site].source))
+    }
+
+    /// Gives the engine's new entries to their messages.
+    pub fn file_entries(&mut self, material: &Material) {
+        for entry in self.engine.entries_after(self.filed) {
+            self.filed += 1;
+            let patch = &entry.program.patch;
+            if patch.branch == WHOLE {
+                self.recordings.insert(patch.process, entry.id);
+            } else if let Some(site) = site_of(&self.sites, patch)
+                && material.allows(patch)
+            {
+                let is_accepted = entry.succeeded.first() == Some(&true);
+                self.sites[site].corpus[usize::from(is_accepted)].push(entry.id);
+                self.donors.entry(patch.process).or_default().push(entry.id);
+            }
+        }
+    }
+
+    /// Notes signal that needs no mutant. A replay is exact, so it needs no triage either.
+    fn credit_recording(&mut self, process: u32, signal: &[u64]) {
+        let id = *self.recordings.entry(process).or_insert_with(|| {
+            let whole = Subject::new(Patch::new(process, WHOLE), 0);
+            self.engine.adopt(whole)
+        });
+        self.engine.vouch(id, signal);
+    }
+
+    /// Gives one warning on each topic.
+    fn warn(&mut self, topic: &'static str, text: impl FnOnce() -> String) {
+        if self.warned.insert(topic) {
+            self.warnings.push(text());
+        }
+    }
+
+    fn plan_pass(&mut self, spine: Duration, rng: &mut impl Rng) -> Vec<Visit> {
+        self.passes = self.passes.saturating_add(1);
+        match std::mem::replace(&mut self.surveyed, true) {
+            false => schedule::first_pass(&self.sites),
+            // A resumed run starts short too, since it has yet to learn which messages pay.
+            true => schedule::later_pass(&mut self.sites, self.counters.passes, spine, rng),
+        }
+    }
+
+    /// How many more executions may begin.
+    fn allowance(&self, rules: &Rules) -> u64 {
+        let begun = self.counters.executions + self.counters.in_flight;
+        (rules.max_executions).map_or(u64::MAX, |most| most.saturating_sub(begun))
+    }
+
+    fn spend(&mut self, purpose: &'static str, executions: u64, cost: Duration) {
+        self.counters.spend(purpose, executions, cost);
+        self.engine.spend(cost);
+    }
+}
+
+fn site_of(sites: &[Site], patch: &Patch) -> Option<usize> {
+    let key = |site: &Site| (site.process, site.message);
+    (sites.binary_search_by_key(&(patch.process, patch.branch), key)).ok()
+}

@@ -1,0 +1,81 @@
+//! How much time a pass gives to each message.
+
+use std::time::Duration;
+
+use rand::Rng;
+
+use super::site::{Site, Yield};
+
+/// Passes start this long, in seconds, and each is twice as long as the last.
+const FIRST_SECONDS: f64 = 0.3;
+const GROWTH: f64 = 2.0;
+/// Longer passes would be slow to notice that another message has begun to pay.
+const LONGEST_SECONDS: f64 = 8.0;
+/// A pass is at least this many times as long as its spine takes.
+const SPINE_FACTOR: f64 = 20.0;
+
+/// A shorter visit would not pay for its snapshot, so it is made longer and rarer.
+const SHORTEST_VISIT: f64 = 0.02;
+const OUTGOING_SHARE: f64 = 0.08;
+
+/// Each pass leaves this much of a message's yield.
+const FADING: f64 = 0.6;
+/// The weight of a message that never pays, where one that pays at the mean rate adds 1.
+const BARREN: f64 = 0.2;
+
+#[derive(Clone, Copy)]
+pub struct Visit {
+    pub site: usize,
+    /// Every visit runs one batch, however little time it has.
+    pub time: Duration,
+}
+
+/// One small batch at every message.
+pub fn first_pass(sites: &[Site]) -> Vec<Visit> {
+    let open = (0..sites.len()).filter(|&site| !sites[site].closed);
+    let time = Duration::ZERO;
+    open.map(|site| Visit { site, time }).collect()
+}
+
+/// `spine` is the time that the last pass spent on getting from message to message.
+pub fn later_pass(
+    sites: &mut [Site],
+    passes: u64,
+    spine: Duration,
+    rng: &mut impl Rng,
+) -> Vec<Visit> {
+    let grown = FIRST_SECONDS * GROWTH.powi(passes.min(64) as i32);
+    let seconds = (grown.min(LONGEST_SECONDS)).max(SPINE_FACTOR * spine.as_secs_f64());
+    let mut visits = Vec::new();
+    for (site, share) in shares(sites).into_iter().enumerate() {
+        let due = share * seconds;
+        if rng.random::<f64>() * SHORTEST_VISIT < due || !sites[site].imports.is_empty() {
+            let time = Duration::from_secs_f64(due.max(SHORTEST_VISIT));
+            visits.push(Visit { site, time });
+        }
+    }
+    sites.iter_mut().for_each(|site| site.recent.fade(FADING));
+    visits
+}
+
+/// Each message's part of the time. They add up to 1, unless all are closed.
+pub(super) fn shares(sites: &[Site]) -> Vec<f64> {
+    let mean_rate = Yield::mean_rate(sites.iter().map(|site| &site.recent));
+    let weight = |site: &Site| {
+        f64::from(!site.closed) * site.prior * (BARREN + site.recent.against(mean_rate))
+    };
+    let weights = Vec::from_iter(sites.iter().map(weight));
+    let mut sums = [0.0; 2];
+    for (site, weight) in sites.iter().zip(&weights) {
+        sums[usize::from(site.outgoing)] += weight;
+    }
+    let outgoing = match sums {
+        [0.0, _] => 1.0,
+        [incoming, outgoing] => (outgoing / (incoming + outgoing)).min(OUTGOING_SHARE),
+    };
+    let share = |(site, weight): (&Site, f64)| {
+        let side = usize::from(site.outgoing);
+        [1.0 - outgoing, outgoing][side] * weight / sums[side].max(f64::MIN_POSITIVE)
+    };
+    sites.iter().zip(weights).map(share).collect()
+}

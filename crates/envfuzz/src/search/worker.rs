@@ -1,0 +1,317 @@
+//! One job: passes over the recording, with a visit to each message.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use engine::Place;
+use env::fault::Kind;
+use env::probes::Watch;
+use patch::{Mutator, Patch};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rustc_hash::FxHashMap;
+use store::Mutations;
+
+use super::Shared;
+use super::outputs::Recent;
+use super::schedule::Visit;
+use super::suspects::{Suspect, patience};
+use crate::target::{END, Run, Target, WHOLE};
+use crate::{Error, Result};
+
+/// A batch that brings new signal prolongs its visit by this part of its time, up to the limit.
+const PROLONGING: (f64, f64) = (0.25, 3.0);
+const TIDY_INTERVAL: Duration = Duration::from_millis(200);
+/// A block that only a crash reaches comes back without end, so it soon waits for the next pass.
+const PROMPT_REVIVALS: u8 = 4;
+/// A run that takes longer than this is not repeated to time it better.
+const SLOW_RUN: Duration = Duration::from_millis(100);
+/// How long the end of a run may wait for faults that are not yet confirmed.
+const LAST_CONFIRMATIONS: Duration = Duration::from_secs(2);
+/// The search gives up after this many passes in a row without a mutant that differs.
+const MAX_EMPTY_PASSES: u32 = 10;
+
+pub struct Worker<'a, T> {
+    pub(super) shared: &'a Shared<'a>,
+    pub(super) target: T,
+    pub(super) place: Place,
+    pub(super) rng: Xoshiro256PlusPlus,
+    /// One for each vocabulary.
+    pub(super) mutators: Vec<Mutator>,
+    pub(super) recent: Recent,
+    /// Signal that was lately reported, and may have found no holder.
+    pub(super) loose: Vec<u64>,
+    /// How often each element was revived, and those that now wait for the next pass.
+    revivals: FxHashMap<u64, u8>,
+    put_off: Vec<u64>,
+    /// The time that this pass has spent on its spine.
+    spine: Duration,
+}
+
+impl<'a, T: Target> Worker<'a, T> {
+    pub fn new(shared: &'a Shared<'a>, target: T, number: u32) -> Self {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(shared.rules.seed);
+        (0..number).for_each(|_| rng.jump());
+        let vocabularies = shared.material.vocabularies.iter();
+        let mutator =
+            |tokens: &patch::Tokens| Mutator::new(tokens.clone(), shared.rules.depth.into());
+        Self {
+            shared,
+            target,
+            place: Place {
+                guest: number,
+                boot: 0,
+            },
+            rng,
+            mutators: vocabularies.map(mutator).collect(),
+            recent: Recent::new(),
+            loose: Vec::new(),
+            revivals: FxHashMap::default(),
+            put_off: Vec::new(),
+            spine: Duration::ZERO,
+        }
+    }
+
+    /// Replays each process to its end, to learn what needs no mutant. It comes before all passes.
+    pub fn replay_whole(&mut self) -> Result<()> {
+        for &process in self.shared.material.processes.keys() {
+            let began = Instant::now();
+            let signal = match self.target.advance(process, END, Watch::New) {
+                // The first pass finds out which messages can still be reached.
+                Err(Error::Unreachable(_)) => Vec::new(),
+                signal => signal?,
+            };
+            let cost = began.elapsed();
+            let mut search = self.shared.search();
+            search.longest_replay = search.longest_replay.max(cost);
+            search.credit_recording(process, &signal);
+            drop(search);
+            if !self.target.may_fail(process) {
+                continue;
+            }
+            let whole = Patch::new(process, WHOLE);
+            let run = match self.run_one(&whole, Watch::These(Vec::new()), patience(cost)) {
+                Err(Error::Unreachable(_)) => continue,
+                run => run?,
+            };
+            let mut search = self.shared.search();
+            if let Some(fault) = run.fault.filter(|fault| fault.kind != Kind::Hang) {
+                search.suspects.sight(fault, &whole, cost);
+                search.warnings.push(format!(
+                    "process {process} fails without any change to its recording; \
+                     that is a finding, and mutants that fail in the same way count towards it"
+                ));
+            }
+        }
+        self.confirm_suspects()
+    }
+
+    /// Makes passes until the run is over.
+    pub fn work(&mut self) -> Result<()> {
+        let mut empty_passes = 0;
+        while !self.is_over() {
+            let before = self.shared.search().counters.executions;
+            self.pass()?;
+            let search = self.shared.search();
+            let empty = search.counters.executions == before && search.counters.in_flight == 0;
+            empty_passes = if empty { empty_passes + 1 } else { 0 };
+            if empty_passes == MAX_EMPTY_PASSES || search.sites.iter().all(|site| site.closed) {
+                return Err(Error::Failed(
+                    "no mutant can run: the replay gets to none of the chosen messages\n  \
+                     help: check `trapline env replay DIR --all`, or choose other sources"
+                        .into(),
+                ));
+            }
+        }
+        let began = Instant::now();
+        while began.elapsed() < LAST_CONFIRMATIONS {
+            let Some(suspect) = self.shared.search().suspects.next_at_the_end() else {
+                break;
+            };
+            self.confirm(suspect)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        let Shared { halt, rules, .. } = self.shared;
+        let spent = |most| self.shared.search().counters.executions >= most;
+        halt.load(Ordering::Relaxed) || rules.max_executions.is_some_and(spent)
+    }
+
+    fn pass(&mut self) -> Result<()> {
+        let spine = std::mem::take(&mut self.spine);
+        let visits = self.shared.search().plan_pass(spine, &mut self.rng);
+        self.place.boot = self.place.boot.wrapping_add(1);
+        self.target.restart();
+        self.target.revive(&std::mem::take(&mut self.put_off));
+        for visit in visits {
+            if self.is_over() {
+                return Ok(());
+            }
+            match self.visit(visit) {
+                Err(Error::Unreachable(why)) => self.close_from(visit.site, &why),
+                visited => visited?,
+            }
+        }
+        self.shared.search().counters.passes += 1;
+        Ok(())
+    }
+
+    fn visit(&mut self, Visit { site, time }: Visit) -> Result<()> {
+        if !self.arrive(site)? {
+            return Ok(());
+        }
+        if !self.shared.rules.blackbox {
+            self.tend_corpus(site)?;
+            self.try_imports(site, time)?;
+        }
+        let (began, mut factor) = (Instant::now(), 1.0);
+        let mut tidied = began;
+        loop {
+            if self.explore(site)? {
+                factor = (factor + PROLONGING.0).min(PROLONGING.1);
+            }
+            if began.elapsed() >= time.mul_f64(factor) || self.is_over() {
+                return self.tidy();
+            }
+            if tidied.elapsed() >= TIDY_INTERVAL {
+                self.tidy()?;
+                tidied = Instant::now();
+            }
+        }
+    }
+
+    /// Takes the spine to a message. Returns whether mutants can run there.
+    fn arrive(&mut self, index: usize) -> Result<bool> {
+        let search = self.shared.search();
+        let site = &search.sites[index];
+        let (unchanged, is_timed) = (Patch::new(site.process, site.message), site.usual.is_some());
+        if site.closed {
+            return Ok(false);
+        }
+        drop(search);
+        let began = Instant::now();
+        let signal = (self.target).advance(unchanged.process, unchanged.branch, Watch::New)?;
+        let advanced = began.elapsed();
+        self.spine += advanced;
+        if !is_timed {
+            self.time_recording(index, &unchanged)?;
+        }
+        let mut search = self.shared.search();
+        search.credit_recording(unchanged.process, &signal);
+        search.spend("spine", 0, began.elapsed());
+        Ok(!search.sites[index].closed)
+    }
+
+    /// Runs the recording from a message as if it were a mutant, for its time and its signal.
+    fn time_recording(&mut self, index: usize, unchanged: &Patch) -> Result<()> {
+        let longest = self.shared.search().longest_replay;
+        let timeout = patience(self.shared.rules.timeout) + longest * 2;
+        let began = Instant::now();
+        let run = self.run_one(unchanged, Watch::New, timeout)?;
+        let mut usual = began.elapsed();
+        // The first run from a snapshot is the slowest.
+        if usual < SLOW_RUN {
+            let began = Instant::now();
+            let again = self.run_one(unchanged, Watch::New, timeout)?;
+            usual = usual.min(began.elapsed());
+            self.loose.extend(again.signal);
+        }
+        let (process, message) = (unchanged.process, unchanged.branch);
+        let mut search = self.shared.search();
+        search.credit_recording(process, &run.signal);
+        let place = format!("message {message} of process {process}");
+        match run.fault {
+            Some(fault) if fault.kind == Kind::Hang => {
+                search.sites[index].closed = true;
+                search.warn("stuck", || {
+                    format!("the recording does not go on under emulation from {place}; such messages are left out")
+                });
+                return Ok(());
+            }
+            // The whole recording's run stopped at its first misuse, and never met this one.
+            Some(fault) if fault.is_misuse => search.suspects.sight(fault, unchanged, usual),
+            Some(fault) if search.suspects.excuse(fault) => search.warn("excused", || {
+                format!("the recording fails under emulation from {place}, though it did not when it was made; such a failure is no finding")
+            }),
+            _ => {}
+        }
+        search.sites[index].usual = Some(usual);
+        search.sites[index].course = Some((run.end, run.calls));
+        Ok(())
+    }
+
+    /// Gives up a message that the spine cannot reach, and the later ones of its process.
+    fn close_from(&mut self, index: usize, why: &str) {
+        let mut search = self.shared.search();
+        let (process, message) = (search.sites[index].process, search.sites[index].message);
+        let later = search.sites[index..].iter_mut();
+        (later.take_while(|site| site.process == process)).for_each(|site| site.closed = true);
+        search.warn("unreachable", || {
+            format!("process {process} is fuzzed only before message {message}, since {why}")
+        });
+    }
+
+    /// Publishes the mutators' figures, lets signal that nobody holds be found again, and confirms
+    /// the faults that there is time for.
+    fn tidy(&mut self) -> Result<()> {
+        let mut totals = BTreeMap::<_, Mutations>::new();
+        for tally in self.mutators.iter().flat_map(Mutator::tallies) {
+            let total = totals.entry(tally.name).or_default();
+            total.uses += tally.uses;
+            total.wins += tally.wins;
+        }
+        let mut search = self.shared.search();
+        search.counters.mutators.insert(self.place.guest, totals);
+        let mut loose = std::mem::take(&mut self.loose);
+        loose.retain(|&element| !self.shared.rules.blackbox && !search.engine.is_firm(element));
+        drop(search);
+        self.put_off.extend(loose.extract_if(.., |element| {
+            let times = self.revivals.entry(*element).or_default();
+            *times = times.saturating_add(1);
+            *times > PROMPT_REVIVALS
+        }));
+        self.target.revive(&loose);
+        self.confirm_suspects()
+    }
+
+    pub(super) fn run_one(
+        &mut self,
+        patch: &Patch,
+        watch: Watch,
+        timeout: Duration,
+    ) -> Result<Run> {
+        let mut runs = self
+            .target
+            .run(std::slice::from_ref(patch), watch, timeout)?;
+        (runs.pop()).ok_or_else(|| Error::Failed("a mutant gave no result".into()))
+    }
+
+    fn confirm_suspects(&mut self) -> Result<()> {
+        while !self.is_over() {
+            let mut search = self.shared.search();
+            let elapsed = search.counters.elapsed;
+            let Some(suspect) = search.suspects.next(elapsed) else {
+                break;
+            };
+            drop(search);
+            self.confirm(suspect)?;
+        }
+        Ok(())
+    }
+
+    fn confirm(&mut self, suspect: Suspect) -> Result<()> {
+        let began = Instant::now();
+        let report = match self.target.confirm(&suspect.patch, suspect.timeout) {
+            Err(Error::Unreachable(_)) => None,
+            report => report?,
+        };
+        let (cost, differs) = (began.elapsed(), !suspect.patch.edits.is_empty());
+        let mut search = self.shared.search();
+        search.spend("confirm", differs.into(), cost);
+        search.suspects.settle(suspect, report, cost);
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! What the environment half shares with a fleet, and how it takes what others share.
+
+use env::recording::Recording;
+use fleet::{Delivery, Files, Half, Space, Unpacked};
+use patch::Patch;
+use store::{Finding, Mode};
+
+use crate::finding::CONDITIONS;
+use crate::search::{Import, Material};
+use crate::{Conditions, PATCH};
+
+pub struct RecordingHalf(Space);
+
+impl RecordingHalf {
+    pub fn new(recording: &Recording) -> Self {
+        Self(Space::of_recording(&recording.fingerprint()))
+    }
+}
+
+impl Half for RecordingHalf {
+    fn mode(&self) -> Mode {
+        Mode::Env
+    }
+
+    fn space(&self) -> Space {
+        self.0.clone()
+    }
+
+    /// Every worker has an entry of its own for the unchanged recording.
+    fn is_program(&self, text: &str) -> bool {
+        (text.parse::<Patch>()).is_ok_and(|patch| !patch.edits.is_empty())
+    }
+
+    fn pack(&self, finding: &Finding, _: bool) -> Files {
+        let read = |name: &str| Some((name.to_owned(), finding.attachment(name).ok()??));
+        [PATCH, CONDITIONS].into_iter().filter_map(read).collect()
+    }
+
+    fn unpack(&self, files: Files) -> Option<Unpacked> {
+        let patch: Patch = files.get(PATCH)?.parse().ok()?;
+        let conditions: Conditions = serde_json::from_str(files.get(CONDITIONS)?).ok()?;
+        let conditions = format!("{}\n", serde_json::json!(conditions));
+        Some(Unpacked {
+            files: vec![(PATCH, patch.to_string()), (CONDITIONS, conditions)],
+            reproducer: None,
+        })
+    }
+}
+
+/// The delivered patches that fit the recording and change only what this run has chosen, and the
+/// number of the others.
+pub fn check(deliveries: &[Delivery], material: &Material) -> (Vec<Import>, usize) {
+    let (mut imports, mut refused) = (Vec::new(), 0);
+    for Delivery { number, programs } in deliveries {
+        for text in programs {
+            match text.parse::<Patch>() {
+                Ok(patch) if material.allows(&patch) => imports.push(Import {
+                    delivery: *number,
+                    patch,
+                }),
+                _ => refused += 1,
+            }
+        }
+    }
+    (imports, refused)
+}

@@ -1,0 +1,152 @@
+//! A recording, made ready for mutants to run on it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use env::execute::{Script, Settings};
+use env::probes::{self, Plan};
+use env::recording::Recording;
+use patch::Tokens;
+
+use crate::choice::{Chooser, messages_of};
+use crate::search::{Material, Process};
+use crate::{Choice, Conditions, Error, Result};
+
+const SOURCES_HELP: &str = "help: `trapline env show DIR --all` lists the sources";
+
+/// [`Plan::new`] or [`Plan::for_faults`].
+pub type Planner = fn(&Recording, &probes::Options) -> env::Result<Plan>;
+
+pub struct Stage {
+    pub recording: Recording,
+    pub settings: Settings,
+    pub heap_guard: bool,
+    /// By process, for those that are loaded.
+    pub scripts: BTreeMap<u32, Arc<Script>>,
+}
+
+impl Stage {
+    pub fn open(
+        dir: &Path,
+        conditions: &Conditions,
+        plan: Planner,
+        stop: &Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let recording = Recording::open(dir)?;
+        let options = probes::Options {
+            libraries: conditions.libraries.clone(),
+            heap_guard: conditions.heap_guard,
+        };
+        let settings = Settings {
+            depth: conditions.depth,
+            timeout: conditions.timeout(),
+            stop: stop.clone(),
+            ..Settings::new(Arc::new(plan(&recording, &options)?))
+        };
+        Ok(Self {
+            recording,
+            settings,
+            heap_guard: conditions.heap_guard,
+            scripts: BTreeMap::new(),
+        })
+    }
+
+    pub fn command(&self) -> String {
+        self.recording.processes()[0].command.join(" ")
+    }
+
+    pub fn load(&mut self, process: u32) -> Result<Arc<Script>> {
+        if self.settings.stop.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        if !self.scripts.contains_key(&process) {
+            let script = Script::new(&self.recording, process)?;
+            self.scripts.insert(process, Arc::new(script));
+        }
+        Ok(self.scripts[&process].clone())
+    }
+
+    /// Loads the processes that have chosen messages, and gathers what their mutants are made of.
+    pub fn choose(
+        &mut self,
+        choice: &Choice,
+        dictionary: &Tokens,
+        warnings: &mut Vec<String>,
+    ) -> Result<Material> {
+        let numbers = match &choice.processes[..] {
+            [] => Vec::from_iter(self.recording.processes().iter().map(|it| it.number)),
+            numbers => numbers.to_vec(),
+        };
+        let mut chooser = Chooser::new(choice);
+        let (mut processes, mut programs) = (BTreeMap::new(), Vec::new());
+        for &number in &numbers {
+            let script = match self.load(number) {
+                Err(Error::Env(error @ env::Error::Unfuzzable { .. })) if numbers.len() > 1 => {
+                    warnings.push(error.to_string());
+                    continue;
+                }
+                script => script?,
+            };
+            let messages = messages_of(&script, |message| chooser.chooses(message));
+            if messages.all().is_empty() {
+                self.scripts.remove(&number);
+                continue;
+            }
+            let files = self.covered_files(number);
+            let vocabulary = programs.iter().position(|it| *it == files);
+            let vocabulary = vocabulary.unwrap_or_else(|| {
+                programs.push(files);
+                programs.len() - 1
+            });
+            let process = Process {
+                messages,
+                vocabulary,
+            };
+            processes.insert(number, process);
+        }
+        let [only, ignore] = chooser.unused();
+        if let Some(word) = only.first() {
+            return Err(Error::BadInput(format!(
+                "--only {word} names no source that can be fuzzed\n  {SOURCES_HELP}"
+            )));
+        }
+        if processes.is_empty() {
+            return Err(Error::BadInput(format!(
+                "there is no message to fuzz: every source is ignored, or is left alone by default\n  \
+                 {SOURCES_HELP}, and --only NAME chooses one"
+            )));
+        }
+        warnings.extend(
+            ignore
+                .iter()
+                .map(|it| format!("--ignore {it} names no source")),
+        );
+        let vocabulary = |files: Vec<_>| tokens_of(&files, dictionary.clone(), warnings);
+        Ok(Material {
+            processes,
+            vocabularies: programs.into_iter().map(vocabulary).collect(),
+        })
+    }
+
+    fn covered_files(&self, process: u32) -> Vec<(PathBuf, u64)> {
+        let files = self.settings.plan.files(process);
+        files.map(|(path, shift)| (path.into(), shift)).collect()
+    }
+}
+
+fn tokens_of(files: &[(PathBuf, u64)], mut tokens: Tokens, warnings: &mut Vec<String>) -> Tokens {
+    for (path, shift) in files {
+        let added = match std::fs::read(path) {
+            Ok(bytes) => tokens
+                .add_binary(&bytes, *shift)
+                .map_err(|it| it.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        if let Err(why) = added {
+            warnings.push(format!("{} gives no tokens: {why}", path.display()));
+        }
+    }
+    tokens
+}

@@ -1,0 +1,104 @@
+//! The files in a finding's folder. None of this needs the writer's lock, so it works while a run
+//! is live.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::in_folder;
+use crate::findings::{OCCURRENCES_KEPT, REPORT};
+use crate::{Finding, Reproduced, Result, folder};
+
+/// Takes the place of the row's figures.
+pub(crate) const REPRODUCED: &str = "reproduced-1.json";
+const MAX_MEBIBYTES: u64 = 16;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Noted {
+    #[serde(flatten)]
+    pub own: Reproduced,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub c: Option<Reproduced>,
+}
+
+/// The sole right to reproduce a finding. It ends with its process.
+pub struct Reservation(File);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // Closing is not enough while another thread's child is between fork and exec.
+        let _ = self.0.unlock();
+    }
+}
+
+impl Finding {
+    /// Adds or replaces a file.
+    pub fn attach(&self, name: &'static str, text: &str) -> Result<()> {
+        in_folder(&self.path, || folder::write_file(&self.path, name, text))
+    }
+
+    /// A file's text without its byte-order mark, or `None` if there is no such file.
+    pub fn attachment(&self, name: &str) -> io::Result<Option<String>> {
+        let (path, limit, mut bytes) = (self.path.join(name), MAX_MEBIBYTES << 20, Vec::new());
+        match fs::metadata(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Ok(found) if !found.is_file() => return Err(io::Error::other("it is no regular file")),
+            _ => File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?,
+        };
+        if bytes.len() as u64 > limit {
+            let why = format!("it is larger than {MAX_MEBIBYTES} MiB");
+            return Err(io::Error::other(why));
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+    }
+
+    /// The report of the first occurrence, without the title that heads it.
+    pub fn report(&self) -> io::Result<Option<String>> {
+        let text = self.attachment(REPORT)?;
+        Ok(text.map(|text| text.split_once('\n').unwrap_or_default().1.trim().into()))
+    }
+
+    /// The last programs of each occurrence that was kept and can be read.
+    pub fn histories(&self) -> Vec<String> {
+        let read = |number| self.attachment(&format!("programs-{number}.txt")).ok()?;
+        (1..=OCCURRENCES_KEPT).filter_map(read).collect()
+    }
+
+    pub fn histories_kept(&self) -> u64 {
+        // Of all that peers have met, one occurrence is kept.
+        (self.count_here().saturating_add(self.elsewhere.min(1))).min(OCCURRENCES_KEPT)
+    }
+
+    /// Stores how often it came back.
+    pub fn note_reproduced(&self, own: Reproduced) -> Result<()> {
+        self.note_reproduced_with_c(own, None)
+    }
+
+    pub fn note_reproduced_with_c(&self, own: Reproduced, c: Option<Reproduced>) -> Result<()> {
+        let json = serde_json::json!(Noted { own, c });
+        self.attach(REPRODUCED, &format!("{json}\n"))
+    }
+
+    /// The figures of this campaign's own attempts, and never a peer's.
+    pub fn reproduced_here(&self) -> Option<Reproduced> {
+        self.noted().map(|noted| noted.own)
+    }
+
+    pub(crate) fn noted(&self) -> Option<Noted> {
+        serde_json::from_str(&self.attachment(REPRODUCED).ok()??).ok()
+    }
+
+    /// `None` while someone else has it.
+    pub fn reserve(&self) -> Result<Option<Reservation>> {
+        in_folder(&self.path, || {
+            let folder = File::open(&self.path)?;
+            match folder.try_lock() {
+                Ok(()) => Ok(Some(Reservation(folder))),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(error)) => Err(error.into()),
+            }
+        })
+    }
+}
