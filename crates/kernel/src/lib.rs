@@ -9,13 +9,17 @@ mod focus;
 mod fuzz;
 pub mod guest;
 mod replay;
+pub mod repro;
 mod runner;
+pub mod standalone;
 mod stored;
 
-pub use calls::{Arch, Calls, Choice, Selection};
+pub use calls::{Arch, Calls, Choice, Selection, impossible};
 pub use error::{Error, Result};
 pub use focus::{Focus, FocusOptions};
-pub use fuzz::{FuzzOptions, Mechanism, ResourceTyping, SearchOptions, Strategy, Update, fuzz};
+pub use fuzz::{
+    FuzzOptions, KernelHalf, Mechanism, ResourceTyping, SearchOptions, Strategy, Update, fuzz,
+};
 pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;

@@ -12,8 +12,6 @@ pub struct Runner<'m> {
     machine: &'m Machine,
     stop: &'m AtomicBool,
     guest: Option<Guest<'m>>,
-    /// The most requests to queue.
-    depth: usize,
 }
 
 impl<'m> Runner<'m> {
@@ -23,14 +21,7 @@ impl<'m> Runner<'m> {
             machine,
             stop,
             guest: None,
-            depth: wire::mailbox::QUEUE_LENGTH,
         }
-    }
-
-    /// Slower, but a report that does not stop the kernel is then never put down to the request
-    /// after the guilty one.
-    pub fn one_at_a_time(self) -> Self {
-        Self { depth: 1, ..self }
     }
 
     /// Boots a guest if there is none.
@@ -61,7 +52,7 @@ impl<'m> Runner<'m> {
             if self.stop.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
-            let end = count.min(next + self.depth);
+            let end = count.min(next + wire::mailbox::QUEUE_LENGTH);
             let guest = self.guest()?;
             let mut unsent = next + guest.under_way()..end;
             while unsent

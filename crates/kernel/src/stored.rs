@@ -3,36 +3,11 @@
 use std::path::PathBuf;
 
 use kbuild::Kernel;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use store::{Build, Reader, Scope};
+use store::{Build, Reader, Record, Scope};
 
-use crate::guest::{GuestOptions, LOCATION_BASE};
-use crate::{Error, Result};
-
-/// A record is JSON under a name that ends in its version. Fields may be added, with a default.
-/// Any other change needs a new name, and a way to read the old one.
-pub(crate) trait Record: Serialize + DeserializeOwned + Default {
-    const NAME: &'static str;
-    const SCOPE: Scope;
-
-    /// The store has checked the bytes. A record holds nothing that cannot be learned again.
-    fn decode(bytes: Option<Vec<u8>>) -> Self {
-        bytes
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default()
-    }
-
-    fn load(campaign: &mut store::Campaign) -> Result<Self> {
-        Ok(Self::decode(campaign.state(Self::SCOPE, Self::NAME)?))
-    }
-
-    fn save(&self, batch: &mut store::Batch) {
-        if let Ok(bytes) = serde_json::to_vec(self) {
-            batch.states.push((Self::SCOPE, Self::NAME.into(), bytes));
-        }
-    }
-}
+use crate::Result;
+use crate::guest::{GuestOptions, LOCATION_BASE, Machine};
 
 /// What a campaign was last fuzzed with, so that its programs can be run the same way again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +15,7 @@ pub(crate) trait Record: Serialize + DeserializeOwned + Default {
 pub struct Setting {
     pub guest: GuestOptions,
     pub descriptions: Vec<PathBuf>,
+    pub no_builtin_descriptions: bool,
 }
 
 impl Record for Setting {
@@ -52,22 +28,26 @@ impl Setting {
         Ok(Self::decode(reader.state(Self::SCOPE, Self::NAME)?))
     }
 
+    /// Of `kernel` with these modules, as their files are now.
+    pub fn identity(&self, kernel: &Kernel) -> Result<String> {
+        crate::guest::Modules::read(kernel, &self.guest.modules)?.identity(kernel)
+    }
+
     /// The same, usable from any working folder.
-    pub(crate) fn absolute(mut self) -> Self {
-        for path in self.descriptions.iter_mut().chain(&mut self.guest.setup) {
+    pub fn absolute(mut self) -> Self {
+        let files = self.guest.setup.iter_mut().chain(&mut self.guest.modules);
+        for path in self.descriptions.iter_mut().chain(files) {
             *path = std::path::absolute(&path).unwrap_or(path.clone());
         }
         self
     }
 }
 
-pub(crate) fn build_of(kernel: &Kernel, blind: bool) -> Result<Build> {
-    let identity = kernel
-        .identity()
-        .map_err(|error| Error::BadInput(error.to_string()))?;
+pub(crate) fn build_of(kernel: &Kernel, machine: &Machine) -> Result<Build> {
+    let identity = machine.modules.identity(kernel)?;
     Ok(Build {
         // A blind run learns nothing about the claims, and must leave them as they are.
-        identity: if blind {
+        identity: if machine.options.blind {
             format!("{identity}-blind")
         } else {
             identity

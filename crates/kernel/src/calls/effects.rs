@@ -2,8 +2,7 @@
 //! users' descriptions too.
 
 use glob::Pattern;
-use rustc_hash::FxHashSet;
-use syzlang::{BufferKind, CallDef, Kind, Target};
+use syzlang::{BufferKind, CallDef, Kind, Target, Type};
 use wire::Effects;
 
 /// Changes that hinder no later program, such as a new umask, are left out: a clean run gets a
@@ -13,7 +12,7 @@ use wire::Effects;
 const BY_NAME: &[(Effects, &str)] = &[
     (
         Effects::FORKS.with(Effects::TASK),
-        "fork vfork clone clone3",
+        "fork vfork clone clone3 syz_clone syz_clone3",
     ),
     (
         Effects::TASK,
@@ -22,25 +21,26 @@ const BY_NAME: &[(Effects, &str)] = &[
          unshare setns chdir fchdir chroot setsid setpgid ptrace execve execveat \
          setrlimit prlimit64 sched_setscheduler sched_setparam sched_setattr sched_setaffinity \
          set_mempolicy rt_sigaction rt_sigprocmask timer_create setitimer alarm \
-         rseq set_robust_list set_thread_area io_uring_setup",
+         rseq set_robust_list set_thread_area io_uring_setup syz_io_uring_setup syz_mount_image",
     ),
     (
         Effects::KEEPER.with(Effects::TASK),
         "mseal io_setup pkey_alloc membarrier modify_ldt acct setpriority ioprio_set \
          prctl$*SET_MM* prctl$*SET_THP* prctl$*SET_DUMPABLE prctl$*SET_MDWE prctl$*SET_MEMORY* \
-         prctl$switch openat$proc_self_setting",
+         prctl$switch prctl$auto openat$proc_self_setting syz_open_procfs",
     ),
     // These return the keeper's id, which later calls can then act on.
     (Effects::KEEPER, "getpgid getpgrp getsid"),
     // The kernel may write to a ring's pages after the ring is closed.
     (
         Effects::MAPPINGS,
-        "brk mmap munmap mremap shmat mlockall io_setup io_uring_setup userfaultfd",
+        "brk mmap munmap mremap shmat mlockall io_setup io_uring_setup syz_io_uring_setup userfaultfd",
     ),
     (
         Effects::MOUNTS,
-        "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount",
+        "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount syz_mount_image",
     ),
+    (Effects::FILES, "syz_mount_image syz_read_part_table"),
     (Effects::IPC, "msgget semget shmget mq_open mount$shared"),
     (Effects::CLOCK, "adjtimex clock_adjtime"),
     (Effects::HOST_NAME, "sethostname setdomainname"),
@@ -51,6 +51,17 @@ const BY_NAME: &[(Effects, &str)] = &[
          sendmsg$nl_route* openat$sysctl_net* setsockopt$*FLOWLABEL_MGR \
          sendmsg$genl_set_* sendmsg$genl_delete_* bpf$inject_* bpf$device_attach \
          mount$net_sysfs openat$net_sysfs openat$tun",
+    ),
+    // syzkaller names a netlink request after its command, which is in capitals.
+    (
+        Effects::NETWORK,
+        "sendmsg$[A-Z]* sendmsg$auto_* sendmsg$nl_generic sendmsg$nl_netfilter sendmsg$nl_xfrm \
+         ioctl$sock_ifreq ioctl$sock_SIOCETHTOOL ioctl$*SIOCBR* setsockopt$*_SO_SET_* \
+         setsockopt$MRT* openat$sysctl openat$tcp_congestion openat$tcp_mem openat$ipvs",
+    ),
+    (
+        Effects::NETWORK.with(Effects::TAP),
+        "syz_emit_ethernet syz_extract_tcp_res",
     ),
 ];
 
@@ -70,47 +81,44 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         })
         .collect();
     let by_name = |call: &CallDef| {
-        let name = call.plain_name();
+        let (name, base) = (call.plain_name(), call.base_name());
         if HARMLESS.iter().any(|start| name.starts_with(start)) {
             return Effects::NONE;
         }
         let matching = rules.iter().filter(|(_, word, glob)| match glob {
             Some(glob) => glob.matches(name),
-            None => *word == call.base_name(),
+            None => *word == base,
         });
         matching.fold(Effects::NONE, |all, rule| all | rule.0)
     };
-    target
-        .calls
-        .iter()
-        .map(|call| by_name(call) | by_types(target, call))
-        .collect()
+    let maps = target.reaching(|ty| matches!(ty.kind, Kind::Vma { .. }));
+    let names_file = target.reaching(is_file_name);
+    let holds_text =
+        target.reaching(|ty| matches!(ty.kind, Kind::Buffer(BufferKind::String { .. })));
+    let by_types = |call: &CallDef| {
+        let has = |found: &[bool]| call.args.iter().any(|arg| found[arg.ty.0 as usize]);
+        let mut effects = Effects::NONE;
+        if has(&maps) {
+            effects |= Effects::MAPPINGS;
+        }
+        // The tool that writes descriptions cannot tell a path from other text.
+        if has(&names_file) || (call.attributes.automatic && has(&holds_text)) {
+            effects |= Effects::FILES;
+        }
+        effects
+    };
+    let calls = target.calls.iter();
+    calls.map(|call| by_name(call) | by_types(call)).collect()
 }
 
-fn by_types(target: &Target, call: &CallDef) -> Effects {
-    let mut effects = Effects::NONE;
-    let mut seen = FxHashSet::default();
-    let mut pending: Vec<_> = call.args.iter().map(|arg| arg.ty).collect();
-    while let Some(ty) = pending.pop() {
-        match &target[ty].kind {
-            _ if !seen.insert(ty) => {}
-            Kind::Vma { .. } => effects |= Effects::MAPPINGS,
-            Kind::Buffer(BufferKind::Filename { .. }) => effects |= Effects::FILES,
-            Kind::Buffer(BufferKind::String { values, .. }) => {
-                if values.iter().any(|value| value.starts_with(b".")) {
-                    effects |= Effects::FILES;
-                }
-            }
-            Kind::Pointer { to: inner, .. } | Kind::Array { element: inner, .. } => {
-                pending.push(*inner)
-            }
-            Kind::Struct(syzlang::Struct { fields, .. }) | Kind::Union(fields) => {
-                pending.extend(fields.iter().map(|field| field.ty));
-            }
-            Kind::Int { .. } | Kind::Resource { .. } | Kind::Buffer(_) => {}
+fn is_file_name(ty: &Type) -> bool {
+    match &ty.kind {
+        Kind::Buffer(BufferKind::Filename { .. }) => true,
+        Kind::Buffer(BufferKind::String { values, .. }) => {
+            values.iter().any(|value| value.starts_with(b"."))
         }
+        _ => false,
     }
-    effects
 }
 
 #[cfg(test)]

@@ -2,12 +2,15 @@
 
 mod arch;
 mod effects;
+mod globs;
 mod probe;
+mod questions;
 mod select;
 
 use program::{Call, Program};
 use rustc_hash::FxHashMap;
-use syzlang::{CallDef, CallId, Target};
+use syzlang::{CallDef, CallId, IntValues, Kind, Target};
+use wire::pseudo::{self, Pseudo};
 use wire::{Effects, Manner};
 
 pub use self::arch::Arch;
@@ -59,14 +62,15 @@ impl Calls {
     }
 
     /// With another number in the place of a constant, a call may act as any other variant.
-    fn effects_as_made(&self, call: &Call) -> Effects {
+    pub(crate) fn effects_as_made(&self, call: &Call) -> Effects {
         let (own, family) = (
             self.effects(call.id),
             self.family_effects[call.id.0 as usize],
         );
         let is_no_socket_command = |command: u64| (command >> 8) as u8 != SOCKET_IOCTL_TYPE;
-        match self.target[call.id].base_name() {
-            _ if !call.has_pinned() => own,
+        let def = &self.target[call.id];
+        match def.base_name() {
+            _ if !call.has_pinned() && !self.takes_any_command(def) => own,
             // A network namespace costs as much as twenty programs.
             "ioctl" if call.number_at(1).is_some_and(is_no_socket_command) => {
                 own | family.without(Effects::NETWORK)
@@ -75,19 +79,44 @@ impl Calls {
         }
     }
 
+    fn takes_any_command(&self, call: &CallDef) -> bool {
+        let command = call.args.get(1).map(|arg| &self.target[arg.ty].kind);
+        let is_free = matches!(
+            command,
+            Some(Kind::Int {
+                values: IntValues::Any,
+                ..
+            })
+        );
+        is_free && call.base_name() == "ioctl"
+    }
+
     fn manner(&self, call: &Call) -> Manner {
         let rerun = u16::try_from(call.manner.rerun).unwrap_or(u16::MAX);
         Manner::counting(rerun, call.manner.fail_nth)
+            .with_patience(self.target[call.id].attributes.timeout_ms)
             .with_if(Manner::COMPAT, self.target[call.id].compat)
             .with_if(Manner::CONCURRENT, call.manner.concurrent)
             .with_if(Manner::REMOTE, call.manner.remote)
     }
 }
 
+fn as_pseudo(call: &CallDef) -> Option<Pseudo> {
+    Pseudo::find(call.base_name(), call.args.len())
+}
+
+/// Whether it is a pseudo-call that the agent does not have.
+pub(crate) fn is_unknown(call: &CallDef) -> bool {
+    call.number.is_none() && as_pseudo(call).is_none()
+}
+
 /// Why the executor can make this call on no kernel.
 pub fn impossible(call: &CallDef) -> Option<&'static str> {
     match (call.base_name(), call.plain_name()) {
-        _ if call.number.is_none() => Some("the agent has no such pseudo-call"),
+        (name, _) if is_unknown(call) => Some(match pseudo::ALL.iter().any(|it| it.1 == name) {
+            true => "the agent's pseudo-call of this name takes other arguments",
+            false => "the agent has no such pseudo-call",
+        }),
         ("exit" | "exit_group" | "rt_sigreturn" | "sigreturn" | "uretprobe", _) => {
             Some("it would end the worker")
         }

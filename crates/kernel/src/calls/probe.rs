@@ -1,31 +1,35 @@
 //! Asks a guest which calls its kernel lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use program::Program;
-use syzlang::{BufferKind, CallDef, CallId, Kind, Target};
-use wire::step::{DATA_START, MAX_CALLS, Operand, Step};
+use syzlang::{CallDef, CallId};
+use wire::pseudo::Pseudo;
+use wire::step::MAX_CALLS;
 use wire::{Effects, Manner};
 
-use super::{Arch, Calls, Selection};
+use super::questions::{self, Question};
+use super::{Arch, Calls, Selection, as_pseudo, globs};
 use crate::guest::{CallResult, Request, Stop};
 use crate::runner::Runner;
 use crate::{Error, Result};
 
-const KERNEL_FOLDERS: [&[u8]; 3] = [b"/dev/", b"/proc/", b"/sys/"];
+/// With the longest paths, these many fit in one request.
+const QUESTIONS_AT_ONCE: usize = 24;
 const I386_GETPID: u32 = 20;
 const NO_ENTRY: &str = "the kernel has no 32-bit entry";
 
 /// Guests that stopped during a probe, each with the probe as text.
 pub type Casualties = Vec<(Stop, String)>;
 
-struct Prober<'a, 'm> {
+pub(super) struct Prober<'a, 'm> {
     runner: &'a mut Runner<'m>,
     casualties: Casualties,
 }
 
 impl Selection<'_> {
-    /// Bars the calls that the guest's kernel lacks. A probe that stops the guest bars nothing.
+    /// Bars the calls that the guest's kernel lacks, and expands the descriptions' globs. A probe
+    /// that stops the guest bars nothing.
     pub fn probe(&mut self, calls: &Calls, runner: &mut Runner<'_>) -> Result<Casualties> {
         let target = &calls.target;
         let mut prober = Prober {
@@ -44,11 +48,13 @@ impl Selection<'_> {
             twins.iter().for_each(|&id| self.bar(id, NO_ENTRY.into()));
         }
 
-        let doubtful = prober.doubtful(self.candidates().filter_map(|id| target[id].number))?;
+        let numbers = self.candidates().filter_map(|id| system_call(&target[id]));
+        let doubtful = prober.doubtful(numbers)?;
 
         // Some calls give ENOSYS for an unknown command too, so each variant gets its own try.
         let is_doubtful = |call: &CallDef| {
-            call.number.is_some_and(|number| doubtful.contains(&number))
+            system_call(call).is_some_and(|number| doubtful.contains(&number))
+                || as_pseudo(call) == Some(Pseudo::InitNetSocket)
                 || call.base_name().starts_with("socket")
         };
         let tried: Vec<_> = self
@@ -65,34 +71,53 @@ impl Selection<'_> {
             }
         }
 
-        // Nearly always the first path is there, and the others need no look.
-        let mut openers: Vec<_> = self
-            .candidates()
-            .filter_map(|id| Some((id, opened_paths(target, &target[id])?)))
-            .collect();
-        for index in 0.. {
-            for (id, paths) in openers.extract_if(.., |(_, paths)| paths.len() == index) {
-                let path = String::from_utf8_lossy(&paths[0]);
-                self.bar(
-                    id,
-                    format!(
-                        "the guest has no {}",
-                        path.trim_end_matches('\0').escape_debug()
-                    ),
-                );
-            }
-            if openers.is_empty() {
-                break;
-            }
-            let paths: Vec<_> = openers
-                .iter()
-                .map(|(_, paths)| paths[index].as_slice())
-                .collect();
-            let mut errnos = prober.try_paths(&paths)?.into_iter();
-            openers.retain(|_| errnos.next() == Some(Some(libc::ENOENT)));
+        self.bar_unmet(&mut prober)?;
+        for glob in &target.globs {
+            glob.fill(globs::expand(&mut prober, &glob.patterns)?);
         }
         Ok(prober.casualties)
     }
+
+    fn bar_unmet(&mut self, prober: &mut Prober<'_, '_>) -> Result<()> {
+        let target = self.target;
+        let of_call = |id| questions::needs(target, &target[id]).into_iter();
+        let needs = self
+            .candidates()
+            .flat_map(|id| of_call(id).map(move |need| (id, need)));
+        let mut open = Vec::from_iter(needs);
+        let mut lacks = BTreeMap::<Question, bool>::new();
+        // Nearly always the first thing that would do is there, and the others need no look.
+        for index in 0.. {
+            for (id, need) in open.extract_if(.., |(_, need)| need.len() == index) {
+                self.bar(id, need[0].lack());
+            }
+            if open.is_empty() {
+                break;
+            }
+            let due = open.iter().map(|(_, need)| &need[index]);
+            let new = BTreeSet::from_iter(due.filter(|it| !lacks.contains_key(*it)).cloned());
+            let new = Vec::from_iter(new);
+            let errnos = prober.ask(&new)?;
+            for (question, errno) in new.into_iter().zip(errnos) {
+                let is_lacking = errno == Some(question.errno_of_lack());
+                lacks.insert(question, is_lacking);
+            }
+            open.retain(|(_, need)| lacks[&need[index]]);
+        }
+        Ok(())
+    }
+}
+
+/// The one without which the call is of no use, unless that is on every kernel.
+fn system_call(call: &CallDef) -> Option<u64> {
+    call.number.or_else(|| {
+        Some(match as_pseudo(call)? {
+            Pseudo::RingSetup | Pseudo::RingSetupWithParams => libc::SYS_io_uring_setup,
+            Pseudo::Clone3 => libc::SYS_clone3,
+            Pseudo::PidfdOpen => libc::SYS_pidfd_open,
+            _ => return None,
+        } as u64)
+    })
 }
 
 impl Prober<'_, '_> {
@@ -140,27 +165,24 @@ impl Prober<'_, '_> {
         Ok(first_errnos(&results))
     }
 
-    /// The error from looking each path up. Nothing is opened, so no driver runs.
-    fn try_paths(&mut self, paths: &[&[u8]]) -> Result<Vec<Option<i32>>> {
+    /// The error that each question gets.
+    pub fn ask(&mut self, questions: &[Question]) -> Result<Vec<Option<i32>>> {
+        let chunks = Vec::from_iter(questions.chunks(QUESTIONS_AT_ONCE));
         let request = |at: usize| {
-            Request::new(false, [Effects::NONE].into_iter(), |emit| {
-                emit(Step::Write {
-                    offset: 0,
-                    bytes: &paths[at][..paths[at].len().min(libc::PATH_MAX as usize)],
-                });
-                let args = [DATA_START, 0, 0, 0, 0, 0].map(Operand::Const);
-                emit(Step::Call {
-                    number: libc::SYS_access as u32,
-                    args,
-                    slot: None,
-                });
+            let effects = chunks[at].iter().map(|_| Effects::NONE);
+            Request::new(false, effects, |emit| {
+                chunks[at].iter().for_each(|question| question.put(emit));
             })
         };
-        let describe = |at: usize| format!("# access of {}\n", paths[at].escape_ascii());
-        Ok(first_errnos(&self.run(paths.len(), request, describe)?))
+        let describe = |at: usize| chunks[at].iter().map(|it| format!("# {it}\n")).collect();
+        let results = self.run(chunks.len(), request, describe)?;
+        let answers = chunks.iter().zip(&results).flat_map(|(chunk, calls)| {
+            (0..chunk.len()).map(move |index| calls.get(index)?.errno())
+        });
+        Ok(answers.collect())
     }
 
-    fn run(
+    pub fn run(
         &mut self,
         count: usize,
         request: impl Fn(usize) -> Request,
@@ -178,23 +200,4 @@ impl Prober<'_, '_> {
 
 fn first_errnos(results: &[Vec<CallResult>]) -> Vec<Option<i32>> {
     results.iter().map(|calls| calls.first()?.errno()).collect()
-}
-
-/// The paths that an `open` variant is described with, if the kernel provides them all.
-fn opened_paths<'t>(target: &'t Target, call: &CallDef) -> Option<&'t [Vec<u8>]> {
-    if !matches!(call.base_name(), "open" | "openat" | "openat2") {
-        return None;
-    }
-    call.args.iter().find_map(|arg| {
-        let Kind::Pointer { to, .. } = target[arg.ty].kind else {
-            return None;
-        };
-        let Kind::Buffer(BufferKind::String { values, .. }) = &target[to].kind else {
-            return None;
-        };
-        // Elsewhere a missing file may be one that the call makes.
-        let is_the_kernels =
-            |path: &Vec<u8>| KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder));
-        (!values.is_empty() && values.iter().all(is_the_kernels)).then_some(values.as_slice())
-    })
 }

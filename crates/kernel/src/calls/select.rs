@@ -21,7 +21,7 @@ pub struct Choice {
 
 /// Calls are chosen in their 64-bit form, and each twin then follows its call.
 pub struct Selection<'t> {
-    target: &'t Target,
+    pub(super) target: &'t Target,
     pub(super) arch: Arch,
     /// By `CallId`: why the call cannot be used, whether it is wanted or not.
     barred: Vec<Option<String>>,
@@ -48,6 +48,9 @@ impl<'t> Selection<'t> {
                 }
                 () if disabled => Some("named by --disable"),
                 () if call.attributes.disabled => Some("its description disables it"),
+                () if call.attributes.automatic && choice.enable.is_empty() => {
+                    Some("a tool wrote its description; name it with --enable")
+                }
                 () if call.group == CANARY_GROUP && !choice.canary => Some("it needs --canary"),
                 () if choice.arch == Arch::Bits32 && call.twin.is_none() => {
                     impossible(call).or(Some("it has no 32-bit form"))

@@ -142,17 +142,8 @@ pub(super) fn add_from_map(
         let image = kernel.image.display();
         format!("cannot focus: there is no vmlinux for {image}")
     };
-    // Beside the image, or at the top of the build folder: arch/x86/boot is three levels down.
-    let folders = [1, 4].map(|level| kernel.image.ancestors().nth(level));
-    let names = [
-        format!("System.map-{}", kernel.release),
-        "System.map".into(),
-    ];
-    let map = (folders.iter().flatten())
-        .flat_map(|folder| names.iter().map(|name| folder.join(name)))
-        .find(|path| path.is_file());
     let only_names = options.diffs.is_empty() && options.places.iter().all(|p| is_name(p.trim()));
-    let Some(map) = map.filter(|_| only_names) else {
+    let Some(map) = kernel.symbol_map().filter(|_| only_names) else {
         return Err(bad_input(lacking(), GIVE_VMLINUX));
     };
     let text = fs::read_to_string(&map).map_err(|cause| unreadable(&map, cause))?;

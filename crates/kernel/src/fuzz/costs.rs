@@ -1,8 +1,8 @@
-//! What each call costs, so that slow, blocking and crashing calls are picked less.
+//! What each call costs, so that slow and blocking calls are picked less.
 
 use std::collections::BTreeMap;
 
-use program::{Call, Program};
+use program::Call;
 use serde::{Deserialize, Serialize};
 use syzlang::{CallId, Target};
 use wire::Effects;
@@ -16,22 +16,19 @@ const AFFORDABLE: f32 = 2.0;
 const LOWEST_WEIGHT: f32 = 0.004;
 /// The running mean follows about this many runs.
 const MEMORY: u32 = 64;
-/// Each guest that a call has stopped makes it this much rarer. A boot costs a thousand programs.
-const CRASH_FACTOR: f32 = 0.25;
-const RAREST_AFTER_CRASHES: f32 = 0.001;
+/// The repeats of a call may take about as long as a whole program does under emulation.
+const REPEATS_MICROSECONDS: f32 = 5000.0;
+const REPEATS: (usize, usize) = (4, 16);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cost {
     runs: u32,
     microseconds: f32,
-    /// For this run alone: the next may be on a kernel with the fix.
+    /// A guest stopped in the call as it is described. For this run alone: the next may be on a
+    /// kernel with the fix.
     #[serde(skip)]
-    crashes: u8,
-    /// Those with a changed constant or a failed allocation. They do not count against the call
-    /// as it is described.
-    #[serde(skip)]
-    odd_crashes: u8,
+    crashed: bool,
 }
 
 /// By `CallId`.
@@ -91,22 +88,17 @@ impl Costs {
     }
 
     pub fn record_crash(&mut self, call: &Call) {
-        let cost = &mut self.0[call.id.0 as usize];
-        let crashes = match is_odd(call) {
-            true => &mut cost.odd_crashes,
-            false => &mut cost.crashes,
-        };
-        *crashes = crashes.saturating_add(1);
+        self.0[call.id.0 as usize].crashed |= call.manner.fail_nth == 0 && !call.has_pinned();
     }
 
-    /// The chance with which the program should still be run.
-    pub fn tolerance(&self, program: &Program) -> f32 {
-        let crashes = |call: &Call| match self.0[call.id.0 as usize] {
-            cost if cost.odd_crashes > cost.crashes && is_odd(call) => cost.odd_crashes,
-            cost => cost.crashes,
-        };
-        let crashes = program.calls.iter().map(crashes).max().unwrap_or(0);
-        CRASH_FACTOR.powi(crashes.into()).max(RAREST_AFTER_CRASHES)
+    pub fn has_crashed(&self, call: CallId) -> bool {
+        self.0[call.0 as usize].crashed
+    }
+
+    /// How often one program can afford to make the call.
+    pub fn repeats(&self, call: CallId) -> usize {
+        let repeats = REPEATS_MICROSECONDS / self.0[call.0 as usize].microseconds.max(1.0);
+        (repeats as usize).clamp(REPEATS.0, REPEATS.1)
     }
 
     /// By `CallId`, from 0 to 1.
@@ -125,8 +117,4 @@ impl Costs {
             |cost: &Cost| (affordable / cost.microseconds.max(affordable)).max(LOWEST_WEIGHT);
         self.0.iter().map(weight).collect()
     }
-}
-
-fn is_odd(call: &Call) -> bool {
-    call.manner.fail_nth > 0 || call.has_pinned()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use engine::{Engine, Entry, EntryId, Evidence, Reason, State};
+use engine::{Claim, Engine, Entry, EntryId, Reason, State};
 use program::Program;
 use store::{Batch, Standing};
 use syzlang::Target;
@@ -27,7 +27,7 @@ impl Restorer<'_, '_> {
             mut standing,
             earlier_claims,
         } = stored;
-        let (program, repaired) = match self.read(&record.text) {
+        let (program, repaired) = match read(self.target, self.reasons, &record.text) {
             Ok(read) => read,
             // Its claims stay, for the run in which it can be used again.
             Err(reason) => {
@@ -86,7 +86,9 @@ impl Restorer<'_, '_> {
             // What a program did on another build cannot be checked here, so it is left whole.
             minimised: record.minimised || state != State::Active,
             state,
-            claims: claims.into_iter().map(claim_from_store).collect(),
+            claims: (claims.iter())
+                .map(|it| Claim::new(it.element, it.hits.into(), it.runs.into()))
+                .collect(),
             succeeded: flags(record.succeeded_calls),
             earned: flags(record.claiming_calls),
             confirmed: self.confirmed.contains(&record.id),
@@ -95,60 +97,40 @@ impl Restorer<'_, '_> {
             children: record.usage.wins.try_into().unwrap_or(u32::MAX),
         });
     }
-
-    /// The program and whether it needed repair, or why it cannot run.
-    fn read(&self, text: &str) -> Result<(Program, bool), String> {
-        let (mut program, mut repaired) = match Program::parse(self.target, text) {
-            Ok(program) => (program, false),
-            // A call that is not described now may well be again, so none is repaired away.
-            Err(error) => match Program::repair(self.target, text) {
-                Ok((program, _)) if program.calls.len() == call_lines(text) => (program, true),
-                _ => {
-                    let error = error.to_string();
-                    let cause = error.lines().next().unwrap_or_default();
-                    return Err(format!("it does not fit the descriptions: {cause}"));
-                }
-            },
-        };
-        repaired |= program.refresh_constants(self.target);
-        for call in &program.calls {
-            if let Some(reason) = &self.reasons[call.id.0 as usize] {
-                return Err(format!(
-                    "{} is disabled: {reason}",
-                    self.target[call.id].name
-                ));
-            }
-        }
-        Ok((program, repaired))
-    }
 }
 
-fn call_lines(text: &str) -> usize {
+/// The program and whether it needed repair, or why it cannot run.
+pub fn read(
+    target: &Target,
+    reasons: &[Option<String>],
+    text: &str,
+) -> Result<(Program, bool), String> {
+    let (mut program, mut repaired) = match Program::parse(target, text) {
+        Ok(program) => (program, false),
+        // A call that is not described now may well be again, so none is repaired away.
+        Err(error) => match Program::repair(target, text) {
+            Ok((program, _)) if program.calls.len() == call_lines(text) => (program, true),
+            _ => {
+                let error = error.to_string();
+                let cause = error.lines().next().unwrap_or_default();
+                return Err(format!("it does not fit the descriptions: {cause}"));
+            }
+        },
+    };
+    repaired |= program.refresh_constants(target);
+    for call in &program.calls {
+        if let Some(reason) = &reasons[call.id.0 as usize] {
+            return Err(format!("{} is disabled: {reason}", target[call.id].name));
+        }
+    }
+    Ok((program, repaired))
+}
+
+pub fn call_lines(text: &str) -> usize {
     text.lines()
         .map(str::trim)
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
         .count()
-}
-
-fn claim_from_store(claim: store::Claim) -> engine::Claim {
-    let evidence = Evidence {
-        hits: claim.hits.into(),
-        runs: claim.runs.into(),
-    };
-    engine::Claim {
-        element: claim.element,
-        evidence,
-    }
-}
-
-fn claim_for_store(claim: &engine::Claim) -> store::Claim {
-    let Evidence { hits, runs } = claim.evidence;
-    let scale = runs / (u32::from(u16::MAX) + 1) + 1;
-    store::Claim {
-        element: claim.element,
-        hits: (hits / scale) as u16,
-        runs: (runs / scale) as u16,
-    }
 }
 
 pub fn save(entry: &Entry<Subject<'_>>, batch: &mut Batch) {
@@ -175,7 +157,8 @@ pub fn save(entry: &Entry<Subject<'_>>, batch: &mut Batch) {
         claiming_calls: mask(&entry.earned),
         usage,
     });
-    let claims = entry.claims.iter().map(claim_for_store).collect();
+    let stored = |it: &Claim| store::Claim::new(it.element, it.evidence.hits, it.evidence.runs);
+    let claims = entry.claims.iter().map(stored).collect();
     batch
         .standings
         .push((entry.id, Standing { claims, dormant }));

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use engine::{EntryId, Learned};
 use serde::{Deserialize, Serialize};
-use store::{Batch, Scope};
+use store::{Batch, Record, Scope};
 use syzlang::{CallId, Target};
 
 use super::costs::Cost;
 use super::search::{Lessons, Search};
-use crate::stored::Record;
 
 /// Holds only on the build where it was learned.
 #[derive(Default, Serialize, Deserialize)]

@@ -6,8 +6,10 @@ mod memory;
 mod pace;
 mod pump;
 mod recorder;
+mod reproduce;
 mod resume;
 mod search;
+mod sharing;
 mod subject;
 
 use std::path::{Path, PathBuf};
@@ -17,15 +19,19 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kbuild::Kernel;
+use regex::Regex;
 use store::{Campaign, Finding, Mode, Status};
 
 use self::pump::{First, News, Pump, Shared};
 use self::recorder::Recorder;
+use self::reproduce::{Note, Reproduction};
 use self::search::Ground;
 pub(crate) use self::search::observation;
 pub use self::search::{Mechanism, ResourceTyping, SearchOptions, Strategy};
+pub use self::sharing::KernelHalf;
 use crate::focus::{Focus, FocusOptions};
 use crate::guest::{Booting, Machine, Stop};
+use crate::repro::Outcome;
 use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -43,12 +49,23 @@ pub struct FuzzOptions {
     /// Counted from the first program.
     pub time: Option<Duration>,
     pub max_executions: Option<u64>,
+    /// Reports with a title that one of these matches are only counted.
+    pub ignored: Vec<Regex>,
+    /// The most of the time for which one more guest reproduces findings.
+    pub repro_percent: u32,
     /// Ignore stored claims and statistics.
     pub cold: bool,
     /// Check the stored programs on this build, and do nothing else.
     pub retriage_only: bool,
+    pub sync: Option<fleet::Options>,
     /// When the user gave the command.
     pub launched: Instant,
+}
+
+impl FuzzOptions {
+    pub(crate) fn ignores(&self, title: &str) -> bool {
+        self.ignored.iter().any(|pattern| pattern.is_match(title))
+    }
 }
 
 pub enum Update<'a> {
@@ -58,11 +75,14 @@ pub enum Update<'a> {
     },
     Saved(&'a Status),
     Finding(&'a Finding),
+    /// The work on a finding's reproducer has ended, with one or without.
+    Reproduced(&'a Finding, &'a Outcome),
     /// A guest stopped without a report. `how` completes "the guest ...".
     GuestLost {
         how: &'a str,
         log: &'a Path,
     },
+    Sync(fleet::News),
     Warning(String),
 }
 
@@ -80,7 +100,13 @@ pub fn fuzz(
     let warnings = focus.iter().flat_map(|it| it.report(|_| false).warnings);
     warnings.for_each(|text| tell(Update::Warning(text)));
     let machine = Machine::new(kernel, &options.setting.guest)?;
-    let build = stored::build_of(kernel, options.setting.guest.blind)?;
+    for module in (machine.modules.iter()).filter(|it| !it.is_traced && !machine.options.blind) {
+        tell(Update::Warning(format!(
+            "{} gives no coverage; build it with KCOV_INSTRUMENT := y in its Makefile",
+            module.path.display()
+        )));
+    }
+    let build = stored::build_of(kernel, &machine)?;
     let opening = Instant::now();
     let mut campaign = Campaign::create_or_open(&options.campaign, Mode::Kernel)?;
     let open_time = opening.elapsed();
@@ -110,15 +136,21 @@ pub fn fuzz(
 
     let loading = Instant::now();
     let ground = Ground { abilities, focus };
-    let search = resume::resume(&mut campaign, &build, calls, &selection, options, ground)?;
+    let mut search = resume::resume(&mut campaign, &build, calls, &selection, options, ground)?;
     let mut recorder = Recorder::new(
         campaign,
         build,
+        &machine,
         options,
         open_time + loading.elapsed(),
         tell,
     )?;
+    recorder.join_fleet(&calls.target, selection.reasons())?;
+    let known = recorder.findings()?;
     for (Stop { cause, console, .. }, programs) in casualties {
+        if !search.stopped(&cause) {
+            continue;
+        }
         recorder.hear(News::Stopped {
             cause,
             console,
@@ -139,20 +171,26 @@ pub fn fuzz(
         .chain(others.into_iter().map(|it| Some(First::Booting(it))));
 
     let (sender, news) = mpsc::channel();
+    let (noter, notes) = mpsc::channel();
     let watched = std::thread::scope(|scope| {
+        if options.repro_percent > 0 && !options.retriage_only {
+            let origin = recorder.origin();
+            let reproduction = Reproduction::new(&shared, kernel, options, origin, known, noter);
+            scope.spawn(|| reproduction.run());
+        }
         for (first, number) in firsts.zip(0..) {
             let pump = Pump::new(&shared, sender.clone(), number);
             scope.spawn(|| pump.run(first));
         }
         drop(sender);
         let _halt = Halt(&shared.halt);
-        watch(&shared, &news, &mut recorder, options, stop)
+        watch(&shared, &news, &notes, &mut recorder, options, stop)
     });
     let heard = news.try_iter().try_for_each(|item| recorder.hear(item));
     let saved = match watched {
         // The changes in the batch that failed are gone, and later ones may build on them.
         Err(Error::Store(_)) => Ok(()),
-        _ => recorder.save(&shared, true),
+        _ => (recorder.save(&shared, true)).and_then(|()| recorder.leave_fleet()),
     };
     watched.and(heard).and(saved).map(|()| recorder.occurrences)
 }
@@ -169,6 +207,7 @@ impl Drop for Halt<'_> {
 fn watch(
     shared: &Shared<'_>,
     news: &Receiver<News>,
+    notes: &Receiver<Note>,
     recorder: &mut Recorder<'_>,
     options: &FuzzOptions,
     stop: &AtomicBool,
@@ -181,6 +220,7 @@ fn watch(
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }
+        notes.try_iter().for_each(|note| note.tell(recorder.tell));
         let mut search = shared.search();
         let elapsed = search.counters.first_result.map(|began| began.elapsed());
         if search.is_done()

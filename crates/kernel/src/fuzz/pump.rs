@@ -13,13 +13,14 @@ use program::Program;
 use super::pace::Pace;
 use super::search::{Origin, Plan, Search};
 use super::subject::Subject;
-use crate::guest::{Booting, Cause, Event, Guest, Machine, Request, Stop};
+use crate::guest::{Booting, Cause, Event, Guest, Machine, Request, Stop, loss};
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error};
 
 /// Enough to outlast a pause of the host's, and few enough that results come back fresh.
 const QUEUED: usize = 48;
-const LAST_PROGRAMS: usize = 64;
+/// A worker's whole life, since any of its programs may have left what a crash needed.
+const LAST_PROGRAMS: usize = 256;
 /// A guest gathers state that no reset undoes, and claims must be confirmed in a guest that never
 /// saw them made. Lives start at the first length and double up to the second.
 const FIRST_LIFE: Duration = Duration::from_secs(60);
@@ -140,7 +141,7 @@ impl<'s, 't> Pump<'s, 't> {
                 self.last_programs.push_back(subject.text);
                 self.fruitless = 0;
                 if is_lost && !guest.is_reporting() {
-                    return Some(guest.give_up("became too slow"));
+                    return Some(guest.give_up(loss::SLOW));
                 }
             }
             if booted.elapsed() < life {
@@ -192,12 +193,12 @@ impl<'s, 't> Pump<'s, 't> {
             let _ = writeln!(programs, "# {age} before the end\n{text}");
         }
         let mut search = self.shared.search();
-        search.counters.guest_restarts += 1;
+        let is_wanted = search.stopped(&stop.cause);
         if let Some(execution) = &stop.unfinished
             && let Some((origin, subject, _)) = self.flights.pop_front()
         {
             self.fruitless = 0;
-            search.lost(origin, &subject, execution);
+            search.lost(origin, &subject, execution, &stop.cause);
             let entered = execution.calls.iter().filter(|call| call.entered).count();
             let _ = write!(
                 programs,
@@ -209,10 +210,12 @@ impl<'s, 't> Pump<'s, 't> {
             .drain(..)
             .for_each(|(origin, _, program)| search.cancelled(origin, program));
         self.unsent.clear();
-        let _ = self.news.send(News::Stopped {
-            cause: stop.cause,
-            console: stop.console,
-            programs,
-        });
+        if is_wanted {
+            let _ = self.news.send(News::Stopped {
+                cause: stop.cause,
+                console: stop.console,
+                programs,
+            });
+        }
     }
 }

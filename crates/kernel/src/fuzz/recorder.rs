@@ -1,15 +1,20 @@
 //! Writes a run's progress and findings to its campaign. Only what is saved is reported.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use fleet::{Link, Progress};
 use store::{Backlog, Batch, Build, Campaign, Occurrence, Reader, Run, Status};
+use syzlang::Target;
 
 use super::memory::Memory;
 use super::pump::{News, Shared};
 use super::search::Search;
-use super::{FuzzOptions, Update, entries};
+use super::{FuzzOptions, KernelHalf, Update, entries, sharing};
 use crate::Result;
-use crate::guest::Cause;
+use crate::guest::{Cause, Machine};
+use crate::repro::Origin;
 
 /// What is learned takes megabytes to write, and little time to learn again.
 const MEMORY_INTERVAL: Duration = Duration::from_secs(20);
@@ -18,9 +23,15 @@ pub struct Recorder<'a> {
     campaign: Campaign,
     reader: Reader,
     build: Build,
+    machine: &'a Machine,
+    /// The titles that this run has met.
+    met: HashSet<String>,
     options: &'a FuzzOptions,
     load_time: Duration,
     memory_saved: Option<Instant>,
+    link: Option<Link>,
+    /// By `CallId`: why a peer's program may not make the call.
+    reasons: Vec<Option<String>>,
     /// Occurrences of findings in this run.
     pub occurrences: u64,
     pub tell: &'a mut dyn FnMut(Update<'_>),
@@ -30,6 +41,7 @@ impl<'a> Recorder<'a> {
     pub fn new(
         campaign: Campaign,
         build: Build,
+        machine: &'a Machine,
         options: &'a FuzzOptions,
         load_time: Duration,
         tell: &'a mut dyn FnMut(Update<'_>),
@@ -39,15 +51,63 @@ impl<'a> Recorder<'a> {
             campaign,
             reader,
             build,
+            machine,
+            met: HashSet::new(),
             options,
             load_time,
             memory_saved: None,
+            link: None,
+            reasons: Vec::new(),
             occurrences: 0,
             tell,
         })
     }
 
+    pub fn join_fleet(&mut self, target: &Target, reasons: Vec<Option<String>>) -> Result<()> {
+        let (dir, is_guided) = (&self.options.campaign, !self.options.setting.guest.blind);
+        if let Some(sync) = &self.options.sync {
+            let half = Arc::new(KernelHalf);
+            let enabled = (target.calls.iter().zip(&reasons)).filter(|(_, why)| why.is_none());
+            let names = Vec::from_iter(enabled.map(|(call, _)| &*call.name));
+            let usable = is_guided.then_some(&names[..]);
+            self.link = Some(Link::start(sync, half, &mut self.campaign, dir, usable)?);
+            self.reasons = reasons;
+        }
+        Ok(())
+    }
+
+    /// It comes after the last save.
+    pub fn leave_fleet(&mut self) -> Result<()> {
+        if let Some(link) = self.link.take() {
+            let news = link.finish(&mut self.campaign, self.reader.status()?)?;
+            (news.into_iter()).for_each(|it| (self.tell)(Update::Sync(it)));
+            (self.tell)(Update::Saved(&self.reader.status()?));
+        }
+        Ok(())
+    }
+
+    fn import(&mut self, shared: &Shared<'_>) -> Result<()> {
+        if let Some(link) = &mut self.link {
+            let deliveries = link.receive(&mut self.campaign)?;
+            let target = &shared.calls.target;
+            let (imports, refused) = sharing::check(&deliveries, target, &self.reasons);
+            shared.search().imports.add(imports);
+            link.refuse(refused);
+            (link.take_news().into_iter()).for_each(|it| (self.tell)(Update::Sync(it)));
+        }
+        Ok(())
+    }
+
+    pub fn findings(&self) -> Result<Vec<store::Finding>> {
+        Ok(self.reader.findings()?)
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin::new(&self.build, &self.options.setting)
+    }
+
     pub fn save(&mut self, shared: &Shared<'_>, last: bool) -> Result<()> {
+        self.import(shared)?;
         let mut search = shared.search();
         if last {
             search.engine.flush_counts();
@@ -59,6 +119,12 @@ impl<'a> Recorder<'a> {
                 .memory_saved
                 .is_none_or(|then| then.elapsed() > MEMORY_INTERVAL);
         let memory = due.then(|| Memory::of(&search, &shared.calls.target));
+        let imported = changes.iter().filter(|it| it.program.delivery.is_some());
+        let progress = self.link.as_ref().map(|_| Progress {
+            waiting: search.imports.unfinished(),
+            on_trial: Vec::from_iter(search.engine.on_trial().filter_map(|it| it.delivery)),
+            admitted: imported.map(|entry| entry.id).collect(),
+        });
         drop(search);
 
         let mut batch = Batch {
@@ -71,6 +137,9 @@ impl<'a> Recorder<'a> {
         if let Some(memory) = memory {
             memory.save(&mut batch, self.options.cold);
             self.memory_saved = Some(Instant::now());
+        }
+        if let Some((link, progress)) = self.link.as_mut().zip(progress) {
+            link.save(&progress, &mut batch);
         }
         self.campaign.save(&batch)?;
         for damage in self.campaign.take_damage() {
@@ -109,7 +178,12 @@ impl<'a> Recorder<'a> {
                 calls: counters.calls,
                 calls_succeeded: counters.calls_succeeded,
                 calls_blocked: counters.calls_blocked,
+                repro_seconds: counters.repro_time.as_secs_f64(),
                 guest_restarts: counters.guest_restarts,
+                guests_lost: counters.guests_lost.clone(),
+                ignored: counters.ignored.clone(),
+                held_back: search.holds(),
+                programs_held_back: counters.programs_held_back,
                 executions_by_purpose: purposes().map(|(name, it)| (name, it.0)).collect(),
                 seconds_by_purpose: purposes()
                     .map(|(name, it)| (name, it.1.as_secs_f64()))
@@ -119,6 +193,8 @@ impl<'a> Recorder<'a> {
                     minimise: summary.minimise_backlog as u64,
                     retriage: retriage as u64,
                 },
+                env: None,
+                sync: None,
             },
             ..Status::default()
         }
@@ -141,14 +217,22 @@ impl<'a> Recorder<'a> {
                 console,
                 programs,
             } => {
+                // Only the first report is kept. The guests' threads go on meanwhile.
+                let text = match self.met.insert(report.title.clone()) {
+                    true => self.machine.symbolise(&report.text),
+                    false => report.text,
+                };
                 let finding = self.campaign.record_finding(&Occurrence {
                     title: &report.title,
                     kind: report.kind.as_str(),
                     kernel: &format!("{} ({})", self.build.release, self.build.path),
-                    report: &report.text,
+                    report: &text,
                     console: &console,
                     programs: &programs,
                 })?;
+                if finding.count_here() == 1 {
+                    self.origin().note(&finding)?;
+                }
                 self.occurrences += 1;
                 (self.tell)(Update::Finding(&finding));
             }

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use engine::{Engine, Interest};
 use program::CallTable;
-use store::{Batch, Build, Campaign, Generation};
+use store::{Batch, Build, Campaign, Generation, Record};
 
 use super::FuzzOptions;
 use super::costs::Costs;
 use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
 use super::search::{Ground, Lessons, Search};
-use crate::stored::Record;
 use crate::{Calls, Error, Result, Selection};
 
 pub fn resume<'t>(

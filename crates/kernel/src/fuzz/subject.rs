@@ -11,6 +11,8 @@ pub struct Subject<'t> {
     target: &'t Target,
     pub text: Arc<str>,
     pub ids: Arc<[CallId]>,
+    /// It came from another worker, or is a smaller form of a program that did.
+    pub delivery: Option<u64>,
 }
 
 impl<'t> Subject<'t> {
@@ -24,6 +26,14 @@ impl<'t> Subject<'t> {
             target,
             text: text.into(),
             ids: program.calls.iter().map(|call| call.id).collect(),
+            delivery: None,
+        }
+    }
+
+    fn in_form(&self, program: &Program) -> Self {
+        Self {
+            delivery: self.delivery,
+            ..Self::new(self.target, program)
         }
     }
 
@@ -49,7 +59,7 @@ impl engine::Program for Subject<'_> {
         {
             program = program.without_call(self.target, index);
         }
-        Some(Self::new(self.target, &program))
+        Some(self.in_form(&program))
     }
 
     fn dependencies(&self, call: usize) -> Vec<usize> {
@@ -64,6 +74,6 @@ impl engine::Program for Subject<'_> {
             .map_while(|step| program.simplified(target, step))
             .filter(|simpler| is_all_32_bit(simpler) || !is_all_32_bit(&program))
             .nth(n)?;
-        Some(Self::new(target, &simpler))
+        Some(self.in_form(&simpler))
     }
 }

@@ -6,6 +6,8 @@ use program::Comparison;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wire::mailbox::COMPARISON_WORDS;
 
+use super::text::Text;
+
 const MAX_PER_CALL: usize = 4096;
 /// So that one loop cannot crowd out the rest. Each case of a switch counts as a place of its own.
 const MAX_PER_PLACE: u8 = 32;
@@ -19,13 +21,13 @@ const KERNEL_DATA: [Range<u64>; 2] = [
 const IMAGE_END: u64 = 0xffff_ffff_a000_0000;
 
 pub struct Comparisons {
-    text: Range<u64>,
+    text: Text,
     seen: FxHashSet<Comparison>,
     places: FxHashMap<(u32, u64), u8>,
 }
 
 impl Comparisons {
-    pub fn new(text: Range<u64>) -> Self {
+    pub fn new(text: Text) -> Self {
         Self {
             text,
             seen: FxHashSet::default(),
@@ -61,9 +63,7 @@ impl Comparisons {
 
     /// The kind has the constant's flag in bit 0, and the logarithm of the width above it.
     fn decode(&self, [kind, first, second, pc]: [u64; COMPARISON_WORDS]) -> Option<Comparison> {
-        if kind >= 8 || !self.text.contains(&pc) {
-            return None;
-        }
+        let pc = self.text.place(pc).filter(|_| kind < 8)?;
         let bytes = 1u8 << (kind >> 1);
         // A switch reports its operands sign-extended.
         let [first, second] = [first, second].map(|it| it & u64::MAX >> (64 - 8 * bytes));
@@ -77,7 +77,8 @@ impl Comparisons {
     }
 
     fn is_pointer(&self, value: u64) -> bool {
-        (self.text.start..IMAGE_END).contains(&value)
+        (self.text.kernel.start..IMAGE_END).contains(&value)
+            || self.text.is_near_module(value)
             || KERNEL_DATA.iter().any(|area| area.contains(&value))
     }
 }
@@ -89,7 +90,7 @@ mod tests {
     const PC: u64 = 0xffff_ffff_8100_0010;
 
     fn operands(records: impl IntoIterator<Item = [u64; 4]>) -> Vec<(u64, u64)> {
-        let found = Comparisons::new(PC - 16..PC + 16).of(records.into_iter());
+        let found = Comparisons::new(Text::new(PC - 16..PC + 16)).of(records.into_iter());
         found.iter().map(|it| (it.first, it.second)).collect()
     }
 

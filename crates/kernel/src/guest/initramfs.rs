@@ -1,4 +1,5 @@
-//! The guest's whole file system: the agent, this run's token and the user's set-up program.
+//! The guest's whole file system: the agent, this run's token, and the user's modules and set-up
+//! program.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,14 +9,21 @@ use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{Endianness, elf};
 use wire::boot;
 
+use super::modules::Modules;
 use crate::{Error, Result};
 
 pub const AGENT: &[u8] = include_bytes!(env!("TRAPLINE_AGENT"));
 
 const MAX_SETUP_BYTES: u64 = 64 << 20;
 
-pub fn write(mut out: impl Write, token: &str, setup: Option<&[u8]>) -> io::Result<()> {
-    let file = |path: &str| newc::Builder::new(path.trim_start_matches('/')).mode(0o100_700);
+pub fn write(
+    out: impl Write,
+    token: &str,
+    setup: Option<&[u8]>,
+    modules: &Modules,
+    command_line: &[String],
+) -> io::Result<()> {
+    let list = modules.list(command_line);
     let mut entries = vec![
         (newc::Builder::new("dev").mode(0o040_755), &[][..]),
         (
@@ -27,8 +35,28 @@ pub fn write(mut out: impl Write, token: &str, setup: Option<&[u8]>) -> io::Resu
         ),
         (file("/init"), AGENT),
         (file(boot::TOKEN_FILE), token.as_bytes()),
+        (file(boot::MODULE_LIST), list.as_bytes()),
     ];
+    for (index, module) in modules.iter().enumerate() {
+        entries.push((
+            file(&format!("{}{index}", boot::MODULE_FILE)),
+            &module.bytes,
+        ));
+    }
     entries.extend(setup.map(|program| (file(boot::SETUP_FILE), program)));
+    archive(out, entries)
+}
+
+/// The kernel unpacks archives that follow one another.
+pub fn append(out: impl Write, files: &[(&str, &[u8])]) -> io::Result<()> {
+    archive(out, files.iter().map(|it| (file(it.0), it.1)).collect())
+}
+
+fn file(path: &str) -> newc::Builder {
+    newc::Builder::new(path.trim_start_matches('/')).mode(0o100_700)
+}
+
+fn archive(mut out: impl Write, entries: Vec<(newc::Builder, &[u8])>) -> io::Result<()> {
     for (entry, contents) in entries {
         let mut writer = entry.write(&mut out, contents.len() as u32);
         writer.write_all(contents)?;

@@ -13,7 +13,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use wire::boot;
 
 use super::initramfs;
+use super::modules::Modules;
 use super::options::{Accelerator, GuestOptions, Sandbox};
+use super::symbolise::Symboliser;
 use crate::error::Doing;
 use crate::{Error, Result};
 
@@ -28,6 +30,8 @@ const COMMAND_LINE: &[&str] = &[
     "nokaslr norandmaps",
     // The first report ends the guest, and QEMU with it.
     "oops=panic panic=-1 softlockup_panic=1 hung_task_panic=1 reboot=t",
+    // An NMI makes a silent guest print the stack of each processor and of each blocked task.
+    "unknown_nmi_panic panic_print=0xc0",
     // On a busy host the guest would misjudge its clock, and fall back to a 4 ms one.
     "tsc=reliable no_timer_check",
     "mitigations=off cryptomgr.notests",
@@ -37,10 +41,12 @@ pub struct Machine {
     pub options: GuestOptions,
     /// The kernel as the user knows it.
     pub kernel_path: PathBuf,
+    pub modules: Modules,
     /// A copy, so that rebuilding the kernel in the middle of a run cannot mix two builds.
     image: File,
-    initramfs: File,
+    pub(super) initramfs: File,
     token: String,
+    symboliser: Symboliser,
     pub(super) ticks_per_millisecond: u64,
     /// Unset while KVM is still on trial.
     kvm: OnceLock<bool>,
@@ -59,9 +65,18 @@ impl Machine {
             .as_deref()
             .map(initramfs::read_setup)
             .transpose()?;
+        let modules = Modules::read(kernel, &options.modules)?;
+        modules.check_room(options.memory_megabytes)?;
         let token = format!("{:032x}", rand::random::<u128>());
         let initramfs = memory_file("initramfs")?;
-        initramfs::write(&initramfs, &token, setup.as_deref()).doing("write the initramfs")?;
+        initramfs::write(
+            &initramfs,
+            &token,
+            setup.as_deref(),
+            &modules,
+            &options.append,
+        )
+        .doing("write the initramfs")?;
         let mut image = memory_file("kernel")?;
         File::open(&kernel.image)
             .and_then(|mut original| std::io::copy(&mut original, &mut image))
@@ -83,13 +98,21 @@ impl Machine {
         Ok(Self {
             options: options.clone(),
             kernel_path: kernel.image.clone(),
+            modules,
             image,
             initramfs,
             token,
+            symboliser: Symboliser::new(kernel),
             ticks_per_millisecond: ticks_per_millisecond(clock),
             kvm,
             console_log: console_log.transpose()?,
         })
+    }
+
+    /// Adds source lines and inlined functions to a report's frames, or says why it cannot. It
+    /// reads all of vmlinux, so keep it for reports that are stored or shown.
+    pub fn symbolise(&self, report: &str) -> String {
+        self.symboliser.annotate(report, &self.modules)
     }
 
     pub fn accelerator(&self) -> Accelerator {
@@ -125,9 +148,25 @@ impl Machine {
         }
     }
 
+    /// A copy of the initramfs that holds these files too, by their paths.
+    pub(crate) fn initramfs_with(&self, files: &[(&str, &[u8])]) -> Result<File> {
+        let mut copy = memory_file("initramfs")?;
+        // Opened anew, for a position of its own.
+        File::open(format!("/proc/self/fd/{}", self.initramfs.as_raw_fd()))
+            .and_then(|mut original| std::io::copy(&mut original, &mut copy))
+            .and_then(|_| initramfs::append(&copy, files))
+            .doing("write the initramfs")?;
+        Ok(copy)
+    }
+
     /// The command, and the descriptors that it must inherit.
-    pub(super) fn command(&self, memory: RawFd, monitor: RawFd) -> (Command, [RawFd; 4]) {
-        let (image, initramfs) = (self.image.as_raw_fd(), self.initramfs.as_raw_fd());
+    pub(super) fn command(
+        &self,
+        initramfs: &File,
+        memory: RawFd,
+        monitor: RawFd,
+    ) -> (Command, [RawFd; 4]) {
+        let (image, initramfs) = (self.image.as_raw_fd(), initramfs.as_raw_fd());
         let path = |fd: RawFd| format!("/proc/self/fd/{fd}");
         let size = format!("{}M", self.options.memory_megabytes);
         let mut command = Command::new(QEMU);

@@ -12,7 +12,9 @@ use wire::mailbox::{self, call, header, request};
 
 use super::comparisons::Comparisons;
 use super::memory::Pages;
+use super::modules::Modules;
 use super::request::{Abilities, CallResult, Execution, Request};
+use super::text::Text;
 use super::trace::Edges;
 use crate::Result;
 
@@ -50,13 +52,15 @@ impl Mailbox {
         frame: u64,
         blind: bool,
         ticks_per_millisecond: u64,
+        modules: &Modules,
     ) -> Result<Self> {
         let read =
             |words: &[AtomicU64]| words.iter().map(|it| it.load(Acquire)).collect::<Vec<_>>();
         let header = read(Pages::map(memory, &[frame])?.words());
         let pages = Pages::map(memory, &header[header::FRAMES..][..mailbox::PAGES])?;
         let frames = read(&pages.words()[mailbox::RING_START..][..mailbox::ALL_TRACE_PAGES]);
-        let text = header[header::TEXT_START]..header[header::TEXT_END];
+        let mut text = Text::new(header[header::TEXT_START]..header[header::TEXT_END]);
+        text.add_modules(modules, &header[header::SECTIONS..]);
         Ok(Self {
             abilities: Abilities {
                 comparisons: header[header::HAS_COMPARISONS] != 0,
@@ -119,6 +123,11 @@ impl Mailbox {
             }
             Some(tail) => fits(self.head, tail),
         }
+    }
+
+    /// Changes whenever the agent's supervisor gets to run.
+    pub fn pulse(&self) -> u64 {
+        self.get(header::PULSE)
     }
 
     /// How many of the requests under way the guest has begun.
@@ -250,7 +259,7 @@ mod tests {
                 .zip(values)
                 .for_each(|(word, &it)| word.store(it, Relaxed));
         }
-        Mailbox::attach(&memory, 0, false, 1_000_000).unwrap()
+        Mailbox::attach(&memory, 0, false, 1_000_000, &Modules::default()).unwrap()
     }
 
     #[test]

@@ -3,26 +3,35 @@
 mod boot;
 mod comparisons;
 mod initramfs;
+pub mod loss;
 mod machine;
 mod mailbox;
 mod memory;
+mod modules;
 mod options;
 mod qemu;
 mod request;
+mod silence;
+mod stop;
+mod symbolise;
+mod text;
 mod trace;
 
-use std::fmt;
+use std::fs::File;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use crashlog::{Report, Scanner};
+use crashlog::Scanner;
 
 pub use self::initramfs::AGENT;
 pub use self::machine::{Machine, QEMU};
 use self::mailbox::{Garbage, Mailbox};
+pub use self::modules::{Module, Modules};
 pub use self::options::{Accelerator, GuestOptions, Sandbox};
 use self::qemu::Qemu;
 pub use self::request::{Abilities, CallResult, Execution, Request};
+use self::silence::{Examination, Silence};
+pub use self::stop::{Cause, Stop};
 pub use self::trace::LOCATION_BASE;
 use crate::error::Doing;
 use crate::{Error, Result};
@@ -32,8 +41,6 @@ pub const POLL: Duration = Duration::from_millis(1);
 /// Results that are worth waking up for, and the most naps to wait for them.
 const BATCH: usize = 20;
 const LONGEST_REST: u32 = 40;
-/// The kernel's own detectors speak up within 25 s, and the agent's within 15.
-const SILENCE: Duration = Duration::from_secs(45);
 /// How long a report that has begun may take to end.
 const REPORT_TIME: Duration = Duration::from_secs(5);
 /// More time than this between two looks was the host's doing, as after Ctrl-Z.
@@ -45,33 +52,14 @@ pub enum Event {
     Stopped(Box<Stop>),
 }
 
-pub struct Stop {
-    pub cause: Cause,
-    pub console: String,
-    /// What the oldest request had done, if it had begun. It is the likely cause.
-    pub unfinished: Option<Execution>,
-}
-
-pub enum Cause {
-    /// A kernel bug.
-    Report(Report),
-    /// Anything else. The text completes "the guest ...".
-    Lost(&'static str),
-}
-
-/// Completes "the guest ...".
-impl fmt::Display for Cause {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Report(report) => write!(out, "reported {}", report.title),
-            Self::Lost(how) => out.write_str(how),
-        }
-    }
-}
+/// How often a boot is begun again because something on the host killed QEMU. That says nothing
+/// about the kernel or about KVM.
+const KILLED_BOOTS: u32 = 3;
 
 /// A guest whose QEMU has been started. Booting goes on while the host does other things.
 pub struct Booting<'m> {
     machine: &'m Machine,
+    initramfs: &'m File,
     accelerator: Accelerator,
     qemu: Qemu,
 }
@@ -79,37 +67,53 @@ pub struct Booting<'m> {
 impl<'m> Booting<'m> {
     /// The calling thread must outlive the guest.
     pub fn start(machine: &'m Machine) -> Result<Self> {
+        Self::start_from(machine, &machine.initramfs)
+    }
+
+    /// With a file from [`Machine::initramfs_with`].
+    pub(crate) fn start_from(machine: &'m Machine, initramfs: &'m File) -> Result<Self> {
         Ok(Self {
             machine,
+            initramfs,
             accelerator: machine.accelerator(),
-            qemu: Qemu::start(machine)?,
+            qemu: Qemu::start(machine, initramfs)?,
         })
     }
 
     pub fn wait(self, stop: &AtomicBool) -> Result<Guest<'m>> {
         let Self {
             machine,
+            initramfs,
             accelerator,
             mut qemu,
         } = self;
-        let frame = match boot::wait_for_agent(&mut qemu, machine, stop) {
+        let mut booted = boot::wait_for_agent(&mut qemu, machine, stop);
+        for _ in 0..KILLED_BOOTS {
+            if !matches!(booted, Err(Error::Failed(_))) || qemu.ending() != loss::KILLED {
+                break;
+            }
+            qemu = Qemu::start(machine, initramfs)?;
+            booted = boot::wait_for_agent(&mut qemu, machine, stop);
+        }
+        let frame = match booted {
             Err(Error::Failed(_)) if accelerator == Accelerator::Kvm && machine.fall_back() => {
                 drop(qemu);
-                return Guest::boot(machine, stop);
+                return Self::start_from(machine, initramfs)?.wait(stop);
             }
             result => result?,
         };
         machine.keep_accelerator();
         let (blind, ticks) = (machine.options.blind, machine.ticks_per_millisecond);
         Ok(Guest {
-            mailbox: Mailbox::attach(&qemu.memory, frame, blind, ticks)?,
+            mailbox: Mailbox::attach(&qemu.memory, frame, blind, ticks, &machine.modules)?,
             machine,
             qemu,
             scanner: Scanner::new(),
             last_look: Instant::now(),
             buffer: vec![0; 64 << 10],
             cleared: 0,
-            silent: Duration::ZERO,
+            silence: Silence::default(),
+            examination: None,
             reporting: Duration::ZERO,
             ended: false,
         })
@@ -126,8 +130,8 @@ pub struct Guest<'m> {
     buffer: Vec<u8>,
     /// How many of the oldest requests have finished and are above suspicion.
     cleared: usize,
-    /// For how long work has waited with no result.
-    silent: Duration,
+    silence: Silence,
+    examination: Option<Examination>,
     /// For how long a report has been coming.
     reporting: Duration,
     ended: bool,
@@ -156,18 +160,25 @@ impl<'m> Guest<'m> {
         self.qemu.ask(command).doing("ask QEMU's monitor")
     }
 
-    /// Never waits. After [`Event::Stopped`] the guest is of no more use.
+    /// Waits only for QEMU, and only if the guest has stopped. After [`Event::Stopped`] the guest
+    /// is of no more use.
     pub fn poll(&mut self) -> Option<Event> {
         let cause = match self.next_result() {
             Ok(Some(execution)) => {
-                self.silent = Duration::ZERO;
+                self.silence = Silence::new(&self.scanner);
+                self.examination.take_if(|it| !it.is_fatal());
                 return Some(Event::Finished(execution));
             }
             result => self.diagnose(result.is_err())?,
         };
+        let mut console = self.scanner.log();
+        console.extend(self.examination.as_ref().map(Examination::account));
+        if matches!(cause, Cause::Lost(loss::QEMU_FAILED)) {
+            console += &format!("\ntrapline: QEMU said:\n{}\n", self.qemu.complaints());
+        }
         Some(Event::Stopped(Box::new(Stop {
             cause,
-            console: self.scanner.log(),
+            console,
             unfinished: self.mailbox.unfinished(),
         })))
     }
@@ -179,6 +190,16 @@ impl<'m> Guest<'m> {
             console: self.scanner.log(),
             unfinished: None,
         })
+    }
+
+    /// The wait for a result starts again. An agent that stands still is noticed all the same.
+    pub(crate) fn excuse_silence(&mut self) {
+        self.silence.length = self.silence.length.min(2 * LONGEST_GAP);
+    }
+
+    /// The latest output.
+    pub(crate) fn console(&self) -> String {
+        self.scanner.log()
     }
 
     /// Whether the kernel has begun a report, so that [`Event::Stopped`] is about to come.
@@ -237,14 +258,17 @@ impl<'m> Guest<'m> {
         if self.is_reporting() {
             self.reporting += gap;
         } else if self.under_way() > 0 {
-            self.silent += gap;
+            let has_pulse = self.silence.pass(gap, self.mailbox.pulse());
+            if let Some(examination) = &mut self.examination {
+                examination.pass(gap, has_pulse);
+            }
         }
-        if self.silent > LONGEST_GAP {
+        if self.silence.length > LONGEST_GAP {
             self.qemu.complaints();
         }
     }
 
-    fn diagnose(&self, garbage: bool) -> Option<Cause> {
+    fn diagnose(&mut self, garbage: bool) -> Option<Cause> {
         if self.scanner.started() {
             if !(self.ended || self.scanner.complete() || self.reporting > REPORT_TIME) {
                 return None;
@@ -253,13 +277,21 @@ impl<'m> Guest<'m> {
                 return Some(Cause::Report(report));
             }
         }
+        let is_sent_nmi = self.examination.as_ref().is_some_and(Examination::is_fatal);
         Some(Cause::Lost(match () {
-            () if self.scanner.out_of_memory() => "ran out of memory",
-            () if self.scanner.agent_died() => "lost its agent",
-            () if garbage => "overwrote the memory that it shares with the host",
-            () if self.ended => "was reset or killed",
-            () if self.silent > SILENCE || self.reporting > REPORT_TIME => "stopped answering",
-            () => return None,
+            () if self.scanner.out_of_memory() => loss::MEMORY,
+            () if self.scanner.agent_died() => loss::AGENT_DIED,
+            () if garbage => loss::GARBAGE,
+            () if self.ended && !is_sent_nmi => self.qemu.ending(),
+            () => return self.examine(),
         }))
+    }
+
+    fn examine(&mut self) -> Option<Cause> {
+        let limit = Duration::from_secs(self.machine.options.hang_seconds);
+        if self.examination.is_none() {
+            self.examination = self.silence.examination(limit, &self.scanner);
+        }
+        (self.examination.as_mut()?).advance(&mut self.qemu, &self.scanner, self.ended)
     }
 }

@@ -10,6 +10,7 @@ use crate::{Error, Result};
 
 const MAX_CPUS: u32 = 64;
 const MEMORY_MEGABYTES: std::ops::RangeInclusive<u64> = 128..=1 << 20;
+const HANG_SECONDS: std::ops::RangeInclusive<u64> = 1..=3600;
 /// The kernel cuts its command line at 2,047 bytes, and ours comes first.
 const MAX_APPEND_BYTES: usize = 1500;
 
@@ -42,10 +43,14 @@ pub struct GuestOptions {
     pub memory_megabytes: u64,
     pub append: Vec<String>,
     pub devices: Vec<String>,
+    /// Loaded in this order, before the set-up program runs.
+    pub modules: Vec<PathBuf>,
     pub setup: Option<PathBuf>,
     pub blind: bool,
     pub sandbox: Sandbox,
     pub accelerator: Option<Accelerator>,
+    /// How long a guest may be silent before it is examined.
+    pub hang_seconds: u64,
     /// Receives a copy of what the guests print.
     #[serde(skip)]
     pub console_log: Option<PathBuf>,
@@ -58,10 +63,13 @@ impl Default for GuestOptions {
             memory_megabytes: 2048,
             append: Vec::new(),
             devices: Vec::new(),
+            modules: Vec::new(),
             setup: None,
             blind: false,
             sandbox: Sandbox::None,
             accelerator: None,
+            // The kernel's own lockup detector speaks up within 25 s.
+            hang_seconds: 45,
             console_log: None,
         }
     }
@@ -79,6 +87,9 @@ impl GuestOptions {
         if !MEMORY_MEGABYTES.contains(&self.memory_megabytes) {
             let asked = self.memory_megabytes;
             return refuse(format!("--memory must be from 128M to 1024G, not {asked}M"));
+        }
+        if !HANG_SECONDS.contains(&self.hang_seconds) {
+            return refuse("--hang-timeout must be from 1s to 1h".into());
         }
         let append = self.append.join(" ");
         if append.len() > MAX_APPEND_BYTES || append.contains(char::is_control) {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -13,12 +13,15 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use serde_json::{Value, json};
 
+use super::loss;
 use super::machine::{Machine, QEMU, memory_file};
 use crate::error::Doing;
 use crate::{Error, Result};
 
 const MAX_COMPLAINT_BYTES: usize = 4096;
-const MONITOR_TIMEOUT: Duration = Duration::from_secs(30);
+const MONITOR_TIMEOUT: Duration = Duration::from_secs(10);
+/// QEMU closes the console a moment before it exits.
+const EXIT_WAIT: (u32, Duration) = (400, Duration::from_millis(5));
 
 pub struct Qemu {
     child: Child,
@@ -30,7 +33,7 @@ pub struct Qemu {
 
 impl Qemu {
     /// The kernel kills QEMU when the calling *thread* ends, so that thread must outlive it.
-    pub fn start(machine: &Machine) -> Result<Self> {
+    pub fn start(machine: &Machine, initramfs: &File) -> Result<Self> {
         let memory = memory_file("guest")?;
         memory
             .set_len(machine.options.memory_megabytes << 20)
@@ -39,7 +42,8 @@ impl Qemu {
         monitor
             .set_read_timeout(Some(MONITOR_TIMEOUT))
             .doing("make QEMU's monitor")?;
-        let (mut command, inherited) = machine.command(memory.as_raw_fd(), theirs.as_raw_fd());
+        let (mut command, inherited) =
+            machine.command(initramfs, memory.as_raw_fd(), theirs.as_raw_fd());
         // In a group of its own, so that Ctrl-C reaches trapline alone.
         command
             .stdin(Stdio::null())
@@ -53,7 +57,7 @@ impl Qemu {
                 return Err(io::ErrorKind::Interrupted.into());
             }
             for fd in inherited {
-                // SAFETY: `machine`, `memory` and `theirs` hold these open until `spawn` returns.
+                // SAFETY: the arguments, `memory` and `theirs` hold these open until `spawn` returns.
                 fcntl_setfd(unsafe { BorrowedFd::borrow_raw(fd) }, FdFlags::empty())?;
             }
             Ok(())
@@ -98,6 +102,21 @@ impl Qemu {
             self.complaints.extend(&buffer[..length.min(room)]);
         }
         String::from_utf8_lossy(&self.complaints).trim().to_owned()
+    }
+
+    /// Why the console has closed, as one of the texts in [`loss`].
+    pub fn ending(&mut self) -> &'static str {
+        let status = (0..EXIT_WAIT.0).find_map(|_| {
+            std::thread::sleep(EXIT_WAIT.1);
+            self.child.try_wait().ok()?
+        });
+        match status {
+            Some(status) if status.signal() == Some(libc::SIGKILL) => loss::KILLED,
+            _ if self.complaints().contains("terminating on signal") => loss::KILLED,
+            // With -no-reboot, a reset ends QEMU.
+            Some(status) if status.success() => loss::RESET,
+            _ => loss::QEMU_FAILED,
+        }
     }
 
     /// Runs a command of QEMU's human monitor, such as `info network`.

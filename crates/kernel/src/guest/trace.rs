@@ -1,6 +1,6 @@
 //! Turns a KCOV trace into signal.
 
-use std::ops::Range;
+use super::text::Text;
 
 /// What the kernel's addresses have above their low 32 bits.
 pub const LOCATION_BASE: u64 = 0xffff_ffff_0000_0000;
@@ -11,15 +11,14 @@ const SLOTS: usize = 128 << 10;
 /// Finds the distinct edges of a trace. An edge is two program counters: the low half of the
 /// earlier one, above the low half of the later one. Nothing is hashed, so nothing collides.
 pub struct Edges {
-    text: Range<u64>,
+    text: Text,
     /// Open addressing. No edge is zero, since no program counter is.
     table: Vec<u64>,
     used: Vec<u32>,
 }
 
 impl Edges {
-    pub fn new(text: Range<u64>) -> Self {
-        let text = text.start.max(LOCATION_BASE + 1)..text.end;
+    pub fn new(text: Text) -> Self {
         Self {
             text,
             table: vec![0; SLOTS],
@@ -31,7 +30,7 @@ impl Edges {
         // A short trace uses only the start of the table, which stays in the cache.
         let slots = (trace.len() * 2).next_power_of_two().clamp(2, SLOTS);
         let mut edge = 0;
-        for pc in trace.take(SLOTS / 2).filter(|pc| self.text.contains(pc)) {
+        for pc in trace.take(SLOTS / 2).filter_map(|pc| self.text.place(pc)) {
             edge = edge << 32 | (pc & !LOCATION_BASE);
             let mut slot = (edge.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (slots - 1);
             while self.table[slot] != edge {
@@ -56,7 +55,7 @@ mod tests {
 
     #[test]
     fn edges_are_distinct_and_inside_the_kernel() {
-        let mut edges = Edges::new(LOCATION_BASE + 1..LOCATION_BASE + 9);
+        let mut edges = Edges::new(Text::new(LOCATION_BASE + 1..LOCATION_BASE + 9));
         let trace = [1, 2, 1, 2, 77, 3].map(|pc| LOCATION_BASE + pc);
         let expected = [1, 1 << 32 | 2, 2 << 32 | 1, 2 << 32 | 3];
         assert_eq!(edges.of(trace.into_iter()), expected);

@@ -5,11 +5,10 @@ use std::path::Path;
 use engine::{Tally, covering_set, location};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
-use store::{Batch, Campaign, Claim, Generation, Mode, Standing, Status};
+use store::{Batch, Campaign, Claim, Generation, Mode, Record, Standing, Status};
 
 use super::Replay;
 use crate::Result;
-use crate::stored::Record;
 
 /// Each program runs once in each of this many guests, and must hit in most.
 const RUNS: u32 = 3;

@@ -49,16 +49,22 @@ impl<'a> Replay<'a> {
         stop: &'a AtomicBool,
         progress: &'a dyn Fn(Progress<'_>),
     ) -> Result<Self> {
-        let build = stored::build_of(kernel, false)?;
+        let machine = Machine::new(kernel, &setting.guest)?;
+        let build = stored::build_of(kernel, &machine)?;
         if reader
             .build()?
             .is_none_or(|last| last.identity != build.identity)
         {
             return Err(Error::BadInput(format!(
-                "the campaign's coverage was not measured on {}\n  \
-                 help: pass that build with --kernel, or run `trapline kernel fuzz --retriage-only` \
+                "the campaign's coverage was not measured on {}{}\n  \
+                 help: pass that build with --kernel and --module, or run `trapline kernel fuzz --retriage-only` \
                  on this one first",
-                build.path
+                build.path,
+                if setting.guest.modules.is_empty() {
+                    ""
+                } else {
+                    " with these modules"
+                }
             )));
         }
         let mut programs = Vec::new();
@@ -72,7 +78,6 @@ impl<'a> Replay<'a> {
             }
             Ok::<_, Error>(())
         })?;
-        let machine = Machine::new(kernel, &setting.guest)?;
         Ok(Self {
             calls,
             machine,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use engine::{Engine, EntryId};
 use program::{CallTable, GoodArguments, Maker, Program, Rng, Typing};
 use rand::Rng as _;
-use syzlang::Target;
+use syzlang::{CallId, Target};
 
 use super::chains::Chains;
 use super::history::History;
@@ -15,6 +15,7 @@ use super::origin::{Made, Making};
 use super::pickers::Picking;
 use super::relations::Relations;
 use super::windows::{Chooser, Force, Rescue};
+use crate::fuzz::costs::Costs;
 use crate::fuzz::subject::Subject;
 
 /// Mutants of one entry that run in a row. They take the same paths through the kernel, which an
@@ -170,14 +171,36 @@ impl<'t> Explorer<'t> {
         rng: &mut Rng,
     ) -> Option<(EntryId, Program)> {
         let entry = engine.pick(rng)?;
-        let mut maker = Maker {
+        let program = self.unpicked(rng, |maker| maker.race(&entry.program.program()))?;
+        Some((entry.id, program))
+    }
+
+    /// `lead` is that of the stem's last call.
+    pub fn burst(
+        &self,
+        stem: &Program,
+        lead: CallId,
+        costs: &Costs,
+        rng: &mut Rng,
+    ) -> Option<Program> {
+        // Slow calls save little by sharing a program.
+        if !(stem.calls.last()).is_some_and(|call| self.uniform.allows_copy(call.id, rng)) {
+            return None;
+        }
+        self.unpicked(rng, |maker| {
+            maker.burst(stem, costs.repeats(lead), |call| !costs.has_crashed(call))
+        })
+    }
+
+    /// Makes something with no picker's say.
+    fn unpicked<T>(&self, rng: &mut Rng, make: impl FnOnce(&mut Maker<'_>) -> T) -> T {
+        make(&mut Maker {
             target: self.target,
             table: &self.uniform,
             rng,
             picker: &mut (),
             good: &self.good,
-        };
-        Some((entry.id, maker.race(&entry.program.program())?))
+        })
     }
 }
 

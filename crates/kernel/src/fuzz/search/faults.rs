@@ -1,17 +1,17 @@
 //! Failing each allocation of a call in turn.
 
-use std::sync::Arc;
-
 use program::Program;
-use syzlang::CallId;
+use syzlang::{CallId, Target};
 
 use super::origin::Origin;
 use super::seeds::{Seed, Seeds};
+use crate::fuzz::costs::Costs;
 
 /// Calls that allocate more than this do so in a loop, where each failure is like the last.
 const DEEPEST: u32 = 48;
+/// A call that failed has seldom done anything, so the next failures can follow in one program.
+const FAILURES_PER_TURN: u32 = 4;
 
-/// A waiting seed's call holds the allocation that was failed last, or zero.
 pub struct Faults {
     pub seeds: Seeds,
     pub figures: store::search::Yield,
@@ -25,17 +25,35 @@ impl Faults {
         }
     }
 
-    pub fn next(&mut self, in_focus: impl Fn(CallId) -> bool) -> Option<(Origin, Program)> {
+    /// The call is made once more after the failures, to meet whatever they left half done.
+    pub fn next(
+        &mut self,
+        target: &Target,
+        costs: &Costs,
+        in_focus: impl Fn(CallId) -> bool,
+    ) -> Option<(Origin, Program)> {
         let mut seed = self.seeds.pop(in_focus)?;
-        let manner = &mut Arc::make_mut(&mut seed.program).calls[seed.call].manner;
-        manner.fail_nth = manner.fail_nth.min(DEEPEST) + 1;
-        let program = Program::clone(&seed.program);
+        let stem = seed.stem(target, costs);
+        let last = stem.calls.len() - 1;
+        let nths = (1..=FAILURES_PER_TURN).map(|nth| seed.turns * FAILURES_PER_TURN + nth);
+        let copies = nths.chain([0]).map(|nth| {
+            let mut copy = stem.calls[last].clone();
+            copy.manner.fail_nth = nth;
+            copy
+        });
+        let program = stem.followed_by(target, last, copies);
+        seed.turns += 1;
         Some((Origin::Fault(seed), program))
     }
 
-    pub fn finished(&mut self, seed: Seed, injected: bool, won: bool) {
-        self.figures.count(injected, won);
-        if injected && seed.program.calls[seed.call].manner.fail_nth < DEEPEST {
+    /// `failures` has an item for each call that was to fail: whether it did, and whether it won.
+    pub fn finished(&mut self, seed: Seed, failures: impl Iterator<Item = (bool, bool)>) {
+        let mut has_more = false;
+        for (injected, won) in failures {
+            self.figures.count(injected, won);
+            has_more = injected;
+        }
+        if has_more && seed.turns * FAILURES_PER_TURN < DEEPEST {
             self.seeds.push(seed);
         }
     }

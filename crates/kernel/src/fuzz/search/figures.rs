@@ -1,12 +1,11 @@
 //! What the search tells `status`, and what it passes on to the next run.
 
 use serde::{Deserialize, Serialize};
-use store::Scope;
 use store::search::{Figures, Relation, Relations};
+use store::{Record, Scope};
 
 use super::chains::Reason;
 use super::{Mechanism, Search};
-use crate::stored::Record;
 
 /// Holds names and programs but no addresses, so it is a fair start on any build.
 #[derive(Default, Serialize, Deserialize)]
@@ -45,6 +44,7 @@ impl Search<'_> {
             mechanisms: self.on.iter().map(ToString::to_string).collect(),
             calls_32_bit: self.counters.calls_32_bit,
             hints: self.hints.figures,
+            bursts: self.bursts.figures,
             faults: self.faults.figures,
             races: self.races,
             remote: self.remote.figures,

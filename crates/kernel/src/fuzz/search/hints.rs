@@ -1,34 +1,24 @@
 //! Which comparisons are worth a run to meet.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 
 use program::{Comparison, Hint, Program, Rng};
-use rand::Rng as _;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use syzlang::{CallId, Target};
 
-use super::origin::Origin;
-use super::seeds::{Seed, Seeds};
+use super::origin::{Copies, Origin};
+use super::seeds::Seeds;
+use crate::fuzz::costs::Costs;
+use crate::guest::CallResult;
 
-/// The rest wait for the call's next trace.
-const HINTS_PER_TRACE: usize = 8;
-/// There are always more hints than time, so the least likely drop out.
-const MAX_READY: usize = 1024;
-/// The part of the runs that trace while hints wait. Otherwise the first calls' hints would take
-/// all the time, and most calls would never be traced.
-const TRACING: f64 = 0.45;
-/// The part of the traces that follow a winning hint up.
-const WINNERS: f64 = 0.25;
+/// Copies of a traced call with distinctive values. Each has only some of them marked.
+const MARKED_COPIES: usize = 2;
 /// Below this, a match is nearly always chance.
 const SURE: f32 = 0.15;
-/// Small numbers never make a sure match. A few are tried all the same, for the constants that
-/// were seen last, which lie deepest.
-const GUESSES_PER_TRACE: usize = 2;
-/// A guess is run as soon as a hint of this confidence.
-const GUESS_RANK: f32 = 0.6;
-const MAX_WINNERS: usize = 32;
+/// Small numbers never make a sure match. One copy in this many is kept for them all the same,
+/// for the constants that were seen last, which lie deepest.
+const COPIES_PER_GUESS: usize = 4;
 /// An operand is tried this often, and after that only on much better grounds.
 const TRIES: u8 = 2;
 const MUCH_BETTER: f32 = 0.2;
@@ -48,13 +38,8 @@ struct Operand {
 
 pub struct Hints {
     pub seeds: Seeds,
-    /// Seeds that a hint led to, newest first. Checks come in rows, so these need not wait for a turn.
-    winners: VecDeque<Seed>,
-    /// Copies of seeds with distinctive values, to be traced next.
-    tainted: Vec<Seed>,
-    /// By rank and by arrival. The last goes first.
-    ready: BTreeMap<(u8, u64), (Arc<Program>, usize, Hint)>,
-    arrivals: u64,
+    /// Programs with hints applied. They go before the next trace, so few wait and none is dropped.
+    ready: VecDeque<(Origin, Program)>,
     operands: FxHashMap<(u32, u64), Operand>,
     pub figures: store::search::Hints,
 }
@@ -63,10 +48,7 @@ impl Hints {
     pub fn new(target: &Target) -> Self {
         Self {
             seeds: Seeds::new(target.calls.len()),
-            winners: VecDeque::new(),
-            tainted: Vec::new(),
-            ready: BTreeMap::new(),
-            arrivals: 0,
+            ready: VecDeque::new(),
             operands: FxHashMap::default(),
             figures: store::search::Hints::default(),
         }
@@ -75,59 +57,29 @@ impl Hints {
     pub fn next(
         &mut self,
         target: &Target,
+        costs: &Costs,
         in_focus: impl Fn(CallId) -> bool,
         rng: &mut Rng,
     ) -> Option<(Origin, Program)> {
-        let hint = (!rng.random_bool(TRACING)).then(|| self.next_hint(target));
-        (hint.flatten())
-            .or_else(|| self.next_trace(target, in_focus, rng))
-            .or_else(|| self.next_hint(target))
-    }
-
-    fn next_hint(&mut self, target: &Target) -> Option<(Origin, Program)> {
-        loop {
-            let (_, (program, call, hint)) = self.ready.pop_last()?;
-            if self.is_worth_a_try(&hint) {
-                let operand = self.operands.entry((hint.site, hint.wanted)).or_default();
-                operand.tries = operand.tries.saturating_add(1);
-                operand.confidence = operand.confidence.max(hint.confidence);
-                return Some((Origin::Hint { call }, hint.apply(target, &program)));
-            }
-        }
-    }
-
-    fn next_trace(
-        &mut self,
-        target: &Target,
-        in_focus: impl Fn(CallId) -> bool,
-        rng: &mut Rng,
-    ) -> Option<(Origin, Program)> {
-        let seed = self.tainted.pop().or_else(|| {
-            let winner = rng.random_bool(WINNERS).then(|| self.winners.pop_front());
-            let seed = (winner.flatten())
-                .or_else(|| self.seeds.pop(in_focus))
-                .or_else(|| self.winners.pop_front())?;
-            let with = |program| Seed {
-                program: Arc::new(program),
-                ..seed
+        self.ready.pop_front().or_else(|| {
+            let seed = self.seeds.pop(in_focus)?;
+            let stem = seed.stem(target, costs);
+            let first = stem.calls.len() - 1;
+            // Marked copies go first: many a call can succeed only once.
+            let marked =
+                (0..MARKED_COPIES).filter_map(|_| program::tainted(target, &stem, first, rng));
+            let mut copies: Vec<_> = marked.filter_map(|mut it| it.calls.pop()).collect();
+            let plain = std::iter::repeat_n(&stem.calls[first], 1 + usize::from(seed.succeeded()));
+            copies.extend(plain.cloned());
+            let planned = first + copies.len();
+            let program = stem.followed_by(target, first, copies);
+            let copies = Copies {
+                lead: seed.lead,
+                first,
+                ends_in_echo: seed.succeeded() && program.calls.len() == planned,
             };
-            let tainted = program::tainted(target, &seed.program, seed.call, rng);
-            self.tainted.extend(tainted.map(with));
-            let echoed = program::echoed(target, &seed.program, seed.call);
-            Some(echoed.map(with).unwrap_or(seed))
-        })?;
-        let program = Program::clone(&seed.program);
-        Some((Origin::Trace(seed), program))
-    }
-
-    pub fn add_winner(&mut self, seed: Seed) {
-        self.winners.push_front(seed);
-        if self.winners.len() > MAX_WINNERS {
-            self.winners
-                .pop_back()
-                .into_iter()
-                .for_each(|it| self.seeds.push(it));
-        }
+            Some((Origin::Trace(copies), program))
+        })
     }
 
     pub fn begin_trace(&mut self) {
@@ -154,36 +106,67 @@ impl Hints {
         new
     }
 
-    /// Queues the best changes that would meet operands not yet met.
+    /// Queues the best changes that would meet operands not yet met, `most` of them to a program.
     pub fn harvest(
         &mut self,
         target: &Target,
-        program: &Arc<Program>,
-        call: usize,
-        comparisons: &[Comparison],
+        program: &Program,
+        results: &[CallResult],
+        copies: Copies,
+        most: usize,
     ) {
         if self.operands.len() >= MAX_OPERANDS {
             self.operands.retain(|_, operand| operand.first_trace > 0);
         }
-        let mut hints = program::hints(target, program, call, comparisons);
-        hints.retain(|hint| self.is_worth_a_try(hint));
-        let (sure, mut guesses): (Vec<_>, Vec<_>) =
-            hints.into_iter().partition(|hint| hint.confidence >= SURE);
-        guesses.retain(|hint| self.operand(hint).first_trace > 0);
-        guesses.sort_by_key(|hint| Reverse(self.operand(hint).first_trace));
-        let sure = sure.into_iter().take(HINTS_PER_TRACE);
-        for hint in sure.chain(guesses.into_iter().take(GUESSES_PER_TRACE)) {
-            let rank = match hint.confidence {
-                ..SURE => GUESS_RANK,
-                confidence => confidence,
+        let hints_of = |call: usize| {
+            let hints = program::hints(target, program, call, &results[call].comparisons);
+            hints.into_iter().map(move |hint| (call, hint))
+        };
+        let echo = program.calls.len() - usize::from(copies.ends_in_echo);
+        let own: Vec<_> = (copies.first..echo).flat_map(hints_of).collect();
+        let known: FxHashSet<_> = own.iter().map(|(_, it)| (it.site, it.wanted)).collect();
+        let mut later: Vec<_> = (echo..program.calls.len()).flat_map(hints_of).collect();
+        later.retain(|(_, it)| !known.contains(&(it.site, it.wanted)));
+
+        for (hints, before) in [(own, None), (later, echo.checked_sub(1))] {
+            let chosen = self.choose(hints, most);
+            if chosen.is_empty() {
+                continue;
+            }
+            let before = before.map(|call| program.calls[call].clone());
+            let tries = Copies {
+                first: copies.first + usize::from(before.is_some()),
+                ends_in_echo: false,
+                ..copies
             };
-            self.arrivals += 1;
-            let key = ((rank * 20.0) as u8, self.arrivals);
-            self.ready.insert(key, (Arc::clone(program), call, hint));
-            if self.ready.len() > MAX_READY {
-                self.ready.pop_first();
+            let changed = (chosen.iter()).filter_map(|(call, hint)| {
+                hint.apply(target, program).calls.into_iter().nth(*call)
+            });
+            let calls = before.into_iter().chain(changed);
+            let program = program.followed_by(target, copies.first, calls);
+            self.ready.push_back((Origin::Hints(tries), program));
+        }
+    }
+
+    /// Counts those that it chooses as tried.
+    fn choose(&mut self, mut hints: Vec<(usize, Hint)>, most: usize) -> Vec<(usize, Hint)> {
+        hints.sort_by(|one, other| other.1.confidence.total_cmp(&one.1.confidence));
+        let (sure, mut guesses): (Vec<_>, Vec<_>) =
+            hints.into_iter().partition(|it| it.1.confidence >= SURE);
+        guesses.retain(|it| self.operand(&it.1).first_trace > 0);
+        guesses.sort_by_key(|it| Reverse(self.operand(&it.1).first_trace));
+        let mut chosen = Vec::new();
+        for (hints, room) in [(sure, most - most / COPIES_PER_GUESS), (guesses, most)] {
+            for (call, hint) in hints {
+                if chosen.len() < room && self.is_worth_a_try(&hint) {
+                    let operand = self.operands.entry((hint.site, hint.wanted)).or_default();
+                    operand.tries = operand.tries.saturating_add(1);
+                    operand.confidence = operand.confidence.max(hint.confidence);
+                    chosen.push((call, hint));
+                }
             }
         }
+        chosen
     }
 
     fn operand(&self, hint: &Hint) -> Operand {

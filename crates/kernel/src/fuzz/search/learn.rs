@@ -55,11 +55,18 @@ impl Run {
         self.finds.iter().any(|finds| finds.edges > 0)
     }
 
+    fn has_new_code(&self) -> bool {
+        self.finds.iter().any(|finds| !finds.locations.is_empty())
+    }
+
     fn seed(&self, call: usize) -> Seed {
+        let results = self.execution.calls.iter().rev();
         Seed {
             program: Arc::clone(&self.program),
             call,
+            successes: results.fold(0, |bits, it| bits << 1 | u64::from(it.succeeded())),
             lead: self.leads[call],
+            turns: 0,
         }
     }
 }
@@ -79,6 +86,10 @@ impl<'t> Search<'t> {
         if let Origin::Engine(ticket, _) = origin {
             return self.engine.complete(ticket, &observation(execution), cost);
         }
+        let program = match origin {
+            Origin::Import(_) => subject.program(),
+            _ => program,
+        };
         execution
             .calls
             .resize_with(program.calls.len(), Default::default);
@@ -96,23 +107,42 @@ impl<'t> Search<'t> {
         }
         let won = run.has_new_edges();
         match origin {
-            Origin::Engine(..) | Origin::Trace(_) => {}
+            Origin::Engine(..) => {}
             Origin::Made(made) => self.credit(made, &run),
-            Origin::Hint { call } => {
+            Origin::Trace(copies) => {
+                let won = run.finds.iter().any(|finds| finds.constants > 0);
+                self.hints.seeds.charge(copies.lead, cost, won);
+            }
+            Origin::Hints(copies) => {
+                self.hints
+                    .seeds
+                    .charge(copies.lead, cost, run.has_new_code());
                 let figures = &mut self.hints.figures;
-                let pinned = run
-                    .program
-                    .calls
-                    .get(call)
-                    .is_some_and(|it| it.has_pinned());
-                figures.tried += 1;
-                figures.won += u64::from(won);
-                figures.numbers_discovered +=
-                    u64::from(pinned && !run.finds[call].locations.is_empty());
+                for (call, finds) in run.program.calls.iter().zip(&run.finds).skip(copies.first) {
+                    figures.tried += 1;
+                    figures.won += u64::from(finds.edges > 0);
+                    figures.numbers_discovered +=
+                        u64::from(call.has_pinned() && !finds.locations.is_empty());
+                }
+            }
+            Origin::Burst(lead) => {
+                self.bursts.seeds.charge(lead, cost, run.has_new_code());
+                let ended = run.execution.calls.last().is_some_and(|it| it.entered);
+                self.bursts.figures.count(ended, won);
             }
             Origin::Fault(seed) => {
-                let injected = run.execution.calls[seed.call].fault_injected;
-                self.faults.finished(seed, injected, won);
+                self.faults
+                    .seeds
+                    .charge(seed.lead, cost, run.has_new_code());
+                let failures = (0..run.leads.len())
+                    .filter(|&call| run.program.calls[call].manner.fail_nth > 0)
+                    .map(|call| {
+                        (
+                            run.execution.calls[call].fault_injected,
+                            run.finds[call].edges > 0,
+                        )
+                    });
+                self.faults.finished(seed, failures);
             }
             Origin::Race { .. } => {
                 let mut calls = run.program.calls.iter().zip(&run.execution.calls);
@@ -120,6 +150,7 @@ impl<'t> Search<'t> {
                 self.races.count(raced, won);
             }
             Origin::Experiment(experiment) => self.advance(experiment, &run.execution),
+            Origin::Import(import) => self.imports.end(&import),
         }
     }
 
@@ -128,14 +159,15 @@ impl<'t> Search<'t> {
         self.hints.begin_trace();
         for (call, result) in run.execution.calls.iter().enumerate() {
             run.finds[call].constants = self.hints.learn(&result.comparisons);
-            let is_wanted = match origin {
-                // After the seed's call comes its echo.
-                Origin::Trace(seed) => call == seed.call || call == seed.call + 1,
-                _ => run.finds[call].constants > 0,
-            };
-            if is_wanted {
-                let target = &self.calls.target;
-                (self.hints).harvest(target, &run.program, call, &result.comparisons);
+        }
+        if let Origin::Trace(copies) = *origin {
+            let (target, most) = (&self.calls.target, self.costs.repeats(copies.lead));
+            (self.hints).harvest(target, &run.program, &run.execution.calls, copies, most);
+            return;
+        }
+        for call in (0..run.leads.len()).filter(|&call| run.finds[call].constants > 0) {
+            if !self.hints.seeds.is_waiting(run.leads[call]) {
+                self.hints.seeds.push(run.seed(call));
             }
         }
     }
@@ -189,7 +221,7 @@ impl<'t> Search<'t> {
         let (call, result) = (&run.program.calls[index], &run.execution.calls[index]);
         let (lead, finds) = (run.leads[index], &run.finds[index]);
         let cause = match origin {
-            Origin::Hint { .. } => Some(Rescue::Hints),
+            Origin::Hints(_) => Some(Rescue::Hints),
             Origin::Fault(_) => Some(Rescue::Faults),
             Origin::Made(made) if made.chooser == Chooser::Replay => Some(Rescue::Replay),
             _ => (self.explorer.history.is_stale(lead)).then_some(Rescue::ColdSkipped),
@@ -199,11 +231,18 @@ impl<'t> Search<'t> {
             let (succeeded, won) = (result.succeeded(), finds.edges > 0);
             (self.remote).finished(lead, succeeded, result.deferred_work, won);
         }
-        if call.manner.fail_nth == 0 && !call.manner.concurrent {
-            self.sow(origin, run, index);
+        let mut so_far = run.program.calls[..=index].iter();
+        // Without its descriptor, a call does not get as far as its other arguments.
+        if result.errno() != Some(libc::EBADF)
+            && so_far.all(|it| it.manner.fail_nth == 0 && !it.manner.concurrent)
+        {
+            self.sow(run, index);
         }
         // Repeats of one program say nothing new about its calls.
-        if !matches!(origin, Origin::Made(_) | Origin::Hint { .. }) {
+        if !matches!(
+            origin,
+            Origin::Made(_) | Origin::Hints(_) | Origin::Burst(_)
+        ) {
             return;
         }
         let previous = index.checked_sub(1).map(|index| run.leads[index]);
@@ -226,24 +265,18 @@ impl<'t> Search<'t> {
         }
     }
 
-    /// Offers a call to hints and to fault injection: when it reached new code, when it is the
+    /// Offers a call to hints, bursts and fault injection: when it reached new code, when it is the
     /// first of its kind, and now and then, since a resumed campaign finds little that is new.
-    fn sow(&mut self, origin: &Origin, run: &Run, call: usize) {
+    fn sow(&mut self, run: &Run, call: usize) {
         let lead = run.leads[call];
         let is_new = !run.finds[call].locations.is_empty();
         let is_lucky = self.rng.random_bool(RESEED);
-        let is_winner = is_new && matches!(origin, Origin::Hint { .. });
-        if is_winner {
-            self.hints.add_winner(run.seed(call));
-        }
         let takers = [
-            (
-                self.has(Mechanism::Hints) && !is_winner,
-                &mut self.hints.seeds,
-            ),
-            (self.on.contains(&Mechanism::Faults), &mut self.faults.seeds),
+            (Mechanism::Hints, &mut self.hints.seeds),
+            (Mechanism::Bursts, &mut self.bursts.seeds),
+            (Mechanism::Faults, &mut self.faults.seeds),
         ];
-        for (_, seeds) in takers.into_iter().filter(|it| it.0) {
+        for (_, seeds) in takers.into_iter().filter(|it| self.on.contains(&it.0)) {
             if is_new || !seeds.has_had(lead) || is_lucky && !seeds.is_waiting(lead) {
                 seeds.push(run.seed(call));
             }
@@ -307,23 +340,6 @@ impl<'t> Search<'t> {
         relations.tested += 1;
     }
 
-    /// The guest stopped while it ran this program.
-    pub fn lost(&mut self, origin: Origin, subject: &Subject<'t>, execution: &Execution) {
-        self.count(&origin, &subject.ids, execution);
-        // A guest that stops while cleaning up is held against the last call.
-        let program = subject.program();
-        let mut calls = program.calls.iter().zip(&execution.calls);
-        if let Some((call, _)) = calls.rfind(|(_, result)| result.entered) {
-            self.costs.record_crash(call);
-        }
-        match origin {
-            Origin::Engine(ticket, _) => {
-                self.engine.lost(ticket, Loss::Running, execution.duration)
-            }
-            _ => self.engine.spend(execution.duration),
-        }
-    }
-
     /// The guest stopped before it got to this program.
     pub fn cancelled(&mut self, origin: Origin, program: Program) {
         self.unplanned += 1;
@@ -332,15 +348,16 @@ impl<'t> Search<'t> {
         }
         match origin {
             Origin::Engine(ticket, _) => self.engine.lost(ticket, Loss::Waiting, Duration::ZERO),
-            Origin::Made(_) | Origin::Race { .. } => {}
+            Origin::Made(_) | Origin::Burst(_) | Origin::Race { .. } => {}
+            Origin::Import(import) => self.imports.put_back(import),
             // These are tried only once or twice, so they must not go untried.
-            Origin::Trace(_) | Origin::Hint { .. } | Origin::Fault(_) | Origin::Experiment(_) => {
+            Origin::Trace(_) | Origin::Hints(_) | Origin::Fault(_) | Origin::Experiment(_) => {
                 self.postponed.push((origin, program));
             }
         }
     }
 
-    fn count(&mut self, origin: &Origin, ids: &[CallId], execution: &Execution) {
+    pub(super) fn count(&mut self, origin: &Origin, ids: &[CallId], execution: &Execution) {
         self.unfinished -= 1;
         let (counters, time) = (&mut self.counters, execution.duration);
         counters.first_result.get_or_insert_with(Instant::now);

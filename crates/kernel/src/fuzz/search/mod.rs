@@ -3,6 +3,7 @@
 //! `plan` hands out runs and `learn` takes their results. The other modules are one mechanism
 //! each, and know nothing of one another. `docs/search.md` explains them.
 
+mod bursts;
 mod chains;
 mod experiment;
 mod explorer;
@@ -10,6 +11,8 @@ mod faults;
 mod figures;
 mod hints;
 mod history;
+mod holds;
+mod imports;
 mod learn;
 mod mutators;
 mod options;
@@ -21,6 +24,7 @@ mod remote;
 mod seeds;
 mod shares;
 mod steering;
+mod stops;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -34,10 +38,14 @@ use engine::Engine;
 use program::{COMPAT_SHARE, CallTable, Program, Rng};
 use rand::SeedableRng;
 
+use self::bursts::Bursts;
 use self::explorer::Explorer;
 use self::faults::Faults;
 pub use self::figures::Lessons;
 use self::hints::Hints;
+use self::holds::Holds;
+pub use self::imports::Import;
+use self::imports::Imports;
 pub use self::learn::observation;
 pub use self::options::{Mechanism, PickerKind, ResourceTyping, SearchOptions, Strategy};
 pub use self::origin::{Origin, Plan};
@@ -64,6 +72,12 @@ pub struct Counters {
     pub calls_blocked: u64,
     pub calls_32_bit: u64,
     pub guest_restarts: u64,
+    /// By diagnosis.
+    pub guests_lost: BTreeMap<String, u64>,
+    /// Reports, by title.
+    pub ignored: BTreeMap<String, u64>,
+    pub programs_held_back: u64,
+    pub repro_time: Duration,
     /// Executions and their time.
     pub by_purpose: BTreeMap<&'static str, (u64, Duration)>,
 }
@@ -81,10 +95,13 @@ pub struct Search<'t> {
     pub engine: Engine<Subject<'t>>,
     pub costs: Costs,
     pub counters: Counters,
+    pub imports: Imports,
     explorer: Explorer<'t>,
     windows: Windows,
     shares: Shares,
     hints: Hints,
+    holds: Holds,
+    bursts: Bursts,
     faults: Faults,
     remote: Remote,
     races: store::search::Yield,
@@ -123,10 +140,13 @@ impl<'t> Search<'t> {
             engine,
             costs,
             counters: Counters::default(),
+            imports: Imports::default(),
             explorer: Explorer::new(target, table, &on, switches.resource_typing, seed),
             windows: Windows::new(switches.strategy, options.jobs, plateaus),
             shares: Shares::default(),
             hints: Hints::new(target),
+            holds: Holds::default(),
+            bursts: Bursts::new(count),
             faults: Faults::new(count),
             remote: Remote::new(count),
             races: store::search::Yield::default(),

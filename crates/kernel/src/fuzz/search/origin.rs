@@ -5,6 +5,7 @@ use program::{Mutator, Program};
 use syzlang::CallId;
 
 use super::experiment::Experiment;
+use super::imports::Import;
 use super::seeds::Seed;
 use super::shares::Work;
 use super::windows::Chooser;
@@ -20,16 +21,26 @@ pub enum Plan<'t> {
 pub enum Origin {
     Engine(Ticket, Purpose),
     Made(Made),
-    /// Traces comparisons, for hints on the seed's call.
-    Trace(Seed),
-    Hint {
-        call: usize,
-    },
+    /// Traces comparisons, for hints.
+    Trace(Copies),
+    /// Each copy has one hint applied.
+    Hints(Copies),
+    Burst(CallId),
     Fault(Seed),
     Race {
         parent: EntryId,
     },
     Experiment(Box<Experiment>),
+    Import(Import),
+}
+
+/// The calls at the end of a program, which are all forms of one call.
+#[derive(Clone, Copy)]
+pub struct Copies {
+    pub lead: CallId,
+    pub first: usize,
+    /// The last shows what the call compares in the state that the one before it left.
+    pub ends_in_echo: bool,
 }
 
 /// A program that the explorer made.
@@ -77,10 +88,12 @@ impl Origin {
     pub fn work(&self) -> Option<Work> {
         match self {
             Self::Engine(..) | Self::Made(_) => None,
-            Self::Trace(_) | Self::Hint { .. } => Some(Work::Hints),
+            Self::Trace(_) | Self::Hints(_) => Some(Work::Hints),
+            Self::Burst(_) => Some(Work::Bursts),
             Self::Fault(_) => Some(Work::Faults),
             Self::Race { .. } => Some(Work::Races),
             Self::Experiment(_) => Some(Work::Relations),
+            Self::Import(_) => Some(Work::Imports),
         }
     }
 
@@ -95,10 +108,12 @@ impl Origin {
                 Making::Replay => "replay",
                 Making::Mutate { .. } => "mutate",
             },
-            Self::Trace(_) | Self::Hint { .. } => "hints",
+            Self::Trace(_) | Self::Hints(_) => "hints",
+            Self::Burst(_) => "bursts",
             Self::Fault(_) => "faults",
             Self::Race { .. } => "races",
             Self::Experiment(_) => "relations",
+            Self::Import(_) => "import",
         }
     }
 }

@@ -6,12 +6,14 @@ use rand::Rng;
 
 use super::shares::Work;
 use super::{Mechanism, Origin, PickerKind, Plan, Search, Strategy};
+use crate::fuzz::subject::Subject;
 
 /// Exploring programs between two spells of re-runs. The first re-run of a spell pays for all the
 /// cleaning that exploration has put off.
 const STRETCH: u64 = 128;
-/// After this many programs in a row were held back, the next runs whatever it holds.
-const HOLD_BACK_TRIES: u32 = 16;
+/// After the first number of programs in a row were held back, the next runs without its guilty
+/// calls. After the second, nothing else seems to be enabled, and it runs with them.
+const HOLD_BACK_TRIES: (u32, u32) = (4, 256);
 /// The part of the explorer's programs that trace comparisons instead of edges.
 const COMPARING: f64 = 1.0 / 48.0;
 /// How often a mutant keeps its parent's failed allocation or concurrency.
@@ -48,11 +50,24 @@ impl<'t> Search<'t> {
             let waiting = self.postponed.pop().or_else(|| self.follow_up());
             let (origin, program) = waiting.unwrap_or_else(|| self.make());
             tries += 1;
-            let tolerance = self.costs.tolerance(&program);
-            if tries > HOLD_BACK_TRIES || self.rng.random::<f32>() < tolerance {
-                origin.work().inspect(|&work| self.shares.reserve(work));
+            let allowed = match tries > HOLD_BACK_TRIES.1 {
+                true => Some(program),
+                false => self.held_back(&origin, program, tries > HOLD_BACK_TRIES.0),
+            };
+            let Some(program) = allowed else {
+                if let Origin::Import(import) = &origin {
+                    self.imports.end(import);
+                }
+                continue;
+            };
+            origin.work().inspect(|&work| self.shares.reserve(work));
+            let Origin::Import(import) = &origin else {
                 return Plan::Explore(origin, program);
-            }
+            };
+            // It has one chance to show its signal, which another program's leavings could hide.
+            let mut subject = Subject::with_text(&self.calls.target, &program, &import.text);
+            subject.delivery = Some(import.delivery);
+            return Plan::Rerun(origin, subject);
         }
     }
 
@@ -69,14 +84,26 @@ impl<'t> Search<'t> {
     /// Nothing waits for a mechanism that is off.
     fn next_of(&mut self, work: Work) -> Option<(Origin, Program)> {
         let (target, steering) = (&self.calls.target, self.steering.as_ref());
+        let costs = &self.costs;
         let in_focus = |call| steering.is_none_or(|it| it.is_in_focus(call));
         match work {
-            Work::Hints => self.hints.next(target, in_focus, &mut self.rng),
-            Work::Faults => self.faults.next(in_focus),
+            Work::Hints => self.hints.next(target, costs, in_focus, &mut self.rng),
+            Work::Bursts => loop {
+                let (lead, stem) = self.bursts.next(target, costs, in_focus)?;
+                if let Some(burst) = self.explorer.burst(&stem, lead, costs, &mut self.rng) {
+                    return Some((Origin::Burst(lead), burst));
+                }
+            },
+            Work::Faults => self.faults.next(target, costs, in_focus),
             Work::Races if !self.has(Mechanism::Races) => None,
             Work::Races => {
                 let (parent, program) = self.explorer.race(&mut self.engine, &mut self.rng)?;
                 Some((Origin::Race { parent }, program))
+            }
+            Work::Imports => {
+                let import = self.imports.begin_next()?;
+                let program = Program::parse(target, &import.text).unwrap_or_default();
+                Some((Origin::Import(import), program))
             }
             Work::Relations => {
                 let experiment = self.explorer.relations.next_experiment()?;

@@ -5,18 +5,29 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     Hints,
+    Bursts,
     Faults,
     Races,
     Relations,
+    Imports,
 }
 
 impl Work {
-    pub const ALL: [Self; 4] = [Self::Hints, Self::Faults, Self::Races, Self::Relations];
+    pub const ALL: [Self; 6] = [
+        Self::Hints,
+        Self::Bursts,
+        Self::Faults,
+        Self::Races,
+        Self::Relations,
+        Self::Imports,
+    ];
 
     /// Of all time.
     fn share(self) -> f64 {
         match self {
-            Self::Hints => 0.12,
+            Self::Imports => 0.25,
+            Self::Hints => 0.16,
+            Self::Bursts => 0.08,
             Self::Faults => 0.06,
             Self::Races | Self::Relations => 0.02,
         }

@@ -52,6 +52,7 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
             it.chains.generated,
             it.chains.replayed,
             it.hints.traced,
+            it.bursts.tried,
             it.calls_with_good_arguments,
             it.mutators["arguments"].uses,
         ];
@@ -59,7 +60,7 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
     };
     let with_all = count_manners(&[]);
     assert!(with_all.iter().all(|&count| count > 0), "{with_all:?}");
-    assert_eq!(count_manners(Mechanism::ALL), [0; 8]);
+    assert_eq!(count_manners(Mechanism::ALL), [0; 9]);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod choosing;
 mod following_up;
+mod holding;
+mod importing;
 mod parts;
 
 use std::sync::LazyLock;
@@ -151,8 +153,11 @@ fn options(search: SearchOptions) -> FuzzOptions {
         seed: 1,
         time: None,
         max_executions: None,
+        ignored: Vec::new(),
+        repro_percent: 0,
         cold: false,
         retriage_only: false,
+        sync: None,
         launched: Instant::now(),
     }
 }

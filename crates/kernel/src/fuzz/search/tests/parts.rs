@@ -11,7 +11,7 @@ use super::super::history::History;
 use super::super::mutators::MutatorWeights;
 use super::super::pickers::Picking;
 use super::super::relations::{Relation, Relations};
-use super::super::seeds::Seed;
+use super::super::seeds::{Seed, Seeds};
 use super::super::steering::{Steering, Visit};
 use super::super::windows::{Chooser, Force, Rescue, Windows};
 use super::super::{Origin, PickerKind, Strategy};
@@ -183,30 +183,61 @@ fn functions_that_every_program_reaches_do_not_dilute_the_focus() {
     assert!(steering.is_in_focus(id("fire")) && !steering.is_in_focus(id("idle")));
 }
 
+fn seed(text: &str) -> Seed {
+    let program = Program::parse(&CALLS.target, text).unwrap();
+    Seed {
+        call: 0,
+        successes: 1,
+        lead: program.calls[0].id,
+        turns: 0,
+        program: Arc::new(program),
+    }
+}
+
 #[test]
-fn calls_get_their_traces_however_many_hints_wait() {
+fn calls_get_equal_time_and_not_equal_turns() {
+    let (mut seeds, mut turns) = (Seeds::new(CALLS.target.calls.len()), [0, 0]);
+    seeds.push(seed("slow(0)"));
+    seeds.push(seed("idle(0)"));
+    for _ in 0..1100 {
+        let seed = seeds.pop(|_| true).unwrap();
+        let is_slow = seed.lead == id("slow");
+        turns[usize::from(is_slow)] += 1;
+        seeds.charge(
+            seed.lead,
+            Duration::from_millis(if is_slow { 99 } else { 9 }),
+            false,
+        );
+        seeds.push(seed);
+    }
+    assert_eq!(turns, [1000, 100]);
+}
+
+#[test]
+fn the_hints_of_a_trace_run_together_and_before_the_next_trace() {
     let (target, rng) = (&CALLS.target, &mut Rng::seed_from_u64(1));
-    let mut hints = Hints::new(target);
-    let program = Arc::new(Program::parse(target, "magic(0x51ab37)").unwrap());
-    for site in 0..500 {
-        let comparison = Comparison {
+    let (mut hints, costs) = (Hints::new(target), &Costs::new(target, &Default::default()));
+    hints.seeds.push(seed("magic(0x51ab37)"));
+    hints.seeds.push(seed("idle(0)"));
+    let Some((Origin::Trace(copies), traced)) = hints.next(target, costs, |_| true, rng) else {
+        panic!("a trace comes first");
+    };
+    let result = |sites: std::ops::Range<u32>| CallResult {
+        comparisons: Vec::from_iter(sites.map(|site| Comparison {
             site,
             bytes: 4,
             constant: true,
-            first: MAGIC,
+            first: MAGIC + 16 * u64::from(site),
             second: 0x51ab37,
-        };
-        hints.harvest(target, &program, 0, &[comparison]);
-    }
-    for lead in target.call_ids() {
-        let program = Arc::clone(&program);
-        hints.seeds.push(Seed {
-            program,
-            call: 0,
-            lead,
-        });
-    }
-    let runs = (0..200).map(|_| hints.next(target, |_| true, rng).unwrap().0);
-    let traces = runs.filter(Origin::compares).count();
-    assert!((target.calls.len()..100).contains(&traces), "{traces}");
+        })),
+        ..CallResult::default()
+    };
+    // The echo compares one thing more.
+    hints.harvest(target, &traced, &[result(0..3), result(0..4)], copies, 4);
+    let mut next = || hints.next(target, costs, |_| true, rng).unwrap().1;
+    let values =
+        |program: Program| Vec::from_iter(program.calls.iter().flat_map(|it| it.number_at(0)));
+    assert_eq!(values(next()), [MAGIC, MAGIC + 16, MAGIC + 32]);
+    assert_eq!(values(next())[..2], [0x51ab37, MAGIC + 48]);
+    assert_eq!(next().calls[0].id, id("idle"));
 }

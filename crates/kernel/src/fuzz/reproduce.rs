@@ -1,0 +1,193 @@
+//! Reproduces findings beside a run, in a guest of its own that is up for a share of the time.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use kbuild::Kernel;
+use store::{Finding, Reader};
+
+use super::pump::Shared;
+use super::{FuzzOptions, Update};
+use crate::repro::{Origin, Outcome, Reproducer, Stage, Step, TRIES};
+use crate::{Error, Result};
+
+/// A spell begins with a boot, so short ones are wasteful. Long ones keep other findings waiting.
+const SHORTEST_SPELL: Duration = Duration::from_secs(10);
+const LONGEST_SPELL: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const NAP: Duration = Duration::from_millis(20);
+
+pub enum Note {
+    /// The work on a finding has come to its end.
+    Ended(Box<(Finding, Outcome)>),
+    Warning(String),
+}
+
+impl Note {
+    pub fn tell(self, tell: &mut dyn FnMut(Update<'_>)) {
+        match self {
+            Self::Ended(ended) => tell(Update::Reproduced(&ended.0, &ended.1)),
+            Self::Warning(text) => tell(Update::Warning(text)),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Account {
+    /// This campaign's own count of the finding when the run began. A peer reproduces its own.
+    count_before: u64,
+    spent: Duration,
+    /// The work ended, or failed, when the finding had this many occurrences to go by.
+    shelved_with: Option<u64>,
+}
+
+pub struct Reproduction<'s, 't> {
+    shared: &'s Shared<'t>,
+    kernel: &'s Kernel,
+    options: &'s FuzzOptions,
+    origin: Origin,
+    notes: Sender<Note>,
+    accounts: HashMap<String, Account>,
+    spent: Duration,
+}
+
+/// The time that may yet be spent. A trial that overruns it leaves a debt.
+fn credit(percent: u32, run: Duration, spent: Duration) -> Duration {
+    (run * percent / 100).saturating_sub(spent)
+}
+
+impl<'s, 't> Reproduction<'s, 't> {
+    /// `known` are the campaign's findings before the run.
+    pub fn new(
+        shared: &'s Shared<'t>,
+        kernel: &'s Kernel,
+        options: &'s FuzzOptions,
+        origin: Origin,
+        known: Vec<Finding>,
+        notes: Sender<Note>,
+    ) -> Self {
+        let account = |finding: &Finding| Account {
+            count_before: finding.count_here(),
+            ..Account::default()
+        };
+        Self {
+            shared,
+            kernel,
+            options,
+            origin,
+            notes,
+            accounts: HashMap::from_iter(known.iter().map(|it| (it.id.clone(), account(it)))),
+            spent: Duration::ZERO,
+        }
+    }
+
+    /// Returns when the run ends. Nothing that goes wrong here stops the run.
+    pub fn run(mut self) {
+        let mut looked = Instant::now();
+        while !self.shared.halt.load(Ordering::Relaxed) {
+            std::thread::sleep(NAP);
+            if looked.elapsed() < LOOK_EVERY {
+                continue;
+            }
+            if self.credit(Duration::ZERO) >= SHORTEST_SPELL
+                && let Err(error) = self.spell()
+            {
+                return self.warn(format!("this run reproduces no more findings: {error}"));
+            }
+            looked = Instant::now();
+        }
+    }
+
+    fn warn(&self, text: String) {
+        let _ = self.notes.send(Note::Warning(text));
+    }
+
+    /// Also brings the status up to date with a spell that has lasted for `spell`.
+    fn credit(&self, spell: Duration) -> Duration {
+        let counters = &mut self.shared.search().counters;
+        counters.repro_time = self.spent + spell;
+        let run = counters.first_result.map(|began| began.elapsed());
+        let percent = self.options.repro_percent;
+        credit(percent, run.unwrap_or_default(), counters.repro_time)
+    }
+
+    /// Whether there is work left on a finding that belongs to this kernel and these options.
+    fn is_due(&self, finding: &Finding, account: &Account) -> bool {
+        account.shelved_with != Some(finding.histories_kept())
+            && !self.options.ignores(&finding.title)
+            && (finding.count_here() > account.count_before
+                || Origin::read(finding).is_some_and(|it| it.is_like(&self.origin)))
+            && Stage::of(finding) != Stage::Done
+    }
+
+    /// Works on the finding that has had the least time, unless `repro` has it.
+    fn spell(&mut self) -> Result<()> {
+        let mut findings = Reader::open(&self.options.campaign)?.findings()?;
+        for finding in &findings {
+            self.accounts.entry(finding.id.clone()).or_default();
+        }
+        findings.retain(|it| self.is_due(it, &self.accounts[&it.id]));
+        findings.sort_by_key(|it| self.accounts[&it.id].spent);
+        let reserved = |finding: Finding| Some((finding.reserve().ok()??, finding));
+        let Some((reservation, finding)) = findings.into_iter().find_map(reserved) else {
+            return Ok(());
+        };
+        if !(self.origin).is_build(&self.options.setting.identity(self.kernel)?) {
+            return Err(Error::Failed(
+                "the kernel or a module has been rebuilt".into(),
+            ));
+        }
+
+        let mut setting = self.options.setting.clone();
+        setting.guest.accelerator = Some(self.shared.machine.accelerator());
+        setting.guest.console_log = None;
+        let reproducer = Reproducer {
+            finding: &finding,
+            kernel: self.kernel,
+            calls: self.shared.calls,
+            setting: &setting,
+            tries: TRIES,
+            again: false,
+            stop: &self.shared.halt,
+        };
+        let began = Instant::now();
+        let goes_on = || !self.credit(began.elapsed()).is_zero() && began.elapsed() < LONGEST_SPELL;
+        let outcome = reproducer.run(&reservation, &goes_on, &mut |step| {
+            if let Step::Warning(text) = step {
+                self.warn(format!("finding {}: {text}", finding.id));
+            }
+        });
+        self.spent += began.elapsed();
+        self.credit(Duration::ZERO);
+
+        let account = self.accounts.entry(finding.id.clone()).or_default();
+        account.spent += began.elapsed();
+        if !outcome.as_ref().is_ok_and(|it| !it.stage.is_last()) {
+            account.shelved_with = Some(finding.histories_kept());
+        }
+        match outcome {
+            // With no trial, it only repeats what an earlier run has said.
+            Ok(outcome) if outcome.stage.is_last() && outcome.trials > 0 => {
+                let _ = self.notes.send(Note::Ended(Box::new((finding, outcome))));
+            }
+            Ok(_) => {}
+            Err(error) => self.warn(format!("cannot reproduce finding {}: {error}", finding.id)),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overrun_is_paid_back_before_there_is_credit_again() {
+        let credit_at =
+            |run, spent| credit(25, Duration::from_secs(run), Duration::from_secs(spent)).as_secs();
+        assert_eq!(credit_at(40, 0), 10);
+        assert_eq!([70, 120, 160].map(|run| credit_at(run, 30)), [0, 0, 10]);
+    }
+}

@@ -1,0 +1,51 @@
+//! Programs from other workers.
+
+use fleet::Delivery;
+
+use super::*;
+use crate::fuzz::sharing;
+
+const PLACE: Place = Place { guest: 0, boot: 0 };
+
+#[test]
+fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
+    let mut reasons = vec![None; CALLS.target.calls.len()];
+    reasons[id("slow").0 as usize] = Some("it is not enabled".to_owned());
+    let magic = format!("magic({MAGIC:#x})\n");
+    let programs = [&*magic, &*magic, "slow(0x0)\n", "undescribed()\n", "((("];
+    let delivery = Delivery {
+        number: 7,
+        programs: programs.map(String::from).into(),
+    };
+    let (imports, refused) = sharing::check(&[delivery], &CALLS.target, &reasons);
+    assert_eq!((imports.len(), refused), (2, 3));
+
+    // Without hints, the search cannot find the value for itself.
+    let options = without(&[Mechanism::Hints]);
+    let mut search = fuzz(&options, 2000, |_| {});
+    assert!(!reached(&search, "magic", 1));
+    search.imports.add(imports);
+    let (mut kernel, mut stretch) = (Kernel::default(), 0);
+    let (mut was_cancelled, mut was_on_trial) = (false, false);
+    for _ in 0..4000 {
+        let (origin, subject, program) = match search.plan(PLACE, &mut stretch).unwrap() {
+            Plan::Explore(origin, it) => (origin, Subject::new(&CALLS.target, &it), it),
+            Plan::Rerun(origin, subject) => (origin, subject, Program::default()),
+        };
+        if origin.purpose() == "import" && !std::mem::replace(&mut was_cancelled, true) {
+            search.cancelled(origin, program);
+            assert_eq!(search.imports.unfinished(), [7, 7]);
+            continue;
+        }
+        let execution = kernel.run(&subject.program(), origin.compares());
+        search.finished(origin, &subject, program, execution, 0);
+        was_on_trial |= search.engine.on_trial().any(|it| it.delivery == Some(7));
+    }
+    assert!(was_on_trial && search.imports.unfinished().is_empty());
+    assert_eq!(search.counters.by_purpose["import"].0, 2);
+    let entries = search.engine.entries();
+    let imported = Vec::from_iter(entries.filter(|it| it.program.delivery.is_some()));
+    assert_eq!(imported.len(), 1);
+    let is_magic = |claim: &engine::Claim| claim.element == u64::from(address("magic", 1));
+    assert!(imported[0].claims.iter().any(is_magic));
+}

@@ -1,0 +1,121 @@
+//! What the kernel half shares with a fleet, and how it takes what others share.
+
+use fleet::{Delivery, Files, Half, Space, Unpacked};
+use store::{Finding, Mode};
+use syzlang::Target;
+
+use super::entries;
+use super::search::Import;
+use crate::repro::PROGRAM_FILE;
+
+/// The first occurrence's. They are kept or left out together.
+const LOGS: [&str; 2] = ["console-1.log", "programs-1.txt"];
+/// Not `repro.prog`, which `repro` would take for its own work.
+const PEER_PROGRAM_FILE: &str = "peer-repro.prog";
+/// The keys of a reproducer's header that name nothing on the host, and change nothing about QEMU.
+const HARMLESS_KEYS: [&str; 5] = ["title", "reproduced", "rounds", "wait-ms", "worker"];
+
+pub struct KernelHalf;
+
+impl Half for KernelHalf {
+    fn mode(&self) -> Mode {
+        Mode::Kernel
+    }
+
+    fn space(&self) -> Space {
+        Space::kernel()
+    }
+
+    fn is_program(&self, text: &str) -> bool {
+        let is_odd = |c: char| c.is_control() && !c.is_ascii_whitespace();
+        entries::call_lines(text) > 0 && !text.contains(is_odd)
+    }
+
+    fn pack(&self, finding: &Finding, is_news: bool) -> Files {
+        let names = LOGS.into_iter().filter(|_| is_news).chain([PROGRAM_FILE]);
+        let read = |name: &str| Some((name.to_owned(), finding.attachment(name).ok()??));
+        names.filter_map(read).collect()
+    }
+
+    fn unpack(&self, mut files: Files) -> Option<Unpacked> {
+        let logs = LOGS.map(|name| Some((name, files.remove(name)?)));
+        let logs: Option<Vec<_>> = logs.into_iter().collect();
+        let reproducer = files.get(PROGRAM_FILE).map(|text| defused(text));
+        Some(Unpacked {
+            files: logs.unwrap_or_default(),
+            reproducer: reproducer.map(|text| (PEER_PROGRAM_FILE, text)),
+        })
+    }
+}
+
+/// A header can name the host's files and QEMU's devices, so a peer's becomes a plain comment.
+fn defused(text: &str) -> String {
+    let line = |line: &str| {
+        let comment = line.trim().strip_prefix('#').map(str::trim);
+        match comment.and_then(|it| it.split_once(':')) {
+            Some((key, value)) if !HARMLESS_KEYS.contains(&key) => {
+                format!("# the peer's {key}:{value}\n")
+            }
+            _ => format!("{line}\n"),
+        }
+    };
+    text.lines().map(line).collect()
+}
+
+/// The delivered programs that fit this run's descriptions and make only its enabled calls, and the
+/// number of the others. `reasons` says by `CallId` why a call is disabled.
+pub fn check(
+    deliveries: &[Delivery],
+    target: &Target,
+    reasons: &[Option<String>],
+) -> (Vec<Import>, usize) {
+    let (mut imports, mut refused) = (Vec::new(), 0);
+    for Delivery { number, programs } in deliveries {
+        for text in programs {
+            match entries::read(target, reasons, text) {
+                Ok((program, _)) if !program.calls.is_empty() => imports.push(Import {
+                    delivery: *number,
+                    text: program.to_text(target).into(),
+                }),
+                _ => refused += 1,
+            }
+        }
+    }
+    (imports, refused)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::repro::{Header, Needs};
+
+    #[test]
+    fn a_peers_reproducer_names_no_file_or_device_and_takes_no_name_of_ours() {
+        let text = "# trapline reproducer 1\n# title: a bug\n  #guest: {\"setup\":\"/a\"}\r\n\
+                    #  descriptions: [\"/b\"]\n# rounds: 7\nsync()\n";
+        let sent = Header::parse(text).unwrap().unwrap();
+        assert!(sent.needs.guest.setup.is_some() && !sent.descriptions.is_empty());
+
+        let names = [
+            PROGRAM_FILE,
+            "../escape",
+            "origin-1.json",
+            "repro.c",
+            LOGS[1],
+        ];
+        let files = Files::from(names.map(|name| (name.into(), text.into())));
+        let Unpacked { files, reproducer } = KernelHalf.unpack(files).unwrap();
+        let (name, text) = reproducer.unwrap();
+        assert_eq!((files, name), (Vec::new(), PEER_PROGRAM_FILE));
+        let expected = Header {
+            title: Some("a bug".into()),
+            needs: Needs {
+                rounds: 7,
+                ..Needs::default()
+            },
+            ..Header::default()
+        };
+        assert_eq!(Header::parse(&text).unwrap(), Some(expected));
+        assert!(text.contains("\"/a\"") && text.ends_with("\nsync()\n"));
+    }
+}

@@ -1,0 +1,120 @@
+//! A reproducer's files in its finding's folder.
+
+use std::path::PathBuf;
+
+use store::Reproduced;
+
+use super::case::Case;
+use super::header::Header;
+use super::history;
+use super::progress::{Form, Progress, Stage};
+use super::search::repeated;
+use super::session::Reproducer;
+use crate::standalone::{self, Options};
+use crate::{Error, Result};
+
+pub const PROGRAM_FILE: &str = "repro.prog";
+pub const C_FILE: &str = "repro.c";
+
+pub(super) fn c_rounds(case: &Case, form: Form) -> u32 {
+    match form {
+        Form::Direct | Form::Watched => case.needs.rounds,
+        Form::Repeated => repeated(case).needs.rounds,
+    }
+}
+
+impl Reproducer<'_> {
+    /// The case in the folder, if there is one.
+    pub(super) fn read_case(&self) -> Result<Option<Case>> {
+        let path = self.finding.path.join(PROGRAM_FILE);
+        let unusable = |why: String| {
+            Error::BadInput(format!(
+                "{}: {why}\n  help: mend the file, or delete it to start from the finding's last programs",
+                path.display()
+            ))
+        };
+        let text = self.finding.attachment(PROGRAM_FILE);
+        let Some(text) = text.map_err(|error| unusable(error.to_string()))? else {
+            return Ok(None);
+        };
+        let mut needs = match Header::parse(&text).map_err(unusable)? {
+            Some(header) => header.needs,
+            None => self.plain_needs(),
+        };
+        // The user may have said where these files are now.
+        let (own, given) = (&mut needs.guest, self.plain_needs().guest);
+        if own.setup.is_some() && given.setup.is_some() {
+            own.setup.clone_from(&given.setup);
+        }
+        for module in &mut own.modules {
+            let is_same = |it: &&PathBuf| it.file_name() == module.file_name();
+            if let Some(moved) = given.modules.iter().find(is_same) {
+                module.clone_from(moved);
+            }
+        }
+        let case = Case::parse(&self.calls.target, &text, needs);
+        let case = case.map_err(|error| unusable(error.to_string()))?;
+        match case.pseudo_call(&self.calls.target) {
+            Some(name) => Err(unusable(format!("the agent has no pseudo-call {name}"))),
+            None => Ok(Some(case)),
+        }
+    }
+
+    pub(super) fn c_source(
+        &self,
+        case: &Case,
+        form: Form,
+        count: Option<Reproduced>,
+    ) -> Result<String> {
+        let needs = &case.needs;
+        let mut notes = Vec::from_iter(count.map(|Reproduced { hits, tries }| {
+            let release = &self.kernel.release;
+            format!("It did so in {hits} of {tries} freshly booted guests, on Linux {release}.")
+        }));
+        let options = super::options::phrases(&needs.guest);
+        if !options.is_empty() {
+            notes.push(format!("trapline's guest had: {}", options.join(" ")));
+        }
+        let options = Options {
+            title: Some(history::title(self.finding)),
+            notes,
+            sandbox: needs.guest.sandbox.into(),
+            rounds: c_rounds(case, form),
+            direct: form == Form::Direct,
+            one_worker: needs.one_worker,
+            linger: needs.wait,
+            ..Options::default()
+        };
+        standalone::source(self.calls, &case.programs, &options)
+    }
+
+    /// The progress comes last. If this is cut off, it no longer matches the case, which is then
+    /// confirmed again.
+    pub(super) fn write(&self, progress: &Progress, best: &Case) -> Result<()> {
+        let (reproduced, c) = (progress.reproduced(), progress.reproduced_c());
+        if progress.has_case() {
+            let header = Header {
+                title: Some(history::title(self.finding)),
+                reproduced: Some(reproduced),
+                descriptions: self.setting.clone().absolute().descriptions,
+                no_builtin_descriptions: self.setting.no_builtin_descriptions,
+                needs: best.needs.clone(),
+            };
+            let text = header.to_text() + &best.to_text(&self.calls.target);
+            self.finding.attach(PROGRAM_FILE, &text)?;
+            (self.finding).attach(C_FILE, &self.c_source(best, progress.c_form, c)?)?;
+        }
+        // A reproducer that does not fire on this kernel keeps the figures of the one where it did.
+        let has_earlier = || self.finding.path.join(PROGRAM_FILE).exists();
+        if progress.has_case() || reproduced.tries > 0 && !has_earlier() {
+            self.finding.note_reproduced_with_c(reproduced, c)?;
+        }
+        // It stays finished too, or the next run would shrink and count it all over again.
+        let stored = Progress::read(self.finding);
+        let is_done_elsewhere = stored.stage == Stage::Done && stored.kernel != progress.kernel;
+        if !progress.has_case() && is_done_elsewhere && has_earlier() {
+            return Ok(());
+        }
+        progress.write(self.finding)
+    }
+}

@@ -1,0 +1,121 @@
+//! The comments that head a reproducer's file, and make it usable away from its campaign.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+use store::Reproduced;
+
+use super::case::{Needs, SEPARATOR};
+use super::options;
+
+const MAGIC: &str = "# trapline reproducer ";
+const FORMAT: &str = "1";
+pub(super) const MAX_PROGRAMS: usize = 1024;
+const MAX_ROUNDS: u64 = 100_000;
+const MAX_WAIT_MILLISECONDS: u64 = 600_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    pub title: Option<String>,
+    pub reproduced: Option<Reproduced>,
+    pub descriptions: Vec<PathBuf>,
+    pub no_builtin_descriptions: bool,
+    pub needs: Needs,
+}
+
+impl Needs {
+    /// Only what differs from the default.
+    pub(super) fn lines(&self) -> Vec<String> {
+        let (guest, wait) = (options::changes(&self.guest), self.wait.as_millis());
+        let lines = [
+            (!guest.is_empty()).then(|| format!("guest: {}", Value::Object(guest))),
+            self.one_worker.then(|| "worker: shared".into()),
+            (self.rounds > 1).then(|| format!("rounds: {}", self.rounds)),
+            (wait > 0).then(|| format!("wait-ms: {wait}")),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+}
+
+impl Header {
+    /// `None` for a plain program. An error names its line.
+    pub fn parse(text: &str) -> Result<Option<Self>, String> {
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let mut lines = lines.filter(|(_, line)| !line.is_empty());
+        match lines.next().and_then(|(_, line)| line.strip_prefix(MAGIC)) {
+            None => return Ok(None),
+            Some(FORMAT) => {}
+            Some(_) => {
+                return Err(format!(
+                    "it is a reproducer of a later format than {FORMAT}\n  help: update trapline"
+                ));
+            }
+        }
+        if text.lines().filter(|line| line.trim() == SEPARATOR).count() >= MAX_PROGRAMS {
+            return Err(format!("it has more than {MAX_PROGRAMS} programs"));
+        }
+        let mut header = Self::default();
+        for (number, line) in lines.map_while(|(at, line)| Some((at, line.strip_prefix('#')?))) {
+            if let Some((key, value)) = line.trim().split_once(':') {
+                (header.set(key, value.trim()))
+                    .map_err(|expected| format!("line {number}: `{key}` takes {expected}"))?;
+            }
+        }
+        Ok(Some(header))
+    }
+
+    /// Any other key is a comment. The error says what was expected.
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let number = |least: u64, most: u64| {
+            let number = value.parse().ok().filter(|it| (least..=most).contains(it));
+            number.ok_or(format!("a number from {least} to {most}"))
+        };
+        match key {
+            "title" => self.title = Some(value.into()),
+            "reproduced" => self.reproduced = Some(tally(value).ok_or("the form `9 of 10`")?),
+            "rounds" => self.needs.rounds = number(1, MAX_ROUNDS)? as u32,
+            "wait-ms" => self.needs.wait = Duration::from_millis(number(0, MAX_WAIT_MILLISECONDS)?),
+            "worker" if matches!(value, "shared" | "new") => {
+                self.needs.one_worker = value == "shared";
+            }
+            "worker" => return Err("`shared` or `new`".into()),
+            "guest" => {
+                self.needs.guest = serde_json::from_str(value)
+                    .map_err(|error| format!("a JSON object of options ({error})"))?;
+                self.needs.guest.accelerator = None;
+            }
+            "descriptions" => {
+                self.descriptions =
+                    serde_json::from_str(value).map_err(|_| "a JSON array of paths")?;
+            }
+            "builtin-descriptions" if matches!(value, "yes" | "no") => {
+                self.no_builtin_descriptions = value == "no";
+            }
+            "builtin-descriptions" => return Err("`yes` or `no`".into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut lines = Vec::from_iter(self.title.iter().map(|it| format!("title: {it}")));
+        let tally = |it: Reproduced| format!("reproduced: {} of {}", it.hits, it.tries);
+        lines.extend(self.reproduced.map(tally));
+        if !self.descriptions.is_empty() {
+            let paths = self.descriptions.iter().map(|it| it.to_string_lossy());
+            lines.push(format!("descriptions: {}", Value::from_iter(paths)));
+        }
+        lines.extend((self.no_builtin_descriptions).then(|| "builtin-descriptions: no".into()));
+        lines.extend(self.needs.lines());
+        let comment = |line: &String| format!("# {}\n", line.replace(char::is_control, " "));
+        let comments = String::from_iter(lines.iter().map(comment));
+        format!("{MAGIC}{FORMAT}\n{comments}")
+    }
+}
+
+fn tally(text: &str) -> Option<Reproduced> {
+    let (hits, tries) = text.split_once(" of ")?;
+    let (hits, tries) = (hits.parse().ok()?, tries.parse().ok()?);
+    (hits <= tries).then_some(Reproduced { hits, tries })
+}

@@ -1,0 +1,72 @@
+//! The last programs of a finding, and the ways to run them again.
+
+use std::time::Duration;
+
+use crashlog::Scanner;
+use program::Program;
+use store::Finding;
+use syzlang::Target;
+
+use super::case::{Case, Needs};
+use super::header::MAX_PROGRAMS;
+use super::origin::Origin;
+use crate::guest::GuestOptions;
+
+/// Deferred work and RCU callbacks come well within this.
+const WAIT: Duration = Duration::from_secs(2);
+/// The kernel's detectors of hung tasks and stalls take longer.
+const WAIT_FOR_HANG: Duration = Duration::from_secs(45);
+
+/// Comment lines part the programs. One that no longer fits the descriptions is repaired, and one
+/// that cannot be, such as the first of a file that was cut to size, is left out.
+pub(super) fn parse(target: &Target, text: &str) -> Vec<Program> {
+    let lines = Vec::from_iter(text.lines());
+    let parts = lines.split(|line| line.starts_with('#'));
+    let read = parts.filter_map(|part| Program::repair(target, &part.join("\n")).ok());
+    let mut programs = Vec::from_iter(read.map(|(program, _)| program));
+    programs.retain(|it| !(it.calls.iter()).any(|call| crate::calls::is_unknown(&target[call.id])));
+    programs.split_off(programs.len().saturating_sub(MAX_PROGRAMS))
+}
+
+/// The title that a finding's report gets today. An earlier release, which stored no origin, may
+/// have blamed a function that is now passed over as a helper.
+pub(super) fn title(finding: &Finding) -> String {
+    let report = finding.report().ok().flatten();
+    let retitled = report
+        .filter(|_| Origin::read(finding).is_none())
+        .and_then(|text| {
+            let mut scanner = Scanner::new();
+            scanner.feed(format!("{text}\n").as_bytes());
+            scanner.report()
+        });
+    retitled.map_or_else(|| finding.title.clone(), |report| report.title)
+}
+
+/// The cases to try, from the cheap and likely to the slow. `histories` has the programs of each
+/// occurrence.
+pub(super) fn suspects(histories: &[Vec<Program>], guest: &GuestOptions, hangs: bool) -> Vec<Case> {
+    let mut histories = Vec::from_iter(histories.iter().filter(|it| !it.is_empty()));
+    histories.sort_by_key(|history| history.last().map(|it| it.calls.len()));
+    let patient = if hangs { WAIT_FOR_HANG } else { 5 * WAIT };
+    // All programs or only the last; one worker; rounds; wait.
+    let ways = [
+        (false, false, 100, WAIT),
+        (true, true, 2, WAIT),
+        (false, true, 2000, WAIT),
+        (true, false, 2, patient),
+        (true, true, 20, patient),
+    ];
+    let mut cases = Vec::new();
+    for (all, one_worker, rounds, wait) in ways {
+        cases.extend(histories.iter().map(|history| Case {
+            programs: history[if all { 0 } else { history.len() - 1 }..].to_vec(),
+            needs: Needs {
+                guest: guest.clone(),
+                rounds,
+                one_worker,
+                wait,
+            },
+        }));
+    }
+    cases
+}

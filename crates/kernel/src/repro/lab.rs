@@ -1,0 +1,220 @@
+//! Runs cases in real guests, and keeps a guest for as long as it survives them.
+
+use std::cell::OnceCell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use kbuild::Kernel;
+
+use super::case::Case;
+use crate::guest::{
+    Abilities, Cause, Event, Execution, Guest, GuestOptions, Machine, POLL, Request, Stop,
+};
+use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
+use crate::{Calls, Error, Result};
+
+/// No further round starts after this long.
+const LONGEST_TRIAL: Duration = Duration::from_secs(60);
+/// The first round goes one by one, so that a report is put down to the right program.
+const QUEUED_LATER: usize = 16;
+
+/// A machine for each set of options that has been asked for. It only grows, so that guests can
+/// borrow from it meanwhile.
+#[derive(Default)]
+pub struct Machines(OnceCell<Box<(GuestOptions, Machine, Machines)>>);
+
+impl Machines {
+    fn get(&self, kernel: &Kernel, options: GuestOptions) -> Result<&Machine> {
+        match self.0.get().map(|node| &**node) {
+            Some((known, machine, _)) if *known == options => Ok(machine),
+            Some((.., others)) => others.get(kernel, options),
+            None => {
+                let machine = Machine::new(kernel, &options)?;
+                let node = Box::new((options, machine, Self::default()));
+                Ok(&self.0.get_or_init(|| node).1)
+            }
+        }
+    }
+}
+
+/// One run of a case.
+pub struct Trial {
+    /// Nothing had run in its guest before.
+    pub fresh: bool,
+    pub abilities: Abilities,
+    /// The last round that was begun, from 0.
+    pub round: u32,
+    /// Of that round's programs, as far as it got.
+    pub executions: Vec<Execution>,
+    /// From the start of that round.
+    pub elapsed: Duration,
+    pub stop: Option<Box<Stop>>,
+}
+
+pub struct Lab<'m> {
+    machines: &'m Machines,
+    kernel: &'m Kernel,
+    calls: &'m Calls,
+    /// Gives the accelerator and the console's log.
+    host: &'m GuestOptions,
+    stop: &'m AtomicBool,
+    used: Option<(GuestOptions, Guest<'m>)>,
+    /// Calls then give their comparisons, and no coverage.
+    pub compares: bool,
+}
+
+impl<'m> Lab<'m> {
+    pub fn new(
+        machines: &'m Machines,
+        kernel: &'m Kernel,
+        calls: &'m Calls,
+        host: &'m GuestOptions,
+        stop: &'m AtomicBool,
+    ) -> Self {
+        Self {
+            machines,
+            kernel,
+            calls,
+            host,
+            stop,
+            used: None,
+            compares: false,
+        }
+    }
+
+    pub fn machine(&self, options: &GuestOptions) -> Result<&'m Machine> {
+        let options = GuestOptions {
+            accelerator: self.host.accelerator,
+            console_log: self.host.console_log.clone(),
+            ..options.clone()
+        };
+        self.machines.get(self.kernel, options)
+    }
+
+    /// Whether `case` could run in a guest that has run something else.
+    pub fn has_used_guest(&self, case: &Case) -> bool {
+        (self.used.as_ref()).is_some_and(|(options, _)| *options == case.needs.guest)
+    }
+
+    pub fn end_guest(&mut self) {
+        self.used = None;
+    }
+
+    /// Runs `case` in the guest that is up, unless that is unfit or `fresh` is set.
+    pub fn run(&mut self, case: &Case, fresh: bool) -> Result<Trial> {
+        let mut fruitless = 0;
+        loop {
+            let trial = self.run_once(case, fresh)?;
+            match trial.stop.as_ref().map(|stop| &stop.cause) {
+                // A guest that is lost before it begins says nothing about the case.
+                Some(cause @ Cause::Lost(_)) if trial.executions.is_empty() => {
+                    fruitless += 1;
+                    if fruitless == FRUITLESS_GUESTS {
+                        return Err(fruitless_guests(cause));
+                    }
+                }
+                _ => return Ok(trial),
+            }
+        }
+    }
+
+    fn run_once(&mut self, case: &Case, fresh: bool) -> Result<Trial> {
+        if fresh || !self.has_used_guest(case) {
+            self.end_guest();
+        }
+        let (fresh, mut guest) = match self.used.take() {
+            Some((_, guest)) => (false, guest),
+            None => (
+                true,
+                Guest::boot(self.machine(&case.needs.guest)?, self.stop)?,
+            ),
+        };
+        let mut trial = Trial {
+            fresh,
+            abilities: guest.abilities(),
+            round: 0,
+            executions: Vec::new(),
+            elapsed: Duration::ZERO,
+            stop: None,
+        };
+        self.feed(&mut guest, case, &mut trial)?;
+        if trial.stop.is_none() {
+            self.used = Some((case.needs.guest.clone(), guest));
+        }
+        Ok(trial)
+    }
+
+    fn feed(&self, guest: &mut Guest<'m>, case: &Case, trial: &mut Trial) -> Result<()> {
+        let length = case.programs.len();
+        let request = |number: usize| {
+            let program = &case.programs[number % length];
+            let request = match self.compares {
+                true => self.calls.request_comparisons(program),
+                false => self.calls.request(program, false),
+            };
+            match number == 0 || !case.needs.one_worker {
+                true => request.clean(),
+                false => request,
+            }
+        };
+        let (mut total, mut finished) = (length * case.needs.rounds as usize, 0);
+        let began = Instant::now();
+        let (mut round_began, mut last_result) = (began, began);
+        while trial.stop.is_none() {
+            if self.stop.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            let sent = finished + guest.under_way();
+            if sent > 0 && began.elapsed() > LONGEST_TRIAL {
+                total = sent.next_multiple_of(length);
+            }
+            let depth = if finished < length { 1 } else { QUEUED_LATER };
+            let mut unsent = sent..total.min(finished + depth);
+            while unsent.next().is_some_and(|it| guest.submit(&request(it))) {}
+            let execution = match guest.poll() {
+                Some(Event::Finished(execution)) => Some(execution),
+                Some(Event::Stopped(stop)) => trial.stop.insert(stop).unfinished.take(),
+                None if finished == total
+                    && last_result.elapsed() >= case.needs.wait
+                    && !guest.is_reporting() =>
+                {
+                    break;
+                }
+                None => {
+                    std::thread::sleep(POLL);
+                    None
+                }
+            };
+            if let Some(execution) = execution {
+                if trial.executions.len() == length {
+                    trial.executions.clear();
+                    (trial.round, round_began) = (trial.round + 1, last_result);
+                }
+                trial.executions.push(execution);
+                (finished, last_result) = (finished + 1, Instant::now());
+            }
+        }
+        trial.elapsed = round_began.elapsed();
+        if trial.stop.is_none() && !case.needs.wait.is_zero() {
+            trial.stop = self.stop_unless_alive(guest)?;
+        }
+        Ok(())
+    }
+
+    /// Silence shows only while a request is under way, so a guest that froze during the wait
+    /// would pass for a sound one.
+    fn stop_unless_alive(&self, guest: &mut Guest<'m>) -> Result<Option<Box<Stop>>> {
+        guest.submit(&Request::probing(&[]));
+        while !self.stop.load(Ordering::Relaxed) {
+            match guest.poll() {
+                Some(Event::Finished(_)) => return Ok(None),
+                Some(Event::Stopped(mut stop)) => {
+                    stop.unfinished = None;
+                    return Ok(Some(stop));
+                }
+                None => std::thread::sleep(POLL),
+            }
+        }
+        Err(Error::Interrupted)
+    }
+}

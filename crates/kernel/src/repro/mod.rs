@@ -1,0 +1,32 @@
+//! From a finding's last programs to a small reproducer of known reliability.
+//!
+//! A run that crashes costs a boot, and one that does not costs milliseconds in a guest that is
+//! already up. So the search tries the smallest candidates first, and expects most to miss. It
+//! reaches guests only through `search::Rig`. `docs/reproducers.md` explains the steps.
+
+mod case;
+mod check;
+mod files;
+mod header;
+mod history;
+mod lab;
+mod options;
+mod origin;
+mod progress;
+mod search;
+mod session;
+#[cfg(test)]
+mod tests;
+
+pub use self::case::{Case, Needs};
+pub use self::check::{chance_of_missing, guests_needed, missing_detector};
+pub use self::files::{C_FILE, PROGRAM_FILE};
+pub use self::header::Header;
+pub use self::lab::{Lab, Machines, Trial};
+pub use self::options::overlaid;
+pub use self::origin::Origin;
+pub use self::progress::Stage;
+pub use self::session::{Outcome, Reproducer, Step};
+
+/// The fresh guests in which the program, and then its C, are usually counted.
+pub const TRIES: u64 = 10;

@@ -1,0 +1,251 @@
+//! The search against a made-up kernel. No call is ever made.
+
+mod files;
+mod kernel;
+
+use std::time::Duration;
+
+use program::Program;
+use store::Reproduced;
+
+use self::kernel::{Simulation, TARGET};
+use super::case::Case;
+use super::history;
+use super::progress::{Form, Progress, Stage};
+use super::search::Search;
+use crate::Error;
+use crate::guest::{GuestOptions, Sandbox};
+
+const NOISE: &str = "r0 = open(7)\nidle(1)\nwrite(r0, &AUTO='noise', AUTO)\nidle(2)\n";
+const TEN_OF_TEN: Reproduced = Reproduced {
+    hits: 10,
+    tries: 10,
+};
+
+/// One finding, and all that is kept of it between two spells.
+struct Work {
+    rig: Simulation,
+    suspects: Vec<Case>,
+}
+
+impl Work {
+    fn new(title: &'static str, programs: &[&str]) -> Self {
+        Self::in_guest(title, programs, &GuestOptions::default())
+    }
+
+    fn in_guest(title: &'static str, programs: &[&str], guest: &GuestOptions) -> Self {
+        let history = history::parse(&TARGET, &programs.join("\n# another\n"));
+        assert_eq!(history.len(), programs.len());
+        Self {
+            rig: Simulation::new(title),
+            suspects: history::suspects(&[history], guest, false),
+        }
+    }
+
+    /// Starts from what was stored, with no guest. Says whether it came to an end.
+    fn spell(&mut self, steps: u32) -> bool {
+        let (progress, best) = self.rig.restart(steps);
+        let mut search = Search {
+            rig: &mut self.rig,
+            target: &TARGET,
+            progress,
+            best,
+            tries: 10,
+        };
+        match search.run(None, &self.suspects) {
+            Err(Error::Interrupted) => search.keep().map(|()| false).unwrap(),
+            result => result.map(|()| true).unwrap(),
+        }
+    }
+
+    fn finish(&mut self) -> (Progress, Case) {
+        assert!(self.spell(100_000));
+        self.rig.kept.clone()
+    }
+}
+
+#[track_caller]
+fn assert_is(case: &Case, programs: &[&str]) {
+    let bare = |text: String| text.replace(|c: char| c.is_whitespace(), " ");
+    let text = |program: &Program| bare(program.to_text(&TARGET));
+    let expected = programs
+        .iter()
+        .map(|it| Program::parse(&TARGET, it).unwrap());
+    assert_eq!(
+        Vec::from_iter(case.programs.iter().map(text)),
+        Vec::from_iter(expected.map(|it| text(&it)))
+    );
+}
+
+/// `count` innocent programs.
+fn noise(count: usize) -> Vec<&'static str> {
+    vec![NOISE; count]
+}
+
+const DIALS: &str = "idle(1)\nr0 = open(5)\ndial(r0, 1)\ndial(r0, 9)\nr1 = open(6)\ndial(r0, 1) (remote)\n\
+    dial(r1, 2)\nr2 = dup(r0)\nr3 = dup(r2)\ndial(r3, 2) (fail_nth: 4)\nidle(3)\ndial(r2, 3)\nidle(4)";
+const LOCK: &str = "r0 = open(0)\ndial(r0, 1)\ndial(r0, 2)\ndial(r0, 3)";
+
+#[test]
+fn a_steady_bug_loses_every_needless_call_and_detail_in_few_boots() {
+    let mut work = Work::new("lock", &[noise(63), vec![DIALS]].concat());
+    let (progress, case) = work.finish();
+    assert_is(&case, &[LOCK]);
+    assert_eq!(case.needs, Default::default());
+    assert_eq!((progress.count, progress.c_count), (TEN_OF_TEN, TEN_OF_TEN));
+    let searching = work.rig.boots - 20;
+    // A step that makes it smaller costs up to two. The many that miss must cost none.
+    assert!(searching <= 15, "{searching}");
+}
+
+#[test]
+fn another_title_is_never_accepted() {
+    // Without `guard`, `poke` gives the decoy.
+    let mut work = Work::new("poked", &["idle(1)\nguard(3)\nidle(2)\npoke(4)"]);
+    assert_is(&work.finish().1, &["guard(0)\npoke(0)"]);
+    assert!(work.rig.other_titles > 0);
+}
+
+#[test]
+fn a_finding_that_its_programs_do_not_give_is_said_to_be_so() {
+    let mut work = Work::new("lock", &[NOISE, "poke(1)"]);
+    let (progress, case) = work.finish();
+    assert_eq!((progress.stage, case.calls()), (Stage::NotFound, 0));
+    let Reproduced { hits, tries } = progress.reproduced();
+    assert_eq!((hits, tries), (0, work.rig.boots));
+    work.finish();
+    assert_eq!(work.rig.boots, tries);
+}
+
+#[test]
+fn only_the_manners_and_bytes_that_matter_stay() {
+    let program = "r0 = open(1) (async)\nwrite(r0, &AUTO='KEY.and more data', AUTO) (fail_nth: 2, rerun: 3, arch: 32)";
+    let case = Work::new("written", &[program]).finish().1;
+    let text = case.to_text(&TARGET);
+    assert!(text.starts_with("write(0xffffffffffffffff, "), "{text}");
+    assert!(text.ends_with("='KEY.', 0x4) (fail_nth: 2)\n"), "{text}");
+}
+
+#[test]
+fn state_in_the_kernel_from_far_back_is_found_and_joined_into_one_program() {
+    let programs = [
+        noise(20),
+        vec!["idle(1)\nplant(1)"],
+        noise(150),
+        vec!["plant(2)\nidle(1)"],
+        noise(40),
+        vec!["idle(2)\nharvest(7)"],
+    ];
+    let (progress, case) = Work::new("harvest", &programs.concat()).finish();
+    // A used guest would give the title for `harvest` alone.
+    assert_is(&case, &["plant(1)\nplant(2)\nharvest(0)"]);
+    assert_eq!((case.needs.one_worker, progress.count), (false, TEN_OF_TEN));
+}
+
+#[test]
+fn state_in_a_worker_keeps_its_programs_apart_and_in_one_worker() {
+    let programs = [vec!["idle(1)\nleave(1)"], noise(30), vec!["meet(1)"]];
+    let (progress, case) = Work::new("met", &programs.concat()).finish();
+    assert_is(&case, &["leave(0)", "meet(0)"]);
+    assert_eq!((case.needs.one_worker, progress.count), (true, TEN_OF_TEN));
+}
+
+#[test]
+fn a_late_report_is_traced_past_the_innocent_program_that_was_running() {
+    let programs = [noise(9), vec!["idle(1)\ndefer(1)\nidle(2)"], noise(5)];
+    let (progress, case) = Work::new("deferred", &programs.concat()).finish();
+    assert_is(&case, &["defer(0)"]);
+    assert!(case.needs.wait >= Duration::from_millis(50));
+    assert_eq!(progress.count, TEN_OF_TEN);
+}
+
+#[test]
+fn a_late_report_gets_a_wait_and_no_rounds() {
+    let (progress, case) = Work::new("deferred", &["defer(1)"]).finish();
+    assert_eq!((case.needs.rounds, progress.count), (1, TEN_OF_TEN));
+    assert!(case.needs.wait >= Duration::from_millis(50));
+}
+
+#[test]
+fn a_flaky_bug_gets_rounds_and_is_still_shrunk() {
+    for seed in 0..20 {
+        let percent = [2, 10, 50][seed % 3];
+        let program = format!("{NOISE}r5 = open(1)\nidle(1)\nluck(r5, {percent})\nidle(2)");
+        let mut work = Work::new("lucky", &[NOISE, &program]);
+        work.rig.seed(seed as u64);
+        let (progress, case) = work.finish();
+        assert_is(&case, &[&format!("r0 = open(0)\nluck(r0, {percent})")]);
+        assert!(case.needs.rounds * percent >= 200, "{seed}: {case:?}");
+        assert!(progress.count.hits >= 9, "{seed}: {progress:?}");
+    }
+}
+
+#[test]
+fn a_bug_of_only_some_boots_is_counted_as_such() {
+    let (mut hits, mut shortest) = (0, 0);
+    for seed in 0..10 {
+        let mut work = Work::new("layout", &["idle(1)\nidle(2)\nlayout(1)"]);
+        work.rig.seed(seed);
+        let (progress, case) = work.finish();
+        assert_eq!(progress.count.tries, 10);
+        hits += progress.count.hits;
+        shortest += usize::from(case.calls() == 1);
+    }
+    assert!((35..=65).contains(&hits), "{hits}");
+    assert!(shortest >= 9, "{shortest}");
+}
+
+#[test]
+fn a_bug_that_a_guest_shows_only_once_is_shrunk_in_fresh_guests() {
+    let mut work = Work::new("first", &["idle(1)\nguard(1)\nidle(2)\nfirst(1)"]);
+    let (progress, case) = work.finish();
+    assert_is(&case, &["guard(0)\nfirst(0)"]);
+    assert!(progress.fresh_only);
+    assert_eq!((case.needs.rounds, progress.count), (1, TEN_OF_TEN));
+}
+
+#[test]
+fn options_go_unless_the_bug_needs_them() {
+    let guest = GuestOptions {
+        cpus: 8,
+        sandbox: Sandbox::User,
+        devices: vec!["edu".into(), "e1000".into()],
+        append: vec!["quiet".into()],
+        memory_megabytes: 512,
+        ..GuestOptions::default()
+    };
+    let case = Work::in_guest("raced", &["race(1)"], &guest).finish().1;
+    assert_eq!(
+        case.needs.phrases(),
+        ["--cpus 2", "--device edu", "--memory 512M"]
+    );
+}
+
+#[test]
+fn spells_of_one_trial_each_keep_a_sound_best_and_add_up() {
+    let mut work = Work::new("lock", &[NOISE, DIALS]);
+    let mut calls = usize::MAX;
+    for spells in 0.. {
+        assert!(spells < 300);
+        if work.spell(1) {
+            break;
+        }
+        let best = &work.rig.kept.1;
+        assert!(Simulation::new("lock").fires(best) && best.calls() <= calls);
+        calls = best.calls();
+    }
+    assert_is(&work.rig.kept.1, &[LOCK]);
+    assert_eq!(work.rig.kept.0.c_count, TEN_OF_TEN);
+}
+
+#[test]
+fn the_c_takes_the_plainest_form_that_fires_and_is_counted_in_that() {
+    let forms = [Form::Direct, Form::Watched, Form::Repeated];
+    for (broken, form, hits) in [(0, 0, 10), (1, 1, 10), (2, 2, 10), (3, 2, 0)] {
+        let mut work = Work::new("lock", &[LOCK]);
+        work.rig.broken_forms = forms[..broken].into();
+        let progress = work.finish().0;
+        assert_eq!((progress.count, progress.c_form), (TEN_OF_TEN, forms[form]));
+        assert_eq!(progress.c_count, Reproduced { hits, tries: 10 });
+    }
+}

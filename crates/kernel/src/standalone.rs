@@ -1,0 +1,189 @@
+//! Standalone C reproducers: written, compiled here, and run only in a guest.
+
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use csource::Part;
+pub use csource::{CONFIRMATION, Options, Sandbox};
+use program::Program;
+use wire::standalone::{END_LINE, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT};
+
+use crate::error::Doing;
+use crate::guest::{self, Booting, Cause, Event, Machine, POLL, Request};
+use crate::{Calls, Error, Result};
+
+/// In the order in which they are tried.
+const COMPILERS: [&str; 3] = ["gcc", "cc", "clang"];
+const SHOWN_LINES: usize = 20;
+/// For the agent's wait on a task that will not die.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// A static program. It never exists as a file on this machine once it is compiled.
+pub struct Binary {
+    bytes: Vec<u8>,
+    /// What the compiler said.
+    pub warnings: String,
+}
+
+pub struct Outcome {
+    pub end: End,
+    pub console: String,
+    /// What the binary printed, unless the guest stopped first.
+    pub output: String,
+}
+
+pub enum End {
+    Stopped(Cause),
+    /// With no report. 128 and more stand for signals.
+    Exited(i32),
+    /// It was killed at its limit, and there was no report.
+    TimedOut,
+}
+
+impl Outcome {
+    pub fn title(&self) -> Option<&str> {
+        match &self.end {
+            End::Stopped(Cause::Report(report)) => Some(&report.title),
+            _ => None,
+        }
+    }
+}
+
+impl From<guest::Sandbox> for Sandbox {
+    fn from(sandbox: guest::Sandbox) -> Self {
+        match sandbox {
+            guest::Sandbox::None => Self::None,
+            guest::Sandbox::User => Self::User,
+            guest::Sandbox::Namespace => Self::Namespace,
+        }
+    }
+}
+
+/// The programs run in order.
+pub fn source(calls: &Calls, programs: &[Program], options: &Options) -> Result<String> {
+    let parts = programs.iter().map(|program| Part {
+        program,
+        effects: (program.calls.iter().map(|call| calls.effects_as_made(call))).collect(),
+    });
+    csource::generate(&calls.target, &parts.collect::<Vec<_>>(), options)
+        .map_err(|error| Error::BadInput(error.to_string()))
+}
+
+pub fn compile(source: &str) -> Result<Binary> {
+    let folder = tempfile::tempdir().doing("make a folder for the C compiler")?;
+    std::fs::write(folder.path().join("repro.c"), source).doing("write the C file")?;
+    let mut tries = COMPILERS.iter().map(|&name| {
+        let mut compiler = Command::new(name);
+        compiler
+            .args(["-static", "-Wall", "-o", "repro", "repro.c"])
+            .current_dir(folder.path())
+            // Ctrl-C would make it fail before the caller knows that it is to stop.
+            .process_group(0)
+            .stdin(Stdio::null());
+        (name, compiler.output())
+    });
+    let is_missing = |error: &std::io::Error| error.kind() == ErrorKind::NotFound;
+    let Some((name, output)) = tries.find(|it| !it.1.as_ref().is_err_and(is_missing)) else {
+        return Err(Error::Failed(format!(
+            "there is no C compiler: none of {} is on the PATH\n  \
+             help: install one with a static C library (on Debian, gcc and libc6-dev)",
+            COMPILERS.join(", ")
+        )));
+    };
+    let output = output.doing("run the C compiler")?;
+    let warnings = String::from_utf8_lossy(&output.stderr).into_owned();
+    if !output.status.success() {
+        let said = warnings.lines().take(SHOWN_LINES);
+        let said: String = said.map(|line| format!("\n  | {line}")).collect();
+        return Err(Error::Failed(format!(
+            "`{name} -static` failed on the C reproducer ({}){said}\n  \
+             help: it needs a static C library (on Debian, libc6-dev; on Fedora, glibc-static)",
+            output.status
+        )));
+    }
+    let bytes = std::fs::read(folder.path().join("repro")).doing("read the compiled reproducer")?;
+    Ok(Binary { bytes, warnings })
+}
+
+/// Runs it as root in a fresh guest. The wait for a hang's report comes on top of `limit`.
+pub fn run(
+    machine: &Machine,
+    binary: &Binary,
+    limit: Duration,
+    stop: &AtomicBool,
+) -> Result<Outcome> {
+    run_with(machine, binary, &[CONFIRMATION], limit, stop)
+}
+
+/// As [`run`], with other arguments.
+pub fn run_with(
+    machine: &Machine,
+    binary: &Binary,
+    arguments: &[&str],
+    limit: Duration,
+    stop: &AtomicBool,
+) -> Result<Outcome> {
+    let order = format!("{}\n{}", limit.as_millis(), arguments.join("\n"));
+    let files = [
+        (PROGRAM_FILE, &*binary.bytes),
+        (ORDER_FILE, order.as_bytes()),
+    ];
+    let initramfs = machine.initramfs_with(&files)?;
+    let mut guest = Booting::start_from(machine, &initramfs)?.wait(stop)?;
+    // The agent serves it once the binary has ended.
+    guest.submit(&Request::probing(&[]));
+    // The guest counts the limit in its own ticks, which a busy host stretches.
+    let (began, patience) = (
+        Instant::now(),
+        limit.saturating_mul(2).saturating_add(GRACE),
+    );
+    loop {
+        if stop.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        if began.elapsed() < patience {
+            guest.excuse_silence();
+        }
+        match guest.poll() {
+            None => std::thread::sleep(5 * POLL),
+            Some(Event::Stopped(stop)) => {
+                return Ok(outcome(End::Stopped(stop.cause), stop.console));
+            }
+            Some(Event::Finished(_)) => {
+                let console = guest.console();
+                return Ok(outcome(end(&console)?, console));
+            }
+        }
+    }
+}
+
+fn marked<'c>(console: &'c str, marker: &'c str) -> impl Iterator<Item = &'c str> {
+    (console.lines()).filter_map(move |line| Some(line.split_once(marker)?.1))
+}
+
+fn outcome(end: End, console: String) -> Outcome {
+    let lines = marked(&console, OUTPUT_LINE);
+    Outcome {
+        end,
+        output: lines.flat_map(|line| [line, "\n"]).collect(),
+        console,
+    }
+}
+
+fn end(console: &str) -> Result<End> {
+    let why = match marked(console, END_LINE).last() {
+        Some(TIMED_OUT) => return Ok(End::TimedOut),
+        Some(text) => match text.parse() {
+            Ok(code) => return Ok(End::Exited(code)),
+            Err(_) => text,
+        },
+        None => "the console does not say how it ended",
+    };
+    Err(Error::Failed(format!(
+        "the guest could not run the C reproducer: {why}\n  \
+         help: look at what it prints with --console-log FILE"
+    )))
+}
