@@ -1,0 +1,122 @@
+//! What each part of the search has earned.
+
+use store::EnvRun;
+use store::search::Search;
+
+use super::Visit;
+use super::calls::largest_first;
+use crate::dashboard::Failure;
+use crate::dashboard::figures::{amount, count, ratio, span};
+use crate::dashboard::page::{Block, Cell, Page};
+
+pub fn page(visit: &Visit<'_>) -> Result<Page, Failure> {
+    let mut page = Page::live("Search");
+    if let Some(env) = &visit.status.run.env {
+        mutants(&mut page, env);
+    } else if let Some(figures) = visit.reader.search()? {
+        if let Some(focus) = &figures.focus {
+            page.text("Focus", focus.to_string(), true);
+        }
+        pickers(&mut page, &figures.search);
+        mechanisms(&mut page, &figures.search);
+    } else {
+        page.note("No run has saved the figures of its search yet.");
+    }
+    Ok(page)
+}
+
+fn pickers(page: &mut Page, search: &Search) {
+    let now = if search.on_plateau {
+        ", on one now"
+    } else {
+        ""
+    };
+    page.add(Block::Facts(vec![
+        ("Strategy", search.strategy.clone()),
+        ("Mechanisms", search.mechanisms.join(", ")),
+        ("Plateaus", format!("{}{now}", search.plateaus)),
+    ]));
+    page.heading("Pickers");
+    page.note("A reward counts calls with new edges, and new constants. The bandit goes by the recent rate.");
+    let total = search.choosers.values().map(|it| it.reward).sum();
+    let rate = |rate: Option<f64>| Cell::figure(rate.map_or("–".into(), amount));
+    let rows = search.choosers.iter().map(|(name, chooser)| {
+        [
+            name.into(),
+            Cell::count(chooser.windows),
+            Cell::count(chooser.programs),
+            Cell::figure(span(chooser.seconds)),
+            Cell::figure(amount(chooser.reward)),
+            Cell::share(ratio(chooser.reward, total)),
+            rate(ratio(chooser.reward, chooser.seconds)),
+            rate(chooser.recent_rate),
+        ]
+    });
+    let head = [
+        "Picker",
+        "Windows",
+        "Programs",
+        "Time",
+        "Reward",
+        "Share",
+        "Each second",
+        "Recently",
+    ];
+    page.table(head, rows);
+}
+
+fn mechanisms(page: &mut Page, search: &Search) {
+    let mutators = search.mutators.iter();
+    yields(
+        page,
+        "Mutator",
+        mutators.map(|(name, it)| (&**name, it.uses, it.wins)),
+    );
+    let Search { chains, hints, .. } = search;
+    let manners = [
+        ("faults", search.faults),
+        ("races", search.races),
+        ("remote", search.remote),
+    ];
+    let manners = manners.map(|(name, it)| (name, it.tried, it.won));
+    let others = [
+        ("hints", hints.tried, hints.won),
+        ("replay", chains.replayed, chains.won_on_replay),
+    ];
+    yields(page, "Mechanism", others.into_iter().chain(manners));
+}
+
+/// Each row is a name, its uses and its wins.
+fn yields<'a>(page: &mut Page, what: &str, rows: impl Iterator<Item = (&'a str, u64, u64)>) {
+    page.heading(format!("{what}s"));
+    let rows = rows.map(|(name, uses, wins)| {
+        let share = Cell::share(ratio(wins as f64, uses as f64));
+        [name.into(), Cell::count(uses), Cell::count(wins), share]
+    });
+    page.table([what, "Uses", "Wins", "Wins for each use"], rows);
+}
+
+fn mutants(page: &mut Page, env: &EnvRun) {
+    let timeout = format!("{} ms at most", amount(env.timeout_seconds * 1e3));
+    page.add(Block::Facts(vec![
+        ("Patches kept for their output", count(env.output_patches)),
+        (
+            "Crashes and hangs that did not recur",
+            count(env.unconfirmed),
+        ),
+        ("Timeout", timeout),
+    ]));
+    page.heading("How mutants ended");
+    let total = env.endings.values().map(|it| *it as f64).sum();
+    let rows = largest_first(&env.endings).map(|(name, mutants)| {
+        let share = Cell::share(ratio(mutants as f64, total));
+        [name.into(), Cell::count(mutants), share]
+    });
+    page.table(["Ending", "Mutants", "Share"], rows);
+    let mutators = env.mutators.iter();
+    yields(
+        page,
+        "Mutator",
+        mutators.map(|(name, it)| (&**name, it.uses, it.wins)),
+    );
+}
