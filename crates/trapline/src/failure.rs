@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use crate::output::{note, plain_lines};
 
-const FAILED: u8 = 1;
+pub const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 pub const FINDINGS: u8 = 3;
 
@@ -32,6 +32,13 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             .downcast_ref()
             .is_some_and(kernel::Error::is_bad_input)
         || error.downcast_ref().is_some_and(env::Error::is_bad_input)
+        || error
+            .downcast_ref()
+            .is_some_and(envfuzz::Error::is_bad_input)
+        || error
+            .downcast_ref()
+            .is_some_and(report::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(fleet::Error::is_bad_input)
         || error.downcast_ref().is_some_and(store::Error::is_bad_input)
         || error
             .downcast_ref()

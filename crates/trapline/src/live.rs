@@ -1,12 +1,37 @@
 //! Progress on standard error: redrawn in place on a terminal, and plain lines anywhere else.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use store::{Finding, Run};
 
-use crate::output::note;
+use crate::output::{note, plain};
+
+/// Rates are taken over this many saves, which is about five seconds.
+const RATE_SAMPLES: usize = 10;
+
+/// Small enough to be exact in JSON, and to type again.
+pub fn new_seed() -> u64 {
+    rand::random::<u32>().into()
+}
+
+/// A run's figures at its latest saves.
+#[derive(Default)]
+pub struct Samples(VecDeque<Run>);
+
+impl Samples {
+    /// Returns the figures from which to take rates.
+    pub fn add(&mut self, run: &Run) -> &Run {
+        if self.0.len() == RATE_SAMPLES {
+            self.0.pop_front();
+        }
+        self.0.push_back(run.clone());
+        &self.0[0]
+    }
+}
 
 pub struct Live {
     terminal: Option<ProgressBar>,
@@ -39,6 +64,13 @@ impl Live {
             }
             None => {}
         }
+    }
+
+    /// For a finding that this run meets for the first time.
+    pub fn announce(&self, finding: &Finding) {
+        let age = if finding.count == 1 { "new" } else { "known" };
+        let title = plain(&finding.title);
+        self.say(&format!("{age} finding {}: {title}", finding.id));
     }
 
     /// Prints a line that stays.

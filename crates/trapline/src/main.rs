@@ -4,12 +4,15 @@
 
 mod commands;
 mod config_file;
+mod dashboard;
 mod failure;
 mod interrupt;
 mod live;
 mod options;
 mod output;
 mod search_options;
+mod sync;
+mod target;
 
 use std::process::ExitCode;
 use std::time::Instant;

@@ -2,10 +2,11 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use kbuild::Kernel;
 use kernel::guest::{Accelerator, GuestOptions, Sandbox};
-use kernel::{Arch, Calls, Choice};
+use kernel::{Arch, Calls, Choice, Setting};
 
 use crate::failure::BadInput;
 
@@ -39,6 +40,9 @@ pub struct GuestArgs {
     /// Add an emulated device, as for QEMU's -device
     #[arg(long, value_name = "NAME[,PROPERTY=VALUE]")]
     device: Vec<String>,
+    /// Load this kernel module in each guest, with coverage and symbols
+    #[arg(long, value_name = "FILE.ko")]
+    module: Vec<PathBuf>,
     /// A static program to run in each guest first
     #[arg(long, value_name = "PROGRAM")]
     setup: Option<PathBuf>,
@@ -51,6 +55,9 @@ pub struct GuestArgs {
     /// Use KVM or emulation, and never the other [default: KVM if it works]
     #[arg(long, value_name = "kvm|tcg")]
     accel: Option<Accelerator>,
+    /// Examine a guest that has been silent for this long
+    #[arg(long, value_name = "TIME", default_value = "45s", value_parser = humantime::parse_duration)]
+    hang_timeout: Duration,
     /// Copy what the guests print to a file (its first 64 MiB)
     #[arg(long, value_name = "FILE")]
     console_log: Option<PathBuf>,
@@ -63,10 +70,12 @@ impl GuestArgs {
             memory_megabytes: self.memory,
             append: self.append.clone(),
             devices: self.device.clone(),
+            modules: self.module.clone(),
             setup: self.setup.clone(),
             blind: self.blind,
             sandbox: self.sandbox,
             accelerator: self.accel,
+            hang_seconds: self.hang_timeout.as_secs(),
             console_log: self.console_log.clone(),
         }
     }
@@ -96,10 +105,33 @@ pub struct DescriptionsArg {
     /// Add your own descriptions: a syzlang file, or a folder of them
     #[arg(long, value_name = "PATH")]
     pub descriptions: Vec<PathBuf>,
+    /// Use those descriptions alone
+    #[arg(long)]
+    pub no_builtin_descriptions: bool,
 }
 
-pub fn load_calls(descriptions: &[PathBuf]) -> Result<Calls, descriptions::Error> {
-    descriptions::load(descriptions).map(Calls::new)
+impl DescriptionsArg {
+    pub fn load(&self) -> Result<Calls, descriptions::Error> {
+        load_calls(&self.descriptions, self.no_builtin_descriptions)
+    }
+
+    /// A campaign's setting, with whatever is given here in the place of its own.
+    pub fn over(&self, mut setting: Setting) -> Setting {
+        if !self.descriptions.is_empty() {
+            setting.descriptions.clone_from(&self.descriptions);
+        }
+        setting.no_builtin_descriptions |= self.no_builtin_descriptions;
+        setting
+    }
+}
+
+/// With `alone`, the built-in descriptions are left out.
+pub fn load_calls(paths: &[PathBuf], alone: bool) -> Result<Calls, descriptions::Error> {
+    let target = match alone {
+        true => descriptions::load_alone(paths),
+        false => descriptions::load(paths),
+    };
+    target.map(Calls::new)
 }
 
 #[derive(clap::Args)]
@@ -132,9 +164,12 @@ impl ChoiceArgs {
     }
 }
 
-/// Reads a text file of the user's, without its byte-order mark.
-pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String, BadInput> {
-    let refuse = |why: String| BadInput(format!("cannot read {}: {why}", path.display()));
+fn unreadable(path: &Path, why: &str) -> BadInput {
+    BadInput(format!("cannot read {}: {why}", path.display()))
+}
+
+pub fn read_bytes(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>, BadInput> {
+    let refuse = |why: String| unreadable(path, &why);
     let (limit, mut bytes) = (limit_mebibytes << 20, Vec::new());
     std::fs::File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
@@ -142,6 +177,12 @@ pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String, BadInput> 
     if bytes.len() as u64 > limit {
         return Err(refuse(format!("it is larger than {limit_mebibytes} MiB")));
     }
-    let text = String::from_utf8(bytes).map_err(|_| refuse("it is not UTF-8 text".into()))?;
+    Ok(bytes)
+}
+
+/// Reads a text file of the user's, without its byte-order mark.
+pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String, BadInput> {
+    let text = String::from_utf8(read_bytes(path, limit_mebibytes)?);
+    let text = text.map_err(|_| unreadable(path, "it is not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

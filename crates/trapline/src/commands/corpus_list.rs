@@ -1,12 +1,12 @@
 //! `trapline corpus list`: the stored programs.
 
-use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use patch::Patch;
 use serde::Serialize;
-use store::{Claim, Entry, Reader};
+use store::{Entry, Mode, Reader};
 
 use crate::output::{json, plain, warn_of_damage};
 
@@ -28,7 +28,13 @@ pub struct Args {
 #[derive(Serialize)]
 struct Listing {
     id: u64,
+    /// For a patch, the messages that it changes.
     calls: usize,
+    /// Only for a patch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<u64>,
     locations: usize,
     reliability: Option<f64>,
     state: &'static str,
@@ -42,25 +48,19 @@ struct Listing {
 
 impl Listing {
     fn new(entry: Entry, previous_texts: Vec<String>) -> Self {
-        let state = match &entry.standing {
-            None => "retriage",
-            Some(standing) if standing.dormant.is_some() => "dormant",
-            Some(_) => "active",
-        };
+        let (state, locations, reliability) =
+            (entry.state(), entry.locations(), entry.reliability());
         let (program, standing) = (entry.program, entry.standing.unwrap_or_default());
-        let claims = &standing.claims;
-        let hits: f64 = claims.iter().map(|claim| f64::from(claim.hits)).sum();
-        let runs: f64 = claims.iter().map(|claim| f64::from(claim.runs)).sum();
         let is_call = |line: &&str| !line.is_empty() && !line.starts_with('#');
+        let calls = || program.text.lines().map(str::trim).filter(is_call).count();
+        let patch = program.text.parse::<Patch>().ok();
         Self {
             id: program.id,
-            calls: program.text.lines().map(str::trim).filter(is_call).count(),
-            locations: claims
-                .iter()
-                .map(Claim::location)
-                .collect::<HashSet<_>>()
-                .len(),
-            reliability: (runs > 0.0).then(|| hits / runs),
+            calls: patch.as_ref().map_or_else(calls, |it| it.edits.len()),
+            process: patch.as_ref().map(|it| it.process),
+            branch: patch.as_ref().map(|it| it.branch),
+            locations,
+            reliability,
             state,
             reason: standing.dormant,
             minimised: program.minimised,
@@ -100,7 +100,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         write!(out, "[")?;
     } else {
-        writeln!(out, "ID      CALLS  LOCATIONS  RELIABILITY  STATE")?;
+        let size = match reader.status()?.mode {
+            Some(Mode::Env) => "EDITS",
+            _ => "CALLS",
+        };
+        writeln!(out, "ID      {size}  LOCATIONS  RELIABILITY  STATE")?;
     }
     // Written as it is read, so that a large corpus needs no more memory than a small one.
     let mut separator = "";

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use envfuzz::Rerun;
 use kbuild::Kernel;
 use kernel::guest::Accelerator;
 use kernel::{Progress, Replay, Setting};
-use store::Reader;
+use store::{Mode, Reader};
 
 use crate::failure::BadInput;
 use crate::interrupt;
@@ -26,6 +27,12 @@ pub struct Args {
     /// Where the campaign's own descriptions are, if they have moved
     #[arg(long, value_name = "PATH")]
     descriptions: Vec<PathBuf>,
+    /// Use those descriptions alone [default: as the campaign did]
+    #[arg(long)]
+    no_builtin_descriptions: bool,
+    /// Where the campaign's modules are, if they have moved: all of them, in order
+    #[arg(long, value_name = "FILE.ko")]
+    module: Vec<PathBuf>,
     /// Where the campaign's set-up program is, if it has moved
     #[arg(long, value_name = "PROGRAM")]
     setup: Option<PathBuf>,
@@ -46,6 +53,9 @@ pub struct DistillArgs {
 }
 
 pub fn audit(args: Args) -> anyhow::Result<ExitCode> {
+    if is_of_recording(&args)? {
+        return audit_patches(&args);
+    }
     let audit = with_replay(&args, |replay| replay.audit())?;
     if args.json {
         print_json(&audit)?;
@@ -74,6 +84,9 @@ pub fn audit(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 pub fn distill(args: DistillArgs) -> anyhow::Result<ExitCode> {
+    if is_of_recording(&args.source)? {
+        return distill_patches(&args);
+    }
     let distilled = with_replay(&args.source, |replay| replay.distill(&args.new_dir))?;
     if args.source.json {
         print_json(&distilled)?;
@@ -106,10 +119,14 @@ fn with_replay<T>(
     if !args.descriptions.is_empty() {
         setting.descriptions.clone_from(&args.descriptions);
     }
+    setting.no_builtin_descriptions |= args.no_builtin_descriptions;
+    if !args.module.is_empty() {
+        setting.guest.modules.clone_from(&args.module);
+    }
     setting.guest.setup = args.setup.clone().or(setting.guest.setup);
     setting.guest.accelerator = args.accel.or(setting.guest.accelerator);
     let kernel = Kernel::open(Some(args.kernel.as_deref().unwrap_or(build.path.as_ref())))?;
-    let calls = load_calls(&setting.descriptions)?;
+    let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
     let (stop, live) = (interrupt::catch()?, Live::new(Duration::from_secs(5)));
     let progress = |progress: Progress<'_>| match progress {
         Progress::Ran(done, all) => live.show(&[format!("ran {done} of {all} programs")]),
@@ -120,4 +137,60 @@ fn with_replay<T>(
     let replay = Replay::new(&reader, &kernel, &calls, setting, &stop, &progress)?;
     warn_of_damage(&reader);
     Ok(work(&replay)?)
+}
+
+fn is_of_recording(args: &Args) -> anyhow::Result<bool> {
+    let is_env = Reader::open(&args.dir)?.status()?.mode == Some(Mode::Env);
+    let for_kernel = args.kernel.is_some() || args.setup.is_some() || args.accel.is_some();
+    let is_described = !args.descriptions.is_empty() || args.no_builtin_descriptions;
+    if is_env && (for_kernel || is_described || !args.module.is_empty()) {
+        Err(BadInput(format!(
+            "{} is the campaign of a recording\n  \
+             help: leave out --kernel, --descriptions, --no-builtin-descriptions, --module, \
+             --setup and --accel",
+            args.dir.display()
+        )))?;
+    }
+    Ok(is_env)
+}
+
+fn audit_patches(args: &Args) -> anyhow::Result<ExitCode> {
+    let audit = with_rerun(args, |rerun| rerun.audit())?;
+    if args.json {
+        print_json(&audit)?;
+    } else {
+        let (claimed, regained, executions) = (audit.claimed, audit.regained, audit.executions);
+        writeln!(
+            io::stdout(),
+            "claimed     {claimed} blocks\nregained    {regained}\nexecutions  {executions}"
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn distill_patches(args: &DistillArgs) -> anyhow::Result<ExitCode> {
+    let distilled = with_rerun(&args.source, |rerun| rerun.distill(&args.new_dir))?;
+    if args.source.json {
+        print_json(&distilled)?;
+    } else {
+        let (kept, all) = (distilled.programs, distilled.programs_before);
+        let (reached, claimed) = (distilled.coverage, distilled.coverage_before);
+        writeln!(
+            io::stdout(),
+            "{}: the recording, and {kept} of {all} patches, which reach {reached} of {claimed} blocks",
+            plain(&args.new_dir.to_string_lossy())
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn with_rerun<T>(
+    args: &Args,
+    work: impl FnOnce(&Rerun<'_>) -> envfuzz::Result<T>,
+) -> anyhow::Result<T> {
+    let (reader, live) = (Reader::open(&args.dir)?, Live::new(Duration::from_secs(5)));
+    let progress = |done, all| live.show(&[format!("ran {done} of {all} patches")]);
+    let rerun = Rerun::new(&args.dir, &reader, &interrupt::catch()?, &progress)?;
+    warn_of_damage(&reader);
+    Ok(work(&rerun)?)
 }

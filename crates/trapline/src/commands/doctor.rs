@@ -94,6 +94,14 @@ impl Checkup {
                 "its options cannot be checked\n  help: give its build folder, which has .config",
             )?;
         }
+        let is_bare = (kernel.config.as_ref()).is_some_and(|it| !it.is_built_in("DEBUG_INFO"));
+        if is_bare || kernel.vmlinux.is_none() {
+            self.say(
+                Grade::Note,
+                "no vmlinux with debug information, so reports get no source lines\n  \
+                 help: set CONFIG_DEBUG_INFO_DWARF5=y, and give --kernel the build folder",
+            )?;
+        }
         let gaps = kernel.gaps();
         for gap in &gaps {
             let (grade, otherwise) = match gap.need {

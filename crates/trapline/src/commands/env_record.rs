@@ -8,8 +8,9 @@ use std::time::Duration;
 use env::record::{Check, Options, Target};
 use env::recording::Recording;
 use env::replay::Outcome;
-use store::{Campaign, Mode};
+use store::{Campaign, Mode, Reader};
 
+use crate::failure::BadInput;
 use crate::interrupt;
 use crate::output::{count, note, plain, plain_lines};
 
@@ -36,6 +37,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stop = interrupt::catch_number()?;
     // A campaign without a recording is what a recording that failed leaves behind.
     let _campaign = Campaign::create_or_open(&args.dir, Mode::Env)?;
+    // Patches name messages, and claims name blocks, by their numbers in one recording.
+    if Reader::open(&args.dir)?.build()?.is_some() {
+        Err(BadInput(format!(
+            "{} holds the campaign of an earlier recording\n  help: name a new folder, or delete this one first",
+            args.dir.display()
+        )))?;
+    }
     let lingering = |left| {
         let left = count(left as u64, "process", "processes");
         note(&format!(

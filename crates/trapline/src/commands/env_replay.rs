@@ -5,25 +5,31 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::bail;
 use env::recording::{Ending, Recording};
 use env::replay::{Outcome, Player, Shown};
+use envfuzz::{Recurrence, Reproducer};
 
+use crate::failure::BadInput;
 use crate::interrupt;
-use crate::output::{Results, count, note, plain};
+use crate::output::{Results, count, note, plain, plain_lines};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The campaign folder
     dir: PathBuf,
+    /// Replay this finding instead of the recording: its id, or the start of it
+    #[arg(conflicts_with_all = ["process", "all"])]
+    finding: Option<String>,
     /// The process to replay, by its number in `env show`
     #[arg(long, value_name = "N", default_value_t = 1)]
     process: u32,
     /// Replay every process, and print their output in the recorded order
     #[arg(long, conflicts_with_all = ["process", "gdb"])]
     all: bool,
-    /// Print each call to standard error
+    /// Print each call to standard error; for a finding, with a hash of its coverage
     #[arg(long)]
     trace: bool,
     /// Replay under gdb, stopped at the program's entry point
@@ -35,10 +41,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let recording = Recording::open(&args.dir)?;
     if args.gdb {
         interrupt::leave_to_child()?;
     }
+    if let Some(id) = &args.finding {
+        return play_finding(&args, id);
+    }
+    let recording = Recording::open(&args.dir)?;
     let outcome = match args.all {
         true => play_all(&recording, args.trace)?,
         false => {
@@ -54,6 +63,31 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn play_finding(args: &Args, id: &str) -> anyhow::Result<ExitCode> {
+    let reproducer = Reproducer::open(&args.dir, id, &Arc::default())?;
+    if args.trace && args.gdb {
+        Err(BadInput(
+            "a finding cannot be traced under gdb\n  help: leave out --trace or --gdb".into(),
+        ))?;
+    }
+    let gdb = args.gdb.then_some(args.gdb_args.as_slice());
+    let instead = match reproducer.replay(&mut show_escaped, args.trace, gdb)? {
+        Recurrence::Recurred(report) => {
+            note(&plain_lines(&format!("\n{}", report.text)));
+            note(&plain(&format!("the finding recurred: {}", report.title)));
+            return Ok(ExitCode::SUCCESS);
+        }
+        // The user may have ended or changed the run.
+        _ if args.gdb => return Ok(ExitCode::SUCCESS),
+        Recurrence::Other(report) => format!("another fault came instead: {}", report.title),
+        Recurrence::Missed(how) => format!("the program {how}"),
+    };
+    bail!(
+        "the finding did not recur: {instead}\n  help: `trapline repro DIR {}` tries it several times",
+        reproducer.finding.id
+    )
+}
+
 fn show(shown: Shown) -> io::Result<()> {
     match shown {
         Shown::Trace(line) => note(line),
@@ -65,6 +99,33 @@ fn show(shown: Shown) -> io::Result<()> {
         Shown::Output { bytes, .. } => Results.write_all(bytes).and_then(|()| Results.flush())?,
     }
     Ok(())
+}
+
+/// A mutant may echo any bytes, and a terminal would act on some of them.
+fn show_escaped(shown: Shown) -> io::Result<()> {
+    let Shown::Output {
+        to_stderr,
+        time,
+        bytes,
+    } = shown
+    else {
+        return show(shown);
+    };
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character.is_control() && !matches!(character, '\n' | '\t') {
+                true => text.extend(character.escape_default()),
+                false => text.push(character),
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    show(Shown::Output {
+        to_stderr,
+        time,
+        bytes: text.as_bytes(),
+    })
 }
 
 /// Processes are replayed one after another, so their output waits in a file to be put in order.

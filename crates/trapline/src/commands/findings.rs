@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use store::{Finding, Reader};
 
+use super::findings_markdown::markdown;
+use super::repro::is_of_kernel;
 use crate::output::{json, plain, warn_of_damage};
 
 #[derive(clap::Args)]
@@ -15,13 +17,20 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print one finding as a report that is ready to send; the start of its id will do
+    #[arg(long, value_name = "ID", conflicts_with = "json")]
+    markdown: Option<String>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reader = Reader::open(&args.dir)?;
     let findings = reader.findings()?;
     let mut out = io::stdout().lock();
-    if args.json {
+    if let Some(id) = &args.markdown {
+        let is_kernel = is_of_kernel(&reader, &args.dir)?;
+        let text = markdown(&args.dir, &reader.finding(id)?, is_kernel)?;
+        writeln!(out, "{text}")?;
+    } else if args.json {
         writeln!(out, "{}", json(&findings)?)?;
     } else if findings.is_empty() {
         writeln!(out, "No findings.")?;

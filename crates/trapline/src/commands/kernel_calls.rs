@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::config_file::ConfigFileArg;
 use crate::interrupt;
-use crate::options::{ChoiceArgs, GuestArgs, load_calls};
+use crate::options::{ChoiceArgs, GuestArgs};
 use crate::output::{note, plain, print_json};
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ struct Row<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let calls = load_calls(&args.choice.described.descriptions)?;
+    let calls = args.choice.described.load()?;
     let mut selection = Selection::new(&calls.target, &args.choice.choice())?;
     if args.guest.kernel.kernel.is_none() && kbuild::cached(kbuild::Profile::Fast).is_none() {
         note("note: the test kernel is not built, so calls that a kernel may lack show as enabled");

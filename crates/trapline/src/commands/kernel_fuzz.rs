@@ -1,4 +1,4 @@
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,18 +7,19 @@ use std::time::{Duration, Instant};
 use engine::Rule;
 use indicatif::{FormattedDuration, HumanCount};
 use kernel::{FuzzOptions, Setting, Update};
+use regex::Regex;
 use store::{Reader, Run, Status};
 
+use super::repro_kernel::summary;
 use crate::config_file::ConfigFileArg;
+use crate::dashboard::{Dashboard, HttpArgs};
 use crate::failure::FINDINGS;
 use crate::interrupt;
-use crate::live::Live;
-use crate::options::{ChoiceArgs, GuestArgs, load_calls};
+use crate::live::{self, Live, Samples};
+use crate::options::{ChoiceArgs, GuestArgs};
 use crate::output::{Results, note, plain};
 use crate::search_options::SearchArgs;
-
-/// Rates are taken over this many saves, which is about five seconds.
-const RATE_SAMPLES: usize = 10;
+use crate::sync::{self, SyncArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,6 +40,12 @@ pub struct Args {
     /// Exit with 3 if this run met a finding
     #[arg(long)]
     fail_on_finding: bool,
+    /// Only count the reports whose title matches; they are neither stored nor reproduced
+    #[arg(long, value_name = "REGEX", value_parser = title_pattern)]
+    ignore_finding: Vec<Regex>,
+    /// Reproduce findings in one more guest, for at most this share of the time; 0 turns it off
+    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = percent)]
+    repro_share: u32,
     /// How much evidence new coverage needs
     #[arg(long, value_name = "strict|3-of-5|sequential", default_value_t)]
     triage: Rule,
@@ -46,7 +53,7 @@ pub struct Args {
     #[arg(long)]
     cold: bool,
     /// Check the stored programs on this kernel, then stop
-    #[arg(long, conflicts_with = "blind")]
+    #[arg(long, conflicts_with_all = ["blind", "sync"])]
     retriage_only: bool,
     #[command(flatten)]
     config_file: ConfigFileArg,
@@ -56,11 +63,34 @@ pub struct Args {
     search: SearchArgs,
     #[command(flatten)]
     guest: GuestArgs,
+    #[command(flatten)]
+    fleet: SyncArgs,
+    #[command(flatten)]
+    http: HttpArgs,
+}
+
+fn percent(text: &str) -> Result<u32, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    (number.filter(|it| *it <= 100)).ok_or("expected a whole percentage from 0 to 100")
+}
+
+fn title_pattern(text: &str) -> Result<Regex, String> {
+    if text.trim().is_empty() {
+        return Err("it is empty, and would match every title; use `.` for that".into());
+    }
+    Regex::new(text).map_err(|error| {
+        // The last line has the cause, and a configuration file's error has room for one.
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default();
+        cause.trim_start_matches("error: ").to_owned()
+    })
 }
 
 pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     let stop = interrupt::catch()?;
-    let calls = load_calls(&args.choice.described.descriptions)?;
+    let sync = args.fleet.options()?;
+    let dashboard = args.http.bind_if_asked(&args.dir)?;
+    let calls = args.choice.described.load()?;
     let kernel = args.guest.kernel.open()?;
     let options = FuzzOptions {
         choice: args.choice.choice(),
@@ -70,15 +100,18 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         setting: Setting {
             guest: args.guest.options(),
             descriptions: args.choice.described.descriptions,
+            no_builtin_descriptions: args.choice.described.no_builtin_descriptions,
         },
         rule: args.triage,
         jobs: args.jobs,
-        // Small enough to be exact in JSON, and to type again.
-        seed: args.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+        seed: args.seed.unwrap_or_else(live::new_seed),
         time: args.time,
         max_executions: args.max_execs,
+        ignored: args.ignore_finding,
+        repro_percent: args.repro_share,
         cold: args.cold,
         retriage_only: args.retriage_only,
+        sync,
         launched,
     };
     let release = plain(&kernel.release);
@@ -86,9 +119,10 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         live: Live::new(Duration::from_secs(5)),
         headline: format!("Linux {release}, seed {}", options.seed),
         blind: options.setting.guest.blind,
-        samples: VecDeque::new(),
+        samples: Samples::default(),
         announced: HashSet::new(),
         last: Status::default(),
+        dashboard,
     };
     view.live.show(&[format!("booting Linux {release}")]);
     let occurrences =
@@ -123,10 +157,11 @@ struct View {
     live: Live,
     headline: String,
     blind: bool,
-    samples: VecDeque<Run>,
+    samples: Samples,
     /// The findings that this run has mentioned.
     announced: HashSet<String>,
     last: Status,
+    dashboard: Dashboard,
 }
 
 impl View {
@@ -140,30 +175,27 @@ impl View {
                 ));
             }
             Update::Saved(status) => {
-                self.last = status.clone();
-                if self.samples.len() == RATE_SAMPLES {
-                    self.samples.pop_front();
+                if let Some(line) = self.dashboard.start_beside_run() {
+                    self.live.say(&line);
                 }
-                self.samples.push_back(status.run.clone());
+                self.last = status.clone();
+                let earlier = self.samples.add(&status.run).clone();
                 if status.run.executions > 0 {
-                    self.live.show(&self.lines(&self.samples[0]));
+                    self.live.show(&self.lines(&earlier));
                 }
             }
             Update::Finding(finding) if self.announced.insert(finding.id.clone()) => {
-                let age = if finding.count == 1 { "new" } else { "known" };
-                self.live.say(&format!(
-                    "{age} finding {}: {}",
-                    finding.id,
-                    plain(&finding.title)
-                ));
+                self.live.announce(finding);
             }
             Update::Finding(_) => {}
+            Update::Reproduced(finding, outcome) => self.live.say(&summary(finding, outcome)),
             Update::GuestLost { how, log } => {
                 self.live.say(&plain(&format!(
                     "a guest {how}, and is being replaced; see {}",
                     log.display()
                 )));
             }
+            Update::Sync(news) => self.live.say(&sync::news_line(&news)),
             Update::Warning(text) => self.live.say(&format!("warning: {}", plain(&text))),
         }
     }
@@ -197,11 +229,15 @@ impl View {
         for (count, what) in [
             (status.dormant, "dormant"),
             (run.backlog.retriage, "to retriage"),
+            (run.held_back.len() as u64, "held back"),
+            (run.ignored.values().sum(), "ignored"),
         ] {
             if count > 0 {
                 results += &format!(", {} {what}", HumanCount(count));
             }
         }
-        vec![speed, format!("{results}, findings {}", status.findings)]
+        let mut lines = vec![speed, format!("{results}, findings {}", status.findings)];
+        lines.extend(run.sync.as_ref().map(sync::brief));
+        lines
     }
 }

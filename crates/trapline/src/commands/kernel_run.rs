@@ -1,27 +1,31 @@
-use std::collections::BTreeSet;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use kernel::guest::{Abilities, CallResult, Cause, Execution, LOCATION_BASE, Machine, Stop};
-use kernel::{Calls, Runner};
+use kernel::Calls;
+use kernel::guest::{Abilities, Cause, GuestOptions};
+use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
 use program::Program;
-use serde::Serialize;
 
+use super::kernel_run_check::{Check, Verdict};
+use super::kernel_run_shown::Run;
 use crate::config_file::ConfigFileArg;
-use crate::failure::{BadInput, FINDINGS};
+use crate::failure::{BadInput, FAILED, FINDINGS};
 use crate::interrupt;
 use crate::options::{DescriptionsArg, GuestArgs, load_calls, read_text};
-use crate::output::{Results, note, plain, plain_lines, print_json};
+use crate::output::{note, plain, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files that each hold one program; each runs from a clean state
+    /// Files that each hold a program or a reproducer; each runs from a clean state
     #[arg(required = true, value_name = "PROGRAM")]
     programs: Vec<PathBuf>,
-    /// Run each program this many times
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    repeat: u32,
+    /// Run each program this many times; with --expect-clean, in this many fresh guests
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
+    /// Check a fix: run in as many fresh guests as the reproducer's reliability requires, and exit
+    /// with 0 if nothing is reported, 3 if something is, and 1 if that is unclear
+    #[arg(long, conflicts_with = "comparisons")]
+    expect_clean: bool,
     /// Print the comparisons that each call makes, in place of its coverage
     #[arg(long, conflicts_with = "blind")]
     comparisons: bool,
@@ -39,97 +43,95 @@ pub struct Args {
     guest: GuestArgs,
 }
 
-#[derive(Serialize)]
-struct Run<'a> {
-    program: String,
-    calls: Vec<Call<'a>>,
-    finding: Option<Finding>,
-    /// How the guest stopped, if it did so without a report.
-    guest_lost: Option<&'static str>,
-}
-
-#[derive(Serialize)]
-struct Call<'a> {
-    name: &'a str,
-    entered: bool,
-    /// Negative for an error. `None` if the call did not return.
-    result: Option<i64>,
-    errno: Option<i32>,
-    blocked: bool,
-    microseconds: u128,
-    /// Distinct program counters.
-    coverage: usize,
-    fault_injected: bool,
-    #[serde(skip)]
-    fail_nth: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    comparisons: Option<Vec<Comparison>>,
-}
-
-/// In hexadecimal, since many readers of JSON round large numbers.
-#[derive(Serialize)]
-struct Comparison {
-    pc: String,
-    bytes: u8,
-    /// `first` is a constant in the kernel's source.
-    constant: bool,
-    first: String,
-    second: String,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    title: String,
-    kind: &'static str,
-    report: String,
+/// One file. A plain program has the default header.
+pub struct Job {
+    pub path: PathBuf,
+    pub header: Header,
+    pub case: Case,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let calls = load_calls(&args.described.descriptions)?;
-    let programs = args.programs.iter().map(|path| read_program(&calls, path));
-    let programs = programs.collect::<Result<Vec<_>, _>>()?;
-    let options = args.guest.options();
-    let machine = Machine::new(&args.guest.kernel.open()?, &options)?;
-    let repeat = args.repeat as usize;
-    let (mut runs, mut found, mut printed) = (Vec::new(), false, Ok(()));
-    let interrupted = interrupt::catch()?;
-    let mut runner = Runner::new(&machine, &interrupted).one_at_a_time();
-    warn_of_missing(runner.abilities()?, &programs, args.comparisons);
-    runner.run(
-        programs.len() * repeat,
-        |index| {
-            let program = &programs[index / repeat];
-            match args.comparisons {
-                true => calls.request_comparisons(program).clean(),
-                false => calls.request(program, true),
+    let given = args.guest.options();
+    let (calls, jobs) = read_jobs(&args.programs, &args.described, &given)?;
+    let (kernel, stop) = (args.guest.kernel.open()?, interrupt::catch()?);
+    let machines = Machines::default();
+    let mut lab = Lab::new(&machines, &kernel, &calls, &given, &stop);
+    lab.compares = args.comparisons;
+    let check = Check {
+        kernel: &kernel,
+        calls: &calls,
+        guests: args.repeat,
+        json: args.json,
+    };
+    for job in &jobs {
+        lab.machine(&job.case.needs.guest)?;
+        if args.expect_clean {
+            check.can_tell(job)?;
+        }
+    }
+
+    let (mut runs, mut verdict) = (Vec::new(), Verdict::Clean);
+    let mut show = |lab: &Lab<'_>, job: &Job, trial: Trial| {
+        let with_coverage = !job.case.needs.guest.blind && !args.comparisons;
+        for run in shown(lab, &calls, job, trial)? {
+            match args.json {
+                true => runs.push(run),
+                false => run.print(with_coverage)?,
             }
-        },
-        |index, execution, stop| {
-            let (path, program) = (&args.programs[index / repeat], &programs[index / repeat]);
-            let run = Run::new(&calls, path, program, &execution, stop, args.comparisons);
-            found |= run.finding.is_some();
-            if args.json {
-                runs.push(run);
-            } else if printed.is_ok() {
-                printed = run.print(!options.blind && !args.comparisons);
+        }
+        anyhow::Ok(())
+    };
+    for (index, job) in jobs.iter().enumerate() {
+        if args.expect_clean {
+            verdict = verdict.max(check.run(&mut lab, job, &mut show)?);
+            continue;
+        }
+        for repetition in 0..args.repeat.unwrap_or(1) {
+            let trial = lab.run(&job.case, false)?;
+            if (index, repetition) == (0, 0) {
+                warn_of_missing(trial.abilities, &jobs, args.comparisons);
             }
-        },
-    )?;
-    printed?;
+            let cause = trial.stop.as_ref().map(|stop| &stop.cause);
+            if args.fail_on_finding && matches!(cause, Some(Cause::Report(_))) {
+                verdict = Verdict::Reported;
+            }
+            show(&lab, job, trial)?;
+        }
+    }
     if args.json {
         print_json(&runs)?;
     }
-    Ok(ExitCode::from(if found && args.fail_on_finding {
-        FINDINGS
-    } else {
-        0
+    Ok(ExitCode::from(match verdict {
+        Verdict::Clean => 0,
+        Verdict::Unclear => FAILED,
+        Verdict::Reported => FINDINGS,
     }))
 }
 
-fn warn_of_missing(abilities: Abilities, programs: &[Program], comparisons: bool) {
+/// The trial's last round, as far as it got.
+fn shown<'c>(
+    lab: &Lab<'_>,
+    calls: &'c Calls,
+    job: &Job,
+    mut trial: Trial,
+) -> anyhow::Result<Vec<Run<'c>>> {
+    if let Some(Cause::Report(report)) = trial.stop.as_mut().map(|stop| &mut stop.cause) {
+        report.text = lab.machine(&job.case.needs.guest)?.symbolise(&report.text);
+    }
+    let count = trial.executions.len().max(1);
+    trial.executions.resize_with(count, Default::default);
+    let ran = (1..).zip(job.case.programs.iter().zip(&trial.executions));
+    let runs = ran.map(|(number, (program, execution))| {
+        let stop = trial.stop.take_if(|_| number == count).map(|stop| *stop);
+        Run::new(calls, &job.path, program, execution, stop, lab.compares)
+    });
+    Ok(runs.collect())
+}
+
+fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
     let manners = || {
-        programs
-            .iter()
+        jobs.iter()
+            .flat_map(|job| &job.case.programs)
             .flat_map(|it| &it.calls)
             .map(|call| call.manner)
     };
@@ -157,131 +159,56 @@ fn warn_of_missing(abilities: Abilities, programs: &[Program], comparisons: bool
     }
 }
 
-fn read_program(calls: &Calls, path: &Path) -> Result<Program, BadInput> {
-    let text = read_text(path, 4)?;
-    let program =
-        Program::parse(&calls.target, &text).map_err(|it| BadInput(it.render(path, &text)))?;
-    let mut made = program.calls.iter().map(|call| &calls.target[call.id]);
-    match made.find(|call| call.number.is_none()) {
-        Some(call) => Err(BadInput(format!(
-            "{}: the agent has no pseudo-call {}",
-            path.display(),
-            call.name
-        ))),
-        None => Ok(program),
-    }
-}
-
-impl Comparison {
-    fn new(it: &program::Comparison) -> Self {
-        Self {
-            pc: format!("{:#x}", LOCATION_BASE | u64::from(it.site)),
-            bytes: it.bytes,
-            constant: it.constant,
-            first: format!("{:#x}", it.first),
-            second: format!("{:#x}", it.second),
+/// What the user has given goes before what a reproducer names.
+pub fn read_jobs(
+    paths: &[PathBuf],
+    described: &DescriptionsArg,
+    given: &GuestOptions,
+) -> anyhow::Result<(Calls, Vec<Job>)> {
+    let (mut files, mut descriptions) = (Vec::new(), described.descriptions.clone());
+    let mut alone = described.no_builtin_descriptions;
+    for path in paths {
+        let text = read_text(path, 4)?;
+        let mut header = Header::parse(&text).map_err(|why| refusal(path, &why))?;
+        if let Some(header) = &mut header {
+            header.needs.guest = overlaid(&header.needs.guest, given)?;
+            let mut needs = header.needs.phrases();
+            for own in &header.descriptions {
+                if described.descriptions.is_empty() && !descriptions.contains(own) {
+                    needs.push(format!("--descriptions {}", own.display()));
+                    descriptions.push(own.clone());
+                }
+            }
+            if header.no_builtin_descriptions && !std::mem::replace(&mut alone, true) {
+                needs.push("--no-builtin-descriptions".into());
+            }
+            if !needs.is_empty() {
+                let (path, needs) = (path.display(), needs.join(", "));
+                note(&plain(&format!("{path} runs with {needs}")));
+            }
         }
+        files.push((path, text, header));
     }
-}
-
-impl<'a> Run<'a> {
-    fn new(
-        calls: &'a Calls,
-        path: &Path,
-        program: &Program,
-        execution: &Execution,
-        stop: Option<Stop>,
-        compared: bool,
-    ) -> Self {
-        let not_run = CallResult::default();
-        let results = execution.calls.iter().chain(std::iter::repeat(&not_run));
-        let calls = program
-            .calls
-            .iter()
-            .zip(results)
-            .map(|(call, result)| Call {
-                name: &calls.target[call.id].name,
-                entered: result.entered,
-                result: result.result.map(|value| value as i64),
-                errno: result.errno(),
-                blocked: result.blocked,
-                microseconds: result.duration.as_micros(),
-                coverage: BTreeSet::from_iter(result.signal.iter().copied().map(engine::location))
-                    .len(),
-                fault_injected: result.fault_injected,
-                fail_nth: call.manner.fail_nth,
-                comparisons: compared
-                    .then(|| result.comparisons.iter().map(Comparison::new).collect()),
-            });
-        let (finding, guest_lost) = match stop.map(|stop| stop.cause) {
-            Some(Cause::Report(it)) => (
-                Some(Finding {
-                    title: it.title,
-                    kind: it.kind.as_str(),
-                    report: it.text,
-                }),
-                None,
-            ),
-            Some(Cause::Lost(how)) => (None, Some(how)),
-            None => (None, None),
+    let calls = load_calls(&descriptions, alone)?;
+    let job = |(path, text, header): (&PathBuf, String, Option<Header>)| {
+        let case = match &header {
+            Some(header) => Case::parse(&calls.target, &text, header.needs.clone()),
+            None => Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone())),
         };
-        Self {
-            program: path.to_string_lossy().into(),
-            calls: calls.collect(),
-            finding,
-            guest_lost,
+        let case = case.map_err(|error| BadInput(error.render(path, &text)))?;
+        if let Some(name) = case.pseudo_call(&calls.target) {
+            return Err(refusal(
+                path,
+                &format!("the agent has no pseudo-call {name}"),
+            ));
         }
-    }
+        let (path, header) = (path.clone(), header.unwrap_or_default());
+        Ok(Job { path, header, case })
+    };
+    let jobs = files.into_iter().map(job).collect::<Result<_, _>>()?;
+    Ok((calls, jobs))
+}
 
-    fn print(&self, with_coverage: bool) -> io::Result<()> {
-        let mut out = Results;
-        writeln!(out, "{}", plain(&self.program))?;
-        let width = self
-            .calls
-            .iter()
-            .map(|call| call.name.len())
-            .max()
-            .unwrap_or(0);
-        for (index, call) in self.calls.iter().enumerate() {
-            let mut outcome = match (call.result, call.errno) {
-                (_, Some(errno)) => format!("= -1 {}", nix::errno::Errno::from_raw(errno)),
-                (Some(value @ ..0x10000), _) => format!("= {value}"),
-                (Some(value), _) => format!("= {value:#x}"),
-                (None, _) if call.entered => "did not return".into(),
-                (None, _) => "was not made".into(),
-            };
-            if call.blocked {
-                outcome += " (blocked, and was interrupted)";
-            }
-            if call.fault_injected {
-                outcome += &format!(" (allocation {} was made to fail)", call.fail_nth);
-            } else if call.fail_nth > 0 && call.result.is_some() {
-                outcome += " (no allocation was made to fail)";
-            }
-            if call.result.is_some() && with_coverage {
-                outcome = format!("{outcome:<12}  [{} program counters]", call.coverage);
-            }
-            writeln!(out, "  #{index:<2} {:<width$} {outcome}", call.name)?;
-            for it in call.comparisons.iter().flatten() {
-                let constant = if it.constant { " (constant)" } else { "" };
-                let (pc, bits, first, second) = (&it.pc, 8 * it.bytes, &it.first, &it.second);
-                writeln!(
-                    out,
-                    "      {pc} {bits:>2} bits: {first}{constant} with {second}"
-                )?;
-            }
-        }
-        if let Some(Finding { title, report, .. }) = &self.finding {
-            writeln!(
-                out,
-                "finding: {}\n\n{}\n",
-                plain(title),
-                plain_lines(report)
-            )?;
-        }
-        if let Some(how) = self.guest_lost {
-            writeln!(out, "the guest {how}, with no report from the kernel")?;
-        }
-        Ok(())
-    }
+fn refusal(path: &Path, why: &str) -> BadInput {
+    BadInput(format!("{}: {why}", path.display()))
 }

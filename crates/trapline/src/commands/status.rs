@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde::Serialize;
-use store::{Flakiness, Reader, Run, Status};
+use store::{Flakiness, Mode, Reader, Run, Status};
 
-use super::status_search;
+use super::{status_env, status_search};
 use crate::output::{json, plain, warn_of_damage};
+use crate::sync;
 
 /// Characters in the histogram's longest bar.
 const BAR_WIDTH: u128 = 40;
@@ -61,13 +62,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         if let Some(focus) = figures.as_ref().and_then(|it| it.focus.as_ref()) {
             writeln!(out, "\n{}", focus.to_string().trim_end())?;
         }
-        match &figures {
+        match (&figures, &report.status.run.env) {
             _ if !args.verbose => {}
-            Some(figures) => status_search::write(&mut out, &figures.search)?,
-            None => writeln!(out, "\nNo run has saved the figures of its search yet.")?,
+            (_, Some(env)) => status_env::write_mutators(&mut out, env)?,
+            (Some(figures), _) => status_search::write(&mut out, &figures.search)?,
+            (None, None) => writeln!(out, "\nNo run has saved the figures of its search yet.")?,
         }
         if let Some(flakiness) = &report.flaky {
-            write_calls(&mut out, flakiness)?;
+            let noun = match report.status.mode {
+                Some(Mode::Env) => "source",
+                _ => "call",
+            };
+            write_calls(&mut out, flakiness, noun)?;
             write_histogram(&mut out, &flakiness.histogram)?;
         }
     }
@@ -118,6 +124,7 @@ fn write_run(out: &mut impl Write, run: &Run) -> io::Result<()> {
             plain(&run.accelerator),
             run.guest_restarts
         )?;
+        write_stops(out, run)?;
     }
     writeln!(
         out,
@@ -125,20 +132,48 @@ fn write_run(out: &mut impl Write, run: &Run) -> io::Result<()> {
         run.executions,
         rate(run.executions)
     )?;
-    writeln!(
-        out,
-        "calls       {} ({:.1}/s), {:.1}% succeeded, {:.1}% blocked",
-        run.calls,
-        rate(run.calls),
-        of_calls(run.calls_succeeded),
-        of_calls(run.calls_blocked)
-    )?;
+    match &run.env {
+        Some(env) => status_env::write_run(out, run, env)?,
+        None => writeln!(
+            out,
+            "calls       {} ({:.1}/s), {:.1}% succeeded, {:.1}% blocked",
+            run.calls,
+            rate(run.calls),
+            of_calls(run.calls_succeeded),
+            of_calls(run.calls_blocked)
+        )?,
+    }
     writeln!(
         out,
         "backlog     {} to triage, {} to minimise, {} to retriage",
         run.backlog.triage, run.backlog.minimise, run.backlog.retriage
     )?;
+    if let Some(figures) = &run.sync {
+        sync::write(out, figures)?;
+    }
     write_purposes(out, run)
+}
+
+fn write_stops(out: &mut impl Write, run: &Run) -> io::Result<()> {
+    let lost = run.guests_lost.iter();
+    let lost = Vec::from_iter(lost.map(|(diagnosis, count)| format!("{diagnosis} {count}")));
+    if !lost.is_empty() {
+        let lost = plain(&lost.join(", "));
+        writeln!(out, "guests lost {lost} (see lost-guest.log)")?;
+    }
+    for (title, count) in &run.ignored {
+        writeln!(out, "ignored     {} ({count})", plain(title))?;
+    }
+    for held in &run.held_back {
+        let mut what = held.call.clone();
+        if !held.beside.is_empty() {
+            what += &format!(", beside {}", held.beside.join(", "));
+        }
+        let (one_in, crashes, cause) = (held.one_in, held.crashes, plain(&held.cause));
+        writeln!(out, "held back   {}: 1 in {one_in} runs", plain(&what))?;
+        writeln!(out, "            for {cause} ({crashes})")?;
+    }
+    Ok(())
 }
 
 fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
@@ -152,6 +187,8 @@ fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
             purposes.push(name);
         }
     }
+    // Several are the kernel's alone.
+    purposes.retain(|&name| run.env.is_none() || run.seconds_by_purpose.contains_key(name));
     // Not `run.seconds`: with several guests, the purposes add up to more than the clock shows.
     let total = run.seconds_by_purpose.values().sum();
     writeln!(
@@ -167,13 +204,17 @@ fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
     Ok(())
 }
 
-fn write_calls(out: &mut impl Write, flakiness: &Flakiness) -> io::Result<()> {
+fn write_calls(out: &mut impl Write, flakiness: &Flakiness, noun: &str) -> io::Result<()> {
     if flakiness.calls.is_empty() {
-        return writeln!(out, "\nNo call has been triaged yet.");
+        return writeln!(out, "\nNo {noun} has been triaged yet.");
     }
     let mut calls: Vec<_> = flakiness.calls.iter().collect();
     calls.sort_by_key(|(_, call)| std::cmp::Reverse(call.flaky_signal));
-    writeln!(out, "\n TRIAGED  ADMITTED  FLAKY SIGNAL  CALL")?;
+    writeln!(
+        out,
+        "\n TRIAGED  ADMITTED  FLAKY SIGNAL  {}",
+        noun.to_uppercase()
+    )?;
     for (name, call) in calls {
         let admitted = percent(call.admitted as f64, call.triaged as f64);
         writeln!(

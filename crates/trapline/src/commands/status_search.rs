@@ -129,6 +129,7 @@ fn write_mutators(out: &mut impl Write, search: &Search) -> io::Result<()> {
 fn write_manners(out: &mut impl Write, search: &Search) -> io::Result<()> {
     writeln!(out, "\nMANNER         TRIED  TOOK EFFECT       WON")?;
     for (name, it) in [
+        ("bursts", search.bursts),
         ("faults", search.faults),
         ("races", search.races),
         ("remote", search.remote),

@@ -6,9 +6,13 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
+use env::execute::Ending;
+use env::probes::Watch;
+use patch::Patch;
 use rustix::process::Signal;
 
 use crate::harness::{INPUT, Outcome, Running, Scene, run, wait_for};
+use crate::mutants::{BOTH_WAYS, Subject};
 use crate::replay::debugger;
 
 const DEEDS: [&str; 10] = [
@@ -151,6 +155,27 @@ fn the_filter_stops_calls_that_get_past_the_runtime() {
             .code(1)
             .prints("ready")
             .says("exit_group(77)");
+    }
+}
+
+#[test]
+fn a_mutant_does_nothing_even_past_the_runtime() {
+    let mut world = World::new();
+    for (route, status) in [("astray", 0), ("raw astray", 77)] {
+        for deed in DEEDS {
+            world.record(route, deed);
+            let subject = Subject::of(&world.scene);
+            for way in BOTH_WAYS {
+                let outcomes = subject.executor(way).run(&[Patch::new(1, 0)], &Watch::New);
+                let expected = match (deed, status) {
+                    ("exec", 0) => Ending::Executed,
+                    _ => Ending::Exit(status),
+                };
+                assert_eq!(outcomes.unwrap()[0].ending, expected, "{route} {deed}");
+                assert!(!world.is_touched(), "{route} {deed}");
+            }
+            fs::remove_dir_all(&world.scene.campaign).unwrap();
+        }
     }
 }
 

@@ -3,7 +3,17 @@
 mod bad_input;
 mod behaviours;
 mod debian;
+mod feedback;
+mod feedback_faults;
+mod feedback_rig;
+mod fuzz_campaign;
+mod fuzz_findings;
+mod fuzz_fleet;
+mod fuzz_harness;
 mod guards;
 mod harness;
+mod mutants;
+mod mutants_astray;
+mod mutants_confined;
 mod replay;
 mod show;

@@ -148,11 +148,26 @@ fn a_killed_guest_is_replaced_and_ctrl_c_leaves_none() {
                 .all(|&guest| parent_of_living(guest).is_none())
     );
     assert_eq!(scratch.figure("/findings"), 0);
+    assert!(scratch.figure("/run/guests_lost/killed") > 0);
     assert!(
         !scratch.read("err").contains('\x1b'),
         "{}",
         scratch.read("err")
     );
+}
+
+#[test]
+fn a_guest_that_is_killed_while_it_boots_is_started_again() {
+    let scratch = Scratch::new();
+    scratch.write("pid.prog", "getpid()\n");
+    let running = scratch.start("kernel run pid.prog --accel tcg");
+    let mut guests = Vec::new();
+    wait_until(|| {
+        guests = running.guests();
+        !guests.is_empty()
+    });
+    kill_process(guests[0], Signal::KILL).unwrap();
+    assert_eq!(running.wait(), Some(0), "{}", scratch.read("err"));
 }
 
 #[test]

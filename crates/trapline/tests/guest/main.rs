@@ -1,11 +1,17 @@
 //! The commands that boot guests, driven through the binary. `make test` builds their kernels.
 
+mod c_files;
 mod canary;
 mod endurance;
+mod findings;
 mod harness;
+mod lkdtm;
 mod manners;
+mod modules;
+mod reproducing;
 mod restarts;
 mod search;
 mod shaping;
+mod silence;
 mod state;
 mod usage;

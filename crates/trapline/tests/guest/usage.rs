@@ -14,6 +14,7 @@ fn bad_input_is_refused_with_its_cause() {
         ("--enable nonesuch", "matches no call"),
         ("--disable *", "no calls are enabled"),
         ("--descriptions broken.txt", "broken.txt:2:16"),
+        ("--no-builtin-descriptions", "name your own"),
         ("--setup text", "not an x86 ELF program"),
         ("--device vhost-vsock-pci", "would connect the guest"),
         ("--memory 1", "--memory must be"),
@@ -55,6 +56,30 @@ fn a_flag_overrides_the_config_file() {
         Vec::from_iter(enabled.map(|call| &call["name"])),
         ["getpid$mine", "getuid"]
     );
+}
+
+#[test]
+fn a_campaign_and_a_reproducer_remember_that_their_descriptions_stand_alone() {
+    let scratch = Scratch::new();
+    scratch.write("mine.txt", "getpid$mine()\n");
+    scratch.write("mine.txt.const", "__NR_getpid = 39\n");
+    let options = "descriptions = \"mine.txt\"\nno-builtin-descriptions = true\n";
+    scratch.write("fuzz.toml", options);
+    scratch.fuzz_until("--config-file fuzz.toml", &[("/corpus", 0)]);
+    scratch.ok("corpus audit c");
+    // Only the built-in descriptions have this type.
+    scratch.write("mine.txt", "getpid$mine(unused fd)\n");
+    scratch.refused("corpus audit c", "unknown type `fd`");
+
+    scratch.write("mine.txt", "getpid$mine()\n");
+    let header = "# trapline reproducer 1\n# descriptions: [\"mine.txt\"]\n";
+    scratch.write("mixed", &format!("{header}getuid()\n"));
+    scratch.ok("kernel c mixed");
+    scratch.write(
+        "alone",
+        &format!("{header}# builtin-descriptions: no\ngetuid()\n"),
+    );
+    scratch.refused("kernel c alone", "no call `getuid`");
 }
 
 #[test]

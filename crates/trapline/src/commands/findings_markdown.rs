@@ -1,0 +1,243 @@
+//! `findings --markdown`: one finding as a report to send.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use env::recording::Recording;
+use kernel::guest::Sandbox;
+use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage};
+use kernel::standalone::CONFIRMATION;
+use store::{Finding, Reproduced};
+
+use crate::output::{count, note, plain};
+
+/// The last second of the year 9999, which is as far as dates print.
+const LAST_DATE: u64 = 253_402_300_799;
+
+#[derive(Default)]
+struct Document(String);
+
+impl Document {
+    /// `text` must be Markdown already.
+    fn paragraph(&mut self, text: &str) {
+        self.0 += &format!("{text}\n\n");
+    }
+
+    fn facts(&mut self, facts: &[(&str, String)]) {
+        let lines = facts.iter().map(|(name, it)| format!("- {name}: {it}"));
+        self.paragraph(&Vec::from_iter(lines).join("\n"));
+    }
+
+    fn block(&mut self, language: &str, text: &str) {
+        let fence = fence(text, 3);
+        let line = |line: &str| Vec::from_iter(line.split('\t').map(plain)).join("\t");
+        let text = Vec::from_iter(text.trim_end().lines().map(line)).join("\n");
+        self.paragraph(&format!("{fence}{language}\n{text}\n{fence}"));
+    }
+}
+
+/// More backticks than `text` has in a row, so that nothing in it can end the code.
+fn fence(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+/// Any text, as code within a line.
+fn code(text: &str) -> String {
+    let fence = fence(text, 1);
+    let space = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{space}{}{space}{fence}", plain(text))
+}
+
+/// A title reads best bare, so it is code only if Markdown might act on it.
+fn heading(title: &str) -> String {
+    let is_inert = |c: char| c.is_ascii_alphanumeric() || " :-,()_'".contains(c);
+    let mut words = title.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    match title.chars().all(is_inert) && !words.any(|it| it.starts_with('_') || it.ends_with('_')) {
+        true => format!("# {title}"),
+        false => format!("# {}", code(title)),
+    }
+}
+
+fn read(finding: &Finding, name: &str) -> anyhow::Result<Option<String>> {
+    let path = finding.path.join(name);
+    (finding.attachment(name))
+        .map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display()))
+}
+
+fn tally(Reproduced { hits, tries }: Reproduced, each: &str) -> String {
+    format!("in {hits} of {tries} fresh {each}")
+}
+
+fn seen(finding: &Finding) -> (&'static str, String) {
+    let first = SystemTime::UNIX_EPOCH + Duration::from_secs(finding.first_seen.min(LAST_DATE));
+    let first = humantime::format_rfc3339_seconds(first).to_string();
+    let (times, version) = (
+        count(finding.count, "time", "times"),
+        env!("CARGO_PKG_VERSION"),
+    );
+    let day = &first[..10];
+    let text = format!("{times} by the fuzzer trapline {version}, first on {day}");
+    ("Found", text)
+}
+
+/// What its sender should know goes to standard error.
+pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Result<String> {
+    let report = finding.report().ok().flatten().with_context(|| {
+        let folder = finding.path.display();
+        format!("{folder} has no report\n  help: fuzz until the finding recurs")
+    })?;
+    let mut document = Document::default();
+    document.paragraph(&heading(&finding.title));
+    let is_finished = match is_kernel {
+        true => of_kernel(&mut document, finding, &report)?,
+        false => of_recording(&mut document, dir, finding, &report)?,
+    };
+    if !is_finished {
+        let (dir, id) = (plain(&dir.to_string_lossy()), &finding.id);
+        note(&format!(
+            "warning: it has no finished reproducer\n  help: run `trapline repro {dir} {id}` first"
+        ));
+    }
+    note(match is_kernel {
+        true => {
+            "If this may be a security bug, read Documentation/process/security-bugs.rst in the \
+             kernel's source before you post it in public."
+        }
+        false => {
+            "It quotes the recorded command and its data. Look for secrets before you send it."
+        }
+    });
+    Ok(document.0.trim_end().into())
+}
+
+fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow::Result<bool> {
+    let (kernel, report) = (report.strip_prefix("Kernel: "))
+        .and_then(|rest| rest.split_once('\n'))
+        .unwrap_or(("", report));
+    // The build's path follows, and means nothing to anyone else.
+    let release = kernel.split(" (").next().filter(|it| !it.is_empty());
+    let mut facts = Vec::from_iter(release.map(|it| ("Kernel", format!("{}, x86-64", code(it)))));
+    facts.push(seen(finding));
+    let sandbox = Origin::read(finding).map(|origin| origin.setting.guest.sandbox);
+    facts.extend(sandbox.map(|sandbox| {
+        let who = match sandbox {
+            Sandbox::None => "root",
+            Sandbox::User => "a user with no capabilities",
+            Sandbox::Namespace => "root of a new user namespace",
+        };
+        ("The fuzzer ran as", who.into())
+    }));
+    let (program, c) = (read(finding, PROGRAM_FILE)?, read(finding, C_FILE)?);
+    let counts = [
+        ("Reproduced", finding.reproduced),
+        ("Reproduced by the C file", finding.reproduced_c),
+    ];
+    facts.extend((counts.iter()).filter_map(|(name, it)| Some((*name, tally((*it)?, "guests")))));
+    let header = program.as_ref().and_then(|it| Header::parse(it).ok()?);
+    let mut needs = Vec::new();
+    if let Some(header) = &header {
+        needs = header.needs.phrases();
+        let (own, guest) = (&header.descriptions, &header.needs.guest);
+        needs.extend(
+            own.iter()
+                .map(|it| format!("--descriptions {}", it.display())),
+        );
+        if header.no_builtin_descriptions {
+            needs.push("--no-builtin-descriptions".into());
+        }
+        if !own.is_empty() || !guest.modules.is_empty() || guest.setup.is_some() {
+            note(
+                "warning: the reproducer names files of this machine by their paths\n  \
+                 help: send them along; the reader passes them with --descriptions, --module or --setup",
+            );
+        }
+    }
+    if !needs.is_empty() {
+        let needs = Vec::from_iter(needs.iter().map(|it| code(it)));
+        facts.push(("The reproducer needs", needs.join(", ")));
+    }
+    document.facts(&facts);
+    document.paragraph("## Report");
+    document.block("", report.trim_start_matches('\n'));
+
+    if let Some(c) = c {
+        document.paragraph("## Reproducer in C");
+        let unrun = match finding.reproduced_c {
+            Some(_) => "",
+            None => " It has not been run yet.",
+        };
+        document.paragraph(&format!(
+            "It is meant to crash the kernel, so run it only on a disposable machine.{unrun}"
+        ));
+        let commands = format!("gcc -static -o repro {C_FILE}\n./repro {CONFIRMATION}");
+        document.block("sh", &commands);
+        document.block("c", &c);
+    }
+    if let Some(program) = program {
+        document.paragraph("## Reproducer for trapline");
+        document.paragraph(&format!(
+            "With this saved as `{PROGRAM_FILE}`, `trapline kernel run --expect-clean \
+             {PROGRAM_FILE} --kernel BUILD` exits with 0 if the bug is fixed, and 3 if it is not."
+        ));
+        document.block("", &program);
+    } else if let Some(history) = finding.histories().first() {
+        document.paragraph("## Last program");
+        document.paragraph("There is no reproducer. This program was the last before the report.");
+        let last = history.rfind("\n#").map_or(0, |at| at + 1);
+        document.block("", &history[last..]);
+    }
+    Ok(finding.reproduced_c.is_some() || Stage::of(finding) == Stage::Done)
+}
+
+fn of_recording(
+    document: &mut Document,
+    dir: &Path,
+    finding: &Finding,
+    report: &str,
+) -> anyhow::Result<bool> {
+    let recording = Recording::open(dir).ok();
+    let process = recording.as_ref().and_then(|it| it.processes().first());
+    let mut facts = Vec::from_iter(process.map(|it| ("Command", code(&it.command.join(" ")))));
+    facts.push(seen(finding));
+    facts.extend((finding.reproduced).map(|it| ("Reproduced", tally(it, "processes"))));
+    document.facts(&facts);
+    document.paragraph(
+        "The program's system calls were recorded, and then replayed with some of their answers changed.",
+    );
+    document.paragraph("## Report");
+    document.block("", report);
+    if let Some(changes) = read(finding, envfuzz::CHANGES)? {
+        document.paragraph("## Smallest change that gives it");
+        document.block("", &changes);
+    }
+    if let Some(patch) = read(finding, envfuzz::SHRUNK)?.or(read(finding, envfuzz::PATCH)?) {
+        document.paragraph("## Patch for trapline");
+        let id = &finding.id;
+        document.paragraph(&format!(
+            "With the campaign's folder, `trapline env replay DIR {id} --gdb` stops at the fault."
+        ));
+        document.block("", &patch);
+    }
+    Ok(finding.reproduced.is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_is_bare_only_if_it_holds_no_markup() {
+        assert_eq!(heading("WARNING in a_b"), "# WARNING in a_b");
+        assert_eq!(heading("BUG in __a__"), "# `BUG in __a__`");
+        assert_eq!(heading("<b>`x`\n# y"), "# `` <b>`x`\\n# y ``");
+    }
+
+    #[test]
+    fn no_text_can_end_its_block() {
+        let mut document = Document::default();
+        document.block("", "a\tb\n````\n\u{1b}[2J\n");
+        assert_eq!(document.0, "`````\na\tb\n````\n\\u{1b}[2J\n`````\n\n");
+    }
+}

@@ -1,0 +1,97 @@
+//! `--sync`: its options, and its figures in words.
+
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime};
+
+use fleet::{News, Options, Storage};
+use indicatif::{HumanBytes, HumanCount};
+use store::SyncRun;
+
+use crate::output::plain;
+
+const INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(86_400));
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Fleet")]
+pub struct SyncArgs {
+    // Not parsed by clap, whose errors repeat the value with any password in it.
+    /// Share the corpus and findings with other workers, through file:///FOLDER or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "URL")]
+    sync: Option<String>,
+    /// The usual time between two syncs
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = interval)]
+    sync_interval: Duration,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let allowed = (INTERVALS.0..=INTERVALS.1).contains(&time);
+    (allowed.then_some(time)).ok_or_else(|| "expected a time from 100ms to 24h".into())
+}
+
+impl SyncArgs {
+    pub fn options(&self) -> fleet::Result<Option<Options>> {
+        let storage = self.sync.as_deref().map(Storage::open).transpose()?;
+        Ok(storage.map(|storage| Options {
+            storage,
+            interval: self.sync_interval,
+        }))
+    }
+}
+
+pub fn news_line(news: &News) -> String {
+    match news {
+        News::Note(text) => plain(text),
+        News::Warning(text) => format!("warning: {}", plain(text)),
+    }
+}
+
+/// For the status line.
+pub fn brief(sync: &SyncRun) -> String {
+    format!(
+        "sync{}: {} sent, {} received, {} of them kept",
+        if sync.error.is_some() { " failing" } else { "" },
+        HumanCount(sync.programs_sent),
+        HumanCount(sync.programs_received),
+        HumanCount(sync.programs_admitted),
+    )
+}
+
+/// For `status`.
+pub fn write(out: &mut impl Write, sync: &SyncRun) -> io::Result<()> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let last = sync.last_success.map_or(String::new(), |then| {
+        let age = Duration::from_secs(now.as_secs().saturating_sub(then));
+        format!(" (the last {} ago)", humantime::format_duration(age))
+    });
+    writeln!(out, "storage     {}", plain(&sync.storage))?;
+    writeln!(
+        out,
+        "syncs       {}{last}, {} failed; {} requests, {} up, {} down",
+        sync.syncs,
+        sync.failures,
+        sync.requests,
+        HumanBytes(sync.bytes_sent),
+        HumanBytes(sync.bytes_received),
+    )?;
+    if let Some(error) = &sync.error {
+        writeln!(out, "failing     {}", plain(error))?;
+    }
+    if sync.damaged > 0 {
+        writeln!(out, "damaged     objects passed over: {}", sync.damaged)?;
+    }
+    writeln!(
+        out,
+        "sent        programs {}, findings {}",
+        sync.programs_sent, sync.findings_sent
+    )?;
+    writeln!(
+        out,
+        "received    programs {} ({} kept, {} waiting, {} refused), findings {}",
+        sync.programs_received,
+        sync.programs_admitted,
+        sync.programs_waiting,
+        sync.programs_refused,
+        sync.findings_received,
+    )
+}

@@ -1,0 +1,195 @@
+//! What reports need from a campaign's own half: where its code is, and what its recording holds.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use env::probes::Locations;
+use env::recording::Recording;
+use env::sources::{self, Direction, SourceKind};
+use kernel::Setting;
+use kernel::guest::Modules;
+use report::coverage::{self, Coverage};
+use report::dashboard::{self, Failure, Message};
+use store::Reader;
+
+use crate::failure::BadInput;
+
+const NAME_IT: &str = "give --kernel the build that the campaign ran on, or carry the corpus over \
+    to another with `trapline kernel fuzz DIR --kernel K --retriage-only`";
+
+#[derive(Default, clap::Args)]
+pub struct CodeArgs {
+    /// Where the campaign's kernel is now [default: where it was]
+    #[arg(long, value_name = "K")]
+    kernel: Option<PathBuf>,
+    /// Where its modules are now: all of them, in order [default: where they were]
+    #[arg(long, value_name = "FILE.ko")]
+    module: Vec<PathBuf>,
+    /// Where the sources are now [default: beside the kernel's build, or where they were compiled]
+    #[arg(long, value_name = "FOLDER")]
+    source: Option<PathBuf>,
+}
+
+pub struct Target {
+    pub dir: PathBuf,
+    pub code: CodeArgs,
+}
+
+impl Target {
+    /// Refuses a `--kernel` or a `--source` that cannot serve.
+    pub fn check_options(&self, reader: &Reader) -> anyhow::Result<()> {
+        if let Some(folder) = &self.code.source {
+            coverage::given_folder(folder)?;
+        }
+        match self.code.kernel.as_ref().or(self.code.module.first()) {
+            Some(_) if Recording::exists(&self.dir) => {
+                let help = "leave out --kernel and --module";
+                Err(BadInput(format!(
+                    "this is a recorded program's campaign\n  help: {help}"
+                ))
+                .into())
+            }
+            Some(_) => self.kernel(reader).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Sorted. A recorded program's are those of its ELF files.
+    pub fn addresses(&self, reader: &Reader) -> anyhow::Result<Vec<u64>> {
+        self.check_options(reader)?;
+        let claimed = reader.coverage()?;
+        if claimed.is_empty() || !Recording::exists(&self.dir) {
+            return Ok(claimed);
+        }
+        let locations = Locations::of(&Recording::open(&self.dir)?)?;
+        let places = claimed.iter().filter_map(|it| locations.place(*it as u32));
+        let places = BTreeSet::from_iter(places.map(|(path, address)| (address, path)));
+        Ok(places.into_iter().map(|(address, _)| address).collect())
+    }
+
+    pub fn coverage(&self, reader: &Reader) -> anyhow::Result<Coverage> {
+        self.check_options(reader)?;
+        if reader.build()?.is_none() {
+            let dir = self.dir.display();
+            Err(BadInput(format!(
+                "{dir} has no coverage yet\n  help: fuzz it first"
+            )))?;
+        }
+        if !Recording::exists(&self.dir) {
+            return Ok(Coverage::of_kernel(reader, &self.kernel(reader)?)?);
+        }
+        let recording = Recording::open(&self.dir)?;
+        let locations = Locations::of(&recording)?;
+        let program = recording.processes()[0].command.first();
+        let name = program.and_then(|program| Path::new(program).file_name());
+        let title = name.unwrap_or_default().to_string_lossy().into();
+        let (place, source) = (|it| locations.place(it), self.code.source.as_deref());
+        Ok(Coverage::of_program(reader, title, place, source)?)
+    }
+
+    fn kernel(&self, reader: &Reader) -> anyhow::Result<coverage::Kernel> {
+        let build = reader.build()?.unwrap_or_default();
+        let path = (self.code.kernel.as_deref()).unwrap_or(Path::new(&build.path));
+        let refuse = |why| BadInput(format!("{} {why}\n  help: {NAME_IT}", path.display()));
+        if self.code.kernel.is_none() && !path.exists() {
+            Err(refuse(
+                "is gone, and it is the kernel that the campaign ran on",
+            ))?;
+        }
+        let kernel = kbuild::Kernel::open(Some(path))?;
+        // Modules and a blind run each add words to the identity.
+        if !build.identity.starts_with(&kernel.identity()?) {
+            Err(refuse(
+                "is another build than the campaign ran on, so its addresses differ",
+            ))?;
+        }
+        let stored = Setting::read(reader)?.guest.modules;
+        let paths = if self.code.module.is_empty() {
+            &stored
+        } else {
+            &self.code.module
+        };
+        let modules = Modules::read(&kernel, paths)?;
+        if build.identity.trim_end_matches("-blind") != modules.identity(&kernel)? {
+            Err(BadInput(
+                "these are not the modules that the campaign ran on, so their addresses differ\n  \
+                 help: give each of those with --module, in the same order"
+                    .into(),
+            ))?;
+        }
+        let beside_vmlinux = kernel.vmlinux.as_ref().and_then(|it| it.parent());
+        Ok(coverage::Kernel {
+            map: kernel.symbol_map(),
+            modules: modules
+                .iter()
+                .map(|it| (it.path.clone(), it.base))
+                .collect(),
+            source_tree: (self.code.source.clone()).or(kernel.headers().map(|(tree, _)| tree)),
+            build_folder: beside_vmlinux.map(Path::to_owned),
+            vmlinux: kernel.vmlinux,
+        })
+    }
+}
+
+impl dashboard::Target for Target {
+    fn coverage(&self, reader: &Reader) -> Result<Coverage, Failure> {
+        Ok(self.coverage(reader)?)
+    }
+
+    fn recording(&self) -> Result<dashboard::Recording, Failure> {
+        let recording = Recording::open(&self.dir)?;
+        let tallies = sources::tally(&recording, |_| true)?;
+        let names = tallies.iter().map(|tally| &tally.source.name);
+        let (indices, mut messages) = (HashMap::<_, usize>::from_iter(names.zip(0..)), Vec::new());
+        sources::messages(&recording, |message| {
+            messages.push(Message {
+                process: message.process,
+                number: message.number,
+                source: indices.get(&message.source.name).copied().unwrap_or(0),
+                is_input: message.direction == Direction::In,
+                call: message.call(),
+                length: message.length,
+                start: start(message, Message::START_BYTES),
+            });
+            match messages.len() < dashboard::Recording::MOST_MESSAGES {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            }
+        })?;
+        let processes = recording.processes().iter().map(|it| dashboard::Process {
+            number: it.number,
+            parent: it.parent,
+            command: it.command.join(" "),
+            calls: it.calls,
+            ending: it.ending.to_string(),
+        });
+        let sources = tallies.iter().map(|it| dashboard::Source {
+            name: it.source.name.to_string(),
+            kind: it.source.kind.word(),
+            is_library: it.source.kind == SourceKind::Library,
+            input: [it.input.messages, it.input.bytes],
+            output: [it.output.messages, it.output.bytes],
+        });
+        Ok(dashboard::Recording {
+            processes: processes.collect(),
+            sources: sources.collect(),
+            messages,
+            warnings: recording.warnings().to_vec(),
+        })
+    }
+
+    fn message(&self, process: u32, number: u64, limit: usize) -> Result<Vec<u8>, Failure> {
+        let bytes = sources::messages(&Recording::open(&self.dir)?, |message| {
+            match (message.process, message.number) == (process, number) {
+                true => ControlFlow::Break(start(message, limit)),
+                false => ControlFlow::Continue(()),
+            }
+        })?;
+        Ok(bytes.unwrap_or_default())
+    }
+}
+
+fn start(message: &sources::Message<'_>, limit: usize) -> Vec<u8> {
+    message.parts().flatten().copied().take(limit).collect()
+}

@@ -1,0 +1,175 @@
+//! `env fuzz` finds planted bugs, and `env replay` and `repro` bring them back.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::harness::{Running, Scene};
+
+#[test]
+fn a_bug_behind_a_magic_value_in_a_configuration_file() {
+    let scene = Scene::configured();
+    let found = scene.find("crash", "start_legacy_pool", &[]);
+    assert!(found.file("report.txt").contains("planted_config.c:"));
+    assert!(found.json["reproduced"].is_null());
+    scene.recurs(&found, 10);
+
+    let shown = scene.repro(&found).code(0).prints("10 of 10");
+    shown.prints("settings").prints("compatibility");
+    let stored = &scene.json("findings")[0]["reproduced"];
+    assert_eq!(*stored, json!({"hits": 10, "tries": 10}));
+
+    let report = scene.on_campaign("findings", &["--markdown", &found.id]);
+    let report = report.code(0).says("secrets").prints("planted_config.c:");
+    let report = report.prints("in 10 of 10 fresh processes");
+    report.prints("## Smallest change").prints("compatibility");
+    let for_kernels = scene.on_campaign("repro", &[&found.id, "--again"]);
+    for_kernels.refuses("only --time");
+}
+
+#[test]
+fn a_bug_in_the_third_message_of_a_tcp_exchange() {
+    let scene = Scene::planted("exchange", &[], &[]);
+    let found = scene.find("crash", "purge", &[]);
+    scene.recurs(&found, 10);
+    let shown = scene.repro(&found).code(0);
+    shown.prints("tcp:127.0.0.1:").prints("PURGE");
+}
+
+#[test]
+fn a_bug_that_needs_two_sources_to_change() {
+    let files = [("layout", "portrait\n"), ("paper", "letter\n")];
+    let scene = Scene::planted("pair", &[], &files);
+    let alone = [
+        "--max-execs",
+        "4000",
+        "--fail-on-finding",
+        "--only",
+        "layout",
+    ];
+    scene.fuzz(&alone).code(0);
+    let found = scene.find("crash", "draw_rotated", &[]);
+    scene.recurs(&found, 10);
+    scene.repro(&found).code(0).prints("layout").prints("paper");
+}
+
+#[test]
+fn a_bug_that_needs_a_short_read() {
+    let scene = Scene::planted("short_read", &[], &[]);
+    let found = scene.find("crash", "reassemble", &[]);
+    scene.recurs(&found, 10);
+    scene.repro(&found).code(0).prints("stdin");
+}
+
+#[test]
+fn an_easy_abort_is_confirmed_once_and_then_only_counted() {
+    let scene = Scene::planted("easy", &["abort"], &[]);
+    let found = scene.find("abort", "give_up", &["--snapshot", "fork"]);
+    assert!(found.json["count"].as_u64() > Some(20), "{}", found.json);
+    assert_eq!(scene.figure("/run/executions_by_purpose/confirm"), 1);
+    scene.recurs(&found, 10);
+    scene.replay(&[&found.id[..5]]).code(0).prints("got ");
+}
+
+#[test]
+fn a_hang_is_a_kind_of_its_own_and_few_mutants_wait_for_it() {
+    let scene = Scene::planted("easy", &["hang"], &[]);
+    scene.fuzz(&["--max-execs", "300", "--seed", "1"]).code(0);
+    let found = scene.only_finding("hang", "spin");
+    let timeouts = scene.figure("/run/env/endings/timeout");
+    assert!(found.json["count"].as_u64() < Some(timeouts), "{timeouts}");
+    scene.recurs(&found, 1);
+}
+
+#[test]
+fn a_finding_keeps_the_heap_guard_that_it_needs() {
+    let scene = Scene::planted("easy", &["overrun"], &[]);
+    let unguarded = ["--max-execs", "300", "--fail-on-finding"];
+    scene.fuzz(&unguarded).code(0);
+    let found = scene.find("crash", "overrun", &["--heap-guard"]);
+    scene.fuzz(&unguarded).code(0);
+    scene.recurs(&found, 2);
+}
+
+#[test]
+fn limits_and_unemulated_calls_are_counted_and_are_no_findings() {
+    let scene = Scene::planted("easy", &["unemulated"], &[]);
+    let flags = ["--max-execs", "300", "--fail-on-finding"];
+    let summary = scene.fuzz(&flags).code(0).prints("unemulated: acct ");
+    assert!(!format!("{summary:?}").contains("got "), "{summary:?}");
+    assert!(scene.figure("/run/env/unemulated/acct") > 0);
+    scene
+        .fuzz(&[&flags[..], &["--depth", "1"]].concat())
+        .code(0);
+    assert!(scene.figure("/run/env/endings/depth") > 0);
+}
+
+#[test]
+fn a_recording_that_crashes_is_a_finding_without_changes() {
+    let scene = Scene::new();
+    scene.write("input", "x");
+    let program = scene.compile("planted_easy", &[]);
+    scene.record(&[&program, "crash"]).code(139);
+    let outcome = scene.fuzz(&["--max-execs", "200", "--fail-on-finding"]);
+    outcome.code(3).says("fails without any change");
+    let found = scene.only_finding("crash", "stumble");
+    scene.recurs(&found, 1);
+    scene.repro(&found).code(0).prints("the recording itself");
+}
+
+#[test]
+fn repro_shrinks_a_patch_while_a_run_is_live() {
+    let scene = Scene::planted("easy", &["crash"], &[]);
+    let found = scene.find("crash", "stumble", &[]);
+    let folder = scene.campaign.join("findings").join(&found.id);
+    let text = found.file("patch.txt");
+    let branch = text
+        .lines()
+        .find_map(|it| it.strip_prefix("branch "))
+        .unwrap();
+    let with_data = |data: &str| {
+        let head = format!("trapline patch 1\nprocess 1\nbranch {branch}\nmessage {branch}");
+        fs::write(
+            folder.join("patch.txt"),
+            format!("{head}\n data \"{data}\"\n"),
+        )
+        .unwrap();
+    };
+    with_data("hello again");
+    let missed = scene.replay(&[&found.id]).code(1);
+    missed.says("did not recur: the program exited with status 0");
+    scene.repro(&found).code(1).prints("0 of 10");
+
+    with_data("jello, and a long tail that is of no account");
+    let mut live = Running::start(&mut scene.env("fuzz", &[]));
+    live.wait_for("the run", || {
+        (scene.json("status")["live"] == true).then_some(())
+    });
+    scene.repro(&found).code(0).prints("10 of 10");
+    assert!(!found.file("patch-shrunk.txt").contains("tail"));
+    assert_eq!(scene.json("findings")[0]["reproduced"]["hits"], 10);
+}
+
+#[test]
+fn what_a_findings_mutant_prints_is_escaped() {
+    let scene = Scene::planted("easy", &["crash"], &[]);
+    let found = scene.find("crash", "stumble", &[]);
+    let text = found.file("patch.txt");
+    let mut lines = text.lines();
+    let branch = lines.find_map(|it| it.strip_prefix("branch ")).unwrap();
+    let head = format!("trapline patch 1\nprocess 1\nbranch {branch}\nmessage {branch}");
+    let folder = scene.campaign.join("findings").join(&found.id);
+    let patch = format!("{head}\n data \"\\x1b[2J\\x9b\"\n");
+    fs::write(folder.join("patch.txt"), patch).unwrap();
+    let shown = scene.replay(&[&found.id]).code(0);
+    shown.prints("got \\u{1b}[2J\\x9b\n");
+}
+
+#[test]
+fn gdb_stops_at_a_findings_fault() {
+    let scene = Scene::planted("easy", &["crash"], &[]);
+    let found = scene.find("crash", "stumble", &[]);
+    let gdb = ["--gdb", "--", "-batch", "-ex", "continue", "-ex", "bt"];
+    let shown = scene.replay(&[&[&*found.id], &gdb[..]].concat()).code(0);
+    shown.prints("SIGSEGV").prints("stumble");
+}
