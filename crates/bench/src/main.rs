@@ -11,6 +11,7 @@ mod peers;
 mod process;
 mod report;
 mod results;
+mod saved;
 mod seeded;
 mod sources;
 mod table;
@@ -97,6 +98,9 @@ fn run(options: Options) -> Result<()> {
 }
 
 fn measure(bench: &Bench, part: Part) -> Result<()> {
+    if part.is_env() {
+        return parts::env::measure(bench, part);
+    }
     ensure!(
         !part.needs_fuzzed_campaign() || results::load(bench, Part::Fuzz).is_some(),
         "needs the campaign of `fuzz`, which failed"
@@ -111,10 +115,17 @@ fn measure(bench: &Bench, part: Part) -> Result<()> {
         Part::Audit => json!(parts::corpus::audit(bench)?),
         Part::Restarts => json!(parts::corpus::restarts(bench)?),
         Part::Rebuild => json!(parts::corpus::rebuild(bench)?),
+        Part::KnownBug => json!(parts::known_bug::measure(bench)?),
+        Part::Repro => json!(parts::repro::measure(bench)?),
         Part::Record => json!(parts::record::measure(bench)?),
         Part::Kills => json!(parts::kills::measure(bench)?),
         Part::Scale => json!(parts::scale::measure(bench)?),
-        Part::Depth | Part::Ablation | Part::Focus | Part::Canary => bail!("is measured by seed"),
+        Part::Dashboard => json!(parts::dashboard::measure(bench)?),
+        Part::SoakKernel | Part::SoakEnv => json!(parts::soak::measure(bench, part)?),
+        Part::Depth | Part::Engines | Part::Ablation | Part::Focus | Part::Canary => {
+            bail!("is measured by seed")
+        }
+        Part::Env | Part::EnvJobs | Part::EnvMemory => bail!("is measured by program"),
     };
     results::save(bench, part, figures)
 }

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use crate::parts::ablation::Mechanism;
+use crate::parts::env::subjects::Subject;
+use crate::parts::repro::PROGRAMS;
 use crate::trapline::Profile;
 
 /// Measures trapline against its targets and its peers, and prints Markdown tables.
@@ -18,7 +20,7 @@ pub struct Options {
     /// The kernel with one option changed, for `rebuild` [default: builds one]
     #[arg(long, value_name = "K")]
     pub changed_kernel: Option<PathBuf>,
-    /// The kernel for `ablation`, `focus` and `canary` [default: builds the `fast` profile]
+    /// The kernel for `known-bug`, `ablation`, `focus`, `canary` and `soak-kernel` [default: builds the `fast` profile]
     #[arg(long, value_name = "K")]
     pub fast_kernel: Option<PathBuf>,
     /// The kernel for the canary's use after free [default: builds the `kasan` profile]
@@ -30,6 +32,9 @@ pub struct Options {
     /// How long each run of `ablation` and `focus` is
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = parse_time)]
     pub short_time: Duration,
+    /// How long each of the two runs of `known-bug` is
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_time)]
+    pub known_bug_time: Duration,
     /// How long syzkaller runs in `syzkaller-long`
     #[arg(long, value_name = "TIME", default_value = "60m", value_parser = parse_time)]
     pub syzkaller_time: Duration,
@@ -45,21 +50,50 @@ pub struct Options {
     /// Seeds trapline, the moments of the kills and the generated corpora
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
-    /// How many seeds `depth`, `ablation`, `focus` and `canary` use, counting up from --seed
+    /// How many seeds `depth`, `engines`, `ablation`, `focus` and `canary` use, counting up from --seed
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=100))]
     pub seeds: u16,
-    /// How many runs of those four parts go on side by side
+    /// How many runs of those five parts, or of `env` or `repro`, go on side by side
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub at_once: u16,
     /// Measures only these rows of `ablation`, and the default
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub ablate: Vec<Mechanism>,
+    /// Measures only these bugs in `repro`, by the names of the canary's programs
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = PROGRAMS.map(|it| it.0))]
+    pub repro_bugs: Vec<String>,
     /// The folder or file of the kernel's tree that `focus` steers towards
     #[arg(long, value_name = "PATH", default_value = "io_uring", value_parser = parse_tree_path)]
     pub focus_on: String,
     /// How many times `kills` kills the fuzzer
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
     pub kills: u64,
+    /// How long `env` runs each program with restore, and with `--blackbox`
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_time)]
+    pub env_time: Duration,
+    /// How long `env` runs each program with fork, and under EnvFuzz
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_time)]
+    pub env_speed_time: Duration,
+    /// How long each run of `env-jobs` is
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_time)]
+    pub env_jobs_time: Duration,
+    /// How long the run of `env-memory` is
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = parse_time)]
+    pub env_memory_time: Duration,
+    /// How long the runs of `soak-kernel` and `soak-env` are
+    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = parse_time)]
+    pub soak_time: Duration,
+    /// The program of `env-memory` and `soak-env`
+    #[arg(long, value_name = "NAME", default_value = "redis-server")]
+    pub env_memory_program: Subject,
+    /// Measures only these programs in `env` and `env-jobs`
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    env_programs: Vec<Subject>,
+    /// The folder in which EnvFuzz was built, for `env`
+    ///
+    /// Commit f354cd3 mutates no accepted connection unless it is built to.
+    #[arg(long, value_name = "DIR")]
+    pub envfuzz: Option<PathBuf>,
     /// A syzkaller folder that holds bin/syz-manager and bin/linux_amd64/syz-executor
     ///
     /// The manager is run with the VM type "none". Commit 475a4c20 panics with that type unless it
@@ -71,7 +105,7 @@ pub struct Options {
     pub trinity: Option<PathBuf>,
 }
 
-/// The parts, in the order in which they run. The last four share one queue.
+/// The parts, in the order in which they run. The last five share one queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Part {
     /// Speed, coverage, start-up and memory, from an empty corpus
@@ -92,14 +126,32 @@ pub enum Part {
     Restarts,
     /// How much coverage comes back on another build
     Rebuild,
+    /// Speed with the canary's easiest bug enabled, against speed without it
+    KnownBug,
+    /// A reproducer for each planted bug: its length, and how often it and its C fire
+    Repro,
     /// Recording a program, against running it; needs no kernel
     Record,
+    /// Fuzzing a recording: speed, coverage and emulation; needs no kernel
+    Env,
+    /// The same with two jobs, against one
+    EnvJobs,
+    /// Its memory over a long run
+    EnvMemory,
     /// `kill -9` at random moments
     Kills,
     /// Opening corpora of 20,000 and 200,000 programs
     Scale,
+    /// The dashboard of 200,000 programs: its pages, and the cost of an open one
+    Dashboard,
+    /// A long `kernel fuzz` whose guests are killed at random; only if --only names it
+    SoakKernel,
+    /// The same for `env fuzz` and its workers
+    SoakEnv,
     /// Coverage and speed with `--arch 64`, against the peers
     Depth,
+    /// The same on syzkaller's descriptions alone
+    Engines,
     /// Each mechanism of the search, turned the other way from its default
     Ablation,
     /// Coverage of one subsystem, with and without `--focus`
@@ -116,14 +168,22 @@ impl Part {
     pub fn is_seeded(self) -> bool {
         matches!(
             self,
-            Self::Depth | Self::Ablation | Self::Focus | Self::Canary
+            Self::Depth | Self::Engines | Self::Ablation | Self::Focus | Self::Canary
         )
     }
 
-    /// The peer that it runs, by the name of that peer's flag.
+    pub fn is_soak(self) -> bool {
+        matches!(self, Self::SoakKernel | Self::SoakEnv)
+    }
+
+    pub fn is_env(self) -> bool {
+        matches!(self, Self::Env | Self::EnvJobs | Self::EnvMemory)
+    }
+
+    /// The peer that it needs, by the name of that peer's flag.
     pub fn peer(self) -> Option<&'static str> {
         match self {
-            Self::SyzkallerLong | Self::Syzkaller => Some("syzkaller"),
+            Self::SyzkallerLong | Self::Syzkaller | Self::Engines => Some("syzkaller"),
             Self::Trinity => Some("trinity"),
             _ => None,
         }
@@ -131,9 +191,9 @@ impl Part {
 
     pub fn profiles(self) -> &'static [Profile] {
         match self {
-            Self::Ablation | Self::Focus => &[Profile::Fast],
-            Self::Canary => &[Profile::Fast, Profile::Kasan],
-            Self::Record => &[],
+            Self::KnownBug | Self::SoakKernel | Self::Ablation | Self::Focus => &[Profile::Fast],
+            Self::Canary | Self::Repro => &[Profile::Fast, Profile::Kasan],
+            Self::Record | Self::Env | Self::EnvJobs | Self::EnvMemory | Self::SoakEnv => &[],
             _ => &[Profile::Reference],
         }
     }
@@ -152,6 +212,7 @@ impl Options {
             ("--fast-kernel", &mut self.fast_kernel),
             ("--kasan-kernel", &mut self.kasan_kernel),
             ("--syzkaller", &mut self.syzkaller),
+            ("--envfuzz", &mut self.envfuzz),
             ("--trinity", &mut self.trinity),
         ] {
             if let Some(path) = path {
@@ -162,6 +223,9 @@ impl Options {
         }
         if let Some(folder) = &self.syzkaller {
             crate::peers::syzkaller::binaries(folder)?;
+        }
+        if let Some(folder) = &self.envfuzz {
+            crate::peers::envfuzz::check_build(folder)?;
         }
         for &part in &self.only {
             let (name, peer) = (part.name(), part.peer().unwrap_or_default());
@@ -176,11 +240,18 @@ impl Options {
 
     /// The parts that were asked for, in the order in which they run.
     pub fn parts(&self) -> Vec<Part> {
-        let wanted = |part: &Part| self.only.is_empty() || self.only.contains(part);
+        let wanted =
+            |part: &Part| self.only.contains(part) || self.only.is_empty() && !part.is_soak();
         let all = Part::value_variants().iter().copied();
         all.filter(wanted)
             .filter(|&part| self.can_measure(part))
             .collect()
+    }
+
+    pub fn env_programs(&self) -> Vec<Subject> {
+        let mut all = Subject::value_variants().to_vec();
+        all.retain(|it| self.env_programs.is_empty() || self.env_programs.contains(it));
+        all
     }
 
     pub fn each_seed(&self) -> impl Iterator<Item = u64> {
@@ -189,7 +260,7 @@ impl Options {
 
     fn can_measure(&self, part: Part) -> bool {
         match part {
-            Part::SyzkallerLong | Part::Syzkaller => self.syzkaller.is_some(),
+            Part::SyzkallerLong | Part::Syzkaller | Part::Engines => self.syzkaller.is_some(),
             Part::Trinity => self.trinity.is_some(),
             _ => true,
         }

@@ -108,11 +108,18 @@ impl Process {
 
     /// Waits for the child to end well, within `limit`.
     pub fn finish(&mut self, limit: Duration) -> Result<()> {
+        match self.wait(limit)? {
+            status if status.success() => Ok(()),
+            status => Err(self.failure(&format!("failed ({status})"))),
+        }
+    }
+
+    /// Waits for the child to end in any way, within `limit`.
+    pub fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
         let start = Instant::now();
         loop {
             match self.ended()? {
-                Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(self.failure(&format!("failed ({status})"))),
+                Some(status) => return Ok(status),
                 None if start.elapsed() > limit => return Err(self.failure("did not end in time")),
                 None => sleep(POLL),
             }
@@ -176,7 +183,7 @@ pub fn end_orphans() -> Result<usize> {
             Ok(Some(_)) => continue,
             Ok(None) if start.elapsed() < GRACE => {}
             Ok(None) => {
-                for orphan in children()? {
+                for orphan in children(std::process::id())? {
                     process::kill_process(orphan, Signal::KILL)?;
                     if !killed.contains(&orphan) {
                         killed.push(orphan);
@@ -188,17 +195,27 @@ pub fn end_orphans() -> Result<usize> {
     }
 }
 
-fn children() -> Result<Vec<Pid>> {
-    let own = u64::from(std::process::id());
+pub fn children(parent: u32) -> Result<Vec<Pid>> {
     let child = |entry: fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let status = fs::read_to_string(entry.path().join("status")).ok()?;
-        (status_field(&status, "PPid:")? == own).then_some(pid)
+        (status_field(&status, "PPid:")? == u64::from(parent)).then_some(pid)
     };
     Ok(fs::read_dir("/proc")?.flatten().filter_map(child).collect())
 }
 
-fn status_field(status: &str, name: &str) -> Option<u64> {
+/// The resident memory of a process and its descendants, with shared pages counted once.
+pub fn tree_megabytes(root: u32) -> Result<f64> {
+    // One that has just ended holds nothing.
+    let sums = fs::read_to_string(format!("/proc/{root}/smaps_rollup")).unwrap_or_default();
+    let mut megabytes = status_field(&sums, "Pss:").unwrap_or(0) as f64 / 1024.0;
+    for child in children(root)? {
+        megabytes += tree_megabytes(child.as_raw_nonzero().get().cast_unsigned())?;
+    }
+    Ok(megabytes)
+}
+
+pub fn status_field(status: &str, name: &str) -> Option<u64> {
     let value = status.lines().find_map(|line| line.strip_prefix(name))?;
     value.split_whitespace().next()?.parse().ok()
 }

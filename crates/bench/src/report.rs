@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::bench::Bench;
 use crate::options::Part;
-use crate::parts::{ablation, canary, depth, focus, record};
+use crate::parts::{ablation, canary, depth, engines, env, focus, record, repro, soak};
 use crate::peers::baseline::Peers;
 use crate::targets::Figures;
 use crate::{results, table, targets};
@@ -21,7 +21,9 @@ const UNREADABLE: &str = "cannot read the kept figures\n  help: measure them aga
 pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
     let mut finished = BTreeMap::new();
     let mut kept = Vec::new();
-    let is_single = |part: &Part| !part.is_seeded() && *part != Part::Record;
+    let is_single = |it: &Part| {
+        !it.is_seeded() && !it.profiles().is_empty() && !it.is_soak() && *it != Part::Repro
+    };
     let mut has_single_runs = bench.options.parts().iter().any(is_single);
     for &part in Part::value_variants() {
         if let Some(result) = results::load(bench, part) {
@@ -45,10 +47,21 @@ pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
     }
     for (heading, section) in [
         ("Depth", depth::report(bench, &peers)),
+        ("Engines", engines::report(bench, &peers)),
         ("Ablation", ablation::report(bench)),
         ("Focus", focus::report(bench)),
         ("Canary", canary::report(bench)),
+        ("Reproducers", repro::report(bench)),
         ("Recording", record::report(bench)),
+        ("Fuzzing a recording", env::report::report(bench)),
+        (
+            "A long kernel run",
+            soak::report::report(bench, Part::SoakKernel),
+        ),
+        (
+            "A long run on a recording",
+            soak::report::report(bench, Part::SoakEnv),
+        ),
         ("Peers", peers.report()),
     ] {
         sections.extend(section.map(|text| format!("## {heading}\n\n{text}")));
@@ -61,7 +74,7 @@ pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
     results::write_json(out.join("results.json"), &finished)?;
     std::io::stdout().write_all(text.as_bytes())?;
     eprintln!(
-        "the raw figures are in {}, and those of each seed under runs/ beside it",
+        "the raw figures are in {}, and those of each run in the folders beside it",
         out.join("results.json").display()
     );
     Ok(())

@@ -114,15 +114,36 @@ fn settings(bench: &Bench, part: Part) -> Value {
             json!({"seconds": seconds, "seed": seed, "changed_kernel": text(&options.changed_kernel)})
         }
         // The seeded parts keep their settings with each run.
-        Part::Bare | Part::Depth | Part::Ablation | Part::Focus | Part::Canary => json!({}),
+        Part::Bare | Part::Depth | Part::Engines | Part::Ablation | Part::Focus | Part::Canary => {
+            json!({})
+        }
         Part::SyzkallerLong => {
             json!({"seconds": options.syzkaller_time.as_secs(), "peer": text(&options.syzkaller)})
         }
         Part::Syzkaller => json!({"seconds": seconds, "peer": text(&options.syzkaller)}),
         Part::Trinity => json!({"seconds": seconds, "peer": text(&options.trinity)}),
+        Part::KnownBug => {
+            let (time, kernel) = (options.known_bug_time, bench.kernel_name(Profile::Fast));
+            return json!({"seconds": time.as_secs(), "seed": seed, "kernel": kernel});
+        }
+        Part::Repro => {
+            let kernels = [Profile::Fast, Profile::Kasan].map(|it| bench.kernel_name(it));
+            let bugs = Some(&options.repro_bugs).filter(|_| options.parts().contains(&part));
+            return json!({"seed": seed, "bugs": bugs, "fast": kernels[0], "kasan": kernels[1]});
+        }
+        Part::SoakKernel => {
+            let (time, kernel) = (options.soak_time, bench.kernel_name(Profile::Fast));
+            return json!({"seconds": time.as_secs(), "seed": seed, "kernel": kernel});
+        }
+        Part::SoakEnv => {
+            let (time, program) = (options.soak_time, options.env_memory_program.name());
+            return json!({"seconds": time.as_secs(), "seed": seed, "program": program});
+        }
         Part::Record => return json!({"seed": seed}),
+        // These too keep their settings with each run.
+        Part::Env | Part::EnvJobs | Part::EnvMemory => return json!({}),
         Part::Kills => json!({"kills": options.kills, "seed": seed}),
-        Part::Scale => json!({"seed": seed}),
+        Part::Scale | Part::Dashboard => json!({"seed": seed}),
     };
     settings["kernel"] = bench.kernel_name(Profile::Reference).into();
     settings

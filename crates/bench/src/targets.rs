@@ -4,8 +4,10 @@ use serde::Deserialize;
 
 use crate::parts::bare::Bare;
 use crate::parts::corpus::{Audit, Rebuild, Restarts};
+use crate::parts::dashboard::Dashboard;
 use crate::parts::fuzz::Fuzz;
 use crate::parts::kills::Kills;
+use crate::parts::known_bug::KnownBug;
 use crate::parts::scale::Scale;
 use crate::peers::baseline::{peer, recorded};
 use crate::peers::syzkaller::Syzkaller;
@@ -24,8 +26,11 @@ pub struct Figures {
     audit: Option<Audit>,
     restarts: Option<Restarts>,
     rebuild: Option<Rebuild>,
+    #[serde(rename = "known-bug")]
+    known_bug: Option<KnownBug>,
     kills: Option<Kills>,
     scale: Option<Scale>,
+    dashboard: Option<Dashboard>,
 }
 
 /// Another of trapline's own figures. While that is missing, no ratio can be taken.
@@ -57,6 +62,8 @@ fn absolute(name: &'static str, figure: Option<f64>, goal: Goal) -> Target {
 pub fn targets(figures: &Figures) -> Vec<Target> {
     let mut targets = fuzzing_targets(figures);
     targets.extend(corpus_targets(figures));
+    targets.push(known_bug_target(figures.known_bug.as_ref()));
+    targets.extend(dashboard_targets(figures.dashboard.as_ref()));
     targets
 }
 
@@ -184,6 +191,30 @@ fn corpus_targets(figures: &Figures) -> Vec<Target> {
             scale.map(|scale| scale.large.peak_megabytes),
             AtMost(12.0),
             own("20,000", scale.map(|scale| scale.small.peak_megabytes)),
+        ),
+    ]
+}
+
+fn known_bug_target(runs: Option<&KnownBug>) -> Target {
+    relative(
+        "Programs a second with the easiest bug enabled",
+        runs.map(|it| it.with.programs_per_second()),
+        AtLeast(0.7),
+        own("without", runs.map(|it| it.without.programs_per_second())),
+    )
+}
+
+fn dashboard_targets(dashboard: Option<&Dashboard>) -> [Target; 2] {
+    [
+        absolute(
+            "Milliseconds for the slowest page, with 200,000 programs",
+            dashboard.map(|it| it.slowest_page_seconds() * 1e3),
+            AtMost(1000.0),
+        ),
+        absolute(
+            "Per cent of a core for an open dashboard",
+            dashboard.map(|it| it.processor_share * 100.0),
+            AtMost(5.0),
         ),
     ]
 }

@@ -104,6 +104,7 @@ impl Search {
 
 #[derive(Deserialize)]
 pub struct Finding {
+    pub id: String,
     pub title: String,
     /// In seconds since 1970.
     pub first_seen: f64,
@@ -162,6 +163,8 @@ impl Trapline {
         let mut command = self.command(["kernel", "fuzz"]);
         command.arg(campaign).arg("--kernel").arg(kernel);
         command.args(["--accel", "tcg", "--seed", &seed.to_string()]);
+        // Its extra guest would take a core from the run that is being measured.
+        command.args(["--repro-share", "0"]);
         command
     }
 

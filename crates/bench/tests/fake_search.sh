@@ -53,7 +53,7 @@ findings() {
         at=$(($(cat "$1/launched") + 103))
         for end in warn resize fire spread magic32 magic64 sleep spin compat scratch peek \
             'dial: canary: the lock is open'; do
-            printf '%s{"title": "BUG in canary_%s", "first_seen": %s}' "$separator" "$end" "$at"
+            printf '%s{"id": "0", "title": "BUG in canary_%s", "first_seen": %s}' "$separator" "$end" "$at"
             separator=,
         done
     fi

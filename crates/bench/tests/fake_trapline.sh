@@ -33,7 +33,24 @@ list() {
     printf ']'
 }
 
+repro() {
+    calls=3
+    if [ "${FAULT-}" = long ]; then calls=4; fi
+    echo '{"program": "repro.prog", "calls": '$calls', "guests": 24,
+           "reproduced": {"hits": 10, "tries": 10}, "reproduced_c": {"hits": 9, "tries": 10}}'
+}
+
+run() {
+    title='WARNING in canary_warn'
+    if [ "${FAULT-}" = decoy ]; then title='WARNING in another'; fi
+    echo '[{"finding": {"title": "'"$title"'"}}]'
+    exit 3
+}
+
 case "$1 $2" in
+"kernel run") run ;;
+repro*) repro ;;
+findings*) echo '[{"id": "0", "title": "WARNING in canary_warn", "first_seen": 0}]' ;;
 "kernel fuzz") shift 2 && fuzz "$@" ;;
 "corpus list") list "$3"/* ;;
 "corpus check") [ "${FAULT-}" != damage ] ;;

@@ -82,6 +82,20 @@ fn kills_notice_damage() {
 }
 
 #[test]
+fn a_reproducer_that_is_long_or_gives_another_title_or_was_never_found_falls_short() {
+    let arguments = "--only repro --repro-bugs warn,range --fast-kernel . --kasan-kernel .";
+    for (fault, verdict) in [
+        ("", "| met |"),
+        ("long", "| **short** |"),
+        ("decoy", "| **short** |"),
+    ] {
+        let table = Harness::new().table(arguments, fault);
+        assert!(row(&table, "`warn`").ends_with(verdict), "{table}");
+        assert!(row(&table, "`range`").contains("not found"), "{table}");
+    }
+}
+
+#[test]
 fn a_finished_part_is_kept_until_its_settings_change() {
     let harness = Harness::new();
     let is_kept = |arguments| {

@@ -18,6 +18,7 @@ pub enum Mechanism {
     Costs,
     MutatorWeights,
     Hints,
+    Bursts,
     Remote,
     Faults,
     Races,

@@ -13,7 +13,7 @@ pub struct Bug {
     name: &'static str,
     /// How its title ends. The start differs between profiles, and between two watchdogs.
     ending: &'static str,
-    profile: Profile,
+    pub profile: Profile,
 }
 
 const fn bug(name: &'static str, ending: &'static str) -> Bug {
@@ -24,7 +24,7 @@ const fn bug(name: &'static str, ending: &'static str) -> Bug {
     }
 }
 
-static BUGS: &[Bug] = &[
+pub static BUGS: &[Bug] = &[
     bug("One call", " in canary_warn"),
     bug("A range of sizes", " in canary_resize"),
     bug("Two calls in order", " in canary_fire"),

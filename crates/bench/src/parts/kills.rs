@@ -1,6 +1,5 @@
 //! `kill -9` at random moments, and a check after each that nothing reported as saved is gone.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::bench::{Bench, PATIENCE, remove_folder};
 use crate::options::Part;
 use crate::process::{self, Process};
-use crate::trapline::Counts;
+use crate::saved::Saved;
 
 /// A mature campaign may find nothing for a while; it is then killed all the same.
 const WAIT_FOR_A_SAVE: Duration = Duration::from_secs(20);
@@ -30,44 +29,6 @@ pub struct Kills {
     pub programs_reported: usize,
     /// What went wrong, and at which kill.
     pub faults: Vec<String>,
-}
-
-/// What the campaign has been seen to hold.
-#[derive(Default)]
-struct Saved {
-    ids: BTreeSet<String>,
-    counts: Counts,
-}
-
-impl Saved {
-    fn read(bench: &Bench, campaign: &Path) -> Result<Self> {
-        Ok(Self {
-            counts: bench.trapline.counts(campaign)?,
-            ids: bench.trapline.program_ids(campaign)?,
-        })
-    }
-
-    /// Moves on to a later view of the campaign, and says what that lacks.
-    fn advance(&mut self, later: Self) -> Vec<String> {
-        let losses = [
-            (
-                self.ids.difference(&later.ids).count() as u64,
-                "listed programs",
-            ),
-            (
-                self.counts.corpus.saturating_sub(later.counts.corpus),
-                "counted programs",
-            ),
-            (
-                self.counts.findings.saturating_sub(later.counts.findings),
-                "findings",
-            ),
-        ];
-        *self = later;
-        let real = losses.into_iter().filter(|&(lost, _)| lost > 0);
-        real.map(|(lost, what)| format!("{what} lost: {lost}"))
-            .collect()
-    }
 }
 
 struct Killer<'a> {
@@ -179,13 +140,8 @@ impl Killer<'_> {
     }
 
     fn look(&mut self) {
-        match Saved::read(self.bench, self.campaign) {
-            Ok(now) => self
-                .saved
-                .advance(now)
-                .iter()
-                .for_each(|loss| self.fault(loss)),
-            Err(error) => self.fault(&format!("{error:#}")),
+        for loss in self.saved.catch_up(self.bench, self.campaign) {
+            self.fault(&loss);
         }
     }
 
@@ -197,39 +153,5 @@ impl Killer<'_> {
 
     fn up_to(&mut self, most: Duration) -> Duration {
         self.rng.random_range(Duration::ZERO..most)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn saved(ids: &[&str], corpus: u64, findings: u64) -> Saved {
-        let ids = ids.iter().map(|&id| id.to_owned()).collect();
-        Saved {
-            ids,
-            counts: Counts { corpus, findings },
-        }
-    }
-
-    #[test]
-    fn growing_is_no_loss() {
-        assert!(
-            saved(&["a", "b"], 2, 1)
-                .advance(saved(&["a", "b", "c"], 3, 1))
-                .is_empty()
-        );
-    }
-
-    #[test]
-    fn a_new_program_does_not_make_up_for_a_lost_one() {
-        let losses = saved(&["a", "b"], 2, 0).advance(saved(&["a", "c"], 2, 0));
-        assert_eq!(losses, ["listed programs lost: 1"]);
-    }
-
-    #[test]
-    fn counts_that_fall_are_losses() {
-        let losses = saved(&["a"], 3, 1).advance(saved(&["a"], 1, 0));
-        assert_eq!(losses, ["counted programs lost: 2", "findings lost: 1"]);
     }
 }

@@ -1,7 +1,7 @@
 //! The time and memory that it takes to open a large corpus, against one a tenth of its size.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -18,7 +18,7 @@ use crate::process;
 use crate::trapline::Profile;
 
 const SMALL: u64 = 20_000;
-const LARGE: u64 = 200_000;
+pub const LARGE: u64 = 200_000;
 const OPENINGS: usize = 3;
 const PROGRAMS_PER_BATCH: usize = 5_000;
 /// Each program claims this many elements at most, and half as many on average.
@@ -39,27 +39,32 @@ pub struct Opening {
 }
 
 pub fn measure(bench: &Bench) -> Result<Scale> {
+    let [small, large] = campaigns(bench, Part::Scale, [SMALL, LARGE])?;
+    Ok(Scale {
+        small: median_opening(bench, &small, SMALL)?,
+        large: median_opening(bench, &large, LARGE)?,
+    })
+}
+
+/// Makes a campaign with each of these numbers of programs.
+pub fn campaigns<const N: usize>(
+    bench: &Bench,
+    part: Part,
+    sizes: [u64; N],
+) -> Result<[PathBuf; N]> {
     // A short real run records the build, and finds real addresses for the claims.
-    let start = bench.campaign(Part::Scale);
+    let start = bench.campaign(part);
     let mut command = bench.fuzz(&start, 0)?;
-    bench.run(
-        Part::Scale,
-        command.args(["--max-execs", "2000"]),
-        Duration::ZERO,
-    )?;
+    bench.run(part, command.args(["--max-execs", "2000"]), Duration::ZERO)?;
 
     let target = descriptions::load(&[])?;
     let table = CallTable::new(&target, &enabled_calls(bench, &target)?)?;
-    let open = |programs: u64| {
-        let campaign = bench.folder(Part::Scale).join(programs.to_string());
-        copy_folder(&start, &campaign)?;
-        fill(&campaign, programs, &target, &table, bench.options.seed)?;
-        median_opening(bench, &campaign, programs)
-    };
-    Ok(Scale {
-        small: open(SMALL)?,
-        large: open(LARGE)?,
-    })
+    let folders = sizes.map(|programs| bench.folder(part).join(programs.to_string()));
+    for (folder, programs) in folders.iter().zip(sizes) {
+        copy_folder(&start, folder)?;
+        fill(folder, programs, &target, &table, bench.options.seed)?;
+    }
+    Ok(folders)
 }
 
 /// Programs with other calls would go dormant, and so be cheaper to load than real ones.

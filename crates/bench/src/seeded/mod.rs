@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bench::Bench;
 use crate::options::Part;
-use crate::parts::{ablation, canary, depth, focus};
+use crate::parts::{ablation, canary, depth, engines, focus};
 use crate::trapline::{Profile, Status, Switches};
 
 /// One way to run the fuzzer. Parts that ask for the same one share its runs.
@@ -84,6 +84,7 @@ pub fn settings(bench: &Bench, parts: &[Part]) -> Vec<Setting> {
     for part in parts {
         let settings = match part {
             Part::Depth => vec![depth::setting(bench)],
+            Part::Engines => Vec::from_iter(engines::setting(bench)),
             Part::Ablation => ablation::settings(bench),
             Part::Focus => focus::settings(bench).into(),
             Part::Canary => canary::settings(bench).into(),
