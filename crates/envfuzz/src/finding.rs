@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use env::execute::View;
@@ -178,6 +178,8 @@ impl Reproducer {
         if first.is_some_and(|report| self.is_same(&report)) {
             let shrunk;
             (shrunk, finished) = self.shrink(&mut replayer, time, tell)?;
+            // What it has gained is still confirmed and stored, unless Ctrl-C comes again.
+            let is_interrupted = self.stage.settings.stop.swap(false, Ordering::Relaxed);
             // It was chosen by runs from a snapshot, and for a hang with a short timeout.
             if shrunk != patch
                 && (replayer.confirm(&shrunk, self.timeout)?).is_some_and(|it| self.has_title(&it))
@@ -187,6 +189,9 @@ impl Reproducer {
             }
             // The patch as it was found may be the smallest already.
             (self.finding).attach(CHANGES, &changes(&patch, &self.messages))?;
+            if is_interrupted {
+                return Err(Error::Interrupted);
+            }
         }
         tell(ReproStep::Counting);
         let mut hits = 0;
@@ -216,15 +221,16 @@ impl Reproducer {
         let mut shrinker = Shrinker::new(self.patch.clone(), &self.messages);
         let (began, timeout, mut tried) = (Instant::now(), haste(self.timeout), 0);
         while let Some(candidate) = shrinker.candidate() {
-            if began.elapsed() >= time {
+            tell(ReproStep::Shrinking(tried));
+            if began.elapsed() >= time || self.stage.settings.stop.load(Ordering::Relaxed) {
                 return Ok((shrinker.best().clone(), false));
             }
-            tell(ReproStep::Shrinking(tried));
             tried += 1;
             let candidate = std::slice::from_ref(candidate);
             let outcomes = match replayer.outcomes(candidate, &unwatched(), timeout) {
                 // A candidate may branch later than the replay can get.
                 Err(Error::Unreachable(_)) => Vec::new(),
+                Err(Error::Interrupted) => return Ok((shrinker.best().clone(), false)),
                 outcomes => outcomes?,
             };
             let report = outcomes.first().and_then(|it| replayer.report(it));

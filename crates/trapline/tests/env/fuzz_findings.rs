@@ -1,7 +1,10 @@
 //! `env fuzz` finds planted bugs, and `env replay` and `repro` bring them back.
 
-use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use envfuzz::{ReproStep, Reproducer};
 use serde_json::json;
 
 use crate::harness::{Running, Scene};
@@ -121,26 +124,12 @@ fn a_recording_that_crashes_is_a_finding_without_changes() {
 fn repro_shrinks_a_patch_while_a_run_is_live() {
     let scene = Scene::planted("easy", &["crash"], &[]);
     let found = scene.find("crash", "stumble", &[]);
-    let folder = scene.campaign.join("findings").join(&found.id);
-    let text = found.file("patch.txt");
-    let branch = text
-        .lines()
-        .find_map(|it| it.strip_prefix("branch "))
-        .unwrap();
-    let with_data = |data: &str| {
-        let head = format!("trapline patch 1\nprocess 1\nbranch {branch}\nmessage {branch}");
-        fs::write(
-            folder.join("patch.txt"),
-            format!("{head}\n data \"{data}\"\n"),
-        )
-        .unwrap();
-    };
-    with_data("hello again");
+    found.set_data("hello again");
     let missed = scene.replay(&[&found.id]).code(1);
     missed.says("did not recur: the program exited with status 0");
     scene.repro(&found).code(1).prints("0 of 10");
 
-    with_data("jello, and a long tail that is of no account");
+    found.set_data("jello, and a long tail that is of no account");
     let mut live = Running::start(&mut scene.env("fuzz", &[]));
     live.wait_for("the run", || {
         (scene.json("status")["live"] == true).then_some(())
@@ -151,16 +140,32 @@ fn repro_shrinks_a_patch_while_a_run_is_live() {
 }
 
 #[test]
+fn an_interrupted_repro_keeps_what_it_has_shrunk() {
+    let scene = Scene::planted("easy", &["crash"], &[]);
+    let found = scene.find("crash", "stumble", &[]);
+    found.set_data("jello, and a long tail that is of no account");
+    for last_try in 0.. {
+        let stop = Arc::new(AtomicBool::new(false));
+        let reproducer = Reproducer::open(&scene.campaign, &found.id, &stop).unwrap();
+        let outcome = reproducer.repro(Duration::MAX, &|step| {
+            if matches!(step, ReproStep::Shrinking(tried) if tried == last_try) {
+                stop.store(true, Ordering::Relaxed);
+            }
+        });
+        assert!(matches!(outcome, Err(envfuzz::Error::Interrupted)));
+        if reproducer.finding.path.join("patch-shrunk.txt").exists() {
+            break;
+        }
+    }
+    assert_ne!(found.file("patch-shrunk.txt"), found.file("patch.txt"));
+    scene.recurs(&found, 1);
+}
+
+#[test]
 fn what_a_findings_mutant_prints_is_escaped() {
     let scene = Scene::planted("easy", &["crash"], &[]);
     let found = scene.find("crash", "stumble", &[]);
-    let text = found.file("patch.txt");
-    let mut lines = text.lines();
-    let branch = lines.find_map(|it| it.strip_prefix("branch ")).unwrap();
-    let head = format!("trapline patch 1\nprocess 1\nbranch {branch}\nmessage {branch}");
-    let folder = scene.campaign.join("findings").join(&found.id);
-    let patch = format!("{head}\n data \"\\x1b[2J\\x9b\"\n");
-    fs::write(folder.join("patch.txt"), patch).unwrap();
+    found.set_data(r"\x1b[2J\x9b");
     let shown = scene.replay(&[&found.id]).code(0);
     shown.prints("got \\u{1b}[2J\\x9b\n");
 }

@@ -18,7 +18,21 @@ pub struct Found {
 
 impl Found {
     pub fn file(&self, name: &str) -> String {
-        fs::read_to_string(Path::new(self.json["path"].as_str().unwrap()).join(name)).unwrap()
+        fs::read_to_string(self.folder().join(name)).unwrap()
+    }
+
+    fn folder(&self) -> &Path {
+        Path::new(self.json["path"].as_str().unwrap())
+    }
+
+    /// Makes its patch deliver this in the place of the message at which it branches.
+    pub fn set_data(&self, data: &str) {
+        let text = self.file("patch.txt");
+        let mut lines = text.lines();
+        let branch = lines.find_map(|it| it.strip_prefix("branch ")).unwrap();
+        let head = format!("trapline patch 1\nprocess 1\nbranch {branch}\nmessage {branch}");
+        let patch = format!("{head}\n data \"{data}\"\n");
+        fs::write(self.folder().join("patch.txt"), patch).unwrap();
     }
 }
 
