@@ -21,10 +21,7 @@ pub struct ParseError {
 impl ParseError {
     /// The error under the line of `text` that it is about.
     pub fn render(&self, path: impl AsRef<std::path::Path>, text: &str) -> String {
-        let line = without_mark(text)
-            .lines()
-            .nth(self.line.saturating_sub(1))
-            .unwrap_or("");
+        let line = lines(text).nth(self.line.saturating_sub(1)).unwrap_or("");
         let source = harmless(line);
         let path = harmless(&path.as_ref().to_string_lossy());
         let mut starts = source
@@ -55,8 +52,11 @@ fn harmless(text: &str) -> String {
     text.chars().map(replace).collect()
 }
 
-pub(super) fn without_mark(text: &str) -> &str {
-    text.strip_prefix('\u{feff}').unwrap_or(text)
+/// A carriage return alone ends a line only in a text that has no line feed.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    (text.split_terminator(end)).map(|line| line.strip_suffix('\r').unwrap_or(line))
 }
 
 /// Shortens a name from the text for a message. Names hold only ASCII.

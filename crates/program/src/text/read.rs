@@ -4,7 +4,7 @@ use syzlang::Target;
 use wire::step::MAX_CALLS;
 
 use super::bind::Binder;
-use super::error::{Fault, ParseError, without_mark};
+use super::error::{Fault, ParseError, lines};
 use super::repair::{Repair, RepairKind};
 use super::syntax::{self, CALL_HELP};
 use crate::limits::Excess;
@@ -48,7 +48,7 @@ fn read(
     let mut program = Program::default();
     let mut origins = Vec::new();
     let mut dropped = Vec::new();
-    for (number, line) in (1..).zip(without_mark(text).lines()) {
+    for (number, line) in (1..).zip(lines(text)) {
         let locate = |fault: Fault| fault.locate(number, line);
         let Some(parsed) = syntax::line(line).map_err(locate)? else {
             continue;

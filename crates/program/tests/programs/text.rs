@@ -21,10 +21,9 @@ ioctl$padded(r0, &(0x7f0000000100)={0x0, 0x1})
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let messy = "\u{feff}# é\r\n\r\n\tr5=socket( 3 ,07,0X0 )  # why\r\n  \r\nclose( r5 ) ";
-    assert_eq!(
-        parse(messy),
-        parse("r0 = socket(0x3, 0x7, 0x0)\nclose(r0)\n")
-    );
+    let clean = parse("r0 = socket(0x3, 0x7, 0x0)\nclose(r0)\n");
+    assert_eq!(parse(messy), clean);
+    assert_eq!(parse(&messy.replace('\n', "")), clean);
 }
 
 #[test]
