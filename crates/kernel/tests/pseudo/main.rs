@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use kbuild::{Kernel, Profile};
 use program::Program;
-use trapline_kernel::guest::{CallResult, GuestOptions, Machine};
+use trapline_kernel::guest::{CallResult, GuestOptions, Machine, Sandbox};
 use trapline_kernel::standalone::{self, End, Options};
 use trapline_kernel::{Calls, Choice, Runner, Selection};
 
@@ -29,8 +29,16 @@ fn folder(profile: Profile) -> PathBuf {
 }
 
 fn machine(profile: Profile) -> Machine {
+    sandboxed(profile, Sandbox::None)
+}
+
+fn sandboxed(profile: Profile, sandbox: Sandbox) -> Machine {
     let kernel = Kernel::open(Some(&folder(profile))).unwrap();
-    Machine::new(&kernel, &GuestOptions::default()).unwrap()
+    let options = GuestOptions {
+        sandbox,
+        ..GuestOptions::default()
+    };
+    Machine::new(&kernel, &options).unwrap()
 }
 
 fn parse(calls: &Calls, text: &str) -> Program {
@@ -136,6 +144,20 @@ fn the_agent_makes_traces_and_undoes_each_of_them() {
         ),
     ];
     assert_reasons(&mut runner, &calls, &expected);
+}
+
+#[test]
+fn those_that_need_no_real_root_work_in_a_sandbox() {
+    let calls = calls();
+    for sandbox in [Sandbox::User, Sandbox::Namespace] {
+        let mut cases = [cases::memory(), cases::processes(), cases::rings()].concat();
+        cases.push(cases::netlink());
+        if sandbox == Sandbox::Namespace {
+            cases.extend([cases::datagram(), cases::connection(false, 1)]);
+        }
+        let machine = sandboxed(Profile::Kasan, sandbox);
+        run(&mut Runner::new(&machine, &NEVER), &calls, &cases);
+    }
 }
 
 #[test]
