@@ -13,7 +13,14 @@ const LOGS: [&str; 2] = ["console-1.log", "programs-1.txt"];
 /// Not `repro.prog`, which `repro` would take for its own work.
 const PEER_PROGRAM_FILE: &str = "peer-repro.prog";
 /// The keys of a reproducer's header that name nothing on the host, and change nothing about QEMU.
-const HARMLESS_KEYS: [&str; 5] = ["title", "reproduced", "rounds", "wait-ms", "worker"];
+const HARMLESS_KEYS: [&str; 6] = [
+    "title",
+    "reproduced",
+    "kernel",
+    "rounds",
+    "wait-ms",
+    "worker",
+];
 
 pub struct KernelHalf;
 

@@ -1,6 +1,5 @@
 //! What it takes for quiet runs of a reproducer to mean that its bug is gone.
 
-use kbuild::Kernel;
 use store::Reproduced;
 
 /// The chance of calling a kernel clean that still has the bug.
@@ -21,15 +20,12 @@ pub fn guests_needed(reproduced: Reproduced) -> u32 {
     (1..MOST_GUESTS).find(enough).unwrap_or(MOST_GUESTS)
 }
 
-/// The option without which `kernel` cannot make a report of this title, if it is known to lack it.
-pub fn missing_detector(kernel: &Kernel, title: &str) -> Option<&'static str> {
-    let (config, option) = (kernel.config.as_ref()?, detector(title)?);
-    (!config.is_built_in(option)).then_some(option)
-}
-
-fn detector(title: &str) -> Option<&'static str> {
+/// The option without which a kernel cannot make a report of this title.
+pub fn detector(title: &str) -> Option<&'static str> {
     const DETECTORS: &[(&str, &str)] = &[
         ("KASAN:", "CONFIG_KASAN"),
+        ("UBSAN: shift-out-of-bounds", "CONFIG_UBSAN_SHIFT"),
+        ("UBSAN: array-index-out-of-bounds", "CONFIG_UBSAN_BOUNDS"),
         ("UBSAN:", "CONFIG_UBSAN"),
         ("KMSAN:", "CONFIG_KMSAN"),
         ("KCSAN:", "CONFIG_KCSAN"),
@@ -59,6 +55,10 @@ mod tests {
     fn every_sanitiser_and_lockdep_have_their_options() {
         for (title, option) in [
             ("KMSAN: uninit-value in f", Some("CONFIG_KMSAN")),
+            (
+                "UBSAN: shift-out-of-bounds in f",
+                Some("CONFIG_UBSAN_SHIFT"),
+            ),
             ("KCSAN: data-race in f / g", Some("CONFIG_KCSAN")),
             ("BUG: KFENCE: invalid free in f", Some("CONFIG_KFENCE")),
             ("WARNING: bad unlock balance in f", Some("CONFIG_LOCKDEP")),

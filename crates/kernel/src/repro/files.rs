@@ -15,6 +15,7 @@ use crate::{Error, Result};
 
 pub const PROGRAM_FILE: &str = "repro.prog";
 pub const C_FILE: &str = "repro.c";
+const EDITED_FILE: &str = "repro-edited.prog";
 
 pub(super) fn c_rounds(case: &Case, form: Form) -> u32 {
     match form {
@@ -60,6 +61,24 @@ impl Reproducer<'_> {
         }
     }
 
+    /// Copies the reproducer's file aside unless it holds the case that was stored last. Returns a
+    /// warning if that is news.
+    pub(super) fn keep_edit(&self) -> Result<Option<String>> {
+        let Ok(Some(text)) = self.finding.attachment(PROGRAM_FILE) else {
+            return Ok(None);
+        };
+        let case = self.read_case().ok().flatten();
+        let key = case.map(|case| case.key(&self.calls.target));
+        let is_own = key.is_some() && key == Progress::read(self.finding).best;
+        if is_own || self.finding.attachment(EDITED_FILE).ok().flatten().as_ref() == Some(&text) {
+            return Ok(None);
+        }
+        self.finding.attach(EDITED_FILE, &text)?;
+        Ok(Some(format!(
+            "{PROGRAM_FILE} has changed, and may be replaced; {EDITED_FILE} keeps this version"
+        )))
+    }
+
     pub(super) fn c_source(
         &self,
         case: &Case,
@@ -96,6 +115,7 @@ impl Reproducer<'_> {
             let header = Header {
                 title: Some(history::title(self.finding)),
                 reproduced: Some(reproduced),
+                kernel: Some(self.kernel.release.clone()),
                 descriptions: self.setting.clone().absolute().descriptions,
                 no_builtin_descriptions: self.setting.no_builtin_descriptions,
                 needs: best.needs.clone(),

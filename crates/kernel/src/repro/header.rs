@@ -19,6 +19,8 @@ const MAX_WAIT_MILLISECONDS: u64 = 600_000;
 pub struct Header {
     pub title: Option<String>,
     pub reproduced: Option<Reproduced>,
+    /// The release of the kernel on which that was counted.
+    pub kernel: Option<String>,
     pub descriptions: Vec<PathBuf>,
     pub no_builtin_descriptions: bool,
     pub needs: Needs,
@@ -43,7 +45,9 @@ impl Header {
     pub fn parse(text: &str) -> Result<Option<Self>, String> {
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
         let mut lines = lines.filter(|(_, line)| !line.is_empty());
-        match lines.next().and_then(|(_, line)| line.strip_prefix(MAGIC)) {
+        // A note or a licence may stand above it.
+        let mut comments = lines.by_ref().take_while(|(_, line)| line.starts_with('#'));
+        match comments.find_map(|(_, line)| line.strip_prefix(MAGIC)) {
             None => return Ok(None),
             Some(FORMAT) => {}
             Some(_) => {
@@ -74,6 +78,7 @@ impl Header {
         match key {
             "title" => self.title = Some(value.into()),
             "reproduced" => self.reproduced = Some(tally(value).ok_or("the form `9 of 10`")?),
+            "kernel" => self.kernel = Some(value.into()),
             "rounds" => self.needs.rounds = number(1, MAX_ROUNDS)? as u32,
             "wait-ms" => self.needs.wait = Duration::from_millis(number(0, MAX_WAIT_MILLISECONDS)?),
             "worker" if matches!(value, "shared" | "new") => {
@@ -102,6 +107,7 @@ impl Header {
         let mut lines = Vec::from_iter(self.title.iter().map(|it| format!("title: {it}")));
         let tally = |it: Reproduced| format!("reproduced: {} of {}", it.hits, it.tries);
         lines.extend(self.reproduced.map(tally));
+        lines.extend(self.kernel.iter().map(|it| format!("kernel: {it}")));
         if !self.descriptions.is_empty() {
             let paths = self.descriptions.iter().map(|it| it.to_string_lossy());
             lines.push(format!("descriptions: {}", Value::from_iter(paths)));

@@ -13,7 +13,6 @@ use crate::guest::{
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error, Result};
 
-/// No further round starts after this long.
 const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 /// The first round goes one by one, so that a report is put down to the right program.
 const QUEUED_LATER: usize = 16;
@@ -61,6 +60,8 @@ pub struct Lab<'m> {
     used: Option<(GuestOptions, Guest<'m>)>,
     /// Calls then give their comparisons, and no coverage.
     pub compares: bool,
+    /// No further round starts after this long.
+    pub longest_trial: Duration,
 }
 
 impl<'m> Lab<'m> {
@@ -79,6 +80,7 @@ impl<'m> Lab<'m> {
             stop,
             used: None,
             compares: false,
+            longest_trial: LONGEST_TRIAL,
         }
     }
 
@@ -165,7 +167,7 @@ impl<'m> Lab<'m> {
                 return Err(Error::Interrupted);
             }
             let sent = finished + guest.under_way();
-            if sent > 0 && began.elapsed() > LONGEST_TRIAL {
+            if sent > 0 && began.elapsed() > self.longest_trial {
                 total = sent.next_multiple_of(length);
             }
             let depth = if finished < length { 1 } else { QUEUED_LATER };

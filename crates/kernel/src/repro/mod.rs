@@ -19,7 +19,7 @@ mod session;
 mod tests;
 
 pub use self::case::{Case, Needs};
-pub use self::check::{chance_of_missing, guests_needed, missing_detector};
+pub use self::check::{chance_of_missing, detector, guests_needed};
 pub use self::files::{C_FILE, PROGRAM_FILE};
 pub use self::header::Header;
 pub use self::lab::{Lab, Machines, Trial};

@@ -6,8 +6,15 @@ use serde_json::{Map, Value};
 use crate::guest::GuestOptions;
 use crate::{Error, Result};
 
-/// These suit the host or the kernel's build, whatever the bug.
-const KEPT: [&str; 4] = ["accelerator", "blind", "hang_seconds", "memory_megabytes"];
+/// The first four suit the host or the kernel's build, whatever the bug. The sandbox shows who can
+/// reach it, and a fix may be a check of privileges.
+const KEPT: [&str; 5] = [
+    "accelerator",
+    "blind",
+    "hang_seconds",
+    "memory_megabytes",
+    "sandbox",
+];
 
 fn fields(options: &GuestOptions) -> Map<String, Value> {
     match serde_json::to_value(options) {

@@ -40,8 +40,9 @@ impl Stage {
 #[serde(default)]
 pub(super) struct Progress {
     pub stage: Stage,
-    /// The identity of the kernel, and the key of the best case, that all this is about.
+    /// The identity of the kernel that all this is about.
     pub kernel: String,
+    /// The key of the case that was last written to the reproducer's file.
     pub best: Option<u64>,
     /// How often each candidate has missed, by its key. The search starts its stage again each
     /// time, and these let it pass over what it has tried.

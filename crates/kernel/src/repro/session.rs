@@ -8,7 +8,7 @@ use kbuild::Kernel;
 use store::{Finding, Reproduced, Reservation};
 
 use super::case::{Case, Needs};
-use super::files::{PROGRAM_FILE, c_rounds};
+use super::files::c_rounds;
 use super::history;
 use super::lab::{Lab, Machines, Trial};
 use super::progress::{Form, Progress, Stage};
@@ -22,8 +22,6 @@ const C_TIME: [Duration; 3] = [
     Duration::from_millis(100),
     Duration::from_secs(60),
 ];
-
-const EDITED_FILE: &str = "repro-edited.prog";
 
 pub struct Reproducer<'a> {
     pub finding: &'a Finding,
@@ -79,17 +77,6 @@ impl Reproducer<'_> {
                 self.finding.path.display()
             )));
         }
-        let written = Progress::read(self.finding).best;
-        if let (Some(case), Some(key)) = (&earlier, written)
-            && case.key(target) != key
-            && let Ok(Some(text)) = self.finding.attachment(PROGRAM_FILE)
-        {
-            self.finding.attach(EDITED_FILE, &text)?;
-            tell(Step::Warning(format!(
-                "{PROGRAM_FILE} has changed, and is replaced if it misses or shrinks; \
-                 {EDITED_FILE} keeps this version"
-            )));
-        }
         let progress = self.progress(earlier.as_ref())?;
         let best = earlier.take_if(|_| progress.has_case());
 
@@ -112,7 +99,8 @@ impl Reproducer<'_> {
             best: best.unwrap_or_default(),
             tries: self.tries,
         };
-        match search.run(earlier.as_ref(), &suspects) {
+        let earlier = earlier.as_ref().map(|case| (case, self.finding.reproduced));
+        match search.run(earlier, &suspects) {
             Err(Error::Interrupted) => search.keep()?,
             result => result?,
         }
@@ -143,6 +131,7 @@ impl Reproducer<'_> {
             true => stored,
             false => Progress {
                 kernel,
+                best: stored.best,
                 ..Progress::default()
             },
         })
@@ -241,6 +230,9 @@ impl Rig for Guests<'_, '_> {
     }
 
     fn keep(&mut self, progress: &Progress, best: &Case) -> Result<()> {
+        if let Some(warning) = self.reproducer.keep_edit()? {
+            (self.tell)(Step::Warning(warning));
+        }
         self.reproducer.write(progress, best)
     }
 }

@@ -134,8 +134,12 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
         ("Reproduced", finding.reproduced),
         ("Reproduced by the C file", finding.reproduced_c),
     ];
-    facts.extend((counts.iter()).filter_map(|(name, it)| Some((*name, tally((*it)?, "guests")))));
     let header = program.as_ref().and_then(|it| Header::parse(it).ok()?);
+    let guests = match header.as_ref().and_then(|it| it.kernel.as_deref()) {
+        Some(other) if Some(other) != release => format!("guests, on {}", code(other)),
+        _ => "guests".into(),
+    };
+    facts.extend((counts.iter()).filter_map(|(name, it)| Some((*name, tally((*it)?, &guests)))));
     let mut needs = Vec::new();
     if let Some(header) = &header {
         needs = header.needs.phrases();

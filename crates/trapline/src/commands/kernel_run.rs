@@ -56,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (kernel, stop) = (args.guest.kernel.open()?, interrupt::catch()?);
     let machines = Machines::default();
     let mut lab = Lab::new(&machines, &kernel, &calls, &given, &stop);
-    lab.compares = args.comparisons;
+    (lab.compares, lab.longest_trial) = (args.comparisons, std::time::Duration::MAX);
     let check = Check {
         kernel: &kernel,
         calls: &calls,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kbuild::Kernel;
 use kernel::Calls;
 use kernel::guest::Cause;
-use kernel::repro::{Lab, Trial, chance_of_missing, guests_needed, missing_detector};
+use kernel::repro::{Lab, Trial, chance_of_missing, detector, guests_needed};
 use nix::errno::Errno;
 
 use super::kernel_run::Job;
@@ -20,13 +20,14 @@ const GUESTS_UNMEASURED: u32 = 5;
 /// A half-made fix may only put the report off.
 const LEAST_WAIT: Duration = Duration::from_secs(1);
 /// What a call answers when the kernel lacks it, its device or its kind of socket.
-const LACKS: [Errno; 6] = [
+const LACKS: [Errno; 7] = [
     Errno::ENOSYS,
     Errno::ENOENT,
     Errno::ENODEV,
     Errno::ENXIO,
     Errno::EAFNOSUPPORT,
     Errno::EPROTONOSUPPORT,
+    Errno::ESOCKTNOSUPPORT,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +36,14 @@ pub enum Verdict {
     /// Nothing was reported, but that proves nothing.
     Unclear,
     Reported,
+}
+
+/// Why a quiet run may prove little.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Doubt {
+    text: String,
+    /// A fix would hardly have this effect.
+    is_grave: bool,
 }
 
 pub struct Check<'a> {
@@ -55,14 +64,11 @@ impl Check<'_> {
         };
         let has_32_bit_call = calls().any(|call| self.calls.target[call.id].compat);
         let title = job.header.title.as_deref().unwrap_or_default();
-        if self.kernel.config.is_none() && !title.is_empty() {
-            note(&plain(&format!(
-                "warning: {} has no configuration beside it, so it may lack what reports this bug",
-                self.kernel.image.display()
-            )));
-        }
-        let missing = missing_detector(self.kernel, title)
-            .or(Some("CONFIG_IA32_EMULATION").filter(|it| has_32_bit_call && lacks(it)));
+        let needed = [
+            detector(title),
+            has_32_bit_call.then_some("CONFIG_IA32_EMULATION"),
+        ];
+        let missing = needed.into_iter().flatten().find(lacks);
         missing.map_or(Ok(()), |option| Err(self.cannot_show(job, option)))
     }
 
@@ -85,7 +91,7 @@ impl Check<'_> {
         let (measured, mut case) = (job.header.reproduced, job.case.clone());
         case.needs.wait = case.needs.wait.max(LEAST_WAIT);
         let guests = (self.guests.or(measured.map(guests_needed))).unwrap_or(GUESTS_UNMEASURED);
-        let (live, mut idle) = (Live::new(Duration::from_secs(5)), None::<BTreeSet<_>>);
+        let (live, mut doubts) = (Live::new(Duration::from_secs(5)), None::<BTreeSet<_>>);
         for guest in 1..=guests {
             live.show(&[format!("running in fresh guest {guest} of {guests}")]);
             let trial = lab.run(&case, true)?;
@@ -117,8 +123,8 @@ impl Check<'_> {
             if !trial.abilities.faults && calls.any(|call| call.manner.fail_nth > 0) {
                 Err(self.cannot_show(job, "CONFIG_FAULT_INJECTION_DEBUG_FS or CONFIG_FAILSLAB"))?;
             }
-            let failed = self.failed_calls(job, &trial);
-            idle = Some(idle.map_or(failed.clone(), |earlier| &earlier & &failed));
+            let now = self.doubts(job, &trial);
+            doubts = Some(doubts.map_or(now.clone(), |earlier| &earlier & &now));
             if self.json {
                 show(lab, job, trial)?;
             }
@@ -126,15 +132,23 @@ impl Check<'_> {
         drop(live);
 
         let guests_text = count(guests.into(), "fresh guest", "fresh guests");
-        for (name, errno) in idle.unwrap_or_default() {
-            let errno = Errno::from_raw(errno);
-            let failure = format!("{name} failed every time ({errno}), and the program needs it");
+        // Nearly every kernel has CONFIG_BUG.
+        let needed = job.header.title.as_deref().and_then(detector);
+        if let Some(option) =
+            needed.filter(|it| self.kernel.config.is_none() && *it != "CONFIG_BUG")
+        {
+            let text = format!(
+                "unclear: {} has no .config beside it, and may lack {option}",
+                self.kernel.image.display()
+            );
+            return self.say(job, Verdict::Unclear, &text);
+        }
+        for Doubt { text, is_grave } in doubts.unwrap_or_default() {
             // Only a reproducer that has been counted is known to need all its calls.
-            if LACKS.contains(&errno) && measured.is_some_and(|it| it.tries > 1) {
-                let text = format!("unclear: {failure}; the kernel may just lack it");
-                return self.say(job, Verdict::Unclear, &text);
+            if is_grave && measured.is_some_and(|it| it.tries > 1) {
+                return self.say(job, Verdict::Unclear, &format!("unclear: {text}"));
             }
-            note(&plain(&format!("warning: {failure}")));
+            note(&plain(&format!("warning: {text}")));
         }
         let doubt = match measured {
             Some(it) => format!(
@@ -149,21 +163,35 @@ impl Check<'_> {
         self.say(job, Verdict::Clean, &text)
     }
 
-    /// The calls that the kernel lacks, and those that failed although later ones take their
-    /// results; each with its error.
-    fn failed_calls(&self, job: &Job, trial: &Trial) -> BTreeSet<(String, i32)> {
-        let mut failed = BTreeSet::new();
+    /// Those that every guest gives rise to are reported.
+    fn doubts(&self, job: &Job, trial: &Trial) -> BTreeSet<Doubt> {
+        let mut doubts = BTreeSet::new();
         for (program, execution) in job.case.programs.iter().zip(&trial.executions) {
             let makers = (0..program.calls.len()).flat_map(|call| program.dependencies(call));
             let makers = BTreeSet::from_iter(makers);
             for (index, (call, result)) in program.calls.iter().zip(&execution.calls).enumerate() {
-                let matters =
-                    |errno: &i32| *errno == Errno::ENOSYS as i32 || makers.contains(&index);
-                let name = &self.calls.target[call.id].name;
-                failed.extend(result.errno().filter(matters).map(|it| (name.clone(), it)));
+                let (described, is_needed) = (&self.calls.target[call.id], makers.contains(&index));
+                let (what, is_grave) = match result.errno().map(Errno::from_raw) {
+                    _ if !result.entered => ("was never made".into(), true),
+                    // From a call on an object, such an error may be the fix.
+                    Some(errno) if LACKS.contains(&errno) => (
+                        format!("failed every time ({errno}); the kernel may just lack it"),
+                        errno == Errno::ENOSYS || is_needed || !described.produces.is_empty(),
+                    ),
+                    Some(errno) if is_needed => (
+                        format!("failed every time ({errno}), and the program needs it"),
+                        false,
+                    ),
+                    _ if call.manner.fail_nth > 0 && !result.fault_injected => {
+                        ("never got to the allocation that is to fail".into(), false)
+                    }
+                    _ => continue,
+                };
+                let text = format!("{} {what}", described.name);
+                doubts.insert(Doubt { text, is_grave });
             }
         }
-        failed
+        doubts
     }
 
     fn say(&self, job: &Job, verdict: Verdict, text: &str) -> anyhow::Result<Verdict> {

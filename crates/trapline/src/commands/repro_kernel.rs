@@ -50,6 +50,9 @@ pub struct KernelArgs {
     /// Use KVM or emulation [default: as the finding's run was told to]
     #[arg(long, value_name = "kvm|tcg")]
     accel: Option<Accelerator>,
+    /// Copy what the guests print to a file (its first 64 MiB)
+    #[arg(long, value_name = "FILE")]
+    console_log: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -74,6 +77,7 @@ pub fn run(
     }
     setting.guest.setup = args.setup.clone().or(setting.guest.setup);
     setting.guest.accelerator = args.accel.or(setting.guest.accelerator);
+    setting.guest.console_log.clone_from(&args.console_log);
     let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
     if !origin.is_build(&setting.identity(&kernel)?) {
         note("warning: this is another build than the finding was first met on");

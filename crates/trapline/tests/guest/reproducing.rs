@@ -88,6 +88,20 @@ fn a_finding_is_shrunk_counted_written_up_and_used_to_check_a_fix() {
 }
 
 #[test]
+fn a_reproducer_that_the_user_wrote_is_kept_when_it_is_replaced() {
+    let (scratch, (program, title)) = (Scratch::new(), canary_program("warn"));
+    let id = plant(&scratch, &title, "getpid()\n");
+    let own = format!("# Mine.\ngetuid()\n{program}");
+    scratch.write(&format!("c/findings/{id}/repro.prog"), &own);
+    let kept = format!("c/findings/{id}/repro-edited.prog");
+    scratch.ok(&format!("repro c {id} --tries 1 --console-log console"));
+    assert_eq!(scratch.read(&kept), own);
+    assert!(scratch.read("console").contains("canary_warn"));
+    scratch.ok(&format!("repro c {id} --again --time 0s"));
+    assert_eq!(scratch.read(&kept), own);
+}
+
+#[test]
 fn programs_that_give_another_title_are_no_reproducer() {
     let scratch = Scratch::new();
     let id = plant(&scratch, "WARNING in another", &canary_program("warn").0);
@@ -129,6 +143,26 @@ fn a_kernel_that_cannot_show_the_bug_is_not_called_clean() {
     let outcome = scratch.run("kernel run --expect-clean absent --repeat 1");
     assert_eq!(outcome.code, Some(1), "{}", outcome.err);
     assert!(outcome.out.contains("unclear: openat$canary failed"));
+
+    let lone = OPEN.replace("/dev/canary", "/dev/absent");
+    for (program, doubt) in [
+        (&*lone, "openat$canary failed"),
+        ("exit_group(0x0)\ngetuid()\n", "getuid was never made"),
+    ] {
+        scratch.write("idle", &format!("{header}{program}"));
+        let outcome = scratch.run("kernel run --expect-clean idle --repeat 1");
+        assert_eq!(outcome.code, Some(1), "{}", outcome.err);
+        assert!(outcome.out.contains(doubt), "{}", outcome.out);
+    }
+    scratch.write("unfailed", &format!("{header}getuid() (fail_nth: 1)\n"));
+    let outcome = scratch.ok("kernel run --expect-clean unfailed --repeat 1");
+    assert!(outcome.err.contains("never got to the allocation"));
+
+    let folder = kbuild::cached(kbuild::Profile::Fast).unwrap();
+    fs::copy(folder.join("arch/x86/boot/bzImage"), scratch.path("bare")).unwrap();
+    let outcome = scratch.run("kernel run --expect-clean freed --kernel bare --repeat 1");
+    assert_eq!(outcome.code, Some(1), "{}", outcome.err);
+    assert!(outcome.out.contains("may lack CONFIG_KASAN"));
 
     scratch.write("own.txt", "futex$unknown(word const[0], op const[99])\n");
     scratch.write("lacked", &format!("{header}futex$unknown(0x0, 0x63)\n"));

@@ -9,10 +9,11 @@ use store::Reproduced;
 use syzlang::Target;
 
 use super::case::Case;
+use super::check::guests_needed;
 use super::progress::{Form, Progress, Stage};
 use crate::{Error, Result};
 
-/// Fresh guests for each way to run the last programs, and for an earlier reproducer.
+/// Fresh guests for each way to run the last programs, and the fewest for an earlier reproducer.
 const SUSPECT_ATTEMPTS: u32 = 2;
 const EARLIER_ATTEMPTS: u32 = 3;
 /// A bug that took N rounds once is given this many times N. If N is its mean, it then stays away
@@ -55,6 +56,9 @@ pub(super) struct Hit {
     pub elapsed: Duration,
 }
 
+/// A reproducer that has yet to fire on this kernel, and its figures from before.
+pub(super) type Earlier<'a> = (&'a Case, Option<Reproduced>);
+
 pub(super) struct Search<'a, R> {
     pub rig: &'a mut R,
     pub target: &'a Target,
@@ -66,9 +70,8 @@ pub(super) struct Search<'a, R> {
 }
 
 impl<R: Rig> Search<'_, R> {
-    /// Goes on from the stage that it is in. `earlier` is a reproducer that has yet to fire on this
-    /// kernel.
-    pub fn run(&mut self, earlier: Option<&Case>, suspects: &[Case]) -> Result<()> {
+    /// Goes on from the stage that it is in.
+    pub fn run(&mut self, earlier: Option<Earlier<'_>>, suspects: &[Case]) -> Result<()> {
         // Storing it again would undo what the user has done to its files since.
         let counted = (self.progress.count.tries).min(self.progress.c_count.tries);
         if self.progress.stage == Stage::Done && counted >= self.tries {
@@ -94,7 +97,9 @@ impl<R: Rig> Search<'_, R> {
     }
 
     pub fn keep(&mut self) -> Result<()> {
-        self.progress.best = (self.progress.has_case()).then(|| self.best.key(self.target));
+        if self.progress.has_case() {
+            self.progress.best = Some(self.best.key(self.target));
+        }
         self.rig.keep(&self.progress, &self.best)
     }
 
@@ -130,9 +135,12 @@ impl<R: Rig> Search<'_, R> {
         self.progress.latest_round = 0;
     }
 
-    fn locate(&mut self, earlier: Option<&Case>, suspects: &[Case]) -> Result<Stage> {
-        if let Some(case) = earlier
-            && let Some(hit) = self.attempt(case, true, EARLIER_ATTEMPTS)?
+    fn locate(&mut self, earlier: Option<Earlier<'_>>, suspects: &[Case]) -> Result<Stage> {
+        // One that is known to be flaky must not lose its place to a few misses.
+        if let Some((case, count)) = earlier
+            && let count = count.filter(|it| 0 < it.hits && it.hits < it.tries)
+            && let attempts = count.map_or(0, guests_needed).max(EARLIER_ATTEMPTS)
+            && let Some(hit) = self.attempt(case, true, attempts)?
         {
             self.adopt(with_rounds_for(case, hit));
             return Ok(Stage::ShrinkingOptions);

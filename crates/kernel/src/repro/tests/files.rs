@@ -63,6 +63,13 @@ fn a_reproducer_remembers_that_its_descriptions_stand_alone() {
 }
 
 #[test]
+fn a_comment_above_the_header_does_not_hide_it() {
+    let noted = format!("# SPDX-License-Identifier: MIT\n\n# rounds: 2\n{FORMAT_1}");
+    assert_eq!(read(&noted), read(FORMAT_1));
+    assert_eq!(Header::parse(&format!("idle(1)\n{FORMAT_1}")), Ok(None));
+}
+
+#[test]
 fn a_title_cannot_add_lines() {
     let header = Header {
         title: Some("a\npoke(1)\r# rounds: 9".into()),

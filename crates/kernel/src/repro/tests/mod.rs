@@ -196,6 +196,24 @@ fn a_bug_of_only_some_boots_is_counted_as_such() {
 }
 
 #[test]
+fn an_earlier_reproducer_gets_as_many_guests_as_its_figures_ask_for() {
+    for (hits, guests) in [(10, 3), (5, 10), (0, 3)] {
+        let mut work = Work::new("lock", &[NOISE]);
+        let (progress, best) = work.rig.restart(100);
+        let mut search = Search {
+            rig: &mut work.rig,
+            target: &TARGET,
+            progress,
+            best,
+            tries: 10,
+        };
+        let earlier = (&work.suspects[0], Some(Reproduced { hits, tries: 10 }));
+        search.run(Some(earlier), &[]).unwrap();
+        assert_eq!(work.rig.boots, guests);
+    }
+}
+
+#[test]
 fn a_bug_that_a_guest_shows_only_once_is_shrunk_in_fresh_guests() {
     let mut work = Work::new("first", &["idle(1)\nguard(1)\nidle(2)\nfirst(1)"]);
     let (progress, case) = work.finish();
@@ -217,7 +235,12 @@ fn options_go_unless_the_bug_needs_them() {
     let case = Work::in_guest("raced", &["race(1)"], &guest).finish().1;
     assert_eq!(
         case.needs.phrases(),
-        ["--cpus 2", "--device edu", "--memory 512M"]
+        [
+            "--cpus 2",
+            "--device edu",
+            "--memory 512M",
+            "--sandbox user"
+        ]
     );
 }
 
