@@ -87,7 +87,7 @@ pub struct Exchange {
     pub incoming: Incoming,
     /// What earlier runs told of each finding.
     pub earlier: BTreeMap<String, Told>,
-    /// The bundle that an earlier run wrote last, until it has been found again.
+    /// The bundle that this campaign wrote last, until it has been found again.
     pub unchecked: Option<Key>,
 }
 
@@ -152,29 +152,39 @@ impl Exchange {
         Ok(packer.pack(&Reader::open(&self.dir)?)?)
     }
 
-    /// A storage that has lost this campaign's latest bundle may have lost them all.
-    fn check_storage(&mut self) -> Result<(), Trouble> {
-        match self.unchecked.as_ref().map(|key| self.shelves.read(key)) {
+    /// A storage that has lost this campaign's latest bundle may have lost them all. Returns
+    /// whether everything is now to be sent again.
+    fn check_storage(&mut self) -> Result<bool, Trouble> {
+        let is_lost = match self.unchecked.as_ref().map(|key| self.shelves.read(key)) {
             Some(Err(trouble @ Trouble::Unavailable(_))) => return Err(trouble),
-            Some(Err(Trouble::Missing | Trouble::Damaged(_))) => {
-                self.earlier.clear();
-                let mut papers = self.desk.papers();
-                papers.sent.start_again();
-                let note = "the storage has lost what this campaign sent; sending it again";
-                papers.news.push(News::Note(note.into()));
-            }
-            Some(Ok(_)) | None => {}
+            Some(Err(Trouble::Missing | Trouble::Damaged(_))) => true,
+            Some(Ok(_)) | None => false,
+        };
+        if is_lost {
+            self.earlier.clear();
+            let mut papers = self.desk.papers();
+            papers.sent.start_again();
+            let note = "the storage has lost what this campaign sent; sending it again";
+            papers.news.push(News::Note(note.into()));
         }
         self.unchecked = None;
-        Ok(())
+        Ok(is_lost)
     }
 
     fn send(&mut self, is_last: bool) -> Result<(), Trouble> {
+        let mut is_checked = self.unchecked.is_some();
         self.check_storage()?;
         while let Some(mut parcel) = self.pack(is_last)? {
             let is_full = parcel.is_full();
             let bundle = parcel.take_bundle(&self.run, &self.desk.papers().sent);
             let is_empty = bundle.programs.is_empty() && bundle.findings.is_empty();
+            // A new bundle would take the place of the one whose absence shows the loss.
+            if !is_empty && !std::mem::replace(&mut is_checked, true) {
+                self.unchecked.clone_from(&self.desk.papers().sent.last);
+                if self.check_storage()? {
+                    continue;
+                }
+            }
             let key = (!is_empty).then(|| self.shelves.write(&bundle));
             let key = key.transpose()?;
 

@@ -11,6 +11,7 @@ use crate::shelves::{Key, Shelves};
 
 /// A bundle that fails waits 2, 4, 8... syncs, up to 2 to this power.
 const LONGEST_WAIT: u32 = 6;
+/// Past so many, damaged bundles are forgotten. Those that the server withholds never are.
 const MAX_DOUBTFUL: usize = 1024;
 /// A listed bundle that is missing this often has been deleted.
 const TRIES_IF_MISSING: u32 = 4;
@@ -165,7 +166,7 @@ impl Incoming {
 
     fn postpone(&mut self, key: &Key) -> &mut Doubt {
         if self.doubtful.len() >= MAX_DOUBTFUL && !self.doubtful.contains_key(key) {
-            self.doubtful.pop_first();
+            (self.doubtful.extract_if(.., |_, doubt| doubt.is_told)).next();
         }
         let doubt = self.doubtful.entry(key.clone()).or_default();
         doubt.tries = doubt.tries.saturating_add(1);

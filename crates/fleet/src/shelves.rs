@@ -126,6 +126,10 @@ impl Shelves {
         let folder = format!("{}/{shelf:0SHELF_DIGITS$}", self.space.folder);
         let mut names = self.objects.list(&folder)?;
         names.retain(|name| is_hash(name));
+        // The storage was emptied, and newcomers begin again at the first shelf.
+        if names.is_empty() && self.known.last() == Some(&shelf) {
+            self.is_surveyed = false;
+        }
         Ok(names)
     }
 
@@ -145,6 +149,10 @@ impl Shelves {
         let bytes = self.space.encode(bundle).ok_or_else(unencodable)?;
         for _ in 0..MAX_WRITES {
             let is_full = self.list(self.head())?.len() >= CAPACITY;
+            if !self.is_surveyed {
+                self.survey()?;
+                continue;
+            }
             let key = Key {
                 shelf: self.head().saturating_add(is_full.into()),
                 name: blake3::hash(&bytes).to_hex().to_string(),

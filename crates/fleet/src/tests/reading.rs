@@ -109,6 +109,35 @@ fn a_bundle_that_the_server_withholds_fails_the_sync_but_not_the_others() {
     assert_eq!(follower.news().len(), 9);
 }
 
+#[test]
+fn no_bundle_is_forgotten_however_many_the_server_withholds() {
+    let memory = Memory::default();
+    let paths = write(&memory.storage(), 0..1100);
+    memory.contents().forbidden.extend(paths);
+    let mut follower = follow(&memory);
+    (0..400).for_each(|_| assert!(follower.sync().is_err()));
+    memory.contents().forbidden.clear();
+    (0..64).for_each(|_| follower.sync().unwrap());
+    assert_eq!(follower.news().len(), 1100);
+}
+
+#[test]
+fn old_hands_and_newcomers_meet_again_in_a_storage_that_was_emptied() {
+    let memory = Memory::default();
+    write(&memory.storage(), 0..=2 * crate::shelves::CAPACITY);
+    let (mut reader, mut writer) = (follow(&memory), follow(&memory));
+    reader.news();
+    writer.news();
+    memory.contents().objects.clear();
+    write(&memory.storage(), ["new"]);
+    let mut newcomer = follow(&memory);
+    assert_eq!(newcomer.news(), ["new"]);
+    writer.shelves.write(&bundle("old")).unwrap();
+    assert_eq!(newcomer.news(), ["old"]);
+    reader.sync().unwrap();
+    assert_eq!(reader.news(), ["new", "old"]);
+}
+
 #[derive(Clone, Debug)]
 enum Event {
     Write(usize),

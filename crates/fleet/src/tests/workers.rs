@@ -307,6 +307,13 @@ fn a_storage_that_was_emptied_is_filled_again() {
     worker.finish(PATIENCE);
     assert_eq!(worker.was_told("sending it again"), 1);
     assert_eq!(stored(&memory), ["one", "two"]);
+
+    worker.start(Generation::Latest);
+    worker.sync();
+    memory.contents().objects.clear();
+    worker.find(["three"]);
+    worker.finish(PATIENCE);
+    assert_eq!(stored(&memory), ["one", "three", "two"]);
 }
 
 #[test]
