@@ -208,6 +208,10 @@ pub(crate) fn record(database: &Database, dir: &Path, occurrence: &Occurrence) -
 pub(crate) fn record_case(database: &Database, dir: &Path, case: &Case) -> Result<Finding> {
     let finding = counted(database, dir, case.title, case.kind)?;
     let path = &finding.path;
+    // Figures that were counted here belong to the peer's patch, which therefore stays.
+    if replaces_a_peers_word(&finding) && finding.reproduced_here().is_none() {
+        folder::unless_missing(fs::remove_file(path.join(REPORT)))?;
+    }
     // The report comes last, so the files of a case that was cut off are replaced together.
     if !path.join(REPORT).exists() {
         folder::create(path)?;
@@ -249,10 +253,14 @@ pub(crate) fn write_report(finding: &Finding, body: &str) -> Result<()> {
     folder::write_file(&finding.path, REPORT, head(&report, MAX_FILE))
 }
 
+/// Whether the occurrence that was just counted is this campaign's first of a peer's finding.
+fn replaces_a_peers_word(finding: &Finding) -> bool {
+    finding.elsewhere > 0 && finding.count_here() == 1
+}
+
 fn write_files(finding: &Finding, occurrence: &Occurrence) -> Result<()> {
     let path = &finding.path;
-    // What this campaign saw for itself takes the place of a peer's word.
-    if !path.join(REPORT).exists() || finding.elsewhere > 0 && finding.count_here() == 1 {
+    if !path.join(REPORT).exists() || replaces_a_peers_word(finding) {
         folder::create(path)?;
         let (kernel, report) = (occurrence.kernel, head(occurrence.report, MAX_FILE));
         write_report(finding, &format!("Kernel: {kernel}\n\n{report}"))?;

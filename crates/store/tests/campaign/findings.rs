@@ -114,6 +114,28 @@ fn the_first_case_of_a_title_is_kept_in_private_and_later_ones_are_counted() {
 }
 
 #[test]
+fn the_first_own_case_takes_the_place_of_a_peers() {
+    let dir = filled(0);
+    let mut campaign = open(dir.path());
+    let peer = PeerFinding {
+        title: "SIGSEGV",
+        kind: "crash",
+        run: "other",
+        count: 1,
+        reproduced: None,
+        report: "elsewhere",
+        files: &[("patch.txt", "theirs".into())],
+        reproducer: None,
+        is_private: true,
+    };
+    campaign.record_peer_finding(&peer).unwrap();
+    for patch in ["first", "second"] {
+        let finding = campaign.record_case(&case("SIGSEGV", &[("patch.txt", patch)]));
+        assert_eq!(file(&finding.unwrap(), "patch.txt"), "first");
+    }
+}
+
+#[test]
 fn a_reproduction_can_be_noted_while_another_process_writes() {
     let dir = filled(0);
     let mut campaign = open(dir.path());
