@@ -25,6 +25,8 @@ pub struct Stripped {
     pub remote: usize,
     /// Calls through the 32-bit entry, which now take the other.
     pub arch: usize,
+    /// It is syzkaller's own, but its manager deletes a program that has it from the corpus.
+    pub fail_nth: usize,
 }
 
 impl AddAssign for Stripped {
@@ -33,6 +35,7 @@ impl AddAssign for Stripped {
         self.pinned += other.pinned;
         self.remote += other.remote;
         self.arch += other.arch;
+        self.fail_nth += other.fail_nth;
     }
 }
 
@@ -46,6 +49,7 @@ impl Program {
         }
         for call in &mut program.calls {
             stripped.remote += usize::from(mem::take(&mut call.manner.remote));
+            stripped.fail_nth += usize::from(mem::take(&mut call.manner.fail_nth) > 0);
             call.walk_mut(target, |site, arg| strip(site, arg, &mut stripped));
         }
         program.renumber();

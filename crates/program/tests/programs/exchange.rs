@@ -158,13 +158,14 @@ fn export_strips_and_counts_each_extension() {
         umask(0x7!)
         pipe2(0x8, 0x0)";
     let program = Program::parse(&BUILT_IN, text).unwrap();
-    let pure = "getuid()\numask(0x12) (fail_nth: 2, async, rerun: 3)\numask(0x7)\n\
+    let pure = "getuid()\numask(0x12) (async, rerun: 3)\numask(0x7)\n\
                 pipe2(0xffffffffffffffff, 0x0)\n";
     let stripped = Stripped {
         threaded: 1,
         pinned: 1,
         remote: 2,
         arch: 1,
+        fail_nth: 1,
     };
     assert_eq!(program.to_syzkaller(&BUILT_IN), (pure.into(), stripped));
 }

@@ -73,12 +73,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         pinned,
         remote,
         arch,
+        fail_nth,
     } = stripped;
     if args.json {
         print_json(&json!({
             "exported": texts.len(),
             "duplicates": duplicates,
-            "stripped": {"threaded": threaded, "pinned": pinned, "remote": remote, "arch": arch},
+            "stripped": {
+                "threaded": threaded,
+                "pinned": pinned,
+                "remote": remote,
+                "arch": arch,
+                "fail_nth": fail_nth,
+            },
             "unusable": found.unusable,
         }))?;
     } else {
@@ -88,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(
             out,
             "stripped    threaded results: {threaded}, pinned numbers: {pinned}, \
-             remote: {remote}, arch: {arch}"
+             remote: {remote}, arch: {arch}, fail_nth: {fail_nth}"
         )?;
         writeln!(out, "unusable    {}", found.unusable.len())?;
         write_reasons(
