@@ -38,7 +38,7 @@ impl<'t> Subject<'t> {
     }
 
     pub fn program(&self) -> Program {
-        Program::parse(self.target, &self.text).unwrap_or_default()
+        Program::parse_again(self.target, &self.text).unwrap_or_default()
     }
 }
 

@@ -37,8 +37,8 @@ pub(super) struct Binder<'a> {
     budget: Budget,
     needs_lengths: bool,
     pub needs_addresses: bool,
-    /// How much more the program's images may inflate to.
-    pub image_room: u64,
+    /// How much more the program's images may inflate to. `None` takes them on trust.
+    pub image_room: Option<u64>,
     pub mismatches: Vec<(RepairKind, Fault)>,
     /// Those of this call that came after the first [`MAX_MISMATCHES`].
     untold: usize,
@@ -55,7 +55,7 @@ impl<'a> Binder<'a> {
             budget: Budget::default(),
             needs_lengths: false,
             needs_addresses: false,
-            image_room: MAX_IMAGE_BYTES,
+            image_room: Some(MAX_IMAGE_BYTES),
             mismatches: Vec::new(),
             untold: 0,
         }

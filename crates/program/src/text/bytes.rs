@@ -87,10 +87,12 @@ impl<'a> Binder<'a> {
     }
 
     fn check_image(&mut self, stream: &mut Vec<u8>, rest: usize) -> Result<(), Fault> {
-        let mut counter = Counter(0);
-        let outcome = image::inflate(stream, self.image_room, &mut counter);
+        let (Some(room), mut counter) = (self.image_room, Counter(0)) else {
+            return Ok(());
+        };
+        let outcome = image::inflate(stream, room, &mut counter);
         // A damaged image counts as far as it went, or many of them could take any time.
-        self.image_room = self.image_room.saturating_sub(counter.0);
+        self.image_room = Some(room.saturating_sub(counter.0));
         match outcome {
             Ok(_) => Ok(()),
             Err(Flaw::Damaged) => {

@@ -15,36 +15,51 @@ const MAX_TEXT_BYTES: usize = 8 << 20;
 impl Program {
     /// Reads a program of at least one call that fits the descriptions exactly.
     pub fn parse(target: &Target, text: &str) -> Result<Self, ParseError> {
-        read(target, text, |_, mismatch| Err(mismatch))
+        read(Binder::new(target), target, text, |_, mismatch| {
+            Err(mismatch)
+        })
+    }
+
+    /// As [`Program::parse`], for the text of a program that is known to be sound. It does not
+    /// inflate images to check them, which takes longer than many runs.
+    pub fn parse_again(target: &Target, text: &str) -> Result<Self, ParseError> {
+        let mut binder = Binder::new(target);
+        binder.image_room = None;
+        read(binder, target, text, |_, mismatch| Err(mismatch))
     }
 
     /// Reads a program that was written for other descriptions, and says what it had to change.
     /// It changes nothing that [`Program::parse`] accepts, and damaged text is still an error.
     pub fn repair(target: &Target, text: &str) -> Result<(Self, Vec<Repair>), ParseError> {
         let mut repairs = Vec::new();
-        let outcome = read(target, text, |kind, ParseError { line, message, .. }| {
-            repairs.push(Repair {
-                line,
-                kind,
-                message,
-            });
-            Ok(())
-        });
+        let outcome = read(
+            Binder::new(target),
+            target,
+            text,
+            |kind, ParseError { line, message, .. }| {
+                repairs.push(Repair {
+                    line,
+                    kind,
+                    message,
+                });
+                Ok(())
+            },
+        );
         outcome.map(|program| (program, repairs))
     }
 }
 
 /// `tolerate` hears of each place where the text and the descriptions disagree.
-fn read(
-    target: &Target,
-    text: &str,
+fn read<'a>(
+    mut binder: Binder<'a>,
+    target: &'a Target,
+    text: &'a str,
     mut tolerate: impl FnMut(RepairKind, ParseError) -> Result<(), ParseError>,
 ) -> Result<Program, ParseError> {
     if text.len() > MAX_TEXT_BYTES {
         let message = format!("the text is longer than {} MiB", MAX_TEXT_BYTES >> 20);
         return Err(Fault::new(0, message, "check that this file is a program").locate(1, ""));
     }
-    let mut binder = Binder::new(target);
     let mut program = Program::default();
     let mut origins = Vec::new();
     let mut dropped = Vec::new();

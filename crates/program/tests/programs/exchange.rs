@@ -29,6 +29,8 @@ fn squashed_pointers_and_images_print_as_they_were_read() {
     assert_eq!(program.to_text(&LANGUAGE), text);
     assert_eq!(program.to_syzkaller(&LANGUAGE), (text, Stripped::default()));
     assert_eq!(program.dependencies(2), [0, 1]);
+    let again = Program::parse_again(&LANGUAGE, &program.to_text(&LANGUAGE));
+    assert_eq!(again, Ok(program));
 }
 
 #[test]
@@ -143,8 +145,8 @@ fn images_that_inflate_too_far_are_refused() {
     let (head, mebibyte) = encoder.get_ref().split_at(lengths[0]);
     let stream = [head, &mebibyte.repeat((MAX_IMAGE_BYTES >> 20) as usize)[..]].concat();
     let text = base64::engine::general_purpose::STANDARD.encode(stream);
-    let error = Program::repair(&LANGUAGE, &format!("write$image(1, &AUTO=\"${text}\", 0)"));
-    let message = error.unwrap_err().message;
+    let text = format!("write$image(1, &AUTO=\"${text}\", 0)");
+    let message = Program::repair(&LANGUAGE, &text).unwrap_err().message;
     assert!(
         message.contains("inflate to more than 132 MiB"),
         "{message}"

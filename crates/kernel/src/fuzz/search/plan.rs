@@ -102,7 +102,7 @@ impl<'t> Search<'t> {
             }
             Work::Imports => {
                 let import = self.imports.begin_next()?;
-                let program = Program::parse(target, &import.text).unwrap_or_default();
+                let program = Program::parse_again(target, &import.text).unwrap_or_default();
                 Some((Origin::Import(import), program))
             }
             Work::Relations => {
