@@ -141,6 +141,7 @@ numbered! {
         Valloc = 12,
         Pvalloc = 13,
         UsableSize = 14,
+        Trim = 15,
     }
 }
 

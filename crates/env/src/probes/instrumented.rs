@@ -12,7 +12,7 @@ const AFL_COUNTERS: u64 = 2 << 20;
 /// and then the place of its pointer to the counters, relative to what follows.
 const AFL_LOG: [&[u8]; 2] = [b"\x9f\x0f\x90\xc0\x48\x8b\x15", b"\x48\x85\xd2\x74"];
 
-const ALLOCATOR: [(&str, Use); 10] = [
+const ALLOCATOR: [(&str, Use); 11] = [
     ("malloc", Use::Malloc),
     ("calloc", Use::Calloc),
     ("realloc", Use::Realloc),
@@ -23,6 +23,7 @@ const ALLOCATOR: [(&str, Use); 10] = [
     ("valloc", Use::Valloc),
     ("pvalloc", Use::Pvalloc),
     ("malloc_usable_size", Use::UsableSize),
+    ("malloc_trim", Use::Trim),
 ];
 
 /// A site, with addresses as its file gives them.

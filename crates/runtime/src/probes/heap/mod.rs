@@ -134,6 +134,8 @@ pub fn answer(function: Use, registers: &mut Registers) -> Step {
         Use::Valloc => Ok(allocate(first, PAGE)),
         Use::Pvalloc => Ok(allocate(whole_pages(first), PAGE)),
         Use::UsableSize => size_of_block(first),
+        // The real one would change the old heap, which is watched for overflows.
+        Use::Trim => Ok(0),
         _ => Ok(allocate(first, 0)),
     };
     if EXHAUSTED.take() {

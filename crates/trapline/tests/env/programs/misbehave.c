@@ -62,6 +62,7 @@ APART void behave(char *old, int turns)
         poke(obtain(24) + 23);
     say("%s\n", copy);
     free(grown), free(zeros), free(copy), free(aligned), free(NULL);
+    malloc_trim(0);
 }
 
 int main(void)
