@@ -34,8 +34,9 @@ pub enum Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
+    /// It ended, executed a program or came to wait for good, and so did whatever handler it is in.
     Exit,
-    /// Any end that is no finding in itself.
+    /// Any other end that is no finding in itself.
     Limit,
     Signal(u32),
     Timeout,

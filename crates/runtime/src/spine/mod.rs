@@ -139,7 +139,7 @@ fn finish(context: &mut Context, End(ending, value): End) -> bool {
     let token = probes::after_mutant(
         context,
         match ending {
-            Ending::Exit => probes::End::Exit,
+            Ending::Exit | Ending::Idle | Ending::Executed => probes::End::Exit,
             Ending::Signal => probes::End::Signal(value),
             Ending::Timeout => probes::End::Timeout,
             Ending::Probe => probes::End::Probe,

@@ -15,7 +15,7 @@ const PLAIN_BUGS: &Bugs = &[
     (&["s0", "s4090"], Crash, "SIGSEGV in measure, from main"),
     (&["z0"], Crash, "SIGFPE in divide, from main"),
     (&["j0", "j4242"], Crash, "SIGSEGV in jump, from main"),
-    (&["g"], Crash, "SIGSEGV in poke, from main"),
+    (&["g", "G"], Crash, "SIGSEGV in poke, from main"),
     (&["a1"], Abort, "SIGABRT in insist, from main"),
     (&["t"], Abort, "SIGTRAP in trap, from main"),
     (
@@ -70,7 +70,7 @@ fn each_bug_has_one_title() {
 fn bugs_of_a_stripped_program_stay_apart() {
     let mut rig = Rig::new("gcc", &["-s"]);
     let mut titles = Vec::new();
-    for (inputs, ..) in PLAIN_BUGS.iter().filter(|(inputs, ..)| **inputs != ["g"]) {
+    for (inputs, ..) in PLAIN_BUGS.iter().filter(|(inputs, ..)| inputs[0] != "g") {
         let title = rig.report(inputs[0]).title;
         assert!(title.contains(" in misbehave+0x"), "{title}");
         assert!(!titles.contains(&title), "{title}");

@@ -44,6 +44,7 @@ APART void toil(int turns) { while (turns--) sink = 1; }
 APART void spin(int turns) { while (sink >= 0) toil(turns); }
 
 static void give_up(int signal) { say("signal %d\n", signal); _exit(3); }
+static void linger(int signal) { for (;;) pause(); }
 static void recover(int signal) { siglongjmp(recovery, signal); }
 
 APART char *obtain(int size) { char *block = malloc(size); sink = 0; return block; }
@@ -84,6 +85,7 @@ int main(void)
     case 'c': toil(number); break;
     case 'e': say("==1==ERROR: AddressSanitizer: echoed\n"); break;
     case 'g': signal(SIGSEGV, give_up); poke(nowhere); break;
+    case 'G': signal(SIGSEGV, linger); poke(nowhere); break;
     case 'm':
         signal(SIGSEGV, recover);
         if (!sigsetjmp(recovery, 1))
