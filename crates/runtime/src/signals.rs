@@ -94,6 +94,12 @@ pub fn effect(signal: u32) -> Effect {
     }
 }
 
+/// Whether a signal from outside could make a blocked transfer fail with `EINTR`.
+pub fn can_interrupt() -> bool {
+    let mut signals = (1..=64).filter(|signal| OWN & bit(*signal) == 0);
+    signals.any(|signal| effect(signal) == Effect::Handled && !action(signal).get().has(SA_RESTART))
+}
+
 /// Takes over what an image inherits.
 pub fn inherit(thread: &Thread, blocked: u64, ignored: u64) {
     thread.mask.set(blocked);

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ops::Range;
 
 use calltable::Flow;
-use linux_raw_sys::errno::EAGAIN;
+use linux_raw_sys::errno::{EAGAIN, EINTR};
 use linux_raw_sys::general::{
     __NR_accept, __NR_accept4, __NR_getdents, __NR_getdents64, __NR_mmap,
 };
@@ -14,6 +14,7 @@ use tape::script::{Cargo, Item};
 
 use super::descriptors::{self, Open};
 use super::progress;
+use crate::signals;
 use crate::spine::{desk, script};
 
 pub struct Queue {
@@ -135,8 +136,16 @@ impl Queue {
         self.settle();
     }
 
+    fn is_impossible(&self, error: u32) -> bool {
+        match error {
+            EAGAIN => self.blocks.get(),
+            EINTR => !self.blocks.get() || !signals::can_interrupt(),
+            _ => false,
+        }
+    }
+
     fn settle(&self) {
-        while self.blocks.get() && matches!(self.front(), Some(Front::Fails(EAGAIN))) {
+        while matches!(self.front(), Some(Front::Fails(error)) if self.is_impossible(error)) {
             self.step.update(|step| step + 1);
         }
         if self.front().is_none() {

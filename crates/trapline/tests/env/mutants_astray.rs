@@ -93,7 +93,7 @@ fn waits_answer_from_what_is_left() {
                     second(&[Short(1), Short(1), Recorded]),
                     "t:1;w:1;o:1;six:3;-1",
                 ),
-                (second(&[Error(4), Recorded]), "error 4;two:3;six:3;-1"),
+                (second(&[Error(5), Recorded]), "error 5;two:3;six:3;-1"),
                 (second(&[Error(11), Recorded]), "two:3;six:3;-1"),
                 (echo(&[Short(2), Recorded]), "tw:2;six:3;-1"),
                 (echo(&[Error(104), Recorded]), ":-1;six:3;-1"),
@@ -106,6 +106,20 @@ fn waits_answer_from_what_is_left() {
         // EPIPE comes with SIGPIPE, which this program does not handle.
         let broken = subject.run(&[echo(&[Error(32), Recorded])]).remove(0);
         assert_eq!(broken.ending, Ending::Exit(128 + 13));
+    }
+}
+
+#[test]
+fn only_a_program_that_could_be_interrupted_gets_eintr() {
+    for (handler, printed) in [
+        ("none", "read\n"),
+        ("restarting", "read\n"),
+        ("plain", "failed\n"),
+    ] {
+        let scene = Scene::new();
+        let subject = Subject::recorded(&scene, "handling", &[], &[handler]);
+        let patch = subject.replacing("hello", &[Error(nix::libc::EINTR), Recorded]);
+        prints(&subject, &[(patch, printed)]);
     }
 }
 
