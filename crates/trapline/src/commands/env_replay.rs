@@ -71,7 +71,12 @@ fn play_finding(args: &Args, id: &str) -> anyhow::Result<ExitCode> {
         ))?;
     }
     let gdb = args.gdb.then_some(args.gdb_args.as_slice());
-    let instead = match reproducer.replay(&mut show_escaped, args.trace, gdb)? {
+    let recurrence = match reproducer.replay(&mut show_escaped, args.trace, gdb) {
+        // The user left gdb before the program had ended.
+        Err(envfuzz::Error::Interrupted) if args.gdb => return Ok(ExitCode::SUCCESS),
+        recurrence => recurrence?,
+    };
+    let instead = match recurrence {
         Recurrence::Recurred(report) => {
             note(&plain_lines(&format!("\n{}", report.text)));
             note(&plain(&format!("the finding recurred: {}", report.title)));

@@ -177,4 +177,6 @@ fn gdb_stops_at_a_findings_fault() {
     let gdb = ["--gdb", "--", "-batch", "-ex", "continue", "-ex", "bt"];
     let shown = scene.replay(&[&[&*found.id], &gdb[..]].concat()).code(0);
     shown.prints("SIGSEGV").prints("stumble");
+    let killed = [&*found.id, "--gdb", "--", "-batch", "-ex", "kill"];
+    scene.replay(&killed).code(0);
 }
