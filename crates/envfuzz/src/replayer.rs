@@ -128,6 +128,8 @@ fn run_of(outcome: Outcome) -> Run {
         Ending::Executed => End::Executed,
         Ending::Memory => End::Memory,
         Ending::Timeout => End::Timeout,
+        // A sanitizer's report that memory ran out is no fault.
+        Ending::Probe if fault.is_none() => End::Memory,
         Ending::Signal(_) | Ending::Probe => End::Crash,
         Ending::Unemulated(call) => End::Unemulated(call),
         Ending::OwnFault(what) => End::RuntimeFault(what),
