@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::process::Signal;
 use store::{Campaign, Mode};
 
-use crate::harness::{Running, Scene};
+use crate::harness::{Running, Scene, run};
 
 const BRIEFLY: [&str; 4] = ["--max-execs", "1500", "--seed", "1"];
 
@@ -66,6 +66,19 @@ fn other_conditions_make_the_corpus_earn_its_claims_again() {
     assert!(scene.figure("/run/executions_by_purpose/retriage") > 0);
     assert_eq!(scene.figure("/run/backlog/retriage"), 0);
     assert!(scene.figure("/coverage_corpus") >= coverage);
+}
+
+#[test]
+fn many_processes_are_fuzzed_under_a_low_limit_on_descriptors() {
+    let scene = Scene::new();
+    let script = "for i in $(seq 40); do /bin/echo $i; done";
+    scene.record(&["sh", "-c", script]).code(0);
+    let mut limited = scene.command("sh");
+    limited.args([
+        "-c",
+        "ulimit -Sn 64; exec \"$0\" env fuzz \"$1\" --max-execs 1",
+    ]);
+    run(limited.arg(&scene.trapline).arg(&scene.campaign)).code(0);
 }
 
 #[test]

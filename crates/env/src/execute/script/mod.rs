@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tape::script::{NO_OBJECT, Span};
 use tape::{Kind, Role, flag};
 
@@ -103,6 +104,10 @@ pub struct Script {
 impl Script {
     pub fn new(recording: &Recording, process: u32) -> Result<Self> {
         let pid = recording.process(process)?.pid;
+        // Each image costs a descriptor, and a recording may have thousands.
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = limit.maximum;
+        let _ = setrlimit(Resource::Nofile, limit);
         let mut found = find_messages(recording, process)?;
         let (mut files, mut builder) = (Files::default(), None::<Builder>);
         let (mut images, mut messages, mut own_events) = (Vec::new(), Vec::new(), 0);
