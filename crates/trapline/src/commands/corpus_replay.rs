@@ -15,7 +15,7 @@ use crate::failure::BadInput;
 use crate::interrupt;
 use crate::live::Live;
 use crate::options::load_calls;
-use crate::output::{plain, print_json, warn_of_damage};
+use crate::output::{note, plain, print_json, warn_of_damage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -136,7 +136,20 @@ fn with_replay<T>(
     };
     let replay = Replay::new(&reader, &kernel, &calls, setting, &stop, &progress)?;
     warn_of_damage(&reader);
+    warn_of_untriaged(&reader)?;
     Ok(work(&replay)?)
+}
+
+/// They claim nothing yet, so an audit passes over them and distilling may leave them out.
+fn warn_of_untriaged(reader: &Reader) -> store::Result<()> {
+    let waiting = reader.status()?.run.backlog.retriage;
+    if waiting > 0 {
+        note(&format!(
+            "warning: {waiting} of the corpus's entries await retriage, and what they reach does not count\n  \
+             help: fuzz on until `trapline status` shows none"
+        ));
+    }
+    Ok(())
 }
 
 fn is_of_recording(args: &Args) -> anyhow::Result<bool> {
@@ -192,5 +205,6 @@ fn with_rerun<T>(
     let progress = |done, all| live.show(&[format!("ran {done} of {all} patches")]);
     let rerun = Rerun::new(&args.dir, &reader, &interrupt::catch()?, &progress)?;
     warn_of_damage(&reader);
+    warn_of_untriaged(&reader)?;
     Ok(work(&rerun)?)
 }

@@ -62,6 +62,10 @@ fn other_conditions_make_the_corpus_earn_its_claims_again() {
     let scene = Scene::configured();
     scene.fuzz(&BRIEFLY).code(0);
     let coverage = scene.figure("/coverage_corpus");
+    let blackbox = ["--depth", "20", "--blackbox", "--max-execs", "1"];
+    scene.fuzz(&blackbox).code(0);
+    let audit = scene.on_campaign("corpus audit", &[]);
+    audit.code(0).says("await retriage");
     scene.fuzz(&briefly(&["--depth", "20"])).code(0);
     assert!(scene.figure("/run/executions_by_purpose/retriage") > 0);
     assert_eq!(scene.figure("/run/backlog/retriage"), 0);
