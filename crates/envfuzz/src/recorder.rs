@@ -12,7 +12,7 @@ use store::{Reader, Record, Run, Status};
 
 use crate::search::suspects::Confirmed;
 use crate::search::{Search, Shared};
-use crate::stored::{Memory, outputs_name};
+use crate::stored::{Memory, Unsettled, outputs_name};
 use crate::{FuzzOptions, Result, Update, entries, finding, sharing};
 
 /// What is learned, and the patches kept for their output, are large and soon found again.
@@ -46,9 +46,9 @@ impl Recorder<'_> {
         let mut search = shared.search();
         if last {
             search.engine.flush_counts();
-            let left = search.suspects.unsettled();
+            let left = search.suspects.unsettled().count();
             search.warnings.extend((left > 0).then(|| {
-                format!("the run ended before {left} of its crashes and timeouts could be confirmed; run it again to meet them anew")
+                format!("the run ended before {left} of its crashes and timeouts could be confirmed; the next run takes them up")
             }));
         }
         let changes = search.engine.take_changes();
@@ -136,6 +136,7 @@ impl Recorder<'_> {
             }
         }
         self.progress.output_patches = kept;
+        Unsettled::of(&search.suspects).save(batch);
 
         let engine = &search.engine;
         let learned = engine.export(|source| search.sources[source as usize].clone());

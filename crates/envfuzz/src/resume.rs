@@ -6,7 +6,7 @@ use store::{Batch, Build, Campaign, Generation, Record};
 
 use crate::search::outputs::Outputs;
 use crate::search::{Material, Search};
-use crate::stored::{Conditions, Memory, outputs_name};
+use crate::stored::{Conditions, Memory, Unsettled, outputs_name};
 use crate::{Result, entries};
 
 /// A replay is nearly always steady, so rechecks and minimising get less than a kernel's do.
@@ -45,6 +45,7 @@ pub fn resume(
         ));
     }
     search.file_entries(material);
+    Unsettled::load(campaign)?.restore(&mut search.suspects, material);
 
     for site in &mut search.sites {
         site.outputs = Outputs::decode(campaign.state(Outputs::SCOPE, &outputs_name(site))?);

@@ -1,13 +1,17 @@
 //! The environment half's own records in a campaign.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use engine::{EntryId, Learned};
+use env::fault::Kind;
 use serde::{Deserialize, Serialize};
 use store::{Build, Record, Scope};
 
-use crate::search::Site;
 use crate::search::outputs::Outputs;
+use crate::search::suspects::{Suspects, haste};
+use crate::search::{Material, Site};
+use crate::target::Fault;
 
 /// What decides how a patch runs. A campaign keeps those of its last run, and a finding its own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,11 +41,11 @@ impl Record for Conditions {
 }
 
 impl Conditions {
-    pub fn timeout(&self) -> std::time::Duration {
-        std::time::Duration::from_micros(self.timeout_micros)
+    pub fn timeout(&self) -> Duration {
+        Duration::from_micros(self.timeout_micros)
     }
 
-    pub fn with_timeout(&self, timeout: std::time::Duration) -> Self {
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self {
             timeout_micros: timeout.as_micros().try_into().unwrap_or(u64::MAX),
             ..self.clone()
@@ -76,6 +80,66 @@ impl Record for Memory {
     const SCOPE: Scope = Scope::Build;
 }
 
+/// The crashes and timeouts that wait for their confirmation, which the next run takes up.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unsettled(Vec<Sighting>);
+
+#[derive(Serialize, Deserialize)]
+struct Sighting {
+    patch: String,
+    key: u64,
+    is_hang: bool,
+    /// That of its message.
+    timeout_micros: u64,
+}
+
+impl Record for Unsettled {
+    const NAME: &'static str = "env-unsettled-1";
+    const SCOPE: Scope = Scope::Build;
+}
+
+impl Unsettled {
+    const MAX_BYTES: usize = 16 << 20;
+
+    pub fn of(suspects: &Suspects) -> Self {
+        let sightings = suspects.unsettled().map(|suspect| Sighting {
+            patch: suspect.patch.to_string(),
+            key: suspect.fault.key,
+            is_hang: suspect.fault.kind == Kind::Hang,
+            timeout_micros: haste(suspect.timeout).as_micros() as u64,
+        });
+        let mut bytes = 0;
+        let fits = |sighting: &Sighting| {
+            bytes += sighting.patch.len();
+            bytes <= Self::MAX_BYTES
+        };
+        Self(sightings.take_while(fits).collect())
+    }
+
+    /// Passes over those that change a source which this run has not chosen.
+    pub fn restore(self, suspects: &mut Suspects, material: &Material) {
+        for sighting in self.0 {
+            // The run in a fresh process tells a crash from an abort.
+            let fault = Fault {
+                kind: if sighting.is_hang {
+                    Kind::Hang
+                } else {
+                    Kind::Crash
+                },
+                key: sighting.key,
+                is_misuse: false,
+            };
+            if let Some(patch) = (sighting.patch.parse().ok()).filter(|it| material.allows(it)) {
+                suspects.sight(
+                    fault,
+                    &patch,
+                    Duration::from_micros(sighting.timeout_micros),
+                );
+            }
+        }
+    }
+}
+
 impl Record for Outputs {
     const NAME: &'static str = "env-outputs-1";
     const SCOPE: Scope = Scope::Global;
@@ -100,5 +164,9 @@ mod tests {
             r#"{"learned":{"kinds":[],"seen":[4],"backed_off":[]},"confirmed":[2],"passes":3}"#;
         let memory = Memory::decode(Some(text.into()));
         assert_eq!(serde_json::to_string(&memory).unwrap(), text);
+
+        let text = r#"[{"patch":"trapline patch 1","key":5,"is_hang":true,"timeout_micros":9}]"#;
+        let unsettled = Unsettled::decode(Some(text.into()));
+        assert_eq!(serde_json::to_string(&unsettled).unwrap(), text);
     }
 }

@@ -26,6 +26,7 @@ pub fn haste(patience: Duration) -> Duration {
     patience / PATIENCE.0
 }
 
+#[derive(Clone)]
 pub struct Suspect {
     pub patch: Patch,
     pub fault: Fault,
@@ -41,7 +42,11 @@ pub struct Confirmed {
 
 enum Group {
     /// Its first patch waits, or is being confirmed. `more` have come since.
-    Waiting { strikes: u32, more: u64 },
+    Waiting {
+        first: Box<Suspect>,
+        strikes: u32,
+        more: u64,
+    },
     /// It has this title.
     Known(String),
     /// It did not come back. The next `skip` sightings are ignored.
@@ -88,13 +93,18 @@ impl Suspects {
             let stays = |group: &Group| matches!(group, Group::Waiting { .. } | Group::Excused);
             self.groups.retain(|_, group| stays(group));
         }
-        let group = Group::Waiting { strikes, more: 0 };
-        self.groups.insert(fault.key, group);
         let suspect = Suspect {
             patch: patch.clone(),
             fault,
             timeout: patience(timeout),
         };
+        let first = Box::new(suspect.clone());
+        let group = Group::Waiting {
+            first,
+            strikes,
+            more: 0,
+        };
+        self.groups.insert(fault.key, group);
         waiting.push_back(suspect);
     }
 
@@ -115,10 +125,12 @@ impl Suspects {
         self.waiting[line].pop_front()
     }
 
-    /// How many stacks still wait for their confirmation, or were cut off in it.
-    pub fn unsettled(&self) -> usize {
-        let waits = |group: &&Group| matches!(group, Group::Waiting { .. });
-        self.groups.values().filter(waits).count()
+    /// Those that still wait for their confirmation, or were cut off in it.
+    pub fn unsettled(&self) -> impl Iterator<Item = &Suspect> {
+        self.groups.values().filter_map(|group| match group {
+            Group::Waiting { first, .. } => Some(&**first),
+            _ => None,
+        })
     }
 
     /// The next one whatever it costs, crashes first.
@@ -136,7 +148,7 @@ impl Suspects {
         } = suspect;
         self.spent[line(fault)] += cost;
         let (strikes, more) = match self.groups.get(&fault.key) {
-            Some(&Group::Waiting { strikes, more }) => (strikes, more),
+            Some(&Group::Waiting { strikes, more, .. }) => (strikes, more),
             _ => (0, 0),
         };
         let Some(report) = report else {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use envfuzz::{ReproStep, Reproducer};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Running, Scene};
@@ -82,6 +83,21 @@ fn a_hang_is_a_kind_of_its_own_and_few_mutants_wait_for_it() {
     let timeouts = scene.figure("/run/env/endings/timeout");
     assert!(found.json["count"].as_u64() < Some(timeouts), "{timeouts}");
     scene.recurs(&found, 1);
+}
+
+#[test]
+fn a_timeout_whose_confirmation_was_cut_off_is_confirmed_by_the_next_run() {
+    let scene = Scene::planted("easy", &["hang"], &[]);
+    let mut live = Running::start(&mut scene.env("fuzz", &["--timeout", "500ms"]));
+    live.wait_for("a timeout", || {
+        (scene.figure("/run/env/endings/timeout") > 0).then_some(())
+    });
+    live.signal(Signal::INT);
+    live.finish().code(0).says("the next run takes them up");
+    assert_eq!(scene.figure("/findings"), 0);
+    scene.fuzz(&["--max-execs", "1", "--seed", "1"]).code(0);
+    let found = scene.only_finding("hang", "spin");
+    assert!(found.file("conditions-1.json").contains(":10000000,"));
 }
 
 #[test]
