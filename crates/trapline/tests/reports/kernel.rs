@@ -32,6 +32,12 @@ fn a_kernel_campaign_is_shown_while_it_runs_and_reported_afterwards() {
             .out
             .contains("eventfd")
     });
+    // The pages of the stopped campaign must show both.
+    fuzzing.until(|| {
+        let search = scratch.json("status c --verbose")["run"]["search"].take();
+        let choosers = search["choosers"].to_string();
+        choosers.contains("heuristic") && search["calls"].to_string().contains("EINVAL")
+    });
     browser.open(&home);
     browser.see("#state", "running");
     browser.assert_quiet(&home);
@@ -71,7 +77,11 @@ fn coverage_is_reported(scratch: &Scratch) {
     let lcov = scratch.ok("cover c --format lcov").out;
     let mut records = lcov.split_inclusive("end_of_record\n");
     let eventfd = records.find(|it| it.contains("/fs/eventfd.c\n")).unwrap();
-    for line in ["FNDA:1,do_eventfd\n", "FNDA:0,eventfd_ctx_fdget\n"] {
+    // Nothing in this kernel calls the second.
+    for line in [
+        "FNDA:1,do_eventfd\n",
+        "FNDA:0,eventfd_ctx_remove_wait_queue\n",
+    ] {
         assert!(eventfd.contains(line), "{eventfd}");
     }
     // The whole kernel would take genhtml minutes.
@@ -84,7 +94,7 @@ fn coverage_is_reported(scratch: &Scratch) {
     browser.open(&report);
     browser.click("a[href='#folder=fs%2F']", "");
     browser.click("td a", "eventfd.c");
-    browser.see(".source .missed", "eventfd_ctx_fileget(");
+    browser.see(".source .missed", "__remove_wait_queue(");
     browser.click(".source div:has(code) a[href*=program]", "");
     browser.see("aside pre", "(");
     browser.open(&format!("{report}#find=do_eventfd"));
