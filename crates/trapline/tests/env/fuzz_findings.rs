@@ -97,7 +97,9 @@ fn a_timeout_whose_confirmation_was_cut_off_is_confirmed_by_the_next_run() {
     assert_eq!(scene.figure("/findings"), 0);
     scene.fuzz(&["--max-execs", "1", "--seed", "1"]).code(0);
     let found = scene.only_finding("hang", "spin");
-    assert!(found.file("conditions-1.json").contains(":10000000,"));
+    // Twenty times the first run's timeout.
+    let conditions = found.file("conditions-1.json");
+    assert!(conditions.contains(":10000000"), "{conditions}");
 }
 
 #[test]
@@ -159,7 +161,7 @@ fn repro_shrinks_a_patch_while_a_run_is_live() {
 fn an_interrupted_repro_keeps_what_it_has_shrunk() {
     let scene = Scene::planted("easy", &["crash"], &[]);
     let found = scene.find("crash", "stumble", &[]);
-    found.set_data("jello, and a long tail that is of no account");
+    found.set_data("jeLlo, wOrld, and a tail that is of no account");
     for last_try in 0.. {
         let stop = Arc::new(AtomicBool::new(false));
         let reproducer = Reproducer::open(&scene.campaign, &found.id, &stop).unwrap();
@@ -168,7 +170,11 @@ fn an_interrupted_repro_keeps_what_it_has_shrunk() {
                 stop.store(true, Ordering::Relaxed);
             }
         });
-        assert!(matches!(outcome, Err(envfuzz::Error::Interrupted)));
+        let error = outcome.err();
+        assert!(
+            matches!(error, Some(envfuzz::Error::Interrupted)),
+            "{last_try}: {error:?}"
+        );
         if reproducer.finding.path.join("patch-shrunk.txt").exists() {
             break;
         }
