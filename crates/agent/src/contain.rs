@@ -6,6 +6,7 @@ use std::ffi::CStr;
 
 use wire::Effects;
 
+use crate::sandbox::Sandbox;
 use crate::shared::notes;
 use crate::sys::{self, syscall};
 use crate::workdir;
@@ -48,6 +49,22 @@ pub fn renew_keyrings() {
 
 pub fn create_spare_network_file() {
     let _ = sys::open(SPARE_NETWORK, libc::O_CREAT).map(sys::close);
+}
+
+/// Lets the spare network end with its last user. A frame can go round in it for ever, as when an
+/// XDP program sends it back to the loopback interface, and the keeper then never gets to run.
+pub fn abandon_spare_network(sandbox: Sandbox) {
+    if notes().network_uses.get() == 0 {
+        return;
+    }
+    notes().network_uses.set(0);
+    // In a child, since a kernel in trouble may never finish unmounting.
+    if sys::fork(0) == Ok(0) {
+        if sandbox.enter_as_keeper().is_ok() {
+            sys::detach(SPARE_NETWORK);
+        }
+        sys::exit(0);
+    }
 }
 
 fn enter_spare_network(clean: bool) {

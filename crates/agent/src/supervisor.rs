@@ -69,6 +69,7 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
 struct Keeper {
     pid: i32,
     has_namespace: bool,
+    sandbox: Sandbox,
 }
 
 impl Keeper {
@@ -80,7 +81,11 @@ impl Keeper {
         if pid == 0 {
             keeper::run(kcov, sandbox, options.ticks_per_microsecond);
         }
-        Ok(Self { pid, has_namespace })
+        Ok(Self {
+            pid,
+            has_namespace,
+            sandbox,
+        })
     }
 
     /// Returns once the keeper and its worker are gone.
@@ -104,7 +109,10 @@ impl Keeper {
                 stalled += 1;
                 let patience = notes().patience.get() / TICK.as_millis() as u64;
                 match stalled.saturating_sub(patience as u32) {
-                    INTERRUPT_AFTER => drop(sys::kill(-self.pid, signals::INTERRUPT)),
+                    INTERRUPT_AFTER => {
+                        let _ = sys::kill(-self.pid, signals::INTERRUPT);
+                        contain::abandon_spare_network(self.sandbox);
+                    }
                     KILL_AFTER => {
                         if !reaped {
                             let _ = sys::kill(self.pid, libc::SIGKILL);

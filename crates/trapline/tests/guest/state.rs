@@ -68,3 +68,28 @@ fn a_clean_run_sees_nothing_of_the_program_before() {
     assert_eq!(spoiled[8..], [5, 0, -2, 0, 4, -19, -14]);
     assert_eq!(results(&runs[2]), before);
 }
+
+#[test]
+fn a_frame_that_goes_round_for_ever_ends_with_its_network() {
+    let scratch = Scratch::new();
+    // Has an XDP program send whatever arrives on the loopback interface out by it again.
+    let forward = "r0 = socket$nl_route(0x10, 0x3, 0x0)\n\
+        r1 = bpf$create_devices(AUTO, &AUTO={0x19, 0x4, 0x4, 0x6}, AUTO)\n\
+        r2 = bpf$list_device(AUTO, &AUTO={r1, 0x0, &AUTO, &AUTO}, AUTO)\n\
+        r3 = bpf$load_xdp_forwarder(AUTO, &AUTO={0x6, 0x7, &AUTO={{}, @map={{{0x18, 0x1, 0x1, 0x0, r1}}, \
+            {0xb7, 0x2, 0x0, 0x0, 0x2}, {0xb7, 0x3, 0x0, 0x0, 0xa}}}, &AUTO='GPL\\x00'}, AUTO, r2)\n\
+        sendmsg$nl_route_link(r0, &AUTO={0x0, 0x0, &AUTO={&AUTO=[@set_flags={0x34, 0x13, 0x5, 0x0, 0x0, \
+            {0x0, 0x0, 0x0, 0x1, 0x1, 0x1}, [@xdp={0x14, 0x2b, 0x0, 0x1, {{0x8, 0x1, r3}, {0x8, 0x3, 0x2}}}]}], \
+            0x34}}, 0x0)\n";
+    // The ioctl only takes it to the spare network.
+    let echo = "r5 = socket$udp4(0x2, 0x802, 0x0)\nioctl$SIOCSIFMTU(r5, AUTO, &AUTO)\n\
+        r6 = bind$udp4(r5, &AUTO, AUTO)\nconnect$udp4_self(r5, &AUTO, AUTO, r6)\n\
+        write(r5, &AUTO='ping', AUTO)\nread(r5, &AUTO=\"\"/9, AUTO)\n";
+    // Fewer than share one network.
+    let echoes = [echo; 16].join("# next program\n");
+    let header = "# trapline reproducer 1\n# worker: shared\n";
+    scratch.write("loop", &format!("{header}{forward}{echoes}"));
+    let runs = scratch.list("kernel run loop");
+    let has_echo = |run: &Value| results(run).last() == Some(&4);
+    assert!(!has_echo(&runs[0]) && has_echo(&runs[15]), "{runs:#?}");
+}
