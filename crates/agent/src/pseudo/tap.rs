@@ -24,6 +24,8 @@ const PEER: u8 = 0xbb;
 
 const NAP: Duration = Duration::from_micros(200);
 const MOST_NAPS: u32 = 50;
+/// Deferred work adds the route of each new IPv6 address.
+const ROUTING_NAPS: u32 = 3;
 /// The kernel also announces itself on a new link.
 const MOST_OTHER_FRAMES: u32 = 32;
 
@@ -62,8 +64,20 @@ fn try_to_attach() -> SysResult {
     let tap = Fd::open(c"/dev/net/tun", libc::O_RDWR | libc::O_NONBLOCK)?;
     ask(&tap, libc::TUNSETIFF, libc::IFF_TAP | libc::IFF_NO_PI)?;
     let routes = Fd::netlink(libc::NETLINK_ROUTE)?;
+    let [i0, i1, i2, i3] = ask(&routes, libc::SIOCGIFINDEX, 0)?.to_le_bytes();
+    // A query waits for deferred work on the link, and from Linux 6.8 on updates its carrier.
+    let link = [0, 0, 0, 0, i0, i1, i2, i3, 0, 0, 0, 0, 0, 0, 0, 0];
+    let catch_up = || {
+        notes().progress.raise();
+        let _ = netlink::send(routes.0, libc::RTM_GETLINK, 0, &link, &[]);
+    };
+    catch_up();
     if ask(&tap, libc::TUNGETIFF, 0)? & libc::IFF_PERSIST == 0 {
         configure(&routes)?;
+        for _ in 0..ROUTING_NAPS {
+            sys::sleep(NAP);
+            catch_up();
+        }
         // SAFETY: takes no pointer.
         unsafe { syscall!(SYS_ioctl, tap.0, libc::TUNSETPERSIST, 1) }?;
     }

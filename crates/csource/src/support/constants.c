@@ -173,6 +173,7 @@
 #define O_CREAT 0x40
 #define O_NONBLOCK 0x800
 #define O_DIRECTORY 0x10000
+#define RTM_GETLINK 18
 #define RTM_SETLINK 19
 #define RTM_NEWADDR 20
 #define RTM_NEWNEIGH 28

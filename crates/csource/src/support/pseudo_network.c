@@ -140,12 +140,11 @@ static void attach_tap(void)
 	long tap = sys(__NR_open, "/dev/net/tun", O_RDWR | O_NONBLOCK);
 	long routes = sys(__NR_socket, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
 	int attached = ask_tap(tap, TUNSETIFF, IFF_TAP | IFF_NO_PI) >= 0;
+	int index = ask_tap(routes, SIOCGIFINDEX, 0), turns = 1;
+	struct netlink_message message;
 
 	has_extracted = 0;
 	if (attached && !(ask_tap(tap, TUNGETIFF, 0) & IFF_PERSIST)) {
-		struct netlink_message message;
-		int index = ask_tap(routes, SIOCGIFINDEX, 0);
-
 		write_file("/proc/sys/net/ipv6/conf/syz_tun/accept_dad", "0");
 		write_file("/proc/sys/net/ipv6/conf/syz_tun/router_solicitations", "0");
 		netlink_start(&message, RTM_SETLINK, (int[]){0, index, IFF_UP, IFF_UP}, 16);
@@ -154,8 +153,18 @@ static void attach_tap(void)
 		address_tap(routes, index, AF_INET, 24, (u8[4]){172, 20, 20}, 4);
 		address_tap(routes, index, AF_INET6, 120, (u8[16]){0xfe, 0x80}, 16);
 		sys(__NR_ioctl, tap, TUNSETPERSIST, 1L);
+		turns = 4;
 	}
-	/* A link that has lost its carrier drops frames until deferred work has seen it come back. */
+	/*
+	 * Deferred work routes a new IPv6 address, and sees a lost carrier come back. Frames are dropped
+	 * until then. A query waits for such work, and from Linux 6.8 on does the second kind itself.
+	 */
+	while (attached && turns--) {
+		netlink_start(&message, RTM_GETLINK, (int[]){0, index, 0, 0}, 16);
+		netlink_send(routes, &message, 0);
+		if (turns)
+			nap(200);
+	}
 	for (int naps = 0; attached && naps < 50; naps++) {
 		if ((ask_tap(routes, SIOCGIFFLAGS, 0) & (IFF_UP | IFF_RUNNING)) != IFF_UP)
 			break;
