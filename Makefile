@@ -18,8 +18,8 @@ demo-env:
 # Runs every test, real guests included.
 test: setup
 	testkernel/fetch-stock
-	crates/trapline/tests/env/setup
-	crates/trapline/tests/fleet/setup
+	crates/cli/tests/env/setup
+	crates/cli/tests/fleet/setup
 	testkernel/setup chromium e2fsprogs lcov
 	cargo run -p trapline -- kernel build --profile fast
 	cargo run -p trapline -- kernel build --profile kasan
@@ -41,10 +41,10 @@ lint:
 
 # Fuzzes each of trapline's own parsers for ten minutes.
 fuzz-parsers:
-	fuzz/run
+	tools/fuzz/run
 
 bench: setup
-	crates/trapline/tests/env/setup
+	crates/cli/tests/env/setup
 	cargo build --release --workspace
 	target/release/trapline-bench $(BENCH_ARGS)
 

@@ -1,0 +1,51 @@
+//! Errors as messages and exit codes.
+
+use std::io;
+use std::process::ExitCode;
+
+use crate::output::{note, plain_lines};
+
+pub const FAILED: u8 = 1;
+const BAD_INPUT: u8 = 2;
+pub const FINDINGS: u8 = 3;
+
+/// Something that the user gave cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    let io_kind = (error.downcast_ref::<io::Error>().map(io::Error::kind))
+        .or_else(|| error.downcast_ref::<serde_json::Error>()?.io_error_kind());
+    // Whoever read the output has all that they wanted.
+    if io_kind == Some(io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    // Messages with a source excerpt come with the word already.
+    let message = plain_lines(&error.to_string());
+    note(&format!(
+        "error: {}",
+        message.strip_prefix("error: ").unwrap_or(&message)
+    ));
+    let bad_input = error.is::<BadInput>()
+        || (error.downcast_ref()).is_some_and(|it: &base::Error| it.kind() == base::Kind::BadInput)
+        || error
+            .downcast_ref()
+            .is_some_and(kernel::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(env::Error::is_bad_input)
+        || error
+            .downcast_ref()
+            .is_some_and(envfuzz::Error::is_bad_input)
+        || error
+            .downcast_ref()
+            .is_some_and(report::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(fleet::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(store::Error::is_bad_input)
+        || error
+            .downcast_ref()
+            .is_some_and(kbuild::Error::is_bad_input)
+        || error
+            .downcast_ref()
+            .is_some_and(descriptions::Error::is_bad_input);
+    ExitCode::from(if bad_input { BAD_INPUT } else { FAILED })
+}

@@ -1,0 +1,92 @@
+//! Reads the files that users write. Parsers then see no byte-order mark, and only `\n` line ends.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+fn unreadable(path: &Path) -> Error {
+    Error::bad_input(format!("cannot read {}", path.display()))
+}
+
+/// Reads no more than the limit, so an endless file is refused quickly.
+pub fn read_bytes(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>> {
+    let (limit, mut bytes) = (limit_mebibytes << 20, Vec::new());
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|cause| unreadable(path).cause(cause))?;
+    if bytes.len() as u64 > limit {
+        return Err(unreadable(path).cause(format!("it is larger than {limit_mebibytes} MiB")));
+    }
+    Ok(bytes)
+}
+
+/// Reads a file that must be UTF-8.
+pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String> {
+    String::from_utf8(read_lines(path, limit_mebibytes)?)
+        .map_err(|_| unreadable(path).cause("it is not UTF-8 text"))
+}
+
+/// Reads a file of lines that may hold any bytes, such as a diff or a dictionary.
+pub fn read_lines(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>> {
+    let bytes = read_bytes(path, limit_mebibytes)?;
+    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        let error = unreadable(path).cause("it is UTF-16 text");
+        return Err(error.help("save it as UTF-8"));
+    }
+    Ok(plain_lines(&bytes))
+}
+
+/// Takes off a byte-order mark, and turns `\r\n` and a lone `\r` into `\n`.
+pub fn plain_lines(text: &[u8]) -> Vec<u8> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let mut plain = Vec::with_capacity(text.len());
+    let mut after_return = false;
+    for &byte in text {
+        match byte {
+            b'\r' => plain.push(b'\n'),
+            b'\n' if after_return => {}
+            _ => plain.push(byte),
+        }
+        after_return = byte == b'\r';
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+
+    fn read(bytes: &[u8]) -> Result<String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        read_text(file.path(), 1)
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        for saved in [
+            "# a\n\nb\n",
+            "\u{feff}# a\r\n\r\nb\r\n",
+            "# a\r\rb\r",
+            "# a\r\rb\n",
+        ] {
+            assert_eq!(read(saved.as_bytes()).unwrap(), "# a\n\nb\n", "{saved:?}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_refused_has_its_cause_named() {
+        for (bytes, cause) in [
+            (&b"\xff\xfea\0"[..], "UTF-16"),
+            (b"caf\xe9", "not UTF-8"),
+            (&[b'a'; (1 << 20) + 1], "larger than 1 MiB"),
+        ] {
+            let error = read(bytes).unwrap_err();
+            assert_eq!(error.kind(), Kind::BadInput);
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    }
+}

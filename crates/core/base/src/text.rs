@@ -1,0 +1,65 @@
+//! Keeps text from users, guests and targets from steering a terminal or misleading its reader.
+
+/// Whether a character acts on the text around it: a control, a change of writing direction, or
+/// one of Unicode's own line ends.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(
+            c,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        )
+}
+
+/// The text as one line, with each unsafe character as an escape such as `\n` or `\u{202e}`.
+pub fn safe_line(text: &str) -> String {
+    escape(text, &[])
+}
+
+/// Like [`safe_line`], but keeps line ends and tabs.
+pub fn safe_lines(text: &str) -> String {
+    escape(&text.replace("\r\n", "\n"), &['\n', '\t'])
+}
+
+fn escape(text: &str, kept: &[char]) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) && !kept.contains(&c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// At most the first `bytes` bytes, cut between characters.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn controls_and_direction_overrides_become_escapes() {
+        let text = "é\x1b[2J\u{202e}cod.exe\u{2066}\t\r\n";
+        let start = r"é\u{1b}[2J\u{202e}cod.exe\u{2066}";
+        assert_eq!(safe_line(text), format!(r"{start}\t\r\n"));
+        assert_eq!(safe_lines(text), format!("{start}\t\n"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn safe_text_is_safe_and_stays_as_it_is(text in any::<Vec<char>>()) {
+            let line = safe_line(&String::from_iter(text));
+            prop_assert!(!line.contains(is_unsafe));
+            prop_assert_eq!(safe_line(&line), line);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The built-in descriptions, and users' files on top of them.
+
+use std::collections::HashSet;
+use std::fs;
+
+use trapline_descriptions::{load, load_alone};
+
+#[test]
+fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {
+    let target = load(&[]).unwrap();
+    assert!(target.unavailable.is_empty(), "{:#?}", target.unavailable);
+    let numbers: HashSet<_> = (target.calls.iter().filter(|call| !call.compat))
+        .filter_map(|call| call.number)
+        .collect();
+    assert!(numbers.len() >= 250, "only {}", numbers.len());
+    assert!(target.calls.iter().any(|call| call.group == "canary"));
+}
+
+#[test]
+fn nine_in_ten_built_in_calls_have_a_twin_with_its_own_number() {
+    let target = load(&[]).unwrap();
+    let twins = target.calls.iter().filter(|call| call.compat).count();
+    assert!(twins * 10 >= (target.calls.len() - twins) * 9, "{twins}");
+    let expected = [("getpid", 20), ("getuid", 199), ("clock_gettime", 403)];
+    for (name, number) in expected {
+        let twin = target.call_named(&format!("{name}@32")).unwrap();
+        assert_eq!(target[twin].number, Some(number), "{name}");
+    }
+}
+
+#[test]
+fn a_users_file_builds_on_the_built_in_ones_and_overrides_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mine.txt");
+    let text = "ioctl$mine(fd fd, cmd const[0x1234], arg const[O_RDWR])\nclose(fd fd)";
+    fs::write(&file, text).unwrap();
+    fs::write(folder.path().join("notes.md"), "not a description").unwrap();
+
+    let target = load(&[folder.path().into(), file]).unwrap();
+    for (name, number) in [("ioctl$mine", 16), ("close", 3)] {
+        let call = &target[target.call_named(name).unwrap()];
+        assert_eq!((call.group.as_str(), call.number), ("mine", Some(number)));
+    }
+}
+
+#[test]
+fn the_manuals_example_compiles() {
+    let manual = include_str!("../../../../docs/descriptions.md");
+    let example = manual
+        .split("```")
+        .find(|block| block.contains("resource fd_widget"));
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("widget.txt");
+    fs::write(&file, example.unwrap()).unwrap();
+
+    let target = load(&[file]).unwrap();
+    assert!(target.call_named("openat$widget").is_some());
+    assert!(target.unavailable[0].reason.contains("WIDGET_"));
+}
+
+#[test]
+fn unusable_paths_are_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::create_dir(path("empty")).unwrap();
+    fs::write(path("huge.txt"), vec![b'\n'; (4 << 20) + 1]).unwrap();
+    fs::write(path("binary.txt"), b"\n\xff").unwrap();
+    let cases = [
+        ("absent.txt", "cannot read"),
+        ("empty", "holds no descriptions"),
+        ("huge.txt", "larger than 4 MiB"),
+        ("binary.txt", "UTF-8 text at line 2"),
+        ("a.txt.const", "not a description"),
+    ];
+    for (name, expected) in cases {
+        let error = load(&[path(name)]).map(drop).unwrap_err().to_string();
+        for part in [name, expected, "\n  help: "] {
+            assert!(error.contains(part), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_folder_can_be_used_alone_with_its_own_constants() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name, text| fs::write(folder.path().join(name), text).unwrap();
+    write("mine.txt", "getpid()\nclose(fd int32)");
+    write("mine_amd64.const", "__NR_getpid = 39");
+    write("mine_386.const", "__NR_getpid = 20");
+
+    let target = load_alone(&[folder.path().into()]).unwrap();
+    let calls = Vec::from_iter(target.calls.iter().map(|it| (it.name.as_str(), it.number)));
+    assert_eq!(calls, [("getpid", Some(39)), ("getpid@32", Some(20))]);
+    assert!(target.unavailable[0].reason.contains("__NR_close"));
+    let error = load_alone(&[]).map(drop).unwrap_err();
+    assert!(error.is_bad_input() && error.to_string().contains("--descriptions"));
+}
