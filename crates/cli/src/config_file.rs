@@ -10,7 +10,6 @@ use clap::{Arg, ArgAction, ArgMatches, Command, Parser};
 use toml::Value;
 
 use crate::failure::BadInput;
-use crate::options::read_text;
 
 #[derive(clap::Args)]
 pub struct ConfigFileArg {
@@ -33,7 +32,7 @@ pub fn parse<Cli: Parser>(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
         return Ok(Cli::from_arg_matches(&matches)?);
     };
     let refuse = |why: &str| BadInput(format!("{}: {}", path.display(), why.trim_end()));
-    let table: toml::Table = read_text(path, 1)?
+    let table: toml::Table = base::file::read_text(path, 1)?
         .parse()
         .map_err(|error| refuse(&format!("{error}")))?;
     let mut flags = Vec::new();

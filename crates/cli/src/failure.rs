@@ -3,7 +3,9 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::output::{note, plain_lines};
+use base::text::safe_lines;
+
+use crate::output::note;
 
 pub const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -22,7 +24,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // Messages with a source excerpt come with the word already.
-    let message = plain_lines(&error.to_string());
+    let message = safe_lines(&error.to_string());
     note(&format!(
         "error: {}",
         message.strip_prefix("error: ").unwrap_or(&message)
@@ -41,9 +43,6 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             .is_some_and(report::Error::is_bad_input)
         || error.downcast_ref().is_some_and(fleet::Error::is_bad_input)
         || error.downcast_ref().is_some_and(store::Error::is_bad_input)
-        || error
-            .downcast_ref()
-            .is_some_and(kbuild::Error::is_bad_input)
         || error
             .downcast_ref()
             .is_some_and(descriptions::Error::is_bad_input);

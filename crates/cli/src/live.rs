@@ -5,10 +5,11 @@ use std::collections::VecDeque;
 use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
+use base::text::safe_line;
 use indicatif::{ProgressBar, ProgressStyle};
 use store::{Finding, Run};
 
-use crate::output::{note, plain};
+use crate::output::note;
 
 /// Rates are taken over this many saves, which is about five seconds.
 const RATE_SAMPLES: usize = 10;
@@ -69,7 +70,7 @@ impl Live {
     /// For a finding that this run meets for the first time.
     pub fn announce(&self, finding: &Finding) {
         let age = if finding.count == 1 { "new" } else { "known" };
-        let title = plain(&finding.title);
+        let title = safe_line(&finding.title);
         self.say(&format!("{age} finding {}: {title}", finding.id));
     }
 

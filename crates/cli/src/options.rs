@@ -1,14 +1,11 @@
 //! Groups of options that several commands take.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kbuild::Kernel;
 use kernel::guest::{Accelerator, GuestOptions, Sandbox};
 use kernel::{Arch, Calls, Choice, Setting};
-
-use crate::failure::BadInput;
 
 #[derive(clap::Args)]
 pub struct KernelArg {
@@ -18,7 +15,7 @@ pub struct KernelArg {
 }
 
 impl KernelArg {
-    pub fn open(&self) -> Result<Kernel, kbuild::Error> {
+    pub fn open(&self) -> Result<Kernel, base::Error> {
         Kernel::open(self.kernel.as_deref())
     }
 }
@@ -162,27 +159,4 @@ impl ChoiceArgs {
             arch: self.arch,
         }
     }
-}
-
-fn unreadable(path: &Path, why: &str) -> BadInput {
-    BadInput(format!("cannot read {}: {why}", path.display()))
-}
-
-pub fn read_bytes(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>, BadInput> {
-    let refuse = |why: String| unreadable(path, &why);
-    let (limit, mut bytes) = (limit_mebibytes << 20, Vec::new());
-    std::fs::File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .map_err(|error| refuse(error.to_string()))?;
-    if bytes.len() as u64 > limit {
-        return Err(refuse(format!("it is larger than {limit_mebibytes} MiB")));
-    }
-    Ok(bytes)
-}
-
-/// Reads a text file of the user's, without its byte-order mark.
-pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String, BadInput> {
-    let text = String::from_utf8(read_bytes(path, limit_mebibytes)?);
-    let text = text.map_err(|_| unreadable(path, "it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

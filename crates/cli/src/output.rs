@@ -2,28 +2,12 @@
 
 use std::io::{self, Write};
 
+use base::text::{is_unsafe, safe_line};
 use serde::Serialize;
 use store::Reader;
 
 /// A reader names this many damaged entries, and counts the rest.
 const WARNINGS: usize = 5;
-
-/// Escapes control characters, line ends included.
-pub fn plain(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() {
-            true => out.extend(character.escape_default()),
-            false => out.push(character),
-        }
-    }
-    out
-}
-
-/// Escapes the control characters within each line.
-pub fn plain_lines(text: &str) -> String {
-    text.lines().map(plain).collect::<Vec<_>>().join("\n")
-}
 
 /// A number and its noun.
 pub fn count(number: u64, one: &str, many: &str) -> String {
@@ -39,7 +23,7 @@ pub fn note(line: &str) {
 pub fn warn_of_damage(reader: &Reader) {
     let skipped = reader.take_damage();
     for damage in skipped.iter().take(WARNINGS) {
-        note(&plain(&format!("warning: {damage}")));
+        note(&safe_line(&format!("warning: {damage}")));
     }
     if !skipped.is_empty() {
         note(&format!(
@@ -49,13 +33,14 @@ pub fn warn_of_damage(reader: &Reader) {
     }
 }
 
-/// JSON that is safe on a terminal: serde_json leaves DEL and the C1 controls unescaped.
+/// JSON that is safe on a terminal: serde_json escapes only the controls below U+0020.
 pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     let mut safe = String::new();
     for c in serde_json::to_string_pretty(value)?.chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(c)),
-            _ => safe.push(c),
+        if c != '\n' && is_unsafe(c) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
         }
     }
     Ok(safe)

@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
+use base::text::safe_line;
 use fleet::{News, Options, Storage};
 use indicatif::{HumanBytes, HumanCount};
 use store::SyncRun;
-
-use crate::output::plain;
 
 const INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(86_400));
 
@@ -41,8 +40,8 @@ impl SyncArgs {
 
 pub fn news_line(news: &News) -> String {
     match news {
-        News::Note(text) => plain(text),
-        News::Warning(text) => format!("warning: {}", plain(text)),
+        News::Note(text) => safe_line(text),
+        News::Warning(text) => format!("warning: {}", safe_line(text)),
     }
 }
 
@@ -64,7 +63,7 @@ pub fn write(out: &mut impl Write, sync: &SyncRun) -> io::Result<()> {
         let age = Duration::from_secs(now.as_secs().saturating_sub(then));
         format!(" (the last {} ago)", humantime::format_duration(age))
     });
-    writeln!(out, "storage     {}", plain(&sync.storage))?;
+    writeln!(out, "storage     {}", safe_line(&sync.storage))?;
     writeln!(
         out,
         "syncs       {}{last}, {} failed; {} requests, {} up, {} down",
@@ -75,7 +74,7 @@ pub fn write(out: &mut impl Write, sync: &SyncRun) -> io::Result<()> {
         HumanBytes(sync.bytes_received),
     )?;
     if let Some(error) = &sync.error {
-        writeln!(out, "failing     {}", plain(error))?;
+        writeln!(out, "failing     {}", safe_line(error))?;
     }
     if sync.damaged > 0 {
         writeln!(out, "damaged     objects passed over: {}", sync.damaged)?;

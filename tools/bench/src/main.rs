@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn print_error(error: &anyhow::Error) {
-    let text = format!("{error:#}").replace(|c: char| c.is_control() && c != '\n', "?");
+    let text = base::text::safe_lines(&format!("{error:#}"));
     eprintln!("error: {text}");
 }
 

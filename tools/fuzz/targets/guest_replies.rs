@@ -62,16 +62,15 @@ use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libfuzzer_sys::arbitrary::{self, Unstructured};
+use mailbox::Mailbox;
+use memory::Pages;
 use program::{CallTable, Program, Rng};
 use rand::SeedableRng;
+use request::{Execution, Request};
+use rest::{self as error, self as machine, self as modules, Error, Result};
 use syzlang::Target;
 use wire::mailbox::{ALL_TRACE_PAGES, PAGES, QUEUE_LENGTH, RING_START, WORDS, call, header};
 use wire::step::PAGE_SIZE;
-
-use mailbox::Mailbox;
-use memory::Pages;
-use request::{Execution, Request};
-use rest::{self as error, self as machine, self as modules, Error, Result};
 
 const TEXT: u64 = 0xffff_ffff_8100_0000;
 const MODULE: u64 = 0xffff_ffff_c000_0000;

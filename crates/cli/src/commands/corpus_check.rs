@@ -4,9 +4,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use store::Campaign;
 
-use crate::output::{Results, json, plain};
+use crate::output::{Results, json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +25,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(out, "{}", json(&check)?)?;
     } else {
         for damage in &check.damage {
-            writeln!(out, "{}", plain(&damage.to_string()))?;
+            writeln!(out, "{}", safe_line(&damage.to_string()))?;
         }
         writeln!(
             out,

@@ -4,13 +4,14 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+use base::text::safe_line;
 use env::recording::Recording;
 use envfuzz::RecordingHalf;
 use fleet::{Half, Storage};
 use kernel::KernelHalf;
 
 use crate::live::Live;
-use crate::output::{count, plain};
+use crate::output::count;
 
 /// Further damaged objects are only counted, except in JSON.
 const DAMAGED_NAMED: usize = 5;
@@ -34,7 +35,7 @@ pub fn gather(dir: &Path, url: &str) -> anyhow::Result<Gathered> {
 fn totals(gathered: &fleet::Gathered) -> String {
     format!(
         "{}: {} and {} from {} ({} there already, {} refused)",
-        plain(&gathered.storage),
+        safe_line(&gathered.storage),
         count(gathered.programs, "new program", "new programs"),
         count(gathered.findings, "new finding", "new findings"),
         count(gathered.bundles, "bundle", "bundles"),
@@ -48,7 +49,7 @@ impl fmt::Display for Gathered {
         out.write_str(&totals(&self.0))?;
         let damaged = &self.0.damaged;
         for text in damaged.iter().take(DAMAGED_NAMED) {
-            write!(out, "\n  {}", plain(text))?;
+            write!(out, "\n  {}", safe_line(text))?;
         }
         match damaged.len().saturating_sub(DAMAGED_NAMED) {
             0 => Ok(()),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use kernel::{Calls, Setting};
 use program::{Program, RepairKind};
 use store::{Batch, Campaign, Mode, Record};
@@ -13,7 +14,7 @@ use super::corpus_import_report::{Change, Dormant, Repaired, Report};
 use super::corpus_sources::{Found, Text};
 use crate::failure::BadInput;
 use crate::options::{DescriptionsArg, load_calls};
-use crate::output::{Results, note, plain, print_json};
+use crate::output::{Results, note, print_json};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without --descriptions, those of the campaign's last run are used.")]
@@ -127,7 +128,7 @@ fn import(args: &Args, mut found: Found, report: &mut Report) -> anyhow::Result<
     }
     campaign.save(&batch)?;
     for damage in campaign.take_damage() {
-        note(&plain(&format!("warning: {damage}")));
+        note(&safe_line(&format!("warning: {damage}")));
     }
     Ok(())
 }

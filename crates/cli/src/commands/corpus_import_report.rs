@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use base::text::safe_line;
 use program::Repair;
 use serde::Serialize;
 
 use super::corpus_gather::Gathered;
 use super::corpus_sources::Unusable;
-use crate::output::{count, plain};
+use crate::output::count;
 
 /// The text names this many of each sort, and counts the rest.
 const NAMED: usize = 10;
@@ -93,7 +94,7 @@ impl Report {
             let line = first
                 .line
                 .map_or(String::new(), |it| format!(", line {it}"));
-            let example = plain(&format!("{}{line}: {}", program.source, first.message));
+            let example = safe_line(&format!("{}{line}: {}", program.source, first.message));
             writeln!(out, "  {kind}: {times}; the first is {example}")?;
         }
         Ok(())
@@ -106,7 +107,7 @@ pub fn write_reasons<'a>(
 ) -> io::Result<()> {
     let more = all.len().saturating_sub(NAMED);
     for (source, reason) in all.take(NAMED) {
-        writeln!(out, "  {}", plain(&format!("{source}: {reason}")))?;
+        writeln!(out, "  {}", safe_line(&format!("{source}: {reason}")))?;
     }
     match more {
         0 => Ok(()),

@@ -4,11 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use patch::Patch;
 use serde::Serialize;
 use store::{Entry, Mode, Reader};
 
-use crate::output::{json, plain, warn_of_damage};
+use crate::output::{json, warn_of_damage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,7 +79,7 @@ impl Listing {
         let reason = self
             .reason
             .as_ref()
-            .map_or(String::new(), |why| format!(": {}", plain(why)));
+            .map_or(String::new(), |why| format!(": {}", safe_line(why)));
         writeln!(
             out,
             "{:<7} {:>5}  {:>9}  {reliability:>11}  {}{reason}",
@@ -86,7 +87,7 @@ impl Listing {
         )?;
         if with_text {
             for line in self.text.lines() {
-                writeln!(out, "    {}", plain(line))?;
+                writeln!(out, "    {}", safe_line(line))?;
             }
             writeln!(out)?;
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use base::text::safe_line;
 use envfuzz::Rerun;
 use kbuild::Kernel;
 use kernel::guest::Accelerator;
@@ -15,7 +16,7 @@ use crate::failure::BadInput;
 use crate::interrupt;
 use crate::live::Live;
 use crate::options::load_calls;
-use crate::output::{note, plain, print_json, warn_of_damage};
+use crate::output::{note, print_json, warn_of_damage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -94,7 +95,7 @@ pub fn distill(args: DistillArgs) -> anyhow::Result<ExitCode> {
         writeln!(
             io::stdout(),
             "{}: {} of {} programs, which reliably reach {} of {} program counters",
-            plain(&args.new_dir.to_string_lossy()),
+            safe_line(&args.new_dir.to_string_lossy()),
             distilled.programs,
             distilled.programs_before,
             distilled.coverage,
@@ -130,7 +131,7 @@ fn with_replay<T>(
     let (stop, live) = (interrupt::catch()?, Live::new(Duration::from_secs(5)));
     let progress = |progress: Progress<'_>| match progress {
         Progress::Ran(done, all) => live.show(&[format!("ran {done} of {all} programs")]),
-        Progress::Stopped(id, cause) => live.say(&plain(&format!(
+        Progress::Stopped(id, cause) => live.say(&safe_line(&format!(
             "warning: in program {id}, the guest {cause}"
         ))),
     };
@@ -191,7 +192,7 @@ fn distill_patches(args: &DistillArgs) -> anyhow::Result<ExitCode> {
         writeln!(
             io::stdout(),
             "{}: the recording, and {kept} of {all} patches, which reach {reached} of {claimed} blocks",
-            plain(&args.new_dir.to_string_lossy())
+            safe_line(&args.new_dir.to_string_lossy())
         )?;
     }
     Ok(ExitCode::SUCCESS)

@@ -5,10 +5,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use store::Reader;
 
 use crate::failure::BadInput;
-use crate::output::{note, plain, warn_of_damage};
+use crate::output::{note, warn_of_damage};
 use crate::target::{CodeArgs, Target};
 
 #[derive(clap::Args)]
@@ -72,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         out.flush()?;
         for text in notes {
-            note(&plain(&format!("warning: {text}")));
+            note(&safe_line(&format!("warning: {text}")));
         }
         note(&coverage.summary());
     }

@@ -3,11 +3,12 @@ use std::process::{Command, ExitCode};
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
+use base::text::safe_lines;
 use kbuild::{Kernel, Need};
 use kernel::guest::{Accelerator, Guest, GuestOptions, Machine, QEMU};
 
 use crate::options::KernelArg;
-use crate::output::{Results, plain_lines};
+use crate::output::Results;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +56,7 @@ impl Checkup {
         writeln!(
             Results,
             "{label:<8} {}",
-            plain_lines(text).replace("\n  ", "\n         ")
+            safe_lines(text).replace("\n  ", "\n         ")
         )
     }
 

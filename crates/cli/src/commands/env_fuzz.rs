@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use base::text::{safe_line, safe_lines};
 use env::execute::Snapshot;
 use envfuzz::{Choice, Conditions, FuzzOptions, Update};
 use indicatif::{FormattedDuration, HumanCount};
@@ -17,8 +18,7 @@ use crate::dashboard::{Dashboard, HttpArgs};
 use crate::failure::{BadInput, FINDINGS};
 use crate::interrupt;
 use crate::live::{self, Live, Samples};
-use crate::options::read_bytes;
-use crate::output::{Results, count, note, plain, plain_lines};
+use crate::output::{Results, count, note};
 use crate::sync::{self, SyncArgs};
 
 /// The line at the start names this many sources.
@@ -100,10 +100,10 @@ fn snapshot(text: &str) -> Result<Snapshot, &'static str> {
     }
 }
 
-fn read_dictionaries(paths: &[PathBuf]) -> Result<Tokens, BadInput> {
+fn read_dictionaries(paths: &[PathBuf]) -> anyhow::Result<Tokens> {
     let mut tokens = Tokens::default();
     for path in paths {
-        let text = read_bytes(path, (patch::MAX_DICTIONARY >> 20) as u64)?;
+        let text = base::file::read_lines(path, (patch::MAX_DICTIONARY >> 20) as u64)?;
         tokens.add_dictionary(&text).map_err(|error| {
             let help = r#"each line of a dictionary is "token" or name="token""#;
             BadInput(format!("{}: {error}\n  help: {help}", path.display()))
@@ -169,7 +169,7 @@ fn summarise(status: &Status, dir: &Path) -> std::io::Result<()> {
         writeln!(out, "{name}: {text}")?;
     }
     if status.findings > 0 {
-        let dir = plain(&dir.to_string_lossy());
+        let dir = safe_line(&dir.to_string_lossy());
         writeln!(
             out,
             "`trapline findings {dir}` lists the findings, and `trapline repro {dir} ID` shrinks one"
@@ -206,7 +206,7 @@ impl View {
                     format!("changing {messages} of {sources}"),
                     format!("covering {covered}"),
                 ] {
-                    self.live.say(&plain(&line));
+                    self.live.say(&safe_line(&line));
                 }
             }
             Update::Saved(status) => {
@@ -221,7 +221,7 @@ impl View {
             }
             Update::Finding(finding) => self.live.announce(finding),
             Update::Sync(news) => self.live.say(&sync::news_line(&news)),
-            Update::Warning(text) => self.live.say(&plain_lines(&format!("warning: {text}"))),
+            Update::Warning(text) => self.live.say(&safe_lines(&format!("warning: {text}"))),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use base::text::{safe_line, safe_lines};
 use env::record::{Check, Options, Target};
 use env::recording::Recording;
 use env::replay::Outcome;
@@ -12,7 +13,7 @@ use store::{Campaign, Mode, Reader};
 
 use crate::failure::BadInput;
 use crate::interrupt;
-use crate::output::{count, note, plain, plain_lines};
+use crate::output::{count, note};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let recorded = env::record::record(&args.dir, &target, &options)?;
     for warning in recorded.recording.warnings() {
-        note(&plain(&format!("warning: {warning}")));
+        note(&safe_line(&format!("warning: {warning}")));
     }
     let processes = recorded.recording.processes();
     let summary = format!(
@@ -69,9 +70,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "calls"
         ),
         count(processes.len() as u64, "process", "processes"),
-        plain(&args.dir.to_string_lossy()),
+        safe_line(&args.dir.to_string_lossy()),
     );
-    note(&plain_lines(
+    note(&safe_lines(
         &(summary + &verdict(recorded.check, processes.len())),
     ));
     Ok(recorded.ending.status().into())

@@ -8,13 +8,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::bail;
+use base::text::{safe_line, safe_lines};
 use env::recording::{Ending, Recording};
 use env::replay::{Outcome, Player, Shown};
 use envfuzz::{Recurrence, Reproducer};
 
 use crate::failure::BadInput;
 use crate::interrupt;
-use crate::output::{Results, count, note, plain, plain_lines};
+use crate::output::{Results, count, note};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,8 +79,11 @@ fn play_finding(args: &Args, id: &str) -> anyhow::Result<ExitCode> {
     };
     let instead = match recurrence {
         Recurrence::Recurred(report) => {
-            note(&plain_lines(&format!("\n{}", report.text)));
-            note(&plain(&format!("the finding recurred: {}", report.title)));
+            note(&safe_lines(&format!("\n{}", report.text)));
+            note(&safe_line(&format!(
+                "the finding recurred: {}",
+                report.title
+            )));
             return Ok(ExitCode::SUCCESS);
         }
         // The user may have ended or changed the run.
@@ -116,16 +120,7 @@ fn show_escaped(shown: Shown) -> io::Result<()> {
     else {
         return show(shown);
     };
-    let mut text = String::new();
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character.is_control() && !matches!(character, '\n' | '\t') {
-                true => text.extend(character.escape_default()),
-                false => text.push(character),
-            }
-        }
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
+    let text = base::text::safe_bytes(bytes, base::text::safe_lines);
     show(Shown::Output {
         to_stderr,
         time,
@@ -192,7 +187,7 @@ fn summarise(recording: &Recording, args: &Args) -> anyhow::Result<()> {
         recording
             .warnings()
             .iter()
-            .for_each(|warning| note(&plain(&format!("warning: {warning}"))));
+            .for_each(|warning| note(&safe_line(&format!("warning: {warning}"))));
     }
     let others = recording
         .processes()

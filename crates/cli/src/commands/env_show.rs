@@ -6,12 +6,13 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use env::recording::{Process, Recording};
 use env::sources::{self, Direction, Message, SourceKind, Tally};
 use serde_json::json;
 
 use crate::failure::BadInput;
-use crate::output::{json, note, plain};
+use crate::output::{json, note};
 
 /// Without `--all`, each list stops after this many lines.
 const SHOWN: usize = 50;
@@ -67,14 +68,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let help = "`trapline env show DIR --all` lists the sources";
         return Err(BadInput(format!(
             "{whose} has no source named {}\n  help: {help}",
-            plain(name)
+            safe_line(name)
         ))
         .into());
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(path) = &args.pcap {
         let packets = env::pcap::write(&recording, path, |message| args.chooses(message))?;
-        note(&plain(&format!(
+        note(&safe_line(&format!(
             "wrote {packets} packets to {}",
             path.display()
         )));
@@ -84,7 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         write_text(&mut out, &args, &recording, processes, tallies)?;
         out.flush()?;
         for warning in recording.warnings() {
-            note(&plain(&format!("warning: {warning}")));
+            note(&safe_line(&format!("warning: {warning}")));
         }
     }
     out.flush()?;
@@ -120,7 +121,7 @@ fn write_text(
             ending,
             ..
         } = process;
-        let command = plain(&process.command.join(" "));
+        let command = safe_line(&process.command.join(" "));
         let shown = if args.all {
             &command
         } else {

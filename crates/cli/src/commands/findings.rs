@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use store::{Finding, Reader};
 
 use super::findings_markdown::markdown;
 use super::repro::is_of_kernel;
-use crate::output::{json, plain, warn_of_damage};
+use crate::output::{json, warn_of_damage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +38,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         write_table(&mut out, &findings)?;
         let report = args.dir.join("findings/ID/report.txt");
-        writeln!(out, "\nReports are in {}", plain(&report.to_string_lossy()))?;
+        writeln!(
+            out,
+            "\nReports are in {}",
+            safe_line(&report.to_string_lossy())
+        )?;
     }
     warn_of_damage(&reader);
     Ok(ExitCode::SUCCESS)
@@ -55,8 +60,8 @@ fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
             "{}  {:>6}  {reproduced:<10}  {:<8}  {}",
             finding.id,
             finding.count,
-            plain(&finding.kind),
-            plain(&finding.title)
+            safe_line(&finding.kind),
+            safe_line(&finding.title)
         )?;
     }
     Ok(())

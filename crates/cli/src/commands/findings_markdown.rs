@@ -4,13 +4,14 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use base::text::safe_line;
 use env::recording::Recording;
 use kernel::guest::Sandbox;
 use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage};
 use kernel::standalone::CONFIRMATION;
 use store::{Finding, Reproduced};
 
-use crate::output::{count, note, plain};
+use crate::output::{count, note};
 
 /// The last second of the year 9999, which is as far as dates print.
 const LAST_DATE: u64 = 253_402_300_799;
@@ -31,7 +32,7 @@ impl Document {
 
     fn block(&mut self, language: &str, text: &str) {
         let fence = fence(text, 3);
-        let line = |line: &str| Vec::from_iter(line.split('\t').map(plain)).join("\t");
+        let line = |line: &str| Vec::from_iter(line.split('\t').map(safe_line)).join("\t");
         let text = Vec::from_iter(text.trim_end().lines().map(line)).join("\n");
         self.paragraph(&format!("{fence}{language}\n{text}\n{fence}"));
     }
@@ -47,7 +48,7 @@ fn fence(text: &str, least: usize) -> String {
 fn code(text: &str) -> String {
     let fence = fence(text, 1);
     let space = if fence.len() > 1 { " " } else { "" };
-    format!("{fence}{space}{}{space}{fence}", plain(text))
+    format!("{fence}{space}{}{space}{fence}", safe_line(text))
 }
 
 /// A title reads best bare, so it is code only if Markdown might act on it.
@@ -95,7 +96,7 @@ pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Resul
         false => of_recording(&mut document, dir, finding, &report)?,
     };
     if !is_finished {
-        let (dir, id) = (plain(&dir.to_string_lossy()), &finding.id);
+        let (dir, id) = (safe_line(&dir.to_string_lossy()), &finding.id);
         note(&format!(
             "warning: it has no finished reproducer\n  help: run `trapline repro {dir} {id}` first"
         ));

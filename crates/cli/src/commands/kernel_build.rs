@@ -3,11 +3,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use base::text::safe_line;
 use indicatif::FormattedDuration;
 use kbuild::{BuildOptions, Profile};
 
 use crate::live::Live;
-use crate::output::plain;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             live.say(&format!("{} kernel: {name}", options.profile));
         }
         if let Some(warning) = &progress.warning {
-            live.say(&format!("warning: {}", plain(warning)));
+            live.say(&format!("warning: {}", safe_line(warning)));
         }
         let count = match (progress.done, progress.total) {
             (_, 0) => String::new(),

@@ -1,6 +1,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use kernel::guest::Machine;
 use kernel::{Runner, Selection};
 use serde::Serialize;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use crate::config_file::ConfigFileArg;
 use crate::interrupt;
 use crate::options::{ChoiceArgs, GuestArgs};
-use crate::output::{note, plain, print_json};
+use crate::output::{note, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         for (stop, _) in
             selection.probe(&calls, &mut Runner::new(&machine, &*interrupt::catch()?))?
         {
-            note(&plain(&format!(
+            note(&safe_line(&format!(
                 "warning: while calls were being tried, the guest {}",
                 stop.cause
             )));
@@ -88,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(
             out,
             "{}",
-            plain(&format!("{:<44} {:<11} {state}", row.name, row.group))
+            safe_line(&format!("{:<44} {:<11} {state}", row.name, row.group))
         )?;
     }
     let enabled = rows.iter().filter(|row| row.enabled).count();

@@ -2,11 +2,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use descriptions::{Abi, Headers};
 
 use crate::failure::BadInput;
 use crate::options::KernelArg;
-use crate::output::{note, plain};
+use crate::output::note;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         include: args.include,
     };
     for report in descriptions::extract_consts(&args.files, &headers)? {
-        let path = plain(&report.path.to_string_lossy());
+        let path = safe_line(&report.path.to_string_lossy());
         writeln!(io::stdout(), "{path}: {} constants", report.found)?;
         if !report.missing.is_empty() {
             note(&format!(
@@ -50,7 +51,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     for (abi, when) in [(Abi::Amd64, ""), (Abi::I386, " for i386")] {
         for mismatch in descriptions::check_layouts(&args.files, &headers, abi)?.mismatches {
-            note(&format!("warning: {}{when}", plain(&mismatch.to_string())));
+            note(&format!(
+                "warning: {}{when}",
+                safe_line(&mismatch.to_string())
+            ));
         }
     }
     Ok(ExitCode::SUCCESS)

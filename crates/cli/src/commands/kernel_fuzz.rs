@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use base::text::safe_line;
 use engine::Rule;
 use indicatif::{FormattedDuration, HumanCount};
 use kernel::{FuzzOptions, Setting, Update};
@@ -17,7 +18,7 @@ use crate::failure::FINDINGS;
 use crate::interrupt;
 use crate::live::{self, Live, Samples};
 use crate::options::{ChoiceArgs, GuestArgs};
-use crate::output::{Results, note, plain};
+use crate::output::{Results, note};
 use crate::search_options::SearchArgs;
 use crate::sync::{self, SyncArgs};
 
@@ -114,7 +115,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         sync,
         launched,
     };
-    let release = plain(&kernel.release);
+    let release = safe_line(&kernel.release);
     let mut view = View {
         live: Live::new(Duration::from_secs(5)),
         headline: format!("Linux {release}, seed {}", options.seed),
@@ -143,7 +144,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         writeln!(out, "{}", focus.to_string().trim_end())?;
     }
     if findings > 0 {
-        let folder = plain(&options.campaign.to_string_lossy());
+        let folder = safe_line(&options.campaign.to_string_lossy());
         writeln!(out, "`trapline findings {folder}` lists the findings")?;
     }
     Ok(ExitCode::from(if occurrences > 0 && args.fail_on_finding {
@@ -190,13 +191,13 @@ impl View {
             Update::Finding(_) => {}
             Update::Reproduced(finding, outcome) => self.live.say(&summary(finding, outcome)),
             Update::GuestLost { how, log } => {
-                self.live.say(&plain(&format!(
+                self.live.say(&safe_line(&format!(
                     "a guest {how}, and is being replaced; see {}",
                     log.display()
                 )));
             }
             Update::Sync(news) => self.live.say(&sync::news_line(&news)),
-            Update::Warning(text) => self.live.say(&format!("warning: {}", plain(&text))),
+            Update::Warning(text) => self.live.say(&format!("warning: {}", safe_line(&text))),
         }
     }
 

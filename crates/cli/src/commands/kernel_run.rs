@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use base::text::safe_line;
 use kernel::Calls;
 use kernel::guest::{Abilities, Cause, GuestOptions};
 use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
@@ -11,8 +12,8 @@ use super::kernel_run_shown::Run;
 use crate::config_file::ConfigFileArg;
 use crate::failure::{BadInput, FAILED, FINDINGS};
 use crate::interrupt;
-use crate::options::{DescriptionsArg, GuestArgs, load_calls, read_text};
-use crate::output::{note, plain, print_json};
+use crate::options::{DescriptionsArg, GuestArgs, load_calls};
+use crate::output::{note, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -168,7 +169,7 @@ pub fn read_jobs(
     let (mut files, mut descriptions) = (Vec::new(), described.descriptions.clone());
     let mut alone = described.no_builtin_descriptions;
     for path in paths {
-        let text = read_text(path, 4)?;
+        let text = base::file::read_text(path, 4)?;
         let mut header = Header::parse(&text).map_err(|why| refusal(path, &why))?;
         if let Some(header) = &mut header {
             header.needs.guest = overlaid(&header.needs.guest, given)?;
@@ -184,7 +185,7 @@ pub fn read_jobs(
             }
             if !needs.is_empty() {
                 let (path, needs) = (path.display(), needs.join(", "));
-                note(&plain(&format!("{path} runs with {needs}")));
+                note(&safe_line(&format!("{path} runs with {needs}")));
             }
         }
         files.push((path, text, header));
@@ -193,7 +194,9 @@ pub fn read_jobs(
     let job = |(path, text, header): (&PathBuf, String, Option<Header>)| {
         let case = match &header {
             Some(header) => Case::parse(&calls.target, &text, header.needs.clone()),
-            None => Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone())),
+            None => {
+                Program::parse(&calls.target, &text).map(|it| Case::safe_line(it, given.clone()))
+            }
         };
         let case = case.map_err(|error| BadInput(error.render(path, &text)))?;
         if let Some(name) = case.pseudo_call(&calls.target) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
+use base::text::safe_line;
 use kbuild::Kernel;
 use kernel::Calls;
 use kernel::guest::Cause;
@@ -13,7 +14,7 @@ use nix::errno::Errno;
 use super::kernel_run::Job;
 use crate::failure::BadInput;
 use crate::live::Live;
-use crate::output::{Results, count, note, plain};
+use crate::output::{Results, count, note};
 
 /// Fresh guests for a program whose reliability is not known.
 const GUESTS_UNMEASURED: u32 = 5;
@@ -148,7 +149,7 @@ impl Check<'_> {
             if is_grave && measured.is_some_and(|it| it.tries > 1) {
                 return self.say(job, Verdict::Unclear, &format!("unclear: {text}"));
             }
-            note(&plain(&format!("warning: {text}")));
+            note(&safe_line(&format!("warning: {text}")));
         }
         let doubt = match measured {
             Some(it) => format!(
@@ -195,7 +196,7 @@ impl Check<'_> {
     }
 
     fn say(&self, job: &Job, verdict: Verdict, text: &str) -> anyhow::Result<Verdict> {
-        let line = plain(&format!("{}: {text}", job.path.display()));
+        let line = safe_line(&format!("{}: {text}", job.path.display()));
         match self.json {
             true => note(&line),
             false => writeln!(Results, "{line}")?,

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 
+use base::text::{safe_line, safe_lines};
 use kernel::Calls;
 use kernel::guest::{CallResult, Cause, Execution, LOCATION_BASE, Stop};
 use program::Program;
 use serde::Serialize;
 
-use crate::output::{Results, plain, plain_lines};
+use crate::output::Results;
 
 #[derive(Serialize)]
 pub struct Run<'a> {
@@ -123,7 +124,7 @@ impl<'a> Run<'a> {
 
     pub fn print(&self, with_coverage: bool) -> io::Result<()> {
         let mut out = Results;
-        writeln!(out, "{}", plain(&self.program))?;
+        writeln!(out, "{}", safe_line(&self.program))?;
         let width = self
             .calls
             .iter()
@@ -163,8 +164,8 @@ impl<'a> Run<'a> {
             writeln!(
                 out,
                 "finding: {}\n\n{}\n",
-                plain(title),
-                plain_lines(report)
+                safe_line(title),
+                safe_lines(report)
             )?;
         }
         if let Some(how) = self.guest_lost {

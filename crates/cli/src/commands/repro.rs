@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::bail;
+use base::text::safe_line;
 use env::recording::Recording;
 use envfuzz::{ReproStep, Reproducer};
 use store::{Mode, Reader, Reproduced};
@@ -14,7 +15,7 @@ use super::repro_kernel::{self, KernelArgs};
 use crate::failure::BadInput;
 use crate::interrupt;
 use crate::live::Live;
-use crate::output::{Results, note, plain};
+use crate::output::{Results, note};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(60);
 
@@ -66,7 +67,7 @@ fn on_recording(args: &Args) -> anyhow::Result<ExitCode> {
 
     let (finding, mut out) = (&reproducer.finding, Results);
     let Reproduced { hits, tries } = repro.reproduced;
-    writeln!(out, "{}", plain(&finding.title))?;
+    writeln!(out, "{}", safe_line(&finding.title))?;
     writeln!(
         out,
         "reproduced {hits} of {tries} times, each in a fresh process"
@@ -74,13 +75,13 @@ fn on_recording(args: &Args) -> anyhow::Result<ExitCode> {
     writeln!(out, "\n{}\n", repro.changes.trim_end())?;
     let patch = args.dir.join("findings").join(&finding.id);
     let patch = patch.join(repro.patch_file);
-    writeln!(out, "The patch is {}", plain(&patch.to_string_lossy()))?;
+    writeln!(out, "The patch is {}", safe_line(&patch.to_string_lossy()))?;
     if !repro.finished {
         note("warning: --time ended the shrinking; run this again to go on");
     }
     match repro.doubt {
         Some(doubt) if hits == 0 => bail!("the finding did not recur: {doubt}"),
-        Some(doubt) => note(&plain(&format!(
+        Some(doubt) => note(&safe_line(&format!(
             "warning: it does not always recur: {doubt}"
         ))),
         None => {}

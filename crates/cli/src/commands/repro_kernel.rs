@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use base::text::{safe_line, safe_lines};
 use indicatif::FormattedDuration;
 use kbuild::Kernel;
 use kernel::Calls;
@@ -19,7 +20,7 @@ use crate::failure::BadInput;
 use crate::interrupt;
 use crate::live::Live;
 use crate::options::load_calls;
-use crate::output::{Results, note, plain, plain_lines, print_json};
+use crate::output::{Results, note, print_json};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(15 * 60);
 
@@ -98,8 +99,10 @@ pub fn run(
     let live = Live::new(Duration::from_secs(5));
     let outcome = reproducer.run(&reservation, &has_time, &mut |step| match step {
         Step::Trying(now) => live.show(&[progress(now, began.elapsed())]),
-        Step::OtherTitle(title) => live.say(&plain(&format!("passed over another bug: {title}"))),
-        Step::Warning(text) => live.say(&format!("warning: {}", plain_lines(&text))),
+        Step::OtherTitle(title) => {
+            live.say(&safe_line(&format!("passed over another bug: {title}")))
+        }
+        Step::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
     })?;
     drop(live);
 
@@ -226,7 +229,7 @@ fn as_json(finding: &Finding, outcome: &Outcome) -> serde_json::Value {
 
 fn print(finding: &Finding, outcome: &Outcome, calls: &Calls) -> std::io::Result<()> {
     let mut out = Results;
-    writeln!(out, "{}", plain(&finding.title))?;
+    writeln!(out, "{}", safe_line(&finding.title))?;
     let count = tally(outcome.reproduced);
     writeln!(out, "reproduced in {count} fresh guests")?;
     let Some(case) = &outcome.case else {
@@ -234,10 +237,10 @@ fn print(finding: &Finding, outcome: &Outcome, calls: &Calls) -> std::io::Result
     };
     let needs = case.needs.phrases();
     if !needs.is_empty() {
-        writeln!(out, "it needs {}", plain(&needs.join(", ")))?;
+        writeln!(out, "it needs {}", safe_line(&needs.join(", ")))?;
     }
     writeln!(out, "\n{}", case.to_text(&calls.target))?;
-    let file = |name| plain(&finding.path.join(name).to_string_lossy());
+    let file = |name| safe_line(&finding.path.join(name).to_string_lossy());
     let c = match outcome.reproduced_c {
         Some(count) => format!("fires in {} fresh guests", tally(count)),
         None => "has not been run".into(),

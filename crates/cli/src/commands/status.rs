@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use base::text::safe_line;
 use serde::Serialize;
 use store::{Flakiness, Mode, Reader, Run, Status};
 
 use super::{status_env, status_search};
-use crate::output::{json, plain, warn_of_damage};
+use crate::output::{json, warn_of_damage};
 use crate::sync;
 
 /// Characters in the histogram's longest bar.
@@ -116,12 +117,12 @@ fn write_run(out: &mut impl Write, run: &Run) -> io::Result<()> {
         run.startup_seconds, run.seed
     )?;
     if !run.kernel.is_empty() {
-        writeln!(out, "kernel      {}", plain(&run.kernel))?;
+        writeln!(out, "kernel      {}", safe_line(&run.kernel))?;
         writeln!(
             out,
             "guests      {} ({}), restarts: {}",
             run.jobs,
-            plain(&run.accelerator),
+            safe_line(&run.accelerator),
             run.guest_restarts
         )?;
         write_stops(out, run)?;
@@ -158,19 +159,19 @@ fn write_stops(out: &mut impl Write, run: &Run) -> io::Result<()> {
     let lost = run.guests_lost.iter();
     let lost = Vec::from_iter(lost.map(|(diagnosis, count)| format!("{diagnosis} {count}")));
     if !lost.is_empty() {
-        let lost = plain(&lost.join(", "));
+        let lost = safe_line(&lost.join(", "));
         writeln!(out, "guests lost {lost} (see lost-guest.log)")?;
     }
     for (title, count) in &run.ignored {
-        writeln!(out, "ignored     {} ({count})", plain(title))?;
+        writeln!(out, "ignored     {} ({count})", safe_line(title))?;
     }
     for held in &run.held_back {
         let mut what = held.call.clone();
         if !held.beside.is_empty() {
             what += &format!(", beside {}", held.beside.join(", "));
         }
-        let (one_in, crashes, cause) = (held.one_in, held.crashes, plain(&held.cause));
-        writeln!(out, "held back   {}: 1 in {one_in} runs", plain(&what))?;
+        let (one_in, crashes, cause) = (held.one_in, held.crashes, safe_line(&held.cause));
+        writeln!(out, "held back   {}: 1 in {one_in} runs", safe_line(&what))?;
         writeln!(out, "            for {cause} ({crashes})")?;
     }
     Ok(())
@@ -199,7 +200,11 @@ fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
     for name in purposes {
         let executions = run.executions_by_purpose.get(name).unwrap_or(&0);
         let share = percent(*run.seconds_by_purpose.get(name).unwrap_or(&0.0), total);
-        writeln!(out, "{:<10} {executions:>12} {share:>6.1}%", plain(name))?;
+        writeln!(
+            out,
+            "{:<10} {executions:>12} {share:>6.1}%",
+            safe_line(name)
+        )?;
     }
     Ok(())
 }
@@ -222,7 +227,7 @@ fn write_calls(out: &mut impl Write, flakiness: &Flakiness, noun: &str) -> io::R
             "{:>8}  {admitted:>7.1}%  {:>12}  {}",
             call.triaged,
             call.flaky_signal,
-            plain(name)
+            safe_line(name)
         )?;
     }
     Ok(())

@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use base::text::safe_line;
 use store::{EnvRun, Run};
 
 use super::status::percent;
-use crate::output::{count, plain};
+use crate::output::count;
 
 /// The JSON has them all.
 const UNEMULATED_SHOWN: usize = 5;
 
 fn commonest(counts: &BTreeMap<String, u64>) -> impl Iterator<Item = (String, u64)> {
-    let mut counts = Vec::from_iter(counts.iter().map(|(name, &count)| (plain(name), count)));
+    let mut counts = Vec::from_iter(counts.iter().map(|(name, &count)| (safe_line(name), count)));
     counts.sort_by_key(|&(_, count)| Reverse(count));
     counts.into_iter()
 }
@@ -63,7 +64,7 @@ pub fn write_run(out: &mut impl Write, run: &Run, env: &EnvRun) -> io::Result<()
         ("outputs", format!("{} kept", env.output_patches)),
     ];
     for (name, text) in lines.into_iter().chain(outcomes(env)) {
-        writeln!(out, "{name:<11} {}", plain(&text))?;
+        writeln!(out, "{name:<11} {}", safe_line(&text))?;
     }
     Ok(())
 }
@@ -72,7 +73,7 @@ pub fn write_mutators(out: &mut impl Write, env: &EnvRun) -> io::Result<()> {
     writeln!(out, "\n{:>12} {:>8}  MUTATOR", "USES", "WINS")?;
     for (name, mutator) in &env.mutators {
         let (uses, wins) = (mutator.uses, mutator.wins);
-        writeln!(out, "{uses:>12} {wins:>8}  {}", plain(name))?;
+        writeln!(out, "{uses:>12} {wins:>8}  {}", safe_line(name))?;
     }
     Ok(())
 }

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use base::text::safe_line;
 use store::search::Search;
 
 use super::status::{percent, ratio};
-use crate::output::plain;
 
 /// The JSON has them all.
 const RELATIONS_SHOWN: usize = 20;
@@ -29,7 +29,7 @@ fn list(counts: &BTreeMap<String, u64>) -> String {
     let items = counts.iter().map(|(name, count)| format!("{name} {count}"));
     match items.collect::<Vec<_>>().join(", ") {
         none if none.is_empty() => "none".into(),
-        some => plain(&some),
+        some => safe_line(&some),
     }
 }
 
@@ -91,7 +91,7 @@ fn write_summary(out: &mut impl Write, search: &Search) -> io::Result<()> {
         ("left open", list(&search.descriptors_left_open)),
     ];
     writeln!(out)?;
-    (lines.iter()).try_for_each(|(name, text)| writeln!(out, "{name:<11} {}", plain(text)))
+    (lines.iter()).try_for_each(|(name, text)| writeln!(out, "{name:<11} {}", safe_line(text)))
 }
 
 fn write_choosers(out: &mut impl Write, search: &Search) -> io::Result<()> {
@@ -104,7 +104,7 @@ fn write_choosers(out: &mut impl Write, search: &Search) -> io::Result<()> {
         writeln!(
             out,
             "{:<20} {:>8} {:>9} {:>9.1} {lately:>9}",
-            plain(name),
+            safe_line(name),
             it.windows,
             it.programs,
             ratio(it.reward, it.seconds)
@@ -116,7 +116,7 @@ fn write_choosers(out: &mut impl Write, search: &Search) -> io::Result<()> {
 fn write_mutators(out: &mut impl Write, search: &Search) -> io::Result<()> {
     writeln!(out, "\nMUTATOR         USES      WINS    WEIGHT")?;
     for (name, it) in &search.mutators {
-        let (name, weight) = (plain(name), 100.0 * it.share);
+        let (name, weight) = (safe_line(name), 100.0 * it.share);
         writeln!(
             out,
             "{name:<10} {:>9} {:>9} {weight:>8.1}%",
@@ -147,7 +147,7 @@ fn write_resources(out: &mut impl Write, search: &Search) -> io::Result<()> {
     writeln!(
         out,
         "\nPRODUCED  STEERED    SAVED  WON ON REPLAY  RESOURCE (typing is {})",
-        plain(&search.resource_typing)
+        safe_line(&search.resource_typing)
     )?;
     for (name, it) in &search.resources {
         writeln!(
@@ -157,7 +157,7 @@ fn write_resources(out: &mut impl Write, search: &Search) -> io::Result<()> {
             it.steered,
             it.saved,
             it.won_on_replay,
-            plain(name)
+            safe_line(name)
         )?;
     }
     Ok(())
@@ -173,7 +173,7 @@ fn write_relations(out: &mut impl Write, search: &Search) -> io::Result<()> {
     )?;
     for relation in confirmed.iter().rev().take(RELATIONS_SHOWN) {
         let line = format!("{} -> {}", relation.enablers.join(" + "), relation.call);
-        writeln!(out, "  {}", plain(&line))?;
+        writeln!(out, "  {}", safe_line(&line))?;
     }
     if confirmed.len() > RELATIONS_SHOWN {
         writeln!(out, "  ... (--json lists all)")?;
@@ -190,7 +190,7 @@ fn write_calls(out: &mut impl Write, search: &Search) -> io::Result<()> {
             it.runs,
             percent(it.succeeded as f64, it.runs as f64),
             it.own_code,
-            plain(name),
+            safe_line(name),
             list(&it.errors)
         )?;
     }

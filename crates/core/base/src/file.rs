@@ -24,8 +24,12 @@ pub fn read_bytes(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>> {
 
 /// Reads a file that must be UTF-8.
 pub fn read_text(path: &Path, limit_mebibytes: u64) -> Result<String> {
-    String::from_utf8(read_lines(path, limit_mebibytes)?)
-        .map_err(|_| unreadable(path).cause("it is not UTF-8 text"))
+    String::from_utf8(read_lines(path, limit_mebibytes)?).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count();
+        let cause = format!("it is not UTF-8 text at line {line}");
+        unreadable(path).cause(cause).help("save it as UTF-8")
+    })
 }
 
 /// Reads a file of lines that may hold any bytes, such as a diff or a dictionary.
@@ -39,7 +43,7 @@ pub fn read_lines(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>> {
 }
 
 /// Takes off a byte-order mark, and turns `\r\n` and a lone `\r` into `\n`.
-pub fn plain_lines(text: &[u8]) -> Vec<u8> {
+fn plain_lines(text: &[u8]) -> Vec<u8> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let mut plain = Vec::with_capacity(text.len());
     let mut after_return = false;

@@ -1,5 +1,7 @@
 //! Keeps text from users, guests and targets from steering a terminal or misleading its reader.
 
+use std::str::Utf8Chunk;
+
 /// Whether a character acts on the text around it: a control, a change of writing direction, or
 /// one of Unicode's own line ends.
 pub fn is_unsafe(c: char) -> bool {
@@ -18,6 +20,13 @@ pub fn safe_line(text: &str) -> String {
 /// Like [`safe_line`], but keeps line ends and tabs.
 pub fn safe_lines(text: &str) -> String {
     escape(&text.replace("\r\n", "\n"), &['\n', '\t'])
+}
+
+/// Applies `make_safe` to what is UTF-8 in the bytes, and writes the rest as `\xNN`.
+pub fn safe_bytes(bytes: &[u8], make_safe: fn(&str) -> String) -> String {
+    let safe =
+        |chunk: Utf8Chunk| make_safe(chunk.valid()) + &chunk.invalid().escape_ascii().to_string();
+    bytes.utf8_chunks().map(safe).collect()
 }
 
 fn escape(text: &str, kept: &[char]) -> String {

@@ -70,8 +70,9 @@ impl Picker {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use rand::SeedableRng;
+
+    use super::*;
 
     #[test]
     fn each_index_owns_as_many_points_as_its_weight() {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use base::text::{head, safe_lines};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::attachments::REPRODUCED;
@@ -249,7 +250,7 @@ pub(crate) fn set_reproduced(
 
 pub(crate) fn write_report(finding: &Finding, body: &str) -> Result<()> {
     let body = head(body, MAX_FILE).trim_end();
-    let report = printable(&format!("{}\n\n{body}\n", finding.title));
+    let report = safe_lines(&format!("{}\n\n{body}\n", finding.title));
     folder::write_file(&finding.path, REPORT, head(&report, MAX_FILE))
 }
 
@@ -270,27 +271,10 @@ fn write_files(finding: &Finding, occurrence: &Occurrence) -> Result<()> {
     if let Some(number) = (1..=OCCURRENCES_KEPT).find(|&n| !path.join(console(n)).exists()) {
         let programs = tail(occurrence.programs, MAX_FILE);
         folder::write_file(path, &format!("programs-{number}.txt"), programs)?;
-        let log = printable(tail(occurrence.console, MAX_FILE));
+        let log = safe_lines(tail(occurrence.console, MAX_FILE));
         folder::write_file(path, &console(number), tail(&log, MAX_FILE))?;
     }
     Ok(())
-}
-
-/// Makes a guest's text safe to `cat`.
-pub(crate) fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
-        if c.is_control() && c != '\n' && c != '\t' {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
-pub(crate) fn head(text: &str, limit: usize) -> &str {
-    &text[..text.floor_char_boundary(limit)]
 }
 
 /// The end of `text`, from the start of a line if one is within the limit.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use base::text::safe_line;
 use serde::{Deserialize, Serialize};
 
 /// The terminal gets this many files of a list, and this many ranges of a file.
@@ -40,7 +41,7 @@ pub struct LineRange {
 impl fmt::Display for FocusReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let asked = [&self.places[..], &self.diffs].concat().join(", ");
-        write!(f, "focus on {}: {}", plain(&asked), self.sites_reached)?;
+        write!(f, "focus on {}: {}", safe_line(&asked), self.sites_reached)?;
         if self.sites > 0 {
             write!(f, " of {}", self.sites)?;
         }
@@ -51,7 +52,7 @@ impl fmt::Display for FocusReport {
         }
         list(f, "never reached", &self.never_reached)?;
         list(f, "no traced code in this kernel", &self.without_code)?;
-        (self.warnings.iter()).try_for_each(|text| write!(f, "\n  warning: {}", plain(text)))
+        (self.warnings.iter()).try_for_each(|text| write!(f, "\n  warning: {}", safe_line(text)))
     }
 }
 
@@ -62,7 +63,7 @@ fn list(f: &mut fmt::Formatter<'_>, title: &str, ranges: &[LineRange]) -> fmt::R
     write!(f, "\n  {title}:")?;
     let mut files = ranges.chunk_by(|one, other| one.file == other.file);
     for ranges in files.by_ref().take(SHOWN) {
-        write!(f, "\n    {}:", plain(&ranges[0].file))?;
+        write!(f, "\n    {}:", safe_line(&ranges[0].file))?;
         for (index, LineRange { first, last, .. }) in ranges.iter().take(SHOWN).enumerate() {
             write!(f, "{} {first}", if index == 0 { "" } else { "," })?;
             if last != first {
@@ -77,10 +78,6 @@ fn list(f: &mut fmt::Formatter<'_>, title: &str, ranges: &[LineRange]) -> fmt::R
         0 => Ok(()),
         more => write!(f, "\n    and {more} more files"),
     }
-}
-
-fn plain(text: &str) -> String {
-    text.replace(char::is_control, "?")
 }
 
 #[cfg(test)]

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use base::text::{head, safe_lines};
+
 use crate::corpus::NO_BUILD;
 use crate::database::{Database, Result};
-use crate::findings::{self, MAX_FILE, MAX_TITLE, REPORT, head, printable};
+use crate::findings::{self, MAX_FILE, MAX_TITLE, REPORT};
 use crate::table::FINDINGS;
 use crate::{Finding, Reproduced, folder};
 
@@ -98,7 +100,7 @@ fn write_files(finding: &Finding, peer: &PeerFinding, is_best: bool) -> Result<(
     let files = peer.files.iter().map(|file| (file, false));
     for ((name, text), replaces) in files.chain(peer.reproducer.map(|file| (file, is_best))) {
         if replaces || !path.join(name).exists() {
-            folder::write_file(path, name, &printable(text))?;
+            folder::write_file(path, name, &safe_lines(text))?;
         }
     }
     if !path.join(REPORT).exists() {

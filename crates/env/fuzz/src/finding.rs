@@ -1,8 +1,6 @@
 //! A finding's folder, and making its fault happen again.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -266,12 +264,11 @@ fn read<T, E: std::fmt::Display>(
     name: &str,
     parse: impl FnOnce(&str) -> std::result::Result<T, E>,
 ) -> Result<T> {
-    let (path, mut text) = (finding.path.join(name), String::new());
+    let path = finding.path.join(name);
     if !path.is_file() {
         return Err(unusable(finding, name, "there is no such file"));
     }
-    File::open(path)
-        .and_then(|file| (file.take(patch::MAX_TEXT as u64 + 1)).read_to_string(&mut text))
-        .map_err(|error| unusable(finding, name, error))?;
-    parse(text.trim_start_matches('\u{feff}')).map_err(|error| unusable(finding, name, error))
+    let text = base::file::read_text(&path, (patch::MAX_TEXT >> 20) as u64)
+        .map_err(|error| Error::BadInput(error.to_string()))?;
+    parse(&text).map_err(|error| unusable(finding, name, error))
 }

@@ -3,12 +3,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use syzlang::printable;
+use base::text::safe_line;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Language(#[from] syzlang::Errors),
+    #[error(transparent)]
+    File(#[from] base::Error),
     #[error("cannot read {}: {cause}\n  help: name a description file, or a folder of them", shown(.path))]
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot write {}: {cause}\n  help: check that the folder is writable and has room", shown(.path))]
@@ -47,5 +49,5 @@ impl Error {
 }
 
 pub(crate) fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy())
+    safe_line(&path.to_string_lossy())
 }

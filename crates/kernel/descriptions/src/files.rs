@@ -1,8 +1,8 @@
 //! Finds and reads description files.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use syzlang::{Abi, Consts, Source};
@@ -157,26 +157,10 @@ pub(crate) fn read(path: &Path) -> Result<Source, Error> {
             "save the text to a file",
         ));
     }
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(unreadable(path))?;
-    if bytes.len() > MAX_FILE_BYTES {
-        let problem = format!("is larger than {} MiB", MAX_FILE_BYTES >> 20);
-        return Err(Error::refused(path, problem, "split it into several files"));
-    }
-    match String::from_utf8(bytes) {
-        Ok(text) => Ok(Source {
-            path: shown(path),
-            text,
-        }),
-        Err(error) => {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = valid.split(|&byte| byte == b'\n').count();
-            let problem = format!("is not UTF-8 text at line {line}");
-            Err(Error::refused(path, problem, "save it as UTF-8"))
-        }
-    }
+    Ok(Source {
+        path: shown(path),
+        text: base::file::read_text(path, (MAX_FILE_BYTES >> 20) as u64)?,
+    })
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {

@@ -13,13 +13,12 @@ mod probe;
 
 use std::path::PathBuf;
 
-use syzlang::Target;
-
 pub use error::Error;
 pub use extract::{Report, extract_consts};
 pub use layouts::{LayoutReport, Mismatch, check_layouts};
 pub use probe::Headers;
 pub use syzlang::Abi;
+use syzlang::Target;
 
 /// The name and text of each description and `.const` file.
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));

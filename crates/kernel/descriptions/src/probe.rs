@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use object::{Object, ObjectSection, ObjectSymbol};
-use syzlang::{Abi, Include, Outline, printable};
+use syzlang::{Abi, Include, Outline};
 
 use crate::error::Error;
 use crate::files::folder_of;
@@ -242,7 +242,7 @@ impl<'a> Prober<'a> {
                 .and_then(|line| line.split_once(' '));
             format!(
                 "    {}",
-                printable(generated.map_or(line, |(_, message)| message))
+                base::text::safe_line(generated.map_or(line, |(_, message)| message))
             )
         });
         Error::Headers {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cache::{self, IMAGE, STAMP, Shelf};
 use crate::config::Config;
-use crate::error::{Error, printable};
+use crate::error::Error;
 use crate::make::{self, Make};
 use crate::profile::Profile;
 use crate::source::Source;
@@ -194,7 +194,7 @@ impl Job {
             .lost_in(&Config::read(&self.folder.join(".config"))?)
         {
             progress(Progress {
-                warning: Some(printable(&lost)),
+                warning: Some(base::text::safe_lines(&lost)),
                 ..Progress::at(Stage::Configuring)
             });
         }
@@ -221,12 +221,10 @@ impl Job {
         if self.folder.join(IMAGE).is_file() {
             return Ok(());
         }
-        Err(Error::failed(
-            format!(
-                "make succeeded, but left no {IMAGE} in {}",
-                self.folder.display()
-            ),
-            "see build.log there; the source must be Linux with x86 support",
+        Err(Error::failed(format!(
+            "make succeeded, but left no {IMAGE} in {}",
+            self.folder.display()
         ))
+        .help("see build.log there; the source must be Linux with x86 support"))
     }
 }

@@ -35,10 +35,7 @@ pub fn cache_dir() -> Result<PathBuf, Error> {
         .or_else(|| variable("XDG_CACHE_HOME").map(|dir| dir.join("trapline")))
         .or_else(|| env::home_dir().map(|home| home.join(".cache/trapline")))
         .ok_or_else(|| {
-            Error::failed(
-                "there is no home folder to cache kernels in",
-                "set TRAPLINE_CACHE",
-            )
+            Error::failed("there is no home folder to cache kernels in").help("set TRAPLINE_CACHE")
         })?;
     std::path::absolute(&dir).cannot("find", &dir)
 }
@@ -80,10 +77,11 @@ impl Shelf {
             .to_string_lossy()
             .contains(|c: char| c.is_whitespace() || c == ':')
         {
-            return Err(Error::input(
-                format!("Linux cannot be built in {}", self.dir.display()),
-                "set TRAPLINE_CACHE to a path without spaces or colons",
-            ));
+            return Err(Error::bad_input(format!(
+                "Linux cannot be built in {}",
+                self.dir.display()
+            ))
+            .help("set TRAPLINE_CACHE to a path without spaces or colons"));
         }
         files::create_dir(&self.dir)?;
         let path = self.dir.join("lock");

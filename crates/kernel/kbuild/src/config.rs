@@ -1,14 +1,12 @@
 //! Kernel configurations and fragments of them.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use crate::error::{Context, Error};
+use crate::error::Error;
 
 /// A distribution's whole configuration is under 300 KiB.
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_MEBIBYTES: u64 = 4;
 
 /// Options and their values. Names leave out `CONFIG_`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,21 +36,13 @@ impl Config {
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let help = "give a text file of lines such as CONFIG_TUN=y";
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .cannot_read(path, help)?;
-        if bytes.len() as u64 > MAX_BYTES {
-            let message = format!(
-                "{} is over the 4 MiB limit for a configuration",
-                path.display()
-            );
-            return Err(Error::input(message, help));
-        }
+        let bytes = base::file::read_lines(path, MAX_MEBIBYTES)?;
         Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|BadLine { number, text }| {
-            Error::input(
-                format!("{}:{number}: not a kernel option: {text}", path.display()),
+            Error::bad_input(format!(
+                "{}:{number}: not a kernel option: {text}",
+                path.display()
+            ))
+            .help(
                 "write CONFIG_NAME=VALUE (y, m, n, a number or a \"string\"), \
                  or a comment on a line of its own",
             )
@@ -61,7 +51,7 @@ impl Config {
 
     pub(crate) fn parse(text: &str) -> Result<Self, BadLine> {
         let mut options = Vec::new();
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in text.lines().enumerate() {
             let line = line.trim();
             let option = if let Some(comment) = line.strip_prefix('#') {
                 let name = comment.strip_suffix(" is not set");
@@ -163,7 +153,11 @@ mod tests {
         let clean = "CONFIG_A=y\n# CONFIG_B is not set\nCONFIG_C=\"x y\"\n";
         let saved =
             "\u{feff}CONFIG_A=y \r\n\r\n# note\r\n# CONFIG_B is not set\r\nCONFIG_C=\"x y\"";
-        assert_eq!(Config::parse(saved).unwrap().to_string(), clean);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for saved in [saved, &format!("# ours\n{clean}").replace('\n', "\r")] {
+            std::fs::write(&file, saved).unwrap();
+            assert_eq!(Config::read(file.path()).unwrap().to_string(), clean);
+        }
     }
 
     #[test]

@@ -43,10 +43,8 @@ impl Kernel {
         let given = match path {
             Some(path) => path.to_owned(),
             None => cache::cached(Profile::Fast).ok_or_else(|| {
-                Error::input(
-                    "the test kernel is not built yet",
-                    "run `trapline kernel build`, or pass your own with --kernel",
-                )
+                Error::bad_input("the test kernel is not built yet")
+                    .help("run `trapline kernel build`, or pass your own with --kernel")
             })?,
         };
         let image = find_image(&given)?;
@@ -114,10 +112,11 @@ fn find_image(given: &Path) -> Result<PathBuf, Error> {
         .into_iter()
         .find(|path| path.is_file());
     let image = image.ok_or_else(|| {
-        Error::input(
-            format!("{} is no bzImage, and holds no {IMAGE}", given.display()),
-            "build it first, with `make` or with `trapline kernel build --source TREE`",
-        )
+        Error::bad_input(format!(
+            "{} is no bzImage, and holds no {IMAGE}",
+            given.display()
+        ))
+        .help("build it first, with `make` or with `trapline kernel build --source TREE`")
     })?;
     image.canonicalize().cannot_read(&image, HELP)
 }
@@ -130,8 +129,9 @@ fn read_release(image: &Path) -> Result<String, Error> {
             Ok(file.metadata()?.len())
         })
         .cannot_read(image, HELP)?;
-    parse_release(&setup, size)
-        .map_err(|(fault, help)| Error::input(format!("{} {fault}", image.display()), help))
+    parse_release(&setup, size).map_err(|(fault, help)| {
+        Error::bad_input(format!("{} {fault}", image.display())).help(help)
+    })
 }
 
 /// Fails with what is wrong and what to do.
@@ -255,7 +255,7 @@ mod tests {
             fs::write(&path, bytes).unwrap();
             let error = Kernel::open(Some(&path)).unwrap_err();
             assert!(
-                error.is_bad_input() && error.to_string().contains(reason),
+                (error.kind() == base::Kind::BadInput) && error.to_string().contains(reason),
                 "{error}"
             );
         }

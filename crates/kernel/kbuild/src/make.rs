@@ -60,16 +60,14 @@ pub(crate) fn check_tools(search_path: &OsStr) -> Result<(), Error> {
     if tools.is_empty() {
         return Ok(());
     }
-    Err(Error::failed(
-        format!(
-            "building a kernel needs programs that are not on PATH: {}",
-            tools.join(", ")
-        ),
-        format!(
-            "on Debian, run: sudo apt-get install {}",
-            packages.join(" ")
-        ),
+    Err(Error::failed(format!(
+        "building a kernel needs programs that are not on PATH: {}",
+        tools.join(", ")
     ))
+    .help(format!(
+        "on Debian, run: sudo apt-get install {}",
+        packages.join(" ")
+    )))
 }
 
 /// Removes every product of a build from our copy of the tree.
@@ -120,10 +118,7 @@ impl Make {
                 self.log_path.display()
             ),
         };
-        Err(Error::failed(
-            format!("`make {target}` failed ({status}):\n    {lines}"),
-            help,
-        ))
+        Err(Error::failed(format!("`make {target}` failed ({status}):\n    {lines}")).help(help))
     }
 
     fn command(&self, target: &str) -> Command {
@@ -251,10 +246,8 @@ pub(crate) fn run_tied(
         child.wait()
     };
     run().map_err(|error| {
-        Error::failed(
-            format!("cannot run {}: {error}", program.display()),
-            "check that it is installed",
-        )
+        Error::failed(format!("cannot run {}: {error}", program.display()))
+            .help("check that it is installed")
     })
 }
 

@@ -112,10 +112,10 @@ fn unpack(tarball: &Path, shelf: &Shelf) -> Result<(), Error> {
     let moved = match top {
         _ if !status.success() => {
             let cause = complaint.unwrap_or_else(|| status.to_string());
-            Err(Error::input(
-                format!("cannot unpack {}: {cause}", tarball.display()),
-                HELP,
-            ))
+            Err(
+                Error::bad_input(format!("cannot unpack {}: {cause}", tarball.display()))
+                    .help(HELP),
+            )
         }
         None => Err(not_linux(tarball)),
         Some(top) => files::remove(&shelf.tree())
@@ -142,8 +142,9 @@ fn is_linux(tree: &Path) -> bool {
 }
 
 fn not_linux(path: &Path) -> Error {
-    Error::input(
-        format!("{} does not hold the source of Linux", path.display()),
-        HELP,
-    )
+    Error::bad_input(format!(
+        "{} does not hold the source of Linux",
+        path.display()
+    ))
+    .help(HELP)
 }

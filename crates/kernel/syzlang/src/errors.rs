@@ -85,13 +85,8 @@ impl Mistake {
     }
 }
 
-/// The text without the characters that a terminal would act on.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "?")
-}
-
 fn brief(text: &str) -> String {
-    printable(&String::from_iter(text.chars().take(MAX_MESSAGE_CHARS)))
+    base::text::safe_line(&String::from_iter(text.chars().take(MAX_MESSAGE_CHARS)))
 }
 
 /// Mistakes with their files, lines and columns. Prints as a summary line and then an excerpt

@@ -19,13 +19,14 @@ mod reach;
 mod scope;
 mod target;
 
-pub use self::glob::Glob;
 pub use compile::{Layout, compile, compile_over, layouts};
 pub use condition::{Condition, Operator};
 pub use consts::{Consts, size_constant};
-pub use errors::{Errors, printable};
+pub use errors::Errors;
 pub use outline::{Include, Outline, outline};
 pub use target::*;
+
+pub use self::glob::Glob;
 
 /// An architecture that is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

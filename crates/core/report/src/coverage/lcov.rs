@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use base::text::safe_line;
+
 use super::{Blocks, Coverage, File, FileKind, tally};
 
 impl Coverage {
@@ -36,7 +38,7 @@ impl Coverage {
 
 fn write_record(out: &mut impl Write, file: &File) -> io::Result<()> {
     let mut functions: Vec<_> = (file.functions.iter())
-        .map(|(name, (line, blocks))| (*line, field(name).replace(',', ";"), blocks))
+        .map(|(name, (line, blocks))| (*line, safe_line(name).replace(',', ";"), blocks))
         .collect();
     let lines: Vec<(u32, &Blocks)> = match file.kind {
         FileKind::Source => file.lines.iter().map(|(line, it)| (*line, it)).collect(),
@@ -46,7 +48,7 @@ fn write_record(out: &mut impl Write, file: &File) -> io::Result<()> {
         }
     };
     functions.sort_by_key(|(line, ..)| *line);
-    writeln!(out, "TN:\nSF:{}", field(&file.path.to_string_lossy()))?;
+    writeln!(out, "TN:\nSF:{}", safe_line(&file.path.to_string_lossy()))?;
     for (line, name, _) in &functions {
         writeln!(out, "FN:{line},{name}")?;
     }
@@ -60,9 +62,4 @@ fn write_record(out: &mut impl Write, file: &File) -> io::Result<()> {
     }
     let [reached, all] = tally(lines.iter().map(|(_, blocks)| *blocks));
     writeln!(out, "LF:{all}\nLH:{reached}\nend_of_record")
-}
-
-/// The format has no way to escape a line's end.
-fn field(text: &str) -> String {
-    text.replace(char::is_control, "?")
 }

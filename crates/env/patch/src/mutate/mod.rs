@@ -12,17 +12,17 @@ mod weights;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use draft::{Draft, Spot};
+pub use leads::Pursuit;
+use leads::{Leads, Nearby};
 use rand::Rng;
 use rand::seq::IndexedRandom;
+use weights::{Mutation, Weights};
+pub use weights::{Tally, Used};
 
 use crate::model::{MAX_EDITS, MAX_TOTAL_DATA};
 use crate::tokens::Word;
 use crate::{Message, Messages, Patch, Tokens};
-use draft::{Draft, Spot};
-pub use leads::Pursuit;
-use leads::{Leads, Nearby};
-use weights::{Mutation, Weights};
-pub use weights::{Tally, Used};
 
 /// How many mutations a mutant gets. A single one spoils the least of what its parent reached.
 const STACKS: [usize; 10] = [1, 1, 1, 1, 1, 2, 2, 2, 4, 8];

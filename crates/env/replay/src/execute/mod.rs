@@ -13,15 +13,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+pub use executor::Executor;
+pub use outcome::{Ending, Outcome};
 use patch::Patch;
+pub use script::{Message, Script};
 use tape::desk::{Label, OUTPUT_BYTES, Reset};
 use tape::{Plain, flag};
 
 pub use crate::describe::call_name;
-pub use executor::Executor;
-pub use outcome::{Ending, Outcome};
-pub use script::{Message, Script};
-
 use crate::probes::{Plan, Watch};
 use crate::replay::{Show, Shown};
 use crate::{Error, Result, describe};

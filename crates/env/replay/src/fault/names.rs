@@ -1,5 +1,6 @@
 //! Names for frames, and which of them are the program's own doing.
 
+use base::text::safe_line;
 use rustc_hash::FxHashMap;
 use symbols::{Binary, DebugInfo, demangle, normal_path};
 
@@ -135,18 +136,14 @@ fn name(module: &Module, address: u64, function: &str, line: Option<String>) -> 
         || is_plumbing(&function)
         || (line.as_ref()).is_some_and(|line| LIBRARY_SOURCES.iter().any(|it| line.contains(it)));
     Name {
-        function: plain(&function).chars().take(MAX_NAME).collect(),
+        function: safe_line(&function).chars().take(MAX_NAME).collect(),
         has_symbol: symbol.is_some(),
         place: line.map_or_else(
             || format!("{}+{address:#x}", module.name),
-            |line| plain(&line),
+            |line| safe_line(&line),
         ),
         is_own: !passes_on,
     }
-}
-
-fn plain(text: &str) -> String {
-    text.replace(char::is_control, "?")
 }
 
 #[cfg(test)]

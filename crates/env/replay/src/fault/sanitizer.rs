@@ -15,8 +15,7 @@ fn clean(report: &[u8]) -> String {
     let mut parts = text.split("\x1b[");
     let first = parts.next().unwrap_or_default();
     let rest = parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest));
-    let all = [first].into_iter().chain(rest).flat_map(str::chars);
-    all.filter(|it| *it == '\n' || !it.is_control()).collect()
+    base::text::safe_lines(&String::from_iter([first].into_iter().chain(rest)))
 }
 
 /// The address in a line such as `#1 0x55d2 (/bin/x+0x12)`.

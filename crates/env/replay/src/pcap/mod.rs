@@ -15,6 +15,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use framing::{MAX_PAYLOAD, Network};
 use pcap_file::DataLink;
 use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
 use pcap_file::pcapng::blocks::interface_description::{
@@ -26,7 +27,6 @@ use pcap_file::pcapng::{PcapNgWriteError, PcapNgWriter};
 use crate::recording::Recording;
 use crate::sources::{Direction, Message, Step, walk};
 use crate::{Error, Result};
-use framing::{MAX_PAYLOAD, Network};
 
 /// Wireshark's tags for an exported PDU: the name of its dissector, `data`, and the end of tags.
 const PLAIN_DATA: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";

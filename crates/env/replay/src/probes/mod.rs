@@ -10,12 +10,11 @@ mod trace;
 
 use std::sync::Arc;
 
-use tape::Plain;
-use tape::probes::{self as shared, Board, Entry, Slot};
-
 pub use choice::Options;
 pub use locations::Locations;
 pub use plan::Plan;
+use tape::Plain;
+use tape::probes::{self as shared, Board, Entry, Slot};
 pub use trace::{CallHash, divergence};
 
 use crate::fault::{Evidence, Fault};

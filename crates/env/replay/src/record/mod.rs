@@ -15,11 +15,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::process::Signal;
+use tree::Tree;
 
 use crate::recording::{Ending, Folder, Growth, Recording};
 use crate::replay::{Outcome, Player};
 use crate::{Error, Result, command};
-use tree::Tree;
 
 /// Ctrl-C has reached the program too, which gets this long to end in its own way.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(1);

@@ -9,17 +9,15 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 pub use event::{Event, Piece};
-pub use index::{Ending, Process};
-pub use stream::Events;
-pub use tape::{Head, Kind, Role, flag};
-
-pub use crate::describe::event as describe;
-
 pub(crate) use event::{Library, Parser};
+pub use index::{Ending, Process};
 pub(crate) use index::{Index, Seal, open_regular};
+pub use stream::Events;
 pub(crate) use stream::Growth;
+pub use tape::{Head, Kind, Role, flag};
 pub(crate) use writer::{Folder, StreamWriter};
 
+pub use crate::describe::event as describe;
 use crate::{Error, Result};
 
 /// The format that this release writes, and the newest that it reads.

@@ -12,13 +12,13 @@ use std::fmt;
 use std::io;
 
 use calltable::Class;
+use files::Files;
+use history::{Step, Steps};
+use session::{Halt, Session};
 use tape::{Kind, flag};
 
 use crate::recording::{Event, Events, Recording};
 use crate::{Error, Result, describe};
-use files::Files;
-use history::{Step, Steps};
-use session::{Halt, Session};
 
 #[derive(Debug)]
 pub enum Outcome {

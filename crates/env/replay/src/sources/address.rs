@@ -1,7 +1,9 @@
 //! Socket addresses and paths, as names.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+
+use base::text::{safe_bytes, safe_line};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Address {
@@ -51,17 +53,7 @@ const MAX_NAME: usize = 4096;
 
 /// The start of a name as text, with control characters and whatever is not UTF-8 escaped.
 pub(super) fn text(bytes: &[u8]) -> String {
-    let mut out = String::new();
-    for chunk in bytes[..bytes.len().min(MAX_NAME)].utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character.is_control() {
-                true => out.extend(character.escape_default()),
-                false => out.push(character),
-            }
-        }
-        let _ = write!(out, "{}", chunk.invalid().escape_ascii());
-    }
-    out
+    safe_bytes(&bytes[..bytes.len().min(MAX_NAME)], safe_line)
 }
 
 /// A name stops growing here, however deep a program goes by relative steps.

@@ -15,13 +15,12 @@ use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
+use descriptors::{Shared, Table};
 use serde::Serialize;
-
 pub use tally::{Tally, Traffic, tally};
 
 use crate::Result;
 use crate::recording::{Event, Events, Piece, Recording, Role};
-use descriptors::{Shared, Table};
 
 /// Whatever a program reads from or writes to.
 #[derive(Clone, Debug, PartialEq, Eq)]

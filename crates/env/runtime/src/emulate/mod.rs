@@ -23,13 +23,12 @@ mod schedule;
 mod tasks;
 mod waiting;
 
-use tape::desk::Ending;
-use tape::{Head, Kind};
-
 pub use clock::follow_instruction;
 pub use maps::leave_branch;
 pub use progress::fill_in;
 pub use schedule::{resume, ticked};
+use tape::desk::Ending;
+use tape::{Head, Kind};
 
 use crate::context::Context;
 use crate::replay::threads;

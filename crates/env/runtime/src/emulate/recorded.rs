@@ -11,7 +11,6 @@ use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, FIONBIO};
 use super::{buffers, clock, defaults, file, input, progress};
 use crate::memory;
-
 use crate::spine::script::{self, Event};
 
 const FIONREAD: u32 = 0x541b;

@@ -14,17 +14,16 @@ mod mappings;
 mod tasks;
 mod window;
 
-use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
-use tape::{Head, Kind};
-
 pub use calls::refusal;
 pub use delivery::signalled;
+use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
+use log::Entry;
+use tape::{Head, Kind};
 
 use crate::context::Context;
 use crate::state::Thread;
 use crate::sys::sys;
 use crate::trap::Trap;
-use log::Entry;
 
 /// Runs before the program's first instruction, with all signals blocked.
 pub fn prepare(thread: &Thread, blocked: u64) {

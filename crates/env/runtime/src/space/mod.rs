@@ -9,11 +9,11 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::ENOMEM;
 use linux_raw_sys::general::*;
+use regions::Region;
 use tape::place::{PAGE, RESERVED, SPINE};
 
 use crate::state::{Global, is_spine};
 use crate::sys::{self, error, sys, whole_pages};
-use regions::Region;
 
 /// Up to this many bytes are cheaper to clear than to map anew.
 const CLEARED_IN_PLACE: u64 = 64 * PAGE;

@@ -307,7 +307,7 @@ fn sources_that_are_not_linux_are_refused() {
         fixture.options.source = Some(fixture.dir.path().join(source));
         let error = fixture.build().unwrap_err();
         assert!(
-            error.is_bad_input() && error.to_string().contains(reason),
+            (error.kind() == base::Kind::BadInput) && error.to_string().contains(reason),
             "{error}"
         );
     }

@@ -17,6 +17,7 @@ mod values;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+pub use layout::Layout;
 use rustc_hash::FxHashMap;
 
 use self::lacks::Lack;
@@ -25,8 +26,6 @@ use crate::errors::{Checked, Mistake, Span};
 use crate::parser::parse;
 use crate::scope::{Namespace, PRELUDE, Primitive, Scope, UNNAMED_SET};
 use crate::{Abi, Constants, Consts, Errors, Glob, Kind, ResourceId, Source, Target, Type, TypeId};
-
-pub use layout::Layout;
 
 /// Of a type's size in bytes, and of an array's length.
 const MAX_SIZE: u64 = 1 << 24;

@@ -14,15 +14,15 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use run::Figures;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::{Value, json};
+use subjects::Subject;
 
 use crate::bench::{Bench, remove_folder};
 use crate::options::Part;
 use crate::print_error;
 use crate::results::Finished;
-use run::Figures;
-use subjects::Subject;
 
 /// Both fuzzers get these limits, which are the defaults of both.
 pub const DEPTH: &str = "50";

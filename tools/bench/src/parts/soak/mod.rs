@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use family::Holdings;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -21,7 +22,6 @@ use crate::options::Part;
 use crate::process::{self, Process};
 use crate::saved::Saved;
 use crate::trapline::Profile;
-use family::Holdings;
 
 /// How often the status is read. A stall is measured to about this much.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);

@@ -8,7 +8,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use build::{Builder, Parts};
 use rustix::process::{Resource, getrlimit, setrlimit};
+use sealed::Sealed;
 use tape::script::{NO_OBJECT, Span};
 use tape::{Kind, Role, flag};
 
@@ -17,8 +19,6 @@ use crate::replay::files::Files;
 use crate::replay::{Divergence, history};
 use crate::sources::{self, Direction, SourceKind};
 use crate::{Error, Result, describe};
-use build::{Builder, Parts};
-use sealed::Sealed;
 
 /// What the names of the loader's own files start with.
 const LOADER_FILES: &str = "/etc/ld.so.";
