@@ -195,7 +195,7 @@ pub fn read_jobs(
         let case = match &header {
             Some(header) => Case::parse(&calls.target, &text, header.needs.clone()),
             None => {
-                Program::parse(&calls.target, &text).map(|it| Case::safe_line(it, given.clone()))
+                Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone()))
             }
         };
         let case = case.map_err(|error| BadInput(error.render(path, &text)))?;
