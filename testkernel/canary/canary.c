@@ -36,8 +36,8 @@
 
 struct canary {
 	struct work_struct work;
-	/* What the work is given, and what it makes of it. Each is accessed whole. */
-	u64 work_handle;
+	/* What the work is given, and what it makes of it. The handle's type varies by release. */
+	typeof(kcov_common_handle()) work_handle;
 	unsigned long work_flags;
 	unsigned int work_result;
 
@@ -263,14 +263,14 @@ static void canary_work(struct work_struct *work)
 {
 	struct canary *canary = container_of(work, struct canary, work);
 
-	kcov_remote_start_common(READ_ONCE(canary->work_handle));
+	kcov_remote_start_common(data_race(canary->work_handle));
 	canary_deferred(canary, READ_ONCE(canary->work_flags));
 	kcov_remote_stop();
 }
 
 static noinline long canary_defer(struct canary *canary, unsigned long flags)
 {
-	WRITE_ONCE(canary->work_handle, kcov_common_handle());
+	data_race(canary->work_handle = kcov_common_handle());
 	WRITE_ONCE(canary->work_flags, flags);
 	schedule_work(&canary->work);
 	return 0;
