@@ -185,6 +185,29 @@ fn shifted_unapplied_and_removing_patches_still_find_their_place() {
 }
 
 #[test]
+fn a_diff_may_be_made_above_the_tree_or_below_its_top() {
+    let kernel = fast();
+    let eventfd = line_of(EVENTFD, "ssize_t eventfd_write(", "wake_up_locked_poll");
+    let arch = "arch/x86/kernel/signal.c";
+    let signal = line_of(arch, "handle_signal(", "setup_rt_frame(ksig");
+    for (spelled, file, line) in [
+        ("/home/user/src/linux/fs/eventfd.c", EVENTFD, &eventfd),
+        ("../trees/new/fs/eventfd.c", EVENTFD, &eventfd),
+        ("b/eventfd.c", EVENTFD, &eventfd),
+        ("b/kernel/signal.c", arch, &signal),
+    ] {
+        let diff = adding(spelled, line)
+            .replace("--- a/", "--- ")
+            .replace("+++ b/", "+++ ");
+        let report = on_patch(&kernel, &diff).unwrap().report(|_| false);
+        assert_eq!(report.never_reached, [range(file, line.0)], "{spelled}");
+    }
+    let namesake = line_of("lib/string.c", "char *strchr(", "== '\\0'");
+    let diff = adding("src/linux/tools/lib/string.c", &namesake);
+    refused(on_patch(&kernel, &diff), "no changed line");
+}
+
+#[test]
 fn without_debug_information_symbols_and_objects_still_serve() {
     let (full, folder) = (fast(), tempfile::tempdir().unwrap());
     let vmlinux = full.vmlinux.as_ref().unwrap();

@@ -1,7 +1,6 @@
 //! `--focus-diff`: the blocks of changed lines, and the functions around them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{ADD_DEBUG_INFO, Code};
 use super::patch::FileChange;
+use super::paths::{align, tree_path};
 use super::sources::{FileId, Sources};
 use super::{Focus, SURROUNDINGS, TARGET, bad_input};
 use crate::Result;
@@ -109,7 +109,7 @@ fn changed_files(
 ) -> BTreeMap<String, Changed> {
     let mut hunks: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for change in patches.into_iter().flatten() {
-        let path = tree_path(sources, &change.path);
+        let path = tree_path(sources, tree, &change, warnings);
         if change.hunks.is_empty() {
             warnings.push(format!(
                 "{path} is deleted, so nothing of it can be reached"
@@ -118,20 +118,15 @@ fn changed_files(
         hunks.entry(path).or_default().extend(change.hunks);
     }
     let files = hunks.into_iter().map(|(path, mut hunks)| {
-        // Only a file that the compiler read is opened, whatever paths a patch holds.
         let built = tree.filter(|_| sources.id_of(&path).is_some());
-        if let Some(Ok(source)) = built.map(|tree| fs::read(tree.join(&path))) {
-            let source = String::from_utf8_lossy(&source);
-            let source: Vec<_> = source.lines().collect();
-            let astray = hunks.iter_mut().map(|hunk| hunk.align(&source));
-            let astray = astray.filter(|found| !found).count();
-            if astray > 0 {
-                warnings.push(format!(
-                    "the kernel's {path} lacks {astray} of {} hunks, so lines may be wrong: \
+        if let Some(astray) = built.and_then(|tree| align(tree, &path, &mut hunks))
+            && astray > 0
+        {
+            warnings.push(format!(
+                "the kernel's {path} lacks {astray} of {} hunks, so lines may be wrong: \
                      is the patch applied?",
-                    hunks.len()
-                ));
-            }
+                hunks.len()
+            ));
         }
         let mut changed = Changed::default();
         for hunk in hunks {
@@ -141,17 +136,6 @@ fn changed_files(
         (path, changed)
     });
     files.collect()
-}
-
-/// Takes off `b/`, or whatever else names the top of the tree.
-fn tree_path(sources: &Sources<'_>, spelled: &str) -> String {
-    let known = |path: &str| sources.id_of(path).is_some();
-    sources.relative(match spelled.split_once('/') {
-        Some(("a" | "b", rest)) => rest,
-        // `tools/lib/string.c` is not `lib/string.c`.
-        Some((top, rest)) if top != "tools" && !known(spelled) && known(rest) => rest,
-        _ => spelled,
-    })
 }
 
 impl<'s> Compiled<'s> {

@@ -4,6 +4,7 @@ mod changes;
 mod code;
 mod objects;
 mod patch;
+mod paths;
 mod places;
 mod sources;
 

@@ -1,16 +1,14 @@
 //! Reading which lines a unified diff changes.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use diffy::Line;
 use diffy::patch_set::{FileOperation, ParseOptions, PatchSet};
 
 use super::bad_input;
-use crate::Result;
+use crate::{Error, Result};
 
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_MEBIBYTES: u64 = 4;
 const MAX_HUNKS: usize = 10_000;
 /// Far past any source file, and low enough that sums of line numbers cannot overflow.
 const MAX_LINE: usize = 1 << 30;
@@ -27,7 +25,7 @@ pub(super) struct FileChange {
 }
 
 /// The new side of a hunk.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Hunk {
     /// The number of its first line.
     pub start: u32,
@@ -41,25 +39,15 @@ pub(super) struct Hunk {
 pub(super) fn read(path: &Path) -> Result<Vec<FileChange>> {
     let fail =
         |fault: String, help| bad_input(format!("--focus-diff {}: {fault}", path.display()), help);
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|cause| fail(format!("cannot read it: {cause}"), HELP))?;
+    let bytes = base::file::read_lines(path, MAX_MEBIBYTES)
+        .map_err(|error| Error::BadInput(format!("--focus-diff: {error}")))?;
     parse(&bytes).map_err(|(fault, help)| fail(fault, help))
 }
 
 /// Fails with what is wrong and what to do.
 fn parse(bytes: &[u8]) -> std::result::Result<Vec<FileChange>, (String, &'static str)> {
-    let too_large = |what: String| {
-        let help = "limit the diff to the files that matter, or use --focus on their folder";
-        Err((format!("it has more than {what}"), help))
-    };
-    if bytes.len() as u64 > MAX_BYTES {
-        return too_large(format!("{} MiB", MAX_BYTES >> 20));
-    }
     let text = String::from_utf8_lossy(bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    let lines: Vec<_> = lines.map(str::trim_end).collect();
+    let lines: Vec<_> = text.lines().map(str::trim_end).collect();
     // A commit message may quote a hunk, so it is cut off.
     let (first, options) = match lines.iter().position(|l| l.starts_with("diff --git ")) {
         Some(first) => (first, ParseOptions::gitdiff()),
@@ -73,7 +61,8 @@ fn parse(bytes: &[u8]) -> std::result::Result<Vec<FileChange>, (String, &'static
     } else if headers == 0 {
         return Err(("none of its lines starts a hunk with `@@`".into(), HELP));
     } else if headers > MAX_HUNKS {
-        return too_large(format!("{MAX_HUNKS} hunks"));
+        let help = "limit the diff to the files that matter, or use --focus on their folder";
+        return Err((format!("it has more than {MAX_HUNKS} hunks"), help));
     }
     let text = lines.join("\n") + "\n";
     let (mut changes, mut found) = (Vec::new(), 0);
@@ -199,19 +188,32 @@ diff --git a/fs/b.c b/fs/b.c
         assert_eq!(found, expected);
     }
 
+    fn saved_and_read(text: &str) -> Result<Vec<FileChange>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        read(file.path())
+    }
+
+    #[test]
+    fn a_patch_over_the_limit_is_refused() {
+        let error = saved_and_read(&"x".repeat((4 << 20) + 1)).unwrap_err();
+        assert!(error.to_string().contains("4 MiB"), "{error}");
+    }
+
     #[test]
     fn a_patch_reads_the_same_however_it_was_saved() {
         let plain = "--- a/a.c\t2024-01-01\n+++ b/a.c\t2024-01-02\n@@ -1,2 +1,2 @@\n x\n-y\n+z\n";
         for clean in [MAIL, plain] {
             for saved in [
                 format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+                clean.replace('\n', "\r"),
                 clean.replace('\n', "  \n"),
                 format!("\n\n{clean}\n\n"),
                 clean.trim_end().to_owned(),
             ] {
                 assert_eq!(
-                    parse(saved.as_bytes()),
-                    Ok(parse(clean.as_bytes()).unwrap())
+                    saved_and_read(&saved).unwrap(),
+                    parse(clean.as_bytes()).unwrap()
                 );
             }
         }
@@ -230,7 +232,6 @@ diff --git a/fs/b.c b/fs/b.c
             ),
             (format!("{head}@@ -1,0 +4294967296 @@\n+x\n"), "a line past"),
             ("@@ -\n".repeat(MAX_HUNKS + 1), "10000 hunks"),
-            ("x".repeat(MAX_BYTES as usize + 1), "4 MiB"),
         ] {
             let (found, _) = parse(text.as_bytes()).unwrap_err();
             assert!(found.contains(fault), "{found}");
