@@ -10,6 +10,7 @@ mod interrupt;
 mod live;
 mod options;
 mod output;
+mod remembered;
 mod search_options;
 mod sync;
 mod target;

@@ -11,7 +11,7 @@ use kernel::Setting;
 use kernel::guest::Modules;
 use report::coverage::{self, Coverage};
 use report::dashboard::{self, Failure, Message};
-use store::Reader;
+use store::{Reader, Record};
 
 use crate::failure::BadInput;
 

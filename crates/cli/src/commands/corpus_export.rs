@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use kernel::{Calls, Setting};
 use program::{ParseError, Program, Stripped};
 use serde_json::json;
-use store::Reader;
+use store::{Reader, Record};
 
 use super::corpus_import_report::write_reasons;
 use super::corpus_sources::{Found, Text};

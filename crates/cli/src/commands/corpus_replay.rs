@@ -10,7 +10,7 @@ use envfuzz::Rerun;
 use kbuild::Kernel;
 use kernel::guest::Accelerator;
 use kernel::{Progress, Replay, Setting};
-use store::{Mode, Reader};
+use store::{Mode, Reader, Record};
 
 use crate::failure::BadInput;
 use crate::interrupt;

@@ -19,6 +19,7 @@ use crate::failure::{BadInput, FINDINGS};
 use crate::interrupt;
 use crate::live::{self, Live, Samples};
 use crate::output::{Results, count, note};
+use crate::remembered::ForgetArg;
 use crate::sync::{self, SyncArgs};
 
 /// The line at the start names this many sources.
@@ -46,6 +47,8 @@ pub struct Args {
     fail_on_finding: bool,
     #[command(flatten)]
     config_file: ConfigFileArg,
+    #[command(flatten)]
+    forget: ForgetArg,
 
     /// Change only this source: a name from `env show`, a glob or a kind; may be repeated
     #[arg(long, value_name = "SOURCE", help_heading = "Sources")]
@@ -122,6 +125,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         libraries: args.cover_library,
         ..Conditions::default()
     };
+    let dictionaries = args.dict.iter().map(std::path::absolute);
     let options = FuzzOptions {
         campaign: args.dir,
         conditions: conditions.with_timeout(args.timeout),
@@ -129,6 +133,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
             only: args.only,
             ignore: args.ignore,
             processes: args.process,
+            dictionaries: dictionaries.collect::<Result<_, _>>()?,
         },
         tokens: read_dictionaries(&args.dict)?,
         blackbox: args.blackbox,

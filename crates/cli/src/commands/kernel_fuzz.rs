@@ -19,6 +19,7 @@ use crate::interrupt;
 use crate::live::{self, Live, Samples};
 use crate::options::{ChoiceArgs, GuestArgs};
 use crate::output::{Results, note};
+use crate::remembered::ForgetArg;
 use crate::search_options::SearchArgs;
 use crate::sync::{self, SyncArgs};
 
@@ -58,6 +59,8 @@ pub struct Args {
     retriage_only: bool,
     #[command(flatten)]
     config_file: ConfigFileArg,
+    #[command(flatten)]
+    forget: ForgetArg,
     #[command(flatten)]
     choice: ChoiceArgs,
     #[command(flatten)]

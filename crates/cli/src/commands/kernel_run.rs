@@ -194,9 +194,7 @@ pub fn read_jobs(
     let job = |(path, text, header): (&PathBuf, String, Option<Header>)| {
         let case = match &header {
             Some(header) => Case::parse(&calls.target, &text, header.needs.clone()),
-            None => {
-                Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone()))
-            }
+            None => Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone())),
         };
         let case = case.map_err(|error| BadInput(error.render(path, &text)))?;
         if let Some(name) = case.pseudo_call(&calls.target) {

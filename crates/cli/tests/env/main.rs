@@ -15,5 +15,6 @@ mod harness;
 mod mutants;
 mod mutants_astray;
 mod mutants_confined;
+mod remembering;
 mod replay;
 mod show;

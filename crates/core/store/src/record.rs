@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Batch, Campaign, Result, Scope};
+use crate::{Batch, Campaign, Reader, Result, Scope};
 
 /// A record is JSON under a name that ends in its version. Fields may be added, with a default.
 /// Any other change needs a new name, and a way to read the old one.
@@ -20,6 +20,10 @@ pub trait Record: Serialize + DeserializeOwned + Default {
 
     fn load(campaign: &mut Campaign) -> Result<Self> {
         Ok(Self::decode(campaign.state(Self::SCOPE, Self::NAME)?))
+    }
+
+    fn read(reader: &Reader) -> Result<Self> {
+        Ok(Self::decode(reader.state(Self::SCOPE, Self::NAME)?))
     }
 
     fn save(&self, batch: &mut Batch) {

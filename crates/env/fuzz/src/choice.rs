@@ -1,9 +1,12 @@
 //! Which of a recording's messages are fuzzed.
 
+use std::path::PathBuf;
+
 use env::execute::{Message, Script, call_name};
 use env::sources::{Direction, SourceKind};
 use glob::Pattern;
 use patch::{Kind, Messages};
+use serde::{Deserialize, Serialize};
 
 /// What the C library and the sanitizers read for themselves, and trust as they do their own code.
 const SYSTEM_FILES: [&str; 5] = [
@@ -15,12 +18,15 @@ const SYSTEM_FILES: [&str; 5] = [
 ];
 
 /// What the user asked for. Each word is a source's name, a glob of names or a kind of source.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Choice {
     pub only: Vec<String>,
     pub ignore: Vec<String>,
     /// Empty for all.
     pub processes: Vec<u32>,
+    /// Where the user's tokens came from, as absolute paths.
+    pub dictionaries: Vec<PathBuf>,
 }
 
 /// Applies a [`Choice`], and keeps track of the words that named nothing.

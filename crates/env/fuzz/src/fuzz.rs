@@ -72,7 +72,7 @@ pub fn fuzz(
     let mut campaign = Campaign::create_beside_or_open(dir, Mode::Env)?;
     campaign.make_private()?;
     let build = options.conditions.build(&command);
-    let search = resume::resume(&mut campaign, &build, &options.conditions, &material)?;
+    let search = resume::resume(&mut campaign, &build, options, &material)?;
     let plan = &stage.settings.plan;
     plan.retire(&Vec::from_iter(search.engine.firm()));
     tell(Update::Started {

@@ -16,7 +16,7 @@ use crate::replayer::Replayer;
 use crate::search::suspects::patience;
 use crate::stage::Stage;
 use crate::target::{END, Target, WHOLE};
-use crate::{Conditions, Error, Result};
+use crate::{Choice, Conditions, Error, Result};
 
 /// An audit runs a patch this often at most, until all its claims have come back.
 const AUDIT_RUNS: usize = 3;
@@ -58,6 +58,7 @@ pub struct Rerun<'a> {
     stage: Stage,
     build: Build,
     conditions: Conditions,
+    choice: Choice,
     /// In the order of the spine.
     entries: Vec<Stored>,
     /// Gets how many entries have run, and how many there are.
@@ -77,7 +78,7 @@ impl<'a> Rerun<'a> {
                 dir.display()
             )));
         };
-        let conditions = Conditions::decode(reader.state(Conditions::SCOPE, Conditions::NAME)?);
+        let conditions = Conditions::read(reader)?;
         let mut entries = Vec::new();
         reader.programs(|entry| {
             let (record, standing) = (entry.program, entry.standing.unwrap_or_default());
@@ -102,6 +103,7 @@ impl<'a> Rerun<'a> {
             stage,
             build,
             conditions,
+            choice: Choice::read(reader)?,
             entries,
             progress,
         })
@@ -212,6 +214,7 @@ impl<'a> Rerun<'a> {
             ..Batch::default()
         };
         self.conditions.save(&mut batch);
+        self.choice.save(&mut batch);
         for (index, claims) in kept {
             let mut record = self.entries[index].record.clone();
             // It now answers for more than it was minimised for.

@@ -4,9 +4,10 @@ use engine::Engine;
 use rustc_hash::FxHashMap;
 use store::{Batch, Build, Campaign, Generation, Record};
 
+use crate::FuzzOptions;
 use crate::search::outputs::Outputs;
 use crate::search::{Material, Search};
-use crate::stored::{Conditions, Memory, Unsettled, outputs_name};
+use crate::stored::{Memory, Unsettled, outputs_name};
 use crate::{Result, entries};
 
 /// A replay is nearly always steady, so rechecks and minimising get less than a kernel's do.
@@ -15,7 +16,7 @@ const ERRAND_SHARE: f64 = 0.1;
 pub fn resume(
     campaign: &mut Campaign,
     build: &Build,
-    conditions: &Conditions,
+    options: &FuzzOptions,
     material: &Material,
 ) -> Result<Search> {
     campaign.use_build(build, Generation::Latest)?;
@@ -52,7 +53,8 @@ pub fn resume(
         site.outputs.retain(|patch| material.allows(patch));
     }
     let mut batch = Batch::default();
-    conditions.save(&mut batch);
+    options.conditions.save(&mut batch);
+    options.choice.save(&mut batch);
     campaign.save(&batch)?;
     Ok(search)
 }

@@ -8,6 +8,7 @@ use env::fault::Kind;
 use serde::{Deserialize, Serialize};
 use store::{Build, Record, Scope};
 
+use crate::Choice;
 use crate::search::outputs::Outputs;
 use crate::search::suspects::{Suspects, haste};
 use crate::search::{Material, Site};
@@ -37,6 +38,11 @@ impl Default for Conditions {
 
 impl Record for Conditions {
     const NAME: &'static str = "env-conditions-1";
+    const SCOPE: Scope = Scope::Global;
+}
+
+impl Record for Choice {
+    const NAME: &'static str = "env-choice-1";
     const SCOPE: Scope = Scope::Global;
 }
 

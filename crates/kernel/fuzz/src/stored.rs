@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use kbuild::Kernel;
 use serde::{Deserialize, Serialize};
-use store::{Build, Reader, Record, Scope};
+use store::{Build, Record, Scope};
 
-use crate::Result;
 use crate::guest::{GuestOptions, LOCATION_BASE, Machine};
+use crate::{Choice, Result};
 
 /// What a campaign was last fuzzed with, so that its programs can be run the same way again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,11 +23,12 @@ impl Record for Setting {
     const SCOPE: Scope = Scope::Global;
 }
 
-impl Setting {
-    pub fn read(reader: &Reader) -> Result<Self> {
-        Ok(Self::decode(reader.state(Self::SCOPE, Self::NAME)?))
-    }
+impl Record for Choice {
+    const NAME: &'static str = "kernel-choice-1";
+    const SCOPE: Scope = Scope::Global;
+}
 
+impl Setting {
     /// Of `kernel` with these modules, as their files are now.
     pub fn identity(&self, kernel: &Kernel) -> Result<String> {
         crate::guest::Modules::read(kernel, &self.guest.modules)?.identity(kernel)

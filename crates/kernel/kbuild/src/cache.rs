@@ -46,6 +46,12 @@ pub fn cached(profile: Profile) -> Option<PathBuf> {
     is_complete(&folder).then_some(folder)
 }
 
+/// Whether this is the bzImage of the default test kernel, in this cache or in another.
+pub fn is_default_image(image: &Path) -> bool {
+    let folder = Shelf::new(Path::new(""), DEFAULT_SOURCE).build(Profile::Fast.as_str());
+    image.ends_with(folder.join(IMAGE))
+}
+
 pub(crate) fn is_complete(folder: &Path) -> bool {
     folder.join(STAMP).is_file() && folder.join(IMAGE).is_file()
 }

@@ -22,7 +22,7 @@ mod source;
 mod tests;
 
 pub use build::{BuildOptions, Progress, Stage, build};
-pub use cache::{cache_dir, cached};
+pub use cache::{cache_dir, cached, is_default_image};
 pub use config::Config;
 pub use error::Error;
 pub use gaps::{Gap, Need};

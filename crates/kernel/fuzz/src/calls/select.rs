@@ -1,6 +1,7 @@
 //! Decides which calls are enabled, and why the others are not.
 
 use glob::Pattern;
+use serde::{Deserialize, Serialize};
 use syzlang::{CallDef, CallId, ResourceId, Target};
 
 use super::{Arch, impossible};
@@ -11,7 +12,8 @@ const CANARY_GROUP: &str = "canary";
 const PRODUCERS_PULLED_IN: usize = 3;
 
 /// What the user asked for. Each word is a call, a system call, a group or a glob of those.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Choice {
     pub enable: Vec<String>,
     pub disable: Vec<String>,

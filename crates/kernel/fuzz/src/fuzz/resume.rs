@@ -67,6 +67,7 @@ pub fn resume<'t>(
         batch.repairs.clear();
     }
     options.setting.clone().absolute().save(&mut batch);
+    options.choice.save(&mut batch);
     campaign.save(&batch)?;
     let costs = Costs::new(target, &portable.costs);
     let mut search = Search::new(calls, table, engine, costs, options, ground);

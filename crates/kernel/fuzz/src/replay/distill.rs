@@ -93,6 +93,7 @@ impl Replay<'_> {
             ..Status::default()
         });
         self.setting.clone().absolute().save(&mut batch);
+        self.choice.save(&mut batch);
         let mut campaign = Campaign::create_new(destination, Mode::Kernel)?;
         campaign.use_build(&self.build, Generation::Latest)?;
         campaign.save(&batch)?;

@@ -8,13 +8,13 @@ use std::sync::atomic::AtomicBool;
 use engine::Observation;
 use kbuild::Kernel;
 use program::Program;
-use store::{Build, Claim, Reader};
+use store::{Build, Claim, Reader, Record};
 
 pub use self::audit::Audit;
 pub use self::distill::Distilled;
 use crate::fuzz::observation;
 use crate::guest::{Cause, Machine};
-use crate::{Calls, Error, Result, Runner, Setting, stored};
+use crate::{Calls, Choice, Error, Result, Runner, Setting, stored};
 
 /// A program that is not dormant, and what it claims.
 struct Stored {
@@ -34,6 +34,7 @@ pub struct Replay<'a> {
     machine: Machine,
     build: Build,
     setting: Setting,
+    choice: Choice,
     programs: Vec<Stored>,
     stop: &'a AtomicBool,
     progress: &'a dyn Fn(Progress<'_>),
@@ -83,6 +84,7 @@ impl<'a> Replay<'a> {
             machine,
             build,
             setting,
+            choice: Choice::read(reader)?,
             programs,
             stop,
             progress,

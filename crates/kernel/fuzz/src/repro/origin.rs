@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use store::{Build, Finding, Reader};
+use store::{Build, Finding, Reader, Record};
 
 use crate::{Result, Setting};
 
