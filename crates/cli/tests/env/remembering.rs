@@ -5,8 +5,8 @@ use crate::harness::Scene;
 #[test]
 fn a_resumed_campaign_keeps_its_options_until_they_are_forgotten() {
     let scene = Scene::configured();
-    scene.write("words.dict", "# ours\r\"word\"\r");
     let dictionary = scene.path("words.dict");
+    std::fs::write(&dictionary, "# ours\r\"word\"\r").unwrap();
     let options = [
         "--dict",
         dictionary.to_str().unwrap(),
