@@ -1,4 +1,4 @@
-//! What the fuzz targets share. docs/testing.md describes them.
+//! What the fuzz targets share. docs/internals/testing.md describes them.
 //!
 //! A program or a recording is only data here: nothing in this package may run one.
 

@@ -2,7 +2,7 @@
 //!
 //! The engine does no I/O, reads no clock and knows no target. Its caller asks
 //! [`Engine::next`] for a run, explores when there is none, and reports what
-//! each run showed and what it cost. `docs/triage.md` explains the rules.
+//! each run showed and what it cost. `docs/internals/triage.md` explains the rules.
 
 #![forbid(unsafe_code)]
 

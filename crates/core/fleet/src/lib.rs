@@ -2,8 +2,8 @@
 //!
 //! A run holds a [`Link`], whose thread alone waits for the storage. [`gather`] reads a whole
 //! fleet's results into one campaign. The crate knows neither half: a program is text, and a
-//! [`Half`] says which files make a finding. It is internal to trapline. `docs/fleet.md` describes
-//! the format.
+//! [`Half`] says which files make a finding. It is internal to trapline.
+//! `docs/reference/formats.md` describes the format.
 
 #![forbid(unsafe_code)]
 

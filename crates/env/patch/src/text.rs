@@ -1,4 +1,4 @@
-//! The stored form of a patch, which `docs/patches.md` describes.
+//! The stored form of a patch, which `docs/reference/patches.md` describes.
 
 use std::fmt;
 use std::str::FromStr;

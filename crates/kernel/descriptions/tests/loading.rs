@@ -45,7 +45,7 @@ fn a_users_file_builds_on_the_built_in_ones_and_overrides_them() {
 
 #[test]
 fn the_manuals_example_compiles() {
-    let manual = include_str!("../../../../docs/descriptions.md");
+    let manual = include_str!("../../../../docs/guide/driver.md");
     let example = manual
         .split("```")
         .find(|block| block.contains("resource fd_widget"));

@@ -1,4 +1,4 @@
-//! The rules, simulated. `--nocapture` prints the figures of docs/triage.md.
+//! The rules, simulated. `--nocapture` prints the figures of docs/internals/triage.md.
 
 use rand::Rng;
 use trapline_engine::*;

@@ -1,5 +1,5 @@
 //! Ten simulated minutes in two guests, with batches, late results and deaths.
-//! `--nocapture` prints the figures of docs/triage.md.
+//! `--nocapture` prints the figures of docs/internals/triage.md.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! Running mutants of a recording.
 //!
 //! A [`Script`] holds a process's events. An [`Executor`] replays it as a spine, and runs a mutant
-//! for each patch from the message at which that branches. `docs/mutants.md` has the mechanism.
+//! for each patch from the message at which that branches. `docs/internals/mutants.md` has the
+//! mechanism.
 
 mod desk;
 mod executor;

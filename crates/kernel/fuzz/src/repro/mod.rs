@@ -2,7 +2,7 @@
 //!
 //! A run that crashes costs a boot, and one that does not costs milliseconds in a guest that is
 //! already up. So the search tries the smallest candidates first, and expects most to miss. It
-//! reaches guests only through `search::Rig`. `docs/reproducers.md` explains the steps.
+//! reaches guests only through `search::Rig`. `docs/internals/guests.md` explains the steps.
 
 mod case;
 mod check;

@@ -1,4 +1,4 @@
-//! The text form, which is syzkaller's. docs/programs.md describes it.
+//! The text form, which is syzkaller's. docs/reference/programs.md describes it.
 
 mod bind;
 mod bytes;

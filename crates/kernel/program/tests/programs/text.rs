@@ -28,7 +28,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 
 #[test]
 fn the_example_in_the_manual_parses() {
-    let example = include_str!("../../../../../docs/programs.md")
+    let example = include_str!("../../../../../docs/reference/programs.md")
         .split("```")
         .nth(1)
         .unwrap();
@@ -40,7 +40,7 @@ fn the_example_in_the_manual_parses() {
 
 #[test]
 fn the_manuals_other_examples_parse() {
-    let blocks = include_str!("../../../../../docs/programs.md").split("```");
+    let blocks = include_str!("../../../../../docs/reference/programs.md").split("```");
     let examples = Vec::from_iter(blocks.skip(3).step_by(2).take(2));
     assert_eq!(examples.len(), 2);
     for example in examples {

@@ -1,7 +1,7 @@
 //! Decides what runs next, and learns from what ran. All guests share one search.
 //!
 //! `plan` hands out runs and `learn` takes their results. The other modules are one mechanism
-//! each, and know nothing of one another. `docs/search.md` explains them.
+//! each, and know nothing of one another. `docs/internals/search.md` explains them.
 
 mod bursts;
 mod chains;
