@@ -1,6 +1,6 @@
 //! `trapline env show`: a recording's processes, sources and messages.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use base::text::safe_line;
 use env::recording::{Process, Recording};
-use env::sources::{self, Direction, Message, SourceKind, Tally};
+use env::sources::{self, Direction, Message, SourceKind, Survey, Tally};
 use serde_json::json;
 
 use crate::failure::BadInput;
@@ -16,6 +16,8 @@ use crate::output::{json, note};
 
 /// Without `--all`, each list stops after this many lines.
 const SHOWN: usize = 50;
+/// Without `--all`, so many sources are named for each reason to leave one alone.
+const LEFT_ALONE_NAMED: usize = 4;
 /// Bytes shown of each message.
 const EXCERPT: usize = 32;
 
@@ -166,6 +168,7 @@ fn write_text(
             libraries.len()
         )?;
     }
+    write_left_alone(out, &Survey::new(recording)?, &tallies, args.all)?;
 
     let hidden: HashSet<_> = libraries.iter().map(|tally| &tally.source.name).collect();
     let total: u64 = tallies
@@ -219,6 +222,40 @@ fn write_text(
     )?)
 }
 
+/// Says which of the listed sources `env fuzz` does not change unless it is asked to.
+fn write_left_alone(
+    out: &mut impl Write,
+    survey: &Survey,
+    tallies: &[Tally],
+    all: bool,
+) -> io::Result<()> {
+    let mut owned = BTreeMap::<_, Vec<_>>::new();
+    for Tally { source, .. } in tallies {
+        if let Some(owner) = survey.owner(&source.name) {
+            owned.entry(owner).or_default().push(&*source.name);
+        }
+    }
+    if !owned.is_empty() {
+        writeln!(
+            out,
+            "\n`env fuzz` leaves these alone, unless --only names them:"
+        )?;
+    }
+    for (owner, names) in owned {
+        let (named, rest) = names.split_at(if all {
+            names.len()
+        } else {
+            names.len().min(LEFT_ALONE_NAMED)
+        });
+        let more = match rest.len() {
+            0 => String::new(),
+            rest => format!(" and {rest} more"),
+        };
+        writeln!(out, "  {}: {}{more}", owner.words(), named.join(", "))?;
+    }
+    Ok(())
+}
+
 fn write_rest(out: &mut impl Write, rest: u64, narrowing: &str) -> io::Result<()> {
     match rest {
         0 => Ok(()),
@@ -241,13 +278,14 @@ fn write_json(
         let Process { number, pid, parent, command, calls, ending, .. } = process;
         json!({"number": number, "pid": pid, "parent": parent, "command": command, "calls": calls, "ending": ending})
     });
+    let survey = Survey::new(recording)?;
     let tallies = tallies.iter().map(
         |Tally {
              source,
              input,
              output,
          }| {
-            json!({"name": *source.name, "kind": source.kind.word(), "in": input, "out": output})
+            json!({"name": *source.name, "kind": source.kind.word(), "in": input, "out": output, "left_alone": survey.owner(&source.name)})
         },
     );
     writeln!(

@@ -3,19 +3,10 @@
 use std::path::PathBuf;
 
 use env::execute::{Message, Script, call_name};
-use env::sources::{Direction, SourceKind};
+use env::sources::{Direction, SourceKind, Survey};
 use glob::Pattern;
-use patch::{Kind, Messages};
+use patch::{Descriptor, Kind, Messages};
 use serde::{Deserialize, Serialize};
-
-/// What the C library and the sanitizers read for themselves, and trust as they do their own code.
-const SYSTEM_FILES: [&str; 5] = [
-    "/etc/localtime",
-    "/usr/share/zoneinfo/",
-    "/usr/lib/locale/",
-    "/gconv/",
-    "/proc/self/",
-];
 
 /// What the user asked for. Each word is a source's name, a glob of names or a kind of source.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,6 +22,7 @@ pub struct Choice {
 
 /// Applies a [`Choice`], and keeps track of the words that named nothing.
 pub struct Chooser<'a> {
+    survey: &'a Survey,
     only: Vec<Word<'a>>,
     ignore: Vec<Word<'a>>,
 }
@@ -43,43 +35,44 @@ struct Word<'a> {
 }
 
 impl Word<'_> {
-    /// A source that is left alone by default must be named exactly, so that `*` is harmless.
+    /// A source that is left alone by default must be named exactly, or by a glob that starts with
+    /// a folder of its own, so that `*` is harmless.
     fn names(&mut self, message: &Message, exactly: bool) -> bool {
         let name = &*message.source;
         let kind = match message.library {
             true => SourceKind::Library,
             false => message.kind,
         };
-        let widely = || {
-            self.text == kind.word() || self.glob.as_ref().is_some_and(|glob| glob.matches(name))
-        };
+        let matches = || self.glob.as_ref().is_some_and(|glob| glob.matches(name));
+        let start = self.text.split(['*', '?', '[']).next().unwrap_or_default();
+        let is_aimed = !message.library && start.trim_start_matches('/').contains('/');
         let is_library = message.library && self.text == kind.word();
-        let names = self.text == name || is_library || !exactly && widely();
+        let names = self.text == name
+            || is_library
+            || !exactly && self.text == kind.word()
+            || (!exactly || is_aimed) && matches();
         self.used |= names;
         names
     }
 }
 
-fn is_left_alone(message: &Message) -> bool {
-    let is_system = SYSTEM_FILES.iter().any(|it| message.source.contains(it));
-    message.library || message.internal || is_system
-}
-
 impl<'a> Chooser<'a> {
-    pub fn new(choice: &'a Choice) -> Self {
+    pub fn new(choice: &'a Choice, survey: &'a Survey) -> Self {
         let word = |text: &'a String| Word {
             text,
             glob: Pattern::new(text).ok(),
             used: false,
         };
         Self {
+            survey,
             only: choice.only.iter().map(word).collect(),
             ignore: choice.ignore.iter().map(word).collect(),
         }
     }
 
     pub fn chooses(&mut self, message: &Message) -> bool {
-        let left_alone = is_left_alone(message);
+        let is_owned = self.survey.owner(&message.source).is_some();
+        let left_alone = message.library || message.internal || is_owned;
         // Every word is asked, so that each learns whether it was used.
         let any = |words: &mut [Word], exactly| {
             let each = words.iter_mut().map(|word| word.names(message, exactly));
@@ -99,14 +92,21 @@ impl<'a> Chooser<'a> {
 }
 
 /// Those of a process's messages that can be changed, and that `chooses` wants.
-pub fn messages_of(script: &Script, mut chooses: impl FnMut(&Message) -> bool) -> Messages {
+pub fn messages_of(
+    script: &Script,
+    survey: &Survey,
+    mut chooses: impl FnMut(&Message) -> bool,
+) -> Messages {
     let all = script.messages().iter();
     let chosen = all.filter(|message| message.branchable && chooses(message));
+    let descriptor = |message: &Message| survey.descriptor(script.process(), message.number);
     let plain = |message: &Message| patch::Message {
+        descriptor: descriptor(message),
         number: message.number,
         source: message.source.clone(),
         kind: match message.kind {
             _ if message.mapped => Kind::Mapping,
+            _ if descriptor(message) == Descriptor::Random => Kind::Other,
             _ if message.datagram => Kind::Datagram,
             SourceKind::File | SourceKind::Library => Kind::File,
             SourceKind::Inherited | SourceKind::Pipe => Kind::Pipe,
@@ -121,5 +121,12 @@ pub fn messages_of(script: &Script, mut chooses: impl FnMut(&Message) -> bool) -
         bytes: script.bytes(message).to_vec(),
         chosen: true,
     };
-    Messages::new(script.process(), chosen.map(plain).collect())
+    let with_choice = |message: patch::Message| patch::Message {
+        chosen: message.can_change(),
+        ..message
+    };
+    Messages::new(
+        script.process(),
+        chosen.map(plain).map(with_choice).collect(),
+    )
 }

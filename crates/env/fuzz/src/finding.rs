@@ -111,7 +111,7 @@ impl Reproducer {
         let patch: Patch = read(&finding, patch_file, str::parse)?;
         let conditions: Conditions = read(&finding, CONDITIONS, |it| serde_json::from_str(it))?;
         let mut stage = Stage::open(dir, &conditions, Plan::for_faults, stop)?;
-        let messages = messages_of(&*stage.load(patch.process)?, |_| true);
+        let messages = messages_of(&*stage.load(patch.process)?, &stage.survey, |_| true);
         (patch.check(&messages)).map_err(|error| unusable(&finding, patch_file, error))?;
         Ok(Self {
             finding,

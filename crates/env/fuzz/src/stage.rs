@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use env::execute::{Script, Settings};
 use env::probes::{self, Plan};
 use env::recording::Recording;
-use patch::Tokens;
+use env::sources::Survey;
+use patch::{Direction, Tokens};
 
 use crate::choice::{Chooser, messages_of};
 use crate::search::{Material, Process};
@@ -21,6 +22,7 @@ pub type Planner = fn(&Recording, &probes::Options) -> env::Result<Plan>;
 
 pub struct Stage {
     pub recording: Recording,
+    pub survey: Arc<Survey>,
     pub settings: Settings,
     pub heap_guard: bool,
     /// By process, for those that are loaded.
@@ -46,6 +48,7 @@ impl Stage {
             ..Settings::new(Arc::new(plan(&recording, &options)?))
         };
         Ok(Self {
+            survey: Arc::new(Survey::new(&recording)?),
             recording,
             settings,
             heap_guard: conditions.heap_guard,
@@ -79,7 +82,8 @@ impl Stage {
             [] => Vec::from_iter(self.recording.processes().iter().map(|it| it.number)),
             numbers => numbers.to_vec(),
         };
-        let mut chooser = Chooser::new(choice);
+        let survey = self.survey.clone();
+        let mut chooser = Chooser::new(choice, &survey);
         let (mut processes, mut programs) = (BTreeMap::new(), Vec::new());
         for &number in &numbers {
             let script = match self.load(number) {
@@ -89,8 +93,8 @@ impl Stage {
                 }
                 script => script?,
             };
-            let messages = messages_of(&script, |message| chooser.chooses(message));
-            if messages.all().is_empty() {
+            let messages = messages_of(&script, &survey, |message| chooser.chooses(message));
+            if !messages.all().iter().any(|message| message.chosen) {
                 self.scripts.remove(&number);
                 continue;
             }
@@ -112,11 +116,22 @@ impl Stage {
                 "--only {word} names no source that can be fuzzed\n  {SOURCES_HELP}"
             )));
         }
+        let mut messages = processes.values().flat_map(|it| it.messages.all());
+        let has_input = messages.any(|it| it.direction == Direction::In && it.can_differ());
+        self.check_start(has_input || !choice.only.is_empty(), warnings)?;
         if processes.is_empty() {
             return Err(Error::BadInput(format!(
-                "there is no message to fuzz: every source is ignored, or is left alone by default\n  \
-                 {SOURCES_HELP}, and --only NAME chooses one"
+                "there is no message to fuzz: the program read no input, or every source is ignored \
+                 or left alone by default; it {}\n  {SOURCES_HELP}, and --only NAME chooses one",
+                self.first_ending()
             )));
+        }
+        if !has_input && choice.only.is_empty() {
+            warnings.push(format!(
+                "the program read no input that is fuzzed, so mutants can only make its calls fail; \
+                 it {}\n  {SOURCES_HELP}, and --only NAME chooses one",
+                self.first_ending()
+            ));
         }
         warnings.extend(
             ignore
@@ -128,6 +143,33 @@ impl Stage {
             processes,
             vocabularies: programs.into_iter().map(vocabulary).collect(),
         })
+    }
+
+    /// Tells of programs that could not be started, and refuses if that leaves nothing to do.
+    fn check_start(&self, has_work: bool, warnings: &mut Vec<String>) -> Result<()> {
+        let mut processes = self.recording.processes().iter();
+        let Some(why) = processes.find_map(|it| self.survey.false_start(it)) else {
+            return Ok(());
+        };
+        if !has_work {
+            return Err(Error::BadInput(format!(
+                "the recorded program never started, and read no input: {why}\n  \
+                 help: make the command work without trapline, and record it again in a new folder"
+            )));
+        }
+        warnings.push(format!(
+            "a program of the recording seems never to have started: {why}"
+        ));
+        Ok(())
+    }
+
+    /// Completes "it ...".
+    fn first_ending(&self) -> String {
+        let first = &self.recording.processes()[0];
+        match self.survey.complaint(first.number) {
+            Some(line) => format!("{} after printing: {line}", first.ending),
+            None => first.ending.to_string(),
+        }
     }
 
     fn covered_files(&self, process: u32) -> Vec<(PathBuf, u64)> {

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod descriptor;
 mod diff;
 mod error;
 mod messages;
@@ -17,6 +18,7 @@ mod shrink;
 mod text;
 mod tokens;
 
+pub use descriptor::Descriptor;
 pub use error::{Error, Result};
 pub use messages::{Direction, Kind, Message, Messages};
 pub use model::{Edit, MAX_DATA, MAX_EDITS, MAX_STEPS, MAX_TOTAL_DATA, Patch, Step};

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Descriptor;
+
 /// How a source behaves, which decides what can happen to its messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -41,6 +43,7 @@ pub struct Message {
     /// The source's name, free of control characters.
     pub source: Arc<str>,
     pub kind: Kind,
+    pub descriptor: Descriptor,
     pub direction: Direction,
     /// The name of the call that moved it.
     pub call: String,

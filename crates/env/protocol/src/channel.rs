@@ -82,8 +82,10 @@ pub struct Launch {
     pub filter: Filter,
     /// For a spine: a [`Reset`](crate::desk::Reset). Otherwise zero.
     pub reset: u64,
-    /// The descriptor and the length of its script.
-    pub script: [u64; 2],
+    /// The descriptor of its script, and the lengths of the script's events and of its tables.
+    pub script: [u64; 3],
+    /// The System V segments that hold its desk and its board.
+    pub segments: [u64; 2],
     /// How much more memory a mutant may ask for than the recorded program did.
     pub memory: u64,
     /// The most writable memory that the recorded program can have had.

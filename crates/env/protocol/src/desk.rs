@@ -5,19 +5,15 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::Plain;
 use crate::event::numbered;
 use crate::script::plain;
-use crate::{Channel, Plain};
 
 /// The most mutants in one order, and the most that their patches and outputs hold together.
 pub const BATCH: usize = 256;
 pub const CHANGES: usize = 1 << 16;
 pub const DATA_BYTES: usize = 64 << 20;
 pub const OUTPUT_BYTES: usize = 16 << 20;
-
-/// Where the desk lies in the shared memory, and the probes' board after it.
-pub const DESK_OFFSET: u64 = Channel::offset(1);
-pub const BOARD_OFFSET: u64 = DESK_OFFSET + size_of::<Desk>() as u64;
 
 numbered! {
     /// How a process gets from the end of one mutant to the start of the next.

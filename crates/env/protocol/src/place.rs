@@ -36,6 +36,8 @@ pub const RESTORED: Range<u64> = 0x4801_0000_0000..0x4801_0000_0000 + 6 * TABLE_
 pub const KEPT: Range<u64> = 0x4802_0000_0000..0x4802_0000_0000 + 4 * TABLE_BYTES;
 pub const TABLE_BYTES: u64 = 16 << 20;
 pub const SCRIPT: u64 = 0x4810_0000_0000;
+/// How far into a script all but its events lie. The gap is neither stored nor mapped.
+pub const SCRIPT_TABLES: u64 = 4 << 30;
 /// Copies of the pages that mutants write to.
 pub const SAVED: u64 = 0x4820_0000_0000;
 /// Where mappings that a mutant has removed wait to be put back.

@@ -49,9 +49,7 @@ pub enum Error {
         "cannot use {path}: {source}\n  help: check the path, its permissions and the free space"
     )]
     File { path: PathBuf, source: io::Error },
-    #[error(
-        "cannot {action}: {source}\n  help: trapline needs Linux 5.11 or later, /proc, and leave to trace its own children"
-    )]
+    #[error("cannot {action}: {source}\n  help: {}", system_help(source))]
     System {
         action: &'static str,
         source: io::Error,
@@ -68,6 +66,18 @@ pub enum Error {
     Stopped,
     #[error("cannot print the program's output: {0}\n  help: check where the output goes")]
     Output(io::Error),
+}
+
+fn system_help(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::FileTooLarge => {
+            "raise the limit on file size (`ulimit -f`), which also holds for files in memory"
+        }
+        io::ErrorKind::OutOfMemory => {
+            "raise the limit on address space (`ulimit -v`) or on data (`ulimit -d`), or use fewer jobs"
+        }
+        _ => "trapline needs Linux 5.11 or later, /proc, and leave to trace its own children",
+    }
 }
 
 impl Error {

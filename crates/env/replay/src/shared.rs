@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{MapFlags, ProtFlags};
-use tape::desk::{BOARD_OFFSET, DESK_OFFSET, Desk};
+use rustix::process::{Resource, getrlimit};
+use tape::desk::Desk;
 use tape::probes::Board;
 use tape::{Channel, Hub, RING_BYTES, Ring};
 
@@ -22,30 +23,82 @@ pub struct Shared {
 }
 
 /// The shared memory of a spine: one channel, a desk and a board.
-pub struct Workplace(pub Shared);
+pub struct Workplace {
+    pub shared: Shared,
+    desk: Segment,
+    board: Segment,
+}
 
 impl Workplace {
     pub fn new() -> io::Result<Self> {
-        Shared::of_length(1, BOARD_OFFSET + size_of::<Board>() as u64).map(Self)
+        Ok(Self {
+            shared: Shared::new(1)?,
+            desk: Segment::new(size_of::<Desk>())?,
+            board: Segment::new(size_of::<Board>())?,
+        })
+    }
+
+    pub fn segments(&self) -> [u64; 2] {
+        [self.desk.id as u64, self.board.id as u64]
     }
 
     pub fn desk(&self) -> &Desk {
-        // SAFETY: it lies within the mapping, on a page boundary, and holds only atomics and cells.
-        unsafe { &*self.0.address.add(DESK_OFFSET as usize).cast() }
+        // SAFETY: the segment has its size, starts on a page, and it holds only atomics and cells.
+        unsafe { &*self.desk.address.cast() }
     }
 
     pub fn board(&self) -> &Board {
         // SAFETY: as for the desk.
-        unsafe { &*self.0.address.add(BOARD_OFFSET as usize).cast() }
+        unsafe { &*self.board.address.cast() }
     }
 }
 
-impl Shared {
-    pub fn new(slots: usize) -> io::Result<Self> {
-        Self::of_length(slots, Channel::offset(slots as u64))
-    }
+/// System V shared memory. The limit on file size would count all of a memory file as large as a
+/// desk, though little of it is ever touched.
+struct Segment {
+    id: i32,
+    address: *mut libc::c_void,
+}
 
-    fn of_length(slots: usize, length: u64) -> io::Result<Self> {
+impl Segment {
+    fn new(length: usize) -> io::Result<Self> {
+        // SAFETY: it takes no pointer.
+        let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, libc::SHM_NORESERVE | 0o600) };
+        if id < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        let address = unsafe { libc::shmat(id, null_mut(), 0) };
+        let segment = match address as isize {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(Self { id, address }),
+        };
+        // It now goes with its last user, however that ends. Until then Linux lets a spine attach it.
+        // SAFETY: this command uses no buffer.
+        unsafe { libc::shmctl(id, libc::IPC_RMID, null_mut()) };
+        segment
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: `new` attached it here, and all references to it borrow its workplace.
+        unsafe { libc::shmdt(self.address) };
+    }
+}
+
+/// How many channels fit in the limit on file size, and in a quarter of that on address space.
+fn room_for_channels() -> usize {
+    let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
+    let room = limit(Resource::Fsize).min(limit(Resource::As) / 4);
+    room.saturating_sub(Channel::offset(0)) as usize / size_of::<Channel>()
+}
+
+impl Shared {
+    /// It has fewer slots than `wanted` if the user's limits leave no room for so many.
+    pub fn new(wanted: usize) -> io::Result<Self> {
+        let slots = wanted.min(room_for_channels()).max(1);
+        let length = Channel::offset(slots as u64);
         let file = File::from(rustix::fs::memfd_create("trapline", MemfdFlags::CLOEXEC)?);
         file.set_len(length)?;
         let protection = ProtFlags::READ | ProtFlags::WRITE;
@@ -60,12 +113,20 @@ impl Shared {
                 0,
             )
         }?;
-        Ok(Self {
+        let shared = Self {
             file,
             address: address.cast(),
             slots,
             length,
-        })
+        };
+        for missing in &shared.hub().slots[slots..] {
+            missing.store(u32::MAX, SeqCst);
+        }
+        Ok(shared)
+    }
+
+    pub fn slots(&self) -> usize {
+        self.slots
     }
 
     pub fn descriptor(&self) -> RawFd {

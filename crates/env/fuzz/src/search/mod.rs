@@ -55,6 +55,7 @@ impl Material {
             is_chosen(patch.branch)
                 && patch.edits.iter().all(|edit| is_chosen(edit.message))
                 && patch.check(&process.messages).is_ok()
+                && patch.is_possible(&process.messages)
         })
     }
 }

@@ -48,14 +48,12 @@ pub(super) struct Draft<'a> {
 
 /// Whether a mutation can apply to a message.
 pub(super) fn fits(message: &Message) -> impl Fn(Mutation) -> bool {
-    // The bytes that the kernel copies between descriptors never reach the program.
-    let copied = matches!(&*message.call, "sendfile" | "splice" | "copy_file_range");
-    let seen = message.direction == Direction::In && !copied;
-    let movable = seen && message.kind != Kind::Mapping;
+    let (seen, movable) = (message.can_differ(), message.can_be_missing());
     let (is_small, resizable) = (message.bytes.len() <= MAX_DATA, limit(message).is_some());
-    let can_be_short = faults::can_be_short(message);
+    let can_be_short = message.can_be_short();
     move |mutation| match mutation {
-        Mutation::Error | Mutation::Combine => true,
+        Mutation::Combine => true,
+        Mutation::Error => !message.errors().is_empty(),
         Mutation::Short => can_be_short,
         Mutation::Drop | Mutation::End | Mutation::Repeat | Mutation::Reorder => movable,
         Mutation::Add | Mutation::Erase => seen && is_small && resizable,

@@ -1,3 +1,4 @@
+mod descriptors;
 mod leads;
 mod mutating;
 mod reaching;
@@ -7,7 +8,7 @@ mod stored;
 use proptest::test_runner::{Config, RngSeed};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use trapline_patch::{Direction, Kind, Message, Messages, Mutant, Mutator, Patch};
+use trapline_patch::{Descriptor, Direction, Kind, Message, Messages, Mutant, Mutator, Patch};
 
 fn seeded(cases: u32) -> Config {
     Config {
@@ -23,6 +24,13 @@ fn input(source: &str, kind: Kind, bytes: impl AsRef<[u8]>) -> Message {
         number: 0,
         source: source.into(),
         kind,
+        descriptor: match kind {
+            Kind::File | Kind::Mapping => Descriptor::File,
+            Kind::Pipe => Descriptor::Pipe,
+            Kind::Stream => Descriptor::Tcp,
+            Kind::Datagram => Descriptor::Udp,
+            Kind::Other => Descriptor::Unknown,
+        },
         direction: Direction::In,
         call: "read".into(),
         bytes: bytes.as_ref().to_vec(),

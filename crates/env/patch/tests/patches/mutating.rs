@@ -8,7 +8,7 @@ use proptest::sample::select;
 use rand::seq::IndexedRandom;
 use trapline_patch::{Direction, Kind, Message, Messages, Mutator, Patch, Pursuit, Step, Tokens};
 
-use crate::{input, mutants, output, patch, recording, rng, seeded, server};
+use crate::{input, mutants, patch, recording, rng, seeded, server};
 
 const DEPTH: u64 = 5;
 
@@ -49,6 +49,7 @@ fn is_as_recorded(steps: &[Step], message: &Message) -> bool {
 
 fn check(mutant: &Patch, parent: &Patch, messages: &Messages) {
     mutant.check(messages).unwrap();
+    assert!(mutant.is_possible(messages), "{mutant}");
     assert_ne!(mutant, parent);
     assert_eq!(mutant.branch, parent.branch);
     assert_eq!(mutant.edits[0].message, mutant.branch);
@@ -149,26 +150,6 @@ fn a_kind_that_wins_is_picked_more_and_no_other_starves() {
 }
 
 #[test]
-fn errors_are_those_of_the_kind_of_source() {
-    for (message, expected) in [
-        (input("a", Kind::File, "ab"), "EINTR EIO"),
-        (output("pipe:1", Kind::Pipe, "ab"), "EAGAIN EINTR EPIPE"),
-        (
-            input("tcp:127.0.0.1:80", Kind::Stream, "ab"),
-            "EAGAIN ECONNRESET EINTR ETIMEDOUT",
-        ),
-    ] {
-        let mut names = BTreeSet::new();
-        for mutant in mutants(&mut mutator(), &recording([message]), 1).take(2000) {
-            let text = mutant.patch.to_string();
-            let errors = text.lines().filter_map(|it| it.strip_prefix("  error "));
-            names.extend(errors.map(str::to_owned));
-        }
-        assert_eq!(Vec::from_iter(names).join(" "), expected);
-    }
-}
-
-#[test]
 fn bytes_that_the_program_never_sees_are_left_alone() {
     let messages = recording([Message {
         call: "sendfile".into(),
@@ -177,5 +158,5 @@ fn bytes_that_the_program_never_sees_are_left_alone() {
     let mut mutator = mutator();
     let all: Vec<_> = mutants(&mut mutator, &messages, 1).take(200).collect();
     let names = BTreeSet::from_iter(all.iter().flat_map(|it| it.used.names()));
-    assert_eq!(Vec::from_iter(names), ["error", "short"]);
+    assert_eq!(Vec::from_iter(names), ["error"]);
 }

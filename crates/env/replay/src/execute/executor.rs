@@ -124,7 +124,7 @@ impl Executor {
     }
 
     fn start(&self, image: usize) -> Result<Spine> {
-        let (shared, desk) = (&self.workplace.0, self.workplace.desk());
+        let (shared, desk) = (&self.workplace.shared, self.workplace.desk());
         shared
             .free(0)
             .map_err(Error::system("share memory with the spine"))?;
@@ -133,7 +133,8 @@ impl Executor {
         let spine = process::Spine {
             reset: self.reset,
             script: image.file.descriptor(),
-            script_length: image.file.bytes().len() as u64,
+            script_lengths: image.file.lengths(),
+            segments: self.workplace.segments(),
             memory: self.settings.memory,
             recorded_memory: image.memory,
         };
@@ -171,7 +172,7 @@ impl Executor {
             .as_ref()
             .is_some_and(|spine| spine.has_run_mutants);
         let state = self.order(place, 0, 0)?;
-        let event = self.workplace.0.channel(0).matched.load(SeqCst);
+        let event = self.workplace.shared.channel(0).matched.load(SeqCst);
         let replayed = match state {
             State::Running => return Ok(()),
             State::Finished if place.1 == END => return Ok(()),
@@ -252,7 +253,7 @@ impl Executor {
                 .try_into()
                 .unwrap_or(u64::MAX),
         };
-        let (shared, desk) = (&self.workplace.0, self.workplace.desk());
+        let (shared, desk) = (&self.workplace.shared, self.workplace.desk());
         let is_served = || desk.served.load(SeqCst) == order.number;
         let mut bell = shared.bell();
         desk::place(desk, &order);

@@ -17,6 +17,7 @@ use super::process::Live;
 use super::warnings::Warnings;
 use crate::recording::{Ending, Folder, Growth, Index, Process};
 use crate::shared::{self, Shared};
+use crate::sources::Surroundings;
 use crate::tracee::{self, Mapping, Tracee};
 use crate::{Error, Result, command};
 
@@ -160,6 +161,7 @@ impl<'a> Tree<'a> {
         Index {
             processes,
             warnings: std::mem::take(&mut self.warnings.0),
+            surroundings: Surroundings::of_children(),
         }
     }
 
@@ -170,7 +172,7 @@ impl<'a> Tree<'a> {
             .slots
             .iter()
             .map(|number| number.load(SeqCst))
-            .zip(0..);
+            .zip(0..self.shared.slots());
         let mut new: Vec<_> = numbers
             .filter(|(number, slot)| *number != 0 && !self.live.contains_key(slot))
             .collect();

@@ -50,6 +50,11 @@ fn about(event: &Event) -> Option<String> {
                 "the program's seccomp filter was not installed, since it would stop the recording"
                     .to_owned(),
             ),
+            _ if head.result == -i64::from(libc::EAGAIN) => Some(
+                "the program was refused a process or a thread, since no more can be recorded at once; \
+                 `ulimit -f` and `ulimit -v` lower the number of processes"
+                    .to_owned(),
+            ),
             _ => Some(format!(
                 "a use of {} cannot be recorded, so the program was told that it failed",
                 name()

@@ -8,7 +8,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT;
+use super::{FORMAT, Recording};
+use crate::sources::Surroundings;
 use crate::{Error, Result};
 
 const MAGIC: &str = "trapline recording ";
@@ -18,6 +19,14 @@ const MAX_INDEX_BYTES: u64 = 256 << 20;
 pub(crate) struct Index {
     pub processes: Vec<Process>,
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub surroundings: Surroundings,
+}
+
+impl Recording {
+    pub(crate) fn surroundings(&self) -> &Surroundings {
+        &self.index.surroundings
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -30,7 +30,8 @@ const SLOWDOWN: u32 = 20;
 pub struct Spine<'a> {
     pub reset: Reset,
     pub script: BorrowedFd<'a>,
-    pub script_length: u64,
+    pub script_lengths: [u64; 2],
+    pub segments: [u64; 2],
     pub memory: u64,
     pub recorded_memory: u64,
 }
@@ -122,7 +123,9 @@ impl Process {
         [launch.entry, launch.stack] = [start.args[0], start.args[1]];
         if let Some(spine) = spine {
             launch.reset = spine.reset as u64;
-            launch.script = [spine.script.as_raw_fd() as u64, spine.script_length];
+            let [events, tables] = spine.script_lengths;
+            launch.script = [spine.script.as_raw_fd() as u64, events, tables];
+            launch.segments = spine.segments;
             (launch.memory, launch.recorded_memory) = (spine.memory, spine.recorded_memory);
         }
         let mappings = tracee.mappings()?;

@@ -6,14 +6,19 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::ops::RangeInclusive;
-use std::rc::Rc;
+use std::ops::{Range, RangeInclusive};
+use std::rc::{Rc, Weak};
 
-use calltable::{Arg, Call, Descriptors};
+use calltable::{Arg, Call, Descriptors, Flow};
+use patch::Descriptor;
 
 use super::address::{Address, join, text};
-use super::{Direction, Link, Source, SourceKind, Step};
+use super::launch::Launches;
+use super::{Direction, Link, Source, SourceKind, Step, kinds};
 use crate::recording::{Event, Kind, Role};
+
+/// Where `sockaddr_nl` holds the groups to join.
+const NETLINK_GROUPS: Range<usize> = 8..12;
 
 /// What the kernel calls an open file: copies of a descriptor share it.
 pub(super) type Open = Rc<RefCell<Opened>>;
@@ -21,10 +26,13 @@ pub(super) type Open = Rc<RefCell<Opened>>;
 pub(super) struct Opened {
     pub source: Source,
     pub socket: Option<Socket>,
+    /// The other end of a pipe or of a pair of sockets.
+    twin: Weak<RefCell<Opened>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Socket {
+    descriptor: Descriptor,
     /// How its names start: `tcp`, `udp`, `unix` and so on.
     scheme: String,
     pub stream: bool,
@@ -39,24 +47,23 @@ pub(super) struct Socket {
 impl Socket {
     fn new(args: &[u64; 6]) -> Self {
         let (family, kind, protocol) = (args[0] as i32, args[1] as i32 & 0xf, args[2] as i32);
-        let scheme = match (family, kind, protocol) {
-            (
-                libc::AF_INET | libc::AF_INET6,
-                libc::SOCK_STREAM,
-                0 | libc::IPPROTO_TCP | libc::IPPROTO_MPTCP,
-            ) => "tcp".into(),
-            (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => {
-                "udp".into()
-            }
+        let descriptor = kinds::of_socket(family, kind, protocol);
+        let scheme = match (family, descriptor) {
+            (_, Descriptor::Tcp) => "tcp".into(),
+            (_, Descriptor::Udp) => "udp".into(),
             (libc::AF_INET | libc::AF_INET6, ..) => format!("ip-{protocol}"),
             (libc::AF_UNIX, ..) => "unix".into(),
             (libc::AF_NETLINK, ..) => format!("netlink-{protocol}"),
             _ => format!("family-{family}"),
         };
         Self {
+            descriptor,
             scheme,
             stream: kind == libc::SOCK_STREAM,
-            ..Self::default()
+            local: None,
+            peer: None,
+            bound: false,
+            second: false,
         }
     }
 
@@ -126,6 +133,7 @@ pub(super) struct Shared {
     counts: HashMap<String, u64>,
     /// By channel, and by whether they go to its second end.
     pub flights: HashMap<(String, bool), Flight>,
+    pub launches: Launches,
 }
 
 impl Shared {
@@ -142,13 +150,40 @@ impl Shared {
 }
 
 pub(super) fn open(name: impl Into<Rc<str>>, kind: SourceKind, socket: Option<Socket>) -> Open {
+    let name: Rc<str> = name.into();
+    let descriptor = match (&socket, kind) {
+        (Some(socket), _) => socket.descriptor,
+        (None, SourceKind::File) => kinds::of_path(&name),
+        (None, SourceKind::Pipe) => Descriptor::Pipe,
+        (None, _) => Descriptor::Unknown,
+    };
     Rc::new(RefCell::new(Opened {
         source: Source {
-            name: name.into(),
+            name,
             kind,
+            descriptor,
         },
         socket,
+        twin: Weak::new(),
     }))
+}
+
+fn open_as(name: impl Into<Rc<str>>, kind: SourceKind, descriptor: Descriptor) -> Open {
+    let open = open(name, kind, None);
+    open.borrow_mut().source.descriptor = descriptor;
+    open
+}
+
+fn inherit(number: u32, descriptor: Descriptor) -> Open {
+    let name = match ["stdin", "stdout", "stderr"].get(number as usize) {
+        Some(name) => (*name).to_owned(),
+        None => format!("descriptor:{number}"),
+    };
+    let descriptor = match (number, descriptor) {
+        (0, Descriptor::File) => Descriptor::Redirected,
+        _ => descriptor,
+    };
+    open_as(name, SourceKind::Inherited, descriptor)
 }
 
 pub(super) struct Table {
@@ -158,17 +193,22 @@ pub(super) struct Table {
     pub open: BTreeMap<u32, Open>,
     /// The working folder, from the one in which the recording began.
     folder: String,
+    /// The ends of the pairs that this process has made since it last executed a program.
+    own_ends: BTreeMap<u32, Weak<RefCell<Opened>>>,
 }
 
 impl Table {
-    pub fn new(process: u32) -> Self {
-        let standard =
-            ["stdin", "stdout", "stderr"].map(|name| open(name, SourceKind::Inherited, None));
+    pub fn new(process: u32, inherited: &BTreeMap<u32, Descriptor>) -> Self {
+        let standard = (0..3).map(|number| (number, Descriptor::Unknown));
+        let all = standard.chain(inherited.clone());
         Self {
             process,
             events: 0,
             messages: 0,
-            open: (0..).zip(standard).collect(),
+            open: all
+                .map(|(number, it)| (number, inherit(number, it)))
+                .collect(),
+            own_ends: BTreeMap::new(),
             folder: String::new(),
         }
     }
@@ -179,19 +219,15 @@ impl Table {
             events: 0,
             messages: 0,
             open: self.open.clone(),
+            own_ends: BTreeMap::new(),
             folder: self.folder.clone(),
         }
     }
 
     pub fn get(&mut self, descriptor: u64) -> Open {
         let descriptor = descriptor as u32;
-        let inherited = || {
-            open(
-                format!("descriptor:{descriptor}"),
-                SourceKind::Inherited,
-                None,
-            )
-        };
+        let name = || format!("descriptor:{descriptor}");
+        let inherited = || open(name(), SourceKind::Inherited, None);
         self.open
             .entry(descriptor)
             .or_insert_with(inherited)
@@ -202,6 +238,9 @@ impl Table {
         if range.is_empty() {
             return;
         }
+        self.own_ends
+            .extract_if(range.clone(), |_, _| true)
+            .for_each(drop);
         for (_, open) in self.open.extract_if(range, |_, _| true) {
             if let Some(link) = Rc::into_inner(open).and_then(|last| last.into_inner().connection())
             {
@@ -218,6 +257,10 @@ impl Table {
     pub fn follow<'a>(&mut self, event: &'a Event, shared: &mut Shared, steps: &mut Vec<Step<'a>>) {
         let head = &event.head;
         self.events += 1;
+        shared.launches.follow(self.process, &self.folder, event);
+        if head.is(Kind::Start) {
+            self.own_ends.clear();
+        }
         let Some(call) = calltable::lookup(head.number).filter(|_| head.is(Kind::Call)) else {
             return;
         };
@@ -248,7 +291,16 @@ impl Table {
                     name @ ("bind" | "listen" | "connect" | "getsockname") => {
                         self.addressed(name, event)
                     }
-                    _ => self.moved(call, event, shared, steps),
+                    "lseek" => self.sought(first),
+                    "setsockopt" => self.configured(event),
+                    name @ ("fstat" | "newfstatat" | "statx") => self.examined(name, event),
+                    _ => {
+                        let earlier = steps.len();
+                        self.moved(call, event, shared, steps);
+                        if call.flow == Flow::Out && self.holds_other_end(first) {
+                            mark_loop(&mut steps[earlier..]);
+                        }
+                    }
                 }
                 return;
             }
@@ -256,6 +308,41 @@ impl Table {
         let descriptor = head.result as u32;
         self.close(descriptor..=descriptor, head.time, steps);
         self.open.insert(descriptor, made);
+    }
+
+    /// Learns from a file's status what its descriptor refers to.
+    fn examined(&mut self, call: &str, event: &Event) {
+        let names_path = event.piece(Role::Path).is_some_and(|path| !path.is_empty());
+        let written = event.piece(Role::Written).filter(|_| !names_path);
+        let open = self.open.get(&(event.head.args[0] as u32));
+        if let Some(((mode, device), open)) =
+            written.and_then(|it| kinds::status(call, it)).zip(open)
+        {
+            let descriptor = &mut open.borrow_mut().source.descriptor;
+            *descriptor = kinds::with_status(*descriptor, mode, device);
+        }
+    }
+
+    fn sought(&mut self, descriptor: u64) {
+        let open = self.open.get(&(descriptor as u32));
+        if let Some(mut open) = open.map(|open| open.borrow_mut())
+            && open.source.descriptor == Descriptor::Redirected
+        {
+            open.source.descriptor = Descriptor::File;
+        }
+    }
+
+    fn configured(&mut self, event: &Event) {
+        let [socket, level, option, ..] = event.head.args;
+        if (level as i32, option as i32) == (libc::SOL_NETLINK, libc::NETLINK_ADD_MEMBERSHIP) {
+            join_group(&mut self.get(socket).borrow_mut().source);
+        }
+    }
+
+    fn holds_other_end(&mut self, descriptor: u64) -> bool {
+        let open = self.get(descriptor);
+        let twin = &open.borrow().twin;
+        self.own_ends.values().any(|end| end.ptr_eq(twin))
     }
 
     fn path(&mut self, call: &Call, event: &Event) -> String {
@@ -281,18 +368,30 @@ impl Table {
                 let socket = Socket::new(&event.head.args);
                 open(socket.scheme.clone(), SourceKind::Socket, Some(socket))
             }
-            "memfd_create" => open(format!("memfd:{}", label()), SourceKind::File, None),
+            "memfd_create" => open_as(
+                format!("memfd:{}", label()),
+                SourceKind::File,
+                Descriptor::MemoryFile,
+            ),
             "mq_open" => open(format!("queue:{}", label()), SourceKind::Other, None),
-            "ioctl" => open(shared.numbered("terminal"), SourceKind::Other, None),
+            "ioctl" => open_as(
+                shared.numbered("terminal"),
+                SourceKind::Other,
+                Descriptor::Terminal,
+            ),
             name => {
                 // `eventfd2` makes an eventfd, and `inotify_init` an inotify.
                 let what = name
                     .split(|letter: char| !letter.is_ascii_alphabetic())
                     .next();
-                open(
+                let descriptor = match name {
+                    "pidfd_getfd" | "open_by_handle_at" => Descriptor::Unknown,
+                    _ => Descriptor::Events,
+                };
+                open_as(
                     shared.numbered(what.unwrap_or(name)),
                     SourceKind::Other,
-                    None,
+                    descriptor,
                 )
             }
         }
@@ -304,16 +403,11 @@ impl Table {
         let address = |role| event.piece(role).and_then(Address::parse);
         let peer = address(Role::Peer).or_else(|| address(Role::ReceivedAddress));
         let mut socket = listener.socket.clone().unwrap_or_else(|| {
-            let scheme = if matches!(peer, Some(Address::Internet(_))) {
-                "tcp"
-            } else {
-                "unix"
+            let family = match peer {
+                Some(Address::Internet(_)) => libc::AF_INET,
+                _ => libc::AF_UNIX,
             };
-            Socket {
-                scheme: scheme.into(),
-                stream: true,
-                ..Socket::default()
-            }
+            Socket::new(&[family as u64, libc::SOCK_STREAM as u64, 0, 0, 0, 0])
         });
         socket.local = address(Role::Local).or(socket.local);
         (socket.peer, socket.bound, socket.second) = (peer, true, true);
@@ -335,10 +429,15 @@ impl Table {
         };
         let name = shared.numbered(what);
         let ends = event.piece(Role::Written).unwrap_or_default().as_chunks().0;
-        for (end, second) in ends.iter().zip([false, true]) {
+        let pair = [false, true].map(|second| {
             let socket = socket.clone().map(|socket| Socket { second, ..socket });
-            self.open
-                .insert(u32::from_le_bytes(*end), open(&*name, kind, socket));
+            open(&*name, kind, socket)
+        });
+        for ((end, open), twin) in ends.iter().zip(&pair).zip(pair.iter().rev()) {
+            let descriptor = u32::from_le_bytes(*end);
+            open.borrow_mut().twin = Rc::downgrade(twin);
+            self.own_ends.insert(descriptor, Rc::downgrade(open));
+            self.open.insert(descriptor, open.clone());
         }
     }
 
@@ -347,6 +446,7 @@ impl Table {
         let Opened {
             source,
             socket: Some(socket),
+            ..
         } = &mut *open.borrow_mut()
         else {
             return;
@@ -358,6 +458,14 @@ impl Table {
             _ => address(Role::ReceivedAddress),
         };
         socket.local = address(Role::Local).or(own).or(socket.local.take());
+        let groups = event
+            .piece(Role::SentAddress)
+            .and_then(|it| it.get(NETLINK_GROUPS));
+        match call {
+            "bind" if groups.is_some_and(|groups| groups != [0; 4]) => join_group(source),
+            "connect" => source.descriptor = kinds::connected(source.descriptor),
+            _ => {}
+        }
         match call {
             // A port that the kernel picks is the mark of a client, unless it then listens.
             "bind" => {
@@ -374,6 +482,20 @@ impl Table {
         }
         if let Some(name) = socket.name(socket.peer.as_ref()) {
             source.name = name;
+        }
+    }
+}
+
+fn join_group(source: &mut Source) {
+    if source.descriptor == Descriptor::Netlink {
+        source.descriptor = Descriptor::NetlinkListener;
+    }
+}
+
+fn mark_loop(steps: &mut [Step]) {
+    for step in steps {
+        if let Step::Message(message) = step {
+            message.source.descriptor = Descriptor::Loop;
         }
     }
 }

@@ -4,7 +4,12 @@
 
 mod address;
 mod descriptors;
+mod installed;
+mod kinds;
+mod launch;
 mod messages;
+mod surroundings;
+mod survey;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -16,7 +21,11 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use descriptors::{Shared, Table};
+pub use installed::Owner;
+use patch::Descriptor;
 use serde::Serialize;
+pub(crate) use surroundings::Surroundings;
+pub use survey::Survey;
 pub use tally::{Tally, Traffic, tally};
 
 use crate::Result;
@@ -28,6 +37,8 @@ pub struct Source {
     /// Free of control characters.
     pub name: Rc<str>,
     pub kind: SourceKind,
+    /// As far as the recording has shown it by now. A [`Survey`] may know better.
+    pub descriptor: Descriptor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,9 +146,17 @@ struct Running {
 
 pub(crate) fn walk<B>(
     recording: &Recording,
+    visit: impl FnMut(Step) -> ControlFlow<B>,
+) -> Result<Option<B>> {
+    walk_sharing(recording, &mut Shared::default(), visit)
+}
+
+fn walk_sharing<B>(
+    recording: &Recording,
+    shared: &mut Shared,
     mut visit: impl FnMut(Step) -> ControlFlow<B>,
 ) -> Result<Option<B>> {
-    let mut shared = Shared::default();
+    let inherited = &recording.surroundings().inherited;
     let mut running = HashMap::new();
     let mut queue = BinaryHeap::new();
     let mut waiting: HashSet<_> = recording
@@ -163,7 +182,9 @@ pub(crate) fn walk<B>(
         let Some(Reverse((time, number))) = queue.pop() else {
             // The first process, or one whose parent was killed before it could record the fork.
             match unstarted.find(|process| waiting.contains(&process.number)) {
-                Some(process) => starting.push((process.number, Table::new(process.number), 0)),
+                Some(process) => {
+                    starting.push((process.number, Table::new(process.number, inherited), 0))
+                }
                 None => return Ok(None),
             }
             continue;
@@ -177,7 +198,7 @@ pub(crate) fn walk<B>(
             .as_ref()
             .map_or(time, |event| event.head.time.max(time));
         if let Some(event) = &event {
-            process.table.follow(event, &mut shared, &mut steps);
+            process.table.follow(event, shared, &mut steps);
             if let Some(child) = event.forked().filter(|child| waiting.contains(child)) {
                 starting.push((child, process.table.fork(child), time));
             }

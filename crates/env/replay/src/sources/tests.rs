@@ -101,7 +101,7 @@ proptest! {
 
     #[test]
     fn any_events_give_numbered_messages_with_plain_names(events in vec(event(), 0..60)) {
-        let (mut table, mut shared, mut steps) = (Table::new(1), Shared::default(), Vec::new());
+        let (mut table, mut shared, mut steps) = (Table::new(1, &Default::default()), Shared::default(), Vec::new());
         events.iter().for_each(|event| table.follow(event, &mut shared, &mut steps));
         let mut number = 0;
         for step in steps {

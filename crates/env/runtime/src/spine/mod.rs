@@ -14,9 +14,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::errno::ECHILD;
 use linux_raw_sys::general::*;
-use tape::desk::{BOARD_OFFSET, DESK_OFFSET, Desk, Ending, Reset};
-use tape::place::{DESK, KEPT, RESERVED, RESTORED, SAVED, SCRIPT, THREADS};
-use tape::probes::{BOARD, Board};
+use tape::desk::{Ending, Reset};
+use tape::place::{DESK, KEPT, RESERVED, RESTORED, SAVED, SCRIPT, SCRIPT_TABLES, THREADS};
+use tape::probes::BOARD;
 
 use crate::context::Context;
 use crate::emulate::{self, End, Flow};
@@ -44,16 +44,14 @@ pub fn is_mutating() -> bool {
 /// Does what the filter will not allow later.
 pub fn prepare() {
     let launch = launch();
-    let share = |address: u64, length: u64, protection: u32, descriptor: u64, offset: u64| {
-        let flags = MAP_SHARED | MAP_FIXED;
-        must!(
-            __NR_mmap, address, length, protection, flags, descriptor, offset
-        );
-    };
-    let [desk, board] = [size_of::<Desk>(), size_of::<Board>()].map(|size| size as u64);
-    share(DESK, desk, READ_WRITE, launch.descriptor, DESK_OFFSET);
-    share(BOARD, board, READ_WRITE, launch.descriptor, BOARD_OFFSET);
-    share(SCRIPT, launch.script[1], PROT_READ, launch.script[0], 0);
+    for (segment, address) in launch.segments.into_iter().zip([DESK, BOARD]) {
+        must!(__NR_shmat, segment, address, 0);
+    }
+    let [script, events, tables] = launch.script;
+    for (start, length, offset) in [(0, events, 0), (SCRIPT_TABLES, tables, events)] {
+        let (address, flags) = (SCRIPT + start, MAP_SHARED | MAP_FIXED);
+        must!(__NR_mmap, address, length, PROT_READ, flags, script, offset);
+    }
     let saved = match reset() {
         Some(Reset::Restore) => launch.memory,
         _ => 0,

@@ -128,6 +128,7 @@ impl Rig {
             number,
             source: format!("source {number}").into(),
             kind: patch::Kind::File,
+            descriptor: patch::Descriptor::File,
             direction: Direction::In,
             call: "read".into(),
             bytes: RECORDED.into(),

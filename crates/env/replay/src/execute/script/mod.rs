@@ -83,7 +83,7 @@ impl Image {
     pub fn divergence(&self, event: u64, replayed: String) -> Divergence {
         let mention = self.mentions.get(event as usize).or(self.mentions.last());
         let recorded = mention.and_then(|mention| {
-            let mut bytes = &self.file.bytes()[mention.at as usize..];
+            let mut bytes = self.file.bytes_from(mention.at);
             Parser::default().take(&mut bytes).ok()?
         });
         Divergence {
@@ -162,8 +162,8 @@ impl Script {
 
     /// Empty for the mapping of a library.
     pub fn bytes(&self, message: &Message) -> &[u8] {
-        let all = self.images[message.image].file.bytes();
-        &all[message.bytes.start as usize..][..message.bytes.length as usize]
+        let file = &self.images[message.image].file;
+        &file.bytes_from(message.bytes.start)[..message.bytes.length as usize]
     }
 }
 

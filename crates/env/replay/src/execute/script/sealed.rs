@@ -8,16 +8,17 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 use tape::Plain;
+use tape::place::{PAGE, SCRIPT_TABLES};
 use tape::script::{Contents, Span};
 
-/// The most bytes of events, libraries included. Everything else lies after this gap, which takes
-/// no memory.
-pub const MAX_EVENT_BYTES: u64 = 4 << 30;
+/// The most bytes of events, libraries included.
+pub const MAX_EVENT_BYTES: u64 = SCRIPT_TABLES;
 const BUFFERED: usize = 1 << 20;
 
-/// Appends to one part of the file.
+/// Appends to one part of the script.
 pub struct Part {
-    file: File,
+    /// `None` for the part that waits in its buffer until its place in the file is known.
+    file: Option<File>,
     /// Where the buffer's bytes go.
     start: u64,
     buffer: Vec<u8>,
@@ -48,9 +49,11 @@ impl Part {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.write_all_at(&self.buffer, self.start)?;
-        self.start = self.end();
-        self.buffer.clear();
+        if let Some(file) = &self.file {
+            file.write_all_at(&self.buffer, self.start)?;
+            self.start = self.end();
+            self.buffer.clear();
+        }
         Ok(())
     }
 }
@@ -58,6 +61,7 @@ impl Part {
 pub struct Unsealed {
     pub events: Part,
     pub rest: Part,
+    file: File,
 }
 
 impl Unsealed {
@@ -70,15 +74,17 @@ impl Unsealed {
             buffer: Vec::new(),
         };
         Ok(Self {
-            events: part(file.try_clone()?, size_of::<Contents>() as u64),
-            rest: part(file, MAX_EVENT_BYTES),
+            events: part(Some(file.try_clone()?), size_of::<Contents>() as u64),
+            rest: part(None, SCRIPT_TABLES),
+            file,
         })
     }
 
     pub fn seal(mut self, contents: &Contents) -> io::Result<Sealed> {
         self.events.flush()?;
-        self.rest.flush()?;
-        let (file, length) = (self.rest.file, self.rest.start);
+        let (file, events) = (self.file, self.events.end().next_multiple_of(PAGE));
+        let length = events + self.rest.buffer.len() as u64;
+        file.write_all_at(&self.rest.buffer, events)?;
         file.write_all_at(contents.bytes(), 0)?;
         file.set_len(length)?;
         rustix::fs::fcntl_add_seals(
@@ -100,6 +106,7 @@ impl Unsealed {
         Ok(Sealed {
             file,
             address,
+            events,
             length,
         })
     }
@@ -108,6 +115,8 @@ impl Unsealed {
 pub struct Sealed {
     file: File,
     address: usize,
+    /// Where the events end in the file, and the rest starts.
+    events: u64,
     length: u64,
 }
 
@@ -116,7 +125,18 @@ impl Sealed {
         self.file.as_fd()
     }
 
-    pub fn bytes(&self) -> &[u8] {
+    /// Of the events, and of the rest.
+    pub fn lengths(&self) -> [u64; 2] {
+        [self.events, self.length - self.events]
+    }
+
+    /// What follows the place at which a [`Span`] starts.
+    pub fn bytes_from(&self, start: u64) -> &[u8] {
+        let in_rest = start.checked_sub(SCRIPT_TABLES);
+        &self.bytes()[in_rest.map_or(start, |at| self.events + at) as usize..]
+    }
+
+    fn bytes(&self) -> &[u8] {
         // SAFETY: the mapping lives as long as `self`, and its seals keep it from changing.
         unsafe { std::slice::from_raw_parts(self.address as *const u8, self.length as usize) }
     }

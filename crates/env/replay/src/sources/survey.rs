@@ -1,0 +1,120 @@
+//! What a whole recording shows of its sources: what each is, and which are the program's input.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
+
+use patch::Descriptor;
+
+use super::descriptors::Shared;
+use super::installed::{Layout, Owner};
+use super::{Direction, SourceKind, Step, kinds, walk_sharing};
+use crate::Result;
+use crate::recording::{Ending, Recording, flag};
+
+/// The statuses with which loaders and shells say that a program could not be started.
+const NOT_STARTED: [u8; 2] = [126, 127];
+/// So much is kept of what a process last wrote to its standard error.
+const COMPLAINT_BYTES: usize = 400;
+
+pub struct Survey {
+    /// By process, and then in order of message.
+    descriptors: HashMap<u32, Vec<Descriptor>>,
+    /// Libraries are not among them.
+    owners: BTreeMap<String, Owner>,
+    failed_launches: BTreeMap<u32, String>,
+    complaints: HashMap<u32, Vec<u8>>,
+}
+
+impl Survey {
+    pub fn new(recording: &Recording) -> Result<Self> {
+        let (mut shared, mut complaints) = (Shared::default(), HashMap::<_, Vec<u8>>::new());
+        let mut messages = HashMap::<_, Vec<_>>::new();
+        // Whether each file was mapped as code.
+        let mut files = HashMap::<Rc<str>, bool>::new();
+        walk_sharing(recording, &mut shared, |step| {
+            if let Step::Message(message) = step {
+                if message.direction == Direction::Out && message.event.head.has(flag::STDERR) {
+                    let kept = complaints.entry(message.process).or_default();
+                    message.parts().for_each(|part| kept.extend(part));
+                    kept.drain(..kept.len().saturating_sub(COMPLAINT_BYTES));
+                }
+                let source = message.source;
+                let is_library = source.kind == SourceKind::Library;
+                if is_library
+                    || source.kind == SourceKind::File
+                        && source.descriptor != Descriptor::MemoryFile
+                {
+                    *files.entry(source.name.clone()).or_default() |= is_library;
+                }
+                messages.entry(message.process).or_default().push(source);
+            }
+            ControlFlow::<()>::Continue(())
+        })?;
+
+        let libraries = files.iter().filter(|file| *file.1).map(|file| &**file.0);
+        let folder = &recording.surroundings().folder;
+        let mut layout = Layout::new(folder, &shared.launches.all, libraries);
+        let (mut owners, mut on_disk) = (BTreeMap::new(), HashMap::new());
+        for (name, is_library) in &files {
+            if let Some(owner) = layout.owner(name).filter(|_| !is_library) {
+                owners.insert(name.to_string(), owner);
+            }
+            // A program need not ask what it has opened, and a FIFO or a device is still there.
+            if let Ok(status) = layout.path(name).metadata() {
+                let found = kinds::with_status(Descriptor::File, status.mode(), status.rdev());
+                on_disk.insert(name, found);
+            }
+        }
+        let descriptor = |source: super::Source| match on_disk.get(&source.name) {
+            Some(found) if source.descriptor == Descriptor::File => *found,
+            _ => source.descriptor,
+        };
+        let descriptors = (messages.into_iter())
+            .map(|(process, sources)| (process, sources.into_iter().map(descriptor).collect()));
+        Ok(Self {
+            descriptors: descriptors.collect(),
+            owners,
+            failed_launches: shared.launches.failed,
+            complaints,
+        })
+    }
+
+    /// What the descriptor of a message referred to.
+    pub fn descriptor(&self, process: u32, message: u64) -> Descriptor {
+        let all = self.descriptors.get(&process);
+        let found = all.and_then(|all| all.get(message.checked_sub(1)? as usize));
+        found.copied().unwrap_or(Descriptor::Unknown)
+    }
+
+    /// Whose a source is, if it is a file and not the program's input.
+    pub fn owner(&self, source: &str) -> Option<Owner> {
+        self.owners.get(source).copied()
+    }
+
+    /// The last line that a process wrote to its standard error.
+    pub fn complaint(&self, process: u32) -> Option<String> {
+        let bytes = self.complaints.get(&process)?.trim_ascii_end();
+        (bytes.rsplit(|byte| *byte == b'\n').next()).map(super::address::text)
+    }
+
+    /// Says why, if a process seems to have ended because its program could not be started.
+    pub fn false_start(&self, process: &crate::recording::Process) -> Option<String> {
+        let status = match process.ending {
+            Ending::Exited(status) if status != 0 => status,
+            _ => return None,
+        };
+        let failed = self.failed_launches.get(&process.number);
+        if failed.is_none() && !NOT_STARTED.contains(&status) {
+            return None;
+        }
+        let why = self.complaint(process.number);
+        let why = why.or_else(|| failed.map(|path| format!("{path} could not be executed")));
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+        Some(format!(
+            "process {} {}{why}",
+            process.number, process.ending
+        ))
+    }
+}
