@@ -1,6 +1,6 @@
 //! Adds source lines and inlined functions to the frames of a report.
 
-use crate::pattern;
+use crate::{frames, pattern};
 
 /// A frame as the kernel prints it: `symbol+offset/size [module]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Source {
 }
 
 /// `look_up` gives the innermost function first, or nothing. A frame marked `?` is a stale
-/// address, and is left as it is.
+/// address, and gets no line. Rust's symbols are demangled.
 pub fn annotate(report: &str, mut look_up: impl FnMut(Place<'_>) -> Vec<Source>) -> String {
     let mut annotated = String::new();
     for line in report.lines() {
@@ -37,9 +37,11 @@ pub fn annotate(report: &str, mut look_up: impl FnMut(Place<'_>) -> Vec<Source>)
         };
         let outermost = sources.pop();
         for inlined in &sources {
-            annotated += &format!("{prefix}{} {} [inline]\n", inlined.function, at(inlined));
+            let name = frames::readable(&inlined.function);
+            annotated += &format!("{prefix}{name} {} [inline]\n", at(inlined));
         }
-        annotated += line;
+        let demangle = |symbol: &regex::Captures<'_>| symbols::demangle(&symbol[0]);
+        annotated += &pattern!(r"\b_R\w+").replace_all(line, demangle);
         annotated.extend(outermost.map(|source| format!(" {}", at(&source))));
         annotated.push('\n');
     }

@@ -38,7 +38,7 @@ impl<'a> Dump<'a> {
         let skipped = format!("NMI backtrace for cpu {processor} skipped: idling");
         match self.processor(processor) {
             Some(lines) => {
-                frames::guilty(Shape::Interrupted, &lines).is_some_and(|it| idle.is_match(it))
+                frames::guilty(Shape::Interrupted, &lines).is_some_and(|it| idle.is_match(&it))
             }
             None => self.0.lines().any(|line| line.starts_with(&skipped)),
         }

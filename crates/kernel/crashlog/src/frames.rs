@@ -5,56 +5,72 @@ use std::collections::BTreeMap;
 use crate::headline::Shape;
 use crate::pattern;
 
-/// The first function in the report's first stack that is no helper, or else its first function.
-pub(crate) fn guilty<'a>(shape: Shape, messages: &[&'a str]) -> Option<&'a str> {
-    let stack = match shape {
-        Shape::Line | Shape::Named | Shape::Panic => return None,
-        Shape::HeldLock => messages
-            .iter()
-            .filter_map(|message| lock_site(message))
-            .collect(),
-        Shape::AgentStack => messages
-            .iter()
-            .filter_map(|message| function(message.strip_prefix("[<0>] ")?))
-            .collect(),
-        Shape::Interrupted => {
-            let start = messages
-                .iter()
-                .position(|message| instruction_pointer(message).is_some())?;
-            first_stack(&messages[start..], true)
-        }
-        Shape::Trace | Shape::Exception | Shape::Sanitizer => first_stack(messages, false),
-        Shape::Listed => first_stack(messages, true),
-        Shape::Overflow => {
-            let stack = first_stack(messages, false);
-            recurring(&stack).map_or(stack, |name| vec![name])
-        }
+/// Of a function's name in a title. Rust's generic ones are far longer.
+const MAX_NAME: usize = 200;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Frame<'a> {
+    /// As the source spells it.
+    pub(crate) name: String,
+    /// Such as `f.isra.0+0x1/0x2 [module]`.
+    pub(crate) code: &'a str,
+    /// The index of its message.
+    pub(crate) at: usize,
+}
+
+/// The report's first stack, from the top.
+pub(crate) fn stack<'a>(shape: Shape, messages: &[&'a str]) -> Vec<Frame<'a>> {
+    let listed = |find: fn(&'a str) -> Option<&'a str>| {
+        let found = messages.iter().enumerate();
+        Vec::from_iter(found.filter_map(|(at, message)| Some(frame(find(message)?, at))))
     };
-    stack
-        .iter()
-        .find(|name| !is_helper(name))
-        .or(stack.first())
-        .copied()
+    match shape {
+        Shape::Line | Shape::Named | Shape::Panic => Vec::new(),
+        Shape::HeldLock => listed(lock_site),
+        Shape::AgentStack => listed(|message| code(message.strip_prefix("[<0>] ")?)),
+        Shape::Interrupted => (messages.iter())
+            .position(|message| instruction_pointer(message).is_some())
+            .map_or(Vec::new(), |start| first_stack(messages, start, true)),
+        Shape::Trace | Shape::Exception | Shape::Sanitizer | Shape::RustPanic => {
+            first_stack(messages, 0, false)
+        }
+        Shape::Listed => first_stack(messages, 0, true),
+        Shape::Overflow => {
+            let stack = first_stack(messages, 0, false);
+            recurring(&stack).map_or(stack, |frame| vec![frame])
+        }
+    }
+}
+
+/// The first frame that is no helper, or else the first.
+pub(crate) fn blamed<'s, 'a>(stack: &'s [Frame<'a>]) -> Option<&'s Frame<'a>> {
+    (stack.iter().find(|it| !is_helper(&it.name))).or(stack.first())
+}
+
+/// The function that a report is about.
+pub(crate) fn guilty(shape: Shape, messages: &[&str]) -> Option<String> {
+    Some(blamed(&stack(shape, messages))?.name.clone())
 }
 
 /// One function of the cycle that fills a stack, and the same wherever in it the stack ended.
-fn recurring<'a>(stack: &[&'a str]) -> Option<&'a str> {
+fn recurring<'a>(stack: &[Frame<'a>]) -> Option<Frame<'a>> {
     const TURNS: usize = 4;
     let mut counts = BTreeMap::<_, usize>::new();
-    for &name in stack.iter().filter(|name| !is_helper(name)) {
-        *counts.entry(name).or_default() += 1;
+    for frame in stack.iter().filter(|it| !is_helper(&it.name)) {
+        *counts.entry(&frame.name).or_default() += 1;
     }
     let most = *counts.values().max().filter(|&&most| most >= TURNS)?;
     let mut cycle = counts.into_iter().filter(|(_, count)| count + 1 >= most);
-    cycle.next().map(|(name, _)| name)
+    let (name, _) = cycle.next()?;
+    stack.iter().find(|it| it.name == *name).cloned()
 }
 
 /// Unless `in_trace`, frames count only after their heading: lockdep lists where other locks were
 /// taken, in the form of frames, before its own trace.
-fn first_stack<'a>(messages: &[&'a str], mut in_trace: bool) -> Vec<&'a str> {
+fn first_stack<'a>(messages: &[&'a str], start: usize, mut in_trace: bool) -> Vec<Frame<'a>> {
     let mut stack = Vec::new();
     let mut in_task = false;
-    for message in messages {
+    for (at, message) in messages.iter().enumerate().skip(start) {
         let mut text = message.trim_start();
         if ["</TASK>", "Kernel panic", "FAULT_INJECTION"]
             .iter()
@@ -67,40 +83,60 @@ fn first_stack<'a>(messages: &[&'a str], mut in_trace: bool) -> Vec<&'a str> {
         if in_task && lacks_caller(&stack) {
             text = text.trim_start_matches("? ");
         }
-        stack.extend(instruction_pointer(text).or_else(|| function(text).filter(|_| in_trace)));
+        let found = instruction_pointer(text).or_else(|| code(text).filter(|_| in_trace));
+        stack.extend(found.map(|code| frame(code, at)));
     }
     stack
 }
 
 /// A loop spends much of its time in KCOV's hooks. Interrupted before a hook has set up its
 /// frame, the unwinder misses the caller, which is then the first address marked `?`.
-fn lacks_caller(stack: &[&str]) -> bool {
+fn lacks_caller(stack: &[Frame<'_>]) -> bool {
     stack
         .last()
-        .is_some_and(|name| name.starts_with("__sanitizer_cov_"))
+        .is_some_and(|it| it.name.starts_with("__sanitizer_cov_"))
 }
 
-/// The function in a dump of kernel-mode registers.
+/// The frame in a dump of kernel-mode registers.
 pub(crate) fn instruction_pointer(message: &str) -> Option<&str> {
-    function(message.strip_prefix("RIP: 0010:")?)
+    code(message.strip_prefix("RIP: 0010:")?)
 }
 
-/// The function in a line of lockdep's list of held locks.
+/// The frame in a line of lockdep's list of held locks.
 pub(crate) fn lock_site(message: &str) -> Option<&str> {
-    function(message.rsplit_once(", at: ")?.1)
+    code(message.rsplit_once(", at: ")?.1)
 }
 
-/// The name in `name.isra.0+0x1/0x2`. A frame after `?` is a stale address, and does not match.
-fn function(text: &str) -> Option<&str> {
-    let found = pattern!(r"^([A-Za-z_]\w{0,127})(?:\.\w+)*\+0x[0-9a-f]+/0x").captures(text)?;
-    Some(found.get(1)?.as_str())
+/// The frame that `text` starts with. One after `?` is a stale address, and does not match.
+fn code(text: &str) -> Option<&str> {
+    let code = pattern!(r"^[A-Za-z_]\w*(?:\.\w+)*\+0x[0-9a-f]+/0x[0-9a-f]*(?: \[[\w-]+(?: [0-9a-f]+)?\])?");
+    Some(code.find(text)?.as_str())
+}
+
+fn frame(code: &str, at: usize) -> Frame<'_> {
+    let symbol = code.split(['.', '+']).next().unwrap_or_default();
+    Frame {
+        name: readable(symbol),
+        code,
+        at,
+    }
+}
+
+/// Demangling also drops the hash of a Rust crate, which changes with each build.
+pub(crate) fn readable(symbol: &str) -> String {
+    printable(&symbols::demangle(symbol), MAX_NAME)
+}
+
+pub(crate) fn printable(text: &str, limit: usize) -> String {
+    let plain = |c| if matches!(c, ' '..='~') { c } else { '?' };
+    text.chars().take(limit).map(plain).collect()
 }
 
 /// Functions that notice, report or wait on behalf of their callers. A title that named one
 /// would merge unrelated bugs.
-fn is_helper(function: &str) -> bool {
+pub(crate) fn is_helper(function: &str) -> bool {
     pattern!(
-        r"(?x)^_*(?:
+        r"(?x)^(?:core|alloc|__rustc):: | ^<(?:core|alloc):: | ^<(?:\w+|\[.*\])\ as\ core:: | ^_*(?:
         # Reporting
           dump_stack\w* | show_(?:stack|regs|trace)\w* | sched_show_task | print_\w+ | v?printk\w*
         | v?panic | warn | warn_slowpath\w* | report_bug | handle_bug | die\w* | bad_page
@@ -109,6 +145,8 @@ fn is_helper(function: &str) -> bool {
         | object_err | slab_err | check_bytes_and_report | check_object | \w+_debug_processing
         | skb_(?:(?:over_|under_)?panic|put|push) | refcount_(?:dec|inc|add|sub)\w* | warn_bogus_irq_restore
         | free_page_is_bad\w* | check_new_page\w*
+        | WARN_trap | report_bug_entry | rust_helper_\w+ | rust_begin_unwind | poison_error
+        | kobject_(?:init|add|init_and_add) | kernel_unpoison_pages | (?:post_alloc_hook|prep_new_page|get_page_from_freelist)
         # Instrumentation
         | (?:k|hw)?asan_\w+ | check_memory_region | check_slab_allocation | ubsan_\w+
         | sanitizer_cov_\w+ | kcov_\w+ | check_kcov_mode | write_comp_data | stack_trace_\w+

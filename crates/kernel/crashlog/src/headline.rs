@@ -35,6 +35,8 @@ pub(crate) enum Shape {
     AgentStack,
     /// Its message is its title.
     Panic,
+    /// Its place, its message on the next line, and then an exception.
+    RustPanic,
 }
 
 #[derive(Clone, Debug)]
@@ -69,9 +71,12 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Hang, AgentStack, r"trapline: task outlived SIGKILL$", "INFO: task hung"),
         (Hang, Trace, r"INFO: task .*:\d+ blocked (?:in I/O wait )?for more than", "INFO: task hung"),
         (Hang, Interrupted, r"(?:watchdog: )?BUG: soft lockup - CPU#", "BUG: soft lockup"),
-        (Hang, Interrupted, r"(?:NMI )?watchdog: (?:CPU\d+: )?Watchdog detected hard LOCKUP", "BUG: hard lockup"),
+        (Hang, Interrupted, r"(?:(?:NMI )?watchdog: )?(?:CPU\d+: )?Watchdog detected hard LOCKUP", "BUG: hard lockup"),
         (Hang, Interrupted, r"(?:rcu: )?INFO: rcu_\w+ (?:self-)?detected (?:expedited )?stall", "INFO: rcu detected stall"),
         (Hang, Line, r"BUG: workqueue lockup", "BUG: workqueue lockup"),
+        (Hang, Line, r"unregister_netdevice: waiting for \S+ to become free", "unregister_netdevice: waiting for DEV to become free"),
+
+        (Kind::Panic, RustPanic, r"rust_kernel: panicked at ", "Rust panic"),
 
         (Lockdep, Trace, r"WARNING: possible (?:circular locking|recursive locking|irq lock inversion)", "possible deadlock"),
         (Lockdep, Trace, r"WARNING: \S+-safe -> \S+-unsafe lock order detected", "possible deadlock"),
@@ -83,7 +88,7 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Lockdep, Trace, r"(INFO: trying to register non-static key)", "$1"),
 
         (Warning, Exception, r"WARNING: CPU: \d+ PID: \d+ at ", "WARNING"),
-        (Warning, Exception, r"WARNING: .*at \S+\+0x.*, CPU#\d+: ", "WARNING"),
+        (Warning, Exception, r"WARNING: .*at \S*0x.*, CPU#\d+: ", "WARNING"),
 
         (Bug, Exception, r"(?:kernel BUG at \S+:\d+!|Kernel BUG at .* \[verbose debug info unavailable\])", "kernel BUG"),
         (Oops, Exception, r"BUG: kernel NULL pointer dereference", "BUG: unable to handle kernel NULL pointer dereference"),
@@ -95,6 +100,14 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Bug, Line, r"(BUG: (?:Bad rss-counter state|non-zero pgtables_bytes))", "$1"),
         (Bug, Exception, r"BUG: Dentry .* still in use", "BUG: Dentry still in use"),
         (Bug, Trace, r"BUG \S+ \(.*\): ([A-Za-z][A-Za-z ]*[a-z])", "BUG: slab corruption ($1)"),
+        (Bug, Line, r"(?:IPv6: )?BUG: Address \S+ on device \S+ is missing its host route", "BUG: IPv6 address is missing its host route"),
+        (Bug, Line, r"(?:IPv4: |(?:af_)?unix: |af_packet: )?(Attempt to release (?:alive \w+|TCP) socket)", "BUG: $1"),
+        (Bug, Line, r"(?:IPv[46]: )?(Freeing alive (?:netlink socket|in_device|fib_info|inet6 \w+)) ", "BUG: $1"),
+        (Bug, Line, r"(?:softirq: )?huh, entered softirq \d+ (\w+) \S+ with preempt_count", "BUG: softirq $1 changed preempt_count"),
+        (Bug, Line, r"\S+\.[ch]:\d+: (bad p[mu4g]d) [0-9a-f(]", "BUG: $1"),
+        (Bug, Trace, r"(?:neighbour: )?NEIGH: BUG, double timer add", "BUG: neighbour timer added twice"),
+        (Bug, Trace, r"kobject:? .*\): (tried to (?:init an |add an un)initialized object), something", "BUG: kobject: $1"),
+        (Bug, Trace, r"pagealloc: (?:single bit error|memory corruption)$", "BUG: free page was written to"),
         // Up to where such lines go on to name a place, a task or an address.
         (Bug, Trace, r"BUG: ((?:K[A-Z]+: )?[A-Za-z_].*?)(?: (?:at|in|on|for|-) |[,:!\[]| \(|$)", "BUG: $1"),
 
@@ -150,7 +163,7 @@ fn is_harmless(message: &str) -> bool {
 }
 
 /// Addresses, pids and counts differ from one run to the next.
-fn without_numbers(text: &str) -> String {
+pub(crate) fn without_numbers(text: &str) -> String {
     let text = pattern!(r"(?:\.\w+)*\+0x[0-9a-f]+/0x[0-9a-f]+").replace_all(text, "");
     let text = pattern!(r"\b(?:0x[0-9a-fA-F]+|[0-9a-f]{8,}|\d+)\b").replace_all(&text, "N");
     text.trim_end().chars().take(120).collect()

@@ -1,5 +1,5 @@
 //! Finds the first report of a bug in a kernel's console output, and gives it a title that is
-//! the same each time that bug strikes.
+//! the same each time that bug strikes. A [`Catalogue`] tells apart the bugs that share a title.
 //!
 //! The output is untrusted and may be endless. This crate does no I/O, and knows nothing of
 //! guests or of programs. Internal to trapline.
@@ -7,17 +7,23 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod catalogue;
 mod dump;
 mod frames;
 mod headline;
 mod line;
 mod report;
 mod scanner;
+mod site;
+mod statement;
 
 pub use annotate::{Place, Source, annotate};
+pub use catalogue::Catalogue;
 pub use dump::Dump;
 pub use report::{Kind, Report};
 pub use scanner::Scanner;
+pub use site::Site;
+pub use statement::Statement;
 
 /// Compiles a pattern on first use.
 macro_rules! pattern {

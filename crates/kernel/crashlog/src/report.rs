@@ -1,6 +1,6 @@
 //! A report as it is collected, and as it is handed over.
 
-use crate::headline::{Headline, Shape};
+use crate::headline::{Headline, Shape, without_numbers};
 use crate::{frames, line, pattern};
 
 /// Lockdep's reports, the longest, take about a fifth of this.
@@ -93,7 +93,7 @@ impl Draft {
             Shape::Line => true,
             Shape::Trace => message == "</TASK>",
             Shape::Interrupted => message == "</TASK>" && self.has_registers,
-            Shape::Exception | Shape::Overflow => message.starts_with("---[ end trace"),
+            Shape::Exception | Shape::Overflow | Shape::RustPanic => message.starts_with("---[ end trace"),
             Shape::Sanitizer | Shape::Listed | Shape::Named => message.starts_with("=========="),
             Shape::HeldLock => frames::lock_site(message).is_some(),
             Shape::AgentStack => message == "trapline: end of stack",
@@ -105,23 +105,41 @@ impl Draft {
 
     pub(crate) fn report(&self) -> Report {
         let messages: Vec<&str> = self.body.lines().collect();
-        let mut title = self.headline.summary.clone();
-        if self.headline.kind == Kind::Kasan
-            && let Some((access, _)) = messages.iter().find_map(|text| {
-                text.split_once(" of size ")
-                    .or(text.split_once(" at addr "))
-            })
-            && matches!(access, "Read" | "Write")
-        {
-            title.extend([" ", access]);
-        }
-        if let Some(function) = frames::guilty(self.headline.shape, &messages) {
-            title.extend([" in ", function]);
-        }
         Report {
-            title,
+            title: title(&self.headline, &messages),
             kind: self.headline.kind,
             text: format!("{}{}", self.preamble, self.body),
         }
+    }
+}
+
+/// `messages` start with the headline's own.
+pub(crate) fn title(headline: &Headline, messages: &[&str]) -> String {
+    let mut title = headline.summary.clone();
+    if headline.kind == Kind::Kasan
+        && let Some((access, _)) = messages.iter().find_map(|text| {
+            text.split_once(" of size ")
+                .or(text.split_once(" at addr "))
+        })
+        && matches!(access, "Read" | "Write")
+    {
+        title.extend([" ", access]);
+    }
+    if headline.shape == Shape::RustPanic
+        && let Some(message) = rust_message(messages)
+    {
+        title.extend([": ", &without_numbers(message)]);
+    }
+    if let Some(function) = frames::guilty(headline.shape, messages) {
+        title.extend([" in ", &function]);
+    }
+    title
+}
+
+/// Before Rust 1.73 it stood in quotes, ahead of the place.
+fn rust_message<'a>(messages: &[&'a str]) -> Option<&'a str> {
+    match messages.first()?.split_once("panicked at '") {
+        Some((_, rest)) => Some(rest.rsplit_once("', ").map_or(rest, |it| it.0)),
+        None => (messages.get(1).copied()).filter(|it| !it.is_empty() && !it.starts_with("---")),
     }
 }
