@@ -25,7 +25,7 @@ pub fn gather(dir: &Path, url: &str) -> anyhow::Result<Gathered> {
     let storage = Storage::open(url)?;
     let half: Box<dyn Half> = match Recording::exists(dir) {
         true => Box::new(RecordingHalf::new(&Recording::open(dir)?)),
-        false => Box::new(KernelHalf),
+        false => Box::new(KernelHalf::new(dir)),
     };
     let live = Live::new(Duration::from_secs(5));
     let show = |now: &fleet::Gathered| live.show(&[totals(now)]);

@@ -7,7 +7,7 @@ use anyhow::Context;
 use base::text::safe_line;
 use env::recording::Recording;
 use kernel::guest::Sandbox;
-use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage};
+use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage, is_report_stale};
 use kernel::standalone::CONFIRMATION;
 use store::{Finding, Reproduced};
 
@@ -121,7 +121,14 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
     let release = kernel.split(" (").next().filter(|it| !it.is_empty());
     let mut facts = Vec::from_iter(release.map(|it| ("Kernel", format!("{}, x86-64", code(it)))));
     facts.push(seen(finding));
-    let sandbox = Origin::read(finding).map(|origin| origin.setting.guest.sandbox);
+    let is_stale = is_report_stale(finding);
+    let (program, c) = match is_stale {
+        true => (None, None),
+        false => (read(finding, PROGRAM_FILE)?, read(finding, C_FILE)?),
+    };
+    let header = program.as_ref().and_then(|it| Header::parse(it).ok()?);
+    let sandbox = (header.as_ref().map(|it| it.needs.guest.sandbox))
+        .or_else(|| Some(Origin::read(finding)?.setting.guest.sandbox));
     facts.extend(sandbox.map(|sandbox| {
         let who = match sandbox {
             Sandbox::None => "root",
@@ -130,12 +137,12 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
         };
         ("The fuzzer ran as", who.into())
     }));
-    let (program, c) = (read(finding, PROGRAM_FILE)?, read(finding, C_FILE)?);
     let counts = [
         ("Reproduced", finding.reproduced),
         ("Reproduced by the C file", finding.reproduced_c),
     ];
-    let header = program.as_ref().and_then(|it| Header::parse(it).ok()?);
+    // Hits without a reproducer are a peer's or another build's, and not of this report.
+    let counts = counts.map(|(name, it)| (name, it.filter(|it| program.is_some() || it.hits == 0)));
     let guests = match header.as_ref().and_then(|it| it.kernel.as_deref()) {
         Some(other) if Some(other) != release => format!("guests, on {}", code(other)),
         _ => "guests".into(),
@@ -193,7 +200,7 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
         let last = history.rfind("\n#").map_or(0, |at| at + 1);
         document.block("", &history[last..]);
     }
-    Ok(finding.reproduced_c.is_some() || Stage::of(finding) == Stage::Done)
+    Ok(!is_stale && (finding.reproduced_c.is_some() || Stage::of(finding) == Stage::Done))
 }
 
 fn of_recording(

@@ -83,6 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         anyhow::Ok(())
     };
     for (index, job) in jobs.iter().enumerate() {
+        lab.expect(&job.header);
         if args.expect_clean {
             verdict = verdict.max(check.run(&mut lab, job, &mut show)?);
             continue;

@@ -36,7 +36,13 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reader = Reader::open(&args.dir)?;
     if is_of_kernel(&reader, &args.dir)? {
-        return repro_kernel::run(&reader, &args.finding, args.time, &args.for_kernel);
+        return repro_kernel::run(
+            &args.dir,
+            &reader,
+            &args.finding,
+            args.time,
+            &args.for_kernel,
+        );
     }
     if args.for_kernel != KernelArgs::default() {
         Err(BadInput(format!(

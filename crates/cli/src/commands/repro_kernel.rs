@@ -12,7 +12,9 @@ use indicatif::FormattedDuration;
 use kbuild::Kernel;
 use kernel::Calls;
 use kernel::guest::Accelerator;
-use kernel::repro::{C_FILE, Origin, Outcome, PROGRAM_FILE, Reproducer, Stage, Step, TRIES};
+use kernel::repro::{
+    C_FILE, Origin, Outcome, PROGRAM_FILE, Reproducer, Stage, Step, TRIES, store_other_bugs,
+};
 use serde_json::json;
 use store::{Finding, Reader, Reproduced, Reservation};
 
@@ -60,6 +62,7 @@ pub struct KernelArgs {
 }
 
 pub fn run(
+    dir: &Path,
     reader: &Reader,
     id: &str,
     time: Option<Duration>,
@@ -88,6 +91,7 @@ pub fn run(
     let has_time = || began.elapsed() < time.unwrap_or(DEFAULT_TIME);
     let reservation = reserve(&finding, &stop, &has_time)?;
     let reproducer = Reproducer {
+        campaign: dir,
         finding: &finding,
         kernel: &kernel,
         calls: &calls,
@@ -99,11 +103,11 @@ pub fn run(
     let live = Live::new(Duration::from_secs(5));
     let outcome = reproducer.run(&reservation, &has_time, &mut |step| match step {
         Step::Trying(now) => live.show(&[progress(now, began.elapsed())]),
-        Step::OtherTitle(title) => {
-            live.say(&safe_line(&format!("passed over another bug: {title}")))
-        }
+        Step::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
         Step::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
-    })?;
+    });
+    (store_other_bugs(dir)?.iter()).for_each(|other| live.announce(other));
+    let outcome = outcome?;
     drop(live);
 
     match args.json {

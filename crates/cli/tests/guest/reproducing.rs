@@ -44,6 +44,7 @@ fn a_finding_is_shrunk_counted_written_up_and_used_to_check_a_fix() {
     let id = plant(&scratch, &title, &programs);
     let early = scratch.ok(&format!("findings c --markdown {id}"));
     assert!(early.out.contains("## Last program") && !early.out.contains("getpid"));
+    assert!(early.out.contains("````\nCall Trace:"));
     assert!(early.err.contains("no finished reproducer"));
 
     let cut = scratch.json(&format!("repro c {id} --time 0s"));
@@ -76,9 +77,11 @@ fn a_finding_is_shrunk_counted_written_up_and_used_to_check_a_fix() {
 
     let report = scratch.ok(&format!("findings c --markdown {id}"));
     assert!(report.out.starts_with(&format!("# {title}\n")));
-    for part in ["````\nCall Trace:", "```c\n", "CANARY_FIRE", &program] {
+    for part in ["RIP: 0010:canary_fire", "```c\n", "CANARY_FIRE", &program] {
         assert!(report.out.contains(part), "{part}\n{}", report.out);
     }
+    let first = scratch.read(&format!("c/findings/{id}/report-1.txt"));
+    assert!(first.contains("```<b>") && !report.out.contains("```<b>"));
     assert!(!report.out.contains("bzImage") && report.err.contains("security-bugs"));
 
     scratch.write("unfixed", &program);
@@ -108,7 +111,9 @@ fn programs_that_give_another_title_are_no_reproducer() {
     let outcome = scratch.run(&format!("repro c {id} --time 0s"));
     assert_eq!(outcome.code, Some(1));
     assert!(outcome.err.contains("another bug: WARNING in canary_warn"));
-    let listed = &scratch.list("findings c")[0];
+    let all = scratch.list("findings c");
+    assert_eq!(all[1]["title"], "WARNING in canary_warn");
+    let listed = &all[0];
     assert_eq!(listed["reproduced"], json!({"hits": 0, "tries": 1}));
     assert!(
         !scratch

@@ -133,7 +133,7 @@ impl Gatherer<'_> {
         }
         for finding in bundle.findings {
             match take_finding(self.half, &mut self.campaign, &bundle.run, finding)? {
-                Some(Heard::New(_)) => gathered.findings += 1,
+                Some((_, Heard::New(_))) => gathered.findings += 1,
                 Some(_) => {}
                 None => gathered.refused += 1,
             }

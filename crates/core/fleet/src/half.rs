@@ -28,24 +28,33 @@ pub trait Half: Send + Sync {
     /// The files that go with a finding's report. Bulky ones go only while it is news to the fleet.
     fn pack(&self, finding: &Finding, is_news: bool) -> Files;
 
+    /// The title that a peer's finding has here. Two workers may have given one title to two bugs.
+    fn own_title(&self, title: &str, _report: &str, _files: &Files) -> String {
+        title.into()
+    }
+
     /// `None` if a finding with these files is of no use.
     fn unpack(&self, files: Files) -> Option<Unpacked>;
 }
 
-/// Checks a peer's finding, and stores it. `None` if it was refused.
+/// Checks a peer's finding, and stores it. Returns its title here, or `None` if it was refused.
 pub(crate) fn take_finding(
     half: &dyn Half,
     campaign: &mut Campaign,
     run: &str,
     finding: SharedFinding,
-) -> store::Result<Option<Heard>> {
+) -> store::Result<Option<(String, Heard)>> {
     let is_line = |text: &str| !text.trim().is_empty() && !text.contains('\n');
     let is_sound = is_line(&finding.title) && is_line(&finding.kind);
-    let Some(unpacked) = half.unpack(finding.files).filter(|_| is_sound) else {
+    let title = is_sound.then(|| half.own_title(&finding.title, &finding.report, &finding.files));
+    let Some((title, unpacked)) = title
+        .filter(|it| is_line(it))
+        .zip(half.unpack(finding.files))
+    else {
         return Ok(None);
     };
     let heard = campaign.record_peer_finding(&PeerFinding {
-        title: &finding.title,
+        title: &title,
         kind: &finding.kind,
         run,
         count: finding.count,
@@ -55,5 +64,5 @@ pub(crate) fn take_finding(
         reproducer: unpacked.reproducer.as_ref(),
         is_private: half.mode() == Mode::Env,
     })?;
-    Ok(Some(heard).filter(|heard| *heard != Heard::NoRoom))
+    Ok((heard != Heard::NoRoom).then_some((title, heard)))
 }

@@ -137,9 +137,8 @@ impl Link {
                 break;
             };
             for finding in bundle.findings {
-                let title = finding.title.clone();
                 let heard = take_finding(&*self.half, campaign, &bundle.run, finding)?;
-                self.count_finding(&title, heard);
+                self.count_finding(heard);
             }
             if !self.takes_programs {
                 continue;
@@ -157,13 +156,13 @@ impl Link {
         Ok(deliveries)
     }
 
-    fn count_finding(&self, title: &str, heard: Option<Heard>) {
+    fn count_finding(&self, heard: Option<(String, Heard)>) {
         let mut papers = self.desk.papers();
-        if heard.is_some() {
+        if let Some((title, _)) = &heard {
             papers.sent.mark_heard(title);
         }
         match heard {
-            Some(Heard::New(finding)) => {
+            Some((_, Heard::New(finding))) => {
                 papers.figures.findings_received += 1;
                 let text = format!("a peer's finding {}: {}", finding.id, finding.title);
                 papers.news.push(News::Note(text));

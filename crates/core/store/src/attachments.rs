@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use serde::{Deserialize, Serialize};
 
 use crate::error::in_folder;
-use crate::findings::{OCCURRENCES_KEPT, REPORT};
+use crate::findings::{self, FIRST_REPORT, MOST_OCCURRENCES_KEPT, OCCURRENCES_KEPT, REPORT};
 use crate::{Finding, Reproduced, Result, folder};
 
 /// Takes the place of the row's figures.
@@ -54,16 +54,27 @@ impl Finding {
         Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
     }
 
-    /// The report of the first occurrence, without the title that heads it.
+    /// The report of the reproducer, or else of the first occurrence, without the title that heads it.
     pub fn report(&self) -> io::Result<Option<String>> {
         let text = self.attachment(REPORT)?;
         Ok(text.map(|text| text.split_once('\n').unwrap_or_default().1.trim().into()))
     }
 
+    /// Makes a reproducer's report the finding's own. The one that it had first is kept.
+    pub fn replace_report(&self, kernel: &str, report: &str) -> Result<()> {
+        in_folder(&self.path, || {
+            if !self.path.join(FIRST_REPORT).exists() {
+                let first = self.report().ok().flatten().unwrap_or_default();
+                findings::write_report_as(self, FIRST_REPORT, &first)?;
+            }
+            findings::write_report(self, &findings::kernel_report(kernel, report))
+        })
+    }
+
     /// The last programs of each occurrence that was kept and can be read.
     pub fn histories(&self) -> Vec<String> {
         let read = |number| self.attachment(&format!("programs-{number}.txt")).ok()?;
-        (1..=OCCURRENCES_KEPT).filter_map(read).collect()
+        (1..=MOST_OCCURRENCES_KEPT).filter_map(read).collect()
     }
 
     pub fn histories_kept(&self) -> u64 {

@@ -15,10 +15,14 @@ use crate::{folder, peers};
 
 /// Later occurrences are only counted, so that one frequent bug cannot fill the disk.
 pub(crate) const OCCURRENCES_KEPT: u64 = 3;
+/// With those from a new place, such as a new build. The last of these is overwritten.
+pub(crate) const MOST_OCCURRENCES_KEPT: u64 = 6;
 pub(crate) const MAX_TITLE: usize = 512;
 pub(crate) const MAX_FILE: usize = 1 << 20;
 
 pub(crate) const REPORT: &str = "report.txt";
+/// What [`REPORT`] held before a reproducer's took its place.
+pub(crate) const FIRST_REPORT: &str = "report-1.txt";
 
 /// One time that something went wrong in the target. All of it is untrusted text.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,6 +37,8 @@ pub struct Occurrence<'a> {
     pub console: &'a str,
     /// The last programs run, oldest first. The last MiB is kept.
     pub programs: &'a str,
+    /// No earlier occurrence shows this place on this build, so it is kept however many there are.
+    pub is_at_new_place: bool,
 }
 
 /// Something that went wrong in a recorded program, and what it takes to see it again.
@@ -249,9 +255,17 @@ pub(crate) fn set_reproduced(
 }
 
 pub(crate) fn write_report(finding: &Finding, body: &str) -> Result<()> {
+    write_report_as(finding, REPORT, body)
+}
+
+pub(crate) fn kernel_report(kernel: &str, report: &str) -> String {
+    format!("Kernel: {kernel}\n\n{}", head(report, MAX_FILE))
+}
+
+pub(crate) fn write_report_as(finding: &Finding, name: &str, body: &str) -> Result<()> {
     let body = head(body, MAX_FILE).trim_end();
     let report = safe_lines(&format!("{}\n\n{body}\n", finding.title));
-    folder::write_file(&finding.path, REPORT, head(&report, MAX_FILE))
+    folder::write_file(&finding.path, name, head(&report, MAX_FILE))
 }
 
 /// Whether the occurrence that was just counted is this campaign's first of a peer's finding.
@@ -261,14 +275,24 @@ fn replaces_a_peers_word(finding: &Finding) -> bool {
 
 fn write_files(finding: &Finding, occurrence: &Occurrence) -> Result<()> {
     let path = &finding.path;
-    if !path.join(REPORT).exists() || replaces_a_peers_word(finding) {
+    let report = kernel_report(occurrence.kernel, occurrence.report);
+    let is_first = !path.join(REPORT).exists()
+        || replaces_a_peers_word(finding) && !path.join(FIRST_REPORT).exists();
+    if is_first {
         folder::create(path)?;
-        let (kernel, report) = (occurrence.kernel, head(occurrence.report, MAX_FILE));
-        write_report(finding, &format!("Kernel: {kernel}\n\n{report}"))?;
+        write_report(finding, &report)?;
     }
     // The files decide, not the count: it starts again if its row was damaged.
     let console = |number| format!("console-{number}.log");
-    if let Some(number) = (1..=OCCURRENCES_KEPT).find(|&n| !path.join(console(n)).exists()) {
+    let free = |most| (1..=most).find(|&number| !path.join(console(number)).exists());
+    let number = match occurrence.is_at_new_place {
+        true => free(MOST_OCCURRENCES_KEPT).or(Some(MOST_OCCURRENCES_KEPT)),
+        false => free(OCCURRENCES_KEPT),
+    };
+    if let Some(number) = number {
+        if occurrence.is_at_new_place && !is_first && number > 1 {
+            write_report_as(finding, &format!("report-{number}.txt"), &report)?;
+        }
         let programs = tail(occurrence.programs, MAX_FILE);
         folder::write_file(path, &format!("programs-{number}.txt"), programs)?;
         let log = safe_lines(tail(occurrence.console, MAX_FILE));

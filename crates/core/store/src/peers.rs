@@ -103,7 +103,9 @@ fn write_files(finding: &Finding, peer: &PeerFinding, is_best: bool) -> Result<(
             folder::write_file(path, name, &safe_lines(text))?;
         }
     }
-    if !path.join(REPORT).exists() {
+    // A reproducer goes with the report that came with it, unless this campaign has its own.
+    let is_all_peers = finding.count_here() == 0 && finding.reproduced_here().is_none();
+    if !path.join(REPORT).exists() || is_all_peers && is_best && peer.reproducer.is_some() {
         findings::write_report(finding, head(peer.report, MAX_FILE))?;
     }
     Ok(())

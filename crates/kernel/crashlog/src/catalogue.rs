@@ -26,7 +26,11 @@ impl Bug {
     }
 
     fn learn(&mut self, site: &Site) {
-        if self.sites.iter().any(|it| it == site || it.compare(site) == (Ground::Build, true)) {
+        if self
+            .sites
+            .iter()
+            .any(|it| it == site || it.compare(site) == (Ground::Build, true))
+        {
             return;
         }
         self.sites.push(site.clone());
@@ -34,7 +38,8 @@ impl Bug {
         if self.sites.iter().any(Site::is_placed) {
             self.sites.retain(Site::is_placed);
         }
-        self.sites.drain(..self.sites.len().saturating_sub(MAX_SITES));
+        self.sites
+            .drain(..self.sites.len().saturating_sub(MAX_SITES));
     }
 }
 

@@ -109,7 +109,9 @@ pub(crate) fn lock_site(message: &str) -> Option<&str> {
 
 /// The frame that `text` starts with. One after `?` is a stale address, and does not match.
 fn code(text: &str) -> Option<&str> {
-    let code = pattern!(r"^[A-Za-z_]\w*(?:\.\w+)*\+0x[0-9a-f]+/0x[0-9a-f]*(?: \[[\w-]+(?: [0-9a-f]+)?\])?");
+    let code = pattern!(
+        r"^[A-Za-z_]\w*(?:\.\w+)*\+0x[0-9a-f]+/0x[0-9a-f]*(?: \[[\w-]+(?: [0-9a-f]+)?\])?"
+    );
     Some(code.find(text)?.as_str())
 }
 

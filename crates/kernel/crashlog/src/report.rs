@@ -93,7 +93,9 @@ impl Draft {
             Shape::Line => true,
             Shape::Trace => message == "</TASK>",
             Shape::Interrupted => message == "</TASK>" && self.has_registers,
-            Shape::Exception | Shape::Overflow | Shape::RustPanic => message.starts_with("---[ end trace"),
+            Shape::Exception | Shape::Overflow | Shape::RustPanic => {
+                message.starts_with("---[ end trace")
+            }
             Shape::Sanitizer | Shape::Listed | Shape::Named => message.starts_with("=========="),
             Shape::HeldLock => frames::lock_site(message).is_some(),
             Shape::AgentStack => message == "trapline: end of stack",

@@ -103,7 +103,11 @@ impl Site {
                 || messages[0].contains(frame.code)
                 || messages[0].starts_with("kernel BUG") && frame.at == stack[0].at
         });
-        if let Some(asserted) = messages.first().filter(|_| is_own).and_then(|it| assertion(it)) {
+        if let Some(asserted) = messages
+            .first()
+            .filter(|_| is_own)
+            .and_then(|it| assertion(it))
+        {
             (path, line) = asserted;
         }
         site.code = frame.code.into();
@@ -151,7 +155,14 @@ impl Site {
     pub(crate) fn compare(&self, other: &Self) -> (Ground, bool) {
         let has_title = self.title == other.title;
         if !self.is_placed() || !other.is_placed() {
-            return (if has_title { Ground::Title } else { Ground::Sort }, has_title);
+            return (
+                if has_title {
+                    Ground::Title
+                } else {
+                    Ground::Sort
+                },
+                has_title,
+            );
         }
         if self.class == LOCKUP && other.class == LOCKUP {
             return self.compare_lockups(other);
@@ -176,7 +187,10 @@ impl Site {
                 let knows_lines = self.line > 0 && other.line > 0;
                 (Ground::Build, if knows_lines { has_line } else { has_code })
             }
-            (Some(own), Some(theirs)) => (Ground::Source, own.is(theirs) && (has_title || self.file == other.file)),
+            (Some(own), Some(theirs)) => (
+                Ground::Source,
+                own.is(theirs) && (has_title || self.file == other.file),
+            ),
             _ if has_code => (Ground::Code, true),
             _ if has_line => (Ground::Line, true),
             _ if has_title => (Ground::Nothing, false),
@@ -223,7 +237,8 @@ fn lines_of(frame: &Frame<'_>, messages: &[&str]) -> String {
 
 /// The kernel's headers and Rust's own library check and access memory for their callers.
 fn is_library(path: &str) -> bool {
-    pattern!(r"(?:^|/)(?:include/(?:linux|asm[\w-]*|net|uapi|vdso)|library/(?:core|alloc))/").is_match(path)
+    pattern!(r"(?:^|/)(?:include/(?:linux|asm[\w-]*|net|uapi|vdso)|library/(?:core|alloc))/")
+        .is_match(path)
 }
 
 /// The function, file and line of the innermost annotated frame that is no helper.
@@ -231,10 +246,13 @@ fn innermost(annotated: &str, frame: &Frame<'_>) -> Option<(String, String, u32)
     let source = pattern!(r"^(?:RIP: 0010:|\[<0>\]|.*, at:)? *(.*) (\S+):(\d+)( \[inline\])?$");
     let mut sources = Vec::new();
     for found in annotated.lines().filter_map(|line| source.captures(line)) {
-        let name = found.get(4).map_or(frame.name.clone(), |_| frames::readable(&found[1]));
+        let name = found
+            .get(4)
+            .map_or(frame.name.clone(), |_| frames::readable(&found[1]));
         sources.push((name, found[2].to_owned(), found[3].parse().ok()?));
     }
-    let own = |(name, path, _): &&(String, String, u32)| !frames::is_helper(name) && !is_library(path);
+    let own =
+        |(name, path, _): &&(String, String, u32)| !frames::is_helper(name) && !is_library(path);
     sources.iter().find(own).or(sources.last()).cloned()
 }
 
@@ -245,9 +263,14 @@ fn assertion(headline: &str) -> Option<(String, u32)> {
 }
 
 fn access(messages: &[&str]) -> &'static str {
-    let access = pattern!(r"^(?:#PF: \w+ (read|write|instruction) |(Read|Write) (?:of size|at addr) )");
+    let access =
+        pattern!(r"^(?:#PF: \w+ (read|write|instruction) |(Read|Write) (?:of size|at addr) )");
     let found = messages.iter().find_map(|it| access.captures(it));
-    match found.as_ref().and_then(|it| it.get(1).or(it.get(2))).map(|it| it.as_str()) {
+    match found
+        .as_ref()
+        .and_then(|it| it.get(1).or(it.get(2)))
+        .map(|it| it.as_str())
+    {
         Some("read" | "Read") => "read",
         Some("write" | "Write") => "write",
         Some(_) => "fetch",
@@ -269,9 +292,13 @@ fn loop_stack(stack: &[Frame<'_>]) -> Vec<String> {
 
 /// From the user's registers: the call's number, and the arguments that choose its command.
 fn system_call(messages: &[&str]) -> Vec<u64> {
-    let user = messages.iter().skip_while(|it| !it.starts_with("RIP: 0033:"));
+    let user = messages
+        .iter()
+        .skip_while(|it| !it.starts_with("RIP: 0033:"));
     let register = |name: &str| {
-        let digits = user.clone().find_map(|it| it.split_once(name)?.1.get(2..18))?;
+        let digits = user
+            .clone()
+            .find_map(|it| it.split_once(name)?.1.get(2..18))?;
         u64::from_str_radix(digits, 16).ok()
     };
     let number = register("ORIG_RAX");
@@ -284,6 +311,8 @@ fn system_call(messages: &[&str]) -> Vec<u64> {
         Some(157 | 250 | 321) => &["RDI"],
         _ => &[],
     };
-    let command = command.iter().filter_map(|it| Some(register(it)? & u64::from(u32::MAX)));
+    let command = command
+        .iter()
+        .filter_map(|it| Some(register(it)? & u64::from(u32::MAX)));
     number.into_iter().chain(command).collect()
 }

@@ -128,6 +128,8 @@ fn lines_that_only_look_like_reports_are_none() {
         "BUG: a name (42): /proc/42/oom_adj is deprecated",
         "BUG: MAX_LOCKDEP_CHAINS too low!",
         "DEBUG: on",
+        "eth0: unregister_netdevice: waiting for a to become free",
+        "sysfs: cannot create duplicate filename '/a'",
         "INFO: NMI handler (nmi_cpu_backtrace_handler) took too long to run: 1.2 msecs",
     ] {
         assert!(!scan(format!("{line}\n")).started(), "{line}");
@@ -174,6 +176,34 @@ fn rarer_reports_get_titles_without_addresses_or_tasks() {
         (
             "WARNING: a.c:7 at guilty+0x1/0x2, CPU#0: worker/42",
             "warning: WARNING in guilty",
+        ),
+        (
+            "WARNING: [n > 1] a.c:7 at guilty+0x1/0x2 [module], CPU#0: worker/42",
+            "warning: WARNING in guilty",
+        ),
+        (
+            "unregister_netdevice: waiting for tap7 to become free. Usage count = 2",
+            "hang: unregister_netdevice: waiting for DEV to become free",
+        ),
+        (
+            "IPv4: Attempt to release TCP socket in state 1 00000000deadbeef",
+            "bug: BUG: Attempt to release TCP socket",
+        ),
+        (
+            "IPv6: Freeing alive inet6 address 00000000deadbeef",
+            "bug: BUG: Freeing alive inet6 address",
+        ),
+        (
+            "mm/pgtable-generic.c:54: bad pmd 00000000deadbeef(0000000000001067)",
+            "bug: BUG: bad pmd",
+        ),
+        (
+            "kobject: kobject 'a' (00000000deadbeef): tried to add an uninitialized object, something is",
+            "bug: BUG: kobject: tried to add an uninitialized object in guilty",
+        ),
+        (
+            "softirq: huh, entered softirq 3 NET_RX 00000000deadbeef with preempt_count 00000100, exited",
+            "bug: BUG: softirq NET_RX changed preempt_count",
         ),
         (
             "stack segment: 0000 [#1] SMP",
@@ -256,6 +286,29 @@ fn sanitizers_that_list_their_stacks_are_titled_by_them() {
         let scanner = scan(format!("{report}\n{rule}\n"));
         assert!(scanner.complete());
         assert_eq!(verdict(&scanner), expected);
+    }
+}
+
+#[test]
+fn a_rust_panic_is_titled_by_its_message_and_the_users_function() {
+    let name = "long".repeat(35);
+    for (start, hash) in [
+        ("a.rs:7:9:\nthe len is 4 but the index is 9", "1a2B"),
+        ("'the len is 4 but the index is 17', a.rs:7:9", "9z8Y"),
+    ] {
+        let scanner = scan(format!(
+            "rust_kernel: panicked at {start}\n------------[ cut here ]------------\n\
+             kernel BUG at rust/helpers/bug.c:7!\nRIP: 0010:rust_helper_BUG+0x1/0x2\nCall Trace:\n \
+             rust_begin_unwind+0x1/0x2\n _RNvNtCs3c_4core9panicking9panic_fmt+0x1/0x2\n \
+             _RNvCs{hash}_4mine140{name}+0x1/0x2 [mine]\n caller+0x1/0x2\n---[ end trace 0 ]---\n"
+        ));
+        assert!(scanner.complete());
+        assert_eq!(
+            verdict(&scanner),
+            format!("panic: Rust panic: the len is N but the index is N in mine::{name}")
+        );
+        let text = trapline_crashlog::annotate(&scanner.report().unwrap().text, |_| Vec::new());
+        assert!(text.contains("\n core::panicking::panic_fmt+0x1/0x2\n"));
     }
 }
 

@@ -3,6 +3,7 @@
 //! Programs run only inside a guest. This crate prints nothing and knows nothing of the command
 //! line. It is internal to trapline.
 
+mod bugs;
 mod calls;
 mod error;
 mod focus;

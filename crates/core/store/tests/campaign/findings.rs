@@ -8,6 +8,7 @@ fn occurrence<'a>(title: &'a str, console: &'a str) -> Occurrence<'a> {
         report: "RIP: f+0x1",
         console,
         programs: "sync()\n",
+        ..Occurrence::default()
     }
 }
 

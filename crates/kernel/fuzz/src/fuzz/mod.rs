@@ -3,6 +3,7 @@
 mod costs;
 mod entries;
 mod memory;
+mod namer;
 mod pace;
 mod pump;
 mod recorder;
@@ -22,6 +23,7 @@ use kbuild::Kernel;
 use regex::Regex;
 use store::{Campaign, Finding, Mode, Status};
 
+use self::namer::Namer;
 use self::pump::{First, News, Pump, Shared};
 use self::recorder::Recorder;
 use self::reproduce::{Note, Reproduction};
@@ -145,9 +147,17 @@ pub fn fuzz(
         open_time + loading.elapsed(),
         tell,
     )?;
+    let namer = Namer::new(kernel, &machine, recorder.bugs(), options);
     recorder.join_fleet(&calls.target, selection.reasons())?;
     let known = recorder.findings()?;
-    for (Stop { cause, console, .. }, programs) in casualties {
+    for (
+        Stop {
+            mut cause, console, ..
+        },
+        programs,
+    ) in casualties
+    {
+        namer.name(&mut cause);
         if !search.stopped(&cause) {
             continue;
         }
@@ -160,6 +170,7 @@ pub fn fuzz(
     let shared = Shared {
         calls,
         machine: &machine,
+        namer,
         search: Mutex::new(search),
         halt: AtomicBool::new(false),
     };

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use engine::Place;
 use program::Program;
 
+use super::namer::Namer;
 use super::pace::Pace;
 use super::search::{Origin, Plan, Search};
 use super::subject::Subject;
@@ -40,6 +41,7 @@ pub enum News {
 pub struct Shared<'t> {
     pub calls: &'t Calls,
     pub machine: &'t Machine,
+    pub namer: Namer<'t>,
     pub search: Mutex<Search<'t>>,
     pub halt: AtomicBool,
 }
@@ -183,7 +185,8 @@ impl<'s, 't> Pump<'s, 't> {
         Some(())
     }
 
-    fn report(&mut self, stop: Stop) {
+    fn report(&mut self, mut stop: Stop) {
+        self.shared.namer.name(&mut stop.cause);
         let mut programs = String::new();
         for (text, age) in self
             .last_programs

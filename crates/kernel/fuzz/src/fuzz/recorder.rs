@@ -1,11 +1,10 @@
 //! Writes a run's progress and findings to its campaign. Only what is saved is reported.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fleet::{Link, Progress};
-use store::{Backlog, Batch, Build, Campaign, Occurrence, Reader, Run, Status};
+use store::{Backlog, Batch, Build, Campaign, Reader, Run, Status};
 use syzlang::Target;
 
 use super::memory::Memory;
@@ -13,8 +12,9 @@ use super::pump::{News, Shared};
 use super::search::Search;
 use super::{FuzzOptions, KernelHalf, Update, entries, sharing};
 use crate::Result;
+use crate::bugs::Bugs;
 use crate::guest::{Cause, Machine};
-use crate::repro::Origin;
+use crate::repro::{Origin, Sighting, inbox};
 
 /// What is learned takes megabytes to write, and little time to learn again.
 const MEMORY_INTERVAL: Duration = Duration::from_secs(20);
@@ -24,8 +24,7 @@ pub struct Recorder<'a> {
     reader: Reader,
     build: Build,
     machine: &'a Machine,
-    /// The titles that this run has met.
-    met: HashSet<String>,
+    bugs: Arc<Bugs>,
     options: &'a FuzzOptions,
     load_time: Duration,
     memory_saved: Option<Instant>,
@@ -47,12 +46,13 @@ impl<'a> Recorder<'a> {
         tell: &'a mut dyn FnMut(Update<'_>),
     ) -> Result<Self> {
         let reader = Reader::open(&options.campaign)?;
+        let bugs = Arc::new(Bugs::new(&reader.findings()?));
         Ok(Self {
             campaign,
             reader,
             build,
             machine,
-            met: HashSet::new(),
+            bugs,
             options,
             load_time,
             memory_saved: None,
@@ -66,7 +66,7 @@ impl<'a> Recorder<'a> {
     pub fn join_fleet(&mut self, target: &Target, reasons: Vec<Option<String>>) -> Result<()> {
         let (dir, is_guided) = (&self.options.campaign, !self.options.setting.guest.blind);
         if let Some(sync) = &self.options.sync {
-            let half = Arc::new(KernelHalf);
+            let half = Arc::new(KernelHalf(self.bugs()));
             let enabled = (target.calls.iter().zip(&reasons)).filter(|(_, why)| why.is_none());
             let names = Vec::from_iter(enabled.map(|(call, _)| &*call.name));
             let usable = is_guided.then_some(&names[..]);
@@ -98,6 +98,10 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
+    pub fn bugs(&self) -> Arc<Bugs> {
+        self.bugs.clone()
+    }
+
     pub fn findings(&self) -> Result<Vec<store::Finding>> {
         Ok(self.reader.findings()?)
     }
@@ -108,6 +112,7 @@ impl<'a> Recorder<'a> {
 
     pub fn save(&mut self, shared: &Shared<'_>, last: bool) -> Result<()> {
         self.import(shared)?;
+        self.empty_inbox()?;
         let mut search = shared.search();
         if last {
             search.engine.flush_counts();
@@ -217,26 +222,35 @@ impl<'a> Recorder<'a> {
                 console,
                 programs,
             } => {
-                // Only the first report is kept. The guests' threads go on meanwhile.
-                let text = match self.met.insert(report.title.clone()) {
-                    true => self.machine.symbolise(&report.text),
-                    false => report.text,
+                let sighting = Sighting {
+                    kind: report.kind.as_str().into(),
+                    kernel: format!("{} ({})", self.build.release, self.build.path),
+                    report: self.machine.symbolise(&report.text),
+                    console,
+                    programs,
+                    origin: self.origin(),
                 };
-                let finding = self.campaign.record_finding(&Occurrence {
-                    title: &report.title,
-                    kind: report.kind.as_str(),
-                    kernel: &format!("{} ({})", self.build.release, self.build.path),
-                    report: &text,
-                    console: &console,
-                    programs: &programs,
-                })?;
-                if finding.count_here() == 1 {
-                    self.origin().note(&finding)?;
-                }
-                self.occurrences += 1;
-                (self.tell)(Update::Finding(&finding));
+                self.record(&report.title, &sighting)?;
             }
         }
+        Ok(())
+    }
+
+    fn empty_inbox(&mut self) -> Result<()> {
+        let options = self.options;
+        inbox::collect(&options.campaign, |site, sighting| {
+            let title = self.bugs.name_or_ignore(&site, |it| options.ignores(it));
+            match options.ignores(&title) {
+                true => Ok(()),
+                false => self.record(&title, &sighting),
+            }
+        })
+    }
+
+    fn record(&mut self, title: &str, sighting: &Sighting) -> Result<()> {
+        let finding = sighting.record(&mut self.campaign, &self.bugs, title)?;
+        self.occurrences += 1;
+        (self.tell)(Update::Finding(&finding));
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use store::{Finding, Reader};
 
 use super::pump::Shared;
 use super::{FuzzOptions, Update};
+use crate::bugs::stored_sites;
 use crate::repro::{Origin, Outcome, Reproducer, Stage, Step, TRIES};
 use crate::{Error, Result};
 
@@ -117,6 +118,7 @@ impl<'s, 't> Reproduction<'s, 't> {
     fn is_due(&self, finding: &Finding, account: &Account) -> bool {
         account.shelved_with != Some(finding.histories_kept())
             && !self.options.ignores(&finding.title)
+            && !(stored_sites(finding).iter()).any(|it| self.options.ignores(&it.full_title()))
             && (finding.count_here() > account.count_before
                 || Origin::read(finding).is_some_and(|it| it.is_like(&self.origin)))
             && Stage::of(finding) != Stage::Done
@@ -144,6 +146,7 @@ impl<'s, 't> Reproduction<'s, 't> {
         setting.guest.accelerator = Some(self.shared.machine.accelerator());
         setting.guest.console_log = None;
         let reproducer = Reproducer {
+            campaign: &self.options.campaign,
             finding: &finding,
             kernel: self.kernel,
             calls: self.shared.calls,

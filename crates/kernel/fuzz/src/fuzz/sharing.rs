@@ -1,11 +1,15 @@
 //! What the kernel half shares with a fleet, and how it takes what others share.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use fleet::{Delivery, Files, Half, Space, Unpacked};
-use store::{Finding, Mode};
+use store::{Finding, Mode, Reader};
 use syzlang::Target;
 
 use super::entries;
 use super::search::Import;
+use crate::bugs::{self, Bugs, PLACES_FILE};
 use crate::repro::PROGRAM_FILE;
 
 /// The first occurrence's. They are kept or left out together.
@@ -13,8 +17,9 @@ const LOGS: [&str; 2] = ["console-1.log", "programs-1.txt"];
 /// Not `repro.prog`, which `repro` would take for its own work.
 const PEER_PROGRAM_FILE: &str = "peer-repro.prog";
 /// The keys of a reproducer's header that name nothing on the host, and change nothing about QEMU.
-const HARMLESS_KEYS: [&str; 6] = [
+const HARMLESS_KEYS: [&str; 7] = [
     "title",
+    "place",
     "reproduced",
     "kernel",
     "rounds",
@@ -22,7 +27,16 @@ const HARMLESS_KEYS: [&str; 6] = [
     "worker",
 ];
 
-pub struct KernelHalf;
+#[derive(Default)]
+pub struct KernelHalf(pub(super) Arc<Bugs>);
+
+impl KernelHalf {
+    /// For the campaign in `dir`, which need not exist yet.
+    pub fn new(dir: &Path) -> Self {
+        let findings = Reader::open(dir).and_then(|reader| reader.findings());
+        Self(Arc::new(Bugs::new(&findings.unwrap_or_default())))
+    }
+}
 
 impl Half for KernelHalf {
     fn mode(&self) -> Mode {
@@ -39,17 +53,27 @@ impl Half for KernelHalf {
     }
 
     fn pack(&self, finding: &Finding, is_news: bool) -> Files {
-        let names = LOGS.into_iter().filter(|_| is_news).chain([PROGRAM_FILE]);
+        let names = LOGS
+            .into_iter()
+            .filter(|_| is_news)
+            .chain([PROGRAM_FILE, PLACES_FILE]);
         let read = |name: &str| Some((name.to_owned(), finding.attachment(name).ok()??));
         names.filter_map(read).collect()
+    }
+
+    fn own_title(&self, title: &str, report: &str, files: &Files) -> String {
+        let places = files.get(PLACES_FILE).map(String::as_str);
+        self.0
+            .adopt(title, &bugs::sites(title, places, || report.into()))
     }
 
     fn unpack(&self, mut files: Files) -> Option<Unpacked> {
         let logs = LOGS.map(|name| Some((name, files.remove(name)?)));
         let logs: Option<Vec<_>> = logs.into_iter().collect();
+        let places = files.remove(PLACES_FILE).map(|text| (PLACES_FILE, text));
         let reproducer = files.get(PROGRAM_FILE).map(|text| defused(text));
         Some(Unpacked {
-            files: logs.unwrap_or_default(),
+            files: logs.into_iter().flatten().chain(places).collect(),
             reproducer: reproducer.map(|text| (PEER_PROGRAM_FILE, text)),
         })
     }
@@ -111,7 +135,7 @@ mod tests {
             LOGS[1],
         ];
         let files = Files::from(names.map(|name| (name.into(), text.into())));
-        let Unpacked { files, reproducer } = KernelHalf.unpack(files).unwrap();
+        let Unpacked { files, reproducer } = KernelHalf::default().unpack(files).unwrap();
         let (name, text) = reproducer.unwrap();
         assert_eq!((files, name), (Vec::new(), PEER_PROGRAM_FILE));
         let expected = Header {

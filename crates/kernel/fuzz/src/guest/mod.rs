@@ -3,6 +3,7 @@
 mod boot;
 mod comparisons;
 mod initramfs;
+mod locate;
 pub mod loss;
 mod machine;
 mod mailbox;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 use crashlog::Scanner;
 
 pub use self::initramfs::AGENT;
+pub(crate) use self::locate::Locator;
 pub use self::machine::{Machine, QEMU};
 use self::mailbox::{Garbage, Mailbox};
 pub use self::modules::{Module, Modules};

@@ -1,9 +1,11 @@
 //! Looks a report's frames up in the kernel's debug information.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use crashlog::{Place, Source};
 use kbuild::Kernel;
@@ -18,10 +20,14 @@ const LANDMARK: (&str, &str) = ("start_kernel", "init/main.c");
 
 /// A file's name and bytes, or why they cannot be had.
 type Contents = Result<(String, Vec<u8>), String>;
+/// The functions at a frame, or why they are not known.
+type Sources = Result<Vec<Source>, String>;
 
 pub struct Symboliser {
     /// Opened at the start: a rebuild in the middle of a run replaces the file, and leaves this.
     vmlinux: Result<(PathBuf, File), String>,
+    /// By frame. A known bug then costs no reading of vmlinux.
+    known: Mutex<HashMap<String, Sources>>,
 }
 
 impl Symboliser {
@@ -35,20 +41,29 @@ impl Symboliser {
                 .map(|file| (path.clone(), file))
                 .map_err(|error| format!("{}: {error}", path.display())),
         };
-        Self { vmlinux }
+        Self {
+            vmlinux,
+            known: Mutex::default(),
+        }
     }
 
     /// Ends with a note on whatever kept a frame from its line.
     pub fn annotate(&self, report: &str, modules: &Modules) -> String {
-        let vmlinux = self.read();
-        let kernel = Code::load(&vmlinux);
-        let root = kernel.as_ref().ok().and_then(Code::root);
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let vmlinux = LazyCell::new(|| self.read());
+        let kernel = LazyCell::new(|| Code::load(&vmlinux));
+        let root = LazyCell::new(|| kernel.as_ref().ok().and_then(Code::root));
         let named = (modules.iter()).filter(|it| report.contains(&format!(" [{}", it.name)));
-        let files = Vec::from_iter(named.map(|it| (&*it.name, link(it))));
-        let modules = BTreeMap::from_iter(files.iter().map(|(name, it)| (*name, Code::load(it))));
+        let files = LazyCell::new(|| Vec::from_iter(named.map(|it| (&*it.name, link(it)))));
+        let modules = LazyCell::new(|| {
+            BTreeMap::from_iter(files.iter().map(|(name, it)| (*name, Code::load(it))))
+        });
         let mut notes = BTreeSet::new();
         let mut text = crashlog::annotate(report, |place| {
-            let found = match place.module.map_or(Some(&kernel), |name| modules.get(name)) {
+            let look_up = || match place
+                .module
+                .map_or(Some(&*kernel), |name| modules.get(name))
+            {
                 Some(Ok(code)) => code.look_up(place, root.as_deref()),
                 Some(Err(why)) => Err(format!("{why}. {ADVICE}")),
                 None => Err(format!(
@@ -56,7 +71,8 @@ impl Symboliser {
                     place.module.unwrap_or_default()
                 )),
             };
-            found.unwrap_or_else(|why| {
+            let found = known.entry(format!("{place:?}")).or_insert_with(look_up);
+            found.clone().unwrap_or_else(|why| {
                 notes.insert(why);
                 Vec::new()
             })
@@ -119,7 +135,7 @@ impl<'a> Code<'a> {
         path.strip_suffix(LANDMARK.1).map(str::to_owned)
     }
 
-    fn look_up(&self, place: Place<'_>, root: Option<&str>) -> Result<Vec<Source>, String> {
+    fn look_up(&self, place: Place<'_>, root: Option<&str>) -> Sources {
         let named = || self.functions.iter().filter(|it| it.symbol == place.symbol);
         // Several files may each have a static function of one name. Their sizes tell them apart,
         // and tell a vmlinux of another build.

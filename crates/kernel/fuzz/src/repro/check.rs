@@ -42,6 +42,8 @@ pub fn detector(title: &str) -> Option<&'static str> {
         ("inconsistent lock state", "CONFIG_PROVE_LOCKING"),
         ("WARNING: suspicious RCU usage", "CONFIG_PROVE_RCU"),
         ("BUG: sleeping function", "CONFIG_DEBUG_ATOMIC_SLEEP"),
+        ("BUG: free page was written to", "CONFIG_PAGE_POISONING"),
+        ("Rust panic", "CONFIG_RUST"),
         ("WARNING in", "CONFIG_BUG"),
     ];
     Some(DETECTORS.iter().find(|it| title.starts_with(it.0))?.1)

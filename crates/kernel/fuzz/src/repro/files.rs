@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use store::Reproduced;
+use crashlog::Site;
+use store::{Finding, Reproduced};
 
 use super::case::Case;
 use super::header::Header;
-use super::history;
+use super::origin::Origin;
 use super::progress::{Form, Progress, Stage};
 use super::search::repeated;
 use super::session::Reproducer;
@@ -22,6 +23,20 @@ pub(super) fn c_rounds(case: &Case, form: Form) -> u32 {
         Form::Direct | Form::Watched => case.needs.rounds,
         Form::Repeated => repeated(case).needs.rounds,
     }
+}
+
+pub(super) fn stored_place(finding: &Finding) -> Option<Site> {
+    let text = finding.attachment(PROGRAM_FILE).ok()??;
+    Header::parse(&text).ok()??.place
+}
+
+/// Whether the finding's report is of another build than its reproducer, and so perhaps of another
+/// bug. The first release kept neither the report nor the place that a reproducer gave.
+pub fn is_report_stale(finding: &Finding) -> bool {
+    let progress = Progress::read(finding);
+    progress.best.is_some()
+        && stored_place(finding).is_none()
+        && Origin::read(finding).is_some_and(|it| !it.is_build(&progress.kernel))
 }
 
 impl Reproducer<'_> {
@@ -95,7 +110,7 @@ impl Reproducer<'_> {
             notes.push(format!("trapline's guest had: {}", options.join(" ")));
         }
         let options = Options {
-            title: Some(history::title(self.finding)),
+            title: Some(self.finding.title.clone()),
             notes,
             sandbox: needs.guest.sandbox.into(),
             rounds: c_rounds(case, form),
@@ -109,11 +124,17 @@ impl Reproducer<'_> {
 
     /// The progress comes last. If this is cut off, it no longer matches the case, which is then
     /// confirmed again.
-    pub(super) fn write(&self, progress: &Progress, best: &Case) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        progress: &Progress,
+        best: &Case,
+        place: Option<Site>,
+    ) -> Result<()> {
         let (reproduced, c) = (progress.reproduced(), progress.reproduced_c());
         if progress.has_case() {
             let header = Header {
-                title: Some(history::title(self.finding)),
+                title: Some(self.finding.title.clone()),
+                place: place.or_else(|| stored_place(self.finding)),
                 reproduced: Some(reproduced),
                 kernel: Some(self.kernel.release.clone()),
                 descriptions: self.setting.clone().absolute().descriptions,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crashlog::Site;
 use serde_json::Value;
 use store::Reproduced;
 
@@ -18,6 +19,8 @@ const MAX_WAIT_MILLISECONDS: u64 = 600_000;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     pub title: Option<String>,
+    /// Where the bug struck, which tells it from others of its title.
+    pub place: Option<Site>,
     pub reproduced: Option<Reproduced>,
     /// The release of the kernel on which that was counted.
     pub kernel: Option<String>,
@@ -77,6 +80,8 @@ impl Header {
         };
         match key {
             "title" => self.title = Some(value.into()),
+            // In a file of the first release, this was a comment.
+            "place" => self.place = serde_json::from_str(value).ok(),
             "reproduced" => self.reproduced = Some(tally(value).ok_or("the form `9 of 10`")?),
             "kernel" => self.kernel = Some(value.into()),
             "rounds" => self.needs.rounds = number(1, MAX_ROUNDS)? as u32,
@@ -114,6 +119,7 @@ impl Header {
         }
         lines.extend((self.no_builtin_descriptions).then(|| "builtin-descriptions: no".into()));
         lines.extend(self.needs.lines());
+        lines.extend((self.place.iter()).map(|it| format!("place: {}", serde_json::json!(it))));
         let comment = |line: &String| format!("# {}\n", line.replace(char::is_control, " "));
         let comments = String::from_iter(lines.iter().map(comment));
         format!("{MAGIC}{FORMAT}\n{comments}")

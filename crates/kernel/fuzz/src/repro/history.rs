@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use crashlog::Scanner;
 use program::Program;
-use store::Finding;
 use syzlang::Target;
 
 use super::case::{Case, Needs};
 use super::header::MAX_PROGRAMS;
-use super::origin::Origin;
 use crate::guest::GuestOptions;
 
 /// Deferred work and RCU callbacks come well within this.
@@ -26,20 +23,6 @@ pub(super) fn parse(target: &Target, text: &str) -> Vec<Program> {
     let mut programs = Vec::from_iter(read.map(|(program, _)| program));
     programs.retain(|it| !(it.calls.iter()).any(|call| crate::calls::is_unknown(&target[call.id])));
     programs.split_off(programs.len().saturating_sub(MAX_PROGRAMS))
-}
-
-/// The title that a finding's report gets today. An earlier release, which stored no origin, may
-/// have blamed a function that is now passed over as a helper.
-pub(super) fn title(finding: &Finding) -> String {
-    let report = finding.report().ok().flatten();
-    let retitled = report
-        .filter(|_| Origin::read(finding).is_none())
-        .and_then(|text| {
-            let mut scanner = Scanner::new();
-            scanner.feed(format!("{text}\n").as_bytes());
-            scanner.report()
-        });
-    retitled.map_or_else(|| finding.title.clone(), |report| report.title)
 }
 
 /// The cases to try, from the cheap and likely to the slow. `histories` has the programs of each

@@ -4,11 +4,14 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use crashlog::{Report, Site};
 use kbuild::Kernel;
 
 use super::case::Case;
+use super::header::Header;
+use crate::bugs::Bugs;
 use crate::guest::{
-    Abilities, Cause, Event, Execution, Guest, GuestOptions, Machine, POLL, Request, Stop,
+    Abilities, Cause, Event, Execution, Guest, GuestOptions, Locator, Machine, POLL, Request, Stop,
 };
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error, Result};
@@ -48,6 +51,8 @@ pub struct Trial {
     /// From the start of that round.
     pub elapsed: Duration,
     pub stop: Option<Box<Stop>>,
+    /// Of the report, if there was one.
+    pub(super) site: Option<Site>,
 }
 
 pub struct Lab<'m> {
@@ -58,6 +63,9 @@ pub struct Lab<'m> {
     host: &'m GuestOptions,
     stop: &'m AtomicBool,
     used: Option<(GuestOptions, Guest<'m>)>,
+    locator: Locator,
+    /// They give reports their titles.
+    pub(super) bugs: Bugs,
     /// Calls then give their comparisons, and no coverage.
     pub compares: bool,
     /// No further round starts after this long.
@@ -79,6 +87,8 @@ impl<'m> Lab<'m> {
             host,
             stop,
             used: None,
+            locator: Locator::new(kernel),
+            bugs: Bugs::default(),
             compares: false,
             longest_trial: LONGEST_TRIAL,
         }
@@ -91,6 +101,23 @@ impl<'m> Lab<'m> {
             ..options.clone()
         };
         self.machines.get(self.kernel, options)
+    }
+
+    /// From now on, a report has the title in a reproducer's header if it is of that bug, and
+    /// another title if it is not.
+    pub fn expect(&mut self, header: &Header) {
+        if let Some(title) = &header.title {
+            self.bugs = Bugs::default();
+            self.bugs.add(title, header.place.as_slice());
+            self.bugs.expect(title);
+        }
+    }
+
+    /// Gives `report` the title of its bug.
+    pub(super) fn name(&self, machine: &Machine, report: &mut Report) -> Site {
+        let site = self.locator.site(machine, report);
+        report.title = self.bugs.name(&site);
+        site
     }
 
     /// Whether `case` could run in a guest that has run something else.
@@ -138,8 +165,12 @@ impl<'m> Lab<'m> {
             executions: Vec::new(),
             elapsed: Duration::ZERO,
             stop: None,
+            site: None,
         };
         self.feed(&mut guest, case, &mut trial)?;
+        if let Some(Cause::Report(report)) = trial.stop.as_mut().map(|stop| &mut stop.cause) {
+            trial.site = Some(self.name(self.machine(&case.needs.guest)?, report));
+        }
         if trial.stop.is_none() {
             self.used = Some((case.needs.guest.clone(), guest));
         }

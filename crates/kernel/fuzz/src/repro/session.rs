@@ -1,18 +1,23 @@
 //! One spell of work on one finding: joins the search to real guests and to the finding's folder.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crashlog::{Report, Site};
 use kbuild::Kernel;
-use store::{Finding, Reproduced, Reservation};
+use store::{Finding, Reader, Reproduced, Reservation};
 
 use super::case::{Case, Needs};
-use super::files::c_rounds;
+use super::files::{c_rounds, is_report_stale, stored_place};
 use super::history;
+use super::inbox::Sighting;
 use super::lab::{Lab, Machines, Trial};
+use super::origin::Origin;
 use super::progress::{Form, Progress, Stage};
 use super::search::{Hit, Rig, Search, Verdict};
+use crate::bugs::Bugs;
 use crate::guest::{Cause, GuestOptions};
 use crate::{Calls, Error, Result, Setting, standalone};
 
@@ -24,6 +29,8 @@ const C_TIME: [Duration; 3] = [
 ];
 
 pub struct Reproducer<'a> {
+    /// The folder of the campaign that has the finding.
+    pub campaign: &'a Path,
     pub finding: &'a Finding,
     pub kernel: &'a Kernel,
     pub calls: &'a Calls,
@@ -38,7 +45,7 @@ pub struct Reproducer<'a> {
 pub enum Step<'a> {
     /// A trial is about to start.
     Trying(&'a Outcome),
-    /// A candidate gave this title, which is not the finding's.
+    /// A candidate gave another bug. One that is new waits for [`super::store_other_bugs`].
     OtherTitle(&'a str),
     Warning(String),
 }
@@ -82,12 +89,20 @@ impl Reproducer<'_> {
 
         let machines = Machines::default();
         let host = &self.setting.guest;
+        let known = Reader::open(self.campaign)?.findings()?;
+        let mut lab = Lab::new(&machines, self.kernel, self.calls, host, self.stop);
+        lab.bugs = Bugs::new(&known);
+        lab.bugs
+            .add(&self.finding.title, stored_place(self.finding).as_slice());
+        lab.bugs.expect(&self.finding.title);
         let mut rig = Guests {
-            lab: Lab::new(&machines, self.kernel, self.calls, host, self.stop),
+            lab,
             reproducer: self,
             goes_on,
             tell,
-            title: history::title(self.finding),
+            identity: progress.kernel.clone(),
+            known,
+            latest: None,
             others: BTreeSet::new(),
             trials: 0,
             guests: 0,
@@ -127,7 +142,8 @@ impl Reproducer<'_> {
             case.map(|it| it.key(&self.calls.target)),
         );
         let is_of_case = !stored.has_case() || key.is_some() && stored.best == key;
-        Ok(match !self.again && stored.kernel == kernel && is_of_case {
+        let holds = stored.kernel == kernel && is_of_case && !is_report_stale(self.finding);
+        Ok(match !self.again && holds {
             true => stored,
             false => Progress {
                 kernel,
@@ -143,7 +159,12 @@ struct Guests<'a, 't> {
     reproducer: &'a Reproducer<'a>,
     goes_on: &'a dyn Fn() -> bool,
     tell: &'t mut dyn FnMut(Step<'_>),
-    title: String,
+    /// Of the build that runs.
+    identity: String,
+    /// The campaign's findings when the work began.
+    known: Vec<Finding>,
+    /// The latest report of the bug from a fresh guest, with source lines, until it is stored.
+    latest: Option<(Site, String)>,
     /// The other titles that have been told of.
     others: BTreeSet<String>,
     trials: u64,
@@ -162,12 +183,45 @@ impl Guests<'_, '_> {
         }
     }
 
-    fn is_wanted(&mut self, title: &str) -> bool {
-        let is_wanted = self.reproducer.finding.is_titled(title) || title == self.title;
-        if !is_wanted && self.others.insert(title.into()) {
-            (self.tell)(Step::OtherTitle(title));
+    fn build_name(&self) -> String {
+        let kernel = self.reproducer.kernel;
+        format!("{} ({})", kernel.release, kernel.image.display())
+    }
+
+    /// Whether `report` is of the finding's bug. Another that the campaign lacks is kept.
+    fn is_wanted(
+        &mut self,
+        case: &Case,
+        report: &Report,
+        site: &Site,
+        console: &str,
+    ) -> Result<bool> {
+        let (reproducer, title) = (self.reproducer, &report.title);
+        if reproducer.finding.is_titled(title) {
+            return Ok(true);
         }
-        is_wanted
+        if !self.others.insert(title.clone()) {
+            return Ok(false);
+        }
+        (self.tell)(Step::OtherTitle(title));
+        if !self.known.iter().any(|it| it.is_titled(title)) {
+            let mut setting = reproducer.setting.clone();
+            setting.guest = case.needs.guest.clone();
+            let sighting = Sighting {
+                kind: report.kind.as_str().into(),
+                kernel: self.build_name(),
+                report: self.lab.machine(&case.needs.guest)?.symbolise(&report.text),
+                console: console.into(),
+                programs: case.to_text(&reproducer.calls.target),
+                origin: Origin {
+                    kernel: reproducer.kernel.image.clone(),
+                    identity: self.identity.clone(),
+                    setting: setting.absolute(),
+                },
+            };
+            sighting.post(reproducer.campaign, site)?;
+        }
+        Ok(false)
     }
 }
 
@@ -188,8 +242,16 @@ impl Rig for Guests<'_, '_> {
         let trial = self.lab.run(case, fresh)?;
         self.trials += 1;
         self.guests += u64::from(trial.fresh);
-        let cause = trial.stop.as_ref().map(|stop| &stop.cause);
-        let is_hit = matches!(cause, Some(Cause::Report(it)) if self.is_wanted(&it.title));
+        let mut is_hit = false;
+        if let Some((stop, site)) = trial.stop.as_ref().zip(trial.site.as_ref())
+            && let Cause::Report(report) = &stop.cause
+        {
+            is_hit = self.is_wanted(case, report, site, &stop.console)?;
+            if is_hit && trial.fresh {
+                let text = self.lab.machine(&case.needs.guest)?.symbolise(&report.text);
+                self.latest = Some((site.clone(), text));
+            }
+        }
         Ok(Verdict {
             fresh: trial.fresh,
             hit: is_hit.then(|| hit(&trial)),
@@ -219,7 +281,16 @@ impl Rig for Guests<'_, '_> {
         let machine = self.lab.machine(&case.needs.guest)?;
         let outcome = standalone::run(machine, &binary, limit, self.reproducer.stop)?;
         (self.trials, self.guests) = (self.trials + 1, self.guests + 1);
-        Ok(Some(outcome.title().is_some_and(|it| self.is_wanted(it))))
+        let standalone::End::Stopped(Cause::Report(mut report)) = outcome.end else {
+            return Ok(Some(false));
+        };
+        let site = self.lab.name(machine, &mut report);
+        Ok(Some(self.is_wanted(
+            case,
+            &report,
+            &site,
+            &outcome.console,
+        )?))
     }
 
     /// Every spell makes one trial at least, so that short ones add up.
@@ -233,6 +304,10 @@ impl Rig for Guests<'_, '_> {
         if let Some(warning) = self.reproducer.keep_edit()? {
             (self.tell)(Step::Warning(warning));
         }
-        self.reproducer.write(progress, best)
+        let (place, report) = self.latest.take_if(|_| progress.has_case()).unzip();
+        if let Some(report) = report {
+            (self.reproducer.finding).replace_report(&self.build_name(), &report)?;
+        }
+        self.reproducer.write(progress, best, place)
     }
 }

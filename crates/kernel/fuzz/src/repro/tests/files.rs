@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use crashlog::Site;
 use rand::{Rng, SeedableRng};
 use store::{Campaign, Mode, Occurrence, Reproduced};
 
 use super::kernel::TARGET;
+use crate::bugs::Bugs;
 use crate::guest::{Accelerator, GuestOptions, Sandbox};
-use crate::repro::{Case, Header, Needs, Origin, history, overlaid};
+use crate::repro::{Case, Header, Needs, history, overlaid};
 
 /// Later releases must go on reading this.
 const FORMAT_1: &str = "\
@@ -131,20 +133,20 @@ fn the_last_programs_are_read_as_the_first_release_stored_them() {
 }
 
 #[test]
-fn a_finding_of_an_earlier_release_is_looked_for_under_the_title_that_its_report_has_now() {
+fn a_finding_of_an_earlier_release_is_known_by_the_place_in_its_report() {
     let dir = tempfile::tempdir().unwrap();
     let mut campaign = Campaign::create_or_open(dir.path(), Mode::Kernel).unwrap();
-    let mut scanner = crashlog::Scanner::new();
-    scanner.feed(include_bytes!("../../../../crashlog/tests/logs/warn.log"));
+    let report = include_str!("../../../../crashlog/tests/logs/warn.log");
     let occurrence = Occurrence {
         title: "WARNING in a_helper",
-        report: &scanner.report().unwrap().text,
+        report,
         ..Occurrence::default()
     };
-    let finding = campaign.record_finding(&occurrence).unwrap();
-    assert_eq!(history::title(&finding), "WARNING in canary_warn");
-    Origin::default().note(&finding).unwrap();
-    assert_eq!(history::title(&finding), "WARNING in a_helper");
+    let bugs = Bugs::new(&[campaign.record_finding(&occurrence).unwrap()]);
+    let name = |report: &str| bugs.name(&Site::of("", report, str::to_owned).0);
+    assert_eq!(name(report), "WARNING in a_helper");
+    let other = report.replace(".c:46", ".c:48").replace("+0x9/", "+0xb/");
+    assert_eq!(name(&other), "WARNING in canary_warn");
 }
 
 #[test]
