@@ -17,6 +17,37 @@ fn file(finding: &Finding, name: &str) -> String {
 }
 
 #[test]
+fn a_new_place_is_kept_past_the_limit_and_a_reproducers_report_loses_none() {
+    let dir = filled(0);
+    let mut campaign = open(dir.path());
+    let mut record = |console, is_at_new_place| {
+        let occurrence = Occurrence {
+            report: console,
+            is_at_new_place,
+            ..occurrence("BUG in f", console)
+        };
+        campaign.record_finding(&occurrence).unwrap()
+    };
+    for _ in 0..4 {
+        record("old", false);
+    }
+    let finding = record("new", true);
+    assert_eq!(file(&finding, "console-4.log"), "new");
+    assert!(file(&finding, "report-4.txt").ends_with("\nnew\n"));
+    assert_eq!(finding.histories().len(), 4);
+
+    let first = file(&finding, "report.txt");
+    for build in ["6.13.0", "6.14.0"] {
+        finding.replace_report(build, "reproduced").unwrap();
+    }
+    assert_eq!(file(&finding, "report-1.txt"), first);
+    assert_eq!(
+        file(&finding, "report.txt"),
+        "BUG in f\n\nKernel: 6.14.0\n\nreproduced\n"
+    );
+}
+
+#[test]
 fn one_title_is_one_finding_with_the_files_of_its_first_occurrences() {
     let dir = filled(0);
     for run in 1..=5 {
