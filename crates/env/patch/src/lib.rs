@@ -1,7 +1,7 @@
 //! Patches: changes to a recording's messages, and how they are made, shrunk, stored and shown.
 //!
 //! This crate does no I/O and knows nothing of processes or of how a recording is stored: it sees
-//! only [`Messages`]. It is internal to trapline. `docs/patches.md` describes the format.
+//! only [`Messages`]. It is internal to trapline. `docs/reference/patches.md` describes the format.
 
 #![forbid(unsafe_code)]
 
