@@ -1,11 +1,13 @@
 //! `trapline corpus check`: finds damage and sets it aside.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use base::text::safe_line;
-use store::Campaign;
+use env::recording::Recording;
+use patch::Patch;
+use store::{Campaign, Check, Damage, Finding, Mode, Reader};
 
 use crate::output::{Results, json};
 
@@ -19,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let check = Campaign::check(&args.dir)?;
+    let check = check(&args.dir)?;
     let mut out = Results;
     if args.json {
         writeln!(out, "{}", json(&check)?)?;
@@ -40,4 +42,48 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         ExitCode::FAILURE
     })
+}
+
+fn check(dir: &Path) -> anyhow::Result<Check> {
+    // It comes first, so that a recording of a newer format is refused with nothing changed.
+    let mut of_recording = Recording::damage(dir)?;
+    let mut check = Check::default();
+    // A recording that was copied to another worker has no database until it is fuzzed.
+    if Campaign::exists(dir) || !Recording::exists(dir) {
+        check = Campaign::check(dir)?;
+        let reader = Reader::open(dir)?;
+        let is_env = Recording::exists(dir) || reader.status()?.mode == Some(Mode::Env);
+        for finding in reader.findings()? {
+            check.damage.extend(finding.damaged_files());
+            if is_env && finding.path.is_dir() {
+                check.damage.extend(damaged_patch_files(&finding));
+            }
+        }
+        if !is_env {
+            of_recording.clear();
+        }
+    }
+    for (path, reason) in of_recording {
+        let what = path
+            .strip_prefix(dir)
+            .unwrap_or(&path)
+            .display()
+            .to_string();
+        check.damage.push(Damage { what, reason });
+    }
+    Ok(check)
+}
+
+/// Of the files without which a recorded program's finding cannot be replayed.
+fn damaged_patch_files(finding: &Finding) -> impl Iterator<Item = Damage> {
+    let parse = |text: &str| text.parse::<Patch>().map(drop).map_err(|it| it.to_string());
+    let is_shrunk = finding.path.join(envfuzz::SHRUNK).exists();
+    let damage = [
+        finding.check_file(envfuzz::PATCH, parse),
+        is_shrunk
+            .then(|| finding.check_file(envfuzz::SHRUNK, parse))
+            .flatten(),
+        finding.check_file(envfuzz::CONDITIONS, |_| Ok(())),
+    ];
+    damage.into_iter().flatten()
 }

@@ -112,7 +112,7 @@ fn blackbox_counts_coverage_and_keeps_only_the_recording() {
     assert!(scene.figure("/coverage_seen") > scene.figure("/coverage_corpus"));
 }
 
-fn assert_private(path: &Path) {
+pub fn assert_private(path: &Path) {
     let metadata = fs::metadata(path).unwrap();
     let is_private = metadata.mode() & 0o077 == 0;
     if metadata.is_dir() {

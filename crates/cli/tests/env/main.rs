@@ -18,3 +18,4 @@ mod mutants_confined;
 mod remembering;
 mod replay;
 mod show;
+mod stored_files;

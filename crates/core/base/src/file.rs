@@ -1,7 +1,8 @@
-//! Reads the files that users write. Parsers then see no byte-order mark, and only `\n` line ends.
+//! The files that users name. Parsers see no byte-order mark in them, and only `\n` line ends.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use crate::{Error, Result};
@@ -56,6 +57,29 @@ fn plain_lines(text: &[u8]) -> Vec<u8> {
         after_return = byte == b'\r';
     }
     plain
+}
+
+/// As [`File::create`], but only the owner can read the file, even if it was there already.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false).mode(0o600);
+    let file = options.open(path)?;
+    // It is emptied last, so that another user's file is refused whole.
+    make_private(&file)?;
+    if file.metadata()?.is_file() {
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+/// Takes every permission from the group and from others. It leaves pipes and devices alone.
+pub fn make_private(file: &File) -> io::Result<()> {
+    let status = file.metadata()?;
+    let mode = status.permissions().mode();
+    if status.is_file() && mode & 0o077 != 0 {
+        file.set_permissions(Permissions::from_mode(mode & 0o700))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -116,10 +116,7 @@ fn nothing_there(storage: &Storage, mode: Mode) -> Error {
 fn open(dir: &Path, mode: Mode) -> store::Result<Campaign> {
     match mode {
         Mode::Kernel => Campaign::create_or_open(dir, mode),
-        Mode::Env => {
-            let campaign = Campaign::create_beside_or_open(dir, mode)?;
-            campaign.make_private().map(|()| campaign)
-        }
+        Mode::Env => Campaign::create_beside_or_open(dir, mode),
     }
 }
 

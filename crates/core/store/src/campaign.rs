@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::corpus::NO_BUILD;
 use crate::database::{self, Database};
 use crate::error::{Problem, Result, in_folder};
-use crate::folder::{self, Contents, DATABASE, LOG, LOG_INDEX, SALVAGED};
+use crate::folder::{self, Contents, DATABASE, LOG, SALVAGED};
 use crate::lock::WriterLock;
 use crate::table::{PROGRAMS, SET_ASIDE, TABLES};
 use crate::{Batch, Build, Case, Damage, Entry, Finding, Mode, Occurrence, Reproduced, Scope};
@@ -24,7 +24,7 @@ pub enum Generation {
 }
 
 /// The outcome of [`Campaign::check`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Check {
     /// Sound programs.
     pub programs: u64,
@@ -36,6 +36,7 @@ pub struct Check {
 
 /// Whatever a method has written by the time that it returns `Ok` is on the disk.
 /// Damage is set aside as it is met, and waits in [`Campaign::take_damage`].
+/// Only its owner can read the campaign of a recording.
 pub struct Campaign {
     dir: PathBuf,
     database: Database,
@@ -64,7 +65,7 @@ impl Campaign {
                 .iter()
                 .all(|it| !dir.join(it).exists())
             {
-                folder::write_database(dir, DATABASE, |database| database.put_meta("mode", &mode))?;
+                create_database(dir, mode)?;
             }
             folder::require_database(dir)?;
             Self::open(dir, lock, Some(mode))
@@ -87,6 +88,11 @@ impl Campaign {
         })
     }
 
+    /// Whether `dir` has a campaign's database, sound or not.
+    pub fn exists(dir: &Path) -> bool {
+        folder::require_database(dir).is_ok()
+    }
+
     pub fn open_existing(dir: &Path, mode: Mode) -> Result<Self> {
         Self::open_existing_as(dir, Some(mode))
     }
@@ -102,6 +108,7 @@ impl Campaign {
         let mut damage = salvage::finish_interrupted(dir)?;
         let inspected = folder::inspect(dir).and_then(|database| {
             require_mode(database.meta("mode")?, mode)?;
+            salvage::check_log(dir)?;
             database.check_pages()
         });
         match inspected {
@@ -118,6 +125,9 @@ impl Campaign {
             }
             Ok(next_id)
         })?;
+        if database.meta("mode")? == Some(Mode::Env) {
+            folder::make_contents_private(dir)?;
+        }
         damage.extend(database.take_damage());
         Ok(Self {
             dir: dir.to_owned(),
@@ -222,15 +232,6 @@ impl Campaign {
         self.write(|database| peers::record(database, &dir, peer))
     }
 
-    /// Lets only its owner read the database, from now on and after a salvage.
-    pub fn make_private(&self) -> Result<()> {
-        let files = [DATABASE, LOG, LOG_INDEX].map(|name| self.dir.join(name));
-        let mut present = files.iter().filter(|path| path.exists());
-        in_folder(&self.dir, || {
-            present.try_for_each(|path| folder::make_private(path))
-        })
-    }
-
     /// Keeps the account of the latest guest that stopped without a finding. Returns its path.
     pub fn record_lost_guest(&mut self, account: &str) -> Result<PathBuf> {
         const NAME: &str = "lost-guest.log";
@@ -267,9 +268,14 @@ fn lock_and_create(dir: &Path, mode: Mode) -> database::Result<(WriterLock, Cont
     // Looked at again, since another writer may have come and gone before the lock was ours.
     let contents = folder::contents(dir)?;
     if contents == Contents::Empty {
-        folder::write_database(dir, DATABASE, |database| database.put_meta("mode", &mode))?;
+        create_database(dir, mode)?;
     }
     Ok((lock, contents))
+}
+
+fn create_database(dir: &Path, mode: Mode) -> database::Result<()> {
+    let fill = |database: &Database| database.put_meta("mode", &mode);
+    folder::write_database(dir, DATABASE, Some(mode), fill)
 }
 
 pub(crate) fn require_mode(found: Option<Mode>, wanted: Option<Mode>) -> database::Result<()> {

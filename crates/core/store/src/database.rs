@@ -81,6 +81,13 @@ impl Database {
         }
     }
 
+    /// Opens a damaged database for reading, even if it is shorter than its header says.
+    pub fn open_damaged(dir: &Path) -> Result<Self> {
+        let database = Self::open_read_only(dir)?;
+        database.sql.execute_batch("PRAGMA writable_schema = ON")?;
+        Ok(database)
+    }
+
     fn open_read_only(dir: &Path) -> Result<Self> {
         let size = |name| fs::metadata(dir.join(name)).ok().map(|file| file.len());
         // SQLite would take an empty file for a new database, and delete its log.
@@ -149,13 +156,21 @@ impl Database {
         for table in TABLES {
             self.sql.prepare(&table.select_sql(""))?;
         }
-        let sound = self.sql.query_row("PRAGMA integrity_check(1)", [], |row| {
-            Ok(row.get_ref(0)? == text("ok"))
-        })?;
-        if !sound {
+        if !self.passes("PRAGMA integrity_check(1)")? {
             return Err(Problem::Damaged("its pages are inconsistent".into()));
         }
         Ok(())
+    }
+
+    /// The number of a table's rows, if the pages of that table are consistent.
+    pub fn count_if_whole(&self, table: &Table) -> Option<u64> {
+        let check = format!("PRAGMA integrity_check({})", table.name);
+        self.passes(&check).ok()?.then(|| self.count(table).ok())?
+    }
+
+    fn passes(&self, check: &str) -> Result<bool> {
+        let is_ok = |row: &rusqlite::Row| Ok(row.get_ref(0)? == text("ok"));
+        Ok(self.sql.query_row(check, [], is_ok)?)
     }
 
     /// Runs a query for one number. Anything else counts as 0.

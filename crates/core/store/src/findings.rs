@@ -95,7 +95,7 @@ impl Finding {
     /// The id and the path come from a hash, so no stored or given text ever becomes a path.
     fn titled(dir: &Path, title: &str) -> Self {
         let id = blake3::hash(title.as_bytes()).to_hex()[..12].to_owned();
-        let path = dir.join("findings").join(&id);
+        let path = dir.join(folder::FINDINGS).join(&id);
         Self {
             id,
             title: title.to_owned(),

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::database::{Database, Result};
 use crate::error::Problem;
-use crate::{FORMAT, salvage};
+use crate::{FORMAT, Mode, salvage};
 
 pub const DATABASE: &str = "campaign.db";
 pub const LOG: &str = "campaign.db-wal";
@@ -16,6 +16,9 @@ pub const LOG_INDEX: &str = "campaign.db-shm";
 const DRAFT: &str = "campaign.db.draft";
 /// A complete salvage that has yet to take the damaged database's place.
 pub const SALVAGED: &str = "campaign.db.salvaged";
+/// How the names of damaged databases start.
+pub const DAMAGED: &str = "damaged-";
+pub const FINDINGS: &str = "findings";
 
 #[derive(PartialEq, Eq)]
 pub enum Contents {
@@ -85,11 +88,14 @@ pub fn inspect(dir: &Path) -> Result<Database> {
 pub fn write_database<T>(
     dir: &Path,
     name: &str,
+    mode: Option<Mode>,
     fill: impl FnOnce(&Database) -> Result<T>,
 ) -> Result<T> {
     remove_drafts(dir)?;
     // A salvage is as private as the database that it replaces. SQLite's logs follow suit.
-    if let Ok(old) = fs::metadata(dir.join(DATABASE)) {
+    if mode == Some(Mode::Env) {
+        create_file(&dir.join(DRAFT), 0o600)?;
+    } else if let Ok(old) = fs::metadata(dir.join(DATABASE)) {
         create_file(&dir.join(DRAFT), old.mode() & 0o666 | 0o600)?;
     }
     let written = Database::create(&dir.join(DRAFT), fill).and_then(|filled| {
@@ -127,6 +133,19 @@ pub fn create(dir: &Path) -> Result<()> {
 pub fn make_private(path: &Path) -> Result<()> {
     let mode = fs::metadata(path)?.mode() & 0o700;
     Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode))?)
+}
+
+/// Patches and findings quote their recording. A copy of the campaign may have widened their modes.
+pub fn make_contents_private(dir: &Path) -> Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        if name.starts_with(DATABASE) || name.starts_with(DAMAGED) || name == FINDINGS {
+            make_private(&entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn create_file(path: &Path, mode: u32) -> std::io::Result<File> {

@@ -3,6 +3,8 @@
 //! SQLite reaches a row only through the header, the schema and every page above it in its tree,
 //! so one bad page can hide a whole table. Each leaf page can be read alone, though. Nothing here
 //! is trusted: the rows' own checksums decide what is kept.
+//!
+//! SQLite's own recovery is an extension that the bundled library does not include.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -34,13 +36,11 @@ pub struct Pages {
 
 impl Pages {
     pub fn open(dir: &Path) -> io::Result<Self> {
-        let log = match File::open(dir.join(LOG)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            log => Some(log?),
-        };
+        let log = open_log(dir)?;
+        let frames = log.as_ref().and_then(read_frames).unwrap_or_default();
         Ok(Self {
             database: File::open(dir.join(DATABASE))?,
-            logged: log.as_ref().and_then(committed_frames).unwrap_or_default(),
+            logged: frames.committed,
             log,
         })
     }
@@ -116,8 +116,27 @@ impl Pages {
     }
 }
 
-/// Finds the last committed copy of each page, up to the first frame that fails its checksum.
-fn committed_frames(log: &File) -> Option<HashMap<u32, u64>> {
+fn open_log(dir: &Path) -> io::Result<Option<File>> {
+    match File::open(dir.join(LOG)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        log => log.map(Some),
+    }
+}
+
+/// Whether the log holds finished saves behind a damaged part, which SQLite drops without a word.
+pub fn is_log_damaged(dir: &Path) -> io::Result<bool> {
+    let frames = open_log(dir)?.as_ref().and_then(read_frames);
+    Ok(frames.is_some_and(|frames| frames.is_damaged))
+}
+
+#[derive(Default)]
+struct Frames {
+    /// The last committed copy of each page, up to the first frame that fails its checksum.
+    committed: HashMap<u32, u64>,
+    is_damaged: bool,
+}
+
+fn read_frames(log: &File) -> Option<Frames> {
     let mut header = [0; LOG_HEADER as usize];
     log.read_exact_at(&mut header, 0).ok()?;
     let read = match header[3] & 1 {
@@ -132,23 +151,35 @@ fn committed_frames(log: &File) -> Option<HashMap<u32, u64>> {
         (a, b)
     };
     let mut sum = add((0, 0), &header[..24]);
+    let is_header_sound = sum == (word(&header, 24)?, word(&header, 28)?);
     let (mut committed, mut pending) = (HashMap::new(), Vec::new());
+    let (mut is_chain_whole, mut saves_dropped) = (true, 0);
     let mut frame = [0; FRAME_HEADER + PAGE];
     let mut offset = LOG_HEADER;
     while log.read_exact_at(&mut frame, offset).is_ok() {
-        sum = add(add(sum, &frame[..8]), &frame[FRAME_HEADER..]);
+        // Another salt marks what is left of an earlier use of the file.
         let same_salt = frame[8..16] == header[16..24];
-        if !same_salt || sum != (word(&frame, 16)?, word(&frame, 20)?) {
-            break;
-        }
-        pending.push((word(&frame, 0)?, offset + FRAME_HEADER as u64));
         let ends_transaction = word(&frame, 4)? != 0;
-        if ends_transaction {
-            committed.extend(pending.drain(..));
+        if is_chain_whole {
+            sum = add(add(sum, &frame[..8]), &frame[FRAME_HEADER..]);
+            is_chain_whole = same_salt && sum == (word(&frame, 16)?, word(&frame, 20)?);
+        }
+        if is_chain_whole {
+            pending.push((word(&frame, 0)?, offset + FRAME_HEADER as u64));
+            if ends_transaction {
+                committed.extend(pending.drain(..));
+            }
+        } else if same_salt && ends_transaction {
+            saves_dropped += 1;
         }
         offset += frame.len() as u64;
     }
-    Some(committed)
+    // Each save is synced before the next begins, so a loss of power tears the last one at most.
+    let is_damaged = saves_dropped > 1 || (!is_header_sound && offset > LOG_HEADER);
+    Some(Frames {
+        committed,
+        is_damaged,
+    })
 }
 
 fn word(bytes: &[u8], offset: usize) -> Option<u32> {

@@ -8,8 +8,9 @@ use rusqlite::types::ValueRef;
 use crate::campaign::require_mode;
 use crate::database::{Database, Result};
 use crate::error::Problem;
-use crate::folder::{self, DATABASE, LOG, LOG_INDEX, SALVAGED, unless_missing};
-use crate::pages::Pages;
+use crate::folder::{self, DAMAGED, DATABASE, LOG, LOG_INDEX, SALVAGED, unless_missing};
+use crate::losses::Losses;
+use crate::pages::{self, Pages};
 use crate::table::{META, PROGRAMS, TABLES, Table, text};
 use crate::{APPLICATION_ID, Damage, FORMAT, Mode};
 
@@ -30,6 +31,14 @@ pub fn recognise(dir: &Path) -> Result<()> {
         return Err(Problem::NotACampaign("its campaign.db is some other file"));
     }
     Ok(())
+}
+
+/// Fails if SQLite would drop saves from the log, so that a salvage keeps it and reports the loss.
+pub fn check_log(dir: &Path) -> Result<()> {
+    match pages::is_log_damaged(dir)? {
+        true => Err(Problem::Damaged("its log is damaged".into())),
+        false => Ok(()),
+    }
 }
 
 /// The table whose checksum a row passes, and the row's values without that checksum.
@@ -64,7 +73,11 @@ pub fn run(dir: &Path, mode: Option<Mode>, reason: &str) -> Result<Vec<Damage>> 
     })?;
     require_mode(recorded_mode, mode)?;
 
-    let outcome = folder::write_database(dir, SALVAGED, |database| copy_rows(&pages, database))?;
+    let losses = Losses::before_salvage(dir)?;
+    let outcome = folder::write_database(dir, SALVAGED, recorded_mode.or(mode), |database| {
+        let unsound = copy_rows(&pages, database)?;
+        losses.account(database, &unsound)
+    })?;
     let kept = swap(dir)?;
     Ok(vec![Damage {
         what: DATABASE.into(),
@@ -72,9 +85,9 @@ pub fn run(dir: &Path, mode: Option<Mode>, reason: &str) -> Result<Vec<Damage>> 
     }])
 }
 
-/// Returns an account of what was saved, for the user.
-fn copy_rows(pages: &Pages, database: &Database) -> Result<String> {
-    let mut unsound = 0u64;
+/// Returns the table of each row that it set aside.
+fn copy_rows(pages: &Pages, database: &Database) -> Result<Vec<&'static str>> {
+    let mut unsound = Vec::new();
     pages.rows(|row_id, stored| {
         let is_schema = stored.len() == 5 && [text("table"), text("index")].contains(&stored[0]);
         match identify(row_id, stored) {
@@ -84,19 +97,12 @@ fn copy_rows(pages: &Pages, database: &Database) -> Result<String> {
                 let is_program = stored.len() == PROGRAMS.width() && stored[0] == ValueRef::Null;
                 let source = if is_program { PROGRAMS.name } else { "unknown" };
                 database.put_aside(source, row_id, "its checksum does not match", stored)?;
-                unsound += 1;
+                unsound.push(source);
             }
         }
         Ok(true)
     })?;
-    let missing = "SELECT count(DISTINCT program) FROM claims
-        WHERE program NOT IN (SELECT id FROM programs)
-        AND program NOT IN (SELECT source_row FROM set_aside WHERE source = 'programs')";
-    Ok(format!(
-        "programs salvaged: {}, known to be lost: {}, entries set aside: {unsound}",
-        database.count(&PROGRAMS)?,
-        database.number(missing, &[])?
-    ))
+    Ok(unsound)
 }
 
 /// Completes a salvage that was killed after its new database was whole.
@@ -107,7 +113,8 @@ pub fn finish_interrupted(dir: &Path) -> Result<Vec<Damage>> {
     swap(dir)?;
     Ok(vec![Damage {
         what: DATABASE.into(),
-        reason: "its interrupted salvage is now finished; the damaged file is kept beside it"
+        reason: "its interrupted salvage is now finished; how much was lost is unknown; \
+                 the damaged file is kept beside it"
             .into(),
     }])
 }
@@ -116,10 +123,10 @@ pub fn finish_interrupted(dir: &Path) -> Result<Vec<Damage>> {
 /// damaged file's new name.
 fn swap(dir: &Path) -> Result<String> {
     let mut number = 1u64;
-    while dir.join(format!("damaged-{number}.db")).exists() {
+    while dir.join(format!("{DAMAGED}{number}.db")).exists() {
         number += 1;
     }
-    let kept = format!("damaged-{number}.db");
+    let kept = format!("{DAMAGED}{number}.db");
     unless_missing(fs::rename(dir.join(LOG), dir.join(format!("{kept}-wal"))))?;
     unless_missing(fs::remove_file(dir.join(LOG_INDEX)))?;
     unless_missing(fs::rename(dir.join(DATABASE), dir.join(&kept)))?;

@@ -24,7 +24,7 @@ use crate::{Conditions, Error, Result};
 pub const PATCH: &str = "patch.txt";
 pub const SHRUNK: &str = "patch-shrunk.txt";
 pub const CHANGES: &str = "changes-shrunk.txt";
-pub(crate) const CONDITIONS: &str = "conditions-1.json";
+pub const CONDITIONS: &str = "conditions-1.json";
 
 /// Runs in fresh processes. A hang gets fewer, since each takes its whole timeout.
 const TRIES: u64 = 10;

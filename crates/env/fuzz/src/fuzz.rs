@@ -70,7 +70,6 @@ pub fn fuzz(
 
     let (loading, command) = (Instant::now(), stage.command());
     let mut campaign = Campaign::create_beside_or_open(dir, Mode::Env)?;
-    campaign.make_private()?;
     let build = options.conditions.build(&command);
     let search = resume::resume(&mut campaign, &build, options, &material)?;
     let plan = &stage.settings.plan;

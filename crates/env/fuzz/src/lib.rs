@@ -22,7 +22,7 @@ mod target;
 
 pub use choice::Choice;
 pub use error::{Error, Result};
-pub use finding::{CHANGES, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK};
+pub use finding::{CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK};
 pub use fuzz::{FuzzOptions, Update, fuzz};
 pub use rerun::{Audit, Distilled, Rerun};
 pub use sharing::RecordingHalf;

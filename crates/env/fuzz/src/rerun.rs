@@ -224,7 +224,6 @@ impl<'a> Rerun<'a> {
             batch.programs.push(record);
         }
         let mut campaign = Campaign::create_new(dir, Mode::Env)?;
-        campaign.make_private()?;
         self.stage.recording.copy_to(dir)?;
         campaign.use_build(&self.build, Generation::Latest)?;
         Ok(campaign.save(&batch)?)

@@ -115,7 +115,7 @@ fn losing_the_header_or_a_root_page_loses_no_program() {
         assert!(
             damage[0]
                 .reason
-                .contains("salvaged: 200, known to be lost: 0"),
+                .contains("programs salvaged: 200, lost: 0;"),
             "{damage:?}"
         );
         assert!(fs::read(dir.path().join("damaged-1.db")).unwrap() == damaged);
@@ -160,6 +160,84 @@ fn a_file_that_is_cut_short_keeps_what_is_before_the_cut() {
     let mut campaign = open(dir.path());
     assert_eq!(load(&mut campaign)[..250], entries(0..250));
     assert_eq!(campaign.next_id(), 600);
+}
+
+/// What a salvage says was lost of `what`: a count, or `None` for unknown.
+fn reported_loss(check: &Check, what: &str) -> Option<usize> {
+    let mut parts = check.damage[0].reason.split("; ");
+    let part = parts.find(|part| part.starts_with(what)).unwrap();
+    let lost = part.split_once("lost: ").unwrap().1;
+    (!lost.starts_with("unknown")).then(|| lost.parse().unwrap())
+}
+
+#[test]
+fn a_salvage_gives_the_true_loss_or_says_that_it_is_unknown() {
+    let whole = filled(100);
+    let mut campaign = open(whole.path());
+    for number in 0..30 {
+        let occurrence = Occurrence {
+            title: &format!("{number:300}"),
+            ..Occurrence::default()
+        };
+        campaign.record_finding(&occurrence).unwrap();
+    }
+    drop(campaign);
+    let pages = fs::read(whole.path().join("campaign.db")).unwrap().len() / PAGE;
+    let (mut counted, mut unknown) = (0, 0);
+    for page in (1..pages).step_by(3) {
+        for is_cut in [false, true] {
+            let dir = copy(whole.path(), &["campaign.db"]);
+            edit(dir.path(), |bytes| match is_cut {
+                true => bytes.truncate(page * PAGE),
+                false => bytes[page * PAGE..][..PAGE].fill(0),
+            });
+            let check = Campaign::check(dir.path()).unwrap();
+            if check
+                .damage
+                .first()
+                .is_none_or(|it| it.what != "campaign.db")
+            {
+                continue;
+            }
+            let findings = Reader::open(dir.path()).unwrap().findings().unwrap();
+            let programs = read(dir.path());
+            for (what, lost) in [
+                ("programs", 100 - programs.len()),
+                ("findings", 30 - findings.len()),
+            ] {
+                let reported = reported_loss(&check, what);
+                assert!(reported.is_none_or(|it| it == lost), "{lost}: {check:?}");
+                counted += usize::from(reported.is_some());
+                unknown += usize::from(reported.is_none());
+            }
+        }
+    }
+    assert!(counted > 0 && unknown > 0);
+}
+
+#[test]
+fn damage_in_the_log_is_reported_and_a_torn_last_save_is_not() {
+    let dir = filled(10);
+    let mut campaign = open(dir.path());
+    for id in 10..13 {
+        campaign.save(&batch(id..id + 1)).unwrap();
+    }
+    let length = fs::read(dir.path().join("campaign.db-wal")).unwrap().len();
+    for (offset, is_damage, left) in [(16, true, 10), (100, true, 10), (length - 1, false, 12)] {
+        let killed = copy(dir.path(), &["campaign.db", "campaign.db-wal"]);
+        let log = killed.path().join("campaign.db-wal");
+        let mut bytes = fs::read(&log).unwrap();
+        bytes[offset] ^= 1;
+        fs::write(&log, bytes).unwrap();
+
+        let check = Campaign::check(killed.path()).unwrap();
+        assert_eq!(check.programs, left);
+        assert_eq!(check.damage.len(), usize::from(is_damage), "{check:?}");
+        if is_damage {
+            assert_eq!(reported_loss(&check, "programs"), None);
+            assert!(killed.path().join("damaged-1.db-wal").exists());
+        }
+    }
 }
 
 #[test]

@@ -1,3 +1,5 @@
+use std::os::unix::fs::PermissionsExt;
+
 use crate::*;
 
 fn occurrence<'a>(title: &'a str, console: &'a str) -> Occurrence<'a> {
@@ -229,7 +231,9 @@ fn two_writers_in_one_folder_keep_their_own_files() {
 #[test]
 fn a_private_database_stays_private_through_a_salvage() {
     let dir = filled(20);
-    open(dir.path()).make_private().unwrap();
+    for path in snapshot(dir.path()).keys() {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600)).unwrap();
+    }
     let database = dir.path().join("campaign.db");
     let mut bytes = fs::read(&database).unwrap();
     bytes[..100].fill(0);

@@ -10,7 +10,6 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::ops::ControlFlow;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -35,12 +34,7 @@ const MAX_LABEL: usize = 8192;
 
 /// Writes the chosen messages to a new file that only its owner can read, and counts the packets.
 pub fn write(recording: &Recording, path: &Path, chosen: impl Fn(&Message) -> bool) -> Result<u64> {
-    let file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path);
-    let file = file.map_err(|error| match error.kind() {
+    let file = crate::recording::create_private(path).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => Error::CaptureExists(path.to_owned()),
         _ => Error::file(path)(error),
     })?;

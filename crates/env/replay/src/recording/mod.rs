@@ -15,7 +15,7 @@ pub(crate) use index::{Index, Seal, open_regular};
 pub use stream::Events;
 pub(crate) use stream::Growth;
 pub use tape::{Head, Kind, Role, flag};
-pub(crate) use writer::{Folder, StreamWriter};
+pub(crate) use writer::{Folder, StreamWriter, create_private};
 
 pub use crate::describe::event as describe;
 use crate::{Error, Result};
@@ -44,12 +44,35 @@ impl Recording {
         Ok(Self { folder, index })
     }
 
+    /// Every file of the recording in `dir` that is cut short, changed or missing, with the reason.
+    pub fn damage(dir: &Path) -> Result<Vec<(PathBuf, String)>> {
+        let folder = dir.join(FOLDER);
+        if !Self::exists(dir) {
+            return Ok(vec![(folder, "it is missing".into())]);
+        }
+        let errors = match Index::read(dir, &folder.join(INDEX)) {
+            Err(error) => vec![error],
+            Ok(index) => (index.processes.iter())
+                .filter_map(|it| it.seal.verify(&stream_path(&folder, it.number)).err())
+                .collect(),
+        };
+        let as_damage = |error| match error {
+            Error::Damaged { path, reason } => Ok((path, reason)),
+            Error::Unfinished(_) => {
+                let reason = "it is missing, or the recording was never finished";
+                Ok((folder.join(INDEX), reason.into()))
+            }
+            other => Err(other),
+        };
+        errors.into_iter().map(as_damage).collect()
+    }
+
     /// Whether a campaign folder holds a recording, sound or not.
     pub fn exists(dir: &Path) -> bool {
         !dir.as_os_str().is_empty() && dir.join(FOLDER).is_dir()
     }
 
-    /// Copies the recording into another campaign folder, as private as it is here.
+    /// Copies the recording into another campaign folder, for its owner alone to read.
     pub fn copy_to(&self, dir: &Path) -> Result<()> {
         Folder::create(dir)?;
         let streams = self
@@ -59,7 +82,11 @@ impl Recording {
         // The index comes last, since it makes the copy whole.
         for name in streams.chain([INDEX.into()]) {
             let copy = dir.join(FOLDER).join(&name);
-            std::fs::copy(self.folder.join(name), &copy).map_err(Error::file(copy))?;
+            let original = self.folder.join(name);
+            let mut original = open_regular(&original).map_err(Error::file(original))?;
+            create_private(&copy)
+                .and_then(|mut file| std::io::copy(&mut original, &mut file))
+                .map_err(Error::file(copy))?;
         }
         Ok(())
     }

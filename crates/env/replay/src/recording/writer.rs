@@ -68,7 +68,8 @@ impl Folder {
     }
 }
 
-fn create_private(path: &Path) -> io::Result<File> {
+/// Creates a new file that only its owner can read.
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     File::options()
         .write(true)
         .create_new(true)
