@@ -4,9 +4,10 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::Plain;
+use crate::console::{Consoles, Streams};
 use crate::event::numbered;
 use crate::place::PAGE;
 
@@ -33,6 +34,9 @@ numbered! {
         /// Look at the mapping of code that the next event makes. `words` are the descriptor,
         /// address, length, offset and protection.
         Library = 3,
+        /// The code at `words[0]` has opened the process's environment. If it is LeakSanitizer's,
+        /// write what it should read to the file at descriptor `words[1]`.
+        Environment = 4,
     }
 }
 
@@ -112,6 +116,7 @@ pub struct Hub {
     pub processes: AtomicU32,
     /// For each slot, the number of its process, or zero if it is free.
     pub slots: [AtomicU32; SLOTS],
+    pub streams: Streams,
 }
 
 #[repr(C, align(4096))]
@@ -134,8 +139,7 @@ pub struct Channel {
     /// How many events a replay has matched.
     pub matched: AtomicU64,
     pub words: [AtomicU64; 7],
-    /// For each descriptor, the flag of the standard stream that it is a copy of.
-    pub consoles: [AtomicU8; 1024],
+    pub consoles: Consoles,
     pub ring: Ring,
 }
 

@@ -6,6 +6,7 @@
 #![no_std]
 
 mod channel;
+pub mod console;
 pub mod desk;
 mod event;
 pub mod place;

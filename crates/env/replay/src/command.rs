@@ -1,12 +1,11 @@
 //! Finding the program that a command names, and refusing one that cannot be recorded.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ObjectSymbol, ReadCache};
 use rustix::fs::Access;
 
 use crate::recording::open_regular;
@@ -29,24 +28,6 @@ pub fn changes_identity(path: &Path) -> bool {
     let setgid = libc::S_ISGID | libc::S_IXGRP;
     path.metadata()
         .is_ok_and(|file| file.mode() & libc::S_ISUID != 0 || file.mode() & setgid == setgid)
-}
-
-/// LeakSanitizer stops the program with ptrace, from a process that shares its memory. That cannot
-/// be recorded, and without this setting its failure would be fatal.
-pub fn without_leak_check(program: &Path) -> Option<(&'static str, OsString)> {
-    const NAME: &str = "LSAN_OPTIONS";
-    let cache = ReadCache::new(open_regular(program).ok()?);
-    let elf = object::File::parse(&cache).ok()?;
-    let mut names = elf
-        .dynamic_symbols()
-        .filter_map(|symbol| symbol.name().ok());
-    names
-        .any(|name| matches!(name, "__asan_init" | "__lsan_init"))
-        .then(|| {
-            let mut options = std::env::var_os(NAME).unwrap_or_default();
-            options.push(":detect_leaks=0");
-            (NAME, options)
-        })
 }
 
 pub fn resolve(name: &OsStr) -> Result<PathBuf> {

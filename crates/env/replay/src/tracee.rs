@@ -131,10 +131,27 @@ impl Mapping {
         })
     }
 
+    pub fn is_vdso(&self) -> bool {
+        self.name.as_os_str() == "[vdso]"
+    }
+
+    /// Its bytes. Pages past its file's end cannot be read, and stay zeros.
+    pub fn read(&self, memory: &File) -> Vec<u8> {
+        let mut bytes = vec![0; self.length as usize];
+        let _ = memory.read_exact_at(&mut bytes, self.start);
+        bytes
+    }
+
     /// Whether it is the vDSO or one of its kin.
     pub fn is_the_kernels(&self) -> bool {
         self.name.as_os_str().as_bytes().starts_with(b"[v")
     }
+}
+
+pub fn mappings_of(pid: pid_t) -> io::Result<Vec<Mapping>> {
+    let text = std::fs::read(format!("/proc/{pid}/maps"))?;
+    let lines = text.split(|byte| *byte == b'\n');
+    Ok(lines.filter_map(Mapping::parse).collect())
 }
 
 /// A process's memory, which can be written whatever its protection.
@@ -189,11 +206,7 @@ impl Tracee {
     }
 
     pub fn mappings(&self) -> io::Result<Vec<Mapping>> {
-        let text = std::fs::read(format!("/proc/{}/maps", self.pid))?;
-        Ok(text
-            .split(|byte| *byte == b'\n')
-            .filter_map(Mapping::parse)
-            .collect())
+        mappings_of(self.pid)
     }
 
     /// What the runtime needs to go on with the image as it stands.

@@ -10,6 +10,7 @@ use tape::place::RESERVED;
 use tape::{Head, Kind, Launch, Plain, Role};
 
 use super::libraries::Libraries;
+use super::vdso;
 use crate::recording::Event;
 use crate::tracee::Tracee;
 
@@ -49,7 +50,7 @@ pub fn capture(
     for mapping in tracee
         .mappings()?
         .iter()
-        .filter(|mapping| !mapping.is_the_kernels())
+        .filter(|mapping| mapping.is_vdso() || !mapping.is_the_kernels())
     {
         if mapping.start < RESERVED.end && RESERVED.start < mapping.start + mapping.length {
             return Err(io::Error::other(format!(
@@ -77,9 +78,10 @@ pub fn capture(
         {
             event.pieces = pieces;
         } else if is_file || mapping.name == Path::new("[stack]") {
-            let mut bytes = vec![0; mapping.length as usize];
-            // Pages past the file's end cannot be read, and stay zeros.
-            let _ = tracee.memory.read_exact_at(&mut bytes, mapping.start);
+            event.push(Role::Content, mapping.start, mapping.read(&tracee.memory));
+        } else if mapping.is_vdso() {
+            let bytes = vdso::with_real_calls(mapping.read(&tracee.memory))?;
+            tracee.memory.write_all_at(&bytes, mapping.start)?;
             event.push(Role::Content, mapping.start, bytes);
         }
         events.push(event);
@@ -87,7 +89,7 @@ pub fn capture(
     Ok(events)
 }
 
-/// Takes the vDSO out of the auxiliary vector, so that the program asks the kernel for the time.
+/// Takes the vDSO out of the auxiliary vector, so that the C library asks the kernel for the time.
 /// Returns the program's entry point, which it meets on the way.
 fn hide_vdso(tracee: &Tracee, stack: u64) -> io::Result<u64> {
     let word = |address| {

@@ -1,9 +1,12 @@
 //! Recording a command, and checking that it replays.
 
+mod console;
 mod image;
+mod leak_check;
 mod libraries;
 mod process;
 mod tree;
+mod vdso;
 mod warnings;
 
 use std::ffi::OsString;
@@ -87,8 +90,7 @@ fn record_into(folder: &Folder, target: &Target, options: &Options) -> Result<Re
         folder,
         Command::new(&target.program)
             .arg0(&target.name)
-            .args(&target.args)
-            .envs(command::without_leak_check(&target.program)),
+            .args(&target.args),
     )?;
     let (growth, over, stop) = (Growth::default(), AtomicBool::new(false), options.stop);
     let cancelled = || over.load(SeqCst) && stop.load(SeqCst) != 0;

@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Signal};
-use tape::{Answer, Mode, Request, SLOTS, flag};
+use tape::{Answer, Mode, Request, SLOTS};
 
-use super::image;
 use super::libraries::Libraries;
 use super::process::Live;
 use super::warnings::Warnings;
+use super::{console, image, leak_check};
 use crate::recording::{Ending, Folder, Growth, Index, Process};
 use crate::shared::{self, Shared};
 use crate::sources::Surroundings;
@@ -75,8 +75,7 @@ impl<'a> Tree<'a> {
         let channel = shared.channel(0);
         channel.number.store(1, SeqCst);
         channel.descriptor.store(place, SeqCst);
-        channel.consoles[1].store(flag::STDOUT as u8, SeqCst);
-        channel.consoles[2].store(flag::STDERR as u8, SeqCst);
+        console::find_streams(&shared.hub().streams, &channel.consoles);
         let first =
             Live::new(1, child.id(), None, stream).map_err(Error::system("watch the program"))?;
         let mut tree = Self {
@@ -340,6 +339,9 @@ impl<'a> Tree<'a> {
                 }
                 _ => true,
             },
+            Some(Request::Environment) => {
+                leak_check::write_environment(pid, first, start as u32).unwrap_or(false)
+            }
             Some(Request::Library) => {
                 let mapping = Mapping {
                     start,

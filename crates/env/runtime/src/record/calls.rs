@@ -7,7 +7,7 @@ use linux_raw_sys::prctl::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_
 use tape::{Head, Kind, flag};
 
 use super::log::Entry;
-use super::{backing, baton, delivery, descriptors, mappings, tasks, window};
+use super::{backing, baton, console, delivery, descriptors, leak_check, mappings, tasks, window};
 use crate::context::Context;
 use crate::memory::{self, Program};
 use crate::signals::{self, Effect, NUDGE, bit};
@@ -137,7 +137,7 @@ fn dispatch(attempt: &mut Attempt, context: &mut Context) -> Option<()> {
             Class::Exit => tasks::exit(attempt),
             Class::Exec => return tasks::exec(attempt),
             _ if number == __NR_set_tid_address => tasks::set_tid_address(attempt),
-            _ => return plain(attempt, call),
+            _ => return plain(attempt, call, context.registers.rip),
         }
     }
     Some(())
@@ -171,21 +171,25 @@ pub fn refusal(call: &Call, args: &[u64; 6]) -> Option<i64> {
     }
 }
 
-fn plain(attempt: &mut Attempt, call: &Call) -> Option<()> {
+fn plain(attempt: &mut Attempt, call: &Call, caller: u64) -> Option<()> {
     let Head { number, args, .. } = attempt.head;
-    attempt.head.flags |= descriptors::console(call, &args);
+    attempt.head.flags |= console::written_by(call, &args);
     if number == __NR_sched_yield {
         baton::pass(attempt.thread);
     }
-    if let Some(result) = descriptors::protect(call, &args) {
-        attempt.head.result = result;
+    let sending = console::Sending::begin(number, &args);
+    let result = if let Some(result) = descriptors::protect(call, &args) {
+        Some(result)
     } else if calltable::may_block(number, &args) {
-        attempt.head.result = blocking(attempt)?;
+        blocking(attempt)
     } else {
-        attempt.make();
-    }
-    let result = attempt.head.result;
-    descriptors::follow(call, &args, result);
+        Some(attempt.make())
+    };
+    sending.end(result);
+    let result = result?;
+    attempt.head.result = result;
+    console::follow(call, &args, result);
+    leak_check::turn_off(call, &args, result, caller);
     let mut entry = attempt.entry();
     descriptors::log_details(&mut entry, number, &args, result);
     if call.flow == Flow::Out && result > 0 {

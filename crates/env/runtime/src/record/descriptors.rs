@@ -1,18 +1,16 @@
-//! Descriptors: the runtime's own, the copies of the standard streams, and what sockets are called.
+//! Descriptors: the runtime's own, and what sockets are called.
 
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 
-use calltable::{Call, Descriptors, Flow};
+use calltable::Call;
 use linux_raw_sys::errno::{EBADF, EINPROGRESS, EMFILE};
 use linux_raw_sys::general::*;
-use tape::{Role, flag};
+use tape::Role;
 
 use super::log::Entry;
 use crate::memory;
 use crate::port::channel;
 use crate::sys::{self, error, sys};
-
-const CLOSE_RANGE_CLOEXEC: u64 = 4;
 
 /// The descriptor of the shared memory, which children and later images need.
 pub fn own() -> u32 {
@@ -49,65 +47,6 @@ pub fn protect(call: &Call, args: &[u64; 6]) -> Option<i64> {
             None
         }
         _ => None,
-    }
-}
-
-fn console_of(descriptor: u64) -> u8 {
-    channel()
-        .consoles
-        .get(descriptor as u32 as usize)
-        .map_or(0, |console| console.load(Relaxed))
-}
-
-fn set_console(descriptor: u64, console: u8) {
-    if let Some(place) = channel().consoles.get(descriptor as u32 as usize) {
-        place.store(console, Relaxed);
-    }
-}
-
-/// The flag of the standard stream to which a call writes, or zero.
-pub fn console(call: &Call, args: &[u64; 6]) -> u32 {
-    match call.flow {
-        Flow::Out => console_of(args[0]).into(),
-        Flow::Copy { to, .. } => console_of(args[usize::from(to)]).into(),
-        _ => 0,
-    }
-}
-
-/// Forgets the descriptors that were closed by `execve`.
-pub fn forget_closed() {
-    for descriptor in 0..channel().consoles.len() as u64 {
-        if console_of(descriptor) != 0 && sys::failed(sys!(__NR_fcntl, descriptor, F_GETFD)) {
-            set_console(descriptor, 0);
-        }
-    }
-}
-
-pub fn follow(call: &Call, args: &[u64; 6], result: i64) {
-    match calltable::descriptors(call.number, args) {
-        Descriptors::Closes => set_console(args[0], 0),
-        _ if sys::failed(result) => {}
-        Descriptors::Duplicates => set_console(result as u64, console_of(args[0])),
-        Descriptors::ClosesRange if args[2] & CLOSE_RANGE_CLOEXEC == 0 => {
-            let last = (args[1] as u32).min(channel().consoles.len() as u32);
-            (args[0] as u32..=last).for_each(|descriptor| set_console(descriptor.into(), 0));
-        }
-        Descriptors::Opens => set_console(
-            result as u64,
-            call.path_arg().map_or(0, |at| console_named(args[at])),
-        ),
-        _ => {}
-    }
-}
-
-fn console_named(path: u64) -> u8 {
-    let mut name = [0u8; 16];
-    memory::read_into(path, &mut name);
-    match name.split(|byte| *byte == 0).next().unwrap_or_default() {
-        b"/dev/tty" => flag::STDOUT as u8,
-        b"/dev/stdout" | b"/dev/fd/1" | b"/proc/self/fd/1" => console_of(1),
-        b"/dev/stderr" | b"/dev/fd/2" | b"/proc/self/fd/2" => console_of(2),
-        _ => 0,
     }
 }
 

@@ -6,12 +6,15 @@
 mod backing;
 mod baton;
 mod calls;
+mod console;
 mod delivery;
 mod descriptors;
+mod leak_check;
 mod leap;
 mod log;
 mod mappings;
 mod tasks;
+mod vfork;
 mod window;
 
 pub use calls::refusal;
@@ -28,7 +31,7 @@ use crate::trap::Trap;
 /// Runs before the program's first instruction, with all signals blocked.
 pub fn prepare(thread: &Thread, blocked: u64) {
     tasks::become_only_thread(thread);
-    descriptors::forget_closed();
+    console::forget_closed();
     let ignored = delivery::take_over(thread, blocked);
     let mut stack_limit = [0u64; 2];
     sys!(__NR_prlimit64, 0, RLIMIT_STACK, 0, &raw mut stack_limit);

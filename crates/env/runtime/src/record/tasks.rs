@@ -8,11 +8,12 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use linux_raw_sys::errno::{EAGAIN, ENOSYS};
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_GET_DUMPABLE, PR_SET_DUMPABLE};
-use tape::place::{CHILD_CHANNEL, HANDBACK, MAX_THREADS, PAGE};
+use tape::place::{CHILD_CHANNEL, MAX_THREADS};
 use tape::{Head, Kind, Request, Role, flag};
 
 use super::calls::Attempt;
 use super::log::Entry;
+use super::vfork::{self, Loan};
 use super::{backing, baton, delivery, descriptors, window};
 use crate::context::Context;
 use crate::instructions::trap_time_stamps;
@@ -20,18 +21,12 @@ use crate::memory;
 use crate::port::{self, channel, hub};
 use crate::signals::{NUDGE, bit};
 use crate::state::{Global, Thread, trap_calls};
-use crate::sys::{self, READ_WRITE, error, must, sys, trapline_resume};
-
-/// So much of the parent's stack is shared with the child of a `vfork`. That is where
-/// `posix_spawn` reports a failure, and where the caller's variables lie.
-const HANDBACK_BYTES: u64 = 8 * PAGE;
+use crate::sys::{self, error, sys, trapline_resume};
 
 /// Not zero while a kernel thread uses the slot's stack. The kernel clears it.
 static OCCUPIED: [AtomicU32; MAX_THREADS as usize] =
     [const { AtomicU32::new(0) }; MAX_THREADS as usize];
 static THREADS: Global<Cell<u32>> = Global(Cell::new(0));
-/// In the child of a `vfork`: its parent's stack pointer, and the shared pages for what lies there.
-static PARENT_STACK: Global<Cell<Option<(u64, u64)>>> = Global(Cell::new(None));
 
 global_asm!(
     ".globl trapline_spawn",
@@ -135,8 +130,8 @@ fn start_thread(attempt: &mut Attempt, context: &Context) {
     THREADS.update(|count| count + 1);
     (attempt.head.result, attempt.head.child) = (result, number.into());
     let mut entry = attempt.entry();
-    if has(CLONE_CHILD_SETTID) && memory::write(child_tid, &(result as u32)) {
-        entry.memory(Role::Written, child_tid, 4);
+    if has(CLONE_CHILD_SETTID) {
+        write_id(&mut entry, child_tid, result as u32);
     }
     entry.end();
 }
@@ -189,26 +184,8 @@ fn fork(
     child.descriptor.store(descriptor, SeqCst);
     child.parent.store(channel().number.load(SeqCst), SeqCst);
     child.number.store(number, SeqCst);
-    for (copy, console) in child.consoles.iter().zip(&channel().consoles) {
-        copy.store(console.load(Relaxed), Relaxed);
-    }
-    let pointer = context.registers.rsp;
-    // A child that makes a `vfork` of its own must keep the pages that it shares with its parent.
-    let pages = PARENT_STACK.get().map_or(HANDBACK, |(_, pages)| {
-        HANDBACK + (pages - HANDBACK + HANDBACK_BYTES) % (64 * HANDBACK_BYTES)
-    });
-    let lent = (flags as u32 & CLONE_VM != 0).then(|| {
-        must!(
-            __NR_mmap,
-            pages,
-            HANDBACK_BYTES,
-            READ_WRITE,
-            MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED,
-            -1i64,
-            0
-        );
-        HANDBACK_BYTES - memory::copy(pages, pointer, HANDBACK_BYTES)
-    });
+    child.consoles.copy_from(&channel().consoles);
+    let lent = (flags as u32 & CLONE_VM != 0).then(|| Loan::new(context.registers.rsp));
     let result = sys!(
         __NR_clone,
         flags & !u64::from(CLONE_VM | CLONE_SIGHAND),
@@ -219,8 +196,9 @@ fn fork(
     );
     attempt.head.result = result;
     if result == 0 {
-        PARENT_STACK.set(lent.map(|_| (pointer, pages)));
-        return start_process(attempt, context, number, slot, [flags, stack, child_tid]);
+        vfork::enter_child(lent);
+        let args = [flags, stack, parent_tid, child_tid];
+        return start_process(attempt, context, number, slot, args);
     }
     // After a `vfork` the child may have ended, and its channel may be another's already.
     if lent.is_none() && hub().slots[slot as usize].load(SeqCst) == number || sys::failed(result) {
@@ -243,26 +221,25 @@ fn fork(
         attempt.head.flags |= flag::SHARES;
     }
     let mut entry = attempt.entry();
-    take_back(&mut entry, pointer, pages, lent.unwrap_or(0));
+    if let Some(lent) = lent {
+        lent.take_back(&mut entry);
+        // The kernel would have written this word in the memory that the two share.
+        if flags as u32 & CLONE_CHILD_CLEARTID != 0 {
+            write_id(&mut entry, child_tid, 0);
+        } else if flags as u32 & CLONE_CHILD_SETTID != 0 {
+            write_id(&mut entry, child_tid, result as u32);
+        }
+    }
     entry.end();
 }
 
-/// Copies what the child of a `vfork` changed onto the parent's stack.
-fn take_back(entry: &mut Entry, pointer: u64, pages: u64, length: u64) {
-    for offset in (0..length & !7).step_by(8) {
-        let word = memory::read::<u64>(pages + offset);
-        if word != memory::read(pointer + offset)
-            && memory::copy(pointer + offset, pages + offset, 8) == 0
-        {
-            entry.memory(Role::Written, pointer + offset, 8);
-        }
+/// Writes a thread's id where the kernel would have. False if the address is bad.
+fn write_id(entry: &mut Entry, address: u64, id: u32) -> bool {
+    let written = memory::write(address, &id);
+    if written {
+        entry.memory(Role::Written, address, 4);
     }
-}
-
-fn hand_back() {
-    if let Some((pointer, pages)) = PARENT_STACK.get() {
-        memory::copy(pages, pointer, HANDBACK_BYTES);
-    }
+    written
 }
 
 fn start_process(
@@ -270,7 +247,7 @@ fn start_process(
     context: &mut Context,
     number: u32,
     slot: u64,
-    [flags, stack, child_tid]: [u64; 3],
+    [flags, stack, parent_tid, child_tid]: [u64; 4],
 ) {
     let thread = attempt.thread;
     port::connect(descriptors::own().into(), slot);
@@ -296,6 +273,9 @@ fn start_process(
     if flags as u32 & CLONE_CHILD_SETTID != 0 {
         entry.memory(Role::Written, child_tid, 4);
     }
+    if flags as u32 & CLONE_VM != 0 && flags as u32 & CLONE_PARENT_SETTID != 0 {
+        write_id(&mut entry, parent_tid, thread.recorded.tid.get());
+    }
     entry.end();
 }
 
@@ -307,12 +287,11 @@ pub fn exit(attempt: &mut Attempt) {
     let mut entry = attempt.entry();
     if attempt.head.number == __NR_exit_group || !has_threads() {
         entry.end();
-        hand_back();
+        vfork::hand_back();
         port::ring_bell();
         sys::exit(status as u32);
     }
-    if memory::write(word, &0u32) {
-        entry.memory(Role::Written, word, 4);
+    if write_id(&mut entry, word, 0) {
         sys!(__NR_futex, word, FUTEX_WAKE, 1);
     }
     entry.end();
@@ -325,7 +304,7 @@ pub fn exit(attempt: &mut Attempt) {
 pub fn exec(attempt: &mut Attempt) -> Option<()> {
     let (thread, Head { number, args, .. }) = (attempt.thread, attempt.head);
     attempt.answer(0);
-    hand_back();
+    vfork::hand_back();
     let hidden = sys!(__NR_prctl, PR_GET_DUMPABLE) != 1;
     sys!(__NR_prctl, PR_SET_DUMPABLE, 1);
     port::ask(Request::Attach, &[thread.recorded.tid.get().into()]);
