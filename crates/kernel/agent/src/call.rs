@@ -9,7 +9,7 @@ use wire::{Effects, Manner};
 use crate::faults::Fault;
 use crate::kcov::{Buffer, Mode};
 use crate::shared::{Word, notes};
-use crate::{pseudo, sys, threads};
+use crate::{c, sys};
 
 /// Shorter than the sleep that the keeper interrupts.
 const REMOTE_NAP: Duration = Duration::from_micros(200);
@@ -45,8 +45,7 @@ impl Call {
         let (notes, record, mode) = (notes(), self.record, Mode::current());
         let signals = &notes.signals[buffer.0];
         notes.progress.raise();
-        signals.interrupted.set(0);
-        signals.trace_at_first.set(0);
+        signals.clear();
         record[call::STATE].set(call::ENTERED);
         let began = sys::ticks();
         let start = buffer.begin(mode);
@@ -128,7 +127,7 @@ impl Call {
     #[inline]
     fn enter(&self) -> u64 {
         if self.number >= FIRST_NUMBER {
-            return pseudo::make(self.number, self.args, self.seventh);
+            return self.enter_pseudo();
         }
         let forks = self.effects().has(Effects::FORKS);
         // SAFETY: this is the fuzzed call, and may do anything to this process. That is why it runs
@@ -141,16 +140,15 @@ impl Call {
             }
         }
     }
-}
 
-/// Forgets what the current call has done so far. A pseudo-call's preparations would otherwise
-/// fill its trace, or get it taken for a call that blocks.
-pub fn restart_trace() {
-    let (notes, buffer) = (notes(), threads::own_buffer());
-    notes.progress.raise();
-    notes.signals[buffer.0].interrupted.set(0);
-    notes.signals[buffer.0].trace_at_first.set(0);
-    buffer.begin(Mode::current());
+    #[cold]
+    #[inline(never)]
+    fn enter_pseudo(&self) -> u64 {
+        let mut args = [self.seventh; 7];
+        args[..6].copy_from_slice(&self.args);
+        // SAFETY: as for any fuzzed call.
+        unsafe { c::make_pseudo_call(self.number, &args) }
+    }
 }
 
 /// Returns where the remote trace ends. A piece of work adds its trace when it is done.

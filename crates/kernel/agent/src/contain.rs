@@ -9,7 +9,7 @@ use wire::Effects;
 use crate::sandbox::Sandbox;
 use crate::shared::notes;
 use crate::sys::{self, syscall};
-use crate::workdir;
+use crate::{c, workdir};
 
 /// A bind mount that keeps the spare network namespace alive.
 const SPARE_NETWORK: &CStr = c"/spare-network";
@@ -33,20 +33,6 @@ pub fn enter(effects: Effects, clean: bool) {
     }
 }
 
-/// For the user that makes the calls.
-pub fn renew_keyrings() {
-    // SAFETY: the only pointer is null, which asks for a keyring without a name.
-    unsafe {
-        let _ = syscall!(SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0);
-        for keyring in [
-            libc::KEY_SPEC_USER_KEYRING,
-            libc::KEY_SPEC_USER_SESSION_KEYRING,
-        ] {
-            let _ = syscall!(SYS_keyctl, libc::KEYCTL_CLEAR, keyring);
-        }
-    }
-}
-
 pub fn create_spare_network_file() {
     let _ = sys::open(SPARE_NETWORK, libc::O_CREAT).map(sys::close);
 }
@@ -60,7 +46,7 @@ pub fn abandon_spare_network(sandbox: Sandbox) {
     notes().network_uses.set(0);
     // In a child, since a kernel in trouble may never finish unmounting.
     if sys::fork(0) == Ok(0) {
-        if sandbox.enter_as_keeper().is_ok() {
+        if sandbox.enter_as_keeper() {
             sys::detach(SPARE_NETWORK);
         }
         sys::exit(0);
@@ -72,7 +58,7 @@ fn enter_spare_network(clean: bool) {
     if !clean && (1..NETWORK_USES).contains(&uses.get()) && join_spare_network().is_ok() {
         uses.raise();
     } else if sys::unshare(libc::CLONE_NEWNET).is_ok() {
-        prepare_network();
+        c::set_up_network();
         sys::detach(SPARE_NETWORK);
         create_spare_network_file();
         let _ = sys::mount(c"/proc/self/ns/net", SPARE_NETWORK, libc::MS_BIND, c"");
@@ -86,24 +72,4 @@ fn join_spare_network() -> sys::SysResult {
     let joined = unsafe { syscall!(SYS_setns, fd, libc::CLONE_NEWNET) };
     sys::close(fd);
     joined
-}
-
-/// Brings up the loopback interface of the caller's network namespace.
-pub fn prepare_network() {
-    let mut request = [0u8; size_of::<libc::ifreq>()];
-    request[..2].copy_from_slice(b"lo");
-    request[libc::IFNAMSIZ] = libc::IFF_UP as u8;
-    // SAFETY: the array is as large as an ifreq.
-    unsafe {
-        if let Ok(socket) = syscall!(SYS_socket, libc::AF_INET, libc::SOCK_DGRAM, 0) {
-            let _ = syscall!(SYS_ioctl, socket, libc::SIOCSIFFLAGS, request.as_mut_ptr());
-            sys::close(socket);
-        }
-    }
-    sys::tune(c"/proc/sys/net/ipv4/ping_group_range", "0 65535");
-    // Fast open for clients and servers, with or without a cookie.
-    sys::tune(c"/proc/sys/net/ipv4/tcp_fastopen", "1543");
-    // A closed connection must neither hold its port nor inform the next one.
-    sys::tune(c"/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
-    sys::tune(c"/proc/sys/net/ipv4/tcp_no_metrics_save", "1");
 }

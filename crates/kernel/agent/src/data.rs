@@ -93,9 +93,17 @@ fn unless_fault(completed: bool) -> Result<(), u16> {
 
 /// Reads through a pointer that a call was given, as the kernel would.
 pub fn get(from: u64, out: &mut [u8]) -> Result<(), u16> {
-    unless_fault(is_the_programs(from, out.len()))?;
-    // SAFETY: as for `read`.
-    unless_fault(unsafe { data_copy(out.as_mut_ptr() as u64, from, out.len()) })
+    // SAFETY: the pointer and the length are those of `out`.
+    unsafe { get_raw(from, out.as_mut_ptr(), out.len()) }
+}
+
+/// # Safety
+///
+/// `to` must have room for `length` bytes, which need not be initialised.
+pub unsafe fn get_raw(from: u64, to: *mut u8, length: usize) -> Result<(), u16> {
+    unless_fault(is_the_programs(from, length))?;
+    // SAFETY: the caller vouches for `to`, and a fault ends the copy early.
+    unless_fault(unsafe { data_copy(to as u64, from, length) })
 }
 
 pub fn put(to: u64, bytes: &[u8]) -> Result<(), u16> {

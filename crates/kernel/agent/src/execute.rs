@@ -11,7 +11,7 @@ use crate::kcov::Buffer;
 use crate::screen::{self, Verdict};
 use crate::shared::{Word, notes, words};
 use crate::threads::Threads;
-use crate::{data, pseudo};
+use crate::{c, data};
 
 /// A program that used more of the data area than this gets a new one instead of a wiped one.
 const LONGEST_WIPE: u32 = 32 << 10;
@@ -61,7 +61,7 @@ impl Request {
         let before = notes().owed();
         notes().owe(self.effects() | Effects::MAPPINGS);
         if self.effects().has(Effects::TAP) {
-            pseudo::attach_tap();
+            c::attach_tap();
         }
         let mut run = Run::new(threads);
         let mut records = records.as_chunks().0.iter();

@@ -1,17 +1,15 @@
 //! Fails one allocation of one call.
 
 use std::ffi::CStr;
-use std::io::Write;
 use std::path::Path;
 
 use wire::mailbox::header;
 
+use crate::c;
 use crate::shared::words;
 use crate::sys::{self, syscall};
 
 const COUNTDOWN: &CStr = c"/proc/thread-self/fail-nth";
-/// The call must get the descriptors that it would get anyway. Past 63 the table would grow.
-const SPARE_DESCRIPTORS: u64 = 58;
 
 /// By default, allocations that may sleep and single pages never fail, and each failure is
 /// announced with a stack trace that takes the serial console tens of milliseconds.
@@ -35,7 +33,7 @@ pub fn prepare() {
     words()[header::HAS_FAULTS].set(usable.into());
 }
 
-/// The calling thread's countdown. It stays open, since opening it would allocate.
+/// The descriptor of the calling thread's countdown.
 pub struct Fault(u64);
 
 impl Fault {
@@ -44,16 +42,7 @@ impl Fault {
         if nth == 0 {
             return None;
         }
-        let opened = sys::open(COUNTDOWN, libc::O_RDWR).ok()?;
-        // SAFETY: takes no pointer.
-        let moved = unsafe { syscall!(SYS_fcntl, opened, libc::F_DUPFD, SPARE_DESCRIPTORS) };
-        sys::close(opened);
-        let fault = Self(moved.ok()?);
-        if fault.set(nth).is_err() {
-            sys::close(fault.0);
-            return None;
-        }
-        Some(fault)
+        u64::try_from(c::arm_fault(nth)).ok().map(Self)
     }
 
     /// Whether the countdown ran out.
@@ -64,7 +53,8 @@ impl Fault {
         let ran_out = &left == b"0\n";
         if read == Ok(2) && left[0].is_ascii_digit() {
             if !ran_out {
-                let _ = self.set(0);
+                // SAFETY: the kernel reads the one digit.
+                let _ = unsafe { syscall!(SYS_write, self.0, b"0".as_ptr(), 1) };
             }
             sys::close(self.0);
         } else {
@@ -72,12 +62,5 @@ impl Fault {
             sys::tune(COUNTDOWN, "0");
         }
         ran_out
-    }
-
-    fn set(&self, nth: u32) -> sys::SysResult {
-        let mut text = [0u8; 11];
-        let _ = write!(&mut text[..], "{nth}");
-        // SAFETY: the kernel reads `text` and no further. The number ends at the first zero byte.
-        unsafe { syscall!(SYS_write, self.0, text.as_ptr(), text.len()) }
     }
 }

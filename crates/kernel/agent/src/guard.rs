@@ -5,13 +5,13 @@ use std::path::Path;
 
 use wire::boot;
 
+use crate::sandbox::Sandbox;
 use crate::system;
 
 /// Proof that the checks passed, and what the host asked for.
 pub struct Options {
     pub blind: bool,
-    pub as_user: bool,
-    pub in_namespaces: bool,
+    pub sandbox: Sandbox,
     pub ticks_per_microsecond: u64,
 }
 
@@ -34,10 +34,16 @@ pub fn check() -> Result<Options, String> {
         return Err("the kernel's command line does not hold its token".into());
     }
     let khz = option(boot::TICKS_OPTION).and_then(|khz| khz.parse::<u64>().ok());
+    let sandbox = if option(boot::USER_OPTION).is_some() {
+        Sandbox::User
+    } else if option(boot::NAMESPACE_OPTION).is_some() {
+        Sandbox::Namespace
+    } else {
+        Sandbox::None
+    };
     Ok(Options {
         blind: option(boot::BLIND_OPTION).is_some(),
-        as_user: option(boot::USER_OPTION).is_some(),
-        in_namespaces: option(boot::NAMESPACE_OPTION).is_some(),
+        sandbox,
         ticks_per_microsecond: khz.unwrap_or(0).div_ceil(1000).max(1),
     })
 }

@@ -2,9 +2,16 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::log::Log;
 use crate::sys::{self, syscall};
+
+/// Limits count these wake-ups and not the clock, which runs on while the host starves the guest.
+pub const TICK: Duration = Duration::from_millis(100);
+pub const KILL_AFTER: u32 = 30;
+/// Freeing gigabytes takes a sanitised kernel several seconds under emulation.
+pub const HUNG_AFTER: u32 = KILL_AFTER + 100;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 

@@ -4,12 +4,12 @@ use wire::mailbox::{self, header};
 use wire::screen::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
 use wire::step::PAGE_SIZE;
 
-use crate::shared::{self, Word, notes, words};
+use crate::shared::{self, BUFFERS, Word, notes, words};
+use crate::stacks;
 use crate::sys::{self, syscall};
 
 /// The first page of each buffer is mapped from here on, below the data area.
 const COUNTERS: u64 = 0x1100_0000;
-pub const BUFFERS: usize = 1 + mailbox::SIDE_BUFFERS;
 /// One call's trace is cut to this many words, so that the calls after it still have room.
 const LONGEST_TRACE: u64 = 64 << 10;
 
@@ -49,6 +49,15 @@ pub struct Buffer(pub usize);
 impl Buffer {
     pub const WORKER: Self = Self(0);
     pub const REMOTE: Self = Self(BUFFERS - 1);
+
+    pub fn of_thread(index: usize) -> Self {
+        Self(1 + index)
+    }
+
+    /// That of the calling task.
+    pub fn own() -> Self {
+        stacks::own_thread().map_or(Self::WORKER, Self::of_thread)
+    }
 
     pub fn sides() -> impl Iterator<Item = Self> {
         (1..BUFFERS).map(Self)

@@ -6,17 +6,12 @@
 use std::time::Duration;
 
 use wire::Effects;
-use wire::step::PAGE_SIZE;
 
 use crate::kcov::{self, Kcov};
 use crate::sandbox::Sandbox;
 use crate::shared::notes;
 use crate::sys::{self, syscall};
-use crate::threads::{self, STACKS};
-use crate::{signals, worker};
-
-/// The worker's stack lies above those of its threads.
-const STACKS_SIZE: u64 = threads::STACKS_SIZE + 64 * PAGE_SIZE;
+use crate::{signals, stacks, worker};
 
 // In microseconds for which the worker has slept in one place.
 /// Long enough for a short timer to fire, or for another task to answer.
@@ -39,7 +34,7 @@ const LIMITS: [(u32, u64); 4] = [
 
 pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> ! {
     settle_in();
-    if sandbox.enter_as_keeper().is_err() {
+    if !sandbox.enter_as_keeper() {
         sys::exit(0);
     }
     // Every worker would have to close the supervisor's, and a program could take the log from here.
@@ -56,7 +51,7 @@ pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> 
     notes().owe(Effects::MAPPINGS);
     notes().keeper_overdue.set(0);
     // SAFETY: nothing else lies at this address.
-    if unsafe { sys::map_at(STACKS, STACKS_SIZE, libc::MAP_PRIVATE, None) }.is_ok() {
+    if unsafe { sys::map_at(stacks::START, stacks::SIZE, libc::MAP_PRIVATE, None) }.is_ok() {
         while let Some(worker) = spawn(&start) {
             notes().worker.set(worker as u64);
             let status = watch(worker, ticks_per_microsecond);
@@ -96,7 +91,7 @@ fn settle_in() {
 
 fn spawn(start: &worker::Start) -> Option<i32> {
     // SAFETY: the last worker is gone, and `start` outlives this one, since the keeper waits for it.
-    let pid = unsafe { sys::spawn(libc::SIGCHLD, STACKS + STACKS_SIZE, worker::main, start) };
+    let pid = unsafe { sys::spawn(libc::SIGCHLD, stacks::WORKER_TOP, worker::main, start) };
     pid.ok().map(|pid| pid as i32)
 }
 

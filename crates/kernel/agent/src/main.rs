@@ -6,6 +6,7 @@
 //!
 //! The agent knows nothing of descriptions or coverage. It is internal to trapline.
 
+mod c;
 mod call;
 mod contain;
 mod data;
@@ -13,15 +14,16 @@ mod execute;
 mod faults;
 mod guard;
 mod hang;
+mod inflate;
 mod kcov;
 mod keeper;
 mod log;
 mod modules;
-mod pseudo;
 mod sandbox;
 mod screen;
 mod shared;
 mod signals;
+mod stacks;
 mod standalone;
 mod supervisor;
 mod sys;

@@ -4,8 +4,9 @@
 use wire::screen::refusal;
 use wire::{Effects, Manner};
 
+use crate::c;
 use crate::call::Call;
-use crate::pseudo;
+use crate::sys::syscall;
 
 pub enum Verdict {
     Harmless,
@@ -37,5 +38,15 @@ pub fn leaves_containment(call: &Call) -> bool {
     let entry = (call.manner().has(Manner::COMPAT), call.number);
     matches!(entry, (false, 16) | (true, 54))
         && call.effects().has(Effects::NETWORK)
-        && pseudo::may_be_of_first_network(call.args[0])
+        && may_be_of_first_network(call.args[0])
+}
+
+/// Going by its family, since a program can pass a socket on under any number.
+fn may_be_of_first_network(fd: u64) -> bool {
+    let (mut family, mut size) = (0i32, 4u32);
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_DOMAIN);
+    let (value, size) = (&raw mut family, &raw mut size);
+    // SAFETY: the option is one int, as `size` says.
+    let asked = unsafe { syscall!(SYS_getsockopt, fd, level, option, value, size) };
+    asked.is_ok() && (family == libc::AF_NETLINK || c::is_only_in_first_network(family) != 0)
 }

@@ -13,9 +13,10 @@ use wire::Effects;
 use wire::mailbox::{self, header};
 use wire::step::PAGE_SIZE;
 
-use crate::kcov::BUFFERS;
 use crate::sys::{self, syscall};
 
+/// How many buffers KCOV traces into.
+pub const BUFFERS: usize = 1 + mailbox::SIDE_BUFFERS;
 const MAILBOX: u64 = 0x1000_0000;
 const MAILBOX_SIZE: u64 = mailbox::PAGES as u64 * PAGE_SIZE;
 const NOTES: u64 = MAILBOX + MAILBOX_SIZE;
@@ -66,6 +67,13 @@ pub struct Signals {
     pub interrupted: Word,
     /// Where its trace stood when a handler was first entered.
     pub trace_at_first: Word,
+}
+
+impl Signals {
+    pub fn clear(&self) {
+        self.interrupted.set(0);
+        self.trace_at_first.set(0);
+    }
 }
 
 /// What one worker must tell the next, the keeper and the supervisor.

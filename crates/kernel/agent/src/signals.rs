@@ -3,9 +3,10 @@
 use std::arch::naked_asm;
 use std::time::Duration;
 
+use crate::data;
+use crate::kcov::Buffer;
 use crate::shared::notes;
 use crate::sys::{self, syscall};
-use crate::{data, threads};
 
 /// Ends a blocked call. The descriptions keep this signal out of their masks.
 pub const INTERRUPT: i32 = 64;
@@ -71,7 +72,7 @@ extern "C" fn handle(signal: i32, info: &libc::siginfo_t, context: &mut libc::uc
         return;
     }
     // The return from this handler is the agent's work, and no part of the call's coverage.
-    let buffer = threads::own_buffer();
+    let buffer = Buffer::own();
     let seen = &notes().signals[buffer.0];
     if seen.trace_at_first.get() == 0 {
         seen.trace_at_first.set(buffer.counter().get());

@@ -10,10 +10,9 @@ use wire::standalone::{
     END_LINE, MAX_OUTPUT_BYTES, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT,
 };
 
-use crate::hang::Bystanders;
+use crate::hang::{Bystanders, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::log::Log;
 use crate::shared::words;
-use crate::supervisor::{HUNG_AFTER, KILL_AFTER, TICK};
 use crate::{signals, sys};
 
 const OUTPUT_FILE: &str = "/trapline-output";

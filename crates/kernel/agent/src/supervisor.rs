@@ -1,32 +1,26 @@
 //! PID 1: starts keepers, and ends those that get nowhere.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use wire::boot;
 use wire::mailbox::header;
 
 use crate::guard::Options;
-use crate::hang::Bystanders;
+use crate::hang::{Bystanders, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::kcov::Kcov;
 use crate::log::Log;
 use crate::sandbox::Sandbox;
 use crate::shared::{self, notes, words};
-use crate::{contain, faults, keeper, modules, signals, sys, system, workdir};
+use crate::{c, contain, faults, keeper, modules, signals, standalone, sys, system, workdir};
 
-/// Limits count these wake-ups and not the clock, which runs on while the host starves the guest.
-pub const TICK: Duration = Duration::from_millis(100);
-/// The keeper sees a worker that sleeps. One that computes keeps the keeper from running.
+/// In ticks. The keeper interrupts a worker that sleeps, but cannot run while one computes.
 const INTERRUPT_AFTER: u32 = 2;
-pub const KILL_AFTER: u32 = 30;
-/// Freeing gigabytes takes a sanitised kernel several seconds under emulation.
-pub const HUNG_AFTER: u32 = KILL_AFTER + 100;
 
 pub fn run(options: &Options) -> Result<Infallible, String> {
     system::mount_all()?;
     let log = Log::open()?;
     system::tune();
-    contain::prepare_network();
+    c::set_up_network();
     shared::create()?;
     let kcov = Kcov::create(options.blind)?;
     faults::prepare();
@@ -37,14 +31,11 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     }
     system::hide_devices();
     workdir::create()?;
-    let sandbox = match options {
-        Options { as_user: true, .. } => Sandbox::user(),
-        Options {
-            in_namespaces: true,
-            ..
-        } => Sandbox::namespace()?,
-        _ => Sandbox::None,
-    };
+    if options.sandbox == Sandbox::Namespace {
+        // The sandbox's root may make no file there.
+        contain::create_spare_network_file();
+    }
+    options.sandbox.prepare()?;
     let (start, end) = system::kernel_text()?;
     words()[header::TEXT_START].set(start);
     words()[header::TEXT_END].set(end);
@@ -55,9 +46,9 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
         boot::READY_LINE,
         words()[header::FRAMES].get()
     ));
-    crate::standalone::run(&log, &bystanders);
+    standalone::run(&log, &bystanders);
     loop {
-        match Keeper::start(options, kcov, sandbox) {
+        match Keeper::start(options, kcov) {
             Ok(keeper) => keeper.watch(&log, &bystanders),
             // Short of memory. The host restarts the guest if that lasts.
             Err(_) => sys::sleep(TICK),
@@ -73,7 +64,8 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn start(options: &Options, kcov: Option<Kcov>, sandbox: Sandbox) -> Result<Self, u16> {
+    fn start(options: &Options, kcov: Option<Kcov>) -> Result<Self, u16> {
+        let sandbox = options.sandbox;
         let (pid, has_namespace) = match sys::fork(libc::CLONE_NEWPID) {
             Err(errno) if i32::from(errno) == libc::EINVAL => (sys::fork(0)?, false),
             other => (other?, true),

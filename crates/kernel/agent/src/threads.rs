@@ -5,19 +5,12 @@ use std::cell::UnsafeCell;
 use std::time::Duration;
 
 use wire::mailbox::THREADS;
-use wire::step::PAGE_SIZE;
 
 use crate::call::Call;
 use crate::kcov::{Buffer, Kcov};
 use crate::shared::{Word, notes};
-use crate::signals;
 use crate::sys::{self, syscall};
-
-/// The threads' stacks lie from here on. The keeper maps them.
-pub const STACKS: u64 = 0x1200_0000;
-pub const STACKS_SIZE: u64 = THREADS as u64 * STACK_SIZE;
-/// Inflating an image takes half of this.
-const STACK_SIZE: u64 = 32 * PAGE_SIZE;
+use crate::{signals, stacks};
 
 /// How often the worker looks whether a thread has begun its call, before it sleeps on it.
 const SPINS: u32 = 20_000;
@@ -41,15 +34,6 @@ pub struct Threads {
     desks: [Desk; THREADS],
     ids: [u64; THREADS],
     count: usize,
-}
-
-/// The buffer of the calling task, going by its stack.
-pub fn own_buffer() -> Buffer {
-    let mark = 0u8;
-    match (&raw const mark as u64).wrapping_sub(STACKS) {
-        offset @ ..STACKS_SIZE => Buffer(1 + (offset / STACK_SIZE) as usize),
-        _ => Buffer::WORKER,
-    }
 }
 
 impl Threads {
@@ -132,7 +116,7 @@ impl Desk {
     fn start(&self) -> sys::SysResult {
         let shared = libc::CLONE_VM | libc::CLONE_FS | libc::CLONE_FILES | libc::CLONE_SYSVSEM;
         let flags = shared | libc::CLONE_SIGHAND | libc::CLONE_THREAD;
-        let stack = STACKS + (self.index as u64 + 1) * STACK_SIZE;
+        let stack = stacks::thread_top(self.index);
         let other_processors = !1u64;
         // SAFETY: the last worker's threads are gone, so the stack is free, and the desk stays in
         // place until the worker exits. The mask is only read.
@@ -146,7 +130,7 @@ impl Desk {
 }
 
 extern "C" fn serve(desk: &Desk) -> ! {
-    let buffer = Buffer(1 + desk.index);
+    let buffer = Buffer::of_thread(desk.index);
     if let Some(kcov) = desk.kcov {
         // Without it the calls are still worth making.
         let _ = kcov.enable(buffer);

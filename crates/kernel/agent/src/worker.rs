@@ -14,7 +14,7 @@ use crate::sandbox::Sandbox;
 use crate::shared::{notes, words};
 use crate::sys::{self, syscall};
 use crate::threads::Threads;
-use crate::{contain, data, workdir};
+use crate::{c, contain, data, workdir};
 
 /// Exit statuses, by what is to be replaced.
 pub const NEW_WORKER: u8 = 0;
@@ -86,7 +86,7 @@ pub extern "C" fn main(start: &Start) -> ! {
 
 impl Worker<'_> {
     fn is_privileged(&self) -> bool {
-        self.fresh || !self.start.sandbox.disarms_worker()
+        self.fresh || self.start.sandbox != Sandbox::User
     }
 
     fn clean_up(&self) {
@@ -102,7 +102,7 @@ impl Worker<'_> {
             sys::exit(NEW_KEEPER);
         }
         if owed.has(Effects::CLOCK) {
-            reset_clock();
+            c::reset_clock();
         }
         notes().settle(Effects::MAPPINGS | Effects::FILES | Effects::CLOCK);
     }
@@ -153,11 +153,11 @@ impl Worker<'_> {
         }
         contain::enter(missing, request.clean());
         self.entered |= missing;
-        if self.fresh && self.start.sandbox.enter_as_worker().is_err() {
+        if self.fresh && !self.start.sandbox.enter_as_worker() {
             sys::exit(NEW_KEEPER);
         }
         if missing.has(Effects::KEYS) {
-            contain::renew_keyrings();
+            c::renew_keyrings();
         }
         if std::mem::take(&mut self.fresh) {
             if let wanted @ 1.. = request.concurrent_calls() {
@@ -170,15 +170,6 @@ impl Worker<'_> {
         }
         request.run(None);
     }
-}
-
-fn reset_clock() {
-    // SAFETY: a timex is all integers.
-    let mut clock: libc::timex = unsafe { std::mem::zeroed() };
-    clock.modes = libc::ADJ_TICK | libc::ADJ_FREQUENCY | libc::ADJ_STATUS | libc::ADJ_MICRO;
-    (clock.tick, clock.status) = (10_000, libc::STA_UNSYNC);
-    // SAFETY: the kernel reads and writes one timex.
-    let _ = unsafe { syscall!(SYS_adjtimex, &raw mut clock) };
 }
 
 fn close_descriptors() {

@@ -17,7 +17,7 @@ use crate::structs::Structs;
 use crate::support::Support;
 use crate::text::{comment, string};
 use crate::variables::{self, FAILED, Variable, Variables};
-use crate::{Part, arguments, pseudo};
+use crate::{Part, arguments, as_pseudo};
 
 /// Collects the constants and the types that the statements use.
 pub struct Writer {
@@ -117,7 +117,7 @@ impl Writer {
         let filling = Filling::of(&made.values, &places);
         let name = made.def.substitute.as_deref();
         let name = name.unwrap_or(made.def.base_name());
-        let number = match pseudo::of(made.def).map(pseudo::function) {
+        let number = match as_pseudo(made.def).map(|pseudo| pseudo.function) {
             Some(function) => {
                 self.functions.insert(function);
                 format!("pseudo({function})")

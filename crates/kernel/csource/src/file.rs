@@ -2,9 +2,6 @@
 
 use syzlang::Target;
 use wire::Effects;
-use wire::mailbox::THREADS;
-use wire::pseudo::MAX_IMAGE_BYTES;
-use wire::step::{DATA_SIZE, DATA_START};
 
 use crate::calls::Writer;
 use crate::needs::Need;
@@ -39,14 +36,7 @@ pub fn write(target: &Target, parts: &[Part<'_>], options: &Options) -> String {
         own.map(|part| part.program.calls.len()).sum::<usize>() * worker.rounds as usize
     };
     let outcomes = plan.workers.iter().map(calls).max().unwrap_or(1);
-    let figures = [
-        ("DATA_START", format!("{DATA_START:#x}")),
-        ("DATA_SIZE", format!("{DATA_SIZE:#x}")),
-        ("MOST_THREADS", THREADS.to_string()),
-        ("MOST_IMAGE_BYTES", format!("{MAX_IMAGE_BYTES:#x}")),
-        ("MOST_OUTCOMES", outcomes.to_string()),
-    ];
-    let support = Support::new(&plan.needs, &figures);
+    let support = Support::new(&plan.needs, outcomes);
     let mut writer = Writer::new(&support);
     let name = |stem: &str, index: usize, count: usize| match count {
         1 => stem.to_owned(),

@@ -15,7 +15,6 @@ mod names;
 mod needs;
 mod numbers;
 mod plan;
-mod pseudo;
 mod steps;
 mod structs;
 mod support;
@@ -27,6 +26,7 @@ use std::time::Duration;
 use program::Program;
 use syzlang::{CallDef, Target};
 use wire::Effects;
+use wire::pseudo::{Definition, Pseudo};
 
 /// The argument without which the file refuses to run.
 pub const CONFIRMATION: &str = "--disposable-machine";
@@ -92,12 +92,16 @@ pub enum Error {
 /// The programs run in order.
 pub fn generate(target: &Target, parts: &[Part<'_>], options: &Options) -> Result<String, Error> {
     let calls = parts.iter().flat_map(|part| &part.program.calls);
-    let is_unknown = |def: &&CallDef| def.number.is_none() && pseudo::of(def).is_none();
+    let is_unknown = |def: &&CallDef| def.number.is_none() && as_pseudo(def).is_none();
     match calls.map(|call| &target[call.id]).find(is_unknown) {
         Some(call) => Err(Error::PseudoCall(call.name.clone())),
         None if parts.is_empty() => Err(Error::NoProgram),
         None => Ok(file::write(target, parts, options)),
     }
+}
+
+fn as_pseudo(def: &CallDef) -> Option<&'static Definition> {
+    Pseudo::find(def.base_name(), def.args.len()).map(Pseudo::definition)
 }
 
 impl Part<'_> {

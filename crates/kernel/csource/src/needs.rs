@@ -6,11 +6,11 @@ use program::Call;
 use program::view::Content;
 use syzlang::{CallDef, Target};
 use wire::Effects;
-use wire::pseudo::Pseudo;
+use wire::pseudo::{LOOP_CONTROL, TUN_DEVICE};
 use wire::step::Operand;
 
 use crate::steps::Steps;
-use crate::{Options, Part, Sandbox, pseudo};
+use crate::{Options, Part, Sandbox, as_pseudo};
 
 /// The support code's `#if` lines use these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +51,7 @@ pub enum Need {
 
 /// Calls that deal with processes, whatever the types of their arguments.
 const PROCESS_CALLS: &str = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo ptrace getppid \
-    getpid gettid getpgid getpgrp getsid setpgid setsid setpriority ioprio_set";
+    getpid gettid getpgid getpgrp getsid setpgid setsid setpriority ioprio_set syz_pidfd_open";
 /// Calls that may reach the loopback interface, or make a socket that does.
 const NETWORK_CALLS: &str = "socket bpf io_uring_enter";
 const MOUNTS: [(&str, Need); 5] = [
@@ -116,17 +116,13 @@ impl Needs {
         self.add(Need::Threads, call.manner.concurrent);
         self.add(Need::Refusals, steps.refusal(def.compat).is_some());
         self.add(Need::Patience, def.attributes.timeout_ms > 0);
-        if let Some(pseudo) = pseudo::of(def) {
+        if let Some(pseudo) = as_pseudo(def) {
             // It follows the program's pointers itself, and must live through a bad one.
             self.0.extend([Need::Pseudo, Need::Mappings]);
-            self.0.extend(match pseudo {
-                Pseudo::Clone | Pseudo::Clone3 => Some(Need::Forks),
-                Pseudo::EmitEthernet | Pseudo::ExtractTcp => Some(Need::Tap),
-                Pseudo::MountImage | Pseudo::ReadPartTable => Some(Need::Images),
-                Pseudo::OpenPts => Some(Need::Devpts),
-                Pseudo::PidfdOpen => Some(Need::Processes),
-                _ => None,
-            });
+            self.add(Need::Forks, pseudo.effects.has(Effects::FORKS));
+            self.add(Need::Tap, pseudo.path == Some(TUN_DEVICE));
+            self.add(Need::Images, pseudo.path == Some(LOOP_CONTROL));
+            self.note_path(pseudo.path.unwrap_or_default().as_bytes());
         }
         // It can take away the thread-local storage that holds `errno`.
         self.add(Need::OwnEntry, is_among("arch_prctl"));

@@ -115,7 +115,7 @@ fn containment(effects: Effects, needs: &Needs, sandbox: Sandbox) -> Vec<String>
             has(Effects::HOST_NAME),
             "syscall(__NR_unshare, CLONE_NEWUTS);",
         ),
-        (sandbox == Sandbox::User, "become_user(65534);"),
+        (sandbox == Sandbox::User, "become_nobody();"),
         (has(Effects::KEYS), "renew_keyrings();"),
     ])
 }

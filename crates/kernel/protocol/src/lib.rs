@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod boot;
+pub mod c;
 pub mod codec;
 mod effects;
 pub mod mailbox;

@@ -146,19 +146,6 @@ static long enter(const struct call *call)
 #endif
 }
 
-/* Nothing that allocates may come between this and the call. */
-static int arm_fault(int nth)
-{
-	char text[12] = {0};
-	int opened = syscall(__NR_open, "/proc/thread-self/fail-nth", O_RDWR);
-	/* The call must get the descriptors that it would get anyway. */
-	int fd = syscall(__NR_fcntl, opened, F_DUPFD, 58);
-
-	syscall(__NR_close, opened);
-	write_text(fd, digits(text + 11, nth, 10));
-	return fd;
-}
-
 static void disarm_fault(int fd)
 {
 	if (write_text(fd, "0") != 1)

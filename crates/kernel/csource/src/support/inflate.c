@@ -1,4 +1,6 @@
-#if Pseudo
+#define __NR_pwrite64 18
+#define EFBIG 27
+
 /* A zlib stream (RFC 1950 and 1951) on its way into a file. */
 struct inflation {
 	long from, end, file, written, error;
@@ -14,7 +16,7 @@ static int take_bits(struct inflation *it, int count)
 		if (!it->bits_left) {
 			if (it->from == it->end)
 				it->error = -EINVAL;
-			else if (!transfer((long)&it->byte, it->from++, 1))
+			else if (copy_in(&it->byte, it->from++, 1))
 				it->error = -EFAULT;
 			it->bits_left = 8;
 		}
@@ -175,5 +177,3 @@ static long inflate_to_file(long from, long size, long file)
 	store_page(&it, it.written % 4096);
 	return it.error ? it.error : it.written;
 }
-
-#endif

@@ -5,14 +5,17 @@ use glob::Pattern;
 use syzlang::{BufferKind, CallDef, Kind, Target, Type};
 use wire::Effects;
 
+use super::as_pseudo;
+
 /// Changes that hinder no later program, such as a new umask, are left out: a clean run gets a
 /// new worker anyway.
 ///
 /// A word without `$` is a system call, with all its variants. One with `$` is a glob.
+/// Pseudo-calls have theirs in [`wire::pseudo`].
 const BY_NAME: &[(Effects, &str)] = &[
     (
         Effects::FORKS.with(Effects::TASK),
-        "fork vfork clone clone3 syz_clone syz_clone3",
+        "fork vfork clone clone3",
     ),
     (
         Effects::TASK,
@@ -21,26 +24,25 @@ const BY_NAME: &[(Effects, &str)] = &[
          unshare setns chdir fchdir chroot setsid setpgid ptrace execve execveat \
          setrlimit prlimit64 sched_setscheduler sched_setparam sched_setattr sched_setaffinity \
          set_mempolicy rt_sigaction rt_sigprocmask timer_create setitimer alarm \
-         rseq set_robust_list set_thread_area io_uring_setup syz_io_uring_setup syz_mount_image",
+         rseq set_robust_list set_thread_area io_uring_setup",
     ),
     (
         Effects::KEEPER.with(Effects::TASK),
         "mseal io_setup pkey_alloc membarrier modify_ldt acct setpriority ioprio_set \
          prctl$*SET_MM* prctl$*SET_THP* prctl$*SET_DUMPABLE prctl$*SET_MDWE prctl$*SET_MEMORY* \
-         prctl$switch prctl$auto openat$proc_self_setting syz_open_procfs",
+         prctl$switch prctl$auto openat$proc_self_setting",
     ),
     // These return the keeper's id, which later calls can then act on.
     (Effects::KEEPER, "getpgid getpgrp getsid"),
     // The kernel may write to a ring's pages after the ring is closed.
     (
         Effects::MAPPINGS,
-        "brk mmap munmap mremap shmat mlockall io_setup io_uring_setup syz_io_uring_setup userfaultfd",
+        "brk mmap munmap mremap shmat mlockall io_setup io_uring_setup userfaultfd",
     ),
     (
         Effects::MOUNTS,
-        "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount syz_mount_image",
+        "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount",
     ),
-    (Effects::FILES, "syz_mount_image syz_read_part_table"),
     (Effects::IPC, "msgget semget shmget mq_open mount$shared"),
     (Effects::CLOCK, "adjtimex clock_adjtime"),
     (Effects::HOST_NAME, "sethostname setdomainname"),
@@ -58,10 +60,6 @@ const BY_NAME: &[(Effects, &str)] = &[
         "sendmsg$[A-Z]* sendmsg$auto_* sendmsg$nl_generic sendmsg$nl_netfilter sendmsg$nl_xfrm \
          ioctl$sock_ifreq ioctl$sock_SIOCETHTOOL ioctl$*SIOCBR* setsockopt$*_SO_SET_* \
          setsockopt$MRT* openat$sysctl openat$tcp_congestion openat$tcp_mem openat$ipvs",
-    ),
-    (
-        Effects::NETWORK.with(Effects::TAP),
-        "syz_emit_ethernet syz_extract_tcp_res",
     ),
 ];
 
@@ -81,6 +79,9 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         })
         .collect();
     let by_name = |call: &CallDef| {
+        if let Some(pseudo) = as_pseudo(call) {
+            return pseudo.definition().effects;
+        }
         let (name, base) = (call.plain_name(), call.base_name());
         if HARMLESS.iter().any(|start| name.starts_with(start)) {
             return Effects::NONE;

@@ -113,10 +113,12 @@ pub(crate) fn is_unknown(call: &CallDef) -> bool {
 /// Why the executor can make this call on no kernel.
 pub fn impossible(call: &CallDef) -> Option<&'static str> {
     match (call.base_name(), call.plain_name()) {
-        (name, _) if is_unknown(call) => Some(match pseudo::ALL.iter().any(|it| it.1 == name) {
-            true => "the agent's pseudo-call of this name takes other arguments",
-            false => "the agent has no such pseudo-call",
-        }),
+        (name, _) if is_unknown(call) => {
+            Some(match pseudo::ALL.iter().any(|(_, it)| it.name == name) {
+                true => "the agent's pseudo-call of this name takes other arguments",
+                false => "the agent has no such pseudo-call",
+            })
+        }
         ("exit" | "exit_group" | "rt_sigreturn" | "sigreturn" | "uretprobe", _) => {
             Some("it would end the worker")
         }

@@ -110,14 +110,8 @@ impl Selection<'_> {
 
 /// The one without which the call is of no use, unless that is on every kernel.
 fn system_call(call: &CallDef) -> Option<u64> {
-    call.number.or_else(|| {
-        Some(match as_pseudo(call)? {
-            Pseudo::RingSetup | Pseudo::RingSetupWithParams => libc::SYS_io_uring_setup,
-            Pseudo::Clone3 => libc::SYS_clone3,
-            Pseudo::PidfdOpen => libc::SYS_pidfd_open,
-            _ => return None,
-        } as u64)
-    })
+    call.number
+        .or_else(|| as_pseudo(call)?.definition().system_call)
 }
 
 impl Prober<'_, '_> {

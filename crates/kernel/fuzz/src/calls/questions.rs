@@ -3,7 +3,7 @@
 use std::fmt;
 
 use syzlang::{BufferKind, CallDef, IntValues, Kind, Target};
-use wire::pseudo::{BLOCK_DEVICE, CHARACTER_DEVICE, Pseudo};
+use wire::pseudo::{BLOCK_DEVICE, CHARACTER_DEVICE, LOOP_CONTROL, Pseudo};
 use wire::step::{DATA_START, Operand, Step};
 
 use super::as_pseudo;
@@ -90,17 +90,16 @@ pub fn needs(target: &Target, call: &CallDef) -> Vec<Need> {
         Some(Pseudo::GenetlinkFamily) => {
             vec![strings(0).into_iter().map(Question::Family).collect()]
         }
-        Some(Pseudo::EmitEthernet | Pseudo::ExtractTcp) => vec![device("/dev/net/tun")],
-        Some(Pseudo::ReadPartTable) => vec![device("/dev/loop-control")],
         Some(Pseudo::MountImage) => {
             let kinds = strings(0).into_iter().map(Question::FileSystem).collect();
             // Descriptions give tmpfs an image too, which is always empty.
             let has_image = first_number(target, call, 5) != Some(0) && strings(0) != [b"tmpfs"];
-            let mut needs = Vec::from_iter(has_image.then(|| device("/dev/loop-control")));
+            let mut needs = Vec::from_iter(has_image.then(|| device(LOOP_CONTROL)));
             needs.push(kinds);
             needs
         }
-        _ => Vec::new(),
+        Some(other) => Vec::from_iter(other.definition().path.map(device)),
+        None => Vec::new(),
     };
     needs.retain(|need| !need.is_empty());
     needs

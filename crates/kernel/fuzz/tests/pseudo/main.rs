@@ -1,6 +1,7 @@
 //! Pseudo-calls in real guests, under the agent and as C.
 
 mod cases;
+mod hostile;
 mod inputs;
 
 use std::path::PathBuf;
@@ -169,7 +170,8 @@ fn the_c_makes_each_of_them_as_the_agent_does() {
         ..Options::default()
     };
     let source = standalone::source(&calls, &programs, &options).unwrap();
-    for (_, name, _) in wire::pseudo::ALL {
+    for (_, definition) in wire::pseudo::ALL {
+        let name = definition.function;
         assert!(
             source.contains(&format!("pseudo({name})")),
             "no case has {name}"

@@ -162,10 +162,21 @@ fn titles_notes_and_strings_stay_text() {
 /// The support code spells its constants out, so that it needs no header.
 #[test]
 fn the_support_codes_constants_are_the_c_librarys() {
-    let definitions = include_str!("../../../csource/src/support/constants.c").lines();
-    let definitions = definitions.filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
+    let sources = wire::c::COMMON.iter().chain(wire::pseudo::SOURCES);
+    let own_source = include_str!("../../../csource/src/support/inflate.c");
+    let definitions = (sources.map(|source| source.text).chain([own_source]))
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("#define ")?.split_once(' '))
+        .filter(|(name, _)| !name.starts_with(char::is_lowercase));
     // The first is no constant there, the kernel does not export the second, and the rest are ours.
-    let own = BTreeSet::from(["SIGRTMAX", "MQUEUE_MAGIC", "TAP_DESCRIPTOR", "WORK_FOLDER"]);
+    let own = BTreeSet::from([
+        "SIGRTMAX",
+        "MQUEUE_MAGIC",
+        "SPARE_DESCRIPTORS",
+        "TAP_DESCRIPTOR",
+        "TEXT_SIZE",
+        "WORK_FOLDER",
+    ]);
     let headers = "errno fcntl sched signal net/if netinet/in sys/ioctl sys/mman sys/mount \
         sys/prctl sys/resource sys/socket sys/syscall sys/timex sys/wait linux/futex \
         linux/genetlink linux/if_tun linux/io_uring linux/keyctl linux/loop linux/magic \

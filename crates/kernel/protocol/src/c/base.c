@@ -13,9 +13,28 @@ typedef unsigned long be64;
 #define be32toh(value) __builtin_bswap32(value)
 #define be64toh(value) __builtin_bswap64(value)
 
+static long raw_syscall(long number, long arg1, long arg2, long arg3, long arg4, long arg5, long arg6)
+{
+	register long r10 asm("r10") = arg4, r8 asm("r8") = arg5, r9 asm("r9") = arg6;
+
+	asm volatile("syscall" : "+a"(number)
+		     : "D"(arg1), "S"(arg2), "d"(arg3), "r"(r10), "r"(r8), "r"(r9)
+		     : "rcx", "r11", "memory", "cc");
+	return number;
+}
+
+#define sys_padded(number, a, b, c, d, e, f, ...) \
+	raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+/* As syscall(), but an error comes back negated, and arguments that are left out are zero. */
+#define sys(...) sys_padded(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+#if Agent
+#define syscall sys
+#else
 long syscall(long number, ...);
 int clone(int (*start)(void *), void *stack, int flags, void *argument, ...);
 int dprintf(int fd, const char *format, ...);
+#endif
 
 static void quit(int status)
 {

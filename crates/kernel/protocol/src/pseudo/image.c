@@ -1,12 +1,24 @@
-#if Pseudo
+#define __NR_access 21
+#define __NR_ftruncate 77
+#define __NR_symlink 88
+#define __NR_prlimit64 302
+#define __NR_memfd_create 319
+#define LO_FLAGS_AUTOCLEAR 0x4
+#define LO_FLAGS_PARTSCAN 0x8
+#define LOOP_CONFIGURE 0x4c0a
+#define LOOP_CTL_GET_FREE 0x4c82
+#define MS_RDONLY 0x1
+#define O_DIRECTORY 0x10000
+
 /* Into a file in memory, which may be larger than the files that the calls write. */
 static long unpack_image(long image, long size)
 {
-	long file = sys(__NR_memfd_create, "image", 0), usual[2], lifted, result;
+	long raised[2] = {MOST_IMAGE_BYTES, MOST_IMAGE_BYTES}, usual[2];
+	long file = sys(__NR_memfd_create, "image", 0), lifted, result;
 
 	if (file < 0)
 		return file;
-	lifted = sys(__NR_prlimit64, 0, RLIMIT_FSIZE, (long[]){MOST_IMAGE_BYTES, MOST_IMAGE_BYTES}, usual) == 0;
+	lifted = sys(__NR_prlimit64, 0, RLIMIT_FSIZE, raised, usual) == 0;
 	if ((result = inflate_to_file(image, size, file)) >= 0)
 		result = sys(__NR_ftruncate, file, result);
 	if (lifted)
@@ -26,18 +38,22 @@ static long attach_image(long image, long size, int flags, char *path)
 		return file;
 	result = control = sys(__NR_open, "/dev/loop-control", O_RDWR);
 	if (result >= 0)
-		result = sys(__NR_ioctl, control, LOOP_CTL_GET_FREE, 0L);
+		result = sys(__NR_ioctl, control, LOOP_CTL_GET_FREE);
 	if (result >= 0) {
 		append_number(path, "/dev/loop", result, "");
 		result = writer = sys(__NR_open, path, O_RDWR);
 	}
-	if (result >= 0)
+	if (result >= 0) {
+#if Agent
+		restart_trace();
+#endif
 		result = sys(__NR_ioctl, writer, LOOP_CONFIGURE, config);
+	}
 	/* Many kernels mount no device that is open for writing. */
 	if (result >= 0)
 		result = sys(__NR_open, path, O_RDONLY);
-	sys(__NR_close, writer);
-	sys(__NR_close, control);
+	close_if_open(writer);
+	close_if_open(control);
 	sys(__NR_close, file);
 	return result;
 }
@@ -45,27 +61,32 @@ static long attach_image(long image, long size, int flags, char *path)
 /* Mounts a compressed image, or nothing if its size is zero. Returns a descriptor of the folder. */
 static long syz_mount_image(long type, long on, long flags, long given, long enters, long size, long image)
 {
-	char kind[1024] = "", folder[1024] = "", options[1024] = "", path[1024] = "";
+	char kind[TEXT_SIZE] = "", folder[TEXT_SIZE] = "", options[TEXT_SIZE] = "", path[TEXT_SIZE] = "";
 	long device = -1, result, error;
 
-	if ((error = append(kind, type)) || (error = append(folder, on)))
+	if ((error = append_given(kind, type)) || (error = append_given(folder, on)))
 		return error;
-	/* An image can itself ask for a panic at the first error. */
+	/* An image can itself ask for a panic at the first error, which would be no bug. */
 	if (!__builtin_strcmp(kind, "ext2") || !__builtin_strcmp(kind, "ext3") || !__builtin_strcmp(kind, "ext4"))
-		append(options, (long)"errors=continue,");
+		append(options, "errors=continue,");
+	/* XFS refuses a second file system with the same identifier. */
 	if (!__builtin_strcmp(kind, "xfs"))
-		append(options, (long)"nouuid,");
+		append(options, "nouuid,");
 	if (!__builtin_strcmp(kind, "iso9660"))
 		flags |= MS_RDONLY;
-	if (given && (error = append(options, given)))
+	if (given && (error = append_given(options, given)))
 		return error;
 	if (__builtin_strstr(options, "=panic"))
 		return -EPERM;
 	if (size && (device = attach_image(image, size, 0, path)) < 0)
 		return device;
 	sys(__NR_mkdir, folder, 0777);
+#if Agent
+	restart_trace();
+#endif
+	/* An image may hold a node for a device that the calls must not reach. */
 	result = sys(__NR_mount, size ? path : 0, folder, kind, flags | MS_NODEV, options);
-	sys(__NR_close, device);
+	close_if_open(device);
 	if (result < 0 || (result = sys(__NR_open, folder, O_RDONLY | O_DIRECTORY)) < 0)
 		return result;
 	return enters && (error = sys(__NR_chdir, folder)) ? error : result;
@@ -74,17 +95,17 @@ static long syz_mount_image(long type, long on, long flags, long given, long ent
 /* Links ./file0 and so on to the partitions that the kernel finds in a compressed image. */
 static long syz_read_part_table(long size, long image)
 {
-	char path[1024] = "";
-	long device = attach_image(image, size, LO_FLAGS_PARTSCAN, path);
+	char path[TEXT_SIZE] = "";
+	long device = attach_image(image, size, LO_FLAGS_PARTSCAN, path), kept;
 
 	if (device < 0)
 		return device;
-	sys(__NR_fcntl, device, F_DUPFD, 58L);
-	sys(__NR_close, device);
-	for (int number = 1, links = 0; number <= 7; number++) {
-		char partition[1024] = "", link[1024] = "";
+	/* This copy keeps the device attached until the program ends. */
+	kept = sys(__NR_fcntl, device, F_DUPFD, SPARE_DESCRIPTORS);
+	for (int number = 1, links = 0; kept >= 0 && number <= 7; number++) {
+		char partition[TEXT_SIZE] = "", link[TEXT_SIZE] = "";
 
-		append(partition, (long)path);
+		append(partition, path);
 		append_number(partition, "p", number, "");
 		append_number(link, "./file", links, "");
 		if (sys(__NR_access, partition, 0) == 0) {
@@ -92,7 +113,6 @@ static long syz_read_part_table(long size, long image)
 			links++;
 		}
 	}
-	return 0;
+	sys(__NR_close, device);
+	return kept < 0 ? kept : 0;
 }
-
-#endif

@@ -1,0 +1,153 @@
+//! Pseudo-calls: those that are made up from several system calls. Their names and arguments are
+//! those that descriptions written for syzkaller expect.
+//!
+//! Each is one [C function](crate::c) in this folder, which both the agent and C reproducers run.
+//! To add one, write the function, list its file in [`SOURCES`] and give it a line in the table.
+//!
+//! The function takes each argument as a `long`, and returns a result or a negated error. The
+//! arguments are fuzzed, so it never follows one as a pointer, nor lets the kernel write through
+//! one unchecked. The agent and the reproducers each supply these for it:
+//!
+//! | Function | Does |
+//! |---|---|
+//! | `copy_in(to, address, size)`, `copy_out(address, from, size)` | Reads or writes the program's memory. Returns 0 or `-EFAULT` |
+//! | `sys_forking(number, ...)` | A system call with five arguments, whose child exits at once |
+//! | `inflate_to_file(address, size, fd)` | Unpacks a zlib stream, and returns its length |
+//! | `progress++`, under `#if Keeper` | Keeps slow work from being interrupted as a blocked call |
+//! | `restart_trace()`, under `#if Agent` | Leaves what it has done so far out of its coverage |
+
+use crate::Effects;
+use crate::c::{Source, sources};
+
+/// Pseudo-calls are numbered from here on, far above every system call.
+pub const FIRST_NUMBER: u32 = 1 << 16;
+/// In place of `syz_open_dev`'s path: its other arguments are a major and a minor number.
+pub const CHARACTER_DEVICE: u64 = 0xc;
+pub const BLOCK_DEVICE: u64 = 0xb;
+pub const TUN_DEVICE: &str = "/dev/net/tun";
+pub const LOOP_CONTROL: &str = "/dev/loop-control";
+
+/// Each comes after those that it uses.
+pub const SOURCES: &[Source] = sources![
+    "helpers.c",
+    "open.c",
+    "memory.c",
+    "process.c",
+    "netlink.c",
+    "socket.c",
+    "tap.c",
+    "ring.c",
+    "image.c",
+];
+
+macro_rules! table {
+    ($($variant:ident: $definition:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Pseudo { $($variant),* }
+
+        /// In the order of their numbers.
+        pub const ALL: &[(Pseudo, Definition)] = &[$((Pseudo::$variant, $definition)),*];
+    };
+}
+
+const FORKS: Effects = Effects::FORKS.with(Effects::TASK);
+const USES_TAP: Effects = Effects::NETWORK.with(Effects::TAP);
+const MAPS_RING: Effects = Effects::TASK.with(Effects::MAPPINGS);
+const SYS_IO_URING_SETUP: u64 = 425;
+const SYS_PIDFD_OPEN: u64 = 434;
+const SYS_CLONE3: u64 = 435;
+
+table! {
+    OpenDev: call("syz_open_dev", 3),
+    OpenProcfs: call("syz_open_procfs", 2).effects(Effects::KEEPER.with(Effects::TASK)),
+    OpenPts: call("syz_open_pts", 2).needs_path("/dev/pts"),
+    Memcpy: call("syz_memcpy_off", 5),
+    CreateResource: call("syz_create_resource", 1),
+    Clone: call("syz_clone", 6).effects(FORKS),
+    Clone3: call("syz_clone3", 2).effects(FORKS).needs_call(SYS_CLONE3),
+    PidfdOpen: call("syz_pidfd_open", 2).needs_call(SYS_PIDFD_OPEN),
+    GenetlinkFamily: call("syz_genetlink_get_family_id", 2),
+    InitNetSocket: call("syz_init_net_socket", 3),
+    EmitEthernet: call("syz_emit_ethernet", 3).effects(USES_TAP).needs_path(TUN_DEVICE),
+    ExtractTcp: call("syz_extract_tcp_res", 3).effects(USES_TAP).needs_path(TUN_DEVICE),
+    RingSetup: call("syz_io_uring_setup", 4).effects(MAPS_RING).needs_call(SYS_IO_URING_SETUP),
+    RingSubmit: call("syz_io_uring_submit", 3),
+    RingComplete: call("syz_io_uring_complete", 1),
+    // In newer descriptions, the program passes a ring's parameters from call to call.
+    RingSetupWithParams: call("syz_io_uring_setup", 5)
+        .function("syz_io_uring_setup_with_params")
+        .effects(MAPS_RING)
+        .needs_call(SYS_IO_URING_SETUP),
+    RingSubmitWithParams: call("syz_io_uring_submit", 4)
+        .function("syz_io_uring_submit_with_params"),
+    RingCompleteWithParams: call("syz_io_uring_complete", 2)
+        .function("syz_io_uring_complete_with_params"),
+    RingModify: call("syz_io_uring_modify_offsets", 4),
+    MountImage: call("syz_mount_image", 7)
+        .effects(Effects::TASK.with(Effects::MOUNTS).with(Effects::FILES))
+        .needs_path(LOOP_CONTROL),
+    ReadPartTable: call("syz_read_part_table", 2).effects(Effects::FILES).needs_path(LOOP_CONTROL),
+}
+
+#[derive(Clone, Copy)]
+pub struct Definition {
+    /// In descriptions, without a variant.
+    pub name: &'static str,
+    pub arguments: usize,
+    /// In C. It differs from the name only where two forms share that.
+    pub function: &'static str,
+    /// Beyond those that the types of its arguments show.
+    pub effects: Effects,
+    /// The call is disabled in a guest that lacks this file.
+    pub path: Option<&'static str>,
+    /// The call is disabled on a kernel that lacks this system call.
+    pub system_call: Option<u64>,
+}
+
+const fn call(name: &'static str, arguments: usize) -> Definition {
+    Definition {
+        name,
+        arguments,
+        function: name,
+        effects: Effects::NONE,
+        path: None,
+        system_call: None,
+    }
+}
+
+impl Definition {
+    const fn function(self, function: &'static str) -> Self {
+        Self { function, ..self }
+    }
+
+    const fn effects(self, effects: Effects) -> Self {
+        Self { effects, ..self }
+    }
+
+    const fn needs_path(mut self, path: &'static str) -> Self {
+        self.path = Some(path);
+        self
+    }
+
+    const fn needs_call(mut self, number: u64) -> Self {
+        self.system_call = Some(number);
+        self
+    }
+}
+
+impl Pseudo {
+    /// `name` is without its variant.
+    pub fn find(name: &str, arguments: usize) -> Option<Self> {
+        let mut all = ALL.iter();
+        let found = all.find(|(_, it)| it.name == name && it.arguments == arguments);
+        found.map(|&(pseudo, _)| pseudo)
+    }
+
+    pub const fn number(self) -> u32 {
+        FIRST_NUMBER + self as u32
+    }
+
+    pub const fn definition(self) -> &'static Definition {
+        &ALL[self as usize].1
+    }
+}
