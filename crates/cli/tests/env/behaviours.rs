@@ -128,6 +128,11 @@ fn a_program_is_made_to_do_without_io_uring() {
 }
 
 #[test]
+fn a_refused_32_bit_call_gets_a_warning() {
+    replays("narrow_call", &[], 0).says("32-bit call");
+}
+
+#[test]
 fn recording_does_not_change_what_a_program_sees() {
     for name in [
         "mappings",

@@ -117,6 +117,8 @@ pub struct Hub {
     /// For each slot, the number of its process, or zero if it is free.
     pub slots: [AtomicU32; SLOTS],
     pub streams: Streams,
+    /// Not zero once a 32-bit call has been refused. Those make no event.
+    pub refused_32_bit: AtomicU32,
 }
 
 #[repr(C, align(4096))]

@@ -1,5 +1,7 @@
 //! The runtime's start, and its one signal handler.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
 use tape::desk::Ending;
@@ -127,6 +129,9 @@ fn dispatch(signal: u32, info: &Info, context: &mut Context) {
     }
     let trap = match (signal, info.code as u32) {
         (SIGSYS, SYS_USER_DISPATCH) if info.rest[ARCHITECTURE] != AUDIT_ARCH_X86_64 => {
+            if recording() {
+                port::hub().refused_32_bit.store(1, Relaxed);
+            }
             context.registers.rax = sys::error(ENOSYS) as u64;
             return;
         }

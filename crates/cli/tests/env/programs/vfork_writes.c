@@ -32,9 +32,27 @@ static void start(int flags, struct words *words)
     say("%d\n", words->by_child);
 }
 
+static volatile int global;
+
 int main(void)
 {
+    static struct words words_of_all;
     struct words words;
-    start(CLONE_PIDFD | CLONE_CHILD_SETTID, &words);
-    start(CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID, &words);
+    struct words *places[] = {&words, &words_of_all, malloc(sizeof words)};
+    for (int at = 0; at < 3; at++) {
+        start(CLONE_PIDFD | CLONE_CHILD_SETTID, places[at]);
+        start(CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID, places[at]);
+    }
+
+    static char *volatile text;
+    pid_t pid = vfork();
+    if (pid == 0) {
+        execl("/missing", "missing", NULL);
+        global = errno;
+        text = strdup("from the child");
+        _exit(1);
+    }
+    check(status_of(pid) == 1 << 8 && global == ENOENT);
+    say("%s %s\n", strdup("from the parent"), text);
+    free(text);
 }

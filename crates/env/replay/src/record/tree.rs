@@ -156,6 +156,11 @@ impl<'a> Tree<'a> {
     }
 
     pub fn index(&mut self) -> Index {
+        if self.shared.hub().refused_32_bit.load(SeqCst) != 0 {
+            let warning =
+                "a 32-bit call cannot be recorded, so the program was told that it failed";
+            self.warnings.add(warning.to_owned());
+        }
         let processes = std::mem::take(&mut self.ended).into_values().collect();
         Index {
             processes,

@@ -7,7 +7,9 @@ use linux_raw_sys::prctl::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_
 use tape::{Head, Kind, flag};
 
 use super::log::Entry;
-use super::{backing, baton, console, delivery, descriptors, leak_check, mappings, tasks, window};
+use super::{
+    backing, baton, console, delivery, descriptors, leak_check, mappings, tasks, vfork, window,
+};
 use crate::context::Context;
 use crate::memory::{self, Program};
 use crate::signals::{self, Effect, NUDGE, bit};
@@ -131,6 +133,9 @@ fn dispatch(attempt: &mut Attempt, context: &mut Context) -> Option<()> {
         }
         attempt.answer(result);
     } else {
+        if matches!(call.class, Class::MemoryMap | Class::Task) {
+            vfork::hand_back_stack_only();
+        }
         match call.class {
             Class::MemoryMap => mappings::record(attempt),
             Class::Task => tasks::clone(attempt, context),

@@ -4,18 +4,17 @@
 //! memory, and the replay leaps there without running the thread. That is dear, and so the runtime
 //! waits the longer, the more memory there is.
 
-use core::ffi::CStr;
-
 use linux_raw_sys::general::*;
-use tape::place::{PAGE, RESERVED};
+use tape::place::PAGE;
 use tape::{Head, Kind, Plain, Role};
 
 use super::log::Entry;
+use super::proc::{self, Text};
 use super::{baton, delivery};
 use crate::context::Context;
 use crate::signals::NUDGE;
 use crate::state::Thread;
-use crate::sys::{self, sys};
+use crate::sys::sys;
 
 pub const NUDGE_MILLISECONDS: u64 = 4;
 /// A thread that nudges always find within so many bytes of code is most likely spinning.
@@ -24,8 +23,6 @@ const TIGHT_LOOP: u64 = 256;
 /// compression under 250 MiB/s in a tight loop, and under 10 MiB/s elsewhere.
 const TIGHT_PATIENCE: (u64, u64) = (12, 4);
 const PATIENCE: (u64, u64) = (200, 100);
-/// Larger mappings are sanitizers' shadows, which take minutes to look through.
-const MAX_MAPPING: u64 = 64 << 30;
 
 pub fn start_nudging(thread: &Thread) {
     let mut event = [0u32; 16];
@@ -78,7 +75,7 @@ pub fn nudged(thread: &Thread, context: &Context) -> bool {
 /// Returns whether the state could be logged.
 pub fn leap(thread: &Thread, context: &Context) -> bool {
     let here = context.registers.rip;
-    let Some(maps) = Text::open(c"/proc/thread-self/maps") else {
+    let Some(mappings) = proc::writable_mappings() else {
         return false;
     };
     let mut entry = Entry::begin(
@@ -90,7 +87,9 @@ pub fn leap(thread: &Thread, context: &Context) -> bool {
     );
     entry.bytes(Role::State, 0, context.registers.bytes());
     entry.memory(Role::State, context.float, context.float_bytes());
-    log_memory(&mut entry, maps);
+    for mapping in mappings.filter(|mapping| !mapping.is_huge()) {
+        log_resident(&mut entry, mapping.range.start, mapping.range.end);
+    }
     entry.end();
     baton::pass(thread);
     Entry::begin(thread, Head::new(Kind::Thread)).end();
@@ -102,15 +101,6 @@ fn resident_bytes() -> Option<u64> {
     let mut text = Text::open(c"/proc/thread-self/statm")?;
     let [_, resident, of_files] = [text.number(10)?, text.number(10)?, text.number(10)?];
     Some(resident.saturating_sub(of_files) * PAGE)
-}
-
-fn log_memory(entry: &mut Entry, mut maps: Text) {
-    while let (Some(start), Some(end)) = (maps.number(16), maps.number(16)) {
-        if maps.nth(1) == Some(b'w') && !RESERVED.contains(&start) && end - start <= MAX_MAPPING {
-            log_resident(entry, start, end);
-        }
-        maps.find(|byte| *byte == b'\n');
-    }
 }
 
 /// A page that is not resident has not been written since the last call.
@@ -126,54 +116,5 @@ fn log_resident(entry: &mut Entry, mut at: u64, end: u64) {
             }
             at += length;
         }
-    }
-}
-
-/// The bytes of a file in `/proc`.
-struct Text {
-    descriptor: i64,
-    buffer: [u8; 1024],
-    unread: core::ops::Range<usize>,
-}
-
-impl Text {
-    fn open(path: &CStr) -> Option<Self> {
-        let descriptor = sys!(__NR_open, path.as_ptr(), O_RDONLY | O_CLOEXEC);
-        (!sys::failed(descriptor)).then(|| Self {
-            descriptor,
-            buffer: [0; 1024],
-            unread: 0..0,
-        })
-    }
-
-    /// Reads a number and the byte after it.
-    fn number(&mut self, radix: u32) -> Option<u64> {
-        let digits = self.map_while(|byte| char::from(byte).to_digit(radix));
-        digits
-            .map(u64::from)
-            .reduce(|value, digit| value.wrapping_mul(radix.into()).wrapping_add(digit))
-    }
-}
-
-impl Iterator for Text {
-    type Item = u8;
-
-    fn next(&mut self) -> Option<u8> {
-        if self.unread.is_empty() {
-            self.unread = 0..sys!(
-                __NR_read,
-                self.descriptor,
-                self.buffer.as_mut_ptr(),
-                self.buffer.len()
-            )
-            .max(0) as usize;
-        }
-        self.buffer.get(self.unread.next()?).copied()
-    }
-}
-
-impl Drop for Text {
-    fn drop(&mut self) {
-        sys!(__NR_close, self.descriptor);
     }
 }

@@ -13,6 +13,7 @@ mod leak_check;
 mod leap;
 mod log;
 mod mappings;
+mod proc;
 mod tasks;
 mod vfork;
 mod window;

@@ -222,7 +222,9 @@ fn fork(
     }
     let mut entry = attempt.entry();
     if let Some(lent) = lent {
-        lent.take_back(&mut entry);
+        let has_result = flags as u32 & (CLONE_PIDFD | CLONE_PARENT_SETTID) != 0;
+        let kept = parent_tid..parent_tid.saturating_add(if has_result { 4 } else { 0 });
+        lent.take_back(&mut entry, kept);
         // The kernel would have written this word in the memory that the two share.
         if flags as u32 & CLONE_CHILD_CLEARTID != 0 {
             write_id(&mut entry, child_tid, 0);
