@@ -164,13 +164,16 @@ fn of_recording(reader: Option<&Reader>) -> store::Result<Options> {
     options.values("ignore", choice.ignore);
     options.values("process", choice.processes.iter().map(u32::to_string));
     options.values("dict", choice.dictionaries);
-    options.value("depth", [conditions.depth, default.depth], |it| {
-        it.to_string()
-    });
+    options.values("depth", conditions.chosen_depth().map(|it| it.to_string()));
     options.value("timeout", [conditions.timeout(), default.timeout()], |it| {
         humantime::format_duration(it).to_string()
     });
     options.values("cover-library", conditions.libraries);
     options.switch("heap-guard", conditions.heap_guard);
+    options.values(
+        "finding-on-exit",
+        conditions.finding_statuses.iter().map(u8::to_string),
+    );
+    options.values("finding-on-output", conditions.finding_outputs);
     Ok(options)
 }

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use anyhow::bail;
 use base::text::{safe_line, safe_lines};
 use env::execute::Snapshot;
-use envfuzz::{Choice, Conditions, FuzzOptions, Update};
+use env::probes::Wanted;
+use envfuzz::{Choice, Conditions, FuzzOptions, Update, Verdict};
 use indicatif::{FormattedDuration, HumanCount};
 use patch::Tokens;
 use store::{EnvRun, Run, Status};
@@ -42,7 +44,7 @@ pub struct Args {
     /// Copies of the program to run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=256))]
     jobs: u32,
-    /// Exit with 3 if this run met a finding
+    /// Exit with 3 if this run met a finding or a stored one recurs, and with 1 if it proves nothing
     #[arg(long)]
     fail_on_finding: bool,
     #[command(flatten)]
@@ -60,10 +62,10 @@ pub struct Args {
     #[arg(long, value_name = "N", help_heading = "Sources")]
     process: Vec<u32>,
 
-    /// End a mutant after this many messages, or eight times as many calls
-    #[arg(long, value_name = "N", default_value_t = 50, help_heading = "Mutants",
+    /// End a mutant after this many messages, or eight times as many calls [default: no limit]
+    #[arg(long, value_name = "N", help_heading = "Mutants",
         value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    depth: u32,
+    depth: Option<u32>,
     /// End a mutant after this much processor time; raised where the program is slow
     #[arg(long, value_name = "TIME", default_value = "50ms", value_parser = timeout, help_heading = "Mutants")]
     timeout: Duration,
@@ -83,6 +85,12 @@ pub struct Args {
     /// Catch heap overflows and use after free in a program that has no sanitizer
     #[arg(long, help_heading = "Feedback")]
     heap_guard: bool,
+    /// Count an exit with this status as a finding; may be repeated
+    #[arg(long, value_name = "STATUS", help_heading = "Feedback")]
+    finding_on_exit: Vec<u8>,
+    /// Count output that matches this regular expression as a finding; may be repeated
+    #[arg(long, value_name = "REGEX", value_parser = pattern, help_heading = "Feedback")]
+    finding_on_output: Vec<String>,
     #[command(flatten)]
     fleet: SyncArgs,
     #[command(flatten)]
@@ -93,6 +101,16 @@ fn timeout(text: &str) -> Result<Duration, String> {
     let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let allowed = (TIMEOUTS.0..=TIMEOUTS.1).contains(&time);
     (allowed.then_some(time)).ok_or_else(|| "expected a time from 1ms to 1h".into())
+}
+
+fn pattern(text: &str) -> Result<String, String> {
+    match Wanted::pattern(text) {
+        Ok(pattern) if pattern.is_match("") => {
+            Err("it matches where there is no text at all".into())
+        }
+        Ok(_) => Ok(text.to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
 }
 
 fn snapshot(text: &str) -> Result<Snapshot, &'static str> {
@@ -120,15 +138,16 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     let sync = args.fleet.options()?;
     let dashboard = args.http.bind_if_asked(&args.dir)?;
     let conditions = Conditions {
-        depth: args.depth,
         heap_guard: args.heap_guard,
         libraries: args.cover_library,
+        finding_statuses: args.finding_on_exit,
+        finding_outputs: args.finding_on_output,
         ..Conditions::default()
     };
     let dictionaries = args.dict.iter().map(std::path::absolute);
     let options = FuzzOptions {
         campaign: args.dir,
-        conditions: conditions.with_timeout(args.timeout),
+        conditions: conditions.with_timeout(args.timeout).with_depth(args.depth),
         choice: Choice {
             only: args.only,
             ignore: args.ignore,
@@ -142,6 +161,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         seed: args.seed.unwrap_or_else(live::new_seed),
         time: args.time,
         max_executions: args.max_execs,
+        needs_verdict: args.fail_on_finding,
         sync,
         launched,
     };
@@ -155,16 +175,22 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     view.live.show(&["reading the recording".into()]);
     let result = envfuzz::fuzz(&options, &stop, &mut |update| view.update(update));
     drop(view.live);
-    let met = match result {
+    let verdict = match result {
         Err(envfuzz::Error::Interrupted) => {
             note("stopped before the first mutant");
-            return Ok(ExitCode::SUCCESS);
+            Verdict::Unproven("no mutant ran")
         }
-        result => result?,
+        result => {
+            let verdict = result?;
+            summarise(&view.last, &options.campaign)?;
+            verdict
+        }
     };
-    summarise(&view.last, &options.campaign)?;
-    let fails = met > 0 && args.fail_on_finding;
-    Ok(ExitCode::from(if fails { FINDINGS } else { 0 }))
+    match verdict {
+        Verdict::Findings if args.fail_on_finding => Ok(ExitCode::from(FINDINGS)),
+        Verdict::Unproven(why) if args.fail_on_finding => bail!("the run proves nothing: {why}"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 fn summarise(status: &Status, dir: &Path) -> std::io::Result<()> {

@@ -52,7 +52,7 @@ fn a_bug_that_needs_two_sources_to_change() {
         "layout",
     ];
     scene.fuzz(&alone).code(0);
-    let found = scene.find("crash", "draw_rotated", &[]);
+    let found = scene.find("crash", "draw_rotated", &["--forget", "only"]);
     scene.recurs(&found, 10);
     scene.repro(&found).code(0).prints("layout").prints("paper");
 }
@@ -108,7 +108,8 @@ fn a_finding_keeps_the_heap_guard_that_it_needs() {
     let unguarded = ["--max-execs", "300", "--fail-on-finding"];
     scene.fuzz(&unguarded).code(0);
     let found = scene.find("crash", "overrun", &["--heap-guard"]);
-    scene.fuzz(&unguarded).code(0);
+    let forgetting = [&unguarded[..], &["--forget", "heap-guard"]].concat();
+    scene.fuzz(&forgetting).code(3);
     scene.recurs(&found, 2);
 }
 

@@ -16,7 +16,7 @@ fn coverage(dir: &Path) -> BTreeSet<u64> {
 }
 
 /// Turns the scene to a new campaign that has only the recording of `first`.
-fn copy_recording(scene: &mut Scene, first: &Path, name: &str) {
+pub fn copy_recording(scene: &mut Scene, first: &Path, name: &str) {
     scene.campaign = scene.path(name);
     fs::create_dir(&scene.campaign).unwrap();
     let mut copy = scene.command("cp");

@@ -7,6 +7,8 @@ mod feedback;
 mod feedback_faults;
 mod feedback_rig;
 mod fuzz_campaign;
+mod fuzz_depth;
+mod fuzz_failures;
 mod fuzz_findings;
 mod fuzz_fleet;
 mod fuzz_harness;

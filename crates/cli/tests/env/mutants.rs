@@ -103,7 +103,8 @@ pub fn text(outcome: &Outcome) -> String {
 
 pub fn obedient(flags: &[&str]) -> (Scene, Subject) {
     let scene = Scene::new();
-    let subject = Subject::recorded(&scene, "obey", &[flags, &["-lm"]].concat(), &[]);
+    let mut subject = Subject::recorded(&scene, "obey", &[flags, &["-lm"]].concat(), &[]);
+    subject.settings.depth = 50;
     (scene, subject)
 }
 
@@ -129,12 +130,13 @@ const CHANGES: [(&str, &str); 14] = [
     ("nothing", "0 1 300 5 9 0 0"),
 ];
 
-const ENDINGS: [(&str, Ending); 12] = [
+const ENDINGS: [(&str, Ending); 13] = [
     ("exit", Ending::Exit(3)),
     ("exit in thread", Ending::Exit(7)),
     ("fault", Ending::Signal(11)),
     ("unmap", Ending::Signal(11)),
     ("protect", Ending::Signal(11)),
+    ("stray", Ending::Signal(11)),
     ("abort", Ending::Signal(6)),
     ("calls", Ending::Calls),
     ("messages", Ending::Depth),

@@ -62,6 +62,9 @@ impl<'a> Binary<'a> {
                 _ => {}
             }
         }
+        if all.is_empty() {
+            all = self.go_functions();
+        }
         all.sort_by_key(|function| function.range.start);
         all
     }

@@ -24,7 +24,7 @@ pub struct Definition<'a> {
 }
 
 impl<'a> Binary<'a> {
-    /// What both symbol tables define, in order of address.
+    /// What both symbol tables define, or in a stripped Go program its own table, in order of address.
     pub fn definitions(&self) -> Vec<Definition<'a>> {
         let symbols = self.file.symbols().chain(self.file.dynamic_symbols());
         let mut all: Vec<_> = symbols
@@ -37,6 +37,13 @@ impl<'a> Binary<'a> {
                 })
             })
             .collect();
+        if self.file.symbol_table().is_none() {
+            all.extend(self.go_functions().into_iter().map(|function| Definition {
+                symbol: function.symbol,
+                range: function.range,
+                is_code: true,
+            }));
+        }
         all.sort_by_key(|definition| definition.range.start);
         all
     }

@@ -10,10 +10,12 @@ mod blocks;
 mod debug;
 mod declared;
 mod exports;
+mod go;
 mod literals;
 mod module;
 mod starts;
 pub mod unwind;
+mod users;
 
 pub use binary::{Binary, Function, functions_of_map};
 pub use blocks::Blocks;

@@ -18,7 +18,6 @@ use crate::choice::messages_of;
 use crate::replayer::{Replayer, describe, unwatched};
 use crate::search::suspects::{Confirmed, haste};
 use crate::stage::Stage;
-use crate::target::Target;
 use crate::{Conditions, Error, Result};
 
 pub const PATCH: &str = "patch.txt";
@@ -87,6 +86,40 @@ pub struct Repro {
     pub doubt: Option<String>,
 }
 
+/// What a finding's folder holds to make it happen again.
+pub(crate) struct Kept {
+    pub patch: Patch,
+    pub patch_file: &'static str,
+    pub conditions: Conditions,
+}
+
+impl Kept {
+    pub fn read(finding: &Finding) -> Result<Self> {
+        let is_shrunk = finding.path.join(SHRUNK).exists();
+        let patch_file = if is_shrunk { SHRUNK } else { PATCH };
+        Ok(Self {
+            patch: read(finding, patch_file, str::parse)?,
+            conditions: read(finding, CONDITIONS, |it| serde_json::from_str(it))?,
+            patch_file,
+        })
+    }
+}
+
+fn has_title(finding: &Finding, report: &Report) -> bool {
+    finding.is_titled(&report.title) || finding.is_titled(&report.exact_title)
+}
+
+/// The report of a run that is this finding's. A loop may be caught in any of the functions that it
+/// calls, so one hang is like another.
+pub(crate) fn recurrence(finding: &Finding, reports: &[Report]) -> Option<Report> {
+    let is_hang = |it: &Report| it.kind == Kind::Hang && finding.kind == Kind::Hang.name();
+    // One that the recording itself makes comes before those that the patch does.
+    let mut latest = reports.iter().rev();
+    latest
+        .find(|it| has_title(finding, it) || is_hang(it))
+        .cloned()
+}
+
 /// A stored finding, ready to run. It takes no lock, so it works while a run is live.
 pub struct Reproducer {
     pub finding: Finding,
@@ -106,10 +139,11 @@ impl Reproducer {
             return Err(env::Error::NoRecording(dir.to_owned()).into());
         }
         let finding = Reader::open(dir)?.finding(id)?;
-        let is_shrunk = finding.path.join(SHRUNK).exists();
-        let patch_file = if is_shrunk { SHRUNK } else { PATCH };
-        let patch: Patch = read(&finding, patch_file, str::parse)?;
-        let conditions: Conditions = read(&finding, CONDITIONS, |it| serde_json::from_str(it))?;
+        let Kept {
+            patch,
+            patch_file,
+            conditions,
+        } = Kept::read(&finding)?;
         let mut stage = Stage::open(dir, &conditions, Plan::for_faults, stop)?;
         let messages = messages_of(&*stage.load(patch.process)?, &stage.survey, |_| true);
         (patch.check(&messages)).map_err(|error| unusable(&finding, patch_file, error))?;
@@ -146,10 +180,11 @@ impl Reproducer {
         for call in &outcome.observed.calls {
             show(env::replay::Shown::Trace(&call.to_string())).map_err(env::Error::Output)?;
         }
-        Ok(match replayer.report(&outcome) {
-            Some(report) if self.is_same(&report) => Recurrence::Recurred(report),
-            Some(report) => Recurrence::Other(report),
-            None => Recurrence::Missed(describe(&outcome.ending)),
+        let mut reports = replayer.reports(&outcome);
+        Ok(match (recurrence(&self.finding, &reports), reports.pop()) {
+            (Some(report), _) => Recurrence::Recurred(report),
+            (None, Some(report)) => Recurrence::Other(report),
+            (None, None) => Recurrence::Missed(describe(&outcome.ending)),
         })
     }
 
@@ -157,31 +192,32 @@ impl Reproducer {
         self.finding.kind == Kind::Hang.name()
     }
 
-    fn has_title(&self, report: &Report) -> bool {
-        self.finding.is_titled(&report.title)
+    /// The reports of one run in a fresh process.
+    fn run(&self, patch: &Patch) -> Result<Vec<Report>> {
+        let replayer = Replayer::new(&self.stage);
+        let outcome = replayer.afresh(patch, self.timeout, &unwatched(), View::default())?;
+        Ok(replayer.reports(&outcome))
     }
 
-    /// A loop may be caught in any of the functions that it calls, so one hang is like another.
-    fn is_same(&self, report: &Report) -> bool {
-        self.has_title(report) || self.is_hang() && report.kind == Kind::Hang
+    /// Whether a smaller patch has the same bug as the first, and not a neighbour with its title.
+    fn is_kept(&self, first: &Report, reports: &[Report]) -> bool {
+        reports.iter().any(|it| {
+            has_title(&self.finding, it) && (self.is_hang() || it.exact_title == first.exact_title)
+        })
     }
 
     /// Confirms the finding, shrinks its patch for at most `time`, and stores the results.
     pub fn repro(&self, time: Duration, tell: &dyn Fn(ReproStep)) -> Result<Repro> {
-        let mut replayer = Replayer::new(&self.stage);
         let tries = if self.is_hang() { HANG_TRIES } else { TRIES };
         let (mut patch, mut patch_file, mut finished) = (self.patch.clone(), self.patch_file, true);
         tell(ReproStep::Confirming);
-        let first = replayer.confirm(&patch, self.timeout)?;
-        if first.is_some_and(|report| self.is_same(&report)) {
+        if let Some(first) = recurrence(&self.finding, &self.run(&patch)?) {
             let shrunk;
-            (shrunk, finished) = self.shrink(&mut replayer, time, tell)?;
+            (shrunk, finished) = self.shrink(&first, time, tell)?;
             // What it has gained is still confirmed and stored, unless Ctrl-C comes again.
             let is_interrupted = self.stage.settings.stop.swap(false, Ordering::Relaxed);
             // It was chosen by runs from a snapshot, and for a hang with a short timeout.
-            if shrunk != patch
-                && (replayer.confirm(&shrunk, self.timeout)?).is_some_and(|it| self.has_title(&it))
-            {
+            if shrunk != patch && self.is_kept(&first, &self.run(&shrunk)?) {
                 self.finding.attach(SHRUNK, &shrunk.to_string())?;
                 (patch, patch_file) = (shrunk, SHRUNK);
             }
@@ -194,8 +230,7 @@ impl Reproducer {
         tell(ReproStep::Counting);
         let mut hits = 0;
         for _ in 0..tries {
-            let report = replayer.confirm(&patch, self.timeout)?;
-            hits += u64::from(report.is_some_and(|report| self.is_same(&report)));
+            hits += u64::from(recurrence(&self.finding, &self.run(&patch)?).is_some());
         }
         let reproduced = Reproduced { hits, tries };
         self.finding.note_reproduced(reproduced)?;
@@ -212,10 +247,11 @@ impl Reproducer {
     /// The smallest patch with the same title, and whether all smaller ones were tried.
     fn shrink(
         &self,
-        replayer: &mut Replayer,
+        first: &Report,
         time: Duration,
         tell: &dyn Fn(ReproStep),
     ) -> Result<(Patch, bool)> {
+        let mut replayer = Replayer::new(&self.stage);
         let mut shrinker = Shrinker::new(self.patch.clone(), &self.messages);
         let (began, timeout, mut tried) = (Instant::now(), haste(self.timeout), 0);
         while let Some(candidate) = shrinker.candidate() {
@@ -231,8 +267,8 @@ impl Reproducer {
                 Err(Error::Interrupted) => return Ok((shrinker.best().clone(), false)),
                 outcomes => outcomes?,
             };
-            let report = outcomes.first().and_then(|it| replayer.report(it));
-            shrinker.report(report.is_some_and(|report| self.has_title(&report)));
+            let reports = outcomes.first().map(|it| replayer.reports(it));
+            shrinker.report(self.is_kept(first, &reports.unwrap_or_default()));
         }
         Ok((shrinker.best().clone(), true))
     }
@@ -244,10 +280,12 @@ impl Reproducer {
         let trace = || replayer.afresh(patch, self.timeout, &Watch::Trace, View::default());
         let (first, second) = (trace()?, trace()?);
         let parting = probes::divergence(&first.observed.calls, &second.observed.calls);
-        Ok(parting.unwrap_or_else(|| match replayer.report(&first) {
-            Some(report) => format!("the last run ended in: {}", report.title),
-            None => format!("in the last run the program {}", describe(&first.ending)),
-        }))
+        Ok(
+            parting.unwrap_or_else(|| match replayer.reports(&first).pop() {
+                Some(report) => format!("the last run ended in: {}", report.title),
+                None => format!("in the last run the program {}", describe(&first.ending)),
+            }),
+        )
     }
 }
 

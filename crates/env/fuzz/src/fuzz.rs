@@ -14,8 +14,9 @@ use store::{Campaign, EnvRun, Finding, Mode, Reader, Status};
 
 use crate::recorder::{Progress, Recorder};
 use crate::replayer::Replayer;
-use crate::search::{Rules, Shared, Worker};
+use crate::search::{Rules, Search, Shared, Worker};
 use crate::stage::Stage;
+use crate::target::End;
 use crate::{Choice, Conditions, Error, RecordingHalf, Result, resume};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -34,6 +35,8 @@ pub struct FuzzOptions {
     /// Counted from the first mutant.
     pub time: Option<Duration>,
     pub max_executions: Option<u64>,
+    /// The run is a check, whose [`Verdict`] is worth waiting for.
+    pub needs_verdict: bool,
     pub sync: Option<fleet::Options>,
     /// When the user gave the command.
     pub launched: Instant,
@@ -55,12 +58,40 @@ pub enum Update<'a> {
     Warning(String),
 }
 
-/// Runs until a limit is reached or `stop` is set. Returns how many findings it met.
+pub enum Verdict {
+    /// Mutants ran, and no finding is open.
+    Clean,
+    /// It met a finding, or a stored one recurred.
+    Findings,
+    /// It met none, but that shows nothing. The text says why.
+    Unproven(&'static str),
+}
+
+fn verdict(search: &Search, progress: &Progress) -> Verdict {
+    let endings = &search.counters.endings;
+    let lost = End::RuntimeFault(String::new()).name();
+    let why = if !progress.findings.is_empty() {
+        return Verdict::Findings;
+    } else if search.counters.executions == 0 {
+        "no mutant ran"
+    } else if endings.keys().eq([&lost]) {
+        "every mutant was lost or wrecked trapline's runtime"
+    } else if progress.unchecked > 0 {
+        "a stored finding could not be run"
+    } else if search.suspects.unsettled().next().is_some() {
+        "it ended before its crashes and timeouts could be confirmed"
+    } else {
+        return Verdict::Clean;
+    };
+    Verdict::Unproven(why)
+}
+
+/// Runs until a limit is reached or `stop` is set.
 pub fn fuzz(
     options: &FuzzOptions,
     stop: &Arc<AtomicBool>,
     tell: &mut dyn FnMut(Update<'_>),
-) -> Result<usize> {
+) -> Result<Verdict> {
     let dir = &options.campaign;
     let mut stage = Stage::open(dir, &options.conditions, Plan::new, stop)?;
     stage.settings.snapshot = options.snapshot;
@@ -119,6 +150,7 @@ pub fn fuzz(
             timeout: options.conditions.timeout(),
             blackbox: options.blackbox,
             max_executions: options.max_executions,
+            needs_verdict: options.needs_verdict,
         },
         search: Mutex::new(search),
         halt: AtomicBool::new(false),
@@ -130,13 +162,16 @@ pub fn fuzz(
         _ => (recorder.save(&shared, true)).and_then(|()| recorder.leave_fleet()),
     };
     match searched {
-        Ok(()) | Err(Error::Interrupted) => saved.map(|()| recorder.progress.findings.len()),
+        Ok(()) | Err(Error::Interrupted) => {
+            saved.map(|()| verdict(&shared.search(), &recorder.progress))
+        }
         Err(error) => Err(error),
     }
 }
 
 fn search_and_save(stage: &Stage, shared: &Shared<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
     let worker = |number| Worker::new(shared, Replayer::new(stage), number);
+    recorder.recheck(stage, shared)?;
     worker(0).replay_whole()?;
     recorder.save(shared, false)?;
     thread::scope(|scope| {

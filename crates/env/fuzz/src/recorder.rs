@@ -10,10 +10,12 @@ use rustc_hash::FxHashMap;
 use store::{Backlog, Batch, CallFlakiness, Campaign, EnvRun, Flakiness, Mutations};
 use store::{Reader, Record, Run, Status};
 
+use crate::recheck::Rechecker;
 use crate::search::suspects::Confirmed;
 use crate::search::{Search, Shared};
+use crate::stage::Stage;
 use crate::stored::{Memory, Unsettled, outputs_name};
-use crate::{FuzzOptions, Result, Update, entries, finding, sharing};
+use crate::{Error, FuzzOptions, Result, Update, entries, finding, sharing};
 
 /// What is learned, and the patches kept for their output, are large and soon found again.
 const MEMORY_INTERVAL: Duration = Duration::from_secs(5);
@@ -34,6 +36,8 @@ pub struct Recorder<'a> {
 pub struct Progress {
     /// The ids of the findings that this run has met, by title.
     pub findings: FxHashMap<String, String>,
+    /// How many stored findings could not be run.
+    pub unchecked: usize,
     memory_saved: Option<Instant>,
     output_patches: u64,
 }
@@ -86,6 +90,29 @@ impl Recorder<'_> {
             (self.tell)(Update::Warning(format!("{damage}; it was set aside")));
         }
         (self.tell)(Update::Saved(&self.reader.status()?));
+        Ok(())
+    }
+
+    /// Runs the stored findings. One that recurs counts as met.
+    pub fn recheck(&mut self, stage: &Stage, shared: &Shared<'_>) -> Result<()> {
+        let mut rechecker = Rechecker::new(&self.options.campaign, stage);
+        for finding in self.reader.findings()? {
+            let recurred = match rechecker.run(&finding) {
+                Ok(recurred) => recurred,
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) => {
+                    self.progress.unchecked += 1;
+                    let text = format!("finding {} could not be run: {error}", finding.id);
+                    (self.tell)(Update::Warning(text));
+                    None
+                }
+            };
+            (shared.search().suspects).restore(&finding.title, recurred.as_ref());
+            if recurred.is_some() {
+                (self.tell)(Update::Finding(&finding));
+                self.progress.findings.insert(finding.title, finding.id);
+            }
+        }
         Ok(())
     }
 

@@ -70,10 +70,10 @@ impl<'a> Replayer<'a> {
         Ok(execute::once(script, &settings, patch, watch, view)?)
     }
 
-    pub fn report(&self, outcome: &Outcome) -> Option<Report> {
-        let is_ours = matches!(outcome.ending, Ending::OwnFault(_));
-        let fault = outcome.observed.fault.as_ref().filter(|_| !is_ours)?;
-        Some(self.stage.settings.plan.explain(fault))
+    /// Of all its faults, in the order in which they came.
+    pub fn reports(&self, outcome: &Outcome) -> Vec<Report> {
+        let faults = outcome.observed.faults();
+        Vec::from_iter(faults.map(|fault| self.stage.settings.plan.explain(fault)))
     }
 }
 
@@ -102,16 +102,28 @@ impl Target for Replayer<'_> {
             }
             recording::Ending::Lost => false,
         });
-        failed || self.stage.heap_guard
+        failed || self.stage.heap_guard || self.stage.settings.plan.sees_quiet_faults()
     }
 
-    fn run(&mut self, patches: &[Patch], watch: Watch, timeout: Duration) -> Result<Vec<Run>> {
+    fn run(
+        &mut self,
+        patches: &[Patch],
+        watch: Watch,
+        depth: u32,
+        timeout: Duration,
+    ) -> Result<Vec<Run>> {
+        if let Some(first) = patches.first() {
+            self.executor(first.process)?.set_depth(depth);
+        }
         let outcomes = self.outcomes(patches, &watch, timeout)?;
         Ok(outcomes.into_iter().map(run_of).collect())
     }
 
-    fn confirm(&mut self, patch: &Patch, timeout: Duration) -> Result<Option<Report>> {
-        Ok(self.report(&self.afresh(patch, timeout, &unwatched(), View::default())?))
+    fn confirm(&mut self, patch: &Patch, key: u64, timeout: Duration) -> Result<Option<Report>> {
+        let observed = (self.afresh(patch, timeout, &unwatched(), View::default())?).observed;
+        let last = observed.fault.as_ref().filter(|fault| !fault.is_sequel);
+        let fault = observed.faults().find(|fault| fault.key == key).or(last);
+        Ok(fault.map(|fault| self.stage.settings.plan.explain(fault)))
     }
 
     fn revive(&mut self, elements: &[u64]) {
@@ -120,7 +132,17 @@ impl Target for Replayer<'_> {
 }
 
 fn run_of(outcome: Outcome) -> Run {
-    let Observed { signal, fault, .. } = outcome.observed;
+    let Observed {
+        signal,
+        fault,
+        reported,
+        ..
+    } = outcome.observed;
+    let brief = |it: env::fault::Fault| Fault {
+        kind: it.kind,
+        key: it.key,
+        is_misuse: it.is_misuse,
+    };
     let end = match outcome.ending {
         Ending::Exit(status) => End::Exit(status),
         Ending::Depth | Ending::Calls => End::Depth,
@@ -138,11 +160,8 @@ fn run_of(outcome: Outcome) -> Run {
         // A process that was lost cannot tell how far it got.
         differs: outcome.applied > 0 || matches!(end, End::RuntimeFault(_)),
         end,
-        fault: fault.map(|it| Fault {
-            kind: it.kind,
-            key: it.key,
-            is_misuse: it.is_misuse,
-        }),
+        fault: fault.filter(|it| !it.is_sequel).map(brief),
+        reported: reported.into_iter().map(brief).collect(),
         output: outcome.output,
         signal,
         calls: outcome.calls,

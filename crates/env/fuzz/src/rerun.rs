@@ -119,7 +119,8 @@ impl<'a> Rerun<'a> {
         } else {
             // Each block that is watched costs a trap, and the message may have had a longer timeout.
             let timeout = patience(self.conditions.timeout()) * 10;
-            let runs = target.run(std::slice::from_ref(patch), watch, timeout);
+            let depth = self.conditions.depth;
+            let runs = target.run(std::slice::from_ref(patch), watch, depth, timeout);
             runs.map(|runs| runs.into_iter().flat_map(|run| run.signal).collect())
         };
         match signal {

@@ -40,6 +40,7 @@ impl Stage {
         let options = probes::Options {
             libraries: conditions.libraries.clone(),
             heap_guard: conditions.heap_guard,
+            wanted: conditions.wanted()?,
         };
         let settings = Settings {
             depth: conditions.depth,

@@ -4,34 +4,51 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use engine::{EntryId, Learned};
+use env::execute::UNLIMITED;
 use env::fault::Kind;
+use env::probes::Wanted;
 use serde::{Deserialize, Serialize};
 use store::{Build, Record, Scope};
 
-use crate::Choice;
 use crate::search::outputs::Outputs;
 use crate::search::suspects::{Suspects, haste};
 use crate::search::{Material, Site};
 use crate::target::Fault;
+use crate::{Choice, Error, Result};
 
 /// What decides how a patch runs. A campaign keeps those of its last run, and a finding its own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conditions {
+    /// [`UNLIMITED`] unless the user has chosen one.
     pub depth: u32,
+    /// Release 0.1 stored its default depth as it did the user's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub depth_is_chosen: bool,
     pub timeout_micros: u64,
     pub heap_guard: bool,
     /// As for `--cover-library`.
     pub libraries: Vec<String>,
+    /// As for `--finding-on-exit` and `--finding-on-output`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub finding_statuses: Vec<u8>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub finding_outputs: Vec<String>,
 }
+
+/// The default depth of release 0.1.
+const FIRST_DEFAULT_DEPTH: u32 = 50;
 
 impl Default for Conditions {
     fn default() -> Self {
         Self {
-            depth: 50,
+            depth: UNLIMITED,
+            depth_is_chosen: false,
             timeout_micros: 50_000,
             heap_guard: false,
             libraries: Vec::new(),
+            finding_statuses: Vec::new(),
+            finding_outputs: Vec::new(),
         }
     }
 }
@@ -47,6 +64,35 @@ impl Record for Choice {
 }
 
 impl Conditions {
+    pub fn with_depth(self, chosen: Option<u32>) -> Self {
+        Self {
+            depth: chosen.unwrap_or(UNLIMITED),
+            depth_is_chosen: chosen.is_some(),
+            ..self
+        }
+    }
+
+    pub fn chosen_depth(&self) -> Option<u32> {
+        let is_default = [UNLIMITED, FIRST_DEFAULT_DEPTH].contains(&self.depth);
+        (self.depth_is_chosen || !is_default).then_some(self.depth)
+    }
+
+    pub(crate) fn wanted(&self) -> Result<Wanted> {
+        let pattern = |text: &String| {
+            let bad =
+                |error| Error::BadInput(format!("a pattern for output is not valid: {error}"));
+            Wanted::pattern(text).map_err(bad)
+        };
+        Ok(Wanted {
+            statuses: self.finding_statuses.clone(),
+            outputs: self
+                .finding_outputs
+                .iter()
+                .map(pattern)
+                .collect::<Result<_>>()?,
+        })
+    }
+
     pub fn timeout(&self) -> Duration {
         Duration::from_micros(self.timeout_micros)
     }
@@ -164,6 +210,10 @@ mod tests {
         let text = r#"{"depth":7,"timeout_micros":9,"heap_guard":true,"libraries":["libz"]}"#;
         let conditions = Conditions::decode(Some(text.into()));
         assert_eq!(serde_json::to_string(&conditions).unwrap(), text);
+        assert_eq!(conditions.chosen_depth(), Some(7));
+        let unchosen = Conditions::decode(Some(text.replace('7', "50").into()));
+        assert_eq!((unchosen.depth, unchosen.chosen_depth()), (50, None));
+        assert_eq!(unchosen.with_depth(Some(50)).chosen_depth(), Some(50));
         assert_eq!(conditions.build("").identity, r#"[7,true,["libz"]]"#);
 
         let text =

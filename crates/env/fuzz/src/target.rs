@@ -25,11 +25,17 @@ pub trait Target {
     /// Whether a process may have a fault with no change to its recording.
     fn may_fail(&self, process: u32) -> bool;
 
-    /// Runs patches of one branch.
-    fn run(&mut self, patches: &[Patch], watch: Watch, timeout: Duration) -> Result<Vec<Run>>;
+    /// Runs patches of one branch, for at most `depth` messages each.
+    fn run(
+        &mut self,
+        patches: &[Patch],
+        watch: Watch,
+        depth: u32,
+        timeout: Duration,
+    ) -> Result<Vec<Run>>;
 
-    /// Runs a patch in a fresh process, and reports its fault if it has one.
-    fn confirm(&mut self, patch: &Patch, timeout: Duration) -> Result<Option<Report>>;
+    /// Runs a patch in a fresh process. Reports the fault with this key, or else the one that ends it.
+    fn confirm(&mut self, patch: &Patch, key: u64, timeout: Duration) -> Result<Option<Report>>;
 
     /// Lets [`Watch::New`] report these elements once more.
     fn revive(&mut self, elements: &[u64]);
@@ -38,7 +44,9 @@ pub trait Target {
 #[derive(Clone, Debug)]
 pub struct Run {
     pub end: End,
+    /// The fault that ended it, and those that it reported on its way.
     pub fault: Option<Fault>,
+    pub reported: Vec<Fault>,
     pub output: Vec<u8>,
     pub signal: Vec<u64>,
     pub calls: u32,
@@ -49,7 +57,16 @@ pub struct Run {
 impl Run {
     /// Whether its patch could serve as a parent.
     pub fn is_sound(&self) -> bool {
-        self.fault.is_none() && !matches!(self.end, End::Timeout | End::RuntimeFault(_))
+        self.fault.is_none_or(|fault| fault.kind == Kind::Exit)
+            && !matches!(self.end, End::Timeout | End::Crash | End::RuntimeFault(_))
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        self.reported.iter().copied().chain(self.fault)
+    }
+
+    pub fn hangs(&self) -> bool {
+        self.fault.is_some_and(|fault| fault.kind == Kind::Hang)
     }
 }
 

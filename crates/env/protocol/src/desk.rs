@@ -15,6 +15,9 @@ pub const CHANGES: usize = 1 << 16;
 pub const DATA_BYTES: usize = 64 << 20;
 pub const OUTPUT_BYTES: usize = 16 << 20;
 
+/// In place of a depth: no count of messages or calls ends the mutant.
+pub const UNLIMITED: u32 = u32::MAX;
+
 numbered! {
     /// How a process gets from the end of one mutant to the start of the next.
     Reset {

@@ -115,7 +115,19 @@ pub struct Block {
     /// The byte that its `int3` replaces.
     pub original: u8,
     pub seen: u8,
-    pub unused: [u8; 2],
+    /// An [`Alarm`], or zero. Such a block keeps its `int3`, and gives no coverage.
+    pub alarm: u8,
+    pub unused: u8,
+}
+
+numbered! {
+    /// The function with which a language's runtime begins to report a failure.
+    Alarm {
+        RustPanic = 1,
+        /// A panic that nothing recovered, or a fatal error.
+        GoFailure = 2,
+        UndefinedBehavior = 3,
+    }
 }
 
 numbered! {
@@ -192,6 +204,16 @@ numbered! {
         Report = 8,
         /// A [`Misuse`].
         Misuse = 9,
+        /// The [`Raised`] of an alarm, and the stack from its `rsp` on.
+        Alarm = 10,
+        /// Part of what the program wrote straight after the last alarm.
+        Said = 11,
+        /// A descriptor in 32 bits, and bytes that were written to it.
+        Output = 12,
+        /// The byte of the status with which the mutant exited, if [`Board::statuses`] has it.
+        Exit = 13,
+        /// The program has gone on after the sanitizer's report.
+        Survived = 14,
     }
 }
 
@@ -217,6 +239,14 @@ pub struct Stop {
     pub address: u64,
     /// Where the signal's handler returns to.
     pub restorer: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Raised {
+    /// An [`Alarm`].
+    pub alarm: u64,
+    pub registers: Registers,
 }
 
 numbered! {
@@ -264,6 +294,8 @@ unsafe impl Plain for Site {}
 // SAFETY: as for `Mapping`.
 unsafe impl Plain for Stop {}
 // SAFETY: it holds only 64-bit integers.
+unsafe impl Plain for Raised {}
+// SAFETY: it holds only 64-bit integers.
 unsafe impl Plain for Caller {}
 // SAFETY: it holds only 64-bit integers.
 unsafe impl Plain for Misuse {}
@@ -276,6 +308,10 @@ pub struct Board {
     pub watch: Slot<u32>,
     /// Counts up whenever other blocks should have an `int3`.
     pub epoch: Slot<u32>,
+    /// Not zero if all that a mutant writes is to be logged.
+    pub wants_output: Slot<u32>,
+    /// Not zero for each exit status that is a finding.
+    pub statuses: [Slot<u8>; 256],
     pub mappings: List<Mapping, MAX_MAPPINGS>,
     pub sites: List<Site, MAX_SITES>,
     /// In order of location.

@@ -70,6 +70,7 @@ int main(void)
 
     on("exit") _exit(3);
     on("fault") *(volatile char *)fixed = 0;
+    on("stray") counter = ((volatile char *)sbrk(0))[100 * PAGE];
     on("abort") abort();
     on("spin") for (;;) __asm__ volatile("");
     on("calls") for (;;) getppid();

@@ -9,6 +9,7 @@ use patch::{Mutant, Mutator, Patch};
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
+use super::depth::Depth;
 use super::outputs::{self, Digest};
 use super::parents::Sort;
 use super::site::{Limit, Yield};
@@ -31,6 +32,7 @@ struct Order {
     entry: Option<EntryId>,
     donors: Vec<Arc<Patch>>,
     size: usize,
+    depth: u32,
     limit: Limit,
 }
 
@@ -45,14 +47,14 @@ struct Tried {
 impl Search {
     fn order(
         &mut self,
-        index: usize,
+        (index, depth): (usize, u32),
         rules: &Rules,
         mutator: &Mutator,
         rng: &mut impl Rng,
     ) -> Order {
         self.counters.began.get_or_insert_with(Instant::now);
         let site = &self.sites[index];
-        let size = self.allowance(rules).min(site.batch_size() as u64);
+        let size = self.allowance(rules).min(site.batch_size(depth) as u64);
         self.counters.in_flight += size;
         let mut order = Order {
             parent: Arc::new(Patch::new(site.process, site.message)),
@@ -60,6 +62,7 @@ impl Search {
             entry: None,
             donors: Vec::new(),
             size: size as usize,
+            depth,
             limit: site.limit(rules.timeout),
         };
         if rules.blackbox {
@@ -135,17 +138,21 @@ impl Search {
             self.engine.time_mutants(parent, mean);
         }
         self.sites[index].charge(batch.len(), cost, timed_out);
+        if !matches!(self.sites[index].depth, Depth::Always(_)) {
+            self.depths.charge(order.depth, cost);
+        }
         self.spend("mutate", executions, cost);
         chased
     }
 
-    /// Takes note of a run's fault, if it has one.
+    /// Takes note of a run's faults.
     pub(super) fn judge(&mut self, index: usize, patch: &Patch, run: &Run, rules: &Rules) {
         if let End::RuntimeFault(what) = &run.end {
             self.warn("runtime", || {
                 format!("a mutant was lost or wrecked trapline's runtime, which is counted and is no finding: {what}")
             });
-        } else if let Some(fault) = run.fault.filter(|_| run.differs) {
+        }
+        for fault in run.faults().filter(|_| run.differs) {
             // A mutant that skips messages can get to slow work that lies past the recording's depth.
             let whole = haste(self.longest_replay * REPLAY_SLACK);
             let timeout = self.sites[index].timeout(rules.timeout).max(whole);
@@ -183,11 +190,13 @@ impl<T: Target> Worker<'_, T> {
     /// Runs one batch at a message, and the triage that it calls for. Returns whether it brought
     /// new signal.
     pub(super) fn explore(&mut self, site: usize) -> Result<bool> {
+        let depth = self.next_depth(site)?;
         let (shared, began) = (self.shared, Instant::now());
         let mut search = shared.search();
         let vocabulary = shared.material.processes[&search.sites[site].process].vocabulary;
-        let mutator = &self.mutators[vocabulary];
-        let order = search.order(site, &shared.rules, mutator, &mut self.rng);
+        let mutator = &mut self.mutators[vocabulary];
+        mutator.set_depth(depth.into());
+        let order = search.order((site, depth), &shared.rules, mutator, &mut self.rng);
         drop(search);
         let batch = self.try_mutants(site, &order);
 
@@ -225,7 +234,9 @@ impl<T: Target> Worker<'_, T> {
         if patches.is_empty() {
             return Ok(Vec::new());
         }
-        let runs = self.target.run(&patches, Watch::New, order.limit.timeout)?;
+        let runs = self
+            .target
+            .run(&patches, Watch::New, order.depth, order.limit.timeout)?;
         let blackbox = self.shared.rules.blackbox;
         let tried = |(mutant, run): (Mutant, Run)| {
             let wanted = !blackbox && run.is_sound() && !self.recent.is_repeat(site, &run);

@@ -56,9 +56,10 @@ impl<T: Target> Worker<'_, T> {
                 true => Watch::New,
                 false => Watch::These(watched.clone()),
             };
+            let depth = self.full_depth(site)?;
             let timeout = self.shared.search().sites[site].timeout(rules.timeout);
             let began = Instant::now();
-            let mut run = self.run_one(&request.program.patch, watch, timeout)?;
+            let mut run = self.run_one(&request.program.patch, watch, depth, timeout)?;
             let cost = began.elapsed();
             watched.extend(&run.signal);
             watched.sort_unstable();

@@ -60,9 +60,10 @@ impl<T: Target> Worker<'_, T> {
     }
 
     fn try_import(&mut self, site: usize, Import { delivery, patch }: Import) -> Result<()> {
+        let depth = self.full_depth(site)?;
         let (shared, began) = (self.shared, Instant::now());
         let timeout = shared.search().sites[site].timeout(shared.rules.timeout);
-        let run = self.run_one(&patch, Watch::New, timeout)?;
+        let run = self.run_one(&patch, Watch::New, depth, timeout)?;
         let cost = began.elapsed();
 
         let mut search = shared.search();

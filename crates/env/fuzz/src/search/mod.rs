@@ -2,6 +2,7 @@
 
 mod batch;
 pub mod counters;
+mod depth;
 mod errands;
 mod imports;
 pub mod outputs;
@@ -12,6 +13,7 @@ pub mod subject;
 pub mod suspects;
 #[cfg(test)]
 mod tests;
+mod titles;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +27,7 @@ use rand::Rng;
 use rustc_hash::FxHashMap;
 
 use self::counters::Counters;
+use self::depth::Depths;
 pub use self::imports::Import;
 use self::schedule::Visit;
 pub use self::site::Site;
@@ -67,6 +70,8 @@ pub struct Rules {
     pub timeout: Duration,
     pub blackbox: bool,
     pub max_executions: Option<u64>,
+    /// The run is a check, so it goes on confirming at its end until it has a finding or no doubt.
+    pub needs_verdict: bool,
 }
 
 pub struct Shared<'a> {
@@ -97,6 +102,7 @@ pub struct Search {
     pub warnings: Vec<String>,
     warned: BTreeSet<&'static str>,
     surveyed: bool,
+    depths: Depths,
     /// By process: the entry that stands for its recording, and all the others.
     recordings: FxHashMap<u32, EntryId>,
     donors: FxHashMap<u32, Vec<EntryId>>,
@@ -129,6 +135,7 @@ impl Search {
             warnings: Vec::new(),
             warned: BTreeSet::new(),
             surveyed: false,
+            depths: Depths::default(),
             recordings: FxHashMap::default(),
             donors: FxHashMap::default(),
             filed: 0,

@@ -199,6 +199,7 @@ mod tests {
 
     fn digest(status: u8, output: impl Into<Vec<u8>>) -> Digest {
         Digest::of(&Run {
+            reported: Vec::new(),
             end: End::Exit(status),
             fault: None,
             output: output.into(),

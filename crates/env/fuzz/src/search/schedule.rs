@@ -17,6 +17,7 @@ const SPINE_FACTOR: f64 = 20.0;
 /// A shorter visit would not pay for its snapshot, so it is made longer and rarer.
 const SHORTEST_VISIT: f64 = 0.02;
 const OUTGOING_SHARE: f64 = 0.08;
+const FIRST_OUTGOING: usize = 64;
 
 /// Each pass leaves this much of a message's yield.
 const FADING: f64 = 0.6;
@@ -30,9 +31,13 @@ pub struct Visit {
     pub time: Duration,
 }
 
-/// One small batch at every message.
+/// One small batch at every message. Of many outgoing ones only a sample, so that a long log does
+/// not hold up the input.
 pub fn first_pass(sites: &[Site]) -> Vec<Visit> {
+    let outgoing = sites.iter().filter(|site| site.outgoing).count();
+    let mut turns = (0..outgoing.div_ceil(FIRST_OUTGOING)).cycle();
     let open = (0..sites.len()).filter(|&site| !sites[site].closed);
+    let open = open.filter(|&site| !sites[site].outgoing || turns.next() == Some(0));
     let time = Duration::ZERO;
     open.map(|site| Visit { site, time }).collect()
 }

@@ -8,6 +8,7 @@ use patch::{Direction, Messages};
 use rustc_hash::FxHashMap;
 
 use super::Import;
+use super::depth::Depth;
 use super::outputs::Outputs;
 use super::parents::Parents;
 use crate::target::{End, Run};
@@ -38,6 +39,7 @@ pub struct Site {
     pub usual: Option<Duration>,
     /// How that run ends, and after how many calls.
     pub course: Option<(End, u32)>,
+    pub depth: Depth,
     /// The entries that the program rejects, and those that it accepts.
     pub corpus: [Vec<EntryId>; 2],
     pub imports: VecDeque<Import>,
@@ -119,6 +121,7 @@ impl Site {
                 prior: (1.0 + (message.bytes.len() as f64).ln_1p()) / siblings.sqrt(),
                 closed: false,
                 usual: None,
+                depth: Depth::Untimed,
                 course: None,
                 corpus: Default::default(),
                 imports: VecDeque::new(),
@@ -163,7 +166,11 @@ impl Site {
         }
     }
 
-    pub fn batch_size(&self) -> usize {
+    pub fn batch_size(&self, depth: u32) -> usize {
+        if self.depth == Depth::Mixed(depth) {
+            let fitting = BATCH_SECONDS / self.usual.unwrap_or_default().as_secs_f64();
+            return (fitting as usize).clamp(1, BATCH_SIZES.1);
+        }
         if self.spent.is_zero() {
             return FIRST_BATCH;
         }

@@ -7,6 +7,7 @@ use env::fault::{Kind, Report};
 use patch::Patch;
 use rustc_hash::FxHashMap;
 
+use super::titles::Titles;
 use crate::target::Fault;
 
 /// A confirmation gets this many times its message's timeout, and at least a second.
@@ -61,6 +62,8 @@ pub struct Suspects {
     /// Crashes, then hangs.
     waiting: [VecDeque<Suspect>; 2],
     spent: [Duration; 2],
+    titles: Titles,
+    has_finding: bool,
     /// Not yet saved.
     pub confirmed: Vec<Confirmed>,
     /// By title, and not yet saved.
@@ -108,6 +111,19 @@ impl Suspects {
         waiting.push_back(suspect);
     }
 
+    /// Takes the result of running a stored finding again.
+    pub fn restore(&mut self, title: &str, recurred: Option<&Report>) {
+        self.titles.restore(title, recurred);
+        if recurred.is_some() {
+            self.has_finding = true;
+            *self.recurrences.entry(title.to_owned()).or_default() += 1;
+        }
+    }
+
+    pub fn has_finding(&self) -> bool {
+        self.has_finding
+    }
+
     /// Returns whether the fault was unknown.
     pub fn excuse(&mut self, fault: Fault) -> bool {
         let unknown = !self.groups.contains_key(&fault.key);
@@ -151,7 +167,7 @@ impl Suspects {
             Some(&Group::Waiting { strikes, more, .. }) => (strikes, more),
             _ => (0, 0),
         };
-        let Some(report) = report else {
+        let Some(mut report) = report else {
             self.unconfirmed += 1;
             // 2, 8, 32... so that a million sightings cost ten fresh processes.
             let (strikes, skip) = (strikes + 1, 2 << (2 * strikes.min(20)));
@@ -159,6 +175,8 @@ impl Suspects {
             self.groups.insert(fault.key, group);
             return;
         };
+        self.titles.assign(&mut report);
+        self.has_finding = true;
         let title = report.title.clone();
         *self.recurrences.entry(title.clone()).or_default() += more;
         self.groups.insert(fault.key, Group::Known(title));

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use engine::Place;
+use env::execute::UNLIMITED;
 use env::fault::Kind;
 use env::probes::Watch;
 use patch::{Mutator, Patch};
@@ -25,8 +26,6 @@ const PROLONGING: (f64, f64) = (0.25, 3.0);
 const TIDY_INTERVAL: Duration = Duration::from_millis(200);
 /// A block that only a crash reaches comes back without end, so it soon waits for the next pass.
 const PROMPT_REVIVALS: u8 = 4;
-/// A run that takes longer than this is not repeated to time it better.
-const SLOW_RUN: Duration = Duration::from_millis(100);
 /// How long the end of a run may wait for faults that are not yet confirmed.
 const LAST_CONFIRMATIONS: Duration = Duration::from_secs(2);
 /// The search gives up after this many passes in a row without a mutant that differs.
@@ -91,13 +90,15 @@ impl<'a, T: Target> Worker<'a, T> {
                 continue;
             }
             let whole = Patch::new(process, WHOLE);
-            let run = match self.run_one(&whole, Watch::These(Vec::new()), patience(cost)) {
-                Err(Error::Unreachable(_)) => continue,
-                run => run?,
-            };
+            let run =
+                match self.run_one(&whole, Watch::These(Vec::new()), UNLIMITED, patience(cost)) {
+                    Err(Error::Unreachable(_)) => continue,
+                    run => run?,
+                };
             let mut search = self.shared.search();
-            if let Some(fault) = run.fault.filter(|fault| fault.kind != Kind::Hang) {
-                search.suspects.sight(fault, &whole, cost);
+            let faults = Vec::from_iter(run.faults().filter(|fault| fault.kind != Kind::Hang));
+            (faults.iter()).for_each(|fault| search.suspects.sight(*fault, &whole, cost));
+            if !faults.is_empty() {
                 search.warnings.push(format!(
                     "process {process} fails without any change to its recording; \
                      that is a finding, and mutants that fail in the same way count towards it"
@@ -125,7 +126,9 @@ impl<'a, T: Target> Worker<'a, T> {
             }
         }
         let began = Instant::now();
-        while began.elapsed() < LAST_CONFIRMATIONS {
+        let (shared, needs_verdict) = (self.shared, self.shared.rules.needs_verdict);
+        let is_undecided = || needs_verdict && !shared.search().suspects.has_finding();
+        while began.elapsed() < LAST_CONFIRMATIONS || is_undecided() {
             let Some(suspect) = self.shared.search().suspects.next_at_the_end() else {
                 break;
             };
@@ -205,44 +208,6 @@ impl<'a, T: Target> Worker<'a, T> {
         Ok(!search.sites[index].closed)
     }
 
-    /// Runs the recording from a message as if it were a mutant, for its time and its signal.
-    fn time_recording(&mut self, index: usize, unchanged: &Patch) -> Result<()> {
-        let longest = self.shared.search().longest_replay;
-        let timeout = patience(self.shared.rules.timeout) + longest * 2;
-        let began = Instant::now();
-        let run = self.run_one(unchanged, Watch::New, timeout)?;
-        let mut usual = began.elapsed();
-        // The first run from a snapshot is the slowest.
-        if usual < SLOW_RUN {
-            let began = Instant::now();
-            let again = self.run_one(unchanged, Watch::New, timeout)?;
-            usual = usual.min(began.elapsed());
-            self.loose.extend(again.signal);
-        }
-        let (process, message) = (unchanged.process, unchanged.branch);
-        let mut search = self.shared.search();
-        search.credit_recording(process, &run.signal);
-        let place = format!("message {message} of process {process}");
-        match run.fault {
-            Some(fault) if fault.kind == Kind::Hang => {
-                search.sites[index].closed = true;
-                search.warn("stuck", || {
-                    format!("the recording does not go on under emulation from {place}; such messages are left out")
-                });
-                return Ok(());
-            }
-            // The whole recording's run stopped at its first misuse, and never met this one.
-            Some(fault) if fault.is_misuse => search.suspects.sight(fault, unchanged, usual),
-            Some(fault) if search.suspects.excuse(fault) => search.warn("excused", || {
-                format!("the recording fails under emulation from {place}, though it did not when it was made; such a failure is no finding")
-            }),
-            _ => {}
-        }
-        search.sites[index].usual = Some(usual);
-        search.sites[index].course = Some((run.end, run.calls));
-        Ok(())
-    }
-
     /// Gives up a message that the spine cannot reach, and the later ones of its process.
     fn close_from(&mut self, index: usize, why: &str) {
         let mut search = self.shared.search();
@@ -281,11 +246,12 @@ impl<'a, T: Target> Worker<'a, T> {
         &mut self,
         patch: &Patch,
         watch: Watch,
+        depth: u32,
         timeout: Duration,
     ) -> Result<Run> {
         let mut runs = self
             .target
-            .run(std::slice::from_ref(patch), watch, timeout)?;
+            .run(std::slice::from_ref(patch), watch, depth, timeout)?;
         (runs.pop()).ok_or_else(|| Error::Failed("a mutant gave no result".into()))
     }
 
@@ -304,7 +270,10 @@ impl<'a, T: Target> Worker<'a, T> {
 
     fn confirm(&mut self, suspect: Suspect) -> Result<()> {
         let began = Instant::now();
-        let report = match self.target.confirm(&suspect.patch, suspect.timeout) {
+        let report = match self
+            .target
+            .confirm(&suspect.patch, suspect.fault.key, suspect.timeout)
+        {
             Err(Error::Unreachable(_)) => None,
             report => report?,
         };

@@ -61,6 +61,11 @@ impl Mutator {
         }
     }
 
+    /// Replaces the depth that it was made with.
+    pub fn set_depth(&mut self, depth: u64) {
+        self.depth = depth.max(1);
+    }
+
     /// A patch with the parent's branch, which differs from the parent and from the recording.
     ///
     /// The parent and the donor, which lends bytes and edits, must pass [`Patch::check`].

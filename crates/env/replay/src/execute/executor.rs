@@ -10,7 +10,7 @@ use patch::Patch;
 use tape::desk::{OUTPUT_BYTES, Reset};
 
 use super::desk::{self, Order};
-use super::{Outcome, Script, Settings, Snapshot};
+use super::{Outcome, Script, Settings, Snapshot, UNLIMITED};
 use crate::probes::{Observed, Probes, Watch};
 use crate::replay::process::{self, KILLED, Process, State};
 use crate::shared::Workplace;
@@ -67,6 +67,10 @@ impl Executor {
 
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.settings.timeout = timeout;
+    }
+
+    pub fn set_depth(&mut self, depth: u32) {
+        self.settings.depth = depth;
     }
 
     /// Ends the spine, so that the next one starts from the beginning.
@@ -202,7 +206,7 @@ impl Executor {
             return Err(misfit("it is too large"));
         }
         let depth = match patches[0].branch {
-            0 => u32::MAX,
+            0 => UNLIMITED,
             _ => self.settings.depth,
         };
         let state = self.order(place, count as u32, depth)?;

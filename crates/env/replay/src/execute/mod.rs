@@ -18,6 +18,7 @@ pub use executor::Executor;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
 pub use script::{Message, Script};
+pub use tape::desk::UNLIMITED;
 use tape::desk::{Label, OUTPUT_BYTES, Reset};
 use tape::{Plain, flag};
 
@@ -37,7 +38,7 @@ pub enum Snapshot {
 #[derive(Clone)]
 pub struct Settings {
     pub snapshot: Snapshot,
-    /// A mutant ends after this many messages, or eight times as many calls.
+    /// A mutant ends after this many messages, or eight times as many calls. See [`UNLIMITED`].
     pub depth: u32,
     /// In processor time.
     pub timeout: Duration,
@@ -54,7 +55,7 @@ impl Settings {
     pub fn new(plan: Arc<Plan>) -> Self {
         Self {
             snapshot: Snapshot::default(),
-            depth: 50,
+            depth: UNLIMITED,
             timeout: Duration::from_millis(50),
             memory: 1 << 30,
             output: 4 << 10,

@@ -6,7 +6,7 @@ use symbols::unwind::RSP;
 use tape::probes::{Misuse, Stop, Wrong};
 
 use super::stack::{self, Frame, Unwinder};
-use super::{Evidence, Kind, sanitizer};
+use super::{Evidence, Kind, sanitizer, wanted};
 use crate::describe;
 use crate::probes::Plan;
 
@@ -30,6 +30,10 @@ pub(super) enum Style {
     Function,
     /// The place from which a block was allocated or freed.
     Block(&'static str),
+    /// As `Called`, but none if the program's own functions have all returned.
+    Exited,
+    /// None: the program's own text has given the whole title.
+    Told,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +50,8 @@ pub(super) struct Cause {
     pub what: String,
     pub style: Style,
     pub blamed: Vec<Frame>,
+    /// Where the program's own report says that it went wrong.
+    pub source: Option<String>,
     pub parts: Vec<Part>,
 }
 
@@ -72,6 +78,9 @@ impl Cause {
         }
         let mut cause = match evidence.misuse {
             Some(misuse) => Self::of_misuse(&misuse, &stop, frames, &unwinder)?,
+            None if let Some(status) = evidence.status.filter(|_| !faulted) => {
+                wanted::of_status(status, frames, evidence)
+            }
             None if stop.timed_out != 0 => Self {
                 style: Style::Function,
                 ..Self::new(
@@ -89,12 +98,13 @@ impl Cause {
         Some(cause)
     }
 
-    fn new(kind: Kind, what: &str, line: String, frames: Vec<Frame>) -> Self {
+    pub fn new(kind: Kind, what: &str, line: String, frames: Vec<Frame>) -> Self {
         Self {
             kind,
             what: what.to_owned(),
             style: Style::Called,
             blamed: frames.clone(),
+            source: None,
             parts: vec![Part::Line(line), Part::Stack(frames)],
         }
     }

@@ -1,6 +1,9 @@
 //! What the runtime has taken down about a mutant's end. The program may have scribbled on any of it.
 
-use tape::probes::{Entry, Misuse, Stop};
+use std::collections::BTreeMap;
+
+use symbols::unwind::RSP;
+use tape::probes::{Alarm, Entry, Misuse, Raised, Registers, Stop};
 
 use crate::probes::plain;
 
@@ -26,6 +29,28 @@ impl Memory {
     }
 }
 
+/// A mutant has entered the function of an alarm.
+pub(super) struct Alarmed {
+    pub alarm: Alarm,
+    pub registers: Registers,
+    pub memory: Memory,
+    /// What it wrote next, which may go on past the report.
+    pub said: Vec<u8>,
+}
+
+impl Alarmed {
+    fn read(bytes: &[u8]) -> Option<Self> {
+        let (head, stack) = bytes.split_at_checked(size_of::<Raised>())?;
+        let Raised { alarm, registers } = plain(head)?;
+        Some(Self {
+            alarm: Alarm::from_number(alarm as u32)?,
+            registers,
+            memory: Memory(vec![(registers[RSP], stack.to_vec())]),
+            said: Vec::new(),
+        })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Evidence {
     pub(super) mapped: Vec<u32>,
@@ -33,7 +58,14 @@ pub(crate) struct Evidence {
     pub(super) handled: Option<Stop>,
     pub(super) memory: Memory,
     pub(super) report: Vec<u8>,
+    /// The reports of a sanitizer after which the program went on.
+    pub(super) survived: Vec<Vec<u8>>,
     pub(super) misuse: Option<Misuse>,
+    pub(super) alarms: Vec<Alarmed>,
+    /// By descriptor.
+    pub(super) outputs: BTreeMap<u32, Vec<u8>>,
+    /// The status with which it exited, if the user counts that as a finding.
+    pub(super) status: Option<u8>,
 }
 
 impl Evidence {
@@ -53,6 +85,20 @@ impl Evidence {
             }
             Entry::Report => self.report.extend(bytes),
             Entry::Misuse => self.misuse = plain(&bytes),
+            Entry::Survived => self.survived.push(std::mem::take(&mut self.report)),
+            Entry::Alarm => self.alarms.extend(Alarmed::read(&bytes)),
+            Entry::Said => {
+                if let Some(alarmed) = self.alarms.last_mut() {
+                    alarmed.said.extend(bytes);
+                }
+            }
+            Entry::Output => {
+                if let Some((descriptor, bytes)) = bytes.split_first_chunk() {
+                    let output = self.outputs.entry(u32::from_le_bytes(*descriptor));
+                    output.or_default().extend(bytes);
+                }
+            }
+            Entry::Exit => self.status = bytes.first().copied(),
             Entry::Block | Entry::Edge | Entry::Call => {}
         }
     }

@@ -74,7 +74,13 @@ fn is_plumbing(function: &str) -> bool {
         Some(start) => name.starts_with(start),
         None => name == *pattern,
     };
-    is_tool(function) || STRING_FUNCTIONS.contains(&stem) || PLUMBING.iter().any(matches)
+    // Such as `<usize as core::slice::index::SliceIndex<[T]>>::index`.
+    let is_standard_method = (name.split_once(" as "))
+        .is_some_and(|(kind, method)| !kind.contains("::") && is_plumbing(method));
+    is_tool(function)
+        || is_standard_method
+        || STRING_FUNCTIONS.contains(&stem)
+        || PLUMBING.iter().any(matches)
 }
 
 /// A function that is running in a frame.
@@ -158,6 +164,7 @@ mod tests {
             "__memcpy_avx_unaligned",
             "_int_free",
             "core::panicking::panic",
+            "<usize as core::slice::index::SliceIndex<[T]>>::index",
         ] {
             assert!(is_plumbing(name), "{name}");
         }
@@ -167,6 +174,7 @@ mod tests {
             "memcpy_checked",
             "string_length",
             "main",
+            "<app::Table as core::ops::index::Index<usize>>::index",
         ] {
             assert!(!is_plumbing(name), "{name}");
         }

@@ -10,7 +10,7 @@ use crate::probes::Plan;
 
 const SHOWN_FRAMES: usize = 40;
 /// In a stripped static program, `abort` and its kin cannot be told from the rest. This many
-/// functions reach past those of an assertion.
+/// functions reach past those of an assertion or a panic.
 const NAMELESS_FRAMES: usize = 7;
 const REGISTERS: [&str; 17] = [
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
@@ -19,7 +19,8 @@ const REGISTERS: [&str; 17] = [
 
 pub(super) fn write(cause: &Cause, plan: &Plan) -> Report {
     let mut names = Names::new(plan);
-    let title = title(cause, &mut names);
+    let blamed = blamed_names(cause, &mut names);
+    let title = title(cause, &blamed);
     let mut text = format!("{title}\n\n");
     for part in &cause.parts {
         match part {
@@ -36,6 +37,7 @@ pub(super) fn write(cause: &Cause, plan: &Plan) -> Report {
     }
     Report {
         kind: cause.kind,
+        exact_title: exact_title(&title, cause, &blamed),
         title,
         text,
     }
@@ -66,7 +68,7 @@ fn write_stack(text: &mut String, frames: &[Frame], names: &mut Names) {
     }
 }
 
-fn title(cause: &Cause, names: &mut Names) -> String {
+fn blamed_names(cause: &Cause, names: &mut Names) -> Vec<Name> {
     let mut all = Vec::new();
     for frame in &cause.blamed {
         let mut names = names.of(frame);
@@ -75,6 +77,22 @@ fn title(cause: &Cause, names: &mut Names) -> String {
         }
         all.extend(names);
     }
+    all
+}
+
+fn exact_title(title: &str, cause: &Cause, all: &[Name]) -> String {
+    let own = all.iter().find(|name| name.is_own).map(|name| &name.place);
+    // A loop or a recursion is caught anywhere in its function.
+    let place = (cause.source.as_ref().or(own)).filter(|_| cause.style != Style::Function);
+    match place {
+        Some(place) if !title.ends_with(place) => {
+            format!("{title}, at {}", place.rsplit('/').next().unwrap_or(place))
+        }
+        _ => title.to_owned(),
+    }
+}
+
+fn title(cause: &Cause, all: &[Name]) -> String {
     let count = match (cause.style, all.first()) {
         (Style::Function, _) => 1,
         (Style::Raised, Some(first)) if first.is_own && !first.has_symbol => NAMELESS_FRAMES,
@@ -87,7 +105,13 @@ fn title(cause: &Cause, names: &mut Names) -> String {
         }
     }
     let (what, own) = (&cause.what, functions.join(", from "));
+    let has_symbol = (all.iter().find(|name| name.is_own)).is_some_and(|name| name.has_symbol);
     match (cause.style, all.first()) {
+        (Style::Told, _) => what.clone(),
+        (Style::Exited, _) if own.is_empty() => what.clone(),
+        _ if let Some(source) = cause.source.as_ref().filter(|_| !has_symbol) => {
+            format!("{what} at {source}")
+        }
         (Style::Block(_), None) => format!("{what} of a block from before the first change"),
         (_, None) => format!("{what} at a wild address"),
         (style, Some(first)) => {

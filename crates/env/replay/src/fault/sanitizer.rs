@@ -10,7 +10,7 @@ const NO_BUG: [&str; 2] = ["out-of-memory", "rss-limit-exceeded"];
 const NOISE: [&str; 3] = ["symbolizer", "readlink(", "reading executable name"];
 
 /// The text without colours or other control characters.
-fn clean(report: &[u8]) -> String {
+pub(super) fn clean(report: &[u8]) -> String {
     let text = String::from_utf8_lossy(report);
     let mut parts = text.split("\x1b[");
     let first = parts.next().unwrap_or_default();
@@ -79,6 +79,7 @@ pub(super) fn cause(
         what: heading(&text)?,
         style: Style::Called,
         blamed: first.filter(|_| !faulted).unwrap_or(stopped),
+        source: None,
         parts,
     };
     if cause.what.ends_with("stack-overflow") {

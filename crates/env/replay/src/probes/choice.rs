@@ -1,5 +1,7 @@
 //! What the user asks to have watched, and what of that can be.
 
+use regex::{Regex, RegexBuilder};
+
 use super::instrumented::Found;
 use super::module::Module;
 use crate::{Error, Result};
@@ -16,6 +18,25 @@ pub struct Options {
     /// the loader and the runtimes of languages and sanitizers.
     pub libraries: Vec<String>,
     pub heap_guard: bool,
+    pub wanted: Wanted,
+}
+
+/// What the user counts as a finding, besides faults.
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    pub statuses: Vec<u8>,
+    pub outputs: Vec<Regex>,
+}
+
+impl Wanted {
+    /// A pattern for [`Self::outputs`], whose `^` and `$` match at each line.
+    pub fn pattern(text: &str) -> std::result::Result<Regex, regex::Error> {
+        RegexBuilder::new(text).multi_line(true).build()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.statuses.is_empty() && self.outputs.is_empty()
+    }
 }
 
 pub(super) fn listed(names: &[String]) -> String {

@@ -1,5 +1,6 @@
 //! What is observed in a mutant: a [`Plan`] for the recording, and [`Probes`] for each worker.
 
+mod alarms;
 mod choice;
 mod instrumented;
 mod locations;
@@ -10,7 +11,7 @@ mod trace;
 
 use std::sync::Arc;
 
-pub use choice::Options;
+pub use choice::{Options, Wanted};
 pub use locations::Locations;
 pub use plan::Plan;
 use tape::Plain;
@@ -44,8 +45,17 @@ pub enum Watch {
 pub struct Observed {
     /// Distinct elements, in order: a location in the low half, and an edge's bucket in the high.
     pub signal: Vec<u64>,
+    /// The fault that ended it.
     pub fault: Option<Fault>,
+    /// The faults that it reported on its way, such as panics.
+    pub reported: Vec<Fault>,
     pub calls: Vec<CallHash>,
+}
+
+impl Observed {
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.reported.iter().chain(&self.fault)
+    }
 }
 
 /// One worker's end of its board.
@@ -139,7 +149,8 @@ impl Probes {
         observed.signal.sort_unstable();
         observed.signal.dedup();
         (self.plan).count(&mut observed.signal, self.watch == Watch::New);
-        observed.fault = Fault::from_evidence(evidence, &self.plan);
+        observed.reported = Fault::reported(&evidence, &self.plan);
+        observed.fault = Fault::last(&evidence, &self.plan);
         observed
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use symbols::Binary;
 use symbols::unwind::UnwindTable;
+use tape::probes::Alarm;
 
+use super::alarms;
 use super::locations::Region;
 
 /// Without prefixes.
@@ -67,6 +69,8 @@ pub(crate) struct Module {
     pub bytes: Vec<u8>,
     pub unwind: UnwindTable,
     pub entry: u64,
+    /// By the start of their functions.
+    pub alarms: Vec<(u64, Alarm)>,
     /// In order of address, with one name for each.
     functions: Vec<(Range<u64>, Box<str>)>,
 }
@@ -83,7 +87,7 @@ impl Module {
         });
         functions.dedup_by_key(|it| it.range.start);
         let name = region.path.file_name().unwrap_or_default();
-        Self {
+        let mut module = Self {
             name: name.as_encoded_bytes().escape_ascii().to_string(),
             unwind: binary
                 .as_ref()
@@ -93,9 +97,18 @@ impl Module {
             functions: (functions.into_iter())
                 .map(|it| (it.range, it.symbol.into()))
                 .collect(),
+            alarms: Vec::new(),
             region,
-            bytes,
-        }
+            bytes: Vec::new(),
+        };
+        module.alarms = (binary.map(|it| alarms::find(&module, &it))).unwrap_or_default();
+        Self { bytes, ..module }
+    }
+
+    /// Of the functions whose symbols are wanted.
+    pub fn starts_of(&self, wanted: impl Fn(&str) -> bool) -> Vec<u64> {
+        let found = self.functions.iter().filter(|(_, symbol)| wanted(symbol));
+        found.map(|(range, _)| range.start).collect()
     }
 
     pub fn is_runtime(&self) -> bool {

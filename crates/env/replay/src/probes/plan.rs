@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use symbols::Binary;
 use tape::probes::{Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, fingerprint};
 
-use super::choice::{Options, choose, listed, unguarded};
+use super::choice::{Options, Wanted, choose, listed, unguarded};
 use super::instrumented::{self, Found};
 use super::module::{Module, is_tool};
 use super::seen::Seen;
@@ -25,6 +25,7 @@ pub struct Plan {
     covered: Vec<String>,
     edges: Vec<String>,
     warnings: Vec<String>,
+    wanted: Wanted,
     seen: Mutex<Seen>,
 }
 
@@ -51,6 +52,7 @@ impl Plan {
             covered: Vec::new(),
             edges: Vec::new(),
             warnings: Vec::new(),
+            wanted: options.wanted.clone(),
             seen: Mutex::default(),
         };
         let chosen = choose(&modules, &options.libraries, &mut plan.warnings)?;
@@ -89,6 +91,7 @@ impl Plan {
                 _ => {}
             }
         }
+        self.add_alarms(&module, &code, first);
         (self.edges).extend(found.edges.map(|tool| format!("{tool} edges in {name}")));
         let fingerprint = fingerprint(0, &code);
         for &address in &region.mapped_at {
@@ -112,6 +115,38 @@ impl Plan {
             self.mappings.push((mapping, self.modules.len()));
         }
         self.modules.push(module);
+    }
+
+    /// The module's blocks are those from `first` on.
+    fn add_alarms(&mut self, module: &Module, code: &[u8], first: usize) {
+        for &(address, alarm) in &module.alarms {
+            let offset = address.wrapping_sub(module.region.address);
+            let Some(&original) = code.get(offset as usize) else {
+                continue;
+            };
+            let block = Block {
+                location: module.region.location + offset as u32,
+                original,
+                seen: 0,
+                alarm: alarm as u8,
+                unused: 0,
+            };
+            match self.blocks[first..].binary_search_by_key(&block.location, |it| it.location) {
+                Ok(at) => self.blocks[first + at] = block,
+                Err(at) => self.blocks.insert(first + at, block),
+            }
+        }
+    }
+
+    /// Whether a run can have a fault and still exit with status zero.
+    pub fn sees_quiet_faults(&self) -> bool {
+        let has_sanitizer = self.mappings.iter().any(|(it, _)| it.sanitizer != 0);
+        let has_alarms = self.modules.iter().any(|it| !it.alarms.is_empty());
+        has_sanitizer || has_alarms || !self.wanted.is_empty()
+    }
+
+    pub(crate) fn wanted(&self) -> &Wanted {
+        &self.wanted
     }
 
     fn warn(&mut self, warning: String) {
@@ -200,6 +235,8 @@ impl Plan {
     }
 
     pub(super) fn fill(&self, board: &Board) {
+        board.wants_output.set((!self.wanted.is_empty()).into());
+        (self.wanted.statuses.iter()).for_each(|it| board.statuses[usize::from(*it)].set(1));
         (self.mappings.iter()).for_each(|(mapping, _)| _ = board.mappings.push(*mapping));
         (self.sites.iter()).for_each(|site| _ = board.sites.push(*site));
         (self.blocks.iter()).for_each(|block| _ = board.blocks.push(*block));
@@ -263,7 +300,8 @@ fn blocks(module: &Module, code: &[u8], found: &Found) -> Vec<Block> {
                 location: module.region.location + offset as u32,
                 original,
                 seen: 0,
-                unused: [0; 2],
+                alarm: 0,
+                unused: 0,
             })
         });
     blocks.collect()

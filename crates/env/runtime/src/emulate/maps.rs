@@ -19,16 +19,12 @@ use crate::spine::script::Event;
 use crate::state::{Global, launch};
 use crate::sys::{self, READ_WRITE, whole_pages};
 
-/// This much is mapped past the break at a branch, so that a heap grows with no call and no fault.
-const HEAP_SLACK: u64 = 2 << 20;
 /// No machine would grant a request for this much, so it fails where a smaller one ends the mutant.
 const ABSURD: u64 = 1 << 38;
 /// The addresses that a program may map.
 const USABLE: Range<u64> = 0x1_0000..0x7fff_ffff_f000;
 
 struct Maps {
-    /// The slack that the spine has mapped.
-    slack: Cell<[u64; 2]>,
     /// How much of the arena has been given out. Nothing is given out twice.
     arena: Cell<u64>,
     /// The writable bytes that it has gained, beyond what the recorded program did.
@@ -37,25 +33,9 @@ struct Maps {
 
 #[unsafe(link_section = ".restored")]
 static MAPS: Global<Maps> = Global(Maps {
-    slack: Cell::new([0; 2]),
     arena: Cell::new(0),
     gained: Cell::new(0),
 });
-
-pub fn branch() {
-    let slack = span(whole_pages(BREAK.get()), HEAP_SLACK);
-    let mapped =
-        is_available(&slack) && !sys::failed(space::map(slack.start, HEAP_SLACK, READ_WRITE));
-    MAPS.slack
-        .set([slack.start, if mapped { slack.end } else { slack.start }]);
-}
-
-pub fn leave_branch() {
-    let [start, end] = MAPS.slack.get();
-    if start < end {
-        space::unmap(start, end - start);
-    }
-}
 
 fn is_allowed(range: &Range<u64>) -> bool {
     USABLE.start <= range.start
@@ -188,13 +168,10 @@ fn advise(call: &Call, range: Range<u64>) -> Answer {
 }
 
 fn set_break(call: &mut Call, wanted: u64) -> Answer {
-    let [slack_start, slack_end] = MAPS.slack.get();
     let (old, new) = (whole_pages(BREAK.get()), whole_pages(wanted));
     let refused = Ok(BREAK.get() as i64);
     if new > old {
-        let beyond = old.max(slack_end).min(new)..new;
-        let below = old..new.min(slack_start).max(old);
-        if new - old >= ABSURD || !(beyond.is_empty() || is_available(&beyond)) {
+        if new - old >= ABSURD || !is_available(&(old..new)) {
             return refused;
         }
         // The recorded program may have asked for much less.
@@ -202,23 +179,12 @@ fn set_break(call: &mut Call, wanted: u64) -> Answer {
             call.step = None;
         }
         gain(call, new - old)?;
-        for range in [below, beyond]
-            .into_iter()
-            .filter(|range| !range.is_empty())
-        {
-            require(space::map(range.start, range.end - range.start, READ_WRITE))?;
-        }
+        require(space::map(old, new - old, READ_WRITE))?;
     } else if wanted == 0 || !space::is_mapped(new..old) {
         return refused;
     } else if new < old {
         lose(old - new);
-        let kept = new.clamp(slack_start, slack_end)..old.clamp(slack_start, slack_end);
-        space::discard(kept.start, kept.end - kept.start);
-        for range in [new..old.min(slack_start), new.max(slack_end)..old] {
-            if !range.is_empty() {
-                require(space::unmap(range.start, range.end - range.start))?;
-            }
-        }
+        require(space::unmap(new, old - new))?;
     }
     BREAK.set(wanted);
     Ok(wanted as i64)

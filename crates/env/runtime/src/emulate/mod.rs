@@ -11,6 +11,7 @@ mod defaults;
 mod descriptors;
 mod epoll;
 mod file;
+mod idling;
 mod input;
 mod maps;
 mod opening;
@@ -24,7 +25,6 @@ mod tasks;
 mod waiting;
 
 pub use clock::follow_instruction;
-pub use maps::leave_branch;
 pub use progress::fill_in;
 pub use schedule::{resume, ticked};
 use tape::desk::Ending;
@@ -53,7 +53,6 @@ pub fn begin() {
 /// Makes ready for mutants that start at an event.
 pub fn branch(event: u32) {
     progress::start_at(event);
-    maps::branch();
 }
 
 /// Brings the model up to date with a call that the spine has replayed.

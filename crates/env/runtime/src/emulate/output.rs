@@ -10,8 +10,8 @@ use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
 use super::{file, maps, progress, raise};
-use crate::memory;
 use crate::spine::{desk, script};
+use crate::{memory, probes};
 
 /// How many of an object's next messages are searched for the one that is in step.
 const LOOKAHEAD: usize = 256;
@@ -104,6 +104,7 @@ fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
     }
     for (address, length) in buffers.parts(0, count) {
         desk::keep_output(console(open), address, length);
+        probes::wrote(call.args[0] as u32, address, length);
     }
     let recorded = open.output.active().map(|item| script::bytes(item.bytes));
     if !progress::has_strayed() && !recorded.is_some_and(|bytes| is_same(buffers, count, bytes)) {

@@ -8,13 +8,12 @@ use tape::desk::{Ending, Report};
 use tape::script::SIGNAL_KEY;
 
 use super::{End, Flow};
+use crate::probes;
 use crate::spine::desk;
 use crate::spine::script::{self, Event};
 use crate::state::Global;
 
 const CALLS_PER_MESSAGE: u32 = 8;
-/// A mutant has ended once its waits for input have timed out this often, and it has got no further.
-const IDLE_WAITS: u32 = 2;
 
 struct Progress {
     branch: Cell<u32>,
@@ -26,7 +25,6 @@ struct Progress {
     messages: Cell<u32>,
     strayed: Cell<u32>,
     applied: Cell<u32>,
-    idle: Cell<u32>,
 }
 
 #[unsafe(link_section = ".restored")]
@@ -38,7 +36,6 @@ static PROGRESS: Global<Progress> = Global(Progress {
     messages: Cell::new(0),
     strayed: Cell::new(0),
     applied: Cell::new(0),
-    idle: Cell::new(0),
 });
 
 pub fn start_at(event: u32) {
@@ -77,7 +74,6 @@ pub fn expected() -> Option<Event> {
 pub fn pass(event: u32) {
     if event >= cursor() {
         PROGRESS.cursor.set(event + 1);
-        PROGRESS.idle.set(0);
     }
 }
 
@@ -109,8 +105,9 @@ pub fn is_faithful() -> bool {
 }
 
 pub fn count_call() -> Flow {
-    PROGRESS.calls.update(|calls| calls + 1);
-    match calls() >= desk::order().depth.saturating_mul(CALLS_PER_MESSAGE) {
+    PROGRESS.calls.update(|calls| calls.saturating_add(1));
+    let most = desk::order().depth.saturating_mul(CALLS_PER_MESSAGE);
+    match calls() >= most && !probes::is_reporting() {
         true => Err(End(Ending::Calls, 0)),
         false => Ok(()),
     }
@@ -118,18 +115,11 @@ pub fn count_call() -> Flow {
 
 /// Comes before the message moves, so that the program has dealt with the one before.
 pub fn count_message() -> Flow {
-    if PROGRESS.messages.get() >= desk::order().depth {
+    if PROGRESS.messages.get() >= desk::order().depth && !probes::is_reporting() {
         return Err(End(Ending::Depth, 0));
     }
     PROGRESS.messages.update(|messages| messages + 1);
     Ok(())
-}
-
-pub fn count_idle_wait() -> Flow {
-    match PROGRESS.idle.replace(PROGRESS.idle.get() + 1) >= IDLE_WAITS {
-        true => Err(End(Ending::Idle, 0)),
-        false => Ok(()),
-    }
 }
 
 pub fn fill_in(report: &Report) {

@@ -12,8 +12,10 @@ use tape::script::LEAP_KEY;
 use tape::{Kind, flag};
 
 use super::call::{Call, Halt, key_of};
+use super::idling::{self, Pause};
 use super::{End, Flow, clock, progress, raise, take_effect, tasks};
 use crate::context::Context;
+use crate::probes;
 use crate::replay::threads;
 use crate::signals::{self, Effect, bit};
 use crate::spine::script;
@@ -40,7 +42,8 @@ enum Tried {
 /// Answers calls until the program has to run.
 pub fn resume(context: &mut Context) -> Flow {
     let yields = context.call().0 == __NR_sched_yield || STREAK.get() >= TURN;
-    run(context, yields)
+    idling::stop_as_recorded()?;
+    run(context, yields, yields && idling::lets_time_pass())
 }
 
 /// A thread that has run for a whole tick without a call may be waiting for another, or for a signal.
@@ -63,10 +66,13 @@ pub fn ticked(context: &mut Context, is_late: bool) -> Flow {
         None if is_late => {}
         None => return Ok(()),
     }
-    run(context, true)
+    run(context, true, is_late)
 }
 
-fn run(context: &mut Context, yields: bool) -> Flow {
+/// With `time_passes`, the first thread that sleeps or waits for a time is woken.
+fn run(context: &mut Context, yields: bool, time_passes: bool) -> Flow {
+    // Another thread's code must not be taken for the loop of a hang.
+    let time_passes = time_passes && tasks::count() > 1 && !probes::seeks_loop();
     let mut first = match follow_recording(context, yields)? {
         Some(thread) => thread.number(),
         None if yields => {
@@ -86,7 +92,12 @@ fn run(context: &mut Context, yields: bool) -> Flow {
                     first = follow_recording(context, false)?.map_or(first, Thread::number);
                     continue 'round;
                 }
+                Tried::Waits(Some(time), _) if time_passes => {
+                    clock::let_pass(time);
+                    return attempt(context, true).map(drop);
+                }
                 Tried::Waits(Some(time), sleeps) => {
+                    let sleeps = sleeps && idling::allows(Pause::Sleep);
                     let later =
                         |(idles, other, _): &(bool, u64, _)| (*idles, *other) <= (!sleeps, time);
                     soonest = soonest.filter(later).or(Some((!sleeps, time, thread)));
@@ -99,11 +110,9 @@ fn run(context: &mut Context, yields: bool) -> Flow {
             return Ok(());
         }
         let (idles, time, thread) = soonest.ok_or(End(Ending::Idle, 0))?;
-        if idles {
-            progress::count_idle_wait()?;
-        }
-        clock::let_pass(time);
         threads::switch(context, thread.number());
+        idling::count(if idles { Pause::Wait } else { Pause::Sleep }, context)?;
+        clock::let_pass(time);
         return attempt(context, true).map(drop);
     }
 }
@@ -186,6 +195,7 @@ fn attempt(context: &mut Context, expired: bool) -> Result<Tried, End> {
         None => {
             progress::stray();
             STREAK.update(|streak| streak + 1);
+            idling::answered(&call, result)?;
         }
     }
     match answer {

@@ -6,10 +6,10 @@
 use core::cell::Cell;
 
 use tape::place::PAGE;
-use tape::probes::{Block, Entry, INT3, Mapping, Slot, Watch, mix};
+use tape::probes::{Alarm, Block, Entry, INT3, Mapping, Slot, Watch, mix};
 
 use super::code::{self, Pen};
-use super::{board, log, watch};
+use super::{IN_MUTANT, alarms, board, log, watch};
 use crate::context::Registers;
 use crate::memory;
 use crate::state::Global;
@@ -23,6 +23,8 @@ static HASH: Global<Cell<u64>> = Global(Cell::new(0));
 /// shallowest stack is in the function that holds the loop, wherever the timeout struck.
 static HUNTING: Global<Cell<bool>> = Global(Cell::new(false));
 static SHALLOWEST: Global<Cell<Option<Registers>>> = Global(Cell::new(None));
+/// The address of the alarm whose `int3` is out, so that its function can run.
+static DISARMED: Global<Cell<Option<u64>>> = Global(Cell::new(None));
 
 fn blocks_of(mapping: &Mapping) -> &'static [Slot<Block>] {
     let [start, end] = mapping.blocks.map(|index| index as usize);
@@ -51,9 +53,13 @@ fn each(mapping: &Mapping, mut visit: impl FnMut(Block, u64, u8) -> bool) -> boo
 
 pub fn plant(mapping: &Mapping) {
     let all = HUNTING.get() || matches!(watch(), Watch::All | Watch::Trace);
-    let wanted = |block: &Block| match all || block.seen == 0 {
-        true => INT3,
-        false => block.original,
+    let wanted = |block: &Block| {
+        let is_planted = match block.alarm {
+            0 => all || block.seen == 0,
+            // A debugger would take the trap for the program's own.
+            _ => !crate::replay::is_debugged(),
+        };
+        if is_planted { INT3 } else { block.original }
     };
     let mut differs = false;
     // The program may have put something else there.
@@ -105,6 +111,16 @@ pub fn hit(registers: &mut Registers) -> bool {
         crate::port::broken(0, 0);
     }
     registers.rip = address;
+    if let Some(alarm) = Alarm::from_number(block.alarm.into()) {
+        if DISARMED.get() != Some(address) {
+            rearm();
+        }
+        DISARMED.set(Some(address));
+        if IN_MUTANT.get() {
+            alarms::raised(alarm, registers);
+        }
+        return true;
+    }
     if HUNTING.get() && SHALLOWEST.get().is_none_or(|old| registers.rsp > old.rsp) {
         SHALLOWEST.set(Some(*registers));
     }
@@ -128,6 +144,15 @@ pub fn hit(registers: &mut Registers) -> bool {
     true
 }
 
+/// Puts back the `int3` of the last alarm, whose function has begun to run.
+pub fn rearm() {
+    if let Some(address) = DISARMED.take()
+        && at(address).is_some_and(|slot| memory::read(address) == Some(slot.get().original))
+    {
+        Pen::default().write(address, INT3);
+    }
+}
+
 fn at(address: u64) -> Option<&'static Slot<Block>> {
     let mapping = code::holding(address)?;
     let blocks = blocks_of(&mapping);
@@ -138,6 +163,10 @@ fn at(address: u64) -> Option<&'static Slot<Block>> {
 /// The hash of the blocks that were traced since last time.
 pub fn take_hash() -> u64 {
     HASH.take()
+}
+
+pub fn is_hunting() -> bool {
+    HUNTING.get()
 }
 
 /// False if the hunt is on already.

@@ -8,7 +8,7 @@ use super::{IN_MUTANT, board};
 use crate::memory;
 use crate::state::Global;
 
-/// Coverage leaves this many words free, so that the account of a fault always fits.
+/// Coverage and output leave this many words free, so that the account of a fault always fits.
 const KEPT_FOR_FAULTS: usize = 128 << 10;
 
 static FIRST: Global<Cell<usize>> = Global(Cell::new(0));
@@ -25,7 +25,7 @@ fn head(entry: Entry, value: u64) -> u64 {
 }
 
 pub fn has_room() -> bool {
-    board().mutants.spare().len() > LOG_WORDS / 8
+    board().mutants.spare().len() > LOG_WORDS / 2
 }
 
 pub fn begin() {
@@ -39,6 +39,14 @@ pub fn span() -> u64 {
 /// Returns whether it fitted.
 pub fn coverage(entry: Entry, value: u64) -> bool {
     log().spare().len() > KEPT_FOR_FAULTS && log().push(head(entry, value))
+}
+
+/// As [`copied`], for entries of which a mutant can make any number.
+pub fn if_spare(entry: Entry, prefix: &[u8], address: u64, length: u64) {
+    let room = log().spare().len().saturating_sub(KEPT_FOR_FAULTS) as u64 * 8;
+    if length < room {
+        copied(entry, prefix, address, length);
+    }
 }
 
 pub fn value(entry: Entry, bytes: &[u8]) {

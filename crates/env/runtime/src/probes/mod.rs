@@ -2,6 +2,7 @@
 //!
 //! These are the hooks that the rest of the runtime calls. None does anything before [`start`].
 
+mod alarms;
 mod blocks;
 mod code;
 mod heap;
@@ -34,8 +35,9 @@ pub enum Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
-    /// It ended, executed a program or came to wait for good, and so did whatever handler it is in.
-    Exit,
+    /// It exited with this status, executed a program or came to wait for good, and so did whatever
+    /// handler it is in.
+    Exit(Option<u8>),
     /// Any other end that is no finding in itself.
     Limit,
     Signal(u32),
@@ -104,6 +106,7 @@ pub fn call(context: &mut Context) -> Step {
         context.rewind();
         return heap::answer(function, &mut context.registers);
     }
+    blocks::rearm();
     if watch() == Watch::Trace {
         let counted = if IN_MUTANT.get() { sites::hash() } else { 0 };
         let hash = blocks::take_hash() ^ counted;
@@ -116,7 +119,20 @@ pub fn call(context: &mut Context) -> Step {
         return Step::Pass;
     }
     stop::called(context);
+    alarms::call(context);
     sanitizer::call(context)
+}
+
+/// A mutant has written these bytes.
+pub fn wrote(descriptor: u32, address: u64, length: u64) {
+    if IN_MUTANT.get() && board().wants_output.get() != 0 {
+        log::if_spare(Entry::Output, descriptor.bytes(), address, length);
+    }
+}
+
+/// Whether the mutant is reporting a failure, which its depth must not cut short.
+pub fn is_reporting() -> bool {
+    alarms::is_open()
 }
 
 /// The runtime could not copy to or from the program's memory.
@@ -152,6 +168,23 @@ pub fn timed_out() -> bool {
     IN_MUTANT.get() && blocks::start_hunt()
 }
 
+/// Whether the mutant is running that little longer.
+pub fn seeks_loop() -> bool {
+    blocks::is_hunting()
+}
+
+/// Returns whether the user has asked for this end to be a finding.
+fn report_status(end: End) -> bool {
+    let End::Exit(Some(status)) = end else {
+        return false;
+    };
+    let is_wanted = board().statuses[usize::from(status)].get() != 0;
+    if is_wanted {
+        log::value(Entry::Exit, &[status]);
+    }
+    is_wanted
+}
+
 /// Returns where the mutant's entries start and end in the log, in 32 bits each.
 pub fn after_mutant(context: &Context, end: End) -> u64 {
     if !IN_MUTANT.get() {
@@ -161,7 +194,10 @@ pub fn after_mutant(context: &Context, end: End) -> u64 {
     sites::report();
     let misused = heap::report(end);
     let reported = sanitizer::finish();
-    stop::report(context, looping, end, misused || reported);
+    let exited = report_status(end);
+    stop::report(context, looping, end, misused || reported || exited);
+    alarms::finish();
+    blocks::rearm();
     heap::release();
     sites::undo();
     if code::go_back() {

@@ -13,27 +13,45 @@ use crate::state::Global;
 use crate::sys::error;
 
 const MAX_REPORT_BYTES: u64 = 64 << 10;
-/// A report takes some hundreds of calls. A program that goes on after one is stopped here.
+/// A report takes some hundreds of calls. One that never ends is stopped here.
 const MAX_CALLS: u32 = 5000;
 
 /// The calls and the bytes since the report began.
 static REPORT: Global<Cell<Option<(u32, u64)>>> = Global(Cell::new(None));
+/// Whether the report has come to its summary, and the sanitizer has not said that it aborts.
+static MAY_GO_ON: Global<Cell<bool>> = Global(Cell::new(false));
 
-/// A sanitizer makes its own calls, so text that the program merely echoes comes from elsewhere.
-fn begins_report(context: &Context) -> bool {
-    let (number, [_, address, length, ..]) = context.call();
-    let by_sanitizer = || code::holding(context.registers.rip).is_some_and(|at| at.sanitizer != 0);
-    if number != __NR_write || !by_sanitizer() {
+fn is_by_sanitizer(context: &Context) -> bool {
+    code::holding(context.registers.rip).is_some_and(|at| at.sanitizer != 0)
+}
+
+/// Whether the call is a write that has this text near its start.
+fn writes(context: &Context, text: &[u8]) -> bool {
+    let (__NR_write, [_, address, length, ..]) = context.call() else {
         return false;
-    }
+    };
     let mut start = [0; 96];
     let start = &mut start[..length.min(96) as usize];
     memory::read_into(address, start);
-    let has = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
-    (has(b"==ERROR: ") && has(b"Sanitizer")) || has(b"==WARNING: MemorySanitizer: ")
+    start.windows(text.len()).any(|window| window == text)
+}
+
+/// A sanitizer makes its own calls, so text that the program merely echoes comes from elsewhere.
+fn begins_report(context: &Context) -> bool {
+    let has = |text: &[u8]| writes(context, text);
+    context.call().0 == __NR_write
+        && is_by_sanitizer(context)
+        && ((has(b"==ERROR: ") && has(b"Sanitizer")) || has(b"==WARNING: MemorySanitizer: "))
 }
 
 pub fn call(context: &mut Context) -> Step {
+    // A sanitizer asks the C library whether it writes to a terminal.
+    let is_by_program = || !is_by_sanitizer(context) && context.call().0 != __NR_ioctl;
+    if MAY_GO_ON.get() && (is_by_program() || begins_report(context)) {
+        finish();
+        code::report();
+        log::value(Entry::Survived, &[]);
+    }
     let Some((calls, bytes)) = (REPORT.get()).or_else(|| begins_report(context).then_some((0, 0)))
     else {
         return Step::Pass;
@@ -44,6 +62,11 @@ pub fn call(context: &mut Context) -> Step {
         _ if calls > MAX_CALLS => return Step::Stop,
         __NR_exit | __NR_exit_group | __NR_kill | __NR_tgkill => return Step::Stop,
         __NR_write => {
+            if writes(context, b"SUMMARY: ") {
+                MAY_GO_ON.set(true);
+            } else if writes(context, b"==ABORTING") {
+                MAY_GO_ON.set(false);
+            }
             let kept = length.min(MAX_REPORT_BYTES - bytes);
             log::copied(Entry::Report, &[], address, kept);
             REPORT.set(Some((calls + 1, bytes + kept)));
@@ -61,5 +84,6 @@ pub fn call(context: &mut Context) -> Step {
 
 /// Returns whether the mutant made a report.
 pub fn finish() -> bool {
+    MAY_GO_ON.set(false);
     REPORT.take().is_some()
 }

@@ -23,12 +23,16 @@ const REPORTING_CALLS: u32 = 16;
 /// The last signal that the program raised, and the calls since.
 static RAISED: Global<Cell<Option<(Stop, u32)>>> = Global(Cell::new(None));
 
+pub fn in_dwarf_order(at: &Registers) -> tape::probes::Registers {
+    [
+        at.rax, at.rdx, at.rcx, at.rbx, at.rsi, at.rdi, at.rbp, at.rsp, at.r8, at.r9, at.r10,
+        at.r11, at.r12, at.r13, at.r14, at.r15, at.rip,
+    ]
+}
+
 fn stop_at(at: &Registers) -> Stop {
     Stop {
-        registers: [
-            at.rax, at.rdx, at.rcx, at.rbx, at.rsi, at.rdi, at.rbp, at.rsp, at.r8, at.r9, at.r10,
-            at.r11, at.r12, at.r13, at.r14, at.r15, at.rip,
-        ],
+        registers: in_dwarf_order(at),
         ..Stop::zeroed()
     }
 }
@@ -97,7 +101,7 @@ pub fn report(context: &Context, looping: Option<Registers>, end: End, caught: b
     let handled = raised.filter(|(stop, calls)| {
         stop.restorer != 0 && (end != End::Limit || *calls >= REPORTING_CALLS)
     });
-    if !caught && handled.is_none() && matches!(end, End::Exit | End::Limit) {
+    if !caught && handled.is_none() && matches!(end, End::Exit(_) | End::Limit) {
         return;
     }
     let registers = looping.unwrap_or(context.registers);

@@ -128,7 +128,6 @@ pub fn serve(context: &mut Context) -> bool {
 fn leave_branch() {
     if BRANCHED.replace(false) {
         space::release();
-        emulate::leave_branch();
     }
 }
 
@@ -137,7 +136,8 @@ fn finish(context: &mut Context, End(ending, value): End) -> bool {
     let token = probes::after_mutant(
         context,
         match ending {
-            Ending::Exit | Ending::Idle | Ending::Executed => probes::End::Exit,
+            Ending::Exit => probes::End::Exit(Some(value as u8)),
+            Ending::Idle | Ending::Executed => probes::End::Exit(None),
             Ending::Signal => probes::End::Signal(value),
             Ending::Timeout => probes::End::Timeout,
             Ending::Probe => probes::End::Probe,
@@ -181,6 +181,9 @@ pub fn carry_on(context: &mut Context, flow: Flow) {
 
 /// A mutant has stopped.
 pub fn trapped(context: &mut Context, trap: Trap) {
+    if !matches!(trap, Trap::Fault(_)) && timer::runs_out_at_call(desk::order().timeout) {
+        return carry_on(context, Err(End(Ending::Timeout, 0)));
+    }
     let flow = match trap.offer(context) {
         Step::Resume => return,
         Step::Stop => Err(End(Ending::Probe, 0)),

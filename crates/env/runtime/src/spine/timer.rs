@@ -16,7 +16,10 @@ const TICK_MICROSECONDS: u64 = 4000;
 const GRACE: u64 = 20_000_000;
 /// About what it costs to learn a page, which is no time of the program's.
 const LEARNING_FAULT: u64 = 15_000;
+/// A tick that comes during a call is lost, so the time is also checked at each so many calls.
+const CALLS_PER_CHECK: u32 = 256;
 
+static CALLS: Global<Cell<u32>> = Global(Cell::new(0));
 /// In nanoseconds of processor time. It is set at the mutant's first tick.
 static DEADLINE: Global<Cell<Option<u64>>> = Global(Cell::new(None));
 
@@ -27,6 +30,15 @@ pub fn start() {
 
 pub fn reset() {
     DEADLINE.set(None);
+    CALLS.set(0);
+}
+
+/// Counts a call. True if the mutant has to end.
+pub fn runs_out_at_call(timeout: u64) -> bool {
+    CALLS.update(|calls| calls.wrapping_add(1));
+    CALLS.get().is_multiple_of(CALLS_PER_CHECK)
+        && !crate::replay::is_debugged()
+        && left(timeout).is_none()
 }
 
 fn now() -> u64 {

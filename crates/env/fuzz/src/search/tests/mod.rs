@@ -135,6 +135,7 @@ fn a_hang_must_outlast_the_whole_recording() {
             key: 1,
             is_misuse: false,
         }),
+        reported: Vec::new(),
         output: Vec::new(),
         signal: Vec::new(),
         calls: 1,
@@ -146,6 +147,7 @@ fn a_hang_must_outlast_the_whole_recording() {
         timeout: TIMEOUT,
         blackbox: false,
         max_executions: None,
+        needs_verdict: false,
     };
     search.judge(0, &patch::Patch::new(1, 1), &run, &rules);
     let suspect = search.suspects.next_at_the_end().unwrap();

@@ -88,10 +88,11 @@ impl Rig {
             messages,
             rules: Rules {
                 seed: 1,
-                depth: 50,
+                depth: env::execute::UNLIMITED,
                 timeout: TIMEOUT,
                 blackbox: false,
                 max_executions: Some(executions),
+                needs_verdict: false,
             },
             jobs: 1,
             until_found: false,
@@ -223,7 +224,13 @@ impl Target for Simulated<'_> {
         }
     }
 
-    fn run(&mut self, patches: &[Patch], watch: Watch, timeout: Duration) -> Result<Vec<Run>> {
+    fn run(
+        &mut self,
+        patches: &[Patch],
+        watch: Watch,
+        _: u32,
+        timeout: Duration,
+    ) -> Result<Vec<Run>> {
         let run = |patch: &Patch| {
             let mut step = self.execute(patch, timeout, false);
             let mut log = self.log.lock().unwrap();
@@ -235,6 +242,7 @@ impl Target for Simulated<'_> {
             Run {
                 end: step.end,
                 fault: step.fault,
+                reported: Vec::new(),
                 output: step.output,
                 signal: step.blocks,
                 calls: 1,
@@ -244,7 +252,7 @@ impl Target for Simulated<'_> {
         Ok(patches.iter().map(run).collect())
     }
 
-    fn confirm(&mut self, patch: &Patch, timeout: Duration) -> Result<Option<Report>> {
+    fn confirm(&mut self, patch: &Patch, _: u64, timeout: Duration) -> Result<Option<Report>> {
         let fault = self.execute(patch, timeout, true).fault;
         if fault.is_some() && self.rig.until_found {
             self.shared.halt.store(true, Ordering::Relaxed);
@@ -252,6 +260,7 @@ impl Target for Simulated<'_> {
         Ok(fault.map(|Fault { kind, key, .. }| Report {
             kind,
             title: format!("{} {key}", kind.name()),
+            exact_title: format!("{} {key}", kind.name()),
             text: String::new(),
         }))
     }

@@ -169,7 +169,7 @@ pub fn copy_faulted(context: &Context) {
 /// Looks for the traces of stray writes, and returns whether anything was caught.
 pub fn report(end: End) -> bool {
     // A crash has a stack to show, which says more than such a trace.
-    if ACTIVE.take() && matches!(end, End::Exit | End::Limit | End::Timeout) {
+    if ACTIVE.take() && matches!(end, End::Exit(_) | End::Limit | End::Timeout) {
         let _ = guarded::check().and_then(|()| old::check());
     }
     let caught = CAUGHT.take();
