@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
-use crate::parts::ablation::Mechanism;
 use crate::parts::env::subjects::Subject;
 use crate::parts::repro::PROGRAMS;
 use crate::trapline::Profile;
@@ -56,9 +55,9 @@ pub struct Options {
     /// How many runs of those five parts, or of `env` or `repro`, go on side by side
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub at_once: u16,
-    /// Measures only these rows of `ablation`, and the default
+    /// Measures only these rows of `ablation`, and the default: mechanisms of `kernel fuzz --with`, `strategy`, `resource-typing` or `arch`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    pub ablate: Vec<Mechanism>,
+    pub ablate: Vec<String>,
     /// Measures only these bugs in `repro`, by the names of the canary's programs
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = PROGRAMS.map(|it| it.0))]
     pub repro_bugs: Vec<String>,

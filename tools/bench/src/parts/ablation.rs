@@ -1,71 +1,65 @@
 //! What each mechanism of the search is worth: the default against one switch the other way.
 
-use clap::ValueEnum;
+use std::collections::BTreeSet;
 
 use crate::bench::Bench;
-use crate::options::value_name;
 use crate::seeded::spread::Spread;
 use crate::seeded::{Outcome, Setting, conditions, kept};
 use crate::table::number;
 use crate::trapline::{Profile, Switches};
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Mechanism {
-    Chains,
-    Replay,
-    Arguments,
-    Plateau,
-    Costs,
-    MutatorWeights,
-    Hints,
-    Bursts,
-    Remote,
-    Faults,
-    Races,
-    Strategy,
-    ResourceTyping,
-    Arch,
-}
+/// The rows that have a flag of their own.
+const FLAGS: [&str; 3] = ["strategy", "resource-typing", "arch"];
 
-impl Mechanism {
+/// One of [`FLAGS`], or else a name that `--with` and `--without` take.
+#[derive(Clone, Copy)]
+struct Mechanism<'a>(&'a str);
+
+impl<'a> Mechanism<'a> {
+    /// Those that trapline has on by default, any others that were `asked` for, and the flags.
+    fn all(defaults: &'a Switches, asked: &'a [String]) -> impl Iterator<Item = Self> {
+        let names = defaults.mechanisms.iter().chain(asked).map(String::as_str);
+        let names = BTreeSet::from_iter(names.filter(|name| !FLAGS.contains(name)));
+        names.into_iter().chain(FLAGS).map(Self)
+    }
+
     fn label(self) -> String {
-        match self {
-            Self::Strategy => "Adaptive choice of calls".to_owned(),
-            Self::ResourceTyping => "Resource typing".to_owned(),
-            Self::Arch => "32-bit calls".to_owned(),
-            _ => format!("`{}`", value_name(self)),
+        match self.0 {
+            "strategy" => "Adaptive choice of calls".to_owned(),
+            "resource-typing" => "Resource typing".to_owned(),
+            "arch" => "32-bit calls".to_owned(),
+            name => format!("`{name}`"),
         }
     }
 
     fn is_on(self, switches: &Switches) -> bool {
-        match self {
-            Self::Strategy => switches.strategy != "uniform",
+        match self.0 {
+            "strategy" => switches.strategy != "uniform",
             // `shadow` only counts, and generates what `off` does.
-            Self::ResourceTyping => switches.resource_typing == "live",
-            Self::Arch => switches.arch != "64",
-            _ => switches.mechanisms.contains(&value_name(self)),
+            "resource-typing" => switches.resource_typing == "live",
+            "arch" => switches.arch != "64",
+            name => switches.mechanisms.contains(name),
         }
     }
 
     /// The flag and value that turn it the other way from `defaults`.
     fn reversal(self, defaults: &Switches) -> [String; 2] {
-        let name = value_name(self);
-        let words = match (self, self.is_on(defaults)) {
-            (Self::Strategy, true) => ["--strategy", "uniform"],
-            (Self::Strategy, false) => ["--strategy", "bandit"],
-            (Self::ResourceTyping, true) => ["--resource-typing", "off"],
-            (Self::ResourceTyping, false) => ["--resource-typing", "live"],
-            (Self::Arch, true) => ["--arch", "64"],
-            (Self::Arch, false) => ["--arch", "both"],
-            (_, true) => ["--without", &name],
-            (_, false) => ["--with", &name],
+        let words = match (self.0, self.is_on(defaults)) {
+            ("strategy", true) => ["--strategy", "uniform"],
+            ("strategy", false) => ["--strategy", "bandit"],
+            ("resource-typing", true) => ["--resource-typing", "off"],
+            ("resource-typing", false) => ["--resource-typing", "live"],
+            ("arch", true) => ["--arch", "64"],
+            ("arch", false) => ["--arch", "both"],
+            (name, true) => ["--without", name],
+            (name, false) => ["--with", name],
         };
         words.map(str::to_owned)
     }
 
     fn setting(self, bench: &Bench, defaults: &Switches) -> Setting {
         Setting {
-            name: format!("ablation-{}", value_name(self)),
+            name: format!("ablation-{}", self.0),
             flags: self.reversal(defaults).into(),
             defaults: Some(defaults.clone()),
             ..default_setting(bench)
@@ -82,10 +76,9 @@ pub fn settings(bench: &Bench) -> Vec<Setting> {
     let mut settings = vec![default_setting(bench)];
     if let Some(run) = kept::outcomes(bench, &settings[0]).first() {
         let asked = &bench.options.ablate;
-        let mechanisms = Mechanism::value_variants().iter();
         settings.extend(
-            mechanisms
-                .filter(|mechanism| asked.is_empty() || asked.contains(mechanism))
+            Mechanism::all(&run.switches, asked)
+                .filter(|mechanism| asked.is_empty() || asked.iter().any(|it| it == mechanism.0))
                 .map(|mechanism| mechanism.setting(bench, &run.switches)),
         );
     }
@@ -101,7 +94,7 @@ pub fn report(bench: &Bench) -> Option<String> {
         .to_owned();
     table += &format!("| The default | | {} | |\n", figures(&default, &default)?);
     let mut others = Vec::new();
-    for &mechanism in Mechanism::value_variants() {
+    for mechanism in Mechanism::all(defaults, &bench.options.ablate) {
         let setting = mechanism.setting(bench, defaults);
         let runs = kept::outcomes(bench, &setting);
         if let Some(figures) = figures(&runs, &default) {
@@ -134,7 +127,7 @@ fn figures(runs: &[Outcome], default: &[Outcome]) -> Option<String> {
 }
 
 /// Judges the mechanism, and not the row, by the program counters in the corpus.
-fn verdict(mechanism: Mechanism, default: &[Outcome], reversed: &[Outcome]) -> &'static str {
+fn verdict(mechanism: Mechanism<'_>, default: &[Outcome], reversed: &[Outcome]) -> &'static str {
     let is_on = |run: &Outcome| mechanism.is_on(&run.switches);
     let all = |runs: &[Outcome], on| runs.iter().all(|run| is_on(run) == on);
     let Some((on, off)) = [(default, reversed), (reversed, default)]
@@ -178,15 +171,15 @@ mod tests {
             ([1, 4], [4, 9], "ranges overlap"),
         ] {
             let (on, off) = (runs(true, &on), runs(false, &off));
-            assert_eq!(verdict(Mechanism::Hints, &on, &off), expected);
-            assert_eq!(verdict(Mechanism::Hints, &off, &on), expected);
+            assert_eq!(verdict(Mechanism("hints"), &on, &off), expected);
+            assert_eq!(verdict(Mechanism("hints"), &off, &on), expected);
         }
     }
 
     #[test]
     fn one_seed_or_a_switch_that_did_nothing_gives_no_verdict() {
         let on = runs(true, &[5, 6]);
-        let against = |reversed: Vec<_>| verdict(Mechanism::Hints, &on, &reversed);
+        let against = |reversed: Vec<_>| verdict(Mechanism("hints"), &on, &reversed);
         assert_eq!(against(runs(false, &[1])), "too few seeds");
         assert_eq!(against(runs(true, &[1, 2])), "**was not switched**");
     }
@@ -200,12 +193,13 @@ mod tests {
                 resource_typing: resource_typing.into(),
                 arch: arch.into(),
             };
-            let mechanisms = Mechanism::value_variants().iter();
+            let asked = ["costs", "arch"].map(String::from);
+            let mechanisms = Mechanism::all(&defaults, &asked);
             let words: Vec<_> = mechanisms.flat_map(|it| it.reversal(&defaults)).collect();
             words.join(" ")
         };
         let words = reversals("bandit", "live", "both");
-        assert!(words.contains("--with costs --without mutator-weights --with hints"));
+        assert!(words.starts_with("--with costs --without mutator-weights --strategy"));
         assert!(words.ends_with("--strategy uniform --resource-typing off --arch 64"));
         let words = reversals("uniform", "shadow", "64");
         assert!(words.ends_with("--strategy bandit --resource-typing live --arch both"));
