@@ -5,7 +5,6 @@ use std::ptr;
 
 use syzlang::{Dir, IntValues, Kind, Target};
 
-use crate::lower::bytes_of;
 use crate::paths::{Node, Surroundings, member, pointee};
 use crate::tree::{Arg, Call};
 
@@ -15,6 +14,9 @@ const MAX_CHECKSUMS: usize = 256;
 /// The numbers that take the place of one call's zeros.
 #[derive(Clone, Default)]
 pub(crate) struct Checksums<'a>(Vec<(&'a Arg, u16)>);
+
+/// A value as it lies in memory, given the checksums within it.
+type BytesOf<'a> = fn(Node<'a>, &Checksums<'a>) -> Vec<u8>;
 
 struct Wanted<'a> {
     field: &'a Arg,
@@ -26,7 +28,7 @@ struct Wanted<'a> {
 }
 
 impl<'a> Checksums<'a> {
-    pub fn of_call(target: &'a Target, call: &'a Call) -> Self {
+    pub fn of_call(target: &'a Target, call: &'a Call, bytes_of: BytesOf<'a>) -> Self {
         let (mut sums, mut all) = (Self::default(), Vec::new());
         if !target[call.id].has_checksums {
             return sums;
@@ -39,7 +41,7 @@ impl<'a> Checksums<'a> {
         // An outer checksum covers the inner ones.
         all.sort_by_cached_key(|it: &Wanted<'a>| it.covered.0.size_of(it.covered.1));
         for wanted in all {
-            let sum = wanted.sum(&sums);
+            let sum = wanted.sum(&sums, bytes_of);
             sums.0.push((wanted.field, sum));
         }
         sums
@@ -75,7 +77,7 @@ impl<'a> Wanted<'a> {
     }
 
     /// As the field's own byte order needs it.
-    fn sum(&self, earlier: &Checksums<'a>) -> u16 {
+    fn sum(&self, earlier: &Checksums<'a>, bytes_of: BytesOf<'a>) -> u16 {
         let bytes = bytes_of(self.covered, earlier);
         let mut total = words(&bytes);
         if let Some(protocol) = self.protocol {
@@ -88,9 +90,10 @@ impl<'a> Wanted<'a> {
             total = (total & 0xffff) + (total >> 16);
         }
         let sum = !(total as u16);
-        match self.big_endian {
-            true => sum,
-            false => sum.swap_bytes(),
+        if self.big_endian {
+            sum
+        } else {
+            sum.swap_bytes()
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Values that need no choices.
+//! Default values, which take no random draws.
 
 use syzlang::{BufferKind, CallId, Dir, IntValues, Kind, Target};
 

@@ -39,7 +39,7 @@ impl Call {
             } = site.kind()
                 && let Some(length) = found.next()
                 && wanted(arg)
-                // What cannot be measured any more was measured before it was squashed.
+                // A length of something inside an `ANY` pointer keeps its value.
                 && (length != Err(Lost::Squashed) || *arg == Arg::PendingLength)
             {
                 match arg {

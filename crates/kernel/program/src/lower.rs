@@ -32,7 +32,7 @@ impl Program {
             if let Some(registers) = def.registers {
                 args = rearranged(args, registers);
             }
-            memory.checksums = Checksums::of_call(target, call);
+            memory.checksums = Checksums::of_call(target, call, bytes_of);
             memory.write_pointees(emit);
             let number = match def.number {
                 Some(number) => number.try_into().ok(),

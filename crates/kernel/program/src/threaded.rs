@@ -19,7 +19,7 @@ pub(crate) fn obstacle(target: &Target, field: &Field) -> Option<&'static str> {
         Kind::Int { format, values } => match values {
             IntValues::Const(_) => return Some("a constant"),
             IntValues::Proc { .. } => return Some("a `proc` value"),
-            // The size of an address is no address.
+            // A name such as `addr_len` is that of a size, not of an address.
             IntValues::Length { .. } => return None,
             _ => format,
         },
@@ -31,13 +31,15 @@ pub(crate) fn obstacle(target: &Target, field: &Field) -> Option<&'static str> {
         _ => return Some("a pointer"),
     };
     let named = |list: &[&str]| {
-        let mut stems = (words.iter()).map(|word| word.trim_end_matches(char::is_numeric));
-        stems.any(|stem| list.iter().any(|word| word.eq_ignore_ascii_case(stem)))
+        let mut roots = (words.iter()).map(|word| word.trim_end_matches(char::is_numeric));
+        roots.any(|root| list.iter().any(|word| word.eq_ignore_ascii_case(root)))
     };
-    match () {
-        () if named(&PROCESS_WORDS) => Some("a process id"),
-        () if named(&ADDRESS_WORDS) => Some("a pointer"),
-        () => format.big_endian.then_some("a big-endian number"),
+    if named(&PROCESS_WORDS) {
+        Some("a process id")
+    } else if named(&ADDRESS_WORDS) {
+        Some("a pointer")
+    } else {
+        format.big_endian.then_some("a big-endian number")
     }
 }
 

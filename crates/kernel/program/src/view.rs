@@ -4,7 +4,7 @@ use syzlang::{BufferKind, Dir, Kind, Place, Target, Type};
 use wire::step::{Encoding, Operand};
 
 use crate::checksums::Checksums;
-use crate::lower::{encoding, operand};
+use crate::lower::{bytes_of, encoding, operand};
 use crate::tree::{Arg, Call};
 use crate::walk::Site;
 
@@ -49,7 +49,7 @@ pub struct Member<'a> {
 impl Call {
     /// One for each described argument.
     pub fn values<'a>(&'a self, target: &'a Target) -> Vec<Value<'a>> {
-        let sums = Checksums::of_call(target, self);
+        let sums = Checksums::of_call(target, self, bytes_of);
         let registers = self.registers(target);
         registers
             .map(|(site, arg)| value(site, arg, &sums))

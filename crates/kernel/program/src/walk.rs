@@ -55,9 +55,10 @@ impl<'t> Site<'t> {
 
     /// The site of what a pointer points to.
     pub fn pointee(self, squashed: bool) -> Self {
-        match squashed {
-            true => self.inner(self.target.squashed, Dir::InOut),
-            false => self.child(0),
+        if squashed {
+            self.inner(self.target.squashed, Dir::InOut)
+        } else {
+            self.child(0)
         }
     }
 

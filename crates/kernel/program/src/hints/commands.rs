@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 use syzlang::{BufferKind, IntValues, Kind, Target};
 use wire::step::DATA_START;
 
-use super::number;
 use crate::tree::{Arg, Call, Program};
 
 /// What a number is still worth when it is described for another kind of descriptor.
@@ -92,7 +91,7 @@ pub(super) fn with_room(
     let (site, _) = new.arguments(target).nth(2)?;
     let mut roomy = after.clone();
     match (site.kind(), &mut roomy.calls[index].args[2]) {
-        // A number cannot own memory, but it can name some.
+        // A number has no pointee, so it gets the address of the data area.
         (Kind::Int { values, .. }, arg) if arg.number().is_some() => {
             *arg = number(values, DATA_START);
         }
@@ -118,4 +117,12 @@ pub(super) fn with_room(
         _ => return None,
     }
     roomy.first_excess(target).is_none().then_some(roomy)
+}
+
+/// A number that stays as it is when constants are refreshed.
+pub(super) fn number(values: &IntValues, value: u64) -> Arg {
+    match values {
+        IntValues::Const(described) if *described != value => Arg::pinned(value),
+        _ => Arg::Int(value),
+    }
 }

@@ -44,7 +44,7 @@ pub(super) struct Match<'a> {
     view: View,
     pub operand: Operand,
     pub wants: &'a [Want],
-    /// That the operand came from this spot, against that it came from no argument.
+    /// The odds that the operand came from this spot, and not from elsewhere.
     pub odds: f32,
     /// The sum of the odds of the operand's other matches.
     pub rivals: f32,
@@ -70,9 +70,10 @@ impl<'a> Spot<'a> {
 
 impl View {
     fn order(self, value: u64) -> u64 {
-        match self.swapped {
-            true => value.swap_bytes() >> (64 - self.bits),
-            false => value,
+        if self.swapped {
+            value.swap_bytes() >> (64 - self.bits)
+        } else {
+            value
         }
     }
 
@@ -118,7 +119,7 @@ fn free_bytes(site: Site<'_>, bytes: &[u8]) -> usize {
 
 /// The likeliest first.
 pub(super) fn find<'a>(target: &'a Target, call: &Call, operands: &'a Operands) -> Vec<Match<'a>> {
-    let mut search = Search {
+    let mut matcher = Matcher {
         operands,
         found: Vec::new(),
         spots: 0,
@@ -138,17 +139,19 @@ pub(super) fn find<'a>(target: &'a Target, call: &Call, operands: &'a Operands) 
             }
             _ if site.dir == Dir::Out => {}
             (_, Arg::Data(bytes)) => {
-                search.buffer(site, position, &bytes[..free_bytes(site, bytes)]);
+                matcher.buffer(site, position, &bytes[..free_bytes(site, bytes)]);
             }
             (Kind::Int { format, values }, _)
                 if !matches!(values, IntValues::Proc { .. } | IntValues::Checksum { .. }) =>
             {
                 let Some(value) = arg.number() else { return };
-                // A register carries more than its type may say.
-                let bits = match site.depth == 0 && !format.big_endian {
-                    true if target[call.id].compat => 32,
-                    true => 64,
-                    false => format.bits.unwrap_or(8 * format.bytes).into(),
+                // The kernel gets the whole register, however narrow the described type.
+                let bits = if site.depth > 0 || format.big_endian {
+                    format.bits.unwrap_or(8 * format.bytes).into()
+                } else if target[call.id].compat {
+                    32
+                } else {
+                    64
                 };
                 let spot = Spot {
                     site,
@@ -158,12 +161,12 @@ pub(super) fn find<'a>(target: &'a Target, call: &Call, operands: &'a Operands) 
                     bits,
                 };
                 let lift = lifts.get(&ptr::from_ref(arg)).copied().unwrap_or(0);
-                search.number(spot, *format, lift);
+                matcher.number(spot, *format, lift);
             }
             _ => {}
         }
     });
-    let mut found = search.found;
+    let mut found = matcher.found;
     let mut totals: FxHashMap<_, f32> = FxHashMap::default();
     for one in &found {
         *totals.entry(one.operand).or_default() += one.odds;
@@ -176,13 +179,13 @@ pub(super) fn find<'a>(target: &'a Target, call: &Call, operands: &'a Operands) 
     found
 }
 
-struct Search<'a> {
+struct Matcher<'a> {
     operands: &'a Operands,
     found: Vec<Match<'a>>,
     spots: usize,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Matcher<'a> {
     fn number(&mut self, spot: Spot<'a>, format: IntFormat, lift: u32) {
         self.spots += 1;
         if self.spots > MAX_SPOTS {
@@ -283,13 +286,13 @@ impl<'a> Search<'a> {
                 let Some(wants) = self.operands.wants(operand) else {
                     continue;
                 };
-                let luck = rarity(part, view.bits) as f32 - EVEN_RARITY;
+                let surplus_bits = rarity(part, view.bits) as f32 - EVEN_RARITY;
                 self.found.push(Match {
                     spot,
                     view,
                     operand,
                     wants,
-                    odds: luck.exp2() * weight * if narrow { 0.2 } else { 1.0 },
+                    odds: surplus_bits.exp2() * weight * if narrow { 0.2 } else { 1.0 },
                     rivals: 0.0,
                 });
             }

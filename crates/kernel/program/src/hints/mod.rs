@@ -11,7 +11,7 @@ mod taint;
 mod worth;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use syzlang::{IntValues, Kind, Target};
+use syzlang::{Kind, Target};
 
 use self::matches::{Match, Spot};
 use self::operands::{Operands, Want};
@@ -157,18 +157,10 @@ impl Hint {
                     *byte ^= flip;
                 }
             } else if let (Kind::Int { values, .. }, Some(old)) = (site.kind(), arg.number()) {
-                *arg = number(values, old ^ flip);
+                *arg = commands::number(values, old ^ flip);
             }
         });
         let roomy = commands::with_room(target, program, &changed, self.call as usize);
         roomy.unwrap_or(changed).settled(target)
-    }
-}
-
-/// A number that stays as it is when constants are refreshed.
-fn number(values: &IntValues, value: u64) -> Arg {
-    match values {
-        IntValues::Const(described) if *described != value => Arg::pinned(value),
-        _ => Arg::Int(value),
     }
 }

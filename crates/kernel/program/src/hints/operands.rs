@@ -72,7 +72,7 @@ impl Operands {
     }
 }
 
-/// Roughly how many bits of luck it takes to meet this value by chance. Small numbers of either
+/// Roughly how unlikely this value is to be met by chance, in bits. Small numbers of either
 /// sign, powers of two and masks are everywhere: 0 and -1 give 0, 4096 gives 4, 0x5401 gives 14.
 pub(super) fn rarity(value: u64, bits: u32) -> u32 {
     let size = (value & low_bits(bits)).min(!value & low_bits(bits));

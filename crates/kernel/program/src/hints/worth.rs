@@ -36,11 +36,13 @@ impl<'a> Appraiser<'a> {
         let spot = &found.spot;
         let selects = want.switch_taken && !spot.is_quantity() && spot.site.depth == 0;
         let odds = found.odds * if selects { SWITCH_ODDS } else { 1.0 };
-        let steady = match want.constant {
-            true => 1.0,
-            // A variable may hold something else in the next run, and an address surely will.
-            false if KERNEL_ADDRESSES.contains(&want.value) => 0.05,
-            false => 0.6,
+        // A variable may hold something else in the next run, and an address surely will.
+        let steady = if want.constant {
+            1.0
+        } else if KERNEL_ADDRESSES.contains(&want.value) {
+            0.05
+        } else {
+            0.6
         };
         odds / (1.0 + odds + found.rivals) * steady * self.worth(spot, want, spot.value ^ flip)
     }
@@ -56,16 +58,18 @@ impl<'a> Appraiser<'a> {
             IntValues::Checksum { .. } => 0.0,
             IntValues::Range { min, max, .. } => {
                 let span = max.wrapping_sub(*min) & mask;
-                match new.wrapping_sub(*min) & mask <= span {
-                    true if span < SMALL_RANGE => 0.3,
-                    true => 1.0,
-                    false => 0.6,
+                if new.wrapping_sub(*min) & mask > span {
+                    0.6
+                } else if span < SMALL_RANGE {
+                    0.3
+                } else {
+                    1.0
                 }
             }
             IntValues::Flags { values, .. } if values.iter().any(|v| (v ^ new) & mask == 0) => 0.2,
-            // A command that equals a variable is an accident.
+            // Commands are compared with constants, so a match with a variable is chance.
             IntValues::Const(_) if !want.constant => 0.0,
-            // In memory, most constants are what makes the rest of a struct mean something.
+            // A constant in a struct is mostly its type or size, which must stay right.
             IntValues::Const(_) if spot.site.depth > 0 => 0.5,
             IntValues::Flags { .. } if spot.site.depth > 0 => 1.0,
             IntValues::Const(_) | IntValues::Flags { .. } => {

@@ -72,14 +72,13 @@ impl<'a> Builder<'a> {
                 Arg::Group(members)
             }
             Kind::Union(options) => {
-                let option = match site.ty.is_conditional_field() {
+                let option = if site.ty.is_conditional_field() {
                     // It stays out until the values that it depends on are there.
-                    true => options.len() - 1,
-                    false => {
-                        let mut usable = (0..options.len()).filter(|&at| options[at].usable);
-                        let chosen = self.rng.index(usable.clone().count());
-                        usable.nth(chosen).unwrap_or(0)
-                    }
+                    options.len() - 1
+                } else {
+                    let mut usable = (0..options.len()).filter(|&at| options[at].usable);
+                    let chosen = self.rng.index(usable.clone().count());
+                    usable.nth(chosen).unwrap_or(0)
                 };
                 Arg::union(option, self.value(site.child(option))?)
             }

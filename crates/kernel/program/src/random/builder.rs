@@ -150,7 +150,7 @@ impl<'a> Builder<'a> {
     }
 
     fn add_picked_call(&mut self, draw: impl Fn(&mut Self, &[CallId]) -> (CallId, Option<Var>)) {
-        let earlier = self.scope.calls.iter().map(|&id| self.table.lead(id));
+        let earlier = self.scope.calls.iter().map(|&id| self.table.primary(id));
         let earlier: Vec<CallId> = earlier.collect();
         let (mut id, mut focus) = draw(self, &earlier);
         for _ in 1..MAX_DRAWS {

@@ -22,17 +22,17 @@ impl Call {
 }
 
 impl Maker<'_> {
-    /// `stem` with up to `count` variations in the place of its last call, or with as many calls
+    /// `prefix` with up to `count` variations in the place of its last call, or with as many calls
     /// on that call's object after it. `None` if it has neither arguments nor an object.
     pub fn burst(
         &mut self,
-        stem: &Program,
+        prefix: &Program,
         count: usize,
         is_welcome: impl Fn(CallId) -> bool,
     ) -> Option<Program> {
-        let freedom = stem.calls.last()?.freedom(self.target);
-        let mut builder = Builder::over(self, stem);
-        builder.rewind(stem.calls.len());
+        let freedom = prefix.calls.last()?.freedom(self.target);
+        let mut builder = Builder::over(self, prefix);
+        builder.rewind(prefix.calls.len());
         let choices = [(true, freedom), (false, EVEN_FREEDOM)];
         let varies = builder.rng.weighted(choices.into_iter())?;
         let done = !varies && builder.add_siblings(count, is_welcome)

@@ -100,7 +100,7 @@ impl<'a> Builder<'a> {
             };
             changed = neighbour.is_some_and(|number| copy_number(site, arg, number))
                 || (0..tries).any(|_| self.change(site, arg).is_some());
-            // A length that was made wrong on purpose outlives changes that it does not measure.
+            // A length that is wrong on purpose stays wrong, unless what it measures changes.
             reshaped = site.size_of(arg) != old_size
                 || !matches!(
                     arg,

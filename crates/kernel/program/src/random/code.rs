@@ -120,16 +120,18 @@ fn instruction(rng: &mut Rng, machine: Machine) -> Vec<u8> {
         Machine::X86(bits) => (bits == 16, true),
     };
     if rng.percent(35) {
-        let (register, number) = match is_privileged && rng.percent(40) {
-            true => (ECX, rng.pick(MSR_RANGES) + rng.magnitude(0x1ff) as u32),
-            false => (rng.index(8) as u8, ints::any(rng, 32) as u32),
+        let (register, number) = if is_privileged && rng.percent(40) {
+            (ECX, rng.pick(MSR_RANGES) + rng.magnitude(0x1ff) as u32)
+        } else {
+            (rng.index(8) as u8, ints::any(rng, 32) as u32)
         };
         let prefix = is_narrow.then_some(WIDE_OPERAND).into_iter();
         return (prefix.chain([LOAD + register]).chain(number.to_le_bytes())).collect();
     }
-    let (opcode, tail) = match is_privileged && rng.percent(70) {
-        true => rng.pick(PRIVILEGED),
-        false => rng.pick(ORDINARY),
+    let (opcode, tail) = if is_privileged && rng.percent(70) {
+        rng.pick(PRIVILEGED)
+    } else {
+        rng.pick(ORDINARY)
     };
     let last = match tail {
         Nothing => None,

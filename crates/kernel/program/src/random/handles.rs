@@ -85,7 +85,7 @@ impl<'a> Builder<'a> {
         self.make(wanted)
     }
 
-    /// Where producers build on other objects, prefers one that can build on `kin`.
+    /// Where producers take other objects, prefers one that can build on `kin`.
     fn producer(&mut self, wanted: ResourceId, kin: &[Var]) -> Option<CallId> {
         let target = self.target;
         let first = self.table.producer(wanted, self.rng)?;

@@ -65,11 +65,15 @@ pub(super) fn stray(rng: &mut Rng, values: &IntValues, bits: u32) -> u64 {
         IntValues::Range { min, max, .. } if rng.percent(60) => {
             rng.pick(&[min.wrapping_sub(1), max.wrapping_add(1)])
         }
-        IntValues::Flags { values, bitmask } if rng.percent(70) => match bitmask {
-            true => rng.pick(values) | bit(rng, bits),
-            false if rng.percent(50) => rng.pick(values) | rng.pick(values),
-            false => nudge(rng.pick(values), rng),
-        },
+        IntValues::Flags { values, bitmask } if rng.percent(70) => {
+            if *bitmask {
+                rng.pick(values) | bit(rng, bits)
+            } else if rng.percent(50) {
+                rng.pick(values) | rng.pick(values)
+            } else {
+                nudge(rng.pick(values), rng)
+            }
+        }
         _ if rng.percent(50) => any(rng, bits),
         _ => boundary(rng, bits),
     };

@@ -1,4 +1,4 @@
-//! Everything that takes chances: generating programs and mutating them.
+//! Generating programs and mutating them: everything that draws random numbers.
 
 mod arguments;
 mod builder;
@@ -9,6 +9,7 @@ mod change;
 mod code;
 mod dice;
 mod disk;
+mod generate;
 mod good;
 mod handles;
 mod ints;
@@ -23,8 +24,9 @@ mod table;
 mod thread;
 
 pub use chain::{LONGEST_CHAIN, Typing};
+pub use generate::{generate, mutate};
 pub use good::GoodArguments;
-pub use maker::{Maker, generate, mutate};
+pub use maker::Maker;
 pub use mutators::{Mutator, Mutators};
 pub use picker::Picker;
 pub use table::{COMPAT_SHARE, CallTable, NoCalls};

@@ -149,7 +149,7 @@ impl Builder<'_> {
     fn change_call(&mut self) -> bool {
         let len = self.calls.len();
         let weigh = |(index, call)| {
-            // The root keeps one call with a huge struct from taking every turn.
+            // The square root keeps one call with a huge struct from taking every turn.
             let promise = promises(self.target, call).iter().sum::<f64>().sqrt();
             if index + 1 == len {
                 2.5 * promise

@@ -5,7 +5,7 @@ use syzlang::CallId;
 use super::{CallTable, Rng};
 
 /// Calls are drawn from a table, by its weights. A picker can name a call instead, or refuse one.
-/// It sees each call under its [`CallTable::lead`].
+/// It sees each call under its [`CallTable::primary`] id.
 pub trait Picker {
     /// A call to follow `earlier`, or `None` to leave it to the table.
     fn propose(

@@ -8,7 +8,8 @@ use crate::tree::{Area, Arg, Call, Handle, Var};
 const MAX_OUTPUTS: usize = 6;
 /// Each new call leaves earlier objects this much of their appeal.
 const FADE: f64 = 0.85;
-/// A use outweighs two calls' fading, so programs keep returning to the same few objects.
+/// A use raises an object's appeal by more than two calls lower it, so programs keep returning to
+/// the same few objects.
 const USE_GAIN: f64 = 1.5;
 const MAX_APPEAL: f64 = 2.0;
 
@@ -70,7 +71,7 @@ impl Scope {
         } else {
             USE_GAIN
         };
-        // What a call reports about an existing object, such as its owners, is a side issue.
+        // What a call reports about an existing object, such as its owners, gets less appeal.
         let appeal = if def.needs.is_empty() { 0.8 } else { 0.4 };
         call.walk_mut(target, |site, arg| match (site.kind(), arg) {
             (Kind::Resource { id, .. }, Arg::Resource { value, defines }) => {

@@ -56,7 +56,7 @@ impl Builder<'_> {
         calls
     }
 
-    /// Points borrowed calls at this program's objects, and drops the producers that this idles.
+    /// Points borrowed calls at this program's objects, and drops the producers left unused.
     fn graft(&mut self, calls: &mut Vec<Call>) {
         let target = self.target;
         // An object is replaced everywhere or nowhere, so its stand-in must suit every use.

@@ -179,7 +179,7 @@ impl CallTable {
     }
 
     /// The id under which a call is drawn and weighed, whichever entry it takes.
-    pub fn lead(&self, call: CallId) -> CallId {
+    pub fn primary(&self, call: CallId) -> CallId {
         match self.entries[call.0 as usize] {
             Entries::AlsoNative(native) => native,
             Entries::One | Entries::AlsoCompat(_) => call,
@@ -210,7 +210,7 @@ impl CallTable {
     }
 
     pub(super) fn leaves_compat(&self, call: CallId, rng: &mut Rng) -> bool {
-        self.lead(call) != call && rng.random::<f64>() < -self.compat_bias
+        self.primary(call) != call && rng.random::<f64>() < -self.compat_bias
     }
 
     /// The fewest calls that make the resource.
@@ -237,7 +237,7 @@ impl CallTable {
             self.area_users.members.push((id, 1.0));
         }
         for &taken in &def.consumes {
-            // A call is about the most specific resource that it needs. Others are accessories.
+            // A call counts mainly as a consumer of the most specific resource that it needs.
             let fitness = match def.needs.iter().position(|&need| need == taken) {
                 Some(_) if def.needs.len() == 1 => 1.0,
                 Some(_)
@@ -296,7 +296,7 @@ impl CallTable {
     /// Whether to copy an existing call: never one that is not enabled, and seldom one that weighs
     /// less than most.
     pub fn allows_copy(&self, call: CallId, rng: &mut Rng) -> bool {
-        self.weights[self.lead(call).0 as usize]
+        self.weights[self.primary(call).0 as usize]
             .is_some_and(|w| rng.random::<f64>() * self.all.mean_weight < w)
     }
 }

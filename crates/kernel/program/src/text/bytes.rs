@@ -91,7 +91,7 @@ impl<'a> Binder<'a> {
             return Ok(());
         };
         let outcome = image::inflate(stream, room, &mut counter);
-        // A damaged image counts as far as it went, or many of them could take any time.
+        // What a damaged image inflated to counts too, which bounds the time for many.
         self.image_room = Some(room.saturating_sub(counter.0));
         match outcome {
             Ok(_) => Ok(()),

@@ -7,6 +7,8 @@ use winnow::error::ParserError;
 
 use crate::limits::Excess;
 
+pub(super) const CALL_HELP: &str = "write one call a line, such as `r0 = dup(0x1)`";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}: {message}\n  help: {help}")]
 pub struct ParseError {
@@ -109,7 +111,7 @@ impl ParserError<&str> for Fault {
     type Inner = Self;
 
     fn from_input(input: &&str) -> Self {
-        Self::new(input.len(), "unexpected text", super::syntax::CALL_HELP)
+        Self::new(input.len(), "unexpected text", CALL_HELP)
     }
 
     fn into_inner(self) -> Result<Self, Self> {

@@ -9,6 +9,7 @@ mod properties;
 mod read;
 mod repair;
 mod syntax;
+mod tokens;
 
 pub use error::ParseError;
 pub use export::Stripped;

@@ -121,7 +121,7 @@ impl Dialect {
     }
 
     fn assigned(self, out: &mut String, site: Site<'_>, arg: &Arg) -> Result {
-        // A path says more to a reader than its absence, even when it is the only one allowed.
+        // A path is written even when it is the only one allowed, to help the reader.
         let is_text =
             matches!(arg, Arg::Data(bytes) if bytes.first().is_some_and(|&byte| byte != 0));
         if !is_text && site.can_omit(arg) {
@@ -135,9 +135,10 @@ impl Dialect {
 fn row(format: IntFormat, members: &[Arg]) -> Vec<u8> {
     let (mut bytes, width) = (Vec::new(), usize::from(format.bytes));
     for number in members.iter().filter_map(Arg::number) {
-        match format.big_endian {
-            true => bytes.extend_from_slice(&number.to_be_bytes()[8 - width..]),
-            false => bytes.extend_from_slice(&number.to_le_bytes()[..width]),
+        if format.big_endian {
+            bytes.extend_from_slice(&number.to_be_bytes()[8 - width..])
+        } else {
+            bytes.extend_from_slice(&number.to_le_bytes()[..width])
         }
     }
     bytes

@@ -3,7 +3,7 @@
 use std::fmt::{Result, Write};
 
 use super::error::{Fault, brief};
-use super::syntax::{Parsed, eat, expect, number, word};
+use super::tokens::{Parsed, eat, expect, number, word};
 use crate::tree::Manner;
 
 const HELP: &str = "the properties are `fail_nth: N`, `async`, `rerun: N`, `remote` and `arch: 32`";
@@ -17,7 +17,7 @@ pub(super) struct Properties {
 }
 
 impl Properties {
-    /// It does without a property that it does not know, and lowers a count to its limit. Both go
+    /// Skips a property that it does not know, and lowers a count to its limit. Both go
     /// into `oddities`.
     pub fn read(input: &mut &str, oddities: &mut Vec<Fault>) -> Parsed<Self> {
         let mut found = Self::default();

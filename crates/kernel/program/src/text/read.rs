@@ -4,9 +4,9 @@ use syzlang::Target;
 use wire::step::MAX_CALLS;
 
 use super::bind::Binder;
-use super::error::{Fault, ParseError, lines};
+use super::error::{CALL_HELP, Fault, ParseError, lines};
 use super::repair::{Repair, RepairKind};
-use super::syntax::{self, CALL_HELP};
+use super::syntax;
 use crate::limits::Excess;
 use crate::tree::Program;
 
@@ -26,6 +26,21 @@ impl Program {
         let mut binder = Binder::new(target);
         binder.image_room = None;
         read(binder, target, text, |_, mismatch| Err(mismatch))
+    }
+
+    /// Reads a program that trapline stored, perhaps under earlier descriptions. Says whether its
+    /// arguments had to be fitted to these. A call that is not described is an error, since it may
+    /// well be described again.
+    pub fn parse_stored(target: &Target, text: &str) -> Result<(Self, bool), ParseError> {
+        let mut was_fitted = false;
+        let program = read(Binder::new(target), target, text, |kind, mismatch| {
+            if kind == RepairKind::Call {
+                return Err(mismatch);
+            }
+            was_fitted = true;
+            Ok(())
+        })?;
+        Ok((program, was_fitted))
     }
 
     /// Reads a program that was written for other descriptions, and says what it had to change.

@@ -5,17 +5,15 @@ use base64::engine::general_purpose::STANDARD;
 use winnow::Parser;
 use winnow::ascii::space0;
 use winnow::combinator::{opt, terminated};
-use winnow::token::{take_till, take_while};
+use winnow::token::take_till;
 
-use super::error::Fault;
+use super::error::{CALL_HELP, Fault};
 use super::properties::Properties;
+use super::tokens::{Parsed, eat, expect, number, word};
 use crate::limits::{Excess, MAX_DEPTH, MAX_VALUES};
 
-pub(super) const CALL_HELP: &str = "write one call a line, such as `r0 = dup(0x1)`";
 const VALUE_HELP: &str = "a value is a number, a result such as `r0`, `&AUTO=..`, 'text', \"hex\", {..}, [..] or @option";
 const BYTES_HELP: &str = "write bytes as 'text\\x00', or as pairs of hex digits such as \"00ff\"";
-
-pub(super) type Parsed<T> = Result<T, Fault>;
 
 pub(super) struct Line<'a> {
     pub result: Option<&'a str>,
@@ -287,30 +285,8 @@ fn hex_byte(input: &mut &str) -> Parsed<u8> {
     Ok((high << 4 | low) as u8)
 }
 
-pub(super) fn number(input: &mut &str) -> Parsed<u64> {
-    let rest = input.len();
-    let text = word(input, "a number")?;
-    let parsed = match text.as_bytes() {
-        [b'0', b'x' | b'X', ..] => u64::from_str_radix(&text[2..], 16),
-        [b'0', b'b' | b'B', ..] => u64::from_str_radix(&text[2..], 2),
-        [b'0', b'o' | b'O', ..] => u64::from_str_radix(&text[2..], 8),
-        [b'0', ..] => u64::from_str_radix(text, 8),
-        _ => text.parse(),
-    };
-    let help = "write a number below 2^64 as 0x1f, 31 or 037";
-    parsed.map_err(|_| Fault::new(rest, "this is not a 64-bit number", help))
-}
-
 fn number_after(input: &mut &str, sign: char) -> Parsed<Option<u64>> {
     eat(input, sign)?.then(|| number(input)).transpose()
-}
-
-pub(super) fn word<'a>(input: &mut &'a str, what: &str) -> Parsed<&'a str> {
-    let letters = take_while(1.., |c: char| {
-        c.is_ascii_alphanumeric() || c == '_' || c == '$'
-    });
-    let word = terminated(letters, space0).parse_next(input);
-    word.map_err(|fault: Fault| Fault::new(fault.rest, format!("expected {what}"), CALL_HELP))
 }
 
 fn is_variable(name: &str) -> bool {
@@ -329,17 +305,8 @@ fn variable(name: &str, rest: usize) -> Parsed<&str> {
     is_variable(name).then_some(name).ok_or_else(fault)
 }
 
-pub(super) fn eat(input: &mut &str, sign: char) -> Parsed<bool> {
-    Ok(opt(terminated(sign, space0)).parse_next(input)?.is_some())
-}
-
 fn keyword(input: &mut &str, text: &str) -> Parsed<bool> {
     Ok(opt(terminated(text, space0)).parse_next(input)?.is_some())
-}
-
-pub(super) fn expect(input: &mut &str, sign: char) -> Parsed<()> {
-    let found = eat(input, sign)?.then_some(());
-    found.ok_or_else(|| Fault::new(input.len(), format!("expected `{sign}`"), CALL_HELP))
 }
 
 fn at_end(input: &str) -> bool {

@@ -93,7 +93,7 @@ impl<'t> Search<'t> {
         execution
             .calls
             .resize_with(program.calls.len(), Default::default);
-        let lead = |&id: &CallId| self.explorer.uniform.lead(id);
+        let lead = |&id: &CallId| self.explorer.uniform.primary(id);
         let mut run = Run {
             leads: subject.ids.iter().map(lead).collect(),
             finds: vec![Finds::default(); program.calls.len()],

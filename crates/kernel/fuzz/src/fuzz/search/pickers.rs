@@ -30,7 +30,7 @@ impl Picker for Picking<'_> {
             // A slow call is no cheaper for being related.
             PickerKind::Relations => {
                 let call = self.relations.follow(earlier, rng)?;
-                table.allows_copy(call, rng).then(|| table.lead(call))
+                table.allows_copy(call, rng).then(|| table.primary(call))
             }
         }
     }

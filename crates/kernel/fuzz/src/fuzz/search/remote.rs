@@ -33,7 +33,7 @@ impl Remote {
     /// Chooses afresh which of the program's calls get remote coverage.
     pub fn sample(&self, program: &mut Program, table: &CallTable, rng: &mut Rng) {
         for call in &mut program.calls {
-            call.manner.remote = rng.random::<f32>() < self.chance(table.lead(call.id));
+            call.manner.remote = rng.random::<f32>() < self.chance(table.primary(call.id));
         }
     }
 

@@ -34,7 +34,7 @@ pub struct Seed {
 impl Seed {
     /// Ends with the seed's call. Calls that have stopped a guest would get it held back.
     pub fn stem(&self, target: &Target, costs: &Costs) -> Program {
-        (self.program).stem(target, self.call, |call| {
+        (self.program).prefix(target, self.call, |call| {
             self.successes >> call & 1 == 1 && !costs.has_crashed(self.program.calls[call].id)
         })
     }

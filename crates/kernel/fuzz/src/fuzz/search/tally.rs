@@ -62,7 +62,7 @@ impl Tally {
             if let Some(errno) = result.errno() {
                 *results.errors.entry(errno).or_default() += 1;
             }
-            let owner = u16::try_from(table.lead(call.id).0 + 1).unwrap_or(SEVERAL);
+            let owner = u16::try_from(table.primary(call.id).0 + 1).unwrap_or(SEVERAL);
             for &edge in &result.signal {
                 self.reach(location(edge), owner);
             }

@@ -4,14 +4,14 @@ use syzlang::Target;
 
 use crate::tree::{Call, Program, Var};
 
-/// Of the calls that bear on it, a stem keeps the first, which set its objects up, and the last.
+/// Of the calls that bear on it, a prefix keeps the first, which set its objects up, and the last.
 const FIRST_KEPT: usize = 8;
 const LAST_KEPT: usize = 4;
 
 impl Program {
     /// Call `index`, after the earlier calls that it is likely to depend on: those that make its
     /// arguments, and those that succeeded and do not work on other objects alone.
-    pub fn stem(&self, target: &Target, index: usize, succeeded: impl Fn(usize) -> bool) -> Self {
+    pub fn prefix(&self, target: &Target, index: usize, succeeded: impl Fn(usize) -> bool) -> Self {
         let needed = self.dependencies(index);
         let own: Vec<Var> = needed
             .iter()
@@ -33,11 +33,11 @@ impl Program {
             .collect();
         kept.sort_unstable();
         kept.dedup();
-        let mut stem = Self {
+        let mut prefix = Self {
             calls: kept.into_iter().map(|at| self.calls[at].clone()).collect(),
         };
-        stem.finish(target);
-        stem
+        prefix.finish(target);
+        prefix
     }
 
     /// The first `len` calls, and then as many of `calls` as the limits allow. Those may take
