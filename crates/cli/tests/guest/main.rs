@@ -8,6 +8,7 @@ mod harness;
 mod lkdtm;
 mod manners;
 mod modules;
+mod places;
 mod released;
 mod remembering;
 mod reproducing;

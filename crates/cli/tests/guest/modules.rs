@@ -34,6 +34,12 @@ fn built() -> Scratch {
     scratch.write("finch.c", SOURCE);
     scratch.write("Kbuild", include_str!("module/Kbuild"));
     scratch.write("finch.txt", DESCRIPTIONS);
+    make(&scratch);
+    scratch
+}
+
+/// Builds the modules that the folder's Kbuild names.
+pub fn make(scratch: &Scratch) {
     let mut make = Command::new("make");
     make.args(["-C", &kasan_kernel(), "modules"])
         .env_remove("MAKEFLAGS");
@@ -46,7 +52,6 @@ fn built() -> Scratch {
         "{}",
         String::from_utf8_lossy(&made.stderr)
     );
-    scratch
 }
 
 #[test]

@@ -57,6 +57,8 @@ pub(crate) enum Event {
     Nmi,
 }
 
+pub(crate) const LEAKED_DEVICE: &str = "unregister_netdevice: waiting for DEV to become free";
+
 /// A pattern and the summary that it expands to. The first that matches wins.
 #[rustfmt::skip]
 const RULES: &[(Kind, Shape, &str, &str)] = {
@@ -74,7 +76,7 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Hang, Interrupted, r"(?:(?:NMI )?watchdog: )?(?:CPU\d+: )?Watchdog detected hard LOCKUP", "BUG: hard lockup"),
         (Hang, Interrupted, r"(?:rcu: )?INFO: rcu_\w+ (?:self-)?detected (?:expedited )?stall", "INFO: rcu detected stall"),
         (Hang, Line, r"BUG: workqueue lockup", "BUG: workqueue lockup"),
-        (Hang, Line, r"unregister_netdevice: waiting for \S+ to become free", "unregister_netdevice: waiting for DEV to become free"),
+        (Hang, Line, r"unregister_netdevice: waiting for \S+ to become free", LEAKED_DEVICE),
 
         (Kind::Panic, RustPanic, r"rust_kernel: panicked at ", "Rust panic"),
 

@@ -1,6 +1,6 @@
 //! A report as it is collected, and as it is handed over.
 
-use crate::headline::{Headline, Shape, without_numbers};
+use crate::headline::{Headline, LEAKED_DEVICE, Shape, without_numbers};
 use crate::{frames, line, pattern};
 
 /// Lockdep's reports, the longest, take about a fifth of this.
@@ -135,7 +135,11 @@ pub(crate) fn title(headline: &Headline, messages: &[&str]) -> String {
     if let Some(function) = frames::guilty(headline.shape, messages) {
         title.extend([" in ", &function]);
     }
-    title
+    // The kernel and the agent both wait ten seconds for that, and either may speak first.
+    match pattern!(r"^INFO: task hung in netdev_(?:run_todo|wait_allrefs)").is_match(&title) {
+        true => LEAKED_DEVICE.into(),
+        false => title,
+    }
 }
 
 /// Before Rust 1.73 it stood in quotes, ahead of the place.

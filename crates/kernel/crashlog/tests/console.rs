@@ -186,6 +186,10 @@ fn rarer_reports_get_titles_without_addresses_or_tasks() {
             "hang: unregister_netdevice: waiting for DEV to become free",
         ),
         (
+            "trapline: task outlived SIGKILL\n[<0>] msleep+0x1/0x2\n[<0>] netdev_run_todo+0x1/0x2",
+            "hang: unregister_netdevice: waiting for DEV to become free",
+        ),
+        (
             "IPv4: Attempt to release TCP socket in state 1 00000000deadbeef",
             "bug: BUG: Attempt to release TCP socket",
         ),
