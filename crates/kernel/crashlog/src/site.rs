@@ -110,7 +110,8 @@ impl Site {
         {
             (path, line) = asserted;
         }
-        site.code = frame.code.into();
+        let hash_of_build = pattern!(r"\.llvm\.\d+| [0-9a-f]{8,}");
+        site.code = hash_of_build.replace_all(frame.code, "").into();
         site.access = access(messages).into();
         site.file = path.rsplit('/').next().unwrap_or_default().into();
         site.line = line;

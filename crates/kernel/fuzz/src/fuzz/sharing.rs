@@ -121,6 +121,25 @@ mod tests {
     use crate::repro::{Header, Needs};
 
     #[test]
+    fn a_peers_bug_does_not_join_another_of_its_title() {
+        let (half, title) = (KernelHalf::default(), "WARNING in f");
+        let report = |line| {
+            format!(
+                "WARNING: CPU: 0 PID: 1 at a.c:{line} f+0x{line}/0x9\nRIP: 0010:f+0x{line}/0x9\n"
+            )
+        };
+        let own_title = |line| half.own_title(title, &report(line), &Files::new());
+        assert_eq!(
+            [1, 2, 1].map(own_title),
+            [title, "WARNING in f (a.c:2)", title]
+        );
+
+        let places = serde_json::json!(bugs::sites(title, None, || report(2)));
+        let files = Files::from([(PLACES_FILE.into(), places.to_string())]);
+        assert_eq!(half.own_title(title, "", &files), "WARNING in f (a.c:2)");
+    }
+
+    #[test]
     fn a_peers_reproducer_names_no_file_or_device_and_takes_no_name_of_ours() {
         let text = "# trapline reproducer 1\n# title: a bug\n  #guest: {\"setup\":\"/a\"}\r\n\
                     #  descriptions: [\"/b\"]\n# rounds: 7\nsync()\n";

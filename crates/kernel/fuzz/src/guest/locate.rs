@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use crashlog::{Report, Site, Statement};
 use kbuild::Kernel;
 
-use super::Machine;
+use super::{Machine, Module};
 
 const MAX_SOURCE_MEBIBYTES: u64 = 16;
 /// Digits of a hash that tell builds apart.
@@ -42,22 +42,28 @@ impl Locator {
     pub fn site(&self, machine: &Machine, report: &Report) -> Site {
         let (mut site, path) = Site::of(&report.title, &report.text, |it| machine.symbolise(it));
         let module = (machine.modules.iter()).find(|it| Some(&*it.name) == site.module());
-        let module = module.map(|module| {
-            let file = module.path.canonicalize().ok();
-            let folder = file.and_then(|it| Some(it.parent()?.to_owned()));
-            Build {
-                identity: blake3::hash(&module.bytes).to_hex()[..BUILD_DIGITS].into(),
-                folders: folder
-                    .into_iter()
-                    .chain(self.kernel.folders.clone())
-                    .collect(),
-                built: modified(&module.path).min(Some(self.made)),
-            }
-        });
+        let module = module.map(|it| self.module_build(it, &path));
         let build = module.as_ref().unwrap_or(&self.kernel);
         site.build.clone_from(&build.identity);
         site.statement = (build.source(&path)).and_then(|text| Statement::find(&text, site.line));
         site
+    }
+
+    fn module_build(&self, module: &Module, source: &str) -> Build {
+        let file = module.path.canonicalize().ok();
+        let beside = file.and_then(|it| Some(it.parent()?.to_owned()));
+        // The module may have been copied from where it was built. Its own file says where.
+        let is_named = |folder: &&str| {
+            let mut texts = module.bytes.split(|&byte| byte == 0);
+            folder.starts_with('/') && texts.any(|it| it.starts_with(folder.as_bytes()))
+        };
+        let named = source.rsplit_once('/').map(|it| it.0).filter(is_named);
+        let own = beside.into_iter().chain(named.map(PathBuf::from));
+        Build {
+            identity: blake3::hash(&module.bytes).to_hex()[..BUILD_DIGITS].into(),
+            folders: own.chain(self.kernel.folders.clone()).collect(),
+            built: modified(&module.path).min(Some(self.made)),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use super::lab::{Lab, Machines, Trial};
 use super::origin::Origin;
 use super::progress::{Form, Progress, Stage};
 use super::search::{Hit, Rig, Search, Verdict};
-use crate::bugs::Bugs;
+use crate::bugs::{Bugs, stored_sites};
 use crate::guest::{Cause, GuestOptions};
 use crate::{Calls, Error, Result, Setting, standalone};
 
@@ -308,6 +308,12 @@ impl Rig for Guests<'_, '_> {
         if let Some(report) = report {
             (self.reproducer.finding).replace_report(&self.build_name(), &report)?;
         }
+        // The source may have been edited since the finding was met on this build.
+        let place = place.map(|now| {
+            let mut stored = stored_sites(self.reproducer.finding).into_iter();
+            let fuller = stored.find(|it| it.build == now.build && it.statement.is_some());
+            fuller.unwrap_or(now)
+        });
         self.reproducer.write(progress, best, place)
     }
 }
