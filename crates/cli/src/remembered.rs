@@ -163,6 +163,7 @@ fn of_recording(reader: Option<&Reader>) -> store::Result<Options> {
     options.values("only", choice.only);
     options.values("ignore", choice.ignore);
     options.values("process", choice.processes.iter().map(u32::to_string));
+    options.switch("changing-files", choice.changing_files);
     options.values("dict", choice.dictionaries);
     options.values("depth", conditions.chosen_depth().map(|it| it.to_string()));
     options.value("timeout", [conditions.timeout(), default.timeout()], |it| {

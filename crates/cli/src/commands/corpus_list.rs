@@ -57,7 +57,7 @@ impl Listing {
         let patch = program.text.parse::<Patch>().ok();
         Self {
             id: program.id,
-            calls: patch.as_ref().map_or_else(calls, |it| it.edits.len()),
+            calls: patch.as_ref().map_or_else(calls, Patch::len),
             process: patch.as_ref().map(|it| it.process),
             branch: patch.as_ref().map(|it| it.branch),
             locations,

@@ -61,6 +61,9 @@ pub struct Args {
     /// Fuzz only this process; may be repeated [default: all that have chosen messages]
     #[arg(long, value_name = "N", help_heading = "Sources")]
     process: Vec<u32>,
+    /// Also let a file change while it is read, as if another program were writing to it
+    #[arg(long, help_heading = "Sources")]
+    changing_files: bool,
 
     /// End a mutant after this many messages, or eight times as many calls [default: no limit]
     #[arg(long, value_name = "N", help_heading = "Mutants",
@@ -152,6 +155,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
             only: args.only,
             ignore: args.ignore,
             processes: args.process,
+            changing_files: args.changing_files,
             dictionaries: dictionaries.collect::<Result<_, _>>()?,
         },
         tokens: read_dictionaries(&args.dict)?,

@@ -80,6 +80,7 @@ fn play_finding(args: &Args, id: &str) -> anyhow::Result<ExitCode> {
     let instead = match recurrence {
         Recurrence::Recurred(report) => {
             note(&safe_lines(&format!("\n{}", report.text)));
+            reproducer.caveat().lines().for_each(note);
             note(&safe_line(&format!(
                 "the finding recurred: {}",
                 report.title

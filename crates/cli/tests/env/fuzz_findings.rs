@@ -59,7 +59,17 @@ fn a_bug_that_needs_two_sources_to_change() {
 
 #[test]
 fn a_bug_that_needs_a_short_read() {
-    let scene = Scene::planted("short_read", &[], &[]);
+    // Linux never cuts a read of a file short, so the input comes through a pipe.
+    let scene = Scene::new();
+    let program = scene.compile("planted_short_read", &[]);
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::io::copy(
+        &mut std::fs::File::open(scene.path("work/input")).unwrap(),
+        &mut writer,
+    )
+    .unwrap();
+    drop(writer);
+    crate::harness::run(scene.recorder(&[], &[&program]).stdin(reader)).code(0);
     let found = scene.find("crash", "reassemble", &[]);
     scene.recurs(&found, 10);
     scene.repro(&found).code(0).prints("stdin");

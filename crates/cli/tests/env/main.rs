@@ -6,6 +6,7 @@ mod debian;
 mod feedback;
 mod feedback_faults;
 mod feedback_rig;
+mod files;
 mod fuzz_campaign;
 mod fuzz_depth;
 mod fuzz_failures;

@@ -18,6 +18,9 @@ pub struct Choice {
     pub processes: Vec<u32>,
     /// Where the user's tokens came from, as absolute paths.
     pub dictionaries: Vec<PathBuf>,
+    /// Whether a file may change while it is read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub changing_files: bool,
 }
 
 /// Applies a [`Choice`], and keeps track of the words that named nothing.
@@ -120,13 +123,14 @@ pub fn messages_of(
         call: call_name(message.call),
         bytes: script.bytes(message).to_vec(),
         chosen: true,
+        start: message.start(),
     };
     let with_choice = |message: patch::Message| patch::Message {
         chosen: message.can_change(),
         ..message
     };
-    Messages::new(
-        script.process(),
-        chosen.map(plain).map(with_choice).collect(),
-    )
+    let list = chosen.map(plain).map(with_choice).collect();
+    let messages = Messages::new(script.process(), list);
+    let contents = script.contents(|number| messages.get(number).is_some_and(|it| it.chosen));
+    messages.with_contents(contents)
 }

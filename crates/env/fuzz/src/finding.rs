@@ -30,7 +30,7 @@ const TRIES: u64 = 10;
 const HANG_TRIES: u64 = 3;
 
 fn changes(patch: &Patch, messages: &Messages) -> String {
-    match patch.edits.is_empty() {
+    match patch.is_empty() {
         true => "None: the recording itself fails.\n".into(),
         false => patch.changes(messages),
     }
@@ -186,6 +186,11 @@ impl Reproducer {
             (None, Some(report)) => Recurrence::Other(report),
             (None, None) => Recurrence::Missed(describe(&outcome.ending)),
         })
+    }
+
+    /// What must be said of a finding that needs a file to change while it is read.
+    pub fn caveat(&self) -> String {
+        self.patch.caveat(&self.messages)
     }
 
     fn is_hang(&self) -> bool {

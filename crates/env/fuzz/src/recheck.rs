@@ -17,15 +17,17 @@ pub struct Rechecker<'a> {
     dir: &'a Path,
     /// The run's own, whose scripts are shared.
     run: &'a Stage,
+    changing_files: bool,
     /// A stage takes long to open, and most findings have the conditions of the one before.
     last: Option<(Conditions, Stage)>,
 }
 
 impl<'a> Rechecker<'a> {
-    pub fn new(dir: &'a Path, run: &'a Stage) -> Self {
+    pub fn new(dir: &'a Path, run: &'a Stage, changing_files: bool) -> Self {
         Self {
             dir,
             run,
+            changing_files,
             last: None,
         }
     }
@@ -51,6 +53,7 @@ impl<'a> Rechecker<'a> {
         let Kept {
             patch, conditions, ..
         } = Kept::read(finding)?;
+        let changing_files = self.changing_files;
         let stage = self.stage(&conditions)?;
         let messages = messages_of(&*stage.load(patch.process)?, &stage.survey, |_| true);
         (patch.check(&messages)).map_err(|error| Error::BadInput(error.to_string()))?;
@@ -58,6 +61,10 @@ impl<'a> Rechecker<'a> {
         if !patch.is_possible(&messages) {
             return Ok(None);
         }
+        let patch = match changing_files {
+            true => patch,
+            false => patch.with_steady_files(&messages),
+        };
         let replayer = Replayer::new(stage);
         let outcome =
             replayer.afresh(&patch, conditions.timeout(), &unwatched(), View::default())?;

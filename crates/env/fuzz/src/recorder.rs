@@ -95,7 +95,11 @@ impl Recorder<'_> {
 
     /// Runs the stored findings. One that recurs counts as met.
     pub fn recheck(&mut self, stage: &Stage, shared: &Shared<'_>) -> Result<()> {
-        let mut rechecker = Rechecker::new(&self.options.campaign, stage);
+        let mut rechecker = Rechecker::new(
+            &self.options.campaign,
+            stage,
+            self.options.choice.changing_files,
+        );
         for finding in self.reader.findings()? {
             let recurred = match rechecker.run(&finding) {
                 Ok(recurred) => recurred,

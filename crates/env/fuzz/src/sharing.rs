@@ -28,7 +28,7 @@ impl Half for RecordingHalf {
 
     /// Every worker has an entry of its own for the unchanged recording.
     fn is_program(&self, text: &str) -> bool {
-        (text.parse::<Patch>()).is_ok_and(|patch| !patch.edits.is_empty())
+        (text.parse::<Patch>()).is_ok_and(|patch| !patch.is_empty())
     }
 
     fn pack(&self, finding: &Finding, _: bool) -> Files {

@@ -141,6 +141,7 @@ impl Stage {
         );
         let vocabulary = |files: Vec<_>| tokens_of(&files, dictionary.clone(), warnings);
         Ok(Material {
+            changing_files: choice.changing_files,
             processes,
             vocabularies: programs.into_iter().map(vocabulary).collect(),
         })

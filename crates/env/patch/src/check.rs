@@ -1,8 +1,8 @@
 //! Whether a patch fits a recording.
 
-use crate::model::{MAX_DATA, MAX_EDITS, MAX_STEPS, MAX_TOTAL_DATA};
+use crate::model::{MAX_DATA, MAX_STEPS};
 use crate::text::MAX_ERRNO;
-use crate::{Direction, Error, Kind, Message, Messages, Patch, Result, Step};
+use crate::{Content, Direction, Error, Kind, Message, Messages, Patch, Result, Splice, Step};
 
 impl Patch {
     /// Whether the messages are chosen does not matter: a finding outlives the flags of its run.
@@ -12,7 +12,7 @@ impl Patch {
         if self.process != process {
             return misfit(format!("it is for process {}, not {process}", self.process));
         }
-        if self.edits.len() > MAX_EDITS || self.data_bytes() > MAX_TOTAL_DATA {
+        if !self.is_within_limits() {
             return misfit("it is too large".into());
         }
         let find = |number| {
@@ -30,11 +30,45 @@ impl Patch {
                 return misfit(format!("message {number}, on {source}, {problem}"));
             }
         }
-        if !self.edits.is_empty() {
+        if !self.is_empty() {
             find(self.branch)?;
+        }
+        if !self.rewrites.is_sorted_by(|a, b| a.content < b.content) {
+            return misfit("its contents are out of order".into());
+        }
+        for rewrite in &self.rewrites {
+            let number = rewrite.content;
+            let Some(content) = messages.content(number) else {
+                return misfit(format!(
+                    "message {number} is neither the first read of a file nor a long input"
+                ));
+            };
+            let start = find(self.branch)?.start;
+            if let Some(problem) = splice_problem(&rewrite.splices, content, start) {
+                return misfit(format!(
+                    "content {number}, of {}, {problem}",
+                    content.source
+                ));
+            }
         }
         Ok(())
     }
+}
+
+fn splice_problem(splices: &[Splice], content: &Content, start: u64) -> Option<String> {
+    if !splices.is_sorted_by(|a, b| a.end() <= b.at) {
+        return Some("has splices out of order".into());
+    }
+    splices.iter().find_map(|splice| {
+        if splice.end() > content.size {
+            Some(format!("has only {} bytes", content.size))
+        } else {
+            (!content.allows(splice, start)).then(|| format!(
+                "is changed at byte {} after the program has learned otherwise: write `branch {}`",
+                splice.at, content.number
+            ))
+        }
+    })
 }
 
 fn problem(steps: &[Step], message: &Message) -> Option<&'static str> {

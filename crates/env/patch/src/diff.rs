@@ -6,6 +6,15 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 /// Aligning takes time that grows with the square of this.
 const MAX_ALIGNED: usize = 8192;
+/// Equal bytes are passed over so many at a time.
+const BLOCK: usize = 64;
+
+fn equal_count<T: PartialEq>(
+    one: impl Iterator<Item = T>,
+    other: impl Iterator<Item = T>,
+) -> usize {
+    one.zip(other).take_while(|(a, b)| a == b).count()
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Hunk {
@@ -18,13 +27,24 @@ impl Hunk {
         self.old.len().max(self.new.len())
     }
 
+    /// From the first difference to the last.
+    pub fn between(old: &[u8], new: &[u8]) -> Self {
+        let whole = Self {
+            old: 0..old.len(),
+            new: 0..new.len(),
+        };
+        whole.trimmed(old, new)
+    }
+
     /// Without the bytes that are equal at its start and at its end.
     fn trimmed(self, old: &[u8], new: &[u8]) -> Self {
-        let same = |(a, b): &(&u8, &u8)| a == b;
         let (old, new) = (&old[self.old.clone()], &new[self.new.clone()]);
-        let head = old.iter().zip(new).take_while(same).count();
-        let tails = old[head..].iter().rev().zip(new[head..].iter().rev());
-        let tail = tails.take_while(same).count();
+        let blocks = equal_count(old.chunks_exact(BLOCK), new.chunks_exact(BLOCK)) * BLOCK;
+        let head = blocks + equal_count(old[blocks..].iter(), new[blocks..].iter());
+        let (old, new) = (&old[head..], &new[head..]);
+        let blocks = equal_count(old.rchunks_exact(BLOCK), new.rchunks_exact(BLOCK)) * BLOCK;
+        let [old, new] = [old, new].map(|bytes| bytes.iter().rev().skip(blocks));
+        let tail = blocks + equal_count(old, new);
         Self {
             old: self.old.start + head..self.old.end - tail,
             new: self.new.start + head..self.new.end - tail,
@@ -42,11 +62,7 @@ impl Hunk {
 
 /// In order, and as small as they can be.
 pub(crate) fn hunks(old: &[u8], new: &[u8]) -> Vec<Hunk> {
-    let whole = Hunk {
-        old: 0..old.len(),
-        new: 0..new.len(),
-    };
-    let whole = whole.trimmed(old, new);
+    let whole = Hunk::between(old, new);
     let start = whole.old.start;
     let (old, new) = (&old[whole.old], &new[whole.new]);
 

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod content;
 mod descriptor;
 mod diff;
 mod error;
@@ -15,13 +16,18 @@ mod mutate;
 mod quoted;
 mod show;
 mod shrink;
+mod splices;
+mod steady;
 mod text;
 mod tokens;
 
+pub use content::{Content, Part};
 pub use descriptor::Descriptor;
 pub use error::{Error, Result};
 pub use messages::{Direction, Kind, Message, Messages};
-pub use model::{Edit, MAX_DATA, MAX_EDITS, MAX_STEPS, MAX_TOTAL_DATA, Patch, Step};
+pub use model::{
+    Edit, MAX_DATA, MAX_EDITS, MAX_SPLICES, MAX_STEPS, MAX_TOTAL_DATA, Patch, Rewrite, Splice, Step,
+};
 pub use mutate::{Mutant, Mutator, Pursuit, Tally, Used};
 pub use shrink::Shrinker;
 pub use text::MAX_TEXT;

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Descriptor;
+use rustc_hash::FxHashMap;
+
+use crate::{Content, Descriptor};
 
 /// How a source behaves, which decides what can happen to its messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +52,8 @@ pub struct Message {
     pub bytes: Vec<u8>,
     /// Whether mutators may change it. Not for a peeked message, or a source that is left alone.
     pub chosen: bool,
+    /// When the mutants that branch at it start. Only the order of these matters.
+    pub start: u64,
 }
 
 /// The messages of one process, in order. Some may be left out.
@@ -59,6 +63,9 @@ pub struct Messages {
     list: Vec<Message>,
     /// Where the chosen messages of each direction are in `list`.
     chosen: [Vec<usize>; 2],
+    contents: Vec<Content>,
+    /// For each message that reads a content: its index in `contents`, and the offset.
+    places: FxHashMap<u64, (usize, u64)>,
 }
 
 impl Messages {
@@ -72,6 +79,41 @@ impl Messages {
             process,
             list,
             chosen,
+            contents: Vec::new(),
+            places: FxHashMap::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn with_contents(mut self, contents: Vec<Content>) -> Self {
+        for (index, content) in contents.iter().enumerate() {
+            let reads = content.reads.iter();
+            (self.places).extend(reads.map(|&(message, offset)| (message, (index, offset))));
+        }
+        Self { contents, ..self }
+    }
+
+    /// The content that a message reads, and at which offset.
+    pub(crate) fn place(&self, message: u64) -> Option<(&Content, u64)> {
+        let &(index, offset) = self.places.get(&message)?;
+        Some((&self.contents[index], offset))
+    }
+
+    pub(crate) fn content(&self, number: u64) -> Option<&Content> {
+        let (content, _) = self.place(number)?;
+        (content.number == number).then_some(content)
+    }
+
+    /// How many messages' bytes the mutants that branch at this one stand for: all of a file's for
+    /// its first read, and none for a read of what the program has seen before.
+    pub fn stands_for(&self, message: &Message) -> usize {
+        let Some((content, offset)) = self.place(message.number) else {
+            return 1;
+        };
+        let own = offset..offset + message.bytes.len() as u64;
+        match content.number == message.number {
+            true => content.parts.len(),
+            false => content.unseen_run(own, message.start).is_some().into(),
         }
     }
 

@@ -1,13 +1,17 @@
 //! What a patch is.
 
+use std::ops::Range;
+
 use crate::{Kind, Message};
 
 pub const MAX_EDITS: usize = 256;
 /// In one edit.
 pub const MAX_STEPS: usize = 64;
-/// In one step. The bytes of a longer message are not mutated.
+/// In one step or splice.
 pub const MAX_DATA: usize = 1 << 20;
-/// In all the steps of a patch.
+/// In a patch.
+pub const MAX_SPLICES: usize = 4096;
+/// In all the steps and splices of a patch.
 pub const MAX_TOTAL_DATA: usize = 2 << 20;
 
 /// How one mutant's environment differs from the recording.
@@ -18,6 +22,31 @@ pub struct Patch {
     pub branch: u64,
     /// In order of message, with at most one for each.
     pub edits: Vec<Edit>,
+    /// In order of content, with at most one for each.
+    pub rewrites: Vec<Rewrite>,
+}
+
+/// How a file, or a long message, differs from the recorded one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rewrite {
+    /// The number of the first message that reads it.
+    pub content: u64,
+    /// In order, and apart. Never none.
+    pub splices: Vec<Splice>,
+}
+
+/// These bytes take the place of `removed` recorded ones, from the offset `at` on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Splice {
+    pub at: u64,
+    pub removed: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Splice {
+    pub fn end(&self) -> u64 {
+        self.at.saturating_add(self.removed)
+    }
 }
 
 /// What takes one message's place on its source.
@@ -59,7 +88,51 @@ impl Patch {
             process,
             branch,
             edits: Vec::new(),
+            rewrites: Vec::new(),
         }
+    }
+
+    /// How many messages and contents it changes.
+    pub fn len(&self) -> usize {
+        self.edits.len() + self.rewrites.len()
+    }
+
+    /// Whether it leaves the recording as it is.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Takes back some of its changes, of which the rewrites count first.
+    pub fn remove(&mut self, changes: Range<usize>) {
+        let count = self.rewrites.len();
+        self.rewrites
+            .drain(changes.start.min(count)..changes.end.min(count));
+        self.edits
+            .drain(changes.start.saturating_sub(count)..changes.end.saturating_sub(count));
+    }
+
+    pub(crate) fn splices(&self, content: u64) -> &[Splice] {
+        let rewrite = self.rewrites.iter().find(|it| it.content == content);
+        rewrite.map_or(&[], |it| &it.splices)
+    }
+
+    pub(crate) fn set_splices(&mut self, content: u64, splices: Vec<Splice>) {
+        self.rewrites.retain(|it| it.content != content);
+        if !splices.is_empty() {
+            let index = self.rewrites.partition_point(|it| it.content < content);
+            self.rewrites.insert(index, Rewrite { content, splices });
+        }
+    }
+
+    fn all_splices(&self) -> impl Iterator<Item = &Splice> {
+        self.rewrites.iter().flat_map(|it| &it.splices)
+    }
+
+    pub(crate) fn is_within_limits(&self) -> bool {
+        self.len() <= MAX_EDITS
+            && self.data_bytes() <= MAX_TOTAL_DATA
+            && self.all_splices().count() <= MAX_SPLICES
+            && self.all_splices().all(|it| it.bytes.len() <= MAX_DATA)
     }
 
     /// What replaces a message, if this patch edits it.
@@ -71,16 +144,18 @@ impl Patch {
     /// Roughly its bytes in memory.
     pub fn size(&self) -> usize {
         let steps: usize = self.edits.iter().map(|edit| edit.steps.len()).sum();
-        self.edits.len() * size_of::<Edit>() + steps * size_of::<Step>() + self.data_bytes()
+        let splices = self.all_splices().count() * size_of::<Splice>();
+        self.len() * size_of::<Edit>() + steps * size_of::<Step>() + splices + self.data_bytes()
     }
 
-    pub(crate) fn data_bytes(&self) -> usize {
+    fn data_bytes(&self) -> usize {
         let steps = self.edits.iter().flat_map(|edit| &edit.steps);
         let length = |step: &Step| match step {
             Step::Data(bytes) => bytes.len(),
             _ => 0,
         };
-        steps.map(length).sum()
+        let spliced = self.all_splices().map(|it| it.bytes.len());
+        steps.map(length).chain(spliced).sum()
     }
 
     /// Lets `change` work on a message's steps, and then removes whatever has no effect. So a

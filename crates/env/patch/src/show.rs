@@ -6,20 +6,33 @@ use nix::errno::Errno;
 
 use crate::diff::{Hunk, readable_hunks};
 use crate::quoted::Quoted;
+use crate::splices::Spliced;
 use crate::text::error_name;
-use crate::{Direction, Message, Messages, Patch, Step};
+use crate::{Content, Direction, Message, Messages, Patch, Rewrite, Splice, Step};
 
 const MAX_HUNKS: usize = 16;
 const MAX_CHARACTERS: usize = 100;
 const CONTEXT_BYTES: usize = 16;
+/// Of more removed bytes than this, only the count is shown.
+const MAX_COMPARED: u64 = 64 << 10;
 
 impl Patch {
     /// Lines for a person, free of control characters but for their ends.
     pub fn changes(&self, messages: &Messages) -> String {
-        if self.edits.is_empty() {
+        if self.is_empty() {
             return "Nothing differs from the recording.\n".into();
         }
         let mut out = String::new();
+        for Rewrite { content, splices } in &self.rewrites {
+            let Some(content) = messages.content(*content) else {
+                let _ = writeln!(out, "content {content} is not in the recording");
+                continue;
+            };
+            let _ = writeln!(out, "{}", heading(Spliced { content, splices }));
+            for line in cut_short(spliced_lines(content, splices)) {
+                let _ = writeln!(out, "  {line}");
+            }
+        }
         for edit in &self.edits {
             let Some(message) = messages.get(edit.message) else {
                 let _ = writeln!(out, "message {} is not in the recording", edit.message);
@@ -37,8 +50,67 @@ impl Patch {
                 let _ = writeln!(out, "  {line}");
             }
         }
-        out
+        out + &self.caveat(messages)
     }
+
+    /// A line for each file that changes while it is read.
+    pub fn caveat(&self, messages: &Messages) -> String {
+        let line = |name| {
+            format!(
+                "{name} changes while it is read: the patch edits single reads, not the file.\n"
+            )
+        };
+        self.changing_files(messages)
+            .into_iter()
+            .map(line)
+            .collect()
+    }
+}
+
+fn heading(spliced: Spliced) -> String {
+    let Content {
+        source,
+        number,
+        size,
+        ..
+    } = spliced.content;
+    let what = match spliced.content.is_file {
+        true => "the file".into(),
+        false => format!("message {number}"),
+    };
+    let now = Some(spliced.size()).filter(|now| now != size);
+    let now = now.map_or(String::new(), |now| format!(", now {now}"));
+    format!("{source}: {what} ({}{now})", count(*size as usize))
+}
+
+fn spliced_lines(content: &Content, splices: &[Splice]) -> Vec<String> {
+    let is_long = |splice: &Splice| splice.removed > MAX_COMPARED;
+    let are_near = |a: &Splice, b: &Splice| {
+        b.at - a.end() <= CONTEXT_BYTES as u64 && !is_long(a) && !is_long(b)
+    };
+    let lines = |splices: &[Splice]| {
+        let (first, last) = (&splices[0], &splices[splices.len() - 1]);
+        if is_long(first) {
+            let (at, removed) = (first.at, count(first.removed as usize));
+            return vec![match &first.bytes[..] {
+                [] => format!("at byte {at}: removed {removed}"),
+                bytes => format!("at byte {at}: {removed} became {}", brief(bytes)),
+            }];
+        }
+        let offsets = first.at.saturating_sub(CONTEXT_BYTES as u64)..last.end();
+        let spliced = Spliced { content, splices };
+        let new = spliced.read(spliced.positions(offsets.clone()));
+        hunk_lines(offsets.start, &content.read(offsets), &new)
+    };
+    splices.chunk_by(are_near).flat_map(lines).collect()
+}
+
+fn cut_short(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_HUNKS {
+        let more = lines.split_off(MAX_HUNKS).len();
+        lines.push(format!("and {more} more"));
+    }
+    lines
 }
 
 fn count(bytes: usize) -> String {
@@ -85,6 +157,11 @@ fn describe(steps: &[Step], message: &Message) -> Vec<String> {
 }
 
 fn differences(recorded: &[u8], bytes: &[u8]) -> Vec<String> {
+    cut_short(hunk_lines(0, recorded, bytes))
+}
+
+/// `offset` is where both begin.
+fn hunk_lines(offset: u64, recorded: &[u8], bytes: &[u8]) -> Vec<String> {
     let all = readable_hunks(recorded, bytes);
     let line = |Hunk { old, new }: &Hunk| {
         let (before, after) = (&recorded[old.clone()], &bytes[new.clone()]);
@@ -95,15 +172,11 @@ fn differences(recorded: &[u8], bytes: &[u8]) -> Vec<String> {
         };
         format!(
             "at byte {}{}: {change}",
-            old.start,
+            offset + old.start as u64,
             context(recorded, old.start)
         )
     };
-    let mut lines: Vec<_> = all.iter().take(MAX_HUNKS).map(line).collect();
-    if all.len() > MAX_HUNKS {
-        lines.push(format!("and {} more", all.len() - MAX_HUNKS));
-    }
-    lines
+    all.iter().map(line).collect()
 }
 
 /// The text that leads up to a place on its line.

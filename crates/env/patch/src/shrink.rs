@@ -6,7 +6,9 @@ use std::ops::Range;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::diff::{Hunk, hunks};
-use crate::{Message, Messages, Patch, Step};
+use crate::model::MAX_DATA;
+use crate::splices::trimmed;
+use crate::{Messages, Patch, Splice, Step};
 
 /// Ends the work on a patch that no order of cuts settles soon.
 const MAX_CANDIDATES: usize = 5000;
@@ -15,7 +17,13 @@ const MAX_PIECES: usize = 32;
 
 /// One way to come closer to the recording. Edits and steps are named by their index.
 enum Cut {
-    Edits(Range<usize>),
+    /// Gives each file one content, which makes the stronger finding.
+    Steady,
+    /// As [`Patch::remove`] counts them.
+    Changes(Range<usize>),
+    Splices(usize, Range<usize>),
+    /// Gives a rewrite's splice the recorded bytes of `old` in place of its `new`.
+    SplicedBytes(usize, usize, Hunk),
     Steps(usize, Range<usize>),
     /// Gives a step the recorded bytes of `old` in place of its `new`.
     Bytes(usize, usize, Hunk),
@@ -73,7 +81,30 @@ impl<'a> Shrinker<'a> {
         let mut patch = self.best.clone();
         let message = |edit: usize| self.messages.get(self.best.edits[edit].message);
         match cut {
-            Cut::Edits(range) => drop(patch.edits.drain(range)),
+            Cut::Steady => patch = patch.with_steady_files(self.messages),
+            Cut::Changes(range) => patch.remove(range),
+            Cut::Splices(rewrite, range) => {
+                let rewrite = &self.best.rewrites[rewrite];
+                let mut splices = rewrite.splices.clone();
+                splices.drain(range);
+                patch.set_splices(rewrite.content, splices);
+            }
+            Cut::SplicedBytes(rewrite, index, Hunk { old, new }) => {
+                let rewrite = &self.best.rewrites[rewrite];
+                let content = self.messages.content(rewrite.content)?;
+                let mut splices = rewrite.splices.clone();
+                let Splice {
+                    at,
+                    removed,
+                    mut bytes,
+                } = splices.remove(index);
+                bytes.splice(
+                    new,
+                    content.read(at + old.start as u64..at + old.end as u64),
+                );
+                splices.splice(index..index, trimmed(content, at..at + removed, &bytes));
+                patch.set_splices(rewrite.content, splices);
+            }
             Cut::Steps(edit, range) => {
                 let message = message(edit)?;
                 let delivers = |steps: &[Step]| steps.iter().any(|it| it.bytes(message).is_some());
@@ -93,7 +124,13 @@ impl<'a> Shrinker<'a> {
                     }
                 });
             }
-            Cut::Branch => patch.branch = patch.edits.first()?.message,
+            Cut::Branch => {
+                let edited = patch.edits.iter().map(|it| it.message);
+                let first = edited
+                    .chain(patch.rewrites.iter().map(|it| it.content))
+                    .min()?;
+                patch.branch = patch.branch.max(first);
+            }
         }
         Some(patch)
     }
@@ -114,27 +151,40 @@ fn pieces(length: usize) -> impl Iterator<Item = Range<usize>> {
 
 /// The largest come last, so that they are tried first.
 fn cuts(patch: &Patch, messages: &Messages) -> Vec<Cut> {
-    let mut cuts: Vec<_> = pieces(patch.edits.len()).map(Cut::Edits).collect();
+    let mut cuts = vec![Cut::Steady];
+    cuts.extend(pieces(patch.len()).map(Cut::Changes));
     let mut bytes = Vec::new();
+    for (index, rewrite) in patch.rewrites.iter().enumerate() {
+        cuts.extend(pieces(rewrite.splices.len()).map(|range| Cut::Splices(index, range)));
+        for (place, splice) in rewrite.splices.iter().enumerate() {
+            // What is put back must fit in a splice.
+            if let Some(content) = messages.content(rewrite.content)
+                && splice.removed <= MAX_DATA as u64
+            {
+                let found = reversions(&content.read(splice.at..splice.end()), &splice.bytes);
+                let cut = |hunk: Hunk| (hunk.size(), Cut::SplicedBytes(index, place, hunk));
+                bytes.extend(found.into_iter().map(cut));
+            }
+        }
+    }
     for (index, edit) in patch.edits.iter().enumerate() {
         cuts.extend(pieces(edit.steps.len()).map(|range| Cut::Steps(index, range)));
         for (place, step) in edit.steps.iter().enumerate() {
             if let (Step::Data(data), Some(message)) = (step, messages.get(edit.message)) {
-                let found = reversions(message, data).into_iter();
-                bytes.extend(found.map(|hunk| (index, place, hunk)));
+                let found = reversions(&message.bytes, data).into_iter();
+                bytes.extend(found.map(|hunk| (hunk.size(), Cut::Bytes(index, place, hunk))));
             }
         }
     }
-    bytes.sort_by_key(|(.., hunk)| std::cmp::Reverse(hunk.size()));
-    let bytes = bytes.into_iter();
-    cuts.extend(bytes.map(|(edit, step, hunk)| Cut::Bytes(edit, step, hunk)));
+    bytes.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
+    cuts.extend(bytes.into_iter().map(|(_, cut)| cut));
     cuts.push(Cut::Branch);
     cuts.reverse();
     cuts
 }
 
-fn reversions(message: &Message, data: &[u8]) -> Vec<Hunk> {
-    let all = hunks(&message.bytes, data);
+fn reversions(recorded: &[u8], data: &[u8]) -> Vec<Hunk> {
+    let all = hunks(recorded, data);
     let groups = pieces(all.len()).map(|group| all[group.start].through(&all[group.end - 1]));
     let mut found: Vec<_> = groups.collect();
     let shifted = |piece: &Range<usize>, by: usize| piece.start + by..piece.end + by;

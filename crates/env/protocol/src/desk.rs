@@ -12,11 +12,17 @@ use crate::script::plain;
 /// The most mutants in one order, and the most that their patches and outputs hold together.
 pub const BATCH: usize = 256;
 pub const CHANGES: usize = 1 << 16;
+pub const SPLICES: usize = 1 << 16;
 pub const DATA_BYTES: usize = 64 << 20;
 pub const OUTPUT_BYTES: usize = 16 << 20;
 
 /// In place of a depth: no count of messages or calls ends the mutant.
 pub const UNLIMITED: u32 = u32::MAX;
+/// A mutant may make this many calls for each message of its depth.
+pub const CALLS_PER_MESSAGE: u32 = 8;
+
+/// A change's `item` is this plus a file's number, if it splices that file.
+pub const FIRST_FILE: u32 = 1 << 31;
 
 numbered! {
     /// How a process gets from the end of one mutant to the start of the next.
@@ -39,6 +45,8 @@ numbered! {
         Error = 4,
         /// Stands for an edit without steps.
         Drop = 5,
+        /// The recorded bytes, with `value` of the desk's splices from `start` on.
+        Spliced = 6,
     }
 }
 
@@ -69,6 +77,17 @@ plain! {
         value: u32,
         /// Where its bytes lie in the desk's data.
         start: u32,
+    }
+
+    /// New bytes in the place of some recorded ones.
+    Splice {
+        /// Where they lie once all splices are made.
+        at: u64,
+        /// The offset of the recorded bytes that follow them.
+        resumes: u64,
+        /// Where they lie in the desk's data.
+        start: u32,
+        length: u32,
     }
 
     /// What comes before the bytes of each write, when only the standard streams are kept.
@@ -116,6 +135,7 @@ pub struct Desk {
     pub bounds: [AtomicU32; BATCH + 1],
     pub reports: [Report; BATCH],
     pub changes: UnsafeCell<[Change; CHANGES]>,
+    pub splices: UnsafeCell<[Splice; SPLICES]>,
     pub data: UnsafeCell<[u8; DATA_BYTES]>,
     pub outputs: UnsafeCell<[u8; OUTPUT_BYTES]>,
 }

@@ -46,7 +46,7 @@ plain! {
         keys: Span,
         objects: Span,
         items: Span,
-        extents: Span,
+        files: Span,
         /// Pairs of a descriptor that is open from the start, and its object, in 32 bits each.
         inherited: Span,
     }
@@ -60,6 +60,8 @@ plain! {
         made: u32,
         /// Whether it maps a program or a library.
         library: u32,
+        /// The file whose status it got by a path.
+        file: u64,
     }
 
     /// What the kernel calls an open file.
@@ -73,9 +75,34 @@ plain! {
         /// The first of its items, and one past the last.
         inputs: [u32; 2],
         outputs: [u32; 2],
-        /// Likewise its file's extents, which are in order of offset.
-        extents: [u32; 2],
-        longest_extent: u64,
+        /// Its position at first, which an inherited one may have from elsewhere.
+        position: u64,
+        /// The number of its [`File`].
+        content: u64,
+    }
+
+    /// What lies behind all the objects and paths that lead to one file.
+    File {
+        /// The `file` of its objects.
+        key: u64,
+        /// Its size and its [`Extent`]s in order, before the program wrote to it.
+        size: u64,
+        extents: Span,
+        /// Its [`Write`]s in order.
+        writes: Span,
+        /// Zeros if the program never asked.
+        status: Status,
+        /// The event at which mutants of its first read start, and the event of that read.
+        start: u32,
+        first_read: u32,
+        /// Whether this explains all that the recording saw of it.
+        steady: u64,
+    }
+
+    Status {
+        device: u64,
+        inode: u64,
+        mode: u64,
     }
 
     /// Something that arrived on an object, or left by it.
@@ -97,9 +124,15 @@ plain! {
     Extent {
         offset: u64,
         bytes: Span,
-        event: u32,
-        /// Whether the program put it there.
-        written: u32,
+    }
+
+    /// What the recorded program wrote to a file. With no bytes, it cut the file off at `offset`.
+    Write {
+        event: u64,
+        offset: u64,
+        bytes: Span,
+        /// The file's size after it.
+        size: u64,
     }
 }
 

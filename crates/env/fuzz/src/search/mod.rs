@@ -38,6 +38,8 @@ use crate::target::WHOLE;
 
 /// What mutants are made from. It does not change during a run.
 pub struct Material {
+    /// Whether a file may change while it is read.
+    pub changing_files: bool,
     /// By process.
     pub processes: BTreeMap<u32, Process>,
     /// One for each program.
@@ -51,6 +53,13 @@ pub struct Process {
 }
 
 impl Material {
+    /// Whether a patch has a file change while it is read, which the user has not asked for. The
+    /// corpus may hold such patches, but their faults are no findings.
+    fn forbids_finding(&self, patch: &Patch) -> bool {
+        let changes = |it: &Process| !patch.changing_files(&it.messages).is_empty();
+        !self.changing_files && self.processes.get(&patch.process).is_some_and(changes)
+    }
+
     /// Whether a stored patch changes only what is chosen now.
     pub fn allows(&self, patch: &Patch) -> bool {
         self.processes.get(&patch.process).is_some_and(|process| {

@@ -39,7 +39,13 @@ pub fn first_pass(sites: &[Site]) -> Vec<Visit> {
     let open = (0..sites.len()).filter(|&site| !sites[site].closed);
     let open = open.filter(|&site| !sites[site].outgoing || turns.next() == Some(0));
     let time = Duration::ZERO;
-    open.map(|site| Visit { site, time }).collect()
+    in_spine_order(open.map(|site| Visit { site, time }).collect(), sites)
+}
+
+/// Going back would cost a new spine.
+fn in_spine_order(mut visits: Vec<Visit>, sites: &[Site]) -> Vec<Visit> {
+    visits.sort_by_key(|visit| (sites[visit.site].process, sites[visit.site].start));
+    visits
 }
 
 /// `spine` is the time that the last pass spent on getting from message to message.
@@ -60,7 +66,7 @@ pub fn later_pass(
         }
     }
     sites.iter_mut().for_each(|site| site.recent.fade(FADING));
-    visits
+    in_spine_order(visits, sites)
 }
 
 /// Each message's part of the time. They add up to 1, unless all are closed.

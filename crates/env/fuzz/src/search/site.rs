@@ -25,9 +25,17 @@ const BATCH_SIZES: (usize, usize) = (2, 32);
 /// The size of the one batch that the first pass gives each message.
 pub const FIRST_BATCH: usize = 8;
 
+/// The first read of a file counts for this much of each of its reads, since it may change their
+/// bytes more freely than they can.
+const FIRST_READ_SHARE: f64 = 0.5;
+/// The worth of a read that has no bytes to change, where any other has 1.
+const ONLY_FAILS: f64 = 0.05;
+
 pub struct Site {
     pub process: u32,
     pub message: u64,
+    /// Orders the sites of a process as its spine gets to them.
+    pub start: u64,
     /// An index into the search's names of sources.
     pub source: u32,
     pub outgoing: bool,
@@ -113,12 +121,17 @@ impl Site {
         let site = |message: &patch::Message| {
             // A source of many messages counts for more than a source of one, but not for all.
             let siblings = counts[&(&message.source, is_outgoing(message))];
+            let share = match messages.stands_for(message) {
+                0 => ONLY_FAILS,
+                reads => (reads as f64 * FIRST_READ_SHARE).max(1.0),
+            };
             Self {
+                start: message.start,
                 process: messages.process(),
                 message: message.number,
                 source: number(&message.source),
                 outgoing: is_outgoing(message),
-                prior: (1.0 + (message.bytes.len() as f64).ln_1p()) / siblings.sqrt(),
+                prior: share * (1.0 + (message.bytes.len() as f64).ln_1p()) / siblings.sqrt(),
                 closed: false,
                 usual: None,
                 depth: Depth::Untimed,

@@ -55,10 +55,10 @@ impl engine::Program for Subject {
     /// Gives one message back to the recording, the latest first. Mutants of the result then
     /// meet sound input there, and get further.
     fn simplify(&self, n: usize) -> Option<Self> {
-        let edits = Some(self.patch.edits.len()).filter(|&edits| edits > 1)?;
+        let edits = Some(self.patch.len()).filter(|&edits| edits > 1)?;
         let index = edits.checked_sub(n + 1)?;
         let mut patch = Patch::clone(&self.patch);
-        patch.edits.remove(index);
+        patch.remove(index..index + 1);
         Some(Self {
             delivery: self.delivery,
             ..Self::new(patch, self.source)

@@ -53,8 +53,10 @@ impl<'a, T: Target> Worker<'a, T> {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(shared.rules.seed);
         (0..number).for_each(|_| rng.jump());
         let vocabularies = shared.material.vocabularies.iter();
-        let mutator =
-            |tokens: &patch::Tokens| Mutator::new(tokens.clone(), shared.rules.depth.into());
+        let mutator = |tokens: &patch::Tokens| {
+            Mutator::new(tokens.clone(), shared.rules.depth.into())
+                .with_changing_files(shared.material.changing_files)
+        };
         Self {
             shared,
             target,
@@ -274,10 +276,11 @@ impl<'a, T: Target> Worker<'a, T> {
             .target
             .confirm(&suspect.patch, suspect.fault.key, suspect.timeout)
         {
+            Ok(_) if self.shared.material.forbids_finding(&suspect.patch) => None,
             Err(Error::Unreachable(_)) => None,
             report => report?,
         };
-        let (cost, differs) = (began.elapsed(), !suspect.patch.edits.is_empty());
+        let (cost, differs) = (began.elapsed(), !suspect.patch.is_empty());
         let mut search = self.shared.search();
         search.spend("confirm", differs.into(), cost);
         search.suspects.settle(suspect, report, cost);

@@ -1,16 +1,19 @@
 //! A mutant in the making: applies one mutation to one message.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use rand::Rng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::buffer::{Buffer, length};
 use super::weights::Mutation;
+use super::window::Window;
 use super::{bytes, faults, numbers, order};
 use crate::model::{MAX_DATA, MAX_STEPS};
+use crate::splices::Spliced;
 use crate::tokens::{Local, Word};
-use crate::{Direction, Kind, Message, Messages, Patch, Step, Tokens};
+use crate::{Content, Direction, Kind, Message, Messages, Patch, Rewrite, Splice, Step, Tokens};
 
 /// How many bytes longer than the recorded one a message may grow.
 const MAX_GROWTH: usize = 16 << 10;
@@ -25,10 +28,18 @@ const NEAR: (usize, usize) = (16, 128);
 #[derive(Clone, Debug)]
 pub(super) struct Spot {
     pub message: u64,
-    step: usize,
+    holder: Holder,
+    /// Within the holder's bytes.
     range: Range<usize>,
     /// The word that stands there, if it put one.
     pub word: Option<Word>,
+}
+
+#[derive(Clone, Debug)]
+enum Holder {
+    /// One of the message's steps, by its index.
+    Step(usize),
+    Window(Window),
 }
 
 pub(super) struct Draft<'a> {
@@ -44,21 +55,8 @@ pub(super) struct Draft<'a> {
     pub spot: Option<Spot>,
     /// Whether mutations of bytes stay near the spot.
     pub stays_near: bool,
-}
-
-/// Whether a mutation can apply to a message.
-pub(super) fn fits(message: &Message) -> impl Fn(Mutation) -> bool {
-    let (seen, movable) = (message.can_differ(), message.can_be_missing());
-    let (is_small, resizable) = (message.bytes.len() <= MAX_DATA, limit(message).is_some());
-    let can_be_short = message.can_be_short();
-    move |mutation| match mutation {
-        Mutation::Combine => true,
-        Mutation::Error => !message.errors().is_empty(),
-        Mutation::Short => can_be_short,
-        Mutation::Drop | Mutation::End | Mutation::Repeat | Mutation::Reorder => movable,
-        Mutation::Add | Mutation::Erase => seen && is_small && resizable,
-        _ => seen && is_small,
-    }
+    /// Whether it changes single reads of a file, where they are short enough.
+    pub edits_reads: bool,
 }
 
 /// How long a message may become, if its length may change.
@@ -86,7 +84,7 @@ fn change_step(
     let changed = change(&mut buffer);
     let spot = Spot {
         message: message.number,
-        step,
+        holder: Holder::Step(step),
         range: buffer.changed,
         word: None,
     };
@@ -99,6 +97,108 @@ fn any<T>(mut all: impl ExactSizeIterator<Item = T>, rng: &mut impl Rng) -> Opti
 }
 
 impl<'a> Draft<'a> {
+    /// Whether a message's bytes are changed by splicing the content that it reads.
+    fn splices(&self, message: &Message) -> bool {
+        self.messages
+            .place(message.number)
+            .is_some_and(|(content, _)| {
+                let steps = self.patch.steps(message.number);
+                match content.is_file {
+                    true => !self.edits_reads || message.bytes.len() > MAX_DATA,
+                    false => steps.is_none_or(|steps| steps.contains(&Step::Recorded)),
+                }
+            })
+    }
+
+    fn splices_file(&self, message: &Message) -> bool {
+        let place = self.messages.place(message.number);
+        place.is_some_and(|(content, _)| content.is_file) && self.splices(message)
+    }
+
+    /// Whether the patch changes a message, or the content that it reads.
+    pub fn changes(&self, number: u64) -> bool {
+        let is_spliced =
+            |(content, _): (&Content, _)| !self.patch.splices(content.number).is_empty();
+        self.patch.steps(number).is_some() || self.messages.place(number).is_some_and(is_spliced)
+    }
+
+    /// One of the messages that the patch changes.
+    pub fn changed_message(&self, rng: &mut impl Rng) -> Option<&'a Message> {
+        let edited = self.patch.edits.iter().map(|it| it.message);
+        let rewritten = self.patch.rewrites.iter().map(|it| it.content);
+        let number = edited.chain(rewritten).choose(rng)?;
+        self.messages
+            .get(number)
+            .filter(|_| number >= self.patch.branch)
+    }
+
+    /// Whether a mutation can apply to a message.
+    pub fn fits(&self, message: &Message) -> impl Fn(Mutation) -> bool + use<> {
+        let (seen, movable) = (message.can_differ(), message.can_be_missing());
+        let (is_spliced, is_file) = (self.splices(message), self.splices_file(message));
+        let (is_small, resizable) = (message.bytes.len() <= MAX_DATA, limit(message).is_some());
+        let (can_be_short, can_fail) = (message.can_be_short(), !message.errors().is_empty());
+        move |mutation| match mutation {
+            Mutation::Combine => true,
+            Mutation::Error => can_fail,
+            // Linux cuts a read of a regular file short only at its end.
+            Mutation::Short | Mutation::Reorder if is_file => false,
+            // A program learns the size even of a file whose bytes it only has the kernel copy.
+            Mutation::Drop | Mutation::End | Mutation::Repeat if is_file => true,
+            _ if is_file => seen,
+            Mutation::Short => can_be_short,
+            Mutation::Drop | Mutation::End | Mutation::Repeat | Mutation::Reorder => movable,
+            Mutation::Add => seen && is_small && resizable,
+            _ if is_spliced => seen,
+            Mutation::Erase => seen && is_small && resizable,
+            _ => seen && is_small,
+        }
+    }
+
+    /// Does to a part of a file what these mutations otherwise do to a whole message.
+    fn resize_file(&mut self, mutation: Mutation, message: &Message, rng: &mut impl Rng) -> bool {
+        let window = Window::choose(self, message, rng);
+        let Some(window) = window.filter(|it| it.is_resizable) else {
+            return false;
+        };
+        if mutation == Mutation::End {
+            return window.end(self.messages, &mut self.patch, rng);
+        }
+        let other = self.material(rng).unwrap_or_default();
+        let changed = window.change(self.messages, &mut self.patch, MAX_GROWTH, |buffer| {
+            let end = buffer.len();
+            match (mutation, rng.random_range(0..3)) {
+                (Mutation::Drop, _) => buffer.put(0..end, &[]),
+                (Mutation::Repeat, _) => {
+                    let times = length(MAX_GROWTH / end.max(1), rng).min(length(MAX_STEPS, rng));
+                    buffer.put(end..end, &buffer.repeat(times))
+                }
+                (_, 0) => buffer.put(0..0, other),
+                (_, 1) => buffer.put(end..end, other),
+                _ => buffer.put(0..end, other),
+            }
+        });
+        changed.is_some()
+    }
+
+    fn in_window(
+        &mut self,
+        message: &Message,
+        window: Window,
+        change: impl FnOnce(&mut Buffer) -> bool,
+    ) -> bool {
+        let Some(range) = window.change(self.messages, &mut self.patch, MAX_GROWTH, change) else {
+            return false;
+        };
+        self.spot = Some(Spot {
+            message: message.number,
+            holder: Holder::Window(window),
+            range,
+            word: None,
+        });
+        true
+    }
+
     /// Says whether it changed anything.
     pub fn apply<R: Rng>(&mut self, mutation: Mutation, message: &Message, rng: &mut R) -> bool {
         let tokens = self.tokens;
@@ -106,6 +206,11 @@ impl<'a> Draft<'a> {
             self.spot = None;
         }
         match mutation {
+            Mutation::Add | Mutation::Drop | Mutation::End | Mutation::Repeat
+                if self.splices_file(message) =>
+            {
+                self.resize_file(mutation, message, rng)
+            }
             Mutation::Bit => self.bytes(message, rng, bytes::flip_bit),
             Mutation::Byte => self.bytes(message, rng, bytes::set_byte),
             Mutation::Insert => self.bytes(message, rng, bytes::insert),
@@ -208,6 +313,10 @@ impl<'a> Draft<'a> {
                 buffer.within(start..end, |part| change(part, rng))
             });
         }
+        if self.splices(message) {
+            let window = Window::choose(self, message, rng);
+            return window.is_some_and(|it| self.in_window(message, it, |it| change(it, rng)));
+        }
         let (changed, spot) = self.patch.edit(message, |steps| {
             let found = order::delivering(steps, message, rng).map(|(at, _)| at);
             // A dropped message comes back.
@@ -229,8 +338,15 @@ impl<'a> Draft<'a> {
         message: &Message,
         change: impl FnOnce(&mut Buffer, Range<usize>) -> bool,
     ) -> bool {
-        let Some(Spot { step, range, .. }) = self.spot.clone() else {
+        let Some(Spot { holder, range, .. }) = self.spot.clone() else {
             return false;
+        };
+        let step = match holder {
+            Holder::Step(step) => step,
+            Holder::Window(window) => {
+                let change = |it: &mut Buffer| range.end <= it.len() && change(it, range);
+                return self.in_window(message, window, change);
+            }
         };
         let result = self.patch.edit(message, |steps| {
             let is_there = range.end <= steps.get(step)?.bytes(message)?.len();
@@ -258,8 +374,12 @@ impl<'a> Draft<'a> {
     /// Narrows the spot to a word that has just been put in it.
     fn note_word(&mut self, word: Word) -> Option<()> {
         let (spot, text) = (self.spot.as_mut()?, self.tokens.text(word));
-        let Step::Data(bytes) = self.patch.steps(spot.message)?.get(spot.step)? else {
-            return None;
+        let bytes = match &spot.holder {
+            Holder::Step(step) => match self.patch.steps(spot.message)?.get(*step)? {
+                Step::Data(bytes) => Cow::from(bytes),
+                _ => return None,
+            },
+            Holder::Window(window) => window.read(self.messages, &self.patch)?.into(),
         };
         let mut places = bytes.get(spot.range.clone())?.windows(text.len().max(1));
         let start = spot.range.start + places.position(|it| it == text)?;
@@ -276,6 +396,14 @@ impl<'a> Draft<'a> {
                     donor.edits.choose(rng).and_then(|it| it.steps.choose(rng)) =>
             {
                 return Some(bytes);
+            }
+            0..4 if let Some(donor) = self.donor
+                && let Some(splice) = donor
+                    .rewrites
+                    .choose(rng)
+                    .and_then(|it| it.splices.choose(rng)) =>
+            {
+                return Some(&splice.bytes);
             }
             7 => Direction::Out,
             _ => Direction::In,
@@ -296,18 +424,44 @@ impl<'a> Draft<'a> {
         all.filter(|it| it.source == first.source && it.kind == first.kind)
     }
 
-    /// Takes over the donor's edits of messages that this patch leaves alone.
+    /// Takes over the donor's changes to the messages and bytes that this patch leaves alone.
     fn combine(&mut self) -> bool {
-        let donor = self.donor.filter(|it| it.process == self.patch.process);
+        let Some(donor) = self.donor.filter(|it| it.process == self.patch.process) else {
+            return false;
+        };
         let before = self.patch.edits.len();
-        for edit in donor.iter().flat_map(|donor| &donor.edits) {
+        for edit in &donor.edits {
             let message = self.messages.get(edit.message);
             if let Some(message) = message.filter(|it| it.chosen && self.reach.contains(&it.number))
                 && self.patch.steps(message.number).is_none()
+                && (self.edits_reads || edit.changing_file(self.messages).is_none())
             {
                 (self.patch).edit(message, |steps| steps.clone_from(&edit.steps));
             }
         }
-        self.patch.edits.len() > before
+        let end = self.reach.end;
+        let mut gained = self.patch.edits.len() > before;
+        for rewrite in donor.rewrites.iter().filter(|it| it.content < end) {
+            gained |= self.combine_splices(rewrite).is_some();
+        }
+        gained
+    }
+
+    fn combine_splices(&mut self, rewrite: &Rewrite) -> Option<()> {
+        let content = self.messages.content(rewrite.content)?;
+        let start = self.messages.get(self.patch.branch)?.start;
+        let own = self.patch.splices(content.number);
+        let is_apart = |new: &&Splice| own.iter().all(|it| it.end() < new.at || new.end() < it.at);
+        let new = rewrite.splices.iter().filter(is_apart);
+        let new = new.filter(|it| content.allows(it, start));
+        let mut splices = Vec::from_iter(own.iter().chain(new).cloned());
+        splices.sort_by_key(|it| it.at);
+        let size = Spliced {
+            content,
+            splices: &splices,
+        }
+        .size();
+        (splices.len() > own.len() && size <= content.size + MAX_GROWTH as u64)
+            .then(|| self.patch.set_splices(content.number, splices))
     }
 }

@@ -8,6 +8,7 @@ mod leads;
 mod numbers;
 mod order;
 mod weights;
+mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,11 +17,9 @@ use draft::{Draft, Spot};
 pub use leads::Pursuit;
 use leads::{Leads, Nearby};
 use rand::Rng;
-use rand::seq::IndexedRandom;
 use weights::{Mutation, Weights};
 pub use weights::{Tally, Used};
 
-use crate::model::{MAX_EDITS, MAX_TOTAL_DATA};
 use crate::tokens::Word;
 use crate::{Message, Messages, Patch, Tokens};
 
@@ -42,6 +41,7 @@ pub struct Mutant {
 pub struct Mutator {
     tokens: Tokens,
     depth: u64,
+    changing_files: bool,
     weights: Weights,
     /// The words that have paid, in order.
     proven: Vec<Word>,
@@ -55,6 +55,7 @@ impl Mutator {
         Self {
             tokens,
             depth: depth.max(1),
+            changing_files: false,
             weights: Weights::new(),
             proven: Vec::new(),
             leads: BTreeMap::new(),
@@ -64,6 +65,15 @@ impl Mutator {
     /// Replaces the depth that it was made with.
     pub fn set_depth(&mut self, depth: u64) {
         self.depth = depth.max(1);
+    }
+
+    /// Lets half of the mutants change single reads of a file, and not the file.
+    #[must_use]
+    pub fn with_changing_files(self, changing_files: bool) -> Self {
+        Self {
+            changing_files,
+            ..self
+        }
     }
 
     /// A patch with the parent's branch, which differs from the parent and from the recording.
@@ -79,14 +89,14 @@ impl Mutator {
         let branch = messages.get(parent.branch).filter(|it| it.chosen)?;
         let mutant = (0..TRIES).find_map(|_| {
             let mut draft = self.draft(messages, parent, donor);
+            draft.edits_reads = self.changing_files && rng.random();
             let mut used = Used::default();
             let mut left = STACKS[rng.random_range(0..STACKS.len())];
             while left > 0 {
                 let mutation = self.step(&mut draft, branch, rng);
                 mutation.into_iter().for_each(|it| used.add(it));
                 // Combining may leave the branch as recorded, and then one more is due.
-                let is_free = mutation == Some(Mutation::Combine)
-                    && draft.patch.steps(branch.number).is_none();
+                let is_free = mutation == Some(Mutation::Combine) && !draft.changes(branch.number);
                 left -= usize::from(!is_free);
             }
             finish(draft, parent, used)
@@ -154,7 +164,11 @@ impl Mutator {
         donor: Option<&'a Patch>,
     ) -> Draft<'a> {
         Draft {
-            patch: parent.clone(),
+            patch: match self.changing_files {
+                true => parent.clone(),
+                false => parent.steadied(messages),
+            },
+            edits_reads: false,
             messages,
             tokens: &self.tokens,
             donor,
@@ -179,7 +193,7 @@ impl Mutator {
         let message = messages.get(lead.spot.message)?;
         let mut draft = self.draft(messages, &lead.patch, None);
         (draft.spot, draft.stays_near) = (Some(lead.spot.clone()), true);
-        let fits = draft::fits(message);
+        let fits = draft.fits(message);
         let fits = |mutation: Mutation| mutation.changes_bytes() && fits(mutation);
         (0..TRIES).find(|_| match rng.random() {
             true => draft.put_local(message, &lead.local, rng),
@@ -196,13 +210,13 @@ impl Mutator {
         rng: &mut impl Rng,
     ) -> Option<Mutation> {
         let other = match rng.random_range(0..8) {
-            _ if draft.patch.steps(branch.number).is_none() => None,
+            _ if !draft.changes(branch.number) => None,
             0..3 => draft.later(rng),
-            3 => (draft.patch.edits.choose(rng)).and_then(|it| draft.messages.get(it.message)),
+            3 => draft.changed_message(rng),
             _ => None,
         };
         let message = other.filter(|it| it.chosen).unwrap_or(branch);
-        let fits = draft::fits(message);
+        let fits = draft.fits(message);
         (0..TRIES).find_map(|_| {
             let mutation = self.weights.pick(&fits, rng)?;
             draft.apply(mutation, message, rng).then_some(mutation)
@@ -210,11 +224,11 @@ impl Mutator {
     }
 }
 
-fn finish(Draft { patch, spot, .. }: Draft, parent: &Patch, used: Used) -> Option<Mutant> {
+fn finish(draft: Draft, parent: &Patch, used: Used) -> Option<Mutant> {
     // One that leaves its branch alone belongs to a later message.
-    let is_new = patch.steps(patch.branch).is_some() && patch != *parent;
-    let is_bounded = patch.edits.len() <= MAX_EDITS && patch.data_bytes() <= MAX_TOTAL_DATA;
-    (is_new && is_bounded).then_some(Mutant {
+    let is_new = draft.changes(draft.patch.branch) && draft.patch != *parent;
+    let Draft { patch, spot, .. } = draft;
+    (is_new && patch.is_within_limits()).then_some(Mutant {
         patch,
         used,
         spot,

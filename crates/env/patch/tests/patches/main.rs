@@ -1,4 +1,5 @@
 mod descriptors;
+mod files;
 mod leads;
 mod mutating;
 mod reaching;
@@ -35,6 +36,7 @@ fn input(source: &str, kind: Kind, bytes: impl AsRef<[u8]>) -> Message {
         call: "read".into(),
         bytes: bytes.as_ref().to_vec(),
         chosen: true,
+        start: 0,
     }
 }
 
@@ -48,7 +50,11 @@ fn output(source: &str, kind: Kind, bytes: impl AsRef<[u8]>) -> Message {
 
 /// Process 1, with these messages numbered from one.
 fn recording(list: impl IntoIterator<Item = Message>) -> Messages {
-    let numbered = (1..).zip(list).map(|(number, it)| Message { number, ..it });
+    let numbered = (1..).zip(list).map(|(number, it)| Message {
+        number,
+        start: number,
+        ..it
+    });
     Messages::new(1, numbered.collect())
 }
 

@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use patch::{Patch, Step};
-use tape::desk::{Action, BATCH, CHANGES, Change, DATA_BYTES, Desk, OUTPUT_BYTES};
+use tape::desk::{
+    Action, BATCH, CHANGES, Change, DATA_BYTES, Desk, FIRST_FILE, OUTPUT_BYTES, SPLICES, Splice,
+};
 
 use super::Script;
 use crate::shared;
@@ -44,12 +46,12 @@ pub fn write_patches(
     output: u32,
 ) -> usize {
     let most = BATCH.min(OUTPUT_BYTES / output.max(1) as usize);
-    let (mut written, mut data, mut changes) = (0, 0, Vec::new());
+    let (mut written, mut data, mut changes) = (0, Filled::default(), Vec::new());
     desk.bounds[0].store(0, Relaxed);
     for (count, patch) in patches.iter().enumerate() {
         changes.clear();
         if count == most
-            || !encode(desk, script, image, patch, &mut data, &mut changes)
+            || encode(desk, script, image, patch, &mut data, &mut changes).is_none()
             || written + changes.len() > CHANGES
         {
             return count;
@@ -67,25 +69,78 @@ pub fn write_patches(
     patches.len()
 }
 
-/// False if its data does not fit after the first `data` bytes.
+/// How much of the desk's data and of its splices an order has taken.
+#[derive(Default)]
+struct Filled {
+    bytes: usize,
+    splices: usize,
+}
+
+impl Filled {
+    /// Returns where they start, if they fit.
+    fn put_bytes(&mut self, desk: &Desk, bytes: &[u8]) -> Option<u32> {
+        let start = Some(self.bytes).filter(|start| bytes.len() <= DATA_BYTES - start)?;
+        // SAFETY: as for the changes.
+        unsafe {
+            let to = desk.data.get().cast::<u8>().add(start);
+            to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        self.bytes += bytes.len();
+        Some(start as u32)
+    }
+
+    fn put_splices(&mut self, desk: &Desk, item: u32, splices: &[patch::Splice]) -> Option<Change> {
+        let first = Some(self.splices).filter(|first| splices.len() <= SPLICES - first)?;
+        let mut shift = 0u64;
+        for splice in splices {
+            let length = splice.bytes.len() as u32;
+            let laid = Splice {
+                at: splice.at.wrapping_add(shift),
+                resumes: splice.end(),
+                start: self.put_bytes(desk, &splice.bytes)?,
+                length,
+            };
+            // SAFETY: as for the changes.
+            unsafe {
+                desk.splices
+                    .get()
+                    .cast::<Splice>()
+                    .add(self.splices)
+                    .write(laid)
+            };
+            self.splices += 1;
+            shift = shift
+                .wrapping_add(length.into())
+                .wrapping_sub(splice.removed);
+        }
+        Some(Change {
+            item,
+            action: Action::Spliced as u32,
+            value: splices.len() as u32,
+            start: first as u32,
+        })
+    }
+}
+
+/// `None` if its data does not fit.
 fn encode(
     desk: &Desk,
     script: &Script,
     image: usize,
     patch: &Patch,
-    data: &mut usize,
+    data: &mut Filled,
     changes: &mut Vec<Change>,
-) -> bool {
+) -> Option<()> {
+    let item_of = |number| script.message(number).filter(|it| it.image == image)?.item;
     for edit in &patch.edits {
-        let message = script.message(edit.message).filter(|it| it.image == image);
-        let Some(item) = message.and_then(|message| message.item) else {
+        let Some(item) = item_of(edit.message) else {
             continue;
         };
-        let change = |action: Action, value: u32, start: usize| Change {
+        let change = |action: Action, value: u32, start: u32| Change {
             item,
             action: action as u32,
             value,
-            start: start as u32,
+            start,
         };
         if edit.steps.is_empty() {
             changes.push(change(Action::Drop, 0, 0));
@@ -95,20 +150,31 @@ fn encode(
                 Step::Recorded => change(Action::Recorded, 0, 0),
                 Step::Short(limit) => change(Action::Short, *limit, 0),
                 Step::Error(error) => change(Action::Error, (*error).clamp(1, MAX_ERROR) as u32, 0),
-                Step::Data(bytes) if bytes.len() > DATA_BYTES - *data => return false,
-                Step::Data(bytes) => {
-                    // SAFETY: as for the changes.
-                    unsafe {
-                        let to = desk.data.get().cast::<u8>().add(*data);
-                        to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                    }
-                    *data += bytes.len();
-                    change(Action::Data, bytes.len() as u32, *data - bytes.len())
-                }
+                Step::Data(bytes) => change(
+                    Action::Data,
+                    bytes.len() as u32,
+                    data.put_bytes(desk, bytes)?,
+                ),
             });
         }
     }
-    true
+    for rewrite in &patch.rewrites {
+        let Some(item) = item_of(rewrite.content) else {
+            continue;
+        };
+        let item = (script.file_of(rewrite.content)).map_or(item, |file| FIRST_FILE + file);
+        let spliced = data.put_splices(desk, item, &rewrite.splices)?;
+        if changes.iter().all(|change| change.item != item) {
+            changes.push(spliced);
+        }
+        // A long message has its splices wherever its steps let it go as recorded.
+        for change in changes.iter_mut().filter(|change| change.item == item) {
+            if change.action == Action::Recorded as u32 {
+                *change = spliced;
+            }
+        }
+    }
+    Some(())
 }
 
 /// What one of an order's mutants has sent.

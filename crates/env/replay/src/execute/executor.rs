@@ -207,7 +207,10 @@ impl Executor {
         }
         let depth = match patches[0].branch {
             0 => UNLIMITED,
-            _ => self.settings.depth,
+            branch => {
+                let lead = self.script.message(branch).map_or(0, |it| it.lead);
+                self.settings.depth.saturating_add(lead)
+            }
         };
         let state = self.order(place, count as u32, depth)?;
         let (desk, board) = (self.workplace.desk(), self.workplace.board());

@@ -52,7 +52,7 @@ impl fmt::Display for Address {
 const MAX_NAME: usize = 4096;
 
 /// The start of a name as text, with control characters and whatever is not UTF-8 escaped.
-pub(super) fn text(bytes: &[u8]) -> String {
+pub(crate) fn text(bytes: &[u8]) -> String {
     safe_bytes(&bytes[..bytes.len().min(MAX_NAME)], safe_line)
 }
 
@@ -60,7 +60,7 @@ pub(super) fn text(bytes: &[u8]) -> String {
 const MAX_FOLDER: usize = 4096;
 
 /// `path` as seen from `folder`. `..` is taken by the letter, since links are not recorded.
-pub(super) fn join(folder: &str, path: &str) -> String {
+pub(crate) fn join(folder: &str, path: &str) -> String {
     let folder = match folder {
         _ if path.starts_with('/') => "/",
         _ if folder.len() > MAX_FOLDER => "...",

@@ -501,7 +501,7 @@ fn mark_loop(steps: &mut [Step]) {
 }
 
 /// The descriptor that a path opens anew, if it is one of those that do.
-fn descriptor_named_by(path: &str) -> Option<u64> {
+pub(crate) fn descriptor_named_by(path: &str) -> Option<u64> {
     match path {
         "/dev/stdin" => Some(0),
         "/dev/stdout" => Some(1),

@@ -20,6 +20,8 @@ use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
+pub(crate) use address::{join, text};
+pub(crate) use descriptors::descriptor_named_by;
 use descriptors::{Shared, Table};
 pub use installed::Owner;
 use patch::Descriptor;

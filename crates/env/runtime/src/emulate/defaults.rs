@@ -9,9 +9,9 @@ use linux_raw_sys::general::*;
 use tape::desk::Ending;
 use tape::script::Medium;
 
-use super::call::{Answer, Call, Halt, fail, give, key_of};
-use super::{End, buffers, descriptors, file, progress};
-use crate::memory::{self, ZEROS};
+use super::call::{Answer, Call, fail, give, key_of};
+use super::{End, buffers, descriptors, progress, writes};
+use crate::memory::ZEROS;
 use crate::spine::script;
 
 const USER: i64 = 1000;
@@ -20,32 +20,8 @@ const SOL_SOCKET: u64 = 1;
 /// `sockaddr_in` for port 0 of the loopback address.
 const LOOPBACK: [u8; 16] = [2, 0, 0, 0, 127, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0];
 
-/// Where the call leaves a `stat`, if it asks for that of the descriptor in its first argument.
-pub fn status_of_descriptor(call: &Call) -> Option<u64> {
-    match call.number {
-        __NR_fstat => Some(call.args[1]),
-        __NR_newfstatat if memory::read::<u8>(call.args[1]).unwrap_or(0) == 0 => {
-            Some(call.args[2]).filter(|_| call.args[0] as i32 != AT_FDCWD)
-        }
-        _ => None,
-    }
-}
-
-fn give_status(address: u64, medium: Medium, inode: u64, size: u64) -> Answer {
-    let mode = match medium {
-        Medium::File => S_IFREG,
-        Medium::Stream => S_IFIFO,
-        Medium::Datagrams => S_IFSOCK,
-        Medium::Random => S_IFCHR,
-    };
-    let mut status = [0u64; 18];
-    status[..4].copy_from_slice(&[1, inode >> 32, 1, u64::from(mode | 0o600)]);
-    status[6..9].copy_from_slice(&[size, 4096, size.div_ceil(512)]);
-    give(address, &status).map(|()| 0)
-}
-
 /// The key of the path that a call names, if the recorded program or the mutant has opened it.
-fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
+pub fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
     let at = known.path_arg()?;
     let folder = if at == 0 {
         AT_FDCWD as u64
@@ -55,7 +31,9 @@ fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
     let key = key_of(__NR_openat, &[folder, call.args[at], 0, 0, 0, 0]);
     match script::nearest(key, progress::cursor()) {
         Some(event) if event.head().result >= 0 => Some((key, event.note.made)),
-        _ => file::was_written(key).then_some((key, tape::script::NO_OBJECT)),
+        _ => writes::to(key)
+            .next()
+            .map(|_| (key, tape::script::NO_OBJECT)),
     }
 }
 
@@ -71,32 +49,13 @@ fn zeros(call: &Call, known: &calltable::Call) -> Answer {
 
 pub fn answer(call: &Call, known: &calltable::Call) -> Answer {
     let [first, second, third, fourth, fifth, _] = call.args;
-    if let Some(address) = status_of_descriptor(call) {
-        let open = descriptors::get(first)?;
-        return give_status(address, open.medium(), open.file.get(), file::size(open));
-    }
     match call.number {
-        __NR_stat | __NR_lstat | __NR_newfstatat => {
-            let (key, object) = opened_path(call, known).ok_or(Halt::Error(ENOENT))?;
-            let extents = script::object(object).map_or(&[][..], script::extents);
-            let size = extents
-                .last()
-                .map_or(0, |last| last.offset + last.bytes.length);
-            let address = if call.number == __NR_newfstatat {
-                third
-            } else {
-                second
-            };
-            give_status(address, Medium::File, key, size)
-        }
         __NR_access | __NR_faccessat | __NR_faccessat2 => {
             opened_path(call, known).map_or(fail(ENOENT), |_| Ok(0))
         }
         __NR_readlink | __NR_readlinkat => {
             fail(opened_path(call, known).map_or(ENOENT, |_| EINVAL))
         }
-        // The C library then asks `newfstatat`.
-        __NR_statx => fail(ENOSYS),
         __NR_statfs | __NR_inotify_add_watch => fail(ENOENT),
         __NR_getxattr | __NR_lgetxattr | __NR_fgetxattr => fail(ENODATA),
         __NR_getcwd if second < 2 => fail(ERANGE),

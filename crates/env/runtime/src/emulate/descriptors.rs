@@ -129,7 +129,7 @@ fn open(descriptor: u64, object: u32, flags: u32, medium: Medium, file: u64) {
     open.medium.set(recorded.medium);
     open.flags.set(flags);
     open.file.set(recorded.file);
-    open.position.set(0);
+    open.position.set(recorded.position);
     open.input.reset(recorded.inputs);
     open.output.reset(recorded.outputs);
     open.listed.set(0);

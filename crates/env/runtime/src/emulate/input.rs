@@ -212,7 +212,7 @@ fn receive(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result
         let count = (bytes.len() as u64)
             .min(limit)
             .min(buffers.length - got.length);
-        buffers.fill(got.length, &bytes[..count as usize])?;
+        bytes.deliver(count, &mut |at, piece| buffers.fill(got.length + at, piece))?;
         got.item = got.item.or(queue.active());
         got.cut = whole && count < bytes.len() as u64;
         got.length += match whole && flags & MSG_TRUNC != 0 {
@@ -260,14 +260,16 @@ fn drained(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result
 }
 
 /// How many bytes the next read could get.
-pub fn available(open: &Open) -> u64 {
-    match (open.input.front(), open.input.waiting().next()) {
-        _ if open.medium() == Medium::File => file::size(open).saturating_sub(open.position.get()),
+pub fn available(call: &Call, open: &Open) -> Result<u64, Halt> {
+    Ok(match (open.input.front(), open.input.waiting().next()) {
+        _ if open.medium() == Medium::File => {
+            file::size(call, open, None)?.saturating_sub(open.position.get())
+        }
         (Some(Front::Moves(bytes, _)), _) => bytes.len() as u64,
         (_, Some(index)) => (desk::steps(index).iter())
             .map(|change| queue::bytes_of(queue::item(index), change).len() as u64)
             .find(|length| *length > 0)
             .unwrap_or(0),
         _ => 0,
-    }
+    })
 }

@@ -11,7 +11,7 @@ use tape::place::{ARENA, PAGE};
 use tape::script::Medium;
 
 use super::call::{Answer, Call, Halt, fail};
-use super::{End, buffers, descriptors, file};
+use super::{End, buffers, changing, descriptors, file, views};
 use crate::memory;
 use crate::replay::mappings::{BREAK, PROTECTIONS, announce};
 use crate::space::{self, regions, span};
@@ -100,7 +100,7 @@ fn place(wishes: impl IntoIterator<Item = u64>, length: u64) -> Result<u64, Halt
 }
 
 /// Writes what an event put into mappings, `shift` bytes from where it did.
-pub fn repeat_content(event: Event, shift: u64) {
+fn repeat_content(event: Event, shift: u64) {
     for piece in event.pieces() {
         let address = piece.address.wrapping_add(shift);
         match piece.role {
@@ -132,6 +132,7 @@ pub fn answer(call: &mut Call) -> Answer {
         __NR_mremap => return remap(call),
         __NR_munmap if length == 0 => return fail(EINVAL),
         __NR_munmap => {
+            views::keep_stores(range.clone());
             lose(writable_in(range));
             require(space::unmap(address, length))?;
         }
@@ -157,12 +158,14 @@ fn advise(call: &Call, range: Range<u64>) -> Answer {
     match call.args[2] as u32 {
         MADV_WIPEONFORK | MADV_GUARD_INSTALL => return fail(EINVAL),
         MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE => {
+            views::keep_stores(range.clone());
             space::discard(range.start, range.end - range.start);
+            if let Some(event) = call.step {
+                repeat_content(event, range.start.wrapping_sub(event.head().args[0]));
+            }
+            views::refill(range, call.step.is_some())?;
         }
         _ => {}
-    }
-    if let Some(event) = call.step {
-        repeat_content(event, range.start.wrapping_sub(event.head().args[0]));
     }
     Ok(call.stepped().unwrap_or(0))
 }
@@ -228,19 +231,20 @@ fn map(call: &mut Call) -> Answer {
         return Ok(address as i64);
     };
     require(space::map(address, length, READ_WRITE))?;
+    let mut filled = length;
     match precedent.filter(|event| event.note.library != 0) {
         Some(event) => repeat_content(event, address.wrapping_sub(recorded.unwrap_or(0))),
         None => {
             let mut fill = |at: u64, bytes: &[u8]| buffers::put(address + at, bytes);
-            if let Err(halt) = file::read(call, open, Some(offset), whole_pages(length), &mut fill)
-            {
-                space::unmap(address, length);
-                return Err(halt);
-            }
+            let read = file::read(call, open, Some(offset), whole_pages(length), &mut fill);
+            filled = read.inspect_err(|_| _ = space::unmap(address, length))? as u64;
             open.input.abandon();
         }
     }
     require(space::protect(address, length, protection))?;
+    if !changing::changes(open) {
+        views::guard_tail(open, span(address, length), filled);
+    }
     if recorded == Some(address) {
         announce(address, protection.into());
     }
@@ -298,5 +302,6 @@ fn remap(call: &mut Call) -> Answer {
     if let (Some(event), Some(recorded)) = (call.step, recorded) {
         repeat_content(event, new.wrapping_sub(recorded));
     }
+    views::extend(old, new, old_length..length, call.step.is_some())?;
     Ok(new as i64)
 }

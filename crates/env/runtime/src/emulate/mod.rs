@@ -6,7 +6,9 @@
 
 mod buffers;
 mod call;
+mod changing;
 mod clock;
+mod content;
 mod defaults;
 mod descriptors;
 mod epoll;
@@ -21,14 +23,19 @@ mod queue;
 mod raise;
 mod recorded;
 mod schedule;
+mod spliced;
+mod status;
 mod tasks;
+mod views;
 mod waiting;
+mod writes;
 
 pub use clock::follow_instruction;
 pub use progress::fill_in;
 pub use schedule::{resume, ticked};
 use tape::desk::Ending;
 use tape::{Head, Kind};
+pub use views::bus_error;
 
 use crate::context::Context;
 use crate::replay::threads;
@@ -71,6 +78,7 @@ fn take_effect(thread: &Thread, head: &Head, made: u32) {
     if !sys::failed(head.result) {
         epoll::follow(head);
         tasks::follow(thread, head);
+        views::follow(head);
     }
 }
 

@@ -4,11 +4,12 @@
 use calltable::Descriptors;
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ENOENT};
 use linux_raw_sys::general::*;
-use tape::script::{Cargo, Medium};
+use tape::script::{Cargo, Medium, NO_OBJECT};
 
 use super::call::{Answer, Call, Halt, fail, give};
+use super::content::Content;
 use super::descriptors::{self, is_free, lowest_free};
-use super::{buffers, file, input, progress, queue};
+use super::{buffers, input, progress, queue, writes};
 use crate::spine::script;
 use crate::sys;
 
@@ -69,7 +70,7 @@ fn open_path(call: &mut Call) -> Answer {
     let is_null =
         descriptors::with_path(call.number, &call.args, |path| path == Some(b"/dev/null"));
     let exists = is_null
-        || file::was_written(call.key)
+        || writes::to(call.key).next().is_some()
         || descriptors::medium_of(call.number, &call.args) == Medium::Random;
     match call
         .precedent()
@@ -79,6 +80,10 @@ fn open_path(call: &mut Call) -> Answer {
         Some((error, _)) if error != sys::error(ENOENT) => return Ok(error),
         _ if creates || exists => {}
         _ => return fail(ENOENT),
+    }
+    let is_new = call.made == NO_OBJECT && creates && !exists;
+    if is_new || flags & O_TRUNC != 0 {
+        Content::of_object(call.made, call.key).truncate(0);
     }
     new_descriptor(call, 0)
 }

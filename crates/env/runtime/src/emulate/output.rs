@@ -9,7 +9,7 @@ use super::buffers::{self, Buffers};
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
-use super::{file, maps, progress, raise};
+use super::{file, progress, raise};
 use crate::spine::{desk, script};
 use crate::{memory, probes};
 
@@ -113,11 +113,7 @@ fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
     complete(open, count, buffers.length);
     if open.medium() == Medium::File {
         let position = calltable::position(call.number, &call.args);
-        file::write(open, position, buffers, count);
-        // The file may be mapped as well.
-        if let Some(event) = call.step.filter(|_| !progress::has_strayed()) {
-            maps::repeat_content(event, 0);
-        }
+        file::write(open, position, buffers, count)?;
     }
     Ok(count as i64)
 }
@@ -141,6 +137,15 @@ pub fn send_file(call: &mut Call) -> Answer {
     let room = admit(call, to, length)?;
     let count = file::read(call, from, position, room, &mut |_, bytes| {
         desk::keep_output(console(to), bytes.as_ptr() as u64, bytes.len() as u64);
+        if to.medium() == Medium::File {
+            let length = bytes.len() as u64;
+            file::write(
+                to,
+                None,
+                Buffers::one(bytes.as_ptr() as u64, length),
+                length,
+            )?;
+        }
         Ok(())
     })?;
     complete(to, room, length);

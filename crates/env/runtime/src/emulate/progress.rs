@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tape::Head;
-use tape::desk::{Ending, Report};
+use tape::desk::{CALLS_PER_MESSAGE, Ending, Report};
 use tape::script::SIGNAL_KEY;
 
 use super::{End, Flow};
@@ -12,8 +12,6 @@ use crate::probes;
 use crate::spine::desk;
 use crate::spine::script::{self, Event};
 use crate::state::Global;
-
-const CALLS_PER_MESSAGE: u32 = 8;
 
 struct Progress {
     branch: Cell<u32>,
@@ -97,6 +95,11 @@ pub fn has_strayed() -> bool {
 
 pub fn apply_edit() {
     PROGRESS.applied.update(|applied| applied + 1);
+}
+
+/// The program has been told something that a splice has changed. All splices count as one edit.
+pub fn meet_splice() {
+    PROGRESS.applied.update(|applied| applied.max(1));
 }
 
 /// Whether all so far has been as it was recorded.

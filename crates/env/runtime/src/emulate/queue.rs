@@ -14,6 +14,7 @@ use tape::script::{Cargo, Item};
 
 use super::descriptors::{self, Open};
 use super::progress;
+use super::spliced::Bytes;
 use crate::signals;
 use crate::spine::{desk, script};
 
@@ -35,23 +36,24 @@ pub struct Queue {
 pub enum Front {
     Fails(u32),
     /// It moves these bytes, but no more than so many.
-    Moves(&'static [u8], u64),
+    Moves(Bytes, u64),
 }
 
-fn is(change: &Change, action: Action) -> bool {
+pub fn is(change: &Change, action: Action) -> bool {
     change.action == action as u32
 }
 
 fn holds_bytes(change: &Change) -> bool {
-    is(change, Action::Data) || is(change, Action::Recorded)
+    is(change, Action::Data) || is(change, Action::Recorded) || is(change, Action::Spliced)
 }
 
 /// The bytes of one step of an item.
-pub fn bytes_of(item: &Item, change: &Change) -> &'static [u8] {
+pub fn bytes_of(item: &Item, change: &Change) -> Bytes {
     match Action::from_number(change.action) {
-        Some(Action::Data) => desk::data(change),
-        Some(Action::Recorded) => script::bytes(item.bytes),
-        _ => &[],
+        Some(Action::Data) => Bytes::new(desk::data(change.start, change.value), &[]),
+        Some(Action::Recorded) => Bytes::new(script::bytes(item.bytes), &[]),
+        Some(Action::Spliced) => Bytes::new(script::bytes(item.bytes), desk::splices(change)),
+        _ => Bytes::new(&[], &[]),
     }
 }
 
@@ -111,8 +113,7 @@ impl Queue {
             true => first.value.max(1).into(),
             false => u64::MAX,
         };
-        let left = bytes.get(self.done.get() as usize..).unwrap_or_default();
-        Some(Front::Moves(left, limit))
+        Some(Front::Moves(bytes.from(self.done.get().into()), limit))
     }
 
     /// A transfer has failed, or has moved some of the front's bytes.

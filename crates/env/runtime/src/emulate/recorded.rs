@@ -1,21 +1,20 @@
 //! Calls that are answered as the recording answered the same question.
 
 use calltable::Arg;
-use linux_raw_sys::errno::{EAGAIN, ECHILD};
+use linux_raw_sys::errno::{EAGAIN, ECHILD, EINVAL};
 use linux_raw_sys::general::*;
 use tape::Role;
 use tape::script::Medium;
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};
+use super::content::Content;
 use super::descriptors::{self, FIONBIO};
-use super::{buffers, clock, defaults, file, input, progress};
-use crate::memory;
+use super::status::Question;
+use super::{buffers, changing, clock, defaults, file, input, progress};
 use crate::spine::script::{self, Event};
 
 const FIONREAD: u32 = 0x541b;
-/// Where `stat` holds a file's size.
-const STAT_SIZE: u64 = 48;
 
 /// Writes what the kernel wrote in an event, to where this call's arguments point.
 pub fn repeat(call: &Call, event: Event) -> Answer {
@@ -54,11 +53,16 @@ pub fn answer(call: &mut Call, known: &calltable::Call) -> Answer {
     match (call.number, second as u32) {
         (__NR_lseek, _) => return file::seek(call),
         (__NR_getdents | __NR_getdents64, _) => return list(call),
-        (__NR_ioctl, FIONREAD)
-            if !(call.step.is_some() && descriptors::get(first).is_ok_and(input::is_unedited)) =>
-        {
-            let available = input::available(descriptors::get(first)?).min(i32::MAX as u64);
-            return give(third, &(available as u32)).map(|()| 0);
+        (__NR_ioctl, FIONREAD) => {
+            let open = descriptors::get(first)?;
+            let is_unchanged = match open.medium() {
+                Medium::File if !changing::changes(open) => Content::of(open).is_as_recorded(),
+                _ => input::is_unedited(open),
+            };
+            if call.step.is_none() || !is_unchanged {
+                let available = input::available(call, open)?.min(i32::MAX as u64);
+                return give(third, &(available as u32)).map(|()| 0);
+            }
         }
         _ if call.step.is_some() => {}
         (__NR_ioctl, FIONBIO) | (__NR_fcntl, F_SETFL) => return descriptors::get(first).map(|_| 0),
@@ -69,28 +73,38 @@ pub fn answer(call: &mut Call, known: &calltable::Call) -> Answer {
         _ if known.args().first() == Some(&Arg::Fd) => descriptors::get(first).map(drop)?,
         _ => {}
     }
-    let result = match call.precedent() {
-        Some(event) => repeat(call, event)?,
-        None => defaults::answer(call, known)?,
+    let result = match (call.precedent(), Question::of(call)) {
+        (Some(event), Some(question)) if event.head().result == 0 => {
+            repeat(call, event)?;
+            return question.correct(call, event).map(|()| 0);
+        }
+        (Some(event), _) => repeat(call, event)?,
+        (None, Some(question)) => question.answer_afresh(call, known)?,
+        (None, None) => defaults::answer(call, known)?,
     };
-    if let Some(status) = defaults::status_of_descriptor(call).filter(|_| result == 0) {
-        correct_size(first, status)?;
+    if result == 0 {
+        resize(call, known)?;
     }
     Ok(result)
 }
 
-/// A program that reads as much as it is told that a file holds must get all of its edits.
-fn correct_size(descriptor: u64, status: u64) -> Result<(), Halt> {
-    let open = descriptors::get(descriptor)?;
-    if open.medium() != Medium::File {
-        return Ok(());
+/// Takes the effect of a call that has set a file's size.
+fn resize(call: &Call, known: &calltable::Call) -> Result<(), Halt> {
+    let [first, second, third, fourth, ..] = call.args;
+    match call.number {
+        __NR_ftruncate | __NR_truncate if (second as i64) < 0 => return fail(EINVAL),
+        __NR_ftruncate => Content::of(descriptors::get(first)?).truncate(second),
+        __NR_fallocate if second as u32 == 0 => {
+            Content::of(descriptors::get(first)?).extend_to(third.saturating_add(fourth));
+        }
+        __NR_truncate => {
+            if let Some((key, object)) = defaults::opened_path(call, known) {
+                Content::of_object(object, key).truncate(second);
+            }
+        }
+        _ => {}
     }
-    let recorded = memory::read::<u64>(status + STAT_SIZE).unwrap_or(0);
-    let mut size = recorded.saturating_add_signed(file::growth(open));
-    if !progress::is_faithful() {
-        size = size.max(file::written_size(open));
-    }
-    give(status + STAT_SIZE, &size)
+    Ok(())
 }
 
 /// Each part of a folder's listing comes once, and then its end.

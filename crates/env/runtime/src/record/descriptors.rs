@@ -57,6 +57,8 @@ pub fn log_details(entry: &mut Entry, number: u32, args: &[u64; 6], result: i64)
         __NR_bind | __NR_listen | __NR_connect if result == 0 || result == error(EINPROGRESS) => {
             log_names(entry, args[0])
         }
+        // Only the kernel can tell that two paths lead to one file through a symbolic link.
+        __NR_open | __NR_openat | __NR_openat2 if result >= 0 => log_path(entry, result as u32),
         __NR_sendfile if result > 0 => {
             let end = memory::read(args[2])
                 .unwrap_or_else(|| sys!(__NR_lseek, args[1], 0, SEEK_CUR) as u64);

@@ -4,7 +4,9 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tape::Plain;
-use tape::desk::{Action, CHANGES, Change, DATA_BYTES, Desk, Label, OUTPUT_BYTES, Report};
+use tape::desk::{
+    Action, CHANGES, Change, DATA_BYTES, Desk, Label, OUTPUT_BYTES, Report, SPLICES, Splice,
+};
 use tape::place::DESK;
 
 use crate::state::Global;
@@ -100,9 +102,16 @@ pub fn steps(item: u32) -> &'static [Change] {
     edit(item).unwrap_or(UNEDITED)
 }
 
-pub fn data(change: &Change) -> &'static [u8] {
+pub fn data(start: u32, length: u32) -> &'static [u8] {
     // SAFETY: as for the changes.
     let all: &[u8; DATA_BYTES] = unsafe { &*desk().data.get() };
+    let start = start as usize;
+    all.get(start..start + length as usize).unwrap_or_default()
+}
+
+pub fn splices(change: &Change) -> &'static [Splice] {
+    // SAFETY: as for the changes.
+    let all: &[Splice; SPLICES] = unsafe { &*desk().splices.get() };
     let start = change.start as usize;
     all.get(start..start + change.value as usize)
         .unwrap_or_default()

@@ -184,6 +184,11 @@ pub fn trapped(context: &mut Context, trap: Trap) {
     if !matches!(trap, Trap::Fault(_)) && timer::runs_out_at_call(desk::order().timeout) {
         return carry_on(context, Err(End(Ending::Timeout, 0)));
     }
+    let bus_error = match trap {
+        Trap::Fault(info) => emulate::bus_error(info),
+        _ => None,
+    };
+    let trap = bus_error.as_ref().map_or(trap, Trap::Fault);
     let flow = match trap.offer(context) {
         Step::Resume => return,
         Step::Stop => Err(End(Ending::Probe, 0)),

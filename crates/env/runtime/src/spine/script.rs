@@ -1,7 +1,7 @@
 //! Reading the script.
 
 use tape::place::SCRIPT;
-use tape::script::{Contents, Extent, Item, Note, Object, Span};
+use tape::script::{Contents, Extent, File, Item, Note, Object, Span};
 use tape::{Head, PieceHead, Plain, Role};
 
 /// One of the script's events.
@@ -45,8 +45,12 @@ pub fn items() -> &'static [Item] {
     table(contents().items)
 }
 
-pub fn extents(object: &Object) -> &'static [Extent] {
-    &table(contents().extents)[object.extents[0] as usize..object.extents[1] as usize]
+pub fn file(number: u32) -> Option<&'static File> {
+    table(contents().files).get(number as usize)
+}
+
+pub fn extents(file: &File) -> &'static [Extent] {
+    table(file.extents)
 }
 
 pub fn event(index: u32) -> Option<Event> {

@@ -134,12 +134,14 @@ impl Rig {
             call: "read".into(),
             bytes: RECORDED.into(),
             chosen: true,
+            start: 0,
         };
         let process = Process {
             messages: Messages::new(1, (1..=self.messages).map(message).collect()),
             vocabulary: 0,
         };
         let material = Material {
+            changing_files: false,
             processes: [(1, process)].into(),
             vocabularies: vec![Tokens::default()],
         };
@@ -193,7 +195,7 @@ impl Simulated<'_> {
         let mut step = Step {
             inputs: (1..=self.rig.messages).map(input).collect(),
             branch: patch.branch,
-            changed: !patch.edits.is_empty(),
+            changed: !patch.is_empty(),
             fresh,
             number: self.log.lock().unwrap().branches.len(),
             timeout,

@@ -1,12 +1,18 @@
 //! Writing one image's script.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
+use tape::desk::CALLS_PER_MESSAGE;
 use tape::place::{ARENA, SPINE};
-use tape::script::{Cargo, Contents, Item, LEAP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span};
+use tape::script::{
+    Cargo, Contents, File, Item, LEAP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
+};
 use tape::{Head, Kind, PieceHead, Plain, Role, flag};
 
+use super::contents::Input;
+use super::files::{self, Survey};
 use super::objects::Objects;
 use super::sealed::{MAX_EVENT_BYTES, Unsealed};
 use super::{Image, Mention, Message};
@@ -25,6 +31,8 @@ pub struct Parts {
     pub address: Option<usize>,
     pub control: Option<usize>,
     pub peeked: bool,
+    /// Whether its descriptor is known to be a regular file.
+    pub is_of_file: bool,
 }
 
 pub struct Builder {
@@ -32,6 +40,7 @@ pub struct Builder {
     start: Event,
     file: Unsealed,
     objects: Objects,
+    survey: Survey,
     notes: Vec<Note>,
     keys: Vec<[u64; 2]>,
     mentions: Vec<Mention>,
@@ -48,12 +57,14 @@ fn unwritten(error: io::Error) -> Error {
 }
 
 impl Builder {
-    pub fn new(process: u32, start: Event) -> Result<Self> {
+    /// `folder` is the working folder.
+    pub fn new(process: u32, start: Event, folder: String) -> Result<Self> {
         Ok(Self {
             process,
             start,
             file: Unsealed::new().map_err(unwritten)?,
             objects: Objects::new(),
+            survey: Survey::new(folder),
             notes: Vec::new(),
             keys: Vec::new(),
             mentions: Vec::new(),
@@ -63,6 +74,10 @@ impl Builder {
             first_break: 0,
             highest_break: 0,
         })
+    }
+
+    pub fn folder(&self) -> &String {
+        &self.survey.folder
     }
 
     fn refuse(&self, reason: String, help: &'static str) -> Error {
@@ -101,6 +116,7 @@ impl Builder {
             at: self.put(head.bytes())?.start,
             key: 0,
             made: NO_OBJECT,
+            file: NO_OBJECT.into(),
             library: event.piece(Role::Library).is_some().into(),
         };
         let mut spans = Vec::new();
@@ -123,6 +139,8 @@ impl Builder {
         };
         if let Some(call) = calltable::lookup(head.number).filter(|_| head.is(Kind::Call)) {
             let key = self.objects.key(call, event);
+            self.survey
+                .observe((call, event, index), &spans, &self.objects);
             for (message, parts) in messages {
                 let end = self.objects.end_of(call, event, message.direction);
                 self.add_message(message, &parts, end, event, &spans)?;
@@ -180,6 +198,7 @@ impl Builder {
         let draft = &mut self.objects.drafts[object as usize];
         let is_library = event.piece(Role::Library).is_some();
         draft.is_library |= is_library;
+        draft.is_regular |= parts.is_of_file;
         if is_library {
             message.bytes = Span::default();
         }
@@ -252,7 +271,90 @@ impl Builder {
         Ok(())
     }
 
-    pub fn finish(mut self, pid: u32, all: &mut Vec<Message>) -> Result<Image> {
+    /// Writes the table of files, and has each file's first read branch before the program learns
+    /// anything of the file.
+    fn put_files(&mut self, inputs: &mut BTreeMap<u64, Input>) -> io::Result<Span> {
+        self.objects.find_files();
+        let drafts = &mut self.objects.drafts;
+        let files = std::mem::take(&mut self.survey).finish(drafts, &mut self.file)?;
+        for (number, file) in (0..).zip(&files) {
+            let key = drafts[file.objects[0] as usize].file;
+            for &object in &file.objects {
+                let draft = &mut drafts[object as usize];
+                (draft.content, draft.file) = (number, key);
+            }
+            for &event in &file.asked_at {
+                self.notes[event as usize].file = number.into();
+            }
+        }
+        let events = Vec::from_iter(self.messages.iter().map(|(message, _)| message.event));
+        let mut reads = Vec::from_iter(files.iter().map(|_| Vec::new()));
+        for (message, _) in self
+            .messages
+            .iter_mut()
+            .filter(|(_, place)| place.is_some())
+        {
+            let number = drafts[message.object as usize].content as usize;
+            if let Some(reads) = reads
+                .get_mut(number)
+                .filter(|_| message.direction == Direction::In)
+            {
+                reads.push(message);
+            }
+        }
+        let mut rows = Vec::new();
+        for ((number, file), mut reads) in (0..).zip(files).zip(reads) {
+            let files::File {
+                model,
+                status,
+                objects,
+                ..
+            } = file;
+            let extents = Vec::from_iter(model.extents.iter().map(|(extent, _)| *extent));
+            let mut row = File {
+                key: drafts[objects[0] as usize].file,
+                size: model.size,
+                extents: self.file.rest.put_table(&extents)?,
+                writes: self.file.rest.put_table(&model.writes)?,
+                status,
+                steady: model.is_steady.into(),
+                ..File::default()
+            };
+            let offset = |read: &Message| model.offsets.get(&read.event).copied().unwrap_or(0);
+            let placed = Vec::from_iter(reads.iter().map(|read| (read.number, offset(read))));
+            if (model.is_steady || model.is_shared) && !reads.is_empty() {
+                reads.iter_mut().for_each(|read| read.in_steady_file = true);
+                let first = &mut reads[0];
+                // No mutant can start in the process that this one was forked from.
+                let met_at = model
+                    .met_at
+                    .filter(|event| Some(*event) >= self.first_call && !extents.is_empty());
+                row.first_read = first.event;
+                first.event = met_at.unwrap_or(first.event);
+                row.start = first.event;
+                let [from, to] =
+                    [row.start, row.first_read].map(|at| events.partition_point(|it| *it < at));
+                let by_calls = (row.first_read - row.start) / CALLS_PER_MESSAGE;
+                first.lead = by_calls + to.saturating_sub(from) as u32;
+                let input = Input {
+                    file: number,
+                    model,
+                    reads: placed,
+                };
+                inputs.insert(first.number, input);
+            }
+            rows.push(row);
+        }
+        self.file.rest.put_table(&rows)
+    }
+
+    pub fn finish(
+        mut self,
+        pid: u32,
+        all: &mut Vec<Message>,
+        inputs: &mut BTreeMap<u64, Input>,
+    ) -> Result<Image> {
+        let files = self.put_files(inputs).map_err(unwritten)?;
         let tables = self.objects.finish();
         self.keys.sort_unstable();
         let rest = &mut self.file.rest;
@@ -263,7 +365,7 @@ impl Builder {
                 keys: rest.put_table(&self.keys)?,
                 objects: rest.put_table(&tables.objects)?,
                 items: rest.put_table(&tables.items)?,
-                extents: rest.put_table(&tables.extents)?,
+                files,
                 inherited: rest.put_table(&self.objects.inherited)?,
             })
         };

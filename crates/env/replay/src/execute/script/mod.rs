@@ -1,14 +1,18 @@
 //! One process of a recording, laid out so that a spine and its mutants need no help from the host.
 
 mod build;
+mod contents;
+mod files;
 mod objects;
 mod sealed;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use build::{Builder, Parts};
+use contents::Input;
+use patch::Descriptor;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use sealed::Sealed;
 use tape::script::{NO_OBJECT, Span};
@@ -45,10 +49,14 @@ pub struct Message {
     pub internal: bool,
     /// The event at which a mutant of it leaves the spine.
     pub(super) event: u32,
+    /// How much depth its mutants use up before they get to it.
+    pub(super) lead: u32,
     pub(super) item: Option<u32>,
     pub(super) time: u64,
     /// The flag of the standard stream that it went to.
     pub(super) console: u32,
+    /// It reads a file that patches change as a whole.
+    in_steady_file: bool,
     object: u32,
     bytes: Span,
 }
@@ -98,6 +106,8 @@ impl Image {
 pub struct Script {
     process: u32,
     messages: Vec<Message>,
+    /// By the number of the first read.
+    inputs: BTreeMap<u64, Input>,
     pub(super) images: Vec<Image>,
 }
 
@@ -111,6 +121,7 @@ impl Script {
         let mut found = find_messages(recording, process)?;
         let (mut files, mut builder) = (Files::default(), None::<Builder>);
         let (mut images, mut messages, mut own_events) = (Vec::new(), Vec::new(), 0);
+        let mut inputs = BTreeMap::new();
         for step in history::of(recording, process)? {
             let step = step?;
             let mut moved = Vec::new();
@@ -124,8 +135,12 @@ impl Script {
                 own_events += 1;
             }
             if step.event.head.is(Kind::Start) {
-                if let Some(before) = builder.replace(Builder::new(process, step.event)?) {
-                    images.push(before.finish(pid, &mut messages)?);
+                let folder = builder
+                    .as_ref()
+                    .map_or(&recording.surroundings().folder, Builder::folder);
+                let next = Builder::new(process, step.event, folder.clone())?;
+                if let Some(before) = builder.replace(next) {
+                    images.push(before.finish(pid, &mut messages, &mut inputs)?);
                 }
             } else if let Some(builder) = &mut builder {
                 builder.add(&step, moved, &mut files)?;
@@ -137,11 +152,12 @@ impl Script {
                 "it has no start",
             )
         })?;
-        images.push(last.finish(pid, &mut messages)?);
+        images.push(last.finish(pid, &mut messages, &mut inputs)?);
         mark_internal(&mut messages);
         Ok(Self {
             process,
             messages,
+            inputs,
             images,
         })
     }
@@ -190,6 +206,10 @@ fn find_messages(recording: &Recording, process: u32) -> Result<VecDeque<(u64, M
             address: with(Role::ReceivedAddress),
             control: with(Role::ReceivedControl),
             peeked: message.peeked,
+            is_of_file: matches!(
+                message.source.descriptor,
+                Descriptor::File | Descriptor::Redirected
+            ),
         };
         let name = &message.source.name;
         let source: &Arc<str> = names
@@ -209,12 +229,14 @@ fn find_messages(recording: &Recording, process: u32) -> Result<VecDeque<(u64, M
             datagram: false,
             internal: false,
             event: 0,
+            lead: 0,
             item: None,
             time: head.time,
             console: match message.direction {
                 Direction::In => 0,
                 Direction::Out => head.flags & (flag::STDOUT | flag::STDERR),
             },
+            in_steady_file: false,
             object: NO_OBJECT,
             bytes: Span::default(),
         };

@@ -2,21 +2,20 @@
 //!
 //! The runtime follows descriptors in the same way, so that it works out the same keys.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow, Key};
-use tape::script::{Cargo, Extent, Item, Medium, NO_OBJECT, Object, Span};
+use tape::script::{Cargo, Item, Medium, NO_OBJECT, Object, Span};
 use tape::{Role, flag};
 
+use super::files::status_in;
 use crate::recording::Event;
 use crate::sources::Direction;
 
 /// The runtime's table has room for descriptors below this one.
 const LIMIT: u32 = 1 << 16;
 /// The offset of what is appended to a file.
-const UNKNOWN: u64 = u64::MAX;
-/// Where `stat` holds a file's mode.
-const STAT_MODE: usize = 24;
+pub const UNKNOWN: u64 = u64::MAX;
 
 pub struct Draft {
     pub medium: Medium,
@@ -24,16 +23,27 @@ pub struct Draft {
     /// The first of the peeks since its last input.
     pub peeked_at: Option<u32>,
     console: u32,
-    file: u64,
-    position: u64,
+    pub file: u64,
+    pub position: u64,
+    /// Its position at first.
+    start: u64,
     appends: bool,
-    /// Whether it has been seen to have positions.
+    pub writable: bool,
+    /// Whether it has been seen to have positions, and whether to be a regular file.
     seeks: bool,
+    pub is_regular: bool,
+    /// The number of its file in the script.
+    pub content: u32,
     inputs: Vec<Item>,
     outputs: Vec<Item>,
 }
 
 impl Draft {
+    /// Until then, an inherited one may stand anywhere.
+    pub fn has_moved(&self) -> bool {
+        self.seeks || self.position != 0
+    }
+
     pub fn items(&mut self, direction: Direction) -> &mut Vec<Item> {
         match direction {
             Direction::In => &mut self.inputs,
@@ -47,7 +57,6 @@ impl Draft {
 pub struct Tables {
     pub objects: Vec<Object>,
     pub items: Vec<Item>,
-    pub extents: Vec<Extent>,
 }
 
 pub struct Objects {
@@ -82,7 +91,11 @@ impl Objects {
             console: 0,
             file: file.unwrap_or(Key::EMPTY.with(!u64::from(object))).0,
             position: 0,
+            start: 0,
             appends: false,
+            writable: true,
+            is_regular: false,
+            content: NO_OBJECT,
             seeks: false,
             inputs: Vec::new(),
             outputs: Vec::new(),
@@ -188,8 +201,9 @@ impl Objects {
             _ if head.result < 0 => {}
             Descriptors::Opens => {
                 self.create(head.result as u32, medium, path.map(|_| key));
-                let flags = call.path_arg().map_or(0, |at| head.args[at + 1]);
-                self.drafts[made as usize].appends = flags as i32 & libc::O_APPEND != 0;
+                let (draft, flags) = (&mut self.drafts[made as usize], open_flags(call, event));
+                draft.appends = flags & libc::O_APPEND != 0;
+                draft.writable = flags & libc::O_ACCMODE != libc::O_RDONLY;
             }
             Descriptors::Accepts => {
                 let peer = [Role::ReceivedAddress, Role::Peer]
@@ -247,20 +261,23 @@ impl Objects {
         let Some(draft) = self.draft(head.args[if maps { 4 } else { 0 }]) else {
             return;
         };
-        let names_no_path = event.piece(Role::Path).is_none();
+        let names_no_path = event.piece(Role::Path).is_none_or(<[u8]>::is_empty);
         match (call.flow, call.name()) {
             (Flow::None, "lseek") if head.result >= 0 => {
+                if head.args[2] as i32 == libc::SEEK_CUR && !draft.has_moved() {
+                    draft.start = count.wrapping_sub(head.args[1]);
+                }
                 (draft.position, draft.seeks) = (count, true)
             }
-            (Flow::None, "fstat" | "newfstatat") if names_no_path => {
-                let status = event
-                    .piece(Role::Written)
-                    .and_then(|it| it.get(STAT_MODE..)?.first_chunk());
-                let kind = status.map(|mode| u32::from_le_bytes(*mode) & libc::S_IFMT);
-                if draft.medium == Medium::File
-                    && matches!(kind, Some(libc::S_IFIFO | libc::S_IFCHR | libc::S_IFSOCK))
-                {
-                    draft.medium = Medium::Stream;
+            _ if names_no_path && let Some((status, _)) = status_in(call, event) => {
+                match status.mode as u32 & libc::S_IFMT {
+                    libc::S_IFREG => draft.is_regular = true,
+                    libc::S_IFIFO | libc::S_IFCHR | libc::S_IFSOCK
+                        if draft.medium == Medium::File =>
+                    {
+                        draft.medium = Medium::Stream;
+                    }
+                    _ => {}
                 }
             }
             (Flow::None, _) => draft.seeks |= maps,
@@ -280,47 +297,46 @@ impl Objects {
         }
     }
 
-    pub fn finish(&mut self) -> Tables {
-        let mut files = HashMap::<u64, Vec<Extent>>::new();
-        for draft in &mut self.drafts {
-            if draft.seeks && draft.medium == Medium::Stream {
+    /// Settles which of the inherited and passed objects are files.
+    pub fn find_files(&mut self) {
+        for draft in self
+            .drafts
+            .iter_mut()
+            .filter(|it| it.medium == Medium::Stream)
+        {
+            if draft.seeks || draft.is_regular && !draft.inputs.is_empty() {
                 draft.medium = Medium::File;
             }
-            let sides = [&draft.inputs, &draft.outputs].into_iter().zip(0..);
-            let items =
-                sides.flat_map(|(items, written)| items.iter().map(move |it| (it, written)));
-            let placed =
-                items.filter(|(item, _)| draft.medium == Medium::File && item.offset != UNKNOWN);
-            files
-                .entry(draft.file)
-                .or_default()
-                .extend(placed.map(|(item, written)| Extent {
-                    offset: item.offset,
-                    bytes: item.bytes,
-                    event: item.event,
-                    written,
-                }));
         }
+    }
+
+    pub fn finish(&self) -> Tables {
         let mut tables = Tables::default();
-        let mut placed = HashMap::new();
         for draft in &self.drafts {
-            let (extents, longest_extent) = *placed.entry(draft.file).or_insert_with(|| {
-                let mut extents = files.remove(&draft.file).unwrap_or_default();
-                extents.sort_by_key(|extent| extent.offset);
-                let longest = extents.iter().map(|extent| extent.bytes.length).max();
-                (append(&mut tables.extents, &extents), longest.unwrap_or(0))
-            });
             tables.objects.push(Object {
                 medium: draft.medium as u32,
                 console: draft.console,
                 file: draft.file,
                 inputs: append(&mut tables.items, &draft.inputs),
                 outputs: append(&mut tables.items, &draft.outputs),
-                extents,
-                longest_extent,
+                position: draft.start,
+                content: draft.content.into(),
             });
         }
         tables
+    }
+}
+
+/// The flags of a call that opens something.
+pub fn open_flags(call: &Call, event: &Event) -> i32 {
+    match (call.name(), call.path_arg()) {
+        ("creat", _) => libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC,
+        ("openat2", _) => {
+            let how = event.piece(Role::Read).and_then(<[u8]>::first_chunk);
+            how.map_or(0, |flags| i32::from_le_bytes(*flags))
+        }
+        (_, Some(at)) => event.head.args[at + 1] as i32,
+        (_, None) => libc::O_RDWR,
     }
 }
 

@@ -80,6 +80,16 @@ impl Unsealed {
         })
     }
 
+    /// Some of the events' bytes.
+    pub fn read(&mut self, span: Span) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; span.length as usize];
+        if span.length > 0 {
+            self.events.flush()?;
+            self.file.read_exact_at(&mut bytes, span.start)?;
+        }
+        Ok(bytes)
+    }
+
     pub fn seal(mut self, contents: &Contents) -> io::Result<Sealed> {
         self.events.flush()?;
         let (file, events) = (self.file, self.events.end().next_multiple_of(PAGE));
