@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use program::{Call, Program};
-use syzlang::{CallId, IntValues, Kind, Target};
+use program::Program;
+use syzlang::{CallId, Target};
 
+use super::forms::{Form, native};
 use crate::guest::Execution;
 
 /// A quick crash is let be until it has occurred this often, which gives a finding all its logs.
@@ -19,77 +20,9 @@ const SOON: Duration = Duration::from_secs(60);
 /// One strike lapses in this time, so a common call that seldom crashes comes back, and one that
 /// always does costs about one guest in it.
 const PARDON: Duration = Duration::from_secs(600);
-
-/// What else sets a call apart. A hold needs those that all of its crashes had.
-const FAILED_ALLOCATION: u8 = 1;
-const CHANGED_CONSTANT: u8 = 2;
-const ENTRY_32: u8 = 4;
-
-/// A call as the kernel sees it. Hints change constants, so any `ioctl` can become any other.
-#[derive(Clone, Copy)]
-struct Form {
-    id: CallId,
-    /// The low halves of the arguments that are plain numbers: commands are `int`s.
-    numbers: [Option<u32>; 6],
-    /// Which of them stand in the place of a described constant.
-    changed: [bool; 6],
-    marks: u8,
-}
-
-impl Form {
-    fn of(target: &Target, call: &Call) -> Self {
-        let described = &target[call.id];
-        let changed = std::array::from_fn(|index| {
-            let kind = described.args.get(index).map(|arg| &target[arg.ty].kind);
-            matches!(kind, Some(Kind::Int { values: IntValues::Const(value), .. })
-                if call.number_at(index).is_some_and(|number| number != *value))
-        });
-        let deep = call.has_pinned() && !changed.contains(&true);
-        Self {
-            id: native(target, call.id),
-            numbers: std::array::from_fn(|index| call.number_at(index).map(|it| it as u32)),
-            changed,
-            marks: (u8::from(call.manner.fail_nth > 0) * FAILED_ALLOCATION)
-                | (u8::from(deep) * CHANGED_CONSTANT)
-                | (u8::from(described.compat) * ENTRY_32),
-        }
-    }
-
-    fn is_like(&self, other: &Self, target: &Target) -> bool {
-        let changed = || (0..6).filter(|&index| self.changed[index] || other.changed[index]);
-        match changed().next() {
-            None => self.id == other.id,
-            Some(_) => {
-                changed().all(|index| self.numbers[index] == other.numbers[index])
-                    && target[self.id].base_name() == target[other.id].base_name()
-            }
-        }
-    }
-
-    fn name(&self, target: &Target) -> String {
-        let mut name = target[self.id].plain_name().to_owned();
-        if let Some(last) = self.changed.iter().rposition(|&changed| changed) {
-            let argument = |index: usize| match self.numbers[index] {
-                Some(number) if self.changed[index] => format!("{number:#x}"),
-                _ => "_".into(),
-            };
-            let arguments = Vec::from_iter((0..=last).map(argument)).join(", ");
-            name = format!("{}({arguments})", target[self.id].base_name());
-        }
-        for (mark, words) in [
-            (FAILED_ALLOCATION, " with a failed allocation"),
-            (CHANGED_CONSTANT, " with a changed constant"),
-            (ENTRY_32, " by the 32-bit entry"),
-        ] {
-            name.extend((self.marks & mark != 0).then_some(words));
-        }
-        name
-    }
-}
-
-fn native(target: &Target, id: CallId) -> CallId {
-    target[id].twin.filter(|_| target[id].compat).unwrap_or(id)
-}
+/// When a call has met one trouble with this many commands, the kernel does not look at all their
+/// bits. Holding them one by one would cost a guest for each.
+const MANY_COMMANDS: usize = 8;
 
 struct Culprit {
     form: Form,
@@ -120,6 +53,21 @@ struct Trouble {
 }
 
 impl Trouble {
+    fn add(&mut self, mut new: Culprit) {
+        let id = new.form.id;
+        let is_sibling = |it: &Culprit| it.form.id == id && it.form.is_open;
+        let siblings = || self.culprits.iter().filter(|it| is_sibling(it));
+        let are_many = siblings().count() + 1 >= MANY_COMMANDS;
+        if new.form.is_open && (are_many || siblings().any(|it| it.form.is_wide)) {
+            for old in self.culprits.extract_if(.., |it| is_sibling(it)) {
+                new.form.widen(&old.form);
+                new.crashes = new.crashes.saturating_add(old.crashes);
+                new.strikes = MOST_STRIKES.min(new.strikes + old.strikes_at(new.struck));
+            }
+        }
+        self.culprits.push(new);
+    }
+
     /// What a program must also call to be held back. One or two programs say too little.
     fn company(&self, culprit: &Culprit) -> impl Iterator<Item = CallId> {
         let (is_known, own) = (self.count >= RECURRED, culprit.form.id);
@@ -157,14 +105,14 @@ impl Holds {
             .or_else(|| made().rfind(|it| trouble.common.contains(&native(target, it.0.id))));
         let form = Form::of(target, guilty.map_or(last, |(call, _)| call));
         let mut culprits = trouble.culprits.iter_mut();
-        match culprits.find(|it| it.form.is_like(&form, target)) {
+        match culprits.find(|it| it.form.covers(&form, target)) {
             Some(it) => {
                 let is_soon = trouble.is_held && now.saturating_duration_since(it.struck) < SOON;
                 it.strikes = MOST_STRIKES.min(it.strikes_at(now) + 1 + u32::from(is_soon));
                 (it.crashes, it.struck) = (it.crashes.saturating_add(1), now);
                 it.form.marks &= form.marks;
             }
-            None => trouble.culprits.push(Culprit {
+            None => trouble.add(Culprit {
                 form,
                 crashes: 1,
                 strikes: 1,
@@ -193,7 +141,7 @@ impl Holds {
         let forms = Vec::from_iter(program.calls.iter().map(|call| Form::of(target, call)));
         let is_barred = |form: &Form| {
             self.held().any(|(_, trouble, it)| {
-                it.form.is_like(form, target)
+                it.form.covers(form, target)
                     && it.form.marks & !form.marks == 0
                     && luck >= it.chance(now)
                     && (trouble.company(it)).all(|id| forms.iter().any(|other| other.id == id))

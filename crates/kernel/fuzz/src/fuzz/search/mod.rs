@@ -9,6 +9,7 @@ mod experiment;
 mod explorer;
 mod faults;
 mod figures;
+mod forms;
 mod hints;
 mod history;
 mod holds;

@@ -7,6 +7,7 @@ use engine::Loss;
 use program::Program;
 use rand::Rng;
 
+use super::forms::Form;
 use super::{Origin, Search};
 use crate::fuzz::subject::Subject;
 use crate::guest::{Cause, Execution, loss};
@@ -59,7 +60,10 @@ impl<'t> Search<'t> {
         };
         let (target, program) = (&self.calls.target, subject.program());
         let mut calls = program.calls.iter().zip(&execution.calls);
-        if let Some((call, _)) = calls.rfind(|(_, result)| result.entered) {
+        // One command says nothing of the others that its description stands for.
+        if let Some((call, _)) = calls.rfind(|(_, result)| result.entered)
+            && !Form::of(target, call).is_open
+        {
             self.costs.record_crash(call);
         }
         let run = (&program, execution);

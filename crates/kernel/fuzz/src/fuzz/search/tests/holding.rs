@@ -11,13 +11,18 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Described with constants, which the calls of the made-up kernel lack.
 static DEVICE: LazyLock<Calls> = LazyLock::new(|| {
     let mut consts = Consts::default();
-    for (name, number) in [("__NR_ioctl", 1), ("__NR_open", 2), ("__NR_close", 3)] {
-        consts.insert_both(name, Some(number), Some(number));
+    for (name, number) in ["ioctl", "open", "close", "setsockopt", "prctl"]
+        .iter()
+        .zip(1..)
+    {
+        consts.insert_both(&format!("__NR_{name}"), Some(number), Some(number));
     }
     let source = Source {
         path: "device.txt".into(),
         text: "open$a(a int8)\nopen$b(a int8)\nclose(a int8)\n\
-               ioctl$BAD(a int8, command const[1])\nioctl$GOOD(a int8, command const[2])\n"
+               ioctl$BAD(a int8, command const[1])\nioctl$GOOD(a int8, command const[2])\n\
+               ioctl$any(a int8, command int32, argument int32)\nprctl(option int32, value int32)\n\
+               setsockopt(a int8, level int32, option int32)\n"
             .into(),
     };
     Calls::new(syzlang::compile(&[source], &consts).unwrap())
@@ -81,6 +86,45 @@ fn a_command_is_held_under_any_name_and_its_disguise_is_spared() {
         let program = format!("{BAD}; {DISGUISED}; ioctl$GOOD(0x0, 0x2); ioctl$BAD(0x0, 0x7!)");
         assert_eq!(Rig::after(&crashes, false).barred(&program), [0, 1]);
     }
+}
+
+#[test]
+fn only_the_guilty_command_of_a_multiplexing_call_is_held() {
+    for (guilty, same, neighbours, name) in [
+        (
+            "ioctl$any(0x0, 0x1, 0x5)",
+            BAD,
+            "ioctl$any(0x0, 0x9, 0x5); ioctl$GOOD(0x0, 0x2)",
+            "ioctl$any(_, 0x1)",
+        ),
+        (
+            "setsockopt(0x0, 0x6, 0x1)",
+            "setsockopt(0x3, 0x6, 0x1)",
+            "setsockopt(0x0, 0x6, 0x2); setsockopt(0x0, 0x7, 0x1)",
+            "setsockopt(_, 0x6, 0x1)",
+        ),
+        (
+            "prctl(0x4, 0x1)",
+            "prctl(0x4, 0x2)",
+            "prctl(0x5, 0x1)",
+            "prctl(0x4)",
+        ),
+    ] {
+        let rig = Rig::after(&[guilty; 3], false);
+        let program = format!("{guilty}; {same}; {neighbours}");
+        assert_eq!(rig.barred(&program), [0, 1], "{program}");
+        assert_eq!(rig.0.report(&DEVICE.target, rig.1)[0].call, name);
+    }
+}
+
+#[test]
+fn commands_that_the_kernel_does_not_tell_apart_are_held_together() {
+    let call = |command: u32| format!("ioctl$any(0x0, {command:#x}, 0x0)");
+    let crashes = Vec::from_iter((0..9).map(|bit| call(0x100 << bit | 0x42)));
+    let rig = Rig::after(&Vec::from_iter(crashes.iter().map(String::as_str)), false);
+    let program = [0xff42, 0x143].map(call).join("; ");
+    assert_eq!(rig.barred(&program), [0]);
+    assert_eq!(rig.0.report(&DEVICE.target, rig.1)[0].crashes, 9);
 }
 
 #[test]
