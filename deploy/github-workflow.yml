@@ -18,13 +18,19 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends qemu-system-x86 bc bison flex libelf-dev libssl-dev lz4
+          # A runner's user is not in the group kvm. A rule outlasts what packages do to /dev/kvm.
+          echo 'KERNEL=="kvm", GROUP="kvm", MODE="0666", OPTIONS+="static_node=kvm"' |
+            sudo tee /etc/udev/rules.d/99-kvm.rules
+          sudo udevadm control --reload-rules
+          sudo udevadm trigger --settle --name-match=kvm
           rustup toolchain install 1.95 --profile minimal
           cargo +1.95 install --locked --git "$TRAPLINE_GIT" trapline
       - name: Build the kernel
         shell: bash
         run: trapline kernel build --source . --profile kasan | tail -n 1 >"$RUNNER_TEMP/kernel"
       # The campaign starts empty, and takes the corpus of earlier runs from the bucket. Their
-      # findings are listed too, but only one that this run meets gives exit code 3.
+      # findings are listed too, but only one that this run meets gives exit code 3. A run that
+      # lost every guest, or ran no program, gives 1.
       - name: Fuzz
         env:
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
