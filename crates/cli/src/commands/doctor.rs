@@ -1,11 +1,11 @@
 use std::io::{self, Write};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use base::text::safe_lines;
 use kbuild::{Kernel, Need};
-use kernel::guest::{Accelerator, Guest, GuestOptions, Machine, QEMU};
+use kernel::guest::{Accelerator, Guest, GuestOptions, Machine, qemu_version};
 
 use crate::options::KernelArg;
 use crate::output::Results;
@@ -61,16 +61,12 @@ impl Checkup {
     }
 
     fn qemu(&mut self) -> io::Result<bool> {
-        let output = Command::new(QEMU).arg("--version").output().ok();
-        let version = output.filter(|it| it.status.success()).map(|it| it.stdout);
-        match version.as_deref().map(String::from_utf8_lossy) {
-            Some(text) => self.say(Grade::Ok, text.lines().next().unwrap_or(QEMU))?,
-            None => self.say(
-                Grade::Problem,
-                &format!("{QEMU} does not run\n  help: install QEMU (on Debian, qemu-system-x86)"),
-            )?,
+        let version = qemu_version();
+        match &version {
+            Ok(text) => self.say(Grade::Ok, text)?,
+            Err(error) => self.say(Grade::Problem, &error.to_string())?,
         }
-        Ok(version.is_some())
+        Ok(version.is_ok())
     }
 
     fn kvm(&mut self) -> io::Result<()> {
@@ -132,19 +128,21 @@ impl Checkup {
             },
         )
         .and_then(|machine| {
-            Guest::boot(&machine, &AtomicBool::new(false)).map(|_| machine.accelerator())
+            Guest::boot(&machine, &AtomicBool::new(false))?;
+            Ok((machine.accelerator(), machine.take_warnings()))
         });
         let (seconds, coverage) = (
             began.elapsed().as_secs_f64(),
             if blind { "without" } else { "with" },
         );
         match booted {
-            Ok(accelerator) => self.say(
-                Grade::Ok,
-                &format!(
+            Ok((accelerator, warnings)) => {
+                (warnings.iter()).try_for_each(|text| self.say(Grade::Note, text))?;
+                let text = format!(
                     "a guest came up {coverage} coverage in {seconds:.1} s, under {accelerator}"
-                ),
-            ),
+                );
+                self.say(Grade::Ok, &text)
+            }
             Err(error) => self.say(Grade::Problem, &error.to_string()),
         }
     }

@@ -6,6 +6,7 @@ use kernel::guest::Machine;
 use kernel::{Runner, Selection};
 use serde::Serialize;
 
+use super::kernel_run::warn_of_guests;
 use crate::config_file::ConfigFileArg;
 use crate::interrupt;
 use crate::options::{ChoiceArgs, GuestArgs};
@@ -53,6 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 stop.cause
             )));
         }
+        warn_of_guests(&machine);
     }
 
     let reasons = selection.reasons();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use base::text::safe_line;
+use base::text::{safe_line, safe_lines};
 use engine::Rule;
 use indicatif::{FormattedDuration, HumanCount};
 use kernel::{FuzzOptions, Setting, Update};
@@ -200,7 +200,7 @@ impl View {
                 )));
             }
             Update::Sync(news) => self.live.say(&sync::news_line(&news)),
-            Update::Warning(text) => self.live.say(&format!("warning: {}", safe_line(&text))),
+            Update::Warning(text) => self.live.say(&format!("warning: {}", safe_lines(&text))),
         }
     }
 

@@ -1,9 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use base::text::safe_line;
+use base::text::{safe_line, safe_lines};
 use kernel::Calls;
-use kernel::guest::{Abilities, Cause, GuestOptions};
+use kernel::guest::{Abilities, Cause, GuestOptions, Machine};
 use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
 use program::Program;
 
@@ -73,6 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let (mut runs, mut verdict) = (Vec::new(), Verdict::Clean);
     let mut show = |lab: &Lab<'_>, job: &Job, trial: Trial| {
+        warn_of_guests(lab.machine(&job.case.needs.guest)?);
         let with_coverage = !job.case.needs.guest.blind && !args.comparisons;
         for run in shown(lab, &calls, job, trial)? {
             match args.json {
@@ -128,6 +129,12 @@ fn shown<'c>(
         Run::new(calls, &job.path, program, execution, stop, lab.compares)
     });
     Ok(runs.collect())
+}
+
+pub fn warn_of_guests(machine: &Machine) {
+    for text in machine.take_warnings() {
+        note(&safe_lines(&format!("warning: {text}")));
+    }
 }
 
 fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {

@@ -84,11 +84,14 @@ impl Call {
         let fault = Fault::arm(manner.fail_nth());
         self.make(buffer);
         patience.inspect(|it| it.set(0));
-        self.record[call::FAULT_INJECTED].set(fault.is_some_and(Fault::disarm).into());
+        if fault.is_some_and(Fault::disarm) {
+            self.remark(call::FAULT_INJECTED);
+        }
         let began = sys::ticks();
         for _ in 0..manner.rerun() {
             let overdue = sys::ticks().wrapping_sub(began) > RERUN_TICKS;
             if overdue || notes().signals[buffer.0].interrupted.get() != 0 {
+                self.remark(call::RERUNS_CUT);
                 break;
             }
             if take_turns {
@@ -104,8 +107,14 @@ impl Call {
         }
     }
 
+    pub fn remark(&self, bit: u64) {
+        let remarks = &self.record[call::REMARKS];
+        remarks.set(remarks.get() | bit);
+    }
+
     /// Answers in the kernel's place.
     pub fn refuse(&self) {
+        self.remark(call::REFUSED);
         self.record[call::RESULT].set(-libc::EPERM as u64);
         self.record[call::STATE].set(call::RETURNED);
     }

@@ -200,6 +200,9 @@ impl<'t> Run<'t> {
         self.effects |= call.effects();
         let concurrent = call.manner().has(Manner::CONCURRENT);
         if !(concurrent && self.threads.is_some_and(|threads| threads.begin(call))) {
+            if concurrent {
+                call.remark(call::NO_THREAD);
+            }
             call.make_fully(
                 Buffer::WORKER,
                 self.threads.is_some_and(Threads::take_turns),

@@ -22,6 +22,8 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     system::tune();
     c::set_up_network();
     shared::create()?;
+    words()[header::CPUS].set(system::processors());
+    words()[header::MEMORY_MEGABYTES].set(system::memory_megabytes());
     let kcov = Kcov::create(options.blind)?;
     faults::prepare();
     let has_modules = modules::load_all()?;
@@ -39,6 +41,7 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     let (start, end) = system::kernel_text()?;
     words()[header::TEXT_START].set(start);
     words()[header::TEXT_END].set(end);
+    words()[header::TAINTS].set(system::taints());
     let bystanders = Bystanders::now();
     signals::hold_child_signal();
     log.line(&format!(

@@ -44,6 +44,8 @@ pub fn tune() {
     sys::tune(c"/proc/sys/kernel/printk", "7 4 1 7");
     // Stops the guest in the guilty program. A warning while booting is no reason not to fuzz.
     sys::tune(c"/proc/sys/kernel/panic_on_warn", "1");
+    // A `WARN_ON_ONCE` that fired while booting would stay silent.
+    sys::tune(c"/sys/kernel/debug/clear_warn_once", "1");
     // A worker that faults is routine.
     sys::tune(c"/proc/sys/debug/exception-trace", "0");
     sys::tune(c"/proc/sys/vm/oom_dump_tasks", "0");
@@ -70,20 +72,38 @@ pub fn hide_devices() {
     }
 }
 
+pub fn processors() -> u64 {
+    let figures = fs::read_to_string("/proc/stat").unwrap_or_default();
+    let is_one = |line: &&str| line.starts_with("cpu") && !line.starts_with("cpu ");
+    figures.lines().filter(is_one).count() as u64
+}
+
+/// Counts what the kernel and its sanitisers keep for themselves too.
+pub fn memory_megabytes() -> u64 {
+    let ranges = physical_ranges(" : System RAM").into_iter();
+    ranges.map(|(start, end)| end - start).sum::<u64>() >> 20
+}
+
+pub fn taints() -> u64 {
+    let text = fs::read_to_string("/proc/sys/kernel/tainted").unwrap_or_default();
+    text.trim().parse().unwrap_or(0)
+}
+
 /// From /proc/iomem, since reading /proc/kallsyms takes seconds under emulation.
 pub fn kernel_text() -> Result<(u64, u64), String> {
+    match physical_ranges(" : Kernel code").first() {
+        Some((start, end)) => Ok((KERNEL_MAP | start, KERNEL_MAP | end)),
+        None => Err("/proc/iomem does not say where the kernel's text is".into()),
+    }
+}
+
+/// The start and the end of each line of /proc/iomem that ends in `label`.
+fn physical_ranges(label: &str) -> Vec<(u64, u64)> {
     let resources = fs::read_to_string("/proc/iomem").unwrap_or_default();
-    let address = |hex| {
-        u64::from_str_radix(hex, 16)
-            .ok()
-            .map(|physical| KERNEL_MAP | physical)
-    };
-    let found = resources.lines().find_map(|line| {
-        let (first, last) = line
-            .trim()
-            .strip_suffix(" : Kernel code")?
-            .split_once('-')?;
+    let address = |hex: &str| u64::from_str_radix(hex, 16).ok();
+    let range = |line: &str| {
+        let (first, last) = line.trim().strip_suffix(label)?.split_once('-')?;
         Some((address(first)?, address(last)?.checked_add(1)?))
-    });
-    found.ok_or_else(|| "/proc/iomem does not say where the kernel's text is".into())
+    };
+    resources.lines().filter_map(range).collect()
 }

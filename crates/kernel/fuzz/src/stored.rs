@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use kbuild::Kernel;
 use serde::{Deserialize, Serialize};
-use store::{Build, Record, Scope};
+use store::{Build, Reader, Record, Scope};
 
-use crate::guest::{GuestOptions, LOCATION_BASE, Machine};
+use crate::guest::{Accelerator, GuestOptions, LOCATION_BASE, Machine, Sandbox};
 use crate::{Choice, Result};
 
 /// What a campaign was last fuzzed with, so that its programs can be run the same way again.
@@ -41,6 +41,67 @@ impl Setting {
             *path = std::path::absolute(&path).unwrap_or(path.clone());
         }
         self
+    }
+}
+
+/// What a build's claims were measured under, as far as that changes what a program covers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Conditions {
+    /// `None` if it is not known.
+    pub accelerator: Option<Accelerator>,
+    sandbox: Sandbox,
+    cpus: u32,
+    append: Vec<String>,
+    devices: Vec<String>,
+    has_setup: bool,
+}
+
+impl Record for Conditions {
+    const NAME: &'static str = "kernel-conditions-1";
+    const SCOPE: Scope = Scope::Build;
+}
+
+impl Conditions {
+    pub fn new(guest: &GuestOptions, accelerator: Accelerator) -> Self {
+        Self {
+            accelerator: Some(accelerator),
+            sandbox: guest.sandbox,
+            cpus: guest.cpus,
+            append: guest.append.clone(),
+            devices: guest.devices.clone(),
+            has_setup: guest.setup.is_some(),
+        }
+    }
+
+    /// Of the build that was used last. Where the first release stored none, the campaign's last
+    /// run tells. `None` if it has had no run.
+    pub fn of_claims(reader: &Reader) -> Result<Option<Self>> {
+        let stored = Self::read(reader)?;
+        if stored.accelerator.is_some() {
+            return Ok(Some(stored));
+        }
+        let (guest, name) = (
+            Setting::read(reader)?.guest,
+            reader.status()?.run.accelerator,
+        );
+        let mut all = [Accelerator::Kvm, Accelerator::Emulation].into_iter();
+        Ok((all.find(|it| it.to_string() == name)).map(|it| Self::new(&guest, it)))
+    }
+
+    /// The options in which the two differ.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let all = [
+            ("--accel", self.accelerator != other.accelerator),
+            ("--sandbox", self.sandbox != other.sandbox),
+            ("--cpus", self.cpus != other.cpus),
+            ("--append", self.append != other.append),
+            ("--device", self.devices != other.devices),
+            ("--setup", self.has_setup != other.has_setup),
+        ];
+        (all.into_iter())
+            .filter_map(|(option, differs)| differs.then_some(option))
+            .collect()
     }
 }
 

@@ -47,6 +47,11 @@ pub mod header {
     pub const HAS_REMOTE: usize = 9;
     /// Raised whenever the supervisor wakes, which shows that the kernel still schedules.
     pub const PULSE: usize = 10;
+    /// What the kernel found when it booted.
+    pub const CPUS: usize = 11;
+    pub const MEMORY_MEGABYTES: usize = 12;
+    /// The value of `/proc/sys/kernel/tainted` before the first program.
+    pub const TAINTS: usize = 13;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
     /// The page frames of the mailbox. Until the first request, the ring starts with the page
@@ -89,9 +94,18 @@ pub mod call {
     /// The same for the work that it deferred.
     pub const REMOTE_START: usize = 7;
     pub const REMOTE_END: usize = 8;
-    /// Non-zero if an allocation was made to fail.
-    pub const FAULT_INJECTED: usize = 9;
+    /// Any of the bits below.
+    pub const REMARKS: usize = 9;
     pub const WORDS: usize = 10;
+
+    /// An allocation was made to fail.
+    pub const FAULT_INJECTED: u64 = 1;
+    /// The agent answered in the kernel's place.
+    pub const REFUSED: u64 = 2;
+    /// It was to be concurrent, and no thread was free.
+    pub const NO_THREAD: u64 = 4;
+    /// Not all of its reruns were made.
+    pub const RERUNS_CUT: u64 = 8;
 
     pub const ENTERED: u64 = 1;
     pub const RETURNED: u64 = 2;

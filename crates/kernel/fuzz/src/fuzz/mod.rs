@@ -34,6 +34,7 @@ pub use self::sharing::KernelHalf;
 use crate::focus::{Focus, FocusOptions};
 use crate::guest::{Booting, Machine, Stop};
 use crate::repro::Outcome;
+use crate::stored::Conditions;
 use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -123,6 +124,7 @@ pub fn fuzz(
     tell(Update::Started {
         calls: selection.count(),
     });
+    (machine.take_warnings().into_iter()).for_each(|text| tell(Update::Warning(text)));
     if options.choice.canary && !selection.has_canary() {
         tell(Update::Warning(
             "--canary has no effect: no call of the canary is enabled".into(),
@@ -138,7 +140,16 @@ pub fn fuzz(
 
     let loading = Instant::now();
     let ground = Ground { abilities, focus };
-    let mut search = resume::resume(&mut campaign, &build, calls, &selection, options, ground)?;
+    let conditions = Conditions::new(&machine.options, machine.accelerator());
+    let has_claims = resume::use_build(&mut campaign, &build, &conditions, options, tell)?;
+    let mut search = resume::resume(
+        &mut campaign,
+        has_claims,
+        calls,
+        &selection,
+        options,
+        ground,
+    )?;
     let mut recorder = Recorder::new(
         campaign,
         build,

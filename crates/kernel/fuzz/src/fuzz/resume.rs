@@ -4,18 +4,51 @@ use std::sync::Arc;
 
 use engine::{Engine, Interest};
 use program::CallTable;
-use store::{Batch, Build, Campaign, Generation, Record};
+use store::{Batch, Build, Campaign, Generation, Reader, Record};
 
-use super::FuzzOptions;
 use super::costs::Costs;
 use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
 use super::search::{Ground, Lessons, Search};
+use super::{FuzzOptions, Update};
+use crate::stored::Conditions;
 use crate::{Calls, Error, Result, Selection};
+
+/// Takes up the claims that hold for `build` under these conditions, or starts with none. Returns
+/// whether there were any.
+pub fn use_build(
+    campaign: &mut Campaign,
+    build: &Build,
+    conditions: &Conditions,
+    options: &FuzzOptions,
+    tell: &mut dyn FnMut(Update<'_>),
+) -> Result<bool> {
+    let generation = if options.cold {
+        Generation::Fresh
+    } else {
+        Generation::Latest
+    };
+    let mut has_claims = campaign.use_build(build, generation)?;
+    if has_claims && !options.setting.guest.blind {
+        let earlier = Conditions::of_claims(&Reader::open(&options.campaign)?)?;
+        let changed = earlier.map_or(Vec::new(), |it| it.differences(conditions));
+        if !changed.is_empty() {
+            tell(Update::Warning(format!(
+                "the corpus is checked again, since its coverage was measured with another {}",
+                changed.join(", ")
+            )));
+            has_claims = campaign.use_build(build, Generation::Fresh)?;
+        }
+    }
+    let mut batch = Batch::default();
+    conditions.save(&mut batch);
+    campaign.save(&batch)?;
+    Ok(has_claims)
+}
 
 pub fn resume<'t>(
     campaign: &mut Campaign,
-    build: &Build,
+    has_claims: bool,
     calls: &'t Calls,
     selection: &Selection<'_>,
     options: &'t FuzzOptions,
@@ -24,12 +57,6 @@ pub fn resume<'t>(
     let target = &calls.target;
     let table = CallTable::new(target, &selection.enabled()?)
         .map_err(|error| Error::BadInput(error.to_string()))?;
-    let generation = if options.cold {
-        Generation::Fresh
-    } else {
-        Generation::Latest
-    };
-    let same_build = campaign.use_build(build, generation)?;
     let OnBuild { learned, confirmed } = OnBuild::load(campaign)?;
     let portable = if options.cold {
         OnAnyBuild::default()
@@ -45,7 +72,7 @@ pub fn resume<'t>(
         first_id: campaign.next_id(),
         ..engine::Config::default()
     });
-    let learned = if same_build {
+    let learned = if has_claims {
         learned
     } else {
         portable.learned

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -15,14 +16,17 @@ use wire::boot;
 use super::initramfs;
 use super::modules::Modules;
 use super::options::{Accelerator, GuestOptions, Sandbox};
+use super::qemu::qemu_program;
+use super::shape::{self, Shape};
 use super::symbolise::Symboliser;
 use crate::error::Doing;
 use crate::{Error, Result};
 
-pub const QEMU: &str = "qemu-system-x86_64";
 /// Guest memory past this much lies at 4 GiB.
 pub const LOW_MEMORY: u64 = 2 << 30;
 const MAX_CONSOLE_LOG_BYTES: usize = 64 << 20;
+/// `TAINT_BAD_PAGE`, which each report of KASAN sets.
+const KASAN_TAINT: u64 = 1 << 5;
 
 const COMMAND_LINE: &[&str] = &[
     "console=ttyS0 loglevel=4 printk.devkmsg=on",
@@ -49,7 +53,11 @@ pub struct Machine {
     symboliser: Symboliser,
     pub(super) ticks_per_millisecond: u64,
     /// Unset while KVM is still on trial.
-    kvm: OnceLock<bool>,
+    accelerator: OnceLock<Accelerator>,
+    has_kasan: bool,
+    is_kasan_spent: AtomicBool,
+    /// Every warning so far, and how many of them have been taken.
+    warnings: Mutex<(Vec<String>, usize)>,
     /// The file, and how much more it may take.
     console_log: Option<Mutex<(File, usize)>>,
 }
@@ -60,6 +68,7 @@ impl Machine {
         options.check()?;
         check_kernel(kernel, options.blind)?;
         check_sandbox(kernel, options.sandbox)?;
+        shape::check_config(kernel, options)?;
         let setup = options
             .setup
             .as_deref()
@@ -90,10 +99,10 @@ impl Machine {
                 .map(|file| Mutex::new((file, MAX_CONSOLE_LOG_BYTES)))
                 .map_err(|error| Error::BadInput(format!("{}: {error}", path.display())))
         });
-        let kvm = match options.accelerator {
-            Some(chosen) => OnceLock::from(chosen == Accelerator::Kvm),
-            None if Accelerator::kvm_obstacle().is_some() => OnceLock::from(false),
-            None => OnceLock::new(),
+        let accelerator = match options.accelerator {
+            Some(Accelerator::Emulation) => OnceLock::from(Accelerator::Emulation),
+            None if Accelerator::kvm_obstacle().is_some() => OnceLock::from(Accelerator::Emulation),
+            Some(Accelerator::Kvm) | None => OnceLock::new(),
         };
         Ok(Self {
             options: options.clone(),
@@ -104,7 +113,10 @@ impl Machine {
             token,
             symboliser: Symboliser::new(kernel),
             ticks_per_millisecond: ticks_per_millisecond(clock),
-            kvm,
+            accelerator,
+            has_kasan: (kernel.config.as_ref()).is_some_and(|it| it.is_built_in("KASAN")),
+            is_kasan_spent: AtomicBool::new(false),
+            warnings: Mutex::default(),
             console_log: console_log.transpose()?,
         })
     }
@@ -115,22 +127,54 @@ impl Machine {
         self.symboliser.annotate(report, &self.modules)
     }
 
+    /// It is certain once a guest has come up.
     pub fn accelerator(&self) -> Accelerator {
-        if self.kvm.get() != Some(&false) {
-            Accelerator::Kvm
-        } else {
-            Accelerator::Emulation
+        *self.accelerator.get().unwrap_or(&Accelerator::Kvm)
+    }
+
+    pub(super) fn is_kvm_on_trial(&self) -> bool {
+        self.accelerator.get().is_none()
+    }
+
+    /// Only the first choice counts, since coverage differs between the two. Returns that.
+    pub(super) fn settle_on(&self, accelerator: Accelerator) -> Accelerator {
+        *self.accelerator.get_or_init(|| accelerator)
+    }
+
+    /// Looks at what a new guest says of itself.
+    pub(super) fn admit(&self, shape: Shape, taints: u64) -> Result<()> {
+        (shape.check(&self.options)?.into_iter()).for_each(|text| self.warn(text));
+        let repeats = (self.options.appended()).any(|(name, _)| name == "kasan_multi_shot");
+        if self.has_kasan && taints & KASAN_TAINT != 0 && !repeats {
+            self.is_kasan_spent.store(true, Ordering::Relaxed);
+            self.warn(
+                "the kernel reported a memory error while it booted, and KASAN reports only once\n  \
+                 help: read it with --console-log FILE, or pass --append kasan_multi_shot"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether KASAN made its one report while a guest booted.
+    pub(crate) fn is_kasan_spent(&self) -> bool {
+        self.is_kasan_spent.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn warn(&self, text: String) {
+        if let Ok((all, _)) = self.warnings.lock().as_deref_mut()
+            && !all.contains(&text)
+        {
+            all.push(text);
         }
     }
 
-    /// Gives up on KVM, unless the user asked for it or a guest has worked with it: coverage
-    /// differs between the two. Returns whether guests are now emulated.
-    pub(super) fn fall_back(&self) -> bool {
-        !self.kvm.get_or_init(|| false)
-    }
-
-    pub(super) fn keep_accelerator(&self) {
-        self.kvm.get_or_init(|| true);
+    /// How the guests so far fall short of what was asked for. Each text is given once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        match self.warnings.lock().as_deref_mut() {
+            Ok((all, taken)) => all[std::mem::replace(taken, all.len())..].to_vec(),
+            Err(_) => Vec::new(),
+        }
     }
 
     pub(super) fn log_console(&self, bytes: &[u8]) {
@@ -163,13 +207,14 @@ impl Machine {
     pub(super) fn command(
         &self,
         initramfs: &File,
+        accelerator: Accelerator,
         memory: RawFd,
         monitor: RawFd,
     ) -> (Command, [RawFd; 4]) {
         let (image, initramfs) = (self.image.as_raw_fd(), initramfs.as_raw_fd());
         let path = |fd: RawFd| format!("/proc/self/fd/{fd}");
         let size = format!("{}M", self.options.memory_megabytes);
-        let mut command = Command::new(QEMU);
+        let mut command = Command::new(qemu_program());
         command
             .args([
                 "-nodefaults",
@@ -186,9 +231,10 @@ impl Machine {
             .args(["-no-reboot", "-serial", "stdio"])
             .args(["-chardev", &format!("socket,id=monitor,fd={monitor}")])
             .args(["-mon", "chardev=monitor,mode=control"])
+            // The type of machine is QEMU's default: `pc`, wherever a build still has that.
             .args([
                 "-machine",
-                &format!("pc,memory-backend=ram,max-ram-below-4g={LOW_MEMORY}"),
+                &format!("memory-backend=ram,max-ram-below-4g={LOW_MEMORY}"),
             ])
             .arg("-object")
             .arg(format!(
@@ -203,7 +249,7 @@ impl Machine {
             ])
             .args(["-kernel", &path(image), "-initrd", &path(initramfs)])
             .args(["-append", &self.command_line()]);
-        match self.accelerator() {
+        match accelerator {
             Accelerator::Kvm => command.args(["-accel", "kvm", "-cpu", "host"]),
             // Every further feature is slower to emulate than its absence. Without RDRAND the
             // first read of randomness waits a second for entropy.

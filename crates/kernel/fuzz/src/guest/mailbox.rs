@@ -14,6 +14,7 @@ use super::comparisons::Comparisons;
 use super::memory::Pages;
 use super::modules::Modules;
 use super::request::{Abilities, CallResult, Execution, Request};
+use super::shape::Shape;
 use super::text::Text;
 use super::trace::Edges;
 use crate::Result;
@@ -35,6 +36,8 @@ struct Sent {
 
 pub struct Mailbox {
     pub abilities: Abilities,
+    pub shape: Shape,
+    pub taints: u64,
     pages: Pages,
     trace: Option<Pages>,
     edges: Edges,
@@ -67,6 +70,11 @@ impl Mailbox {
                 faults: header[header::HAS_FAULTS] != 0,
                 remote: header[header::HAS_REMOTE] != 0,
             },
+            shape: Shape {
+                cpus: header[header::CPUS],
+                memory_megabytes: header[header::MEMORY_MEGABYTES],
+            },
+            taints: header[header::TAINTS],
             trace: (!blind).then(|| Pages::map(memory, &frames)).transpose()?,
             pages,
             edges: Edges::new(text.clone()),
@@ -191,12 +199,16 @@ impl Mailbox {
             call::RETURNED | call::INTERRUPTED => {}
             _ => return Err(Garbage),
         }
+        let remarks = self.get(record + call::REMARKS);
         let mut result = CallResult {
             entered: true,
             result: Some(self.get(record + call::RESULT)),
             blocked: state == call::INTERRUPTED,
             duration: self.duration(record + call::TICKS),
-            fault_injected: self.get(record + call::FAULT_INJECTED) != 0,
+            fault_injected: remarks & call::FAULT_INJECTED != 0,
+            refused: remarks & call::REFUSED != 0,
+            lacked_thread: remarks & call::NO_THREAD != 0,
+            reruns_cut: remarks & call::RERUNS_CUT != 0,
             ..CallResult::default()
         };
         let Some(traces) = &self.trace else {

@@ -12,6 +12,7 @@ mod modules;
 mod options;
 mod qemu;
 mod request;
+mod shape;
 mod silence;
 mod stop;
 mod symbolise;
@@ -24,19 +25,21 @@ use std::time::{Duration, Instant};
 
 use crashlog::Scanner;
 
+use self::boot::{Boot, Up};
 pub use self::initramfs::AGENT;
 pub(crate) use self::locate::Locator;
-pub use self::machine::{Machine, QEMU};
+pub use self::machine::Machine;
 use self::mailbox::{Garbage, Mailbox};
 pub use self::modules::{Module, Modules};
 pub use self::options::{Accelerator, GuestOptions, Sandbox};
 use self::qemu::Qemu;
+pub use self::qemu::qemu_version;
 pub use self::request::{Abilities, CallResult, Execution, Request};
 use self::silence::{Examination, Silence};
 pub use self::stop::{Cause, Stop};
 pub use self::trace::LOCATION_BASE;
+use crate::Result;
 use crate::error::Doing;
-use crate::{Error, Result};
 
 /// How often the host looks at a busy guest.
 pub const POLL: Duration = Duration::from_millis(1);
@@ -54,16 +57,10 @@ pub enum Event {
     Stopped(Box<Stop>),
 }
 
-/// How often a boot is begun again because something on the host killed QEMU. That says nothing
-/// about the kernel or about KVM.
-const KILLED_BOOTS: u32 = 3;
-
 /// A guest whose QEMU has been started. Booting goes on while the host does other things.
 pub struct Booting<'m> {
     machine: &'m Machine,
-    initramfs: &'m File,
-    accelerator: Accelerator,
-    qemu: Qemu,
+    boot: Box<Boot<'m>>,
 }
 
 impl<'m> Booting<'m> {
@@ -74,40 +71,17 @@ impl<'m> Booting<'m> {
 
     /// With a file from [`Machine::initramfs_with`].
     pub(crate) fn start_from(machine: &'m Machine, initramfs: &'m File) -> Result<Self> {
-        Ok(Self {
-            machine,
-            initramfs,
-            accelerator: machine.accelerator(),
-            qemu: Qemu::start(machine, initramfs)?,
-        })
+        let boot = Box::new(Boot::start(machine, initramfs, machine.accelerator())?);
+        Ok(Self { machine, boot })
     }
 
     pub fn wait(self, stop: &AtomicBool) -> Result<Guest<'m>> {
-        let Self {
-            machine,
-            initramfs,
-            accelerator,
-            mut qemu,
-        } = self;
-        let mut booted = boot::wait_for_agent(&mut qemu, machine, stop);
-        for _ in 0..KILLED_BOOTS {
-            if !matches!(booted, Err(Error::Failed(_))) || qemu.ending() != loss::KILLED {
-                break;
-            }
-            qemu = Qemu::start(machine, initramfs)?;
-            booted = boot::wait_for_agent(&mut qemu, machine, stop);
-        }
-        let frame = match booted {
-            Err(Error::Failed(_)) if accelerator == Accelerator::Kvm && machine.fall_back() => {
-                drop(qemu);
-                return Self::start_from(machine, initramfs)?.wait(stop);
-            }
-            result => result?,
-        };
-        machine.keep_accelerator();
+        let (machine, Up { qemu, frame }) = (self.machine, self.boot.wait(stop)?);
         let (blind, ticks) = (machine.options.blind, machine.ticks_per_millisecond);
+        let mailbox = Mailbox::attach(&qemu.memory, frame, blind, ticks, &machine.modules)?;
+        machine.admit(mailbox.shape, mailbox.taints)?;
         Ok(Guest {
-            mailbox: Mailbox::attach(&qemu.memory, frame, blind, ticks, &machine.modules)?,
+            mailbox,
             machine,
             qemu,
             scanner: Scanner::new(),

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::qemu::qemu_program;
 use crate::{Error, Result};
 
 const MAX_CPUS: u32 = 64;
@@ -76,6 +77,12 @@ impl Default for GuestOptions {
 }
 
 impl GuestOptions {
+    /// Each parameter that is added to the kernel's command line, and its value if it has one.
+    pub fn appended(&self) -> impl Iterator<Item = (&str, &str)> {
+        let words = self.append.iter().flat_map(|text| text.split_whitespace());
+        words.map(|word| word.split_once('=').unwrap_or((word, "")))
+    }
+
     pub fn check(&self) -> Result<()> {
         let refuse = |reason: String| Err(Error::BadInput(reason));
         if !(1..=MAX_CPUS).contains(&self.cpus) {
@@ -129,7 +136,8 @@ fn check_device(device: &str) -> Result<()> {
     {
         return Err(Error::BadInput(format!(
             "--device {device:?} is not of the form NAME[,PROPERTY=VALUE...]\n  \
-             help: `qemu-system-x86_64 -device help` lists the names"
+             help: `{} -device help` lists the names",
+            qemu_program().display()
         )));
     }
     Ok(())

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -14,14 +15,50 @@ use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use serde_json::{Value, json};
 
 use super::loss;
-use super::machine::{Machine, QEMU, memory_file};
+use super::machine::{Machine, memory_file};
+use super::options::Accelerator;
 use crate::error::Doing;
 use crate::{Error, Result};
 
+const PROGRAM_VARIABLE: &str = "TRAPLINE_QEMU";
+const USUAL_PROGRAM: &str = "qemu-system-x86_64";
+const RHEL_PROGRAM: &str = "/usr/libexec/qemu-kvm";
 const MAX_COMPLAINT_BYTES: usize = 4096;
 const MONITOR_TIMEOUT: Duration = Duration::from_secs(10);
 /// QEMU closes the console a moment before it exits.
 const EXIT_WAIT: (u32, Duration) = (400, Duration::from_millis(5));
+
+/// It comes from the environment and is no option of a guest, since a reproducer's file gives those.
+pub(super) fn qemu_program() -> PathBuf {
+    if let Some(named) = std::env::var_os(PROGRAM_VARIABLE).filter(|it| !it.is_empty()) {
+        return named.into();
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_usual = std::env::split_paths(&path).any(|it| it.join(USUAL_PROGRAM).is_file());
+    match !is_usual && Path::new(RHEL_PROGRAM).is_file() {
+        true => RHEL_PROGRAM.into(),
+        false => USUAL_PROGRAM.into(),
+    }
+}
+
+/// The first line that QEMU prints about itself, and which program that is.
+pub fn qemu_version() -> Result<String> {
+    let output = Command::new(qemu_program()).arg("--version").output();
+    let output = output.map_err(cannot_start)?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    match text.lines().next().filter(|it| it.starts_with("QEMU")) {
+        Some(version) => Ok(format!("{version}, as {}", qemu_program().display())),
+        None => Err(cannot_start("it gives no version of QEMU")),
+    }
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> Error {
+    Error::Failed(format!(
+        "cannot start {}: {cause}\n  help: install QEMU (qemu-system-x86 on Debian, qemu-kvm on \
+         RHEL), or set {PROGRAM_VARIABLE} to its program",
+        qemu_program().display()
+    ))
+}
 
 pub struct Qemu {
     child: Child,
@@ -33,7 +70,7 @@ pub struct Qemu {
 
 impl Qemu {
     /// The kernel kills QEMU when the calling *thread* ends, so that thread must outlive it.
-    pub fn start(machine: &Machine, initramfs: &File) -> Result<Self> {
+    pub fn start(machine: &Machine, initramfs: &File, accelerator: Accelerator) -> Result<Self> {
         let memory = memory_file("guest")?;
         memory
             .set_len(machine.options.memory_megabytes << 20)
@@ -42,8 +79,12 @@ impl Qemu {
         monitor
             .set_read_timeout(Some(MONITOR_TIMEOUT))
             .doing("make QEMU's monitor")?;
-        let (mut command, inherited) =
-            machine.command(initramfs, memory.as_raw_fd(), theirs.as_raw_fd());
+        let (mut command, inherited) = machine.command(
+            initramfs,
+            accelerator,
+            memory.as_raw_fd(),
+            theirs.as_raw_fd(),
+        );
         // In a group of its own, so that Ctrl-C reaches trapline alone.
         command
             .stdin(Stdio::null())
@@ -63,11 +104,9 @@ impl Qemu {
             Ok(())
         };
         // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
-        let child = unsafe { command.pre_exec(prepare) }.spawn().map_err(|error| {
-            Error::Failed(format!(
-                "cannot start {QEMU}: {error}\n  help: install QEMU (on Debian, qemu-system-x86)"
-            ))
-        })?;
+        let child = unsafe { command.pre_exec(prepare) }
+            .spawn()
+            .map_err(cannot_start)?;
         let qemu = Self {
             child,
             memory,

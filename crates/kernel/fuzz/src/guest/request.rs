@@ -111,6 +111,12 @@ pub struct CallResult {
     pub comparisons: Vec<Comparison>,
     /// One of its allocations was made to fail.
     pub fault_injected: bool,
+    /// The agent answered `EPERM`, and the kernel never saw it.
+    pub refused: bool,
+    /// It was to be concurrent, and was made as an ordinary call.
+    pub lacked_thread: bool,
+    /// Not all of its reruns were made.
+    pub reruns_cut: bool,
     /// It was remote, and work that it handed on left a trace.
     pub deferred_work: bool,
 }

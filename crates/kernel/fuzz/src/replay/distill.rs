@@ -9,6 +9,7 @@ use store::{Batch, Campaign, Claim, Generation, Mode, Record, Standing, Status};
 
 use super::Replay;
 use crate::Result;
+use crate::stored::Conditions;
 
 /// Each program runs once in each of this many guests, and must hit in most.
 const RUNS: u32 = 3;
@@ -94,6 +95,7 @@ impl Replay<'_> {
         });
         self.setting.clone().absolute().save(&mut batch);
         self.choice.save(&mut batch);
+        Conditions::new(&self.setting.guest, self.machine.accelerator()).save(&mut batch);
         let mut campaign = Campaign::create_new(destination, Mode::Kernel)?;
         campaign.use_build(&self.build, Generation::Latest)?;
         campaign.save(&batch)?;

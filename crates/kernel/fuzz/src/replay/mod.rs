@@ -13,7 +13,7 @@ use store::{Build, Claim, Reader, Record};
 pub use self::audit::Audit;
 pub use self::distill::Distilled;
 use crate::fuzz::observation;
-use crate::guest::{Cause, Machine};
+use crate::guest::{Cause, GuestOptions, Machine};
 use crate::{Calls, Choice, Error, Result, Runner, Setting, stored};
 
 /// A program that is not dormant, and what it claims.
@@ -50,7 +50,12 @@ impl<'a> Replay<'a> {
         stop: &'a AtomicBool,
         progress: &'a dyn Fn(Progress<'_>),
     ) -> Result<Self> {
-        let machine = Machine::new(kernel, &setting.guest)?;
+        let measured = stored::Conditions::of_claims(reader)?.and_then(|it| it.accelerator);
+        let guest = GuestOptions {
+            accelerator: setting.guest.accelerator.or(measured),
+            ..setting.guest.clone()
+        };
+        let machine = Machine::new(kernel, &guest)?;
         let build = stored::build_of(kernel, &machine)?;
         if reader
             .build()?
