@@ -16,11 +16,16 @@ pub const FINDINGS: u8 = 3;
 #[error("{0}")]
 pub struct BadInput(pub String);
 
-pub fn report(error: &anyhow::Error) -> ExitCode {
+/// Whether the reader of the output has gone.
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     let io_kind = (error.downcast_ref::<io::Error>().map(io::Error::kind))
         .or_else(|| error.downcast_ref::<serde_json::Error>()?.io_error_kind());
+    io_kind == Some(io::ErrorKind::BrokenPipe)
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever read the output has all that they wanted.
-    if io_kind == Some(io::ErrorKind::BrokenPipe) {
+    if is_broken_pipe(error) {
         return ExitCode::SUCCESS;
     }
     // Messages with a source excerpt come with the word already.

@@ -2,23 +2,25 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use base::Error;
 use base::text::{safe_line, safe_lines};
 use engine::Rule;
 use indicatif::{FormattedDuration, HumanCount};
-use kernel::{FuzzOptions, Setting, Update};
+use kernel::{Ending, FuzzOptions, Setting, Update};
 use regex::Regex;
 use store::{Reader, Run, Status};
 
 use super::repro_kernel::summary;
 use crate::config_file::ConfigFileArg;
 use crate::dashboard::{Dashboard, HttpArgs};
-use crate::failure::FINDINGS;
+use crate::failure::{FINDINGS, is_broken_pipe};
 use crate::interrupt;
 use crate::live::{self, Live, Samples};
 use crate::options::{ChoiceArgs, GuestArgs};
-use crate::output::{Results, note};
+use crate::output::{Results, count, note};
 use crate::remembered::ForgetArg;
 use crate::search_options::SearchArgs;
 use crate::sync::{self, SyncArgs};
@@ -39,7 +41,8 @@ pub struct Args {
     /// Guests to run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=256))]
     jobs: u32,
-    /// Exit with 3 if this run met a finding
+    /// Try the stored findings first. Exit with 3 if a finding occurs, and with 1 if a stored one
+    /// cannot be shown to be gone
     #[arg(long)]
     fail_on_finding: bool,
     /// Only count the reports whose title matches; they are neither stored nor reproduced
@@ -115,6 +118,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         repro_percent: args.repro_share,
         cold: args.cold,
         retriage_only: args.retriage_only,
+        recheck: args.fail_on_finding,
         sync,
         launched,
     };
@@ -129,32 +133,70 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         dashboard,
     };
     view.live.show(&[format!("booting Linux {release}")]);
-    let occurrences =
-        match kernel::fuzz(&kernel, &calls, &options, &stop, &mut |it| view.update(it)) {
-            Err(kernel::Error::Interrupted) => {
-                drop(view);
-                note("stopped before the first program");
-                return Ok(ExitCode::SUCCESS);
-            }
-            result => result?,
-        };
-    let (summary, findings) = (view.lines(&Run::default()).join("\n"), view.last.findings);
+    let result = kernel::fuzz(&kernel, &calls, &options, &stop, &mut |it| view.update(it));
+    let summary = view.lines(&Run::default()).join("\n");
+    let last = std::mem::take(&mut view.last);
     drop(view);
+    let ending = match result {
+        Err(kernel::Error::Interrupted) if !args.fail_on_finding => {
+            note("stopped before the first program");
+            return Ok(ExitCode::SUCCESS);
+        }
+        Err(error) if !last.run.guests_lost.is_empty() => {
+            let _ = writeln!(Results, "{summary}");
+            return Err(error.into());
+        }
+        result => result?,
+    };
+    // The exit code is the answer, whether or not the summary is read.
+    (print_summary(&summary, &options, &last).err())
+        .filter(|error| !is_broken_pipe(error))
+        .map_or(Ok(()), Err)?;
+    if args.fail_on_finding && ending.occurrences > 0 {
+        return Ok(ExitCode::from(FINDINGS));
+    }
+    if args.fail_on_finding || !stop.load(Ordering::Relaxed) {
+        check_work(&ending, &options, &last.run)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_summary(summary: &str, options: &FuzzOptions, last: &Status) -> anyhow::Result<()> {
     let mut out = Results;
     writeln!(out, "{summary}")?;
     let figures = Reader::open(&options.campaign)?.search()?;
     if let Some(focus) = figures.and_then(|figures| figures.focus) {
         writeln!(out, "{}", focus.to_string().trim_end())?;
     }
-    if findings > 0 {
+    if last.findings > 0 {
         let folder = safe_line(&options.campaign.to_string_lossy());
         writeln!(out, "`trapline findings {folder}` lists the findings")?;
     }
-    Ok(ExitCode::from(if occurrences > 0 && args.fail_on_finding {
-        FINDINGS
+    Ok(())
+}
+
+/// Fails a run whose lack of findings proves nothing.
+fn check_work(ending: &Ending, options: &FuzzOptions, run: &Run) -> base::Result<()> {
+    let dir = options.campaign.display();
+    // A corpus that needs no retriage is no failure, unless the run is to vouch for the kernel.
+    let may_be_idle = options.retriage_only && !options.recheck;
+    if ending.lost_every_guest {
+        Err(
+            Error::failed("every guest was lost, with no report from the kernel").help(format!(
+                "{dir}/lost-guest.log has the last one's console and programs"
+            )),
+        )
+    } else if run.calls == 0 && !may_be_idle {
+        Err(Error::failed("the run made no call"))
+    } else if ending.unclear_findings > 0 {
+        let findings = count(ending.unclear_findings, "stored finding", "stored findings");
+        Err(Error::failed(format!("{findings} could not be shown to be gone")).help(format!(
+            "make a reproducer with `trapline repro {dir} FINDING --kernel BUILD_WITH_THE_BUG`, \
+             or pass --ignore-finding"
+        )))
     } else {
-        0
-    }))
+        Ok(())
+    }
 }
 
 struct View {
@@ -192,6 +234,14 @@ impl View {
                 self.live.announce(finding);
             }
             Update::Finding(_) => {}
+            Update::Rechecking(finding) => self.live.say(&safe_line(&format!(
+                "trying finding {}: {}",
+                finding.id, finding.title
+            ))),
+            Update::Rechecked(finding, doubt) => self.live.say(&safe_lines(&match doubt {
+                None => format!("finding {} is gone: its reproducer runs clean", finding.id),
+                Some(why) => format!("finding {} may still be there: {why}", finding.id),
+            })),
             Update::Reproduced(finding, outcome) => self.live.say(&summary(finding, outcome)),
             Update::GuestLost { how, log } => {
                 self.live.say(&safe_line(&format!(
@@ -241,6 +291,13 @@ impl View {
             }
         }
         let mut lines = vec![speed, format!("{results}, findings {}", status.findings)];
+        if !run.guests_lost.is_empty() {
+            let counts = run.guests_lost.iter().map(|(how, n)| format!("{how} {n}"));
+            lines.push(format!(
+                "guests lost: {}",
+                Vec::from_iter(counts).join(", ")
+            ));
+        }
         lines.extend(run.sync.as_ref().map(sync::brief));
         lines
     }

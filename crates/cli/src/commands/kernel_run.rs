@@ -2,15 +2,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use base::text::{safe_line, safe_lines};
-use kernel::Calls;
 use kernel::guest::{Abilities, Cause, GuestOptions, Machine};
+use kernel::proof::Check;
 use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
+use kernel::{Calls, SyzOptions, Unfollowed};
 use program::Program;
 
-use super::kernel_run_check::{Check, Verdict};
+use super::kernel_run_check::{self, Verdict};
 use super::kernel_run_shown::Run;
 use crate::config_file::ConfigFileArg;
-use crate::failure::{BadInput, FAILED, FINDINGS};
+use crate::failure::{BadInput, FAILED, FINDINGS, is_broken_pipe};
 use crate::interrupt;
 use crate::options::{DescriptionsArg, GuestArgs, load_calls};
 use crate::output::{note, print_json};
@@ -33,7 +34,7 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Exit with 3 if the kernel reports a bug
+    /// Exit with 3 if the kernel reports a bug, and with 1 if a guest is lost
     #[arg(long)]
     fail_on_finding: bool,
     #[command(flatten)]
@@ -47,33 +48,45 @@ pub struct Args {
 /// One file. A plain program has the default header.
 pub struct Job {
     pub path: PathBuf,
+    /// As it is written.
     pub header: Header,
+    /// With the user's options in the place of the file's.
     pub case: Case,
+    /// The options of syzkaller's that it runs without.
+    pub unfollowed: Vec<Unfollowed>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let gives_verdict = args.expect_clean || args.fail_on_finding;
+    run_all(args).map_err(|error| match gives_verdict && is_broken_pipe(&error) {
+        true => anyhow::anyhow!("the output was closed before the verdict"),
+        false => error,
+    })
+}
+
+fn run_all(args: Args) -> anyhow::Result<ExitCode> {
     let given = args.guest.options();
     let (calls, jobs) = read_jobs(&args.programs, &args.described, &given)?;
     let (kernel, stop) = (args.guest.kernel.open()?, interrupt::catch()?);
     let machines = Machines::default();
     let mut lab = Lab::new(&machines, &kernel, &calls, &given, &stop);
     (lab.compares, lab.longest_trial) = (args.comparisons, std::time::Duration::MAX);
-    let check = Check {
+    let checks = Vec::from_iter(jobs.iter().map(|job| Check {
         kernel: &kernel,
         calls: &calls,
+        header: &job.header,
+        case: &job.case,
         guests: args.repeat,
-        json: args.json,
-    };
-    for job in &jobs {
+    }));
+    for (job, check) in jobs.iter().zip(&checks) {
         lab.machine(&job.case.needs.guest)?;
         if args.expect_clean {
-            check.can_tell(job)?;
+            (check.can_tell()).map_err(|why| refusal(&job.path, &why.to_string()))?;
         }
     }
 
     let (mut runs, mut verdict) = (Vec::new(), Verdict::Clean);
     let mut show = |lab: &Lab<'_>, job: &Job, trial: Trial| {
-        warn_of_guests(lab.machine(&job.case.needs.guest)?);
         let with_coverage = !job.case.needs.guest.blind && !args.comparisons;
         for run in shown(lab, &calls, job, trial)? {
             match args.json {
@@ -86,7 +99,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for (index, job) in jobs.iter().enumerate() {
         lab.expect(&job.header);
         if args.expect_clean {
-            verdict = verdict.max(check.run(&mut lab, job, &mut show)?);
+            let own = kernel_run_check::check(&checks[index], &mut lab, job, args.json, &mut show)?;
+            warn_of_guests(lab.machine(&job.case.needs.guest)?);
+            verdict = verdict.max(own);
             continue;
         }
         for repetition in 0..args.repeat.unwrap_or(1) {
@@ -94,9 +109,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             if (index, repetition) == (0, 0) {
                 warn_of_missing(trial.abilities, &jobs, args.comparisons);
             }
-            let cause = trial.stop.as_ref().map(|stop| &stop.cause);
-            if args.fail_on_finding && matches!(cause, Some(Cause::Report(_))) {
-                verdict = Verdict::Reported;
+            warn_of_guests(lab.machine(&job.case.needs.guest)?);
+            if let Some(stop) = trial.stop.as_ref().filter(|_| args.fail_on_finding) {
+                verdict = verdict.max(match stop.cause {
+                    Cause::Report(_) => Verdict::Reported,
+                    Cause::Lost(_) => Verdict::Unclear,
+                });
             }
             show(&lab, job, trial)?;
         }
@@ -178,43 +196,64 @@ pub fn read_jobs(
     let mut alone = described.no_builtin_descriptions;
     for path in paths {
         let text = base::file::read_text(path, 4)?;
-        let mut header = Header::parse(&text).map_err(|why| refusal(path, &why))?;
-        if let Some(header) = &mut header {
-            header.needs.guest = overlaid(&header.needs.guest, given)?;
-            let mut needs = header.needs.phrases();
+        let header = Header::parse(&text).map_err(|why| refusal(path, &why))?;
+        let syzkaller = match header {
+            Some(_) => None,
+            None => SyzOptions::parse(&text).map_err(|why| refusal(path, &why))?,
+        };
+        let own_needs = header.as_ref().map(|it| it.needs.clone());
+        let mut needs = own_needs.or(syzkaller.as_ref().map(SyzOptions::needs));
+        let mut phrases = Vec::new();
+        if let Some(needs) = &mut needs {
+            needs.guest = overlaid(&needs.guest, given)?;
+            phrases = needs.phrases();
+        }
+        if let Some(header) = &header {
             for own in &header.descriptions {
                 if described.descriptions.is_empty() && !descriptions.contains(own) {
-                    needs.push(format!("--descriptions {}", own.display()));
+                    phrases.push(format!("--descriptions {}", own.display()));
                     descriptions.push(own.clone());
                 }
             }
             if header.no_builtin_descriptions && !std::mem::replace(&mut alone, true) {
-                needs.push("--no-builtin-descriptions".into());
-            }
-            if !needs.is_empty() {
-                let (path, needs) = (path.display(), needs.join(", "));
-                note(&safe_line(&format!("{path} runs with {needs}")));
+                phrases.push("--no-builtin-descriptions".into());
             }
         }
-        files.push((path, text, header));
+        if !phrases.is_empty() {
+            let (path, phrases) = (path.display(), phrases.join(", "));
+            note(&safe_line(&format!("{path} runs with {phrases}")));
+        }
+        files.push((path, text, header, syzkaller, needs));
     }
     let calls = load_calls(&descriptions, alone)?;
-    let job = |(path, text, header): (&PathBuf, String, Option<Header>)| {
-        let case = match &header {
-            Some(header) => Case::parse(&calls.target, &text, header.needs.clone()),
+    let mut jobs = Vec::new();
+    for (path, text, header, syzkaller, needs) in files {
+        let case = match needs {
+            Some(needs) => Case::parse(&calls.target, &text, needs),
             None => Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone())),
         };
-        let case = case.map_err(|error| BadInput(error.render(path, &text)))?;
+        let mut case = case.map_err(|error| BadInput(error.render(path, &text)))?;
         if let Some(name) = case.pseudo_call(&calls.target) {
-            return Err(refusal(
+            Err(refusal(
                 path,
                 &format!("the agent has no pseudo-call {name}"),
-            ));
+            ))?;
         }
-        let (path, header) = (path.clone(), header.unwrap_or_default());
-        Ok(Job { path, header, case })
-    };
-    let jobs = files.into_iter().map(job).collect::<Result<_, _>>()?;
+        let unfollowed = syzkaller.map_or(Vec::new(), |it| it.apply(&mut case));
+        if !unfollowed.is_empty() {
+            let options = Vec::from_iter(unfollowed.iter().map(|it| &*it.option)).join(", ");
+            note(&safe_line(&format!(
+                "warning: {} runs without these options of syzkaller's: {options}",
+                path.display()
+            )));
+        }
+        jobs.push(Job {
+            path: path.clone(),
+            header: header.unwrap_or_default(),
+            case,
+            unfollowed,
+        });
+    }
     Ok((calls, jobs))
 }
 

@@ -35,6 +35,8 @@ struct Call<'a> {
     /// Distinct program counters.
     coverage: usize,
     fault_injected: bool,
+    /// The agent answered, and the kernel never saw the call.
+    refused: bool,
     #[serde(skip)]
     fail_nth: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,6 +98,7 @@ impl<'a> Run<'a> {
                 coverage: BTreeSet::from_iter(result.signal.iter().copied().map(engine::location))
                     .len(),
                 fault_injected: result.fault_injected,
+                refused: result.refused,
                 fail_nth: call.manner.fail_nth,
                 comparisons: compared
                     .then(|| result.comparisons.iter().map(Comparison::new).collect()),
@@ -139,6 +142,9 @@ impl<'a> Run<'a> {
                 (None, _) if call.entered => "did not return".into(),
                 (None, _) => "was not made".into(),
             };
+            if call.refused {
+                outcome += " (the agent refuses this call)";
+            }
             if call.blocked {
                 outcome += " (blocked, and was interrupted)";
             }

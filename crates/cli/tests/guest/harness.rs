@@ -48,7 +48,13 @@ impl Scratch {
     }
 
     pub fn run(&self, line: &str) -> Outcome {
-        let output = self.command(line).output().unwrap();
+        self.run_with(line, &[])
+    }
+
+    /// With these variables in its environment.
+    pub fn run_with(&self, line: &str, variables: &[(&str, &str)]) -> Outcome {
+        let mut command = self.command(line);
+        let output = command.envs(variables.iter().copied()).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Outcome {
             code: output.status.code(),

@@ -11,7 +11,7 @@ use crate::harness::{Scratch, canary_program};
 const OPEN: &str = "r0 = openat$canary(AUTO, &AUTO='/dev/canary\\x00', AUTO, AUTO)\n";
 
 /// Stores a finding in campaign `c` as the first release did, and returns its id.
-fn plant(scratch: &Scratch, title: &str, programs: &str) -> String {
+pub fn plant(scratch: &Scratch, title: &str, programs: &str) -> String {
     let folder = kbuild::cached(kbuild::Profile::Fast).unwrap();
     let kernel = kbuild::Kernel::open(Some(&folder)).unwrap();
     let build = Build {
@@ -160,8 +160,9 @@ fn a_kernel_that_cannot_show_the_bug_is_not_called_clean() {
         assert!(outcome.out.contains(doubt), "{}", outcome.out);
     }
     scratch.write("unfailed", &format!("{header}getuid() (fail_nth: 1)\n"));
-    let outcome = scratch.ok("kernel run --expect-clean unfailed --repeat 1");
-    assert!(outcome.err.contains("never got to the allocation"));
+    let outcome = scratch.run("kernel run --expect-clean unfailed --repeat 1");
+    assert_eq!(outcome.code, Some(1), "{}", outcome.err);
+    assert!(outcome.out.contains("never got to the allocation"));
 
     let folder = kbuild::cached(kbuild::Profile::Fast).unwrap();
     fs::copy(folder.join("arch/x86/boot/bzImage"), scratch.path("bare")).unwrap();

@@ -9,18 +9,22 @@ mod error;
 mod focus;
 mod fuzz;
 pub mod guest;
+pub mod proof;
 mod replay;
 pub mod repro;
 mod runner;
 pub mod standalone;
 mod stored;
+mod syz_options;
 
 pub use calls::{Arch, Calls, Choice, Selection, impossible};
 pub use error::{Error, Result};
 pub use focus::{Focus, FocusOptions};
 pub use fuzz::{
-    FuzzOptions, KernelHalf, Mechanism, ResourceTyping, SearchOptions, Strategy, Update, fuzz,
+    Ending, FuzzOptions, KernelHalf, Mechanism, ResourceTyping, SearchOptions, Strategy, Update,
+    fuzz,
 };
 pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;
+pub use syz_options::{SyzOptions, Unfollowed};

@@ -2,10 +2,12 @@
 
 mod costs;
 mod entries;
+mod lives;
 mod memory;
 mod namer;
 mod pace;
 mod pump;
+mod recheck;
 mod recorder;
 mod reproduce;
 mod resume;
@@ -25,6 +27,7 @@ use store::{Campaign, Finding, Mode, Status};
 
 use self::namer::Namer;
 use self::pump::{First, News, Pump, Shared};
+use self::recheck::Recheck;
 use self::recorder::Recorder;
 use self::reproduce::{Note, Reproduction};
 use self::search::Ground;
@@ -32,7 +35,7 @@ pub(crate) use self::search::observation;
 pub use self::search::{Mechanism, ResourceTyping, SearchOptions, Strategy};
 pub use self::sharing::KernelHalf;
 use crate::focus::{Focus, FocusOptions};
-use crate::guest::{Booting, Machine, Stop};
+use crate::guest::{Booting, GuestOptions, Machine, Stop};
 use crate::repro::Outcome;
 use crate::stored::Conditions;
 use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
@@ -60,6 +63,8 @@ pub struct FuzzOptions {
     pub cold: bool,
     /// Check the stored programs on this build, and do nothing else.
     pub retriage_only: bool,
+    /// First try the stored findings on this build.
+    pub recheck: bool,
     pub sync: Option<fleet::Options>,
     /// When the user gave the command.
     pub launched: Instant,
@@ -78,6 +83,10 @@ pub enum Update<'a> {
     },
     Saved(&'a Status),
     Finding(&'a Finding),
+    /// A stored finding is about to be tried on this build.
+    Rechecking(&'a Finding),
+    /// It did not recur. With a reason, that does not show that it is gone.
+    Rechecked(&'a Finding, Option<String>),
     /// The work on a finding's reproducer has ended, with one or without.
     Reproduced(&'a Finding, &'a Outcome),
     /// A guest stopped without a report. `how` completes "the guest ...".
@@ -89,14 +98,22 @@ pub enum Update<'a> {
     Warning(String),
 }
 
-/// Runs until a limit is reached or `stop` is set. Returns how many times a finding occurred.
+pub struct Ending {
+    /// How many times a finding occurred.
+    pub occurrences: u64,
+    /// The stored findings that were tried, and could not be shown to be gone.
+    pub unclear_findings: u64,
+    pub lost_every_guest: bool,
+}
+
+/// Runs until a limit is reached or `stop` is set.
 pub fn fuzz(
     kernel: &Kernel,
     calls: &Calls,
     options: &FuzzOptions,
     stop: &AtomicBool,
     tell: &mut dyn FnMut(Update<'_>),
-) -> Result<u64> {
+) -> Result<Ending> {
     let mut selection = Selection::new(&calls.target, &options.choice)?;
     selection.enabled()?;
     let focus = Focus::resolve(kernel, &options.focus)?.map(Arc::new);
@@ -169,6 +186,7 @@ pub fn fuzz(
     ) in casualties
     {
         namer.name(&mut cause);
+        search.counters.lives.end(Duration::ZERO, Some(&cause));
         if !search.stopped(&cause) {
             continue;
         }
@@ -178,6 +196,22 @@ pub fn fuzz(
             programs,
         })?;
     }
+    let recheck = Recheck {
+        kernel,
+        calls,
+        options,
+        guest: GuestOptions {
+            accelerator: Some(machine.accelerator()),
+            console_log: None,
+            ..options.setting.guest.clone()
+        },
+        namer: &namer,
+        stop,
+    };
+    let unclear_findings = match options.recheck {
+        true => recheck.run(&known, &mut recorder)?,
+        false => 0,
+    };
     let shared = Shared {
         calls,
         machine: &machine,
@@ -214,7 +248,12 @@ pub fn fuzz(
         Err(Error::Store(_)) => Ok(()),
         _ => (recorder.save(&shared, true)).and_then(|()| recorder.leave_fleet()),
     };
-    watched.and(heard).and(saved).map(|()| recorder.occurrences)
+    watched.and(heard).and(saved)?;
+    Ok(Ending {
+        occurrences: recorder.occurrences,
+        unclear_findings,
+        lost_every_guest: shared.search().counters.lives.are_all_lost(),
+    })
 }
 
 /// Ends the pumps however the watching ends, a panic included.

@@ -101,7 +101,7 @@ impl<'s, 't> Pump<'s, 't> {
                 None => Guest::boot(machine, halt),
             };
             self.fruitless += 1;
-            let failure = match guest.map(|guest| self.feed(guest, life)) {
+            let failure = match guest.map(|guest| self.live(guest, life)) {
                 Ok(Some(stop)) => {
                     let failure = Some(fruitless_guests(&stop.cause));
                     self.report(*stop);
@@ -121,6 +121,14 @@ impl<'s, 't> Pump<'s, 't> {
             self.place.boot += 1;
             self.last_programs.clear();
         }
+    }
+
+    fn live(&mut self, guest: Guest<'t>, life: Duration) -> Option<Box<Stop>> {
+        let booted = Instant::now();
+        let stop = self.feed(guest, life);
+        let cause = stop.as_ref().map(|stop| &stop.cause);
+        (self.shared.search().counters.lives).end(booted.elapsed(), cause);
+        stop
     }
 
     /// Returns when the guest stops, when its `life` is over, or when the run ends.

@@ -16,7 +16,7 @@ const WAIT_FOR_HANG: Duration = Duration::from_secs(45);
 
 /// Comment lines part the programs. One that no longer fits the descriptions is repaired, and one
 /// that cannot be, such as the first of a file that was cut to size, is left out.
-pub(super) fn parse(target: &Target, text: &str) -> Vec<Program> {
+pub(crate) fn parse(target: &Target, text: &str) -> Vec<Program> {
     let lines = Vec::from_iter(text.lines());
     let parts = lines.split(|line| line.starts_with('#'));
     let read = parts.filter_map(|part| Program::repair(target, &part.join("\n")).ok());

@@ -23,6 +23,7 @@ pub use self::case::{Case, Needs};
 pub use self::check::{chance_of_missing, detector, guests_needed};
 pub use self::files::{C_FILE, PROGRAM_FILE, is_report_stale};
 pub use self::header::Header;
+pub(crate) use self::history::parse as last_programs;
 pub(crate) use self::inbox::Sighting;
 pub use self::inbox::store_other_bugs;
 pub use self::lab::{Lab, Machines, Trial};

@@ -57,6 +57,7 @@ use self::tally::Tally;
 use self::windows::Windows;
 use super::FuzzOptions;
 use super::costs::Costs;
+use super::lives::Lives;
 use super::subject::Subject;
 use crate::Calls;
 use crate::focus::Focus;
@@ -75,6 +76,7 @@ pub struct Counters {
     pub guest_restarts: u64,
     /// By diagnosis.
     pub guests_lost: BTreeMap<String, u64>,
+    pub lives: Lives,
     /// Reports, by title.
     pub ignored: BTreeMap<String, u64>,
     pub programs_held_back: u64,

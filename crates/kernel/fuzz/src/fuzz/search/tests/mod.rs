@@ -157,6 +157,7 @@ fn options(search: SearchOptions) -> FuzzOptions {
         repro_percent: 0,
         cold: false,
         retriage_only: false,
+        recheck: false,
         sync: None,
         launched: Instant::now(),
     }

@@ -1,0 +1,168 @@
+//! Tries a campaign's stored findings on the build that is about to be fuzzed.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use kbuild::Kernel;
+use store::Finding;
+
+use super::namer::Namer;
+use super::pump::News;
+use super::recorder::Recorder;
+use super::{FuzzOptions, Update};
+use crate::guest::{Cause, GuestOptions, Stop};
+use crate::proof::{Check, Verdict};
+use crate::repro::{Case, Header, Lab, Machines, PROGRAM_FILE, last_programs};
+use crate::{Calls, Error, Result};
+
+/// Last programs that are quiet prove nothing, so one guest is enough to see whether they are.
+const GUESTS_WITHOUT_REPRODUCER: u32 = 1;
+const NO_REPRODUCER: &str = "it has no reproducer";
+
+enum Standing {
+    Gone,
+    /// It did not recur, but may still be there, for this reason.
+    Unclear(String),
+    /// The kernel made a report, in these programs. It may be of another bug.
+    Reported(Box<Stop>, String),
+}
+
+pub struct Recheck<'a> {
+    pub kernel: &'a Kernel,
+    pub calls: &'a Calls,
+    pub options: &'a FuzzOptions,
+    /// The run's, with the accelerator that it has settled on.
+    pub guest: GuestOptions,
+    pub namer: &'a Namer<'a>,
+    pub stop: &'a AtomicBool,
+}
+
+impl Recheck<'_> {
+    /// Records each report as an occurrence. Returns how many findings are neither met nor gone.
+    pub fn run(&self, findings: &[Finding], recorder: &mut Recorder<'_>) -> Result<u64> {
+        let mut unclear = 0;
+        // A peer's findings are for the peer to check, on its own build.
+        let is_due = |it: &&Finding| it.count_here() > 0 && !self.options.ignores(&it.title);
+        for finding in findings.iter().filter(is_due) {
+            (recorder.tell)(Update::Rechecking(finding));
+            let doubt = match self.standing(finding)? {
+                Standing::Gone => None,
+                Standing::Unclear(why) => Some(why),
+                Standing::Reported(mut stop, programs) => {
+                    let title = |cause: &Cause| match cause {
+                        Cause::Report(report) => report.title.clone(),
+                        Cause::Lost(_) => String::new(),
+                    };
+                    let is_same = finding.is_titled(&title(&stop.cause));
+                    self.namer.name(&mut stop.cause);
+                    let doubt = format!("its guest first {}", stop.cause);
+                    if !self.options.ignores(&title(&stop.cause)) {
+                        recorder.hear(News::Stopped {
+                            cause: stop.cause,
+                            console: stop.console,
+                            programs,
+                        })?;
+                    }
+                    if is_same {
+                        continue;
+                    }
+                    Some(doubt)
+                }
+            };
+            unclear += u64::from(doubt.is_some());
+            (recorder.tell)(Update::Rechecked(finding, doubt));
+        }
+        Ok(unclear)
+    }
+
+    /// Fails only if it is interrupted.
+    fn standing(&self, finding: &Finding) -> Result<Standing> {
+        let tried = match finding.attachment(PROGRAM_FILE) {
+            Ok(Some(text)) => self.try_reproducer(finding, &text),
+            Ok(None) => self.try_last_programs(finding),
+            Err(error) => Err(unusable(error)),
+        };
+        tried.or_else(|error| match error {
+            Error::Interrupted => Err(error),
+            _ => Ok(Standing::Unclear(error.to_string())),
+        })
+    }
+
+    fn try_reproducer(&self, finding: &Finding, text: &str) -> Result<Standing> {
+        let header = Header::parse(text).map_err(unusable)?;
+        let mut needs = header.clone().unwrap_or_default().needs;
+        needs.guest = match &header {
+            Some(header) => self.on_this_build(&header.needs.guest),
+            None => self.guest.clone(),
+        };
+        let case = Case::parse(&self.calls.target, text, needs).map_err(unusable)?;
+        let mut header = header.unwrap_or_default();
+        header.title.get_or_insert_with(|| finding.title.clone());
+        self.check(&header, &case, None)
+    }
+
+    fn try_last_programs(&self, finding: &Finding) -> Result<Standing> {
+        for history in finding.histories() {
+            let Some(program) = last_programs(&self.calls.target, &history).pop() else {
+                continue;
+            };
+            let case = Case::plain(program, self.guest.clone());
+            let header = Header {
+                title: Some(finding.title.clone()),
+                ..Header::default()
+            };
+            let standing = self.check(&header, &case, Some(GUESTS_WITHOUT_REPRODUCER));
+            if matches!(
+                standing,
+                Ok(Standing::Reported(..)) | Err(Error::Interrupted)
+            ) {
+                return standing;
+            }
+        }
+        Ok(Standing::Unclear(NO_REPRODUCER.into()))
+    }
+
+    /// The run's modules and set-up program belong to the build, and take the place of older ones.
+    fn on_this_build(&self, needed: &GuestOptions) -> GuestOptions {
+        let (mut guest, run) = (needed.clone(), &self.guest);
+        if !guest.modules.is_empty() && !run.modules.is_empty() {
+            guest.modules.clone_from(&run.modules);
+        }
+        if guest.setup.is_some() && run.setup.is_some() {
+            guest.setup.clone_from(&run.setup);
+        }
+        let more = run.append.iter().filter(|it| !needed.append.contains(it));
+        guest.append.extend(more.cloned());
+        guest.blind = run.blind;
+        guest
+    }
+
+    fn check(&self, header: &Header, case: &Case, guests: Option<u32>) -> Result<Standing> {
+        let machines = Machines::default();
+        let mut lab = Lab::new(&machines, self.kernel, self.calls, &self.guest, self.stop);
+        lab.longest_trial = Duration::MAX;
+        lab.expect(header);
+        let check = Check {
+            kernel: self.kernel,
+            calls: self.calls,
+            header,
+            case,
+            guests,
+        };
+        check.can_tell()?;
+        let mut checked = check.run(&mut lab, &mut |_| {})?;
+        let stop = checked.trials.pop().and_then(|trial| trial.stop);
+        Ok(match (stop, checked.verdict) {
+            (Some(stop), _) if matches!(stop.cause, Cause::Report(_)) => {
+                Standing::Reported(stop, case.to_text(&self.calls.target))
+            }
+            (Some(stop), _) => Standing::Unclear(format!("the guest {}", stop.cause)),
+            (None, Verdict::Unclear(why)) => Standing::Unclear(why),
+            (None, _) => Standing::Gone,
+        })
+    }
+}
+
+fn unusable(why: impl std::fmt::Display) -> Error {
+    Error::BadInput(format!("its {PROGRAM_FILE} cannot be used: {why}"))
+}

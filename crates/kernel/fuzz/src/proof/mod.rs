@@ -1,0 +1,149 @@
+//! Whether a kernel is rid of a bug. Silence alone does not show that: the calls must have been
+//! made, on a kernel that would have spoken.
+
+mod detectors;
+mod doubts;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kbuild::Kernel;
+
+use self::doubts::{Doubt, Judge};
+use crate::repro::{Case, Header, Lab, Trial, detector, guests_needed};
+use crate::{Calls, Error, Result};
+
+/// Fresh guests for a program whose reliability is not known.
+const GUESTS_UNMEASURED: u32 = 5;
+/// A half-made fix may only put the report off.
+const LEAST_WAIT: Duration = Duration::from_secs(1);
+
+pub enum Verdict {
+    Clean,
+    /// Nothing was reported, but that proves nothing, for this reason.
+    Unclear(String),
+    /// The last trial's guest stopped, with a report or without.
+    Stopped,
+}
+
+pub struct Checked {
+    pub verdict: Verdict,
+    /// One for each fresh guest that was used.
+    pub trials: Vec<Trial>,
+    /// What went otherwise than written in every guest, and may be the doing of a fix.
+    pub warnings: Vec<String>,
+}
+
+pub struct Check<'a> {
+    pub kernel: &'a Kernel,
+    pub calls: &'a Calls,
+    /// As it was written. A plain program has the default.
+    pub header: &'a Header,
+    /// With the options that it is to run with now.
+    pub case: &'a Case,
+    /// In place of what the reliability asks for.
+    pub guests: Option<u32>,
+}
+
+impl Check<'_> {
+    pub fn guests(&self) -> u32 {
+        let needed = self.header.reproduced.map(guests_needed);
+        self.guests.or(needed).unwrap_or(GUESTS_UNMEASURED)
+    }
+
+    fn each_call(&self) -> impl Iterator<Item = &program::Call> {
+        self.case.programs.iter().flat_map(|program| &program.calls)
+    }
+
+    /// Refuses a kernel that would be quiet with the bug still in it.
+    pub fn can_tell(&self) -> Result<()> {
+        let lacks = |option: &&str| {
+            (self.kernel.config.as_ref()).is_some_and(|config| !config.is_built_in(option))
+        };
+        let has_32_bit_call = (self.each_call()).any(|call| self.calls.target[call.id].compat);
+        let needed = [
+            self.header.title.as_deref().and_then(detector),
+            has_32_bit_call.then_some("CONFIG_IA32_EMULATION"),
+        ];
+        let missing = needed.into_iter().flatten().find(lacks);
+        missing.map_or(Ok(()), |option| Err(self.cannot_show(option)))
+    }
+
+    fn cannot_show(&self, options: &str) -> Error {
+        Error::BadInput(format!(
+            "{} lacks {options}, so it cannot show this bug, fixed or not\n  \
+             help: build it with the configuration that the bug was found with",
+            self.kernel.image.display(),
+        ))
+    }
+
+    /// Ends with the first guest that stops. `begins` gets each guest's number, from 1.
+    pub fn run(&self, lab: &mut Lab<'_>, begins: &mut dyn FnMut(u32)) -> Result<Checked> {
+        let mut case = self.case.clone();
+        case.needs.wait = case.needs.wait.max(LEAST_WAIT);
+        let judge = Judge::new(&self.calls.target, self.header, self.case);
+        let (mut trials, mut doubts) = (Vec::new(), Vec::<BTreeSet<Doubt>>::new());
+        let is_proof = |doubts: &BTreeSet<Doubt>| doubts.iter().all(|it| !it.is_grave);
+        for guest in 1..=self.guests().saturating_add(1) {
+            if guest > self.guests() {
+                // Only a trial's last round is seen, and it may fail for what the first one made.
+                if case.needs.rounds == 1 || doubts.iter().any(is_proof) {
+                    break;
+                }
+                case.needs.rounds = 1;
+            }
+            begins(guest.min(self.guests()));
+            let trial = lab.run(&case, true)?;
+            let (has_stopped, has_faults) = (trial.stop.is_some(), trial.abilities.faults);
+            doubts.push(judge.doubts(&trial.executions));
+            trials.push(trial);
+            if has_stopped {
+                return Ok(Checked {
+                    verdict: Verdict::Stopped,
+                    trials,
+                    warnings: Vec::new(),
+                });
+            }
+            if !has_faults && self.each_call().any(|call| call.manner.fail_nth > 0) {
+                return Err(self.cannot_show("CONFIG_FAULT_INJECTION_DEBUG_FS or CONFIG_FAILSLAB"));
+            }
+        }
+
+        let last = doubts.last().into_iter().flatten();
+        let (grave, mild): (Vec<_>, Vec<_>) = last.partition(|it| it.is_grave);
+        let unproved = grave.first().filter(|_| !doubts.iter().any(is_proof));
+        let obstacle = (self.obstacle(lab)?).or(unproved.map(|it| it.text.clone()));
+        let is_constant = |doubt: &&Doubt| doubts.iter().all(|it| it.contains(doubt));
+        let warnings = mild.into_iter().filter(is_constant);
+        Ok(Checked {
+            verdict: obstacle.map_or(Verdict::Clean, Verdict::Unclear),
+            trials,
+            warnings: warnings.map(|it| it.text.clone()).collect(),
+        })
+    }
+
+    /// Why even a run that made every call would prove nothing.
+    fn obstacle(&self, lab: &Lab<'_>) -> Result<Option<String>> {
+        let (own, now) = (&self.header.needs.guest, &self.case.needs.guest);
+        let title = self.header.title.as_deref();
+        let needed = title.and_then(detector);
+        let needs_kasan = title.is_none() || needed == Some("CONFIG_KASAN");
+        // Nearly every kernel has CONFIG_BUG.
+        let unknown = needed.filter(|it| self.kernel.config.is_none() && *it != "CONFIG_BUG");
+        Ok(Some(if self.case.calls() == 0 {
+            "it makes no call".into()
+        } else if self.header.reproduced.is_some_and(|it| it.hits == 0) {
+            "it did not fire when it was counted, either".into()
+        } else if now.cpus < own.cpus {
+            format!("it needs --cpus {}", own.cpus)
+        } else if let Some(option) = unknown {
+            let image = self.kernel.image.display();
+            format!("{image} has no .config beside it, and may lack {option}")
+        } else if needs_kasan && lab.machine(now)?.is_kasan_spent() {
+            "KASAN made its only report while the kernel booted".into()
+        } else {
+            let config = self.kernel.config.as_ref();
+            return Ok(detectors::turned_off(title, own, now, config));
+        }))
+    }
+}
