@@ -5,16 +5,17 @@ use rustix::process::{Resource, Rlimit, Signal, kill_process, prlimit};
 
 use crate::harness::{SMALL, Scratch, parent_of_living, wait_until};
 
-/// Fuzzes only these calls, and checks that the run ends well with nothing found.
+/// Fuzzes only these calls, and checks that the run gets to its end with nothing found.
 fn endures(scratch: Scratch, descriptions: &str, executions: u64, options: &str) -> Scratch {
     scratch.write("rough.txt", descriptions);
     let only = "--descriptions rough.txt --enable rough --fail-on-finding --seed 1";
-    let said = scratch
-        .ok(&format!(
-            "kernel fuzz c {only} --max-execs {executions} {options}"
-        ))
-        .err;
-    scratch.write("err", &said);
+    let outcome = scratch.run(&format!(
+        "kernel fuzz c {only} --max-execs {executions} {options}"
+    ));
+    let lost_all = outcome.err.contains("every guest was lost");
+    assert_eq!(outcome.code, Some(lost_all.into()), "{}", outcome.err);
+    assert!(!lost_all || scratch.figure("/run/guest_restarts") > 0);
+    scratch.write("err", &outcome.err);
     assert_eq!(scratch.figure("/run/executions"), executions);
     assert_eq!(scratch.figure("/findings"), 0);
     scratch

@@ -32,7 +32,7 @@ fn a_qemu_of_another_name_and_machine_type_is_used() {
 fn kvm_that_runs_nothing_is_named_with_its_reason() {
     for (act, reason) in [
         ("echo no luck >&2; exit 1", "no luck"),
-        ("exec sleep 600", "an emulated guest that started later"),
+        ("exec sleep 600", " was up "),
     ] {
         let script = format!("case \"$*\" in *'-accel kvm'*) {act};; esac");
         let outcome = with_qemu(&script, "kernel run program --accel kvm");

@@ -18,6 +18,8 @@ const BOOT_TIMEOUT: Duration = Duration::from_secs(180);
 /// KVM can open and yet run nothing, and no fixed limit tells that from a slow kernel. So when the
 /// first guest has taken this long, an emulated one races it.
 const KVM_LEAD: Duration = Duration::from_secs(3);
+/// The race can take long on a busy host. Where KVM is not expected to work, this is enough.
+const DOUBTFUL_KVM_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a boot is begun again because something on the host killed QEMU. That says nothing
 /// about the kernel or about KVM.
 const KILLED_BOOTS: u32 = 3;
@@ -121,8 +123,12 @@ impl<'m> Boot<'m> {
 
     /// Returns when this boot has ended or lost, with the emulated one if that was started.
     fn race(&mut self, stop: &AtomicBool) -> Result<Option<Self>> {
-        let mut rival = None;
+        let (mut rival, obstacle) = (None, Accelerator::kvm_obstacle());
         while self.look()? {
+            if let Some(why) = (obstacle.as_ref()).filter(|_| self.waited > DOUBTFUL_KVM_TIMEOUT) {
+                let limit = DOUBTFUL_KVM_TIMEOUT.as_secs();
+                self.state = State::Down(format!("{why}, and no agent was up in {limit} s"));
+            }
             if rival.is_none() && self.waited > KVM_LEAD {
                 rival = Some(self.again_under(Accelerator::Emulation)?);
             }
