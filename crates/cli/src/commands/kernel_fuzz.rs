@@ -142,9 +142,16 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
             note("stopped before the first program");
             return Ok(ExitCode::SUCCESS);
         }
-        Err(error) if !last.run.guests_lost.is_empty() => {
-            let _ = writeln!(Results, "{summary}");
-            return Err(error.into());
+        Err(kernel::Error::Failed(why)) => {
+            let _ = match last.run.executions {
+                0 => writeln!(
+                    Results,
+                    "no program ran: {}",
+                    safe_line(why.lines().next().unwrap_or_default())
+                ),
+                _ => writeln!(Results, "{summary}"),
+            };
+            return Err(Error::failed(why).into());
         }
         result => result?,
     };

@@ -155,16 +155,24 @@ impl<'m> Boot<'m> {
                     self.state = State::Down(format!("the agent did not start within {limit} s"));
                 }
                 Some(bytes) => self.read(bytes),
-                None if self.qemu.ending() == loss::KILLED && self.times_killed < KILLED_BOOTS => {
-                    *self = Self {
-                        times_killed: self.times_killed + 1,
-                        ..self.again_under(self.accelerator)?
-                    };
-                }
-                None => self.state = State::Down("QEMU ended before the agent started".into()),
+                None => self.qemu_ended()?,
             }
         }
         Ok(matches!(self.state, State::Booting))
+    }
+
+    fn qemu_ended(&mut self) -> Result<()> {
+        match self.qemu.ending() {
+            loss::KILLED if self.times_killed < KILLED_BOOTS => {
+                *self = Self {
+                    times_killed: self.times_killed + 1,
+                    ..self.again_under(self.accelerator)?
+                };
+            }
+            loss::QEMU_FAILED => self.state = State::Down("QEMU failed".into()),
+            how => self.state = State::Down(format!("it {how} before the agent was ready")),
+        }
+        Ok(())
     }
 
     fn read(&mut self, bytes: &[u8]) {

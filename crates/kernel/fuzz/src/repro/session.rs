@@ -240,6 +240,9 @@ fn hit(trial: &Trial) -> Hit {
 impl Rig for Guests<'_, '_> {
     fn run(&mut self, case: &Case, fresh: bool) -> Result<Verdict> {
         let trial = self.lab.run(case, fresh)?;
+        for text in self.lab.machine(&case.needs.guest)?.take_warnings() {
+            (self.tell)(Step::Warning(text));
+        }
         self.trials += 1;
         self.guests += u64::from(trial.fresh);
         let mut is_hit = false;
