@@ -16,8 +16,6 @@ pub fn catch() -> io::Result<Arc<AtomicBool>> {
     if !hangup_is_ignored() {
         flag::register(SIGHUP, Arc::clone(&stop))?;
     }
-    // A write past the limit on file size then fails like one to a full disk.
-    flag::register(SIGXFSZ, Arc::default())?;
     Ok(stop)
 }
 
@@ -28,8 +26,13 @@ pub fn catch_number() -> io::Result<Arc<AtomicUsize>> {
     for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
         flag::register_usize(signal, Arc::clone(&stop), signal as usize)?;
     }
-    flag::register(SIGXFSZ, Arc::default())?;
     Ok(stop)
+}
+
+/// Makes a write past the limit on file size fail like one to a full disk. It takes a handler, since
+/// a recorded program would inherit an ignored signal.
+pub fn survive_file_size_limit() {
+    let _ = flag::register(SIGXFSZ, Arc::default());
 }
 
 /// Makes Ctrl-C do nothing here, since it is meant for an interactive child.

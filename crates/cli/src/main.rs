@@ -20,6 +20,7 @@ use std::time::Instant;
 
 fn main() -> ExitCode {
     let launched = Instant::now();
+    interrupt::survive_file_size_limit();
     let cli = config_file::parse::<commands::Cli>(std::env::args_os().collect());
     cli.and_then(|cli| cli.run(launched))
         .unwrap_or_else(|error| failure::report(&error))

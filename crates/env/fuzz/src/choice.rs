@@ -38,8 +38,8 @@ struct Word<'a> {
 }
 
 impl Word<'_> {
-    /// A source that is left alone by default must be named exactly, or by a glob that starts with
-    /// a folder of its own, so that `*` is harmless.
+    /// A source that is left alone by default must be named exactly, so that `*` is harmless. For
+    /// an installed file, a glob that spells out a part of the name will do.
     fn names(&mut self, message: &Message, exactly: bool) -> bool {
         let name = &*message.source;
         let kind = match message.library {
@@ -47,8 +47,8 @@ impl Word<'_> {
             false => message.kind,
         };
         let matches = || self.glob.as_ref().is_some_and(|glob| glob.matches(name));
-        let start = self.text.split(['*', '?', '[']).next().unwrap_or_default();
-        let is_aimed = !message.library && start.trim_start_matches('/').contains('/');
+        let is_file = !message.library && !message.internal;
+        let is_aimed = is_file && self.text.contains(char::is_alphanumeric);
         let is_library = message.library && self.text == kind.word();
         let names = self.text == name
             || is_library

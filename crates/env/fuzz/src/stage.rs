@@ -149,7 +149,8 @@ impl Stage {
 
     /// Tells of programs that could not be started, and refuses if that leaves nothing to do.
     fn check_start(&self, has_work: bool, warnings: &mut Vec<String>) -> Result<()> {
-        let mut processes = self.recording.processes().iter();
+        // A shell passes on the status of its child, which alone knows the cause.
+        let mut processes = self.recording.processes().iter().rev();
         let Some(why) = processes.find_map(|it| self.survey.false_start(it)) else {
             return Ok(());
         };

@@ -25,7 +25,8 @@ pub enum Descriptor {
     KernelFile,
     /// A pipe or a FIFO.
     Pipe,
-    /// The sending end of a pipe or of a pair of sockets, whose other end the sender holds too.
+    /// The sending end of a pipe or of a pair of sockets, whose other end the sender holds too; or
+    /// a memfd from which a process reads back what it wrote.
     Loop,
     Terminal,
     /// `/dev/null`, `/dev/zero` and `/dev/full`, which always answer in the same way.
@@ -106,7 +107,7 @@ impl Message {
         let copied = matches!(&*self.call, "sendfile" | "splice" | "copy_file_range");
         let is_fixed = matches!(
             self.descriptor,
-            Constant | Netlink | NetlinkListener | Events
+            Constant | Loop | Netlink | NetlinkListener | Events
         );
         self.direction == Direction::In && !copied && !is_fixed
     }

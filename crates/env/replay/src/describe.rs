@@ -114,15 +114,14 @@ fn result(value: i64) -> String {
 }
 
 /// Why a runtime gave up.
-pub fn breakage(channel: &Channel) -> String {
+pub fn breakage(channel: &Channel) -> io::Error {
     match [0, 1].map(|at| channel.words[at].load(SeqCst)) {
-        [0, _] => "trapline's runtime met a fault of its own".to_owned(),
+        [0, _] => io::Error::other("trapline's runtime met a fault of its own"),
         [call, error] => {
             let error = io::Error::from_raw_os_error(error as i32);
-            format!(
-                "trapline's runtime could not use {}: {error}",
-                call_name(call as u32)
-            )
+            let call = call_name(call as u32);
+            let text = format!("trapline's runtime could not use {call}: {error}");
+            io::Error::new(error.kind(), text)
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Keeping a spine where it is wanted, and ordering mutants from it.
 
 use std::ffi::OsString;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -186,7 +185,7 @@ impl Executor {
             State::Killed => KILLED.to_owned(),
             State::Finished => "ended".to_owned(),
             State::Diverged(how) => how,
-            State::Broken(how) => return Err(Error::system("replay")(io::Error::other(how))),
+            State::Broken(how) => return Err(Error::system("replay")(how)),
         };
         let image = &self.script.images[place.0];
         Err(Error::Unfaithful(image.divergence(event, replayed)))
@@ -232,7 +231,7 @@ impl Executor {
             State::Running | State::Finished => "a mutant's report was lost".to_owned(),
             State::Diverged(how) => format!("the mutant's process {how}"),
             State::Killed => format!("the mutant's process {KILLED}"),
-            State::Broken(how) => how,
+            State::Broken(how) => how.to_string(),
         };
         self.restart();
         outcomes.push(Outcome::own_fault(how));

@@ -45,7 +45,7 @@ pub enum State {
     Killed,
     /// What it did in place of the next event.
     Diverged(String),
-    Broken(String),
+    Broken(io::Error),
 }
 
 /// How [`State::Killed`] reads as a divergence.

@@ -128,7 +128,7 @@ impl<'a> Session<'a> {
         self.catch_up()?;
         match state {
             State::Finished => Err(Halt::Over(Outcome::Faithful)),
-            State::Broken(how) => Err(Error::system("replay")(io::Error::other(how)).into()),
+            State::Broken(how) => Err(Error::system("replay")(how).into()),
             State::Diverged(how) => Err(self.diverged(how)),
             State::Killed => Err(self.diverged(super::process::KILLED.into())),
             State::Running if !(self.cancelled)() => {

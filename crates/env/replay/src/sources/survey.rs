@@ -1,6 +1,6 @@
 //! What a whole recording shows of its sources: what each is, and which are the program's input.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
@@ -33,6 +33,7 @@ impl Survey {
         let mut messages = HashMap::<_, Vec<_>>::new();
         // Whether each file was mapped as code.
         let mut files = HashMap::<Rc<str>, bool>::new();
+        let mut written_memory = HashSet::new();
         walk_sharing(recording, &mut shared, |step| {
             if let Step::Message(message) = step {
                 if message.direction == Direction::Out && message.event.head.has(flag::STDERR) {
@@ -40,7 +41,15 @@ impl Survey {
                     message.parts().for_each(|part| kept.extend(part));
                     kept.drain(..kept.len().saturating_sub(COMPLAINT_BYTES));
                 }
-                let source = message.source;
+                let mut source = message.source;
+                if source.name.starts_with("memfd:") {
+                    let file = (message.process, source.name.clone());
+                    if message.direction == Direction::Out {
+                        written_memory.insert(file);
+                    } else if written_memory.contains(&file) {
+                        source.descriptor = Descriptor::Loop;
+                    }
+                }
                 let is_library = source.kind == SourceKind::Library;
                 if is_library
                     || source.kind == SourceKind::File
