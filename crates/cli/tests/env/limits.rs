@@ -48,3 +48,13 @@ fn a_limit_that_is_too_low_is_named() {
         fuzzed.code(1).says(help);
     }
 }
+
+#[test]
+fn a_large_tree_starts_without_a_script_for_each_process() {
+    let scene = Scene::new();
+    let script = "for i in $(seq 40); do cat input; done";
+    run(&mut scene.recorder(&["--no-check"], &["sh", "-c", script])).code(0);
+    // Each process's script would hold two descriptors.
+    let fuzzed = scene.limited("--nofile=64", "env fuzz", &["--max-execs", "1"]);
+    fuzzed.code(0).says("input");
+}

@@ -144,7 +144,7 @@ impl Reproducer {
             patch_file,
             conditions,
         } = Kept::read(&finding)?;
-        let mut stage = Stage::open(dir, &conditions, Plan::for_faults, stop)?;
+        let stage = Stage::open(dir, &conditions, Plan::for_faults, stop)?;
         let messages = messages_of(&*stage.load(patch.process)?, &stage.survey, |_| true);
         (patch.check(&messages)).map_err(|error| unusable(&finding, patch_file, error))?;
         Ok(Self {

@@ -28,13 +28,11 @@ impl<'a> Replayer<'a> {
     }
 
     fn executor(&mut self, process: u32) -> Result<&mut Executor> {
-        let Stage {
-            scripts, settings, ..
-        } = self.stage;
+        let stage = self.stage;
         let current = self.executor.take().filter(|it| it.0 == process);
         let executor = match current {
             Some((_, executor)) => executor,
-            None => Executor::new(scripts[&process].clone(), settings.clone())?,
+            None => Executor::new(stage.load(process)?, stage.settings.clone())?,
         };
         Ok(&mut self.executor.insert((process, executor)).1)
     }
@@ -66,7 +64,7 @@ impl<'a> Replayer<'a> {
             timeout,
             ..self.stage.settings.clone()
         };
-        let script = &self.stage.scripts[&patch.process];
+        let script = &self.stage.load(patch.process)?;
         Ok(execute::once(script, &settings, patch, watch, view)?)
     }
 

@@ -93,7 +93,7 @@ impl<'a> Rerun<'a> {
             Ok::<_, Error>(())
         })?;
         entries.sort_by_key(|it| (it.patch.process, it.patch.branch));
-        let mut stage = Stage::open(dir, &conditions, Plan::new, stop)?;
+        let stage = Stage::open(dir, &conditions, Plan::new, stop)?;
         for entry in &entries {
             stage.load(entry.patch.process)?;
             // A run then stops only at the blocks that it is asked about.

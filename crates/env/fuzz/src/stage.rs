@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use env::execute::{Script, Settings};
 use env::probes::{self, Plan};
@@ -22,11 +22,11 @@ pub type Planner = fn(&Recording, &probes::Options) -> env::Result<Plan>;
 
 pub struct Stage {
     pub recording: Recording,
-    pub survey: Arc<Survey>,
+    pub survey: Survey,
     pub settings: Settings,
     pub heap_guard: bool,
     /// By process, for those that are loaded.
-    pub scripts: BTreeMap<u32, Arc<Script>>,
+    pub scripts: Arc<Mutex<BTreeMap<u32, Arc<Script>>>>,
 }
 
 impl Stage {
@@ -49,11 +49,11 @@ impl Stage {
             ..Settings::new(Arc::new(plan(&recording, &options)?))
         };
         Ok(Self {
-            survey: Arc::new(Survey::new(&recording)?),
+            survey: Survey::new(&recording)?,
             recording,
             settings,
             heap_guard: conditions.heap_guard,
-            scripts: BTreeMap::new(),
+            scripts: Arc::default(),
         })
     }
 
@@ -61,20 +61,27 @@ impl Stage {
         self.recording.processes()[0].command.join(" ")
     }
 
-    pub fn load(&mut self, process: u32) -> Result<Arc<Script>> {
-        if self.settings.stop.load(Ordering::Relaxed) {
-            return Err(Error::Interrupted);
+    fn check_stop(&self) -> Result<()> {
+        match self.settings.stop.load(Ordering::Relaxed) {
+            true => Err(Error::Interrupted),
+            false => Ok(()),
         }
-        if !self.scripts.contains_key(&process) {
-            let script = Script::new(&self.recording, process)?;
-            self.scripts.insert(process, Arc::new(script));
-        }
-        Ok(self.scripts[&process].clone())
     }
 
-    /// Loads the processes that have chosen messages, and gathers what their mutants are made of.
+    pub fn load(&self, process: u32) -> Result<Arc<Script>> {
+        let mut scripts = self.scripts.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(script) = scripts.get(&process) {
+            return Ok(script.clone());
+        }
+        self.check_stop()?;
+        let script = Arc::new(Script::new(&self.recording, process)?);
+        scripts.insert(process, script.clone());
+        Ok(script)
+    }
+
+    /// Finds the processes that have chosen messages, and gathers what their mutants are made of.
     pub fn choose(
-        &mut self,
+        &self,
         choice: &Choice,
         dictionary: &Tokens,
         warnings: &mut Vec<String>,
@@ -83,20 +90,27 @@ impl Stage {
             [] => Vec::from_iter(self.recording.processes().iter().map(|it| it.number)),
             numbers => numbers.to_vec(),
         };
-        let survey = self.survey.clone();
-        let mut chooser = Chooser::new(choice, &survey);
+        let survey = &self.survey;
+        let mut chooser = Chooser::new(choice, survey);
         let (mut processes, mut programs) = (BTreeMap::new(), Vec::new());
+        // A script takes megabytes, so those of a tree wait until the search gets to them.
+        let outliner = (numbers.len() > 1).then(|| Script::outliner(&self.recording));
+        let mut outliner = outliner.transpose()?;
         for &number in &numbers {
-            let script = match self.load(number) {
+            self.check_stop()?;
+            let script = match &mut outliner {
+                Some(outline) => outline(number).map(Arc::new).map_err(Error::from),
+                None => self.load(number),
+            };
+            let script = match script {
                 Err(Error::Env(error @ env::Error::Unfuzzable { .. })) if numbers.len() > 1 => {
                     warnings.push(error.to_string());
                     continue;
                 }
                 script => script?,
             };
-            let messages = messages_of(&script, &survey, |message| chooser.chooses(message));
+            let messages = messages_of(&script, survey, |message| chooser.chooses(message));
             if !messages.all().iter().any(|message| message.chosen) {
-                self.scripts.remove(&number);
                 continue;
             }
             let files = self.covered_files(number);

@@ -74,40 +74,53 @@ impl<'a, T: Target> Worker<'a, T> {
         }
     }
 
-    /// Replays each process to its end, to learn what needs no mutant. It comes before all passes.
+    /// Comes before all passes. It replays the first process, and those that may fail as they are.
     pub fn replay_whole(&mut self) -> Result<()> {
         for &process in self.shared.material.processes.keys() {
-            let began = Instant::now();
-            let signal = match self.target.advance(process, END, Watch::New) {
-                // The first pass finds out which messages can still be reached.
-                Err(Error::Unreachable(_)) => Vec::new(),
-                signal => signal?,
-            };
-            let cost = began.elapsed();
-            let mut search = self.shared.search();
-            search.longest_replay = search.longest_replay.max(cost);
-            search.credit_recording(process, &signal);
-            drop(search);
-            if !self.target.may_fail(process) {
-                continue;
-            }
-            let whole = Patch::new(process, WHOLE);
-            let run =
-                match self.run_one(&whole, Watch::These(Vec::new()), UNLIMITED, patience(cost)) {
-                    Err(Error::Unreachable(_)) => continue,
-                    run => run?,
-                };
-            let mut search = self.shared.search();
-            let faults = Vec::from_iter(run.faults().filter(|fault| fault.kind != Kind::Hang));
-            (faults.iter()).for_each(|fault| search.suspects.sight(*fault, &whole, cost));
-            if !faults.is_empty() {
-                search.warnings.push(format!(
-                    "process {process} fails without any change to its recording; \
-                     that is a finding, and mutants that fail in the same way count towards it"
-                ));
+            if self.is_replayed_first(process) {
+                self.replay_process(process)?;
             }
         }
         self.confirm_suspects()
+    }
+
+    /// The others wait until a pass gets to them, so that a large tree starts at once.
+    fn is_replayed_first(&self, process: u32) -> bool {
+        let first = self.shared.material.processes.keys().next();
+        first == Some(&process) || self.target.may_fail(process)
+    }
+
+    /// Replays a process to its end, to learn what needs no mutant.
+    fn replay_process(&mut self, process: u32) -> Result<()> {
+        let began = Instant::now();
+        let signal = match self.target.advance(process, END, Watch::New) {
+            // The first pass finds out which messages can still be reached.
+            Err(Error::Unreachable(_)) => Vec::new(),
+            signal => signal?,
+        };
+        let cost = began.elapsed();
+        let mut search = self.shared.search();
+        search.longest_replay = search.longest_replay.max(cost);
+        search.credit_recording(process, &signal);
+        drop(search);
+        if !self.target.may_fail(process) {
+            return Ok(());
+        }
+        let whole = Patch::new(process, WHOLE);
+        let run = match self.run_one(&whole, Watch::These(Vec::new()), UNLIMITED, patience(cost)) {
+            Err(Error::Unreachable(_)) => return Ok(()),
+            run => run?,
+        };
+        let mut search = self.shared.search();
+        let faults = Vec::from_iter(run.faults().filter(|fault| fault.kind != Kind::Hang));
+        (faults.iter()).for_each(|fault| search.suspects.sight(*fault, &whole, cost));
+        if !faults.is_empty() {
+            search.warnings.push(format!(
+                "process {process} fails without any change to its recording; \
+                 that is a finding, and mutants that fail in the same way count towards it"
+            ));
+        }
+        Ok(())
     }
 
     /// Makes passes until the run is over.
@@ -196,7 +209,16 @@ impl<'a, T: Target> Worker<'a, T> {
         if site.closed {
             return Ok(false);
         }
+        let process = site.process;
+        let is_known = is_timed
+            || search
+                .sites
+                .iter()
+                .any(|it| it.process == process && it.usual.is_some());
         drop(search);
+        if !is_known && !self.is_replayed_first(process) {
+            self.replay_process(process)?;
+        }
         let began = Instant::now();
         let signal = (self.target).advance(unchanged.process, unchanged.branch, Watch::New)?;
         let advanced = began.elapsed();

@@ -15,9 +15,20 @@ const OPEN_FILES: usize = 256;
 const CHUNK: u64 = 256 << 10;
 
 #[derive(Default)]
-pub struct Files(HashMap<(PathBuf, [u8; 32]), File>);
+pub struct Files {
+    open: HashMap<(PathBuf, [u8; 32]), File>,
+    are_empty: bool,
+}
 
 impl Files {
+    /// They expand to nothing, for a caller that will run no code.
+    pub fn empty() -> Self {
+        Self {
+            are_empty: true,
+            ..Self::default()
+        }
+    }
+
     /// Passes on what a [`Role::Library`](tape::Role::Library) piece stands for, in parts, each
     /// with its address.
     pub fn expand<E: From<Error>>(
@@ -25,6 +36,9 @@ impl Files {
         piece: &Piece,
         mut put: impl FnMut(u64, &[u8]) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
+        if self.are_empty {
+            return Ok(());
+        }
         let library = Library::from_bytes(&piece.bytes)
             .ok_or_else(|| Error::damaged("the recording", "a library has no name"))?;
         let file = self.verified(&library)?;
@@ -40,14 +54,14 @@ impl Files {
 
     /// Opens a file, if it is still what it was.
     pub fn verified(&mut self, library: &Library) -> Result<&File> {
-        if self.0.len() > OPEN_FILES {
-            self.0.clear();
+        if self.open.len() > OPEN_FILES {
+            self.open.clear();
         }
         let changed = |how: &str| Error::Changed {
             path: library.path.clone(),
             how: how.to_owned(),
         };
-        match self.0.entry((library.path.clone(), library.hash)) {
+        match self.open.entry((library.path.clone(), library.hash)) {
             Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(place) => {
                 let file = open_regular(&library.path).map_err(|error| match error.kind() {

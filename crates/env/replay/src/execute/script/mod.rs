@@ -113,13 +113,30 @@ pub struct Script {
 
 impl Script {
     pub fn new(recording: &Recording, process: u32) -> Result<Self> {
+        let mut found = find_messages(recording, Some(process))?;
+        Self::build(recording, process, &mut found, Files::default())
+    }
+
+    /// Makes scripts that lack their libraries, and so serve only to look at their messages. One
+    /// pass over the recording does for all of them.
+    pub fn outliner(recording: &Recording) -> Result<impl FnMut(u32) -> Result<Self>> {
+        let mut found = find_messages(recording, None)?;
+        Ok(move |process| Self::build(recording, process, &mut found, Files::empty()))
+    }
+
+    fn build(
+        recording: &Recording,
+        process: u32,
+        found: &mut Found,
+        mut files: Files,
+    ) -> Result<Self> {
         let pid = recording.process(process)?.pid;
         // Each image costs a descriptor, and a recording may have thousands.
         let mut limit = getrlimit(Resource::Nofile);
         limit.current = limit.maximum;
         let _ = setrlimit(Resource::Nofile, limit);
-        let mut found = find_messages(recording, process)?;
-        let (mut files, mut builder) = (Files::default(), None::<Builder>);
+        let mut found = found.remove(&process).unwrap_or_default();
+        let mut builder = None::<Builder>;
         let (mut images, mut messages, mut own_events) = (Vec::new(), Vec::new(), 0);
         let mut inputs = BTreeMap::new();
         for step in history::of(recording, process)? {
@@ -183,11 +200,13 @@ impl Script {
     }
 }
 
-/// A process's messages, each after the index of its event.
-fn find_messages(recording: &Recording, process: u32) -> Result<VecDeque<(u64, Message, Parts)>> {
-    let (mut found, mut names) = (VecDeque::new(), HashMap::new());
+/// By process: its messages, each after the index of its event.
+type Found = HashMap<u32, VecDeque<(u64, Message, Parts)>>;
+
+fn find_messages(recording: &Recording, only: Option<u32>) -> Result<Found> {
+    let (mut found, mut names) = (Found::new(), HashMap::new());
     sources::messages(recording, |message| {
-        if message.process != process {
+        if only.is_some_and(|process| message.process != process) {
             return ControlFlow::<()>::Continue(());
         }
         let (head, all) = (&message.event.head, &message.event.pieces);
@@ -240,6 +259,7 @@ fn find_messages(recording: &Recording, process: u32) -> Result<VecDeque<(u64, M
             object: NO_OBJECT,
             bytes: Span::default(),
         };
+        let found = found.entry(message.process).or_default();
         found.push_back((message.event_index, own, parts));
         ControlFlow::Continue(())
     })?;
