@@ -105,7 +105,7 @@ impl Search {
         rules: &Rules,
     ) -> Vec<u64> {
         let mean = cost / batch.len().max(1) as u32;
-        let (mut chased, mut executions, mut timed_out) = (Vec::new(), 0, Duration::ZERO);
+        let (mut chased, mut executions, mut timed_out) = (Vec::new(), 0, false);
         let mut reward = 0.0;
         for tried in batch.iter_mut() {
             let run = &tried.run;
@@ -115,7 +115,7 @@ impl Search {
             }
             let is_timeout = run.end == End::Timeout;
             if !(is_timeout && order.limit.hurried) {
-                timed_out += order.limit.timeout * u32::from(is_timeout);
+                timed_out |= is_timeout;
                 self.judge(index, &tried.mutant.patch, run, rules);
             }
             if rules.blackbox || !run.is_sound() || !run.differs {
@@ -148,7 +148,7 @@ impl Search {
     /// Takes note of a run's faults.
     pub(super) fn judge(&mut self, index: usize, patch: &Patch, run: &Run, rules: &Rules) {
         if let End::RuntimeFault(what) = &run.end {
-            self.warn("runtime", || {
+            return self.warn("runtime", || {
                 format!("a mutant was lost or wrecked trapline's runtime, which is counted and is no finding: {what}")
             });
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rand::Rng;
+use rustc_hash::FxHashMap;
 
 use super::site::{Site, Yield};
 
@@ -17,7 +18,8 @@ const SPINE_FACTOR: f64 = 20.0;
 /// A shorter visit would not pay for its snapshot, so it is made longer and rarer.
 const SHORTEST_VISIT: f64 = 0.02;
 const OUTGOING_SHARE: f64 = 0.08;
-const FIRST_OUTGOING: usize = 64;
+/// The most messages of one source and direction that the first pass visits.
+const FIRST_SAMPLE: usize = 64;
 
 /// Each pass leaves this much of a message's yield.
 const FADING: f64 = 0.6;
@@ -31,13 +33,24 @@ pub struct Visit {
     pub time: Duration,
 }
 
-/// One small batch at every message. Of many outgoing ones only a sample, so that a long log does
-/// not hold up the input.
+/// One small batch at every message. A source of many gives only a sample, so that a long log or
+/// stream does not hold up the others.
 pub fn first_pass(sites: &[Site]) -> Vec<Visit> {
-    let outgoing = sites.iter().filter(|site| site.outgoing).count();
-    let mut turns = (0..outgoing.div_ceil(FIRST_OUTGOING)).cycle();
+    let flow = |site: &Site| (site.process, site.source, site.outgoing);
+    let (mut counts, mut passed) = (
+        FxHashMap::<_, usize>::default(),
+        FxHashMap::<_, usize>::default(),
+    );
+    (sites.iter()).for_each(|site| *counts.entry(flow(site)).or_default() += 1);
+    let mut is_sampled = |site: &Site| {
+        let before = passed
+            .entry(flow(site))
+            .and_modify(|it| *it += 1)
+            .or_default();
+        before.is_multiple_of(counts[&flow(site)].div_ceil(FIRST_SAMPLE))
+    };
     let open = (0..sites.len()).filter(|&site| !sites[site].closed);
-    let open = open.filter(|&site| !sites[site].outgoing || turns.next() == Some(0));
+    let open = open.filter(|&site| is_sampled(&sites[site]));
     let time = Duration::ZERO;
     in_spine_order(open.map(|site| Visit { site, time }).collect(), sites)
 }

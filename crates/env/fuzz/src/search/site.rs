@@ -190,13 +190,14 @@ impl Site {
         ((BATCH_SECONDS / self.mutant_seconds) as usize).clamp(BATCH_SIZES.0, BATCH_SIZES.1)
     }
 
-    /// Notes a batch, and how much of its time went on mutants that ran to the full timeout.
-    pub fn charge(&mut self, mutants: usize, cost: Duration, timed_out: Duration) {
+    /// Notes a batch, and whether one of its mutants ran to the full timeout. That takes nearly all
+    /// of a batch's time, and on a busy machine much more than the timeout.
+    pub fn charge(&mut self, mutants: usize, cost: Duration, timed_out: bool) {
         let mean = cost.as_secs_f64() / mutants.max(1) as f64;
         let weight = if self.spent.is_zero() { 1.0 } else { 0.25 };
         self.mutant_seconds += weight * (mean - self.mutant_seconds);
         self.recent.seconds += cost.as_secs_f64();
         self.spent += cost;
-        self.timed_out += timed_out.min(cost);
+        self.timed_out += cost * u32::from(timed_out);
     }
 }

@@ -181,9 +181,9 @@ fn a_slow_program_gets_a_longer_timeout_and_frequent_timeouts_a_shorter_one() {
 
     site.usual = Some(Duration::from_millis(1));
     assert!(!site.limit(TIMEOUT).hurried);
-    site.charge(8, TIMEOUT * 1000, TIMEOUT * 1000);
+    site.charge(8, TIMEOUT * 1000, true);
     assert_eq!(site.limit(TIMEOUT).timeout, Duration::from_millis(5));
-    site.charge(8, TIMEOUT * 5000, Duration::ZERO);
+    site.charge(8, TIMEOUT * 5000, false);
     assert_eq!(site.limit(TIMEOUT).timeout, TIMEOUT);
 }
 
