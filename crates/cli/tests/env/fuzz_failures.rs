@@ -250,5 +250,7 @@ fn a_check_passes_only_if_mutants_ran_and_no_finding_is_open() {
     check("1").code(0);
     let patch = Path::new(found.json["path"].as_str().unwrap()).join("patch.txt");
     fs::write(patch, "damaged").unwrap();
-    check("1").code(1).says("a stored finding could not be run");
+    check("1")
+        .code(1)
+        .says("a stored finding could not be checked");
 }

@@ -77,7 +77,7 @@ fn verdict(search: &Search, progress: &Progress) -> Verdict {
     } else if endings.keys().eq([&lost]) {
         "every mutant was lost or wrecked trapline's runtime"
     } else if progress.unchecked > 0 {
-        "a stored finding could not be run"
+        "a stored finding could not be checked"
     } else if search.suspects.unsettled().next().is_some() {
         "it ended before its crashes and timeouts could be confirmed"
     } else {

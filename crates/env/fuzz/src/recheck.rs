@@ -74,6 +74,13 @@ impl<'a> Rechecker<'a> {
                 describe(&outcome.ending)
             )));
         }
-        Ok(recurrence(finding, &replayer.reports(&outcome)))
+        let reports = replayer.reports(&outcome);
+        match (recurrence(finding, &reports), reports.last()) {
+            (None, Some(other)) if outcome.observed.fault.is_some() => Err(Error::Failed(format!(
+                "another fault came instead: {}",
+                other.title
+            ))),
+            (recurred, _) => Ok(recurred),
+        }
     }
 }

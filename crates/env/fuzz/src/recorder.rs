@@ -36,7 +36,7 @@ pub struct Recorder<'a> {
 pub struct Progress {
     /// The ids of the findings that this run has met, by title.
     pub findings: FxHashMap<String, String>,
-    /// How many stored findings could not be run.
+    /// How many stored findings could not be checked.
     pub unchecked: usize,
     memory_saved: Option<Instant>,
     output_patches: u64,
@@ -106,7 +106,7 @@ impl Recorder<'_> {
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Err(error) => {
                     self.progress.unchecked += 1;
-                    let text = format!("finding {} could not be run: {error}", finding.id);
+                    let text = format!("finding {} could not be checked: {error}", finding.id);
                     (self.tell)(Update::Warning(text));
                     None
                 }
