@@ -1,7 +1,7 @@
 //! KCOV's buffers. Traces lie in each one after another, until the host has read them all.
 
 use wire::mailbox::{self, header};
-use wire::screen::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
+use wire::refusal::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
 use wire::step::PAGE_SIZE;
 
 use crate::shared::{self, BUFFERS, Word, notes, words};

@@ -1,7 +1,7 @@
 //! Judges a call by its numbers. Comparison hints and threaded results can put any value into an
 //! argument, so a call's name does not say what it does.
 
-use wire::screen::refusal;
+use wire::refusal::refusal;
 use wire::{Effects, Manner};
 
 use crate::c;

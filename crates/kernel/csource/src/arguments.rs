@@ -4,7 +4,7 @@ use program::view::{Content, Value};
 use syzlang::{CallDef, Kind, Register, Target};
 use wire::step::{Encoding, Operand};
 
-use crate::calls::Made;
+use crate::calls::LoweredCall;
 use crate::expr::Expr;
 use crate::memory::{Pointees, swapped};
 use crate::numbers::Number;
@@ -17,20 +17,20 @@ pub fn places(def: &CallDef) -> Vec<Register> {
 
 pub fn registers<'v, 'a>(
     pointees: &mut Pointees<'_, 'v, 'a>,
-    made: &'v Made<'a>,
+    call: &'v LoweredCall<'a>,
     places: &[Register],
 ) -> Vec<Expr> {
     let mut registers = Vec::new();
-    for (index, (place, &operand)) in places.iter().zip(&made.steps.registers).enumerate() {
+    for (index, (place, &operand)) in places.iter().zip(&call.steps.registers).enumerate() {
         let arg = usize::from(place.arg);
-        match made.values.get(arg).filter(|_| place.shift == 0) {
-            Some(value) if is_step(made.target, value) => {
+        match call.values.get(arg).filter(|_| place.shift == 0) {
+            Some(value) if is_step(call.target, value) => {
                 if operand != Operand::Const(0) || index + 1 < places.len() {
                     let step = pointees.writer.variables.expr(operand, 64);
-                    registers.push(step.after("/*unused=*/"));
+                    registers.push(step.with_prefix("/*unused=*/"));
                 }
             }
-            Some(value) => registers.push(whole(pointees, value, &made.def.args[arg].name)),
+            Some(value) => registers.push(whole(pointees, value, &call.def.args[arg].name)),
             None => registers.push(pointees.writer.variables.expr(operand, 64)),
         }
     }
@@ -61,7 +61,7 @@ fn whole<'v, 'a>(pointees: &mut Pointees<'_, 'v, 'a>, value: &'v Value<'a>, name
             let expr = swapped(encoding, number.expr(&mut pointees.writer.constants));
             match number.has_name() {
                 true => expr,
-                false => expr.after(&format!("/*{}=*/", word(name))),
+                false => expr.with_prefix(&format!("/*{}=*/", word(name))),
             }
         }
         Content::Number {

@@ -23,17 +23,17 @@ use crate::{Part, arguments, as_pseudo};
 pub struct Writer {
     pub constants: Constants,
     pub structs: Structs,
-    /// Those of the support code that stand for pseudo-calls.
+    /// The C functions of the pseudo-calls that are used.
     pub functions: BTreeSet<&'static str>,
     /// Of the program that is being written.
     pub variables: Variables,
     reserved: Scope,
 }
 
-/// One call, with all that is known of it.
-pub struct Made<'a> {
+/// One call, with its values and the steps that the agent would take for it.
+pub struct LoweredCall<'a> {
     pub target: &'a Target,
-    call: &'a Call,
+    source: &'a Call,
     pub def: &'a CallDef,
     pub values: Vec<Value<'a>>,
     pub steps: Steps,
@@ -60,9 +60,9 @@ impl Writer {
             .calls
             .iter()
             .zip(Steps::of(target, part.program));
-        let calls = calls.enumerate().map(|(index, (call, steps))| Made {
+        let calls = calls.enumerate().map(|(index, (call, steps))| LoweredCall {
             target,
-            call,
+            source: call,
             def: &target[call.id],
             values: call.values(target),
             steps,
@@ -72,14 +72,14 @@ impl Writer {
         let calls: Vec<_> = calls.collect();
         self.variables = self.name_results(target, &calls);
         let (mut text, mut was_long) = (String::new(), false);
-        for made in &calls {
-            let mut lines = self.call(made);
+        for call in &calls {
+            let mut lines = self.statement(call);
             let is_long = lines.lines().count() > 1;
             if !text.is_empty() && (is_long || was_long) {
                 text.push('\n');
             }
-            if lines.lines().count() > 3 && made.def.name.contains('$') {
-                lines.insert_str(0, &format!("\t/* {} */\n", comment(made.def.plain_name())));
+            if lines.lines().count() > 3 && call.def.name.contains('$') {
+                lines.insert_str(0, &format!("\t/* {} */\n", comment(call.def.plain_name())));
             }
             text += &lines;
             was_long = is_long;
@@ -87,99 +87,104 @@ impl Writer {
         text
     }
 
-    fn name_results(&self, target: &Target, calls: &[Made<'_>]) -> Variables {
+    fn name_results(&self, target: &Target, calls: &[LoweredCall<'_>]) -> Variables {
         let operands: Vec<_> = calls.iter().flat_map(|it| it.steps.operands()).collect();
-        let mut wishes = Vec::new();
-        for made in calls {
-            let returned = match made.def.returns {
+        let mut wanted_names = Vec::new();
+        for call in calls {
+            let returned = match call.def.returns {
                 Some(resource) => target[resource].name.clone(),
-                None => format!("{}_result", made.def.base_name()),
+                None => format!("{}_result", call.def.base_name()),
             };
-            wishes.extend(made.steps.slot.map(|slot| (slot, returned)));
-            for value in &made.values {
+            wanted_names.extend(call.steps.slot.map(|slot| (slot, returned)));
+            for value in &call.values {
                 value.walk(&mut |value| {
                     if let Content::Number { defines, .. } = value.content {
-                        wishes.extend(defines.map(|slot| (slot, value.ty.name.clone())));
+                        wanted_names.extend(defines.map(|slot| (slot, value.ty.name.clone())));
                     }
                 });
             }
         }
         let mut scope = self.reserved.clone();
-        let variables = wishes.iter().map(|&(slot, ref wish)| {
-            let (name, unset) = (scope.fresh(wish), variables::unset(slot, &operands));
+        let variables = wanted_names.iter().map(|&(slot, ref wanted)| {
+            let (name, unset) = (scope.fresh(wanted), variables::unset(slot, &operands));
             (slot, Variable { name, unset })
         });
         Variables(variables.collect())
     }
 
-    fn call(&mut self, made: &Made<'_>) -> String {
-        let places = arguments::places(made.def);
-        let filling = Filling::of(&made.values, &places);
-        let name = made.def.substitute.as_deref();
-        let name = name.unwrap_or(made.def.base_name());
-        let number = match as_pseudo(made.def).map(|pseudo| pseudo.function) {
+    fn statement(&mut self, call: &LoweredCall<'_>) -> String {
+        let places = arguments::places(call.def);
+        let filling = Filling::of(&call.values, &places);
+        let name = call.def.substitute.as_deref();
+        let name = name.unwrap_or(call.def.base_name());
+        let number = match as_pseudo(call.def).map(|pseudo| pseudo.function) {
             Some(function) => {
                 self.functions.insert(function);
                 format!("pseudo({function})")
             }
-            None => (self.constants).call_number(name, made.def.compat, made.steps.number.into()),
+            None => self
+                .constants
+                .call_number(name, call.def.compat, call.steps.number.into()),
         };
         let mut pointees = Pointees::new(self, filling);
         let mut arguments = vec![Expr::atom(number)];
-        arguments.extend(arguments::registers(&mut pointees, made, &places));
+        arguments.extend(arguments::registers(&mut pointees, call, &places));
         let mut writes = pointees.statements();
         if filling == Filling::Raw {
-            let steps = made.steps.writes();
+            let steps = call.steps.writes();
             writes.extend(steps.filter_map(|step| memory::raw(self, &step)));
         }
-        arguments.extend(self.manners(made));
+        arguments.extend(self.properties(call));
         let writes: String = writes.iter().map(|write| write.lines(1, ";")).collect();
-        writes + &self.with_results(made, Expr::apply("call", arguments))
+        writes + &self.with_results(call, Expr::apply("call", arguments))
     }
 
-    fn manners(&self, made: &Made<'_>) -> Vec<Expr> {
-        let manner = made.call.manner;
-        let patience = Manner::PLAIN.with_patience(made.def.attributes.timeout_ms);
+    fn properties(&self, call: &LoweredCall<'_>) -> Vec<Expr> {
+        let properties = call.source.manner;
+        let patience = Manner::PLAIN.with_patience(call.def.attributes.timeout_ms);
         let numbers = [
-            ("compat", made.def.compat.into()),
-            ("forks", made.effects.has(Effects::FORKS).into()),
-            ("fail_nth", manner.fail_nth),
-            ("reruns", manner.rerun),
+            ("compat", call.def.compat.into()),
+            ("forks", call.effects.has(Effects::FORKS).into()),
+            ("fail_nth", properties.fail_nth),
+            ("reruns", properties.rerun),
             ("patience", patience.patience() as u32),
-            ("async", manner.concurrent.into()),
+            ("async", properties.concurrent.into()),
         ];
-        let set = numbers.into_iter().filter(|it| it.1 != 0);
+        let set = numbers.into_iter().filter(|&(_, value)| value != 0);
         let set = set.map(|(name, value)| Expr::atom(format!(".{name} = {value}")));
         let mut fields: Vec<_> = set.collect();
-        if let Some(slot) = made.steps.slot.filter(|_| manner.concurrent) {
+        if let Some(slot) = call.steps.slot.filter(|_| properties.concurrent) {
             let name = &self.variables.0[&slot].name;
             fields.push(Expr::atom(format!(".result = &{name}")));
         }
-        fields.extend(match made.steps.refusal(made.def.compat) {
+        fields.extend(match call.steps.refusal(call.def.compat) {
             None => None,
             Some((Operand::Const(_), _)) => Some(Expr::atom(".refused = 1")),
             Some((operand, values)) => {
                 let tests = values.iter().map(|value| {
                     let passed = Expr::apply("(u32)", vec![self.variables.expr(operand, 64)]);
-                    passed.after(&format!("{value:#x} == "))
+                    passed.with_prefix(&format!("{value:#x} == "))
                 });
-                Some(Expr::chain(" ||", tests.collect()).after(".refused = "))
+                Some(Expr::chain(" ||", tests.collect()).with_prefix(".refused = "))
             }
         });
-        let label = made.label.as_ref().map(|label| string(label.as_bytes()));
-        fields.extend(label.map(|label| Expr::atom(label).after(".name = ")));
+        let label = call.label.as_ref().map(|label| string(label.as_bytes()));
+        fields.extend(label.map(|label| Expr::atom(label).with_prefix(".name = ")));
         fields
     }
 
-    fn with_results(&self, made: &Made<'_>, call: Expr) -> String {
+    fn with_results(&self, call: &LoweredCall<'_>, expr: Expr) -> String {
         let variable = |slot: u8| &self.variables.0[&slot];
         let declare = |kind: &str, Variable { name, unset }: &Variable| {
             format!("\t{kind} {name} = {};\n", literal(*unset, false))
         };
-        let reads = &made.steps.reads;
-        let mut text: String = (reads.iter().map(|it| declare("long", variable(it.2)))).collect();
-        let mut returned = made.steps.slot.map(variable);
-        if let Some(awaited) = returned.take_if(|_| made.call.manner.concurrent) {
+        let reads = &call.steps.reads;
+        let mut text = String::new();
+        for &(_, _, slot) in reads {
+            text += &declare("long", variable(slot));
+        }
+        let mut returned = call.steps.slot.map(variable);
+        if let Some(awaited) = returned.take_if(|_| call.source.manner.concurrent) {
             text += &declare("volatile long", awaited);
         }
         let (open, close) = match reads.len() {
@@ -187,9 +192,11 @@ impl Writer {
             _ => (" {", "\t}\n"),
         };
         text += &match returned {
-            None if reads.is_empty() => call.lines(1, ";"),
-            None => call.after("if (").lines(1, &format!(" != -1){open}")),
-            Some(Variable { name, .. }) => call.after(&format!("long {name} = ")).lines(1, ";"),
+            None if reads.is_empty() => expr.lines(1, ";"),
+            None => expr.with_prefix("if (").lines(1, &format!(" != -1){open}")),
+            Some(Variable { name, .. }) => {
+                expr.with_prefix(&format!("long {name} = ")).lines(1, ";")
+            }
         };
         if !reads.is_empty() {
             if let Some(Variable { name, .. }) = returned {
@@ -198,7 +205,7 @@ impl Writer {
             for &(offset, encoding, slot) in reads {
                 let assigned = format!("{} = ", variable(slot).name);
                 text += &memory::fetched(offset, encoding)
-                    .after(&assigned)
+                    .with_prefix(&assigned)
                     .lines(2, ";");
             }
             text += close;

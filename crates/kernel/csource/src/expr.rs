@@ -4,13 +4,13 @@ const WIDTH: usize = 100;
 const TAB: usize = 8;
 
 pub struct Expr {
-    /// All of an expression that has no items.
+    /// The text before the items, or the whole text if there are none.
     open: String,
     items: Vec<Expr>,
     separator: &'static str,
     close: &'static str,
     style: Style,
-    /// On one line.
+    /// Its width if it is written on one line.
     length: usize,
 }
 
@@ -61,12 +61,12 @@ impl Expr {
         Self::new("{".into(), items, [",", "}"], style)
     }
 
-    /// String literals that make one.
+    /// Adjacent string literals, which C joins.
     pub fn strings(pieces: Vec<Self>) -> Self {
         Self::new("{".into(), pieces, ["", "}"], Style::Lines)
     }
 
-    pub fn after(mut self, prefix: &str) -> Self {
+    pub fn with_prefix(mut self, prefix: &str) -> Self {
         self.open.insert_str(0, prefix);
         self.length += prefix.len();
         self
@@ -78,13 +78,13 @@ impl Expr {
 
     /// As a line or several, the last of which ends in `end`.
     pub fn lines(&self, indent: usize, end: &str) -> String {
-        let mut page = Page::default();
-        page.indent(indent);
-        self.write(&mut page, indent, end.len());
-        page.text + end + "\n"
+        let mut out = Output::default();
+        out.indent(indent);
+        self.write(&mut out, indent, end.len());
+        out.text + end + "\n"
     }
 
-    /// The least that stands on its first line, if it can be broken at braces.
+    /// The width of its first line if it is broken at its first braces. `None` if it has none.
     fn head(&self) -> Option<usize> {
         let mut length = self.open.len();
         if self.has_braces() {
@@ -98,10 +98,10 @@ impl Expr {
     }
 
     /// `reserved` characters will follow on its last line.
-    fn write(&self, page: &mut Page, indent: usize, reserved: usize) {
-        let broken = !self.items.is_empty() && !page.has_room(self.length + reserved);
+    fn write(&self, out: &mut Output, indent: usize, reserved: usize) {
+        let broken = !self.items.is_empty() && !out.has_room(self.length + reserved);
         let is_block = broken && self.has_braces();
-        page.push(&self.open);
+        out.push(&self.open);
         let mut inner = indent;
         for (index, item) in self.items.iter().enumerate() {
             let is_last = index + 1 == self.items.len();
@@ -109,7 +109,7 @@ impl Expr {
                 true => reserved + self.close.len(),
                 false => self.separator.len(),
             };
-            let fits = |length: usize| page.has_room(1 + length);
+            let fits = |length: usize| out.has_room(1 + length);
             let stays = match self.style {
                 _ if !broken => true,
                 Style::Lines => false,
@@ -124,31 +124,31 @@ impl Expr {
             };
             if !stays {
                 inner = indent + 1;
-                page.push("\n");
-                page.indent(inner);
+                out.push("\n");
+                out.indent(inner);
             } else if index > 0 {
-                page.push(" ");
+                out.push(" ");
             }
-            item.write(page, inner, reserved);
+            item.write(out, inner, reserved);
             if !is_last || is_block {
-                page.push(self.separator);
+                out.push(self.separator);
             }
         }
         if is_block {
-            page.push("\n");
-            page.indent(indent);
+            out.push("\n");
+            out.indent(indent);
         }
-        page.push(self.close);
+        out.push(self.close);
     }
 }
 
 #[derive(Default)]
-struct Page {
+struct Output {
     text: String,
     column: usize,
 }
 
-impl Page {
+impl Output {
     fn push(&mut self, text: &str) {
         self.text.push_str(text);
         self.column += text.len();

@@ -38,9 +38,9 @@ pub fn write(target: &Target, parts: &[Part<'_>], options: &Options) -> String {
     let outcomes = plan.workers.iter().map(calls).max().unwrap_or(1);
     let support = Support::new(&plan.needs, outcomes);
     let mut writer = Writer::new(&support);
-    let name = |stem: &str, index: usize, count: usize| match count {
-        1 => stem.to_owned(),
-        _ => format!("{stem}_{}", index + 1),
+    let name = |base: &str, index: usize, count: usize| match count {
+        1 => base.to_owned(),
+        _ => format!("{base}_{}", index + 1),
     };
     let (mut functions, mut starts) = (Functions::default(), Vec::new());
     for (number, worker) in plan.workers.iter().enumerate() {
@@ -80,7 +80,9 @@ pub fn write(target: &Target, parts: &[Part<'_>], options: &Options) -> String {
     let main = main_body(&plan, starts, options);
     functions.add("int main(int argc, char **argv)", &main, "", &[]);
 
-    (functions.own).extend(writer.functions.iter().flat_map(|&name| [" ", name]));
+    functions
+        .own
+        .extend(writer.functions.iter().flat_map(|&name| [" ", name]));
     let structs = &writer.structs.definitions;
     let (support, defined) =
         support.select(&functions.own, &format!("{structs}{}", functions.text));
@@ -165,7 +167,9 @@ fn opening_comment(plan: &Plan, programs: usize, options: &Options) -> String {
         Sandbox::User => Some("They are made by a user with no capabilities.".into()),
         Sandbox::Namespace => Some("They are made by the root of a new user namespace.".into()),
     });
-    let needed = KERNEL_OPTIONS.iter().filter(|it| plan.needs.has(it.0));
+    let needed = KERNEL_OPTIONS
+        .iter()
+        .filter(|(need, _)| plan.needs.has(*need));
     lines.extend(needed.map(|(_, options)| format!("The kernel needs {options}.")));
     lines.extend(options.notes.iter().map(|note| comment(note)));
     let lines = lines.iter().map(|line| match line.chars().next() {

@@ -1,8 +1,8 @@
 //! Writes programs as a standalone C file, which makes their calls as the agent does.
 //!
 //! The file includes no header, so it means the same with every C library, and no name of a
-//! description can meet one of theirs. This crate does no I/O, and never runs what it writes. It
-//! is internal to trapline.
+//! description can clash with one of theirs. This crate knows nothing of guests or campaigns, does
+//! no I/O, and never runs what it writes. It is internal to trapline.
 
 #![forbid(unsafe_code)]
 
@@ -75,9 +75,10 @@ impl Default for Options {
     }
 }
 
+/// One of the programs that the file runs.
 pub struct Part<'a> {
     pub program: &'a Program,
-    /// Of all its calls, in their order.
+    /// One for each call.
     pub effects: Vec<Effects>,
 }
 
@@ -112,6 +113,7 @@ impl Part<'_> {
     /// How many threads its concurrent calls get.
     fn threads(&self) -> usize {
         let calls = self.program.calls.iter();
-        (calls.filter(|call| call.manner.concurrent).count()).min(wire::mailbox::THREADS)
+        let concurrent = calls.filter(|call| call.manner.concurrent);
+        concurrent.count().min(wire::mailbox::THREADS)
     }
 }

@@ -9,13 +9,13 @@ use wire::step::{DATA_START, Encoding, Operand, Step};
 use crate::calls::Writer;
 use crate::expr::Expr;
 use crate::numbers::{Number, narrowed};
-use crate::structs::{self, Form, Laid};
+use crate::structs::{self, Form, Layout};
 use crate::text::string;
 
-/// Of the pieces of a long string.
+/// A long string is written in pieces of this size, one a line.
 const PIECE_BYTES: usize = 56;
 
-/// Of a number that is written as text.
+/// The base of a number that is written as text.
 pub fn base(encoding: Encoding) -> Option<u32> {
     match encoding {
         Encoding::Little { .. } | Encoding::Big { .. } => None,
@@ -55,7 +55,8 @@ impl Filling {
             is_raw |= !is_passed && matches!(value.content, Content::Pointer { .. });
             value.walk(&mut |value| match &value.content {
                 Content::Pointer { offset, to } if to.size > 0 => {
-                    ranges.push((u64::from(*offset), to.size));
+                    let start = u64::from(*offset);
+                    ranges.push((start, start + to.size));
                 }
                 Content::Number { input, .. } => {
                     let is_result = matches!(input, Some(Operand::Result { .. }));
@@ -67,10 +68,12 @@ impl Filling {
             });
         }
         ranges.sort_unstable();
-        match ranges.windows(2).any(|it| it[0].0 + it[0].1 > it[1].0) {
-            _ if is_raw => Self::Raw,
-            true => Self::Ordered,
-            false => Self::Inline,
+        if is_raw {
+            Self::Raw
+        } else if ranges.is_sorted_by(|(_, end), (next_start, _)| end <= next_start) {
+            Self::Inline
+        } else {
+            Self::Ordered
         }
     }
 }
@@ -114,23 +117,23 @@ impl<'w, 'v, 'a> Pointees<'w, 'v, 'a> {
         if is_blank(value) {
             return zeroed(offset, value.size);
         }
-        let laid = self.writer.structs.lay(value);
-        let literal = match laid.form {
+        let layout = self.writer.structs.lay_out(value);
+        let literal = match layout.form {
             Form::Leaf(&Value {
                 content: Content::Bytes(bytes),
                 ..
             }) => bytes_literal(bytes, structs::is_text(value)),
             _ => {
-                let ty = format!("({}{})", laid.ty.base, laid.ty.dimensions);
-                braced(self.initialiser(&laid)).after(&ty)
+                let ty = format!("({}{})", layout.ty.base, layout.ty.dimensions);
+                braced(self.initialiser(&layout)).with_prefix(&ty)
             }
         };
         Expr::apply("at", vec![address(offset), literal])
     }
 
     /// An initialiser of nothing but zeros is `{}`, which draws no warning at any depth.
-    fn initialiser(&mut self, laid: &Laid<'v, 'a>) -> Expr {
-        match &laid.form {
+    fn initialiser(&mut self, layout: &Layout<'v, 'a>) -> Expr {
+        match &layout.form {
             Form::Leaf(value) => self.leaf(value),
             Form::Array(items) => {
                 let shown = items.iter().rposition(|item| !is_all_blank(item));
@@ -138,9 +141,9 @@ impl<'w, 'v, 'a> Pointees<'w, 'v, 'a> {
                 Expr::braces(items.map(|item| self.initialiser(item)).collect())
             }
             Form::Struct(fields) => {
-                let fields = fields.iter().filter(|field| !is_all_blank(&field.1));
-                let fields =
-                    fields.map(|(name, it)| self.initialiser(it).after(&format!(".{name} = ")));
+                let fields = fields.iter().filter(|(_, field)| !is_all_blank(field));
+                let fields = fields
+                    .map(|(name, it)| self.initialiser(it).with_prefix(&format!(".{name} = ")));
                 Expr::braces(fields.collect())
             }
         }
@@ -193,7 +196,7 @@ pub fn raw(writer: &Writer, step: &Step<'_>) -> Option<Expr> {
                 }
                 None => {
                     let ty = format!("(u{})", 8 * width);
-                    at(offset, braced(swapped(encoding, value)).after(&ty))
+                    at(offset, braced(swapped(encoding, value)).with_prefix(&ty))
                 }
             }
         }
@@ -246,15 +249,15 @@ fn is_blank(value: &Value<'_>) -> bool {
     }
 }
 
-fn is_all_blank(laid: &Laid<'_, '_>) -> bool {
-    match &laid.form {
+fn is_all_blank(layout: &Layout<'_, '_>) -> bool {
+    match &layout.form {
         Form::Leaf(value) => is_blank(value),
         Form::Array(items) => items.iter().all(is_all_blank),
-        Form::Struct(fields) => fields.iter().all(|field| is_all_blank(&field.1)),
+        Form::Struct(fields) => fields.iter().all(|(_, field)| is_all_blank(field)),
     }
 }
 
-/// Without the zeros at the end, and whether that is best shown as a string.
+/// The bytes without the zeros at their end, and whether they are best shown as a string.
 fn content(bytes: &[u8], is_text: bool) -> (&[u8], bool) {
     let length = bytes.iter().rposition(|&byte| byte != 0);
     let content = &bytes[..length.map_or(0, |last| last + 1)];
@@ -288,7 +291,7 @@ fn bytes_literal(bytes: &[u8], is_text: bool) -> Expr {
         (_, is_string) => {
             let element = if is_string { "char" } else { "u8" };
             braced(bytes_initialiser(bytes, is_text))
-                .after(&format!("({element}[{}])", bytes.len()))
+                .with_prefix(&format!("({element}[{}])", bytes.len()))
         }
     }
 }

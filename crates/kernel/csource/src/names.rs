@@ -21,12 +21,12 @@ const KEYWORDS: &str = "alignas alignof asm auto bool break case char const cons
 #[derive(Clone, Default)]
 pub struct Scope {
     taken: BTreeSet<String>,
-    /// The last number that each stem was given.
+    /// The last number that each base was given.
     numbers: BTreeMap<String, u32>,
 }
 
 impl Scope {
-    /// For tags and variables, which could hide the support code's.
+    /// For struct tags and variables, which must not hide a name of the support code.
     pub fn beside(support: &Support) -> Self {
         Self {
             taken: support.names().chain(["value_"]).map(Into::into).collect(),
@@ -34,16 +34,16 @@ impl Scope {
         }
     }
 
-    pub fn fresh(&mut self, wish: &str) -> String {
-        let mut stem = word(wish).to_ascii_lowercase();
-        if KEYWORDS.split_whitespace().any(|keyword| keyword == stem) {
-            stem.push('_');
+    pub fn fresh(&mut self, wanted: &str) -> String {
+        let mut base = word(wanted).to_ascii_lowercase();
+        if KEYWORDS.split_whitespace().any(|keyword| keyword == base) {
+            base.push('_');
         }
-        let number = self.numbers.entry(stem.clone()).or_insert(1);
-        let mut name = stem.clone();
+        let number = self.numbers.entry(base.clone()).or_insert(1);
+        let mut name = base.clone();
         while !self.taken.insert(name.clone()) {
             *number += 1;
-            name = format!("{stem}_{number}");
+            name = format!("{base}_{number}");
         }
         name
     }
@@ -52,7 +52,7 @@ impl Scope {
 /// The named constants of a file. A name that has two values, as it may on i386, gets a suffix.
 pub struct Constants {
     values: BTreeMap<String, Option<u64>>,
-    /// With the text of their values, and their described names.
+    /// By their names in C: the text of the value, and the name in the description.
     used: BTreeMap<String, (String, String)>,
 }
 
@@ -66,36 +66,42 @@ impl Constants {
     }
 
     pub fn name(&mut self, described: &str, value: u64) -> String {
-        let mut stem = word(described);
-        if stem.starts_with(|it: char| it.is_ascii_lowercase()) {
-            stem.make_ascii_uppercase();
+        let mut base = word(described);
+        if base.starts_with(|it: char| it.is_ascii_lowercase()) {
+            base.make_ascii_uppercase();
         }
-        let name = self.claim(&stem, value);
-        (self.used).insert(name.clone(), (literal(value, false), described.into()));
+        let name = self.claim(&base, value);
+        self.used
+            .insert(name.clone(), (literal(value, false), described.into()));
         name
     }
 
     pub fn call_number(&mut self, call: &str, compat: bool, number: u64) -> String {
-        let stem = format!("__NR_{}{}", if compat { "ia32_" } else { "" }, word(call));
-        let name = self.claim(&stem, number);
-        (self.used).insert(name.clone(), (literal(number, true), String::new()));
+        let base = format!("__NR_{}{}", if compat { "ia32_" } else { "" }, word(call));
+        let name = self.claim(&base, number);
+        self.used
+            .insert(name.clone(), (literal(number, true), String::new()));
         name
     }
 
-    fn claim(&mut self, stem: &str, value: u64) -> String {
-        let (mut name, mut number) = (stem.to_owned(), 1);
+    fn claim(&mut self, base: &str, value: u64) -> String {
+        let (mut name, mut number) = (base.to_owned(), 1);
         while *self.values.entry(name.clone()).or_insert(Some(value)) != Some(value) {
             number += 1;
-            name = format!("{stem}_{number}");
+            name = format!("{base}_{number}");
         }
         name
     }
 
-    /// Of those in use that are not `defined` yet, with the calls' numbers first. A name that only
-    /// a description knows is explained in the kernel's own.
+    /// The `#define` lines of those in use that are not `defined` yet, with the calls' numbers
+    /// first. A constant that a description defines gets its expression as a comment.
     pub fn definitions(&self, target: &Target, defined: &BTreeSet<&str>) -> String {
-        let missing = self.used.iter().filter(|it| !defined.contains(&**it.0));
-        let (calls, others): (Vec<_>, Vec<_>) = missing.partition(|it| it.0.starts_with('_'));
+        let missing = self
+            .used
+            .iter()
+            .filter(|(name, _)| !defined.contains(name.as_str()));
+        let (calls, others): (Vec<_>, Vec<_>) =
+            missing.partition(|(name, _)| name.starts_with('_'));
         let lines = calls
             .into_iter()
             .chain(others)

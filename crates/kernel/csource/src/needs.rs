@@ -22,8 +22,8 @@ pub enum Need {
     /// Calls can name processes.
     Processes,
     /// Some call is not simply passed to the C library's `syscall`.
-    Manners,
-    /// No call is.
+    Properties,
+    /// No call is: all go through our own `syscall` instruction, which leaves `errno` alone.
     OwnEntry,
     Compat,
     Forks,
@@ -68,16 +68,12 @@ const AF_UNIX: u64 = 1;
 pub struct Needs(BTreeSet<Need>);
 
 impl Needs {
-    /// All but those that depend on how the programs share workers.
+    /// The plan adds those that depend on how the programs share workers.
     pub fn of(target: &Target, parts: &[Part<'_>], options: &Options) -> Self {
         let mut needs = Self::default();
         for part in parts {
-            for (call, steps) in part
-                .program
-                .calls
-                .iter()
-                .zip(Steps::of(target, part.program))
-            {
+            let steps = Steps::of(target, part.program);
+            for (call, steps) in part.program.calls.iter().zip(steps) {
                 needs.note_call(target, call, &steps);
             }
             let effects = part.all_effects();
@@ -93,7 +89,7 @@ impl Needs {
         needs.add(Need::Debugfs, needs.has(Need::Faults));
         needs.add(Need::Processes, needs.has(Need::Forks));
         needs.add(Need::OwnEntry, needs.has_any(&[Need::Forks, Need::Print]));
-        let manners = [
+        let properties = [
             Need::OwnEntry,
             Need::Compat,
             Need::Faults,
@@ -103,7 +99,7 @@ impl Needs {
             Need::Patience,
             Need::Pseudo,
         ];
-        needs.add(Need::Manners, needs.has_any(&manners));
+        needs.add(Need::Properties, needs.has_any(&properties));
         needs
     }
 
@@ -156,7 +152,9 @@ impl Needs {
     }
 
     pub fn add(&mut self, need: Need, wanted: bool) {
-        self.0.extend(wanted.then_some(need));
+        if wanted {
+            self.0.insert(need);
+        }
     }
 
     pub fn has(&self, need: Need) -> bool {

@@ -7,7 +7,7 @@ use syzlang::{IntValues, Kind, Type};
 use crate::expr::Expr;
 use crate::names::Constants;
 
-/// C gives such a number the same bits in a field of any width that can hold it.
+/// Whether it is written with a minus sign, which suits a field of any width that can hold it.
 fn is_negative(value: u64) -> bool {
     (-4096..0).contains(&(value as i64))
 }
@@ -54,20 +54,20 @@ impl<'a> Number<'a> {
                 _ => true,
             },
         };
-        if let Some(exact) = ty.constants.iter().find(|it| it.1 == value) {
+        if let Some(exact) = ty.constants.iter().find(|(_, named)| *named == value) {
             (number.names, number.rest) = (vec![exact], 0);
         } else if let Some(IntValues::Flags { bitmask: true, .. }) = values
             && !is_negative(value)
         {
             let mut masks: Vec<_> = ty.constants.iter().collect();
-            masks.sort_by_key(|it| Reverse(it.1.count_ones()));
+            masks.sort_by_key(|(_, bits)| Reverse(bits.count_ones()));
             for mask @ (_, bits) in masks {
                 if *bits != 0 && !is_negative(*bits) && number.rest & bits == *bits {
                     number.names.push(mask);
                     number.rest &= !bits;
                 }
             }
-            number.names.sort_by_key(|it| it.1);
+            number.names.sort_by_key(|(_, bits)| *bits);
         }
         number
     }
@@ -83,7 +83,9 @@ impl<'a> Number<'a> {
 
     pub fn expr(&self, constants: &mut Constants) -> Expr {
         let names = self.names.iter();
-        let mut terms: Vec<_> = names.map(|it| constants.name(&it.0, it.1)).collect();
+        let mut terms: Vec<_> = names
+            .map(|(name, value)| constants.name(name, *value))
+            .collect();
         if terms.is_empty() || self.rest != 0 {
             terms.push(literal(self.rest, self.is_count));
         }

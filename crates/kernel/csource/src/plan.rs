@@ -14,17 +14,17 @@ const WORKER_PROGRAMS: usize = 256;
 pub struct Plan {
     pub needs: Needs,
     pub workers: Vec<Worker>,
-    /// How often all the workers are started.
+    /// How many times `main` runs the list of workers.
     pub rounds: u32,
-    /// The statements of `main` before that.
+    /// The statements with which `main` prepares the machine.
     pub opening: Vec<String>,
 }
 
 pub struct Worker {
     pub programs: Range<usize>,
-    /// How often it runs them.
+    /// How many times it runs its programs.
     pub rounds: u32,
-    /// The statements before that.
+    /// The statements with which it prepares itself.
     pub opening: Vec<String>,
 }
 
@@ -35,7 +35,7 @@ impl Plan {
             Sandbox::None | Sandbox::Namespace => Effects::CONTAINED,
         };
         let ends_worker = |part: &Part<'_>| {
-            let apart = Effects(exposed.0 & (Effects::MOUNTS | Effects::NETWORK).0);
+            let apart = exposed.within(Effects::MOUNTS | Effects::NETWORK);
             !options.one_worker
                 || part.threads() > 0
                 || part.all_effects().has(Effects::TASK | apart)
@@ -59,13 +59,13 @@ impl Plan {
         let is_single = groups.len() == 1 && rounds == 1;
 
         let mut needs = Needs::of(target, parts, options);
-        let watched = [Need::Threads, Need::Print, Need::Processes];
-        let can_be_direct = is_single && !needs.has_any(&watched);
+        let need_keeper = [Need::Threads, Need::Print, Need::Processes];
+        let can_be_direct = is_single && !needs.has_any(&need_keeper);
         needs.add(Need::Keeper, !(options.direct && can_be_direct));
         needs.add(Need::NewKeepers, !is_single && !options.one_worker);
         let contained = |programs: &[Part<'_>]| {
-            let all = programs.iter().fold(0, |all, it| all | it.all_effects().0);
-            Effects(all & exposed.0)
+            let effects = programs.iter().map(Part::all_effects);
+            effects.fold(Effects::NONE, Effects::with).within(exposed)
         };
         // Exploring programs share a spare network, which outlives their workers.
         let shared = match options.one_worker {
@@ -81,7 +81,8 @@ impl Plan {
             }
             let effects = contained(own).without(shared);
             opening.extend(containment(effects, &needs, options.sandbox));
-            if let threads @ 1.. = own[0].threads() {
+            let threads = own[0].threads();
+            if threads > 0 {
                 opening.push(format!("start_threads({threads});"));
             }
             Worker {
@@ -101,7 +102,8 @@ impl Plan {
 
 fn wanted<const N: usize>(statements: [(bool, &str); N]) -> Vec<String> {
     let statements = statements.into_iter();
-    statements.filter(|it| it.0).map(|it| it.1.into()).collect()
+    let wanted = statements.filter(|&(is_wanted, _)| is_wanted);
+    wanted.map(|(_, statement)| statement.into()).collect()
 }
 
 fn containment(effects: Effects, needs: &Needs, sandbox: Sandbox) -> Vec<String> {
@@ -131,15 +133,15 @@ fn main_opening(needs: &Needs, shares_network: bool) -> Vec<String> {
         Need::Namespaces,
         Need::Network,
     ];
-    let (is_direct, is_keeper) = (!needs.has(Need::Keeper), !needs.has(Need::NewKeepers));
+    let (is_direct, main_is_keeper) = (!needs.has(Need::Keeper), !needs.has(Need::NewKeepers));
     wanted([
         (needs.has_any(&for_machine), "set_up_machine();"),
         (
-            is_keeper && needs.has(Need::Processes),
+            main_is_keeper && needs.has(Need::Processes),
             "if (!become_keeper())\n\treturn 0;",
         ),
         (
-            is_keeper && needs.has(Need::Namespaces),
+            main_is_keeper && needs.has(Need::Namespaces),
             "enter_namespaces();",
         ),
         (shares_network, "enter_new_network();"),

@@ -2,7 +2,7 @@
 
 use program::Program;
 use syzlang::Target;
-use wire::screen::refusal;
+use wire::refusal::refusal;
 use wire::step::{Encoding, Operand, Step};
 
 /// The steps of one call.
@@ -10,10 +10,10 @@ pub struct Steps {
     /// With their bytes, which a [`Step::Write`] only borrows.
     writes: Vec<(Step<'static>, Vec<u8>)>,
     pub number: u32,
-    /// Only a pseudo-call has a use for the last.
+    /// The seventh is only for pseudo-calls.
     pub registers: [Operand; 7],
     pub slot: Option<u8>,
-    /// Each with its offset and its slot.
+    /// The numbers to read after the call: offset, encoding and slot.
     pub reads: Vec<(u32, Encoding, u8)>,
 }
 
@@ -59,14 +59,16 @@ impl Steps {
                 }
             }
         });
-        // A 32-bit call may have no register left for an argument that the kernel ignores.
+        // A 32-bit call drops an ignored argument for which it has no register. A result that only
+        // such arguments use would be an unused variable.
         let operands: Vec<_> = calls.iter().flat_map(Self::operands).collect();
-        let is_used = |made: u8| {
-            (operands.iter()).any(|it| matches!(*it, Operand::Result { slot, .. } if slot == made))
+        let is_used = |filled: u8| {
+            let mut operands = operands.iter();
+            operands.any(|it| matches!(*it, Operand::Result { slot, .. } if slot == filled))
         };
         for call in &mut calls {
             call.slot = call.slot.filter(|&slot| is_used(slot));
-            call.reads.retain(|read| is_used(read.2));
+            call.reads.retain(|&(_, _, slot)| is_used(slot));
         }
         calls
     }

@@ -20,7 +20,7 @@ pub struct CType {
     pub dimensions: String,
 }
 
-pub struct Laid<'v, 'a> {
+pub struct Layout<'v, 'a> {
     pub ty: CType,
     pub form: Form<'v, 'a>,
 }
@@ -28,8 +28,16 @@ pub struct Laid<'v, 'a> {
 pub enum Form<'v, 'a> {
     /// A number, a pointer or bytes.
     Leaf(&'v Value<'a>),
-    Array(Vec<Laid<'v, 'a>>),
-    Struct(Vec<(String, Laid<'v, 'a>)>),
+    Array(Vec<Layout<'v, 'a>>),
+    Struct(Vec<(String, Layout<'v, 'a>)>),
+}
+
+/// A member, with each union in it replaced by the option that it holds.
+struct Chosen<'v, 'a> {
+    member: &'v Member<'a>,
+    options: Vec<&'a str>,
+    value: &'v Value<'a>,
+    layout: Layout<'v, 'a>,
 }
 
 pub struct Structs {
@@ -47,7 +55,7 @@ fn bitfield(value: &Value<'_>) -> Option<(IntFormat, u8)> {
     }
 }
 
-/// Of a number's place in memory.
+/// How many bits the value takes in memory.
 pub fn bits(value: &Value<'_>) -> u64 {
     bitfield(value).map_or(8 * value.size, |(_, bits)| bits.into())
 }
@@ -62,7 +70,9 @@ pub fn overlap(members: &[Member<'_>]) -> bool {
     let mut end = 0;
     members.iter().filter(|it| it.value.size > 0).any(|member| {
         let start = 8 * member.offset + u64::from(member.shift);
-        start < std::mem::replace(&mut end, start + bits(&member.value))
+        let overlaps = start < end;
+        end = start + bits(&member.value);
+        overlaps
     })
 }
 
@@ -96,9 +106,9 @@ impl Structs {
     }
 
     /// The value must have a size, and hold no big-endian bitfield and no members that overlap.
-    pub fn lay<'v, 'a>(&mut self, value: &'v Value<'a>) -> Laid<'v, 'a> {
+    pub fn lay_out<'v, 'a>(&mut self, value: &'v Value<'a>) -> Layout<'v, 'a> {
         let (base, dimensions) = match &value.content {
-            Content::Members(members) => return self.lay_members(value, members),
+            Content::Members(members) => return self.lay_out_members(value, members),
             _ if is_text(value) => ("char".into(), format!("[{}]", value.size)),
             Content::Bytes(_) => ("u8".into(), format!("[{}]", value.size)),
             Content::Number {
@@ -107,48 +117,62 @@ impl Structs {
             } => (format!("be{}", 8 * value.size), String::new()),
             _ => (format!("u{}", 8 * value.size), String::new()),
         };
-        Laid {
+        Layout {
             ty: CType { base, dimensions },
             form: Form::Leaf(value),
         }
     }
 
-    fn lay_members<'v, 'a>(&mut self, whole: &Value<'a>, all: &'v [Member<'a>]) -> Laid<'v, 'a> {
+    fn lay_out_members<'v, 'a>(
+        &mut self,
+        whole: &Value<'a>,
+        all: &'v [Member<'a>],
+    ) -> Layout<'v, 'a> {
         let mut members = Vec::new();
         for member in all {
             let (options, value) = chosen(&member.value);
             if value.size > 0 {
-                members.push((member, options, value, self.lay(value)));
+                let layout = self.lay_out(value);
+                members.push(Chosen {
+                    member,
+                    options,
+                    value,
+                    layout,
+                });
             }
         }
-        let is_full = members.iter().map(|it| it.2.size).sum::<u64>() == whole.size;
-        let is_even = (members.iter()).all(|it| it.1 == members[0].1 && it.3.ty == members[0].3.ty);
+        let is_full = members.iter().map(|it| it.value.size).sum::<u64>() == whole.size;
+        let is_uniform = (members.windows(2))
+            .all(|two| two[0].options == two[1].options && two[0].layout.ty == two[1].layout.ty);
         match whole.ty.kind {
-            Kind::Union(_) if is_full => return members.remove(0).3,
-            Kind::Array { .. } if is_full && is_even => {
-                let mut ty = members[0].3.ty.clone();
+            Kind::Union(_) if is_full => return members.remove(0).layout,
+            Kind::Array { .. } if is_full && is_uniform => {
+                let mut ty = members[0].layout.ty.clone();
                 ty.dimensions.insert_str(0, &format!("[{}]", members.len()));
-                let form = Form::Array(members.into_iter().map(|it| it.3).collect());
-                return Laid { ty, form };
+                let form = Form::Array(members.into_iter().map(|it| it.layout).collect());
+                return Layout { ty, form };
             }
             _ => {}
         }
         let (mut body, mut names, mut fields) = (Body::default(), Scope::default(), Vec::new());
-        for (member, options, value, laid) in members {
-            let own = Some(member.name).filter(|name| !name.is_empty());
-            let name = match own
-                .into_iter()
-                .chain(options.last().copied())
-                .collect::<Vec<_>>()
-            {
-                words if words.is_empty() => names.fresh("item"),
-                words => names.fresh(&words.join("_")),
+        for Chosen {
+            member,
+            options,
+            value,
+            layout,
+        } in members
+        {
+            let name = match (member.name, options.last()) {
+                ("", None) => names.fresh("item"),
+                ("", Some(option)) => names.fresh(option),
+                (own, None) => names.fresh(own),
+                (own, Some(option)) => names.fresh(&format!("{own}_{option}")),
             };
             body.pad(8 * member.offset + u64::from(member.shift), &mut names);
             let width = bitfield(value).map_or(String::new(), |(_, bits)| format!(":{bits}"));
-            let CType { base, dimensions } = &laid.ty;
+            let CType { base, dimensions } = &layout.ty;
             body.add(&format!("{base} {name}{dimensions}{width}"), bits(value));
-            fields.push((name, laid));
+            fields.push((name, layout));
         }
         body.pad(8 * whole.size, &mut names);
         let name = match (&whole.ty.kind, all.first()) {
@@ -160,7 +184,7 @@ impl Structs {
             dimensions: String::new(),
         };
         let form = Form::Struct(fields);
-        Laid { ty, form }
+        Layout { ty, form }
     }
 
     fn tag(&mut self, name: String, body: String) -> &str {

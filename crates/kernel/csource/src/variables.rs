@@ -12,8 +12,8 @@ pub const FAILED: u64 = u64::MAX;
 
 pub struct Variable {
     pub name: String,
-    /// What it holds unless its call has succeeded. Where all its uses fall back on one value,
-    /// that is the one, and they need no test.
+    /// What it holds unless its call has succeeded. If all its uses have the same fallback, it
+    /// holds that, and they need no test. Otherwise it holds [`FAILED`].
     pub unset: u64,
 }
 

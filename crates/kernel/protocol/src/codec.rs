@@ -11,8 +11,8 @@ const READ_RESULT: u64 = 5;
 const SEVENTH: u64 = 6;
 
 const SMALL_MASK: u32 = (1 << 28) - 1;
-/// In the small field: the low byte is a slot, or an encoding; bits from here on say which
-/// operands are results.
+/// The small field's low bytes hold a slot or an encoding. From this bit on, it has one bit for
+/// each operand, which is set if that is a result.
 const RESULT_BITS: u32 = 16;
 const HAS_SLOT: u32 = 1 << 8;
 

@@ -22,7 +22,7 @@ impl Effects {
     /// The call uses the tap device, which is attached before its program starts.
     pub const TAP: Self = Self(1 << 11);
 
-    // The rest are contained in advance, by running the whole program apart.
+    // The rest are not undone: the whole program runs in a namespace or keyring of its own.
     pub const MOUNTS: Self = Self(1 << 5);
     pub const IPC: Self = Self(1 << 6);
     pub const HOST_NAME: Self = Self(1 << 7);
@@ -41,6 +41,11 @@ impl Effects {
 
     pub const fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
+    }
+
+    /// Those that are in both.
+    pub const fn within(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 
     /// Whether any of `other` is in `self`.

@@ -1,7 +1,9 @@
-//! Layouts shared between the host and the agent.
+//! What the host and the agent share: the layouts of their messages, the table of pseudo-calls,
+//! and the C that runs both in the agent and in C reproducers.
 //!
 //! The agent is embedded in the host, so both always come from one build and nothing here is a
-//! stored format. This crate knows nothing of descriptions. It is internal to trapline.
+//! stored format. This crate knows nothing of descriptions, QEMU or the search. It is internal to
+//! trapline.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -13,7 +15,7 @@ mod effects;
 pub mod mailbox;
 mod manner;
 pub mod pseudo;
-pub mod screen;
+pub mod refusal;
 pub mod standalone;
 pub mod step;
 

@@ -1,6 +1,6 @@
 static long make_call(struct call call)
 {
-#if Manners
+#if Properties
 #if Print
 	if (outcome_count < MOST_OUTCOMES) {
 		call.outcome = &outcomes[outcome_count++];

@@ -4,7 +4,7 @@
 /// A system call, and the values of one of its arguments with which it is refused.
 pub struct Refusal {
     pub argument: usize,
-    /// Of the argument's low 32 bits.
+    /// They are compared with the argument's low 32 bits.
     pub values: &'static [u32],
 }
 
