@@ -10,7 +10,7 @@ use crate::shared::{Word, notes};
 use crate::sys::{self, SysResult};
 use crate::{data, inflate};
 
-// Those that return an `i32` as their outcome give zero for a failure.
+// An `i32` that stands for yes or no is zero for no.
 unsafe extern "C" {
     /// Returns what a system call would.
     #[link_name = "c_make_pseudo_call"]
@@ -72,7 +72,7 @@ extern "C" fn inflate_to_file(stream: u64, size: u64, file: u64) -> u64 {
 #[unsafe(no_mangle)]
 extern "C" fn restart_trace() {
     let (notes, buffer) = (notes(), Buffer::own());
-    notes.progress.raise();
+    notes.progress.increment();
     notes.signals[buffer.0].clear();
     buffer.begin(Mode::current());
 }

@@ -44,7 +44,7 @@ impl Call {
     pub fn make(&self, buffer: Buffer) -> u64 {
         let (notes, record, mode) = (notes(), self.record, Mode::current());
         let signals = &notes.signals[buffer.0];
-        notes.progress.raise();
+        notes.progress.increment();
         signals.clear();
         record[call::STATE].set(call::ENTERED);
         let began = sys::ticks();
@@ -64,7 +64,7 @@ impl Call {
             _ => call::INTERRUPTED,
         });
         record[call::TICKS].set(sys::ticks().wrapping_sub(began));
-        notes.progress.raise();
+        notes.progress.increment();
         result
     }
 
@@ -98,7 +98,7 @@ impl Call {
                 sys::yield_now();
             }
             self.enter();
-            notes().progress.raise();
+            notes().progress.increment();
         }
         if let Some(start) = remote_start {
             let (start, end) = Buffer::REMOTE.keep(Mode::Edges, start, wait_for_remote_work());
@@ -166,7 +166,7 @@ fn wait_for_remote_work() -> u64 {
     let (mut end, mut quiet) = (counter.get(), 0);
     for _ in 0..MOST_NAPS {
         sys::sleep(REMOTE_NAP);
-        notes().progress.raise();
+        notes().progress.increment();
         let now = counter.get();
         quiet = if now == end { quiet + 1 } else { 0 };
         end = now;

@@ -1,4 +1,4 @@
-//! Sets a program apart when its calls would change what later programs share.
+//! Gives a program namespaces of its own when its calls would change what later programs share.
 //!
 //! Where the kernel lacks a kind of namespace, the program runs without it.
 
@@ -13,7 +13,7 @@ use crate::{c, workdir};
 
 /// A bind mount that keeps the spare network namespace alive.
 const SPARE_NETWORK: &CStr = c"/spare-network";
-/// A new network namespace costs tens of programs, so exploration shares each among this many.
+/// A new network namespace takes as long as tens of programs, so this many share each one.
 const NETWORK_USES: u64 = 24;
 
 /// The namespaces end when the caller does.
@@ -56,7 +56,7 @@ pub fn abandon_spare_network(sandbox: Sandbox) {
 fn enter_spare_network(clean: bool) {
     let uses = &notes().network_uses;
     if !clean && (1..NETWORK_USES).contains(&uses.get()) && join_spare_network().is_ok() {
-        uses.raise();
+        uses.increment();
     } else if sys::unshare(libc::CLONE_NEWNET).is_ok() {
         c::set_up_network();
         sys::detach(SPARE_NETWORK);

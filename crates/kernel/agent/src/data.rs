@@ -87,8 +87,8 @@ fn is_the_programs(address: u64, length: usize) -> bool {
     length == 0 || (address >= DATA_START && end <= END_OF_MAPPINGS.load(Relaxed))
 }
 
-fn unless_fault(completed: bool) -> Result<(), u16> {
-    completed.then_some(()).ok_or(libc::EFAULT as u16)
+fn or_efault(is_ok: bool) -> Result<(), u16> {
+    is_ok.then_some(()).ok_or(libc::EFAULT as u16)
 }
 
 /// Reads through a pointer that a call was given, as the kernel would.
@@ -101,15 +101,15 @@ pub fn get(from: u64, out: &mut [u8]) -> Result<(), u16> {
 ///
 /// `to` must have room for `length` bytes, which need not be initialised.
 pub unsafe fn get_raw(from: u64, to: *mut u8, length: usize) -> Result<(), u16> {
-    unless_fault(is_the_programs(from, length))?;
+    or_efault(is_the_programs(from, length))?;
     // SAFETY: the caller vouches for `to`, and a fault ends the copy early.
-    unless_fault(unsafe { data_copy(to as u64, from, length) })
+    or_efault(unsafe { data_copy(to as u64, from, length) })
 }
 
 pub fn put(to: u64, bytes: &[u8]) -> Result<(), u16> {
-    unless_fault(is_the_programs(to, bytes.len()))?;
+    or_efault(is_the_programs(to, bytes.len()))?;
     // SAFETY: no Rust object lies in the range that was checked, and a fault ends the copy early.
-    unless_fault(unsafe { data_copy(to, bytes.as_ptr() as u64, bytes.len()) })
+    or_efault(unsafe { data_copy(to, bytes.as_ptr() as u64, bytes.len()) })
 }
 
 /// Maps a new data area, and unmaps whatever calls have mapped between it and the stack that

@@ -7,8 +7,8 @@ use wire::step::{MAX_SLOTS, Operand, Step};
 use wire::{Effects, Manner};
 
 use crate::call::{Call, Record};
+use crate::filter::{self, Verdict};
 use crate::kcov::Buffer;
-use crate::screen::{self, Verdict};
 use crate::shared::{Word, notes, words};
 use crate::threads::Threads;
 use crate::{c, data};
@@ -57,9 +57,9 @@ impl Request {
         // SAFETY: the host leaves a request's steps alone until it is finished.
         let steps = unsafe { std::slice::from_raw_parts(steps.as_ptr().cast(), steps.len() * 8) };
 
-        // Until the program is known to have ended in good order, assume the worst of it.
-        let before = notes().owed();
-        notes().owe(self.effects() | Effects::MAPPINGS);
+        // If the worker dies in the program, the next one must undo all that it could have done.
+        let before = notes().to_undo();
+        notes().mark_to_undo(self.effects() | Effects::MAPPINGS);
         if self.effects().has(Effects::TAP) {
             c::attach_tap();
         }
@@ -79,8 +79,8 @@ impl Request {
         } else if !run.effects.has(Effects::MAPPINGS) {
             data::zero(0, run.used);
         }
-        notes().settle(self.effects() | Effects::MAPPINGS);
-        notes().owe(before | run.effects);
+        notes().mark_undone(self.effects() | Effects::MAPPINGS);
+        notes().mark_to_undo(before | run.effects);
     }
 }
 
@@ -163,13 +163,14 @@ impl<'t> Run<'t> {
     fn call(&mut self, call: Call, slot: Option<u8>) {
         let (manner, effects) = (call.manner(), call.effects());
         self.reaches_first_network |= call.number == Pseudo::InitNetSocket.number();
-        let verdict = match self.reaches_first_network && screen::leaves_containment(&call) {
-            true => Verdict::Forbidden,
-            false => screen::judge(manner.has(Manner::COMPAT), call.number, &call.args),
+        let verdict = if self.reaches_first_network && filter::leaves_containment(&call) {
+            Verdict::Forbidden
+        } else {
+            filter::judge(manner.has(Manner::COMPAT), call.number, &call.args)
         };
         match verdict {
             Verdict::Harmless => {}
-            Verdict::SpoilsWorker => self.effects |= Effects::TASK,
+            Verdict::NeedsNewWorker => self.effects |= Effects::TASK,
             Verdict::Forbidden => {
                 self.last_succeeded = false;
                 return call.refuse();

@@ -16,19 +16,19 @@ pub const HUNG_AFTER: u32 = KILL_AFTER + 100;
 const PF_KTHREAD: u64 = 0x0020_0000;
 
 /// The processes that were there before any program ran, such as a set-up program's daemons.
-pub struct Bystanders(Vec<i32>);
+pub struct EarlierProcesses(Vec<i32>);
 
-impl Bystanders {
+impl EarlierProcesses {
     pub fn now() -> Self {
         Self(numbered(Path::new("/proc")).map(|(pid, _)| pid).collect())
     }
 
-    /// The living tasks that programs have made or run in: id, suspicion and folder.
-    fn others(&self) -> impl Iterator<Item = (i32, u8, PathBuf)> {
+    /// The living tasks that programs have made or run in: id, state and folder.
+    fn others(&self) -> impl Iterator<Item = (i32, TaskState, PathBuf)> {
         numbered(Path::new("/proc"))
             .filter(|(pid, _)| !self.0.contains(pid))
             .flat_map(|(_, process)| numbered(&process.join("task")))
-            .filter_map(|(id, task)| Some((id, suspicion(&task)?, task)))
+            .filter_map(|(id, task)| Some((id, state(&task)?, task)))
     }
 
     /// Gives the other tasks time to die in. A program can leave one a deadline budget on which
@@ -48,10 +48,10 @@ impl Bystanders {
         // The keeper only waits for the rest of its namespace, unless it is the last.
         let ranked = self
             .others()
-            .map(|(id, suspicion, task)| ((id == keeper, suspicion), task));
+            .map(|(id, state, task)| ((id == keeper, state), task));
         let survivor = ranked.min();
         let Some((_, task)) = survivor else { return };
-        join(&task);
+        move_to_processor_of(&task);
         log.line("trapline: task outlived SIGKILL");
         let stack = fs::read_to_string(task.join("stack")).unwrap_or_default();
         stack.lines().for_each(|line| log.line(line));
@@ -59,9 +59,9 @@ impl Bystanders {
     }
 }
 
-/// Moves to the task's processor, since a task that is running has no stack to read. If the task
+/// A task that is running has no stack to read, so this takes its processor from it. If the task
 /// never gives way, this does not return: that is a lockup, and the kernel or the host reports it.
-fn join(task: &Path) {
+fn move_to_processor_of(task: &Path) {
     const PROCESSOR: usize = 36;
     let fields = status(task).unwrap_or_default();
     let processor = fields.get(PROCESSOR).and_then(|it| it.parse().ok());
@@ -84,15 +84,23 @@ fn numbered(folder: &Path) -> impl Iterator<Item = (i32, PathBuf)> + use<> {
     entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
 }
 
-/// Lower is more suspect. `None` for the kernel's threads and for tasks that have ended.
-fn suspicion(task: &Path) -> Option<u8> {
+/// The likeliest to be the one that hangs comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum TaskState {
+    Uninterruptible,
+    Running,
+    Other,
+}
+
+/// `None` for the kernel's threads and for tasks that have ended.
+fn state(task: &Path) -> Option<TaskState> {
     let fields = status(task)?;
     let flags: u64 = fields.get(6)?.parse().ok()?;
     match fields[0].as_str() {
         _ if flags & PF_KTHREAD != 0 => None,
         "Z" | "X" => None,
-        "D" => Some(0),
-        "R" => Some(1),
-        _ => Some(2),
+        "D" => Some(TaskState::Uninterruptible),
+        "R" => Some(TaskState::Running),
+        _ => Some(TaskState::Other),
     }
 }

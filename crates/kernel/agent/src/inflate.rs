@@ -41,7 +41,7 @@ pub fn to_file(stream: u64, size: u64, file: u64) -> SysResult {
             }
             written += page.len() as u64;
         }
-        notes().progress.raise();
+        notes().progress.increment();
         match status {
             TINFLStatus::Done => break,
             TINFLStatus::HasMoreOutput => {}

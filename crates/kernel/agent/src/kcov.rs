@@ -89,7 +89,7 @@ impl Buffer {
         &notes().positions[self.0]
     }
 
-    /// Starts a trace, over whatever housekeeping has traced since the last. Returns its entry.
+    /// Starts a trace after the last call's, dropping what was traced since. Returns its start.
     #[inline]
     pub fn begin(self, mode: Mode) -> u64 {
         let start = (self.position().get() + (1 << mode.shift()) - 1) >> mode.shift();
@@ -120,7 +120,7 @@ impl Kcov {
     pub fn create(blind: bool) -> Result<Option<Self>, String> {
         if blind {
             let (size, flags) = (BUFFERS as u64 * PAGE_SIZE, libc::MAP_SHARED);
-            // SAFETY: nothing else lies there. The books are then kept on counters that never move.
+            // SAFETY: nothing else lies there. No counter then moves, so every trace is empty.
             return unsafe { sys::map_at(COUNTERS, size, flags | libc::MAP_POPULATE, None) }
                 .map(|_| None)
                 .map_err(|errno| format!("cannot map memory: errno {errno}"));
@@ -151,7 +151,7 @@ impl Kcov {
         enable(self.fds[buffer.0], buffer, Mode::current())
     }
 
-    /// Moves the worker to the current mode. This costs it the handle for remote coverage.
+    /// Moves the worker to the current mode. It thereby loses the handle for remote coverage.
     pub fn switch(self, has_descriptors: bool) -> sys::SysResult {
         let mut fd = self.fds[Buffer::WORKER.0];
         if !has_descriptors {

@@ -13,17 +13,18 @@ use crate::shared::notes;
 use crate::sys::{self, syscall};
 use crate::{signals, stacks, worker};
 
-// In microseconds for which the worker has slept in one place.
+// These limits are in microseconds for which the worker has slept without progress.
 /// Long enough for a short timer to fire, or for another task to answer.
 const INTERRUPT_AFTER: u64 = 400;
-/// Past this the sleep is uninterruptible, and may well be a wait for an idle processor.
+/// A worker that still sleeps is uninterruptible, and may be waiting for the processor to go idle.
+/// So from here on the keeper sleeps between its checks, and no longer spins.
 const SPIN_FOR: u64 = 800;
 /// The first signal may have come just before the call was entered.
 const INTERRUPT_AGAIN: u64 = 20_000;
 const KILL_AFTER: u64 = 150_000;
 const NAP: u64 = 500;
-/// A longer gap between two looks means that something else ran.
-const LONGEST_LOOK: u64 = 100;
+/// A longer gap between two checks means that something else ran, and counts only this much.
+const LONGEST_GAP: u64 = 100;
 
 const LIMITS: [(u32, u64); 4] = [
     (libc::RLIMIT_AS, 256 << 20),
@@ -33,11 +34,12 @@ const LIMITS: [(u32, u64); 4] = [
 ];
 
 pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> ! {
-    settle_in();
+    prepare();
     if !sandbox.enter_as_keeper() {
         sys::exit(0);
     }
-    // Every worker would have to close the supervisor's, and a program could take the log from here.
+    // Closes the supervisor's descriptors, which each worker would otherwise have to do.
+    // Besides, a program could take that of the log from here.
     sys::close_range(
         3,
         kcov.map_or(u32::MAX.into(), |it| it.lowest_descriptor() - 1),
@@ -47,8 +49,8 @@ pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> 
         sandbox,
         keeper_stack: &raw const kcov as u64,
     };
-    notes().settle(Effects::KEEPER);
-    notes().owe(Effects::MAPPINGS);
+    notes().mark_undone(Effects::KEEPER);
+    notes().mark_to_undo(Effects::MAPPINGS);
     notes().keeper_overdue.set(0);
     // SAFETY: nothing else lies at this address.
     if unsafe { sys::map_at(stacks::START, stacks::SIZE, libc::MAP_PRIVATE, None) }.is_ok() {
@@ -65,7 +67,7 @@ pub fn run(kcov: Option<Kcov>, sandbox: Sandbox, ticks_per_microsecond: u64) -> 
     sys::exit(0)
 }
 
-fn settle_in() {
+fn prepare() {
     signals::install();
     kcov::keep_from_children();
     let first_processor = 1u64;
@@ -90,7 +92,7 @@ fn settle_in() {
 }
 
 fn spawn(start: &worker::Start) -> Option<i32> {
-    // SAFETY: the last worker is gone, and `start` outlives this one, since the keeper waits for it.
+    // SAFETY: the last worker is gone, and `start` outlives this one, as the keeper waits for it.
     let pid = unsafe { sys::spawn(libc::SIGCHLD, stacks::WORKER_TOP, worker::main, start) };
     pid.ok().map(|pid| pid as i32)
 }
@@ -98,20 +100,16 @@ fn spawn(start: &worker::Start) -> Option<i32> {
 /// Returns the worker's status once it has ended.
 fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
     let mut progress = notes().progress.get();
-    let (mut slept, mut last_look) = (0, sys::ticks());
+    let (mut slept, mut last_check) = (0, sys::ticks());
     loop {
         match sys::try_wait(libc::WUNTRACED) {
             Some((pid, status)) if libc::WIFSTOPPED(status) => {
                 // A worker that asked to be traced heeds no SIGCONT.
-                let by_job_control = libc::WSTOPSIG(status) == libc::SIGSTOP;
-                let _ = sys::kill(
-                    pid,
-                    if by_job_control {
-                        libc::SIGCONT
-                    } else {
-                        libc::SIGKILL
-                    },
-                );
+                let signal = match libc::WSTOPSIG(status) {
+                    libc::SIGSTOP => libc::SIGCONT,
+                    _ => libc::SIGKILL,
+                };
+                let _ = sys::kill(pid, signal);
             }
             Some((pid, status)) if pid == worker => return status,
             _ => {}
@@ -122,10 +120,10 @@ fn watch(worker: i32, ticks_per_microsecond: u64) -> i32 {
             slept += NAP;
         } else {
             sys::yield_now();
-            let gap = sys::ticks().wrapping_sub(last_look) / ticks_per_microsecond;
-            slept += gap.min(LONGEST_LOOK);
+            let gap = sys::ticks().wrapping_sub(last_check) / ticks_per_microsecond;
+            slept += gap.min(LONGEST_GAP);
         }
-        last_look = sys::ticks();
+        last_check = sys::ticks();
         let now = notes().progress.get();
         let patience = notes().patience.get() * 1000;
         let passed = move |limit: u64| before < limit + patience && limit + patience <= slept;

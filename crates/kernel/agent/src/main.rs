@@ -4,7 +4,8 @@
 //! its child, in a PID namespace from which no call can name the supervisor. The *worker* makes
 //! the calls. It shares the keeper's memory, so replacing it costs a tenth of a fork.
 //!
-//! The agent knows nothing of descriptions or coverage. It is internal to trapline.
+//! The agent knows nothing of descriptions or the search, and never reads a trace. It is internal
+//! to trapline.
 
 mod c;
 mod call;
@@ -12,6 +13,7 @@ mod contain;
 mod data;
 mod execute;
 mod faults;
+mod filter;
 mod guard;
 mod hang;
 mod inflate;
@@ -20,7 +22,6 @@ mod keeper;
 mod log;
 mod modules;
 mod sandbox;
-mod screen;
 mod shared;
 mod signals;
 mod stacks;
@@ -46,7 +47,7 @@ fn main() -> ExitCode {
     };
     let Err(reason) = supervisor::run(&options);
     eprintln!("{}{reason}", wire::boot::ERROR_LINE);
-    // The kernel would bury the reason under a panic if PID 1 ended.
+    // If PID 1 ended, the kernel would panic, and its report would hide the reason.
     loop {
         std::thread::park();
     }

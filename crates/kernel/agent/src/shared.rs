@@ -37,8 +37,8 @@ impl Word {
         self.0.store(value, Release);
     }
 
-    /// A word has one writer at a time, or only has to move, so this needs no locked instruction.
-    pub fn raise(&self) {
+    /// Not atomic, which is cheaper. Where several tasks write a word, only its changing matters.
+    pub fn increment(&self) {
         self.set(self.get().wrapping_add(1));
     }
 
@@ -79,13 +79,13 @@ impl Signals {
 /// What one worker must tell the next, the keeper and the supervisor.
 #[repr(C)]
 pub struct Notes {
-    /// Raised whenever the worker gets somewhere.
+    /// Changes whenever the worker makes progress.
     pub progress: Word,
     /// Non-zero while the worker waits for the host.
     pub idle: Word,
     /// How many more milliseconds the worker's current call may take before it is interrupted.
     pub patience: Word,
-    /// By the buffer that traces the thread.
+    /// One for each thread, by the index of its buffer.
     pub signals: [Signals; BUFFERS],
     /// When work on the current request began, or zero between requests.
     pub began: Word,
@@ -102,20 +102,20 @@ pub struct Notes {
     /// Programs that have run in the spare network namespace.
     pub network_uses: Word,
     /// The effects that are yet to be undone.
-    owed: Word,
+    to_undo: Word,
 }
 
 impl Notes {
-    pub fn owed(&self) -> Effects {
-        Effects(self.owed.get())
+    pub fn to_undo(&self) -> Effects {
+        Effects(self.to_undo.get())
     }
 
-    pub fn owe(&self, effects: Effects) {
-        self.owed.set((self.owed() | effects).0);
+    pub fn mark_to_undo(&self, effects: Effects) {
+        self.to_undo.set((self.to_undo() | effects).0);
     }
 
-    pub fn settle(&self, effects: Effects) {
-        self.owed.set(self.owed().without(effects).0);
+    pub fn mark_undone(&self, effects: Effects) {
+        self.to_undo.set(self.to_undo().without(effects).0);
     }
 }
 

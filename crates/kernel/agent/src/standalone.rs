@@ -10,7 +10,7 @@ use wire::standalone::{
     END_LINE, MAX_OUTPUT_BYTES, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT,
 };
 
-use crate::hang::{Bystanders, HUNG_AFTER, KILL_AFTER, TICK};
+use crate::hang::{EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::log::Log;
 use crate::shared::words;
 use crate::{signals, sys};
@@ -21,7 +21,7 @@ const LINGER: u32 = 3;
 /// The kernel's log refuses a line of about twice this.
 const LONGEST_LINE: usize = 500;
 
-pub fn run(log: &Log, bystanders: &Bystanders) {
+pub fn run(log: &Log, earlier: &EarlierProcesses) {
     let Ok(order) = fs::read_to_string(ORDER_FILE) else {
         return;
     };
@@ -35,7 +35,7 @@ pub fn run(log: &Log, bystanders: &Bystanders) {
         Err(error) => format!("it cannot start: {error}"),
         Ok(child) => {
             let status = wait(child, limit.div_ceil(TICK.as_millis()));
-            end_the_rest(child, log, bystanders);
+            kill_leftovers(child, log, earlier);
             match status.map(|it| it.code().unwrap_or(128 + it.signal().unwrap_or(0))) {
                 Some(code) => code.to_string(),
                 None => TIMED_OUT.into(),
@@ -48,7 +48,7 @@ pub fn run(log: &Log, bystanders: &Bystanders) {
     for line in String::from_utf8_lossy(&output).lines() {
         let line: String = line.chars().take(LONGEST_LINE).collect();
         log.line(&format!("{OUTPUT_LINE}{line}"));
-        words()[header::PULSE].raise();
+        words()[header::PULSE].increment();
     }
     log.line(&format!("{END_LINE}{end}"));
 }
@@ -61,48 +61,50 @@ fn start<'a>(arguments: impl Iterator<Item = &'a str>) -> io::Result<i32> {
         .stdin(Stdio::null())
         .stdout(output.try_clone()?)
         .stderr(output);
-    let leave_own_descriptors = || {
+    let close_descriptors = || {
         sys::close_range(3, u32::MAX.into());
         Ok(())
     };
     // SAFETY: the closure only makes system calls.
-    let child = unsafe { command.pre_exec(leave_own_descriptors) }.spawn()?;
+    let child = unsafe { command.pre_exec(close_descriptors) }.spawn()?;
     Ok(child.id() as i32)
 }
 
 /// Whether a whole tick passed. A child that ends cuts it short.
 fn tick() -> bool {
     let ticked = signals::wait_for_child(TICK);
-    words()[header::PULSE].raise();
+    words()[header::PULSE].increment();
     ticked
 }
 
 /// Collects every child that has ended, and returns the status of this one.
 fn collect(child: i32) -> Option<ExitStatus> {
-    let ended = std::iter::from_fn(|| sys::try_wait(0));
-    let status = ended.fold(None, |found, (pid, status)| {
-        found.or((pid == child).then_some(status))
-    });
-    status.map(ExitStatus::from_raw)
+    let mut found = None;
+    while let Some((pid, status)) = sys::try_wait(0) {
+        if pid == child {
+            found = Some(ExitStatus::from_raw(status));
+        }
+    }
+    found
 }
 
 fn wait(child: i32, mut ticks: u128) -> Option<ExitStatus> {
     while ticks > 0 {
         ticks -= u128::from(tick());
-        if let status @ Some(_) = collect(child) {
-            return status;
+        if let Some(status) = collect(child) {
+            return Some(status);
         }
     }
     None
 }
 
-fn end_the_rest(child: i32, log: &Log, bystanders: &Bystanders) {
+fn kill_leftovers(child: i32, log: &Log, earlier: &EarlierProcesses) {
     let mut ticks = 0;
-    while bystanders.kill_others() || ticks < LINGER {
+    while earlier.kill_others() || ticks < LINGER {
         if ticks == HUNG_AFTER - KILL_AFTER {
-            return bystanders.report_survivor(log, child);
+            return earlier.report_survivor(log, child);
         }
-        bystanders.unthrottle_others();
+        earlier.unthrottle_others();
         ticks += u32::from(tick());
         collect(child);
     }

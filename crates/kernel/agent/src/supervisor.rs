@@ -1,4 +1,4 @@
-//! PID 1: starts keepers, and ends those that get nowhere.
+//! PID 1: starts keepers, and ends those that make no progress.
 
 use std::convert::Infallible;
 
@@ -6,7 +6,7 @@ use wire::boot;
 use wire::mailbox::header;
 
 use crate::guard::Options;
-use crate::hang::{Bystanders, HUNG_AFTER, KILL_AFTER, TICK};
+use crate::hang::{EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::kcov::Kcov;
 use crate::log::Log;
 use crate::sandbox::Sandbox;
@@ -42,21 +42,21 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     words()[header::TEXT_START].set(start);
     words()[header::TEXT_END].set(end);
     words()[header::TAINTS].set(system::taints());
-    let bystanders = Bystanders::now();
+    let earlier = EarlierProcesses::now();
     signals::hold_child_signal();
     log.line(&format!(
         "{}{}",
         boot::READY_LINE,
         words()[header::FRAMES].get()
     ));
-    standalone::run(&log, &bystanders);
+    standalone::run(&log, &earlier);
     loop {
         match Keeper::start(options, kcov) {
-            Ok(keeper) => keeper.watch(&log, &bystanders),
+            Ok(keeper) => keeper.watch(&log, &earlier),
             // Short of memory. The host restarts the guest if that lasts.
             Err(_) => sys::sleep(TICK),
         }
-        words()[header::PULSE].raise();
+        words()[header::PULSE].increment();
     }
 }
 
@@ -84,13 +84,13 @@ impl Keeper {
     }
 
     /// Returns once the keeper and its worker are gone.
-    fn watch(&self, log: &Log, bystanders: &Bystanders) {
+    fn watch(&self, log: &Log, earlier: &EarlierProcesses) {
         let mut progress = notes().progress.get();
         let mut stalled = 0u32;
         let mut reaped = false;
         loop {
             let ticked = signals::wait_for_child(TICK);
-            words()[header::PULSE].raise();
+            words()[header::PULSE].increment();
             while let Some((pid, _)) = sys::try_wait(0) {
                 reaped |= pid == self.pid;
             }
@@ -112,9 +112,9 @@ impl Keeper {
                         if !reaped {
                             let _ = sys::kill(self.pid, libc::SIGKILL);
                         }
-                        bystanders.unthrottle_others();
+                        earlier.unthrottle_others();
                     }
-                    HUNG_AFTER => bystanders.report_survivor(log, self.pid),
+                    HUNG_AFTER => earlier.report_survivor(log, self.pid),
                     _ => {}
                 }
             }

@@ -20,7 +20,7 @@ const NAP: Duration = Duration::from_micros(100);
 const LONGEST_WAIT: Duration = Duration::from_millis(1);
 
 /// What the worker shares with one thread.
-struct Desk {
+struct ControlBlock {
     /// One while the thread has `call` to itself, and zero while the worker has.
     busy: Word,
     call: UnsafeCell<Option<Call>>,
@@ -31,7 +31,7 @@ struct Desk {
 }
 
 pub struct Threads {
-    desks: [Desk; THREADS],
+    blocks: [ControlBlock; THREADS],
     ids: [u64; THREADS],
     count: usize,
 }
@@ -46,7 +46,7 @@ impl Threads {
         work: impl FnOnce(&Self),
     ) -> ! {
         let mut threads = Self {
-            desks: std::array::from_fn(|index| Desk {
+            blocks: std::array::from_fn(|index| ControlBlock {
                 busy: Word::new(1),
                 call: UnsafeCell::new(None),
                 index,
@@ -56,9 +56,9 @@ impl Threads {
             ids: [0; THREADS],
             count: 0,
         };
-        for desk in threads.desks.iter().take(wanted) {
-            let Ok(id) = desk.start() else { break };
-            threads.ids[desk.index] = id;
+        for block in threads.blocks.iter().take(wanted) {
+            let Ok(id) = block.start() else { break };
+            threads.ids[block.index] = id;
             threads.count += 1;
         }
         threads.join();
@@ -66,29 +66,32 @@ impl Threads {
         sys::exit(status)
     }
 
-    fn desks(&self) -> &[Desk] {
-        &self.desks[..self.count]
+    fn blocks(&self) -> &[ControlBlock] {
+        &self.blocks[..self.count]
     }
 
     pub fn take_turns(&self) -> bool {
-        self.desks[0].takes_turns.get() != 0
+        self.blocks[0].takes_turns.get() != 0
     }
 
     /// Returns once a thread has begun the call, or false if every thread is busy.
     pub fn begin(&self, call: Call) -> bool {
-        let Some(desk) = self.desks().iter().find(|desk| desk.busy.get() == 0) else {
+        let Some(block) = self.blocks().iter().find(|block| block.busy.get() == 0) else {
             return false;
         };
         // SAFETY: the thread leaves the cell alone until `busy` is set.
-        unsafe { *desk.call.get() = Some(call) };
-        desk.busy.set(1);
-        desk.busy.wake();
+        unsafe { *block.call.get() = Some(call) };
+        block.busy.set(1);
+        block.busy.wake();
+        let most_looks = if self.take_turns() { YIELDS } else { SPINS };
         let mut looks = 0;
         while !call.has_started() {
-            match self.take_turns() {
-                true if looks < YIELDS => sys::yield_now(),
-                false if looks < SPINS => std::hint::spin_loop(),
-                _ => sys::sleep(NAP),
+            if looks >= most_looks {
+                sys::sleep(NAP);
+            } else if self.take_turns() {
+                sys::yield_now();
+            } else {
+                std::hint::spin_loop();
             }
             looks += 1;
         }
@@ -100,50 +103,50 @@ impl Threads {
     pub fn join(&self) {
         let interrupted = &notes().signals[Buffer::WORKER.0].interrupted;
         interrupted.set(0);
-        for (desk, id) in self.desks().iter().zip(self.ids) {
-            while desk.busy.get() != 0 {
+        for (block, id) in self.blocks().iter().zip(self.ids) {
+            while block.busy.get() != 0 {
                 if interrupted.get() != 0 {
                     // SAFETY: takes no pointer.
                     let _ = unsafe { syscall!(SYS_tkill, id, signals::INTERRUPT) };
                 }
-                desk.busy.wait_while(1, Some(LONGEST_WAIT));
+                block.busy.wait_while(1, Some(LONGEST_WAIT));
             }
         }
     }
 }
 
-impl Desk {
+impl ControlBlock {
     fn start(&self) -> sys::SysResult {
         let shared = libc::CLONE_VM | libc::CLONE_FS | libc::CLONE_FILES | libc::CLONE_SYSVSEM;
         let flags = shared | libc::CLONE_SIGHAND | libc::CLONE_THREAD;
         let stack = stacks::thread_top(self.index);
         let other_processors = !1u64;
-        // SAFETY: the last worker's threads are gone, so the stack is free, and the desk stays in
-        // place until the worker exits. The mask is only read.
+        // SAFETY: the last worker's threads are gone, so the stack is free, and the control block
+        // stays in place until the worker exits. The mask is only read.
         unsafe {
             let id = sys::spawn(flags, stack, serve, self)?;
-            let apart = syscall!(SYS_sched_setaffinity, id, 8, &raw const other_processors);
-            self.takes_turns.set(apart.is_err().into());
+            let moved = syscall!(SYS_sched_setaffinity, id, 8, &raw const other_processors);
+            self.takes_turns.set(moved.is_err().into());
             Ok(id)
         }
     }
 }
 
-extern "C" fn serve(desk: &Desk) -> ! {
-    let buffer = Buffer::of_thread(desk.index);
-    if let Some(kcov) = desk.kcov {
+extern "C" fn serve(block: &ControlBlock) -> ! {
+    let buffer = Buffer::of_thread(block.index);
+    if let Some(kcov) = block.kcov {
         // Without it the calls are still worth making.
         let _ = kcov.enable(buffer);
     }
     loop {
-        desk.busy.set(0);
-        desk.busy.wake();
-        while desk.busy.get() == 0 {
-            desk.busy.wait_while(0, None);
+        block.busy.set(0);
+        block.busy.wake();
+        while block.busy.get() == 0 {
+            block.busy.wait_while(0, None);
         }
         // SAFETY: the worker leaves the cell alone while `busy` is set.
-        if let Some(call) = unsafe { *desk.call.get() } {
-            call.make_fully(buffer, desk.takes_turns.get() != 0);
+        if let Some(call) = unsafe { *block.call.get() } {
+            call.make_fully(buffer, block.takes_turns.get() != 0);
         }
     }
 }

@@ -19,7 +19,7 @@ pub fn create() -> Result<(), String> {
         .map_err(|errno| format!("cannot make a folder: errno {errno}"))
 }
 
-/// Without devices, a node that a call makes leads nowhere.
+/// With `nodev`, so that a device node that a call makes cannot be opened.
 fn mount() -> sys::SysResult {
     sys::mount(c"tmpfs", ROOT, libc::MS_NODEV, c"size=64m,nr_inodes=16k")
 }
@@ -30,7 +30,7 @@ pub fn enter() {
     }
 }
 
-/// Moves to a new, empty folder. Returns false if that takes a new file system, and not `may_mount`.
+/// Moves to a new, empty folder. Returns false if that needs a mount that it may not make.
 pub fn replace(may_mount: bool) -> bool {
     if (notes().folder.get() + 1).is_multiple_of(FOLDERS) || is_filling() {
         if !may_mount {
@@ -39,7 +39,7 @@ pub fn replace(may_mount: bool) -> bool {
         sys::detach(ROOT);
         let _ = mount();
     }
-    notes().folder.raise();
+    notes().folder.increment();
     make_and_enter();
     true
 }

@@ -1,7 +1,7 @@
 //! Takes requests from the mailbox, and undoes what each leaves behind.
 //!
-//! A worker may end at any moment, so what is owed is kept in the shared notes. The next worker
-//! pays it, and only then reports the request as finished: its cost includes its mess.
+//! A worker may end at any moment, so the effects that are yet to be undone are kept in the shared
+//! notes. A request is reported as finished only once they are, so its time includes the clean-up.
 
 use std::time::Duration;
 
@@ -20,8 +20,8 @@ use crate::{c, contain, data, workdir};
 pub const NEW_WORKER: u8 = 0;
 const NEW_KEEPER: u8 = 77;
 
-/// A new keeper costs about ten programs. Exploration puts up with an old one for this many.
-const KEEPER_GRACE: u64 = 256;
+/// A new keeper takes as long as ten programs, so exploration puts it off for this many.
+const MOST_OVERDUE_PROGRAMS: u64 = 256;
 /// Bounds what can pile up in a worker through effects that the host does not know of.
 const WORKER_PROGRAMS: u32 = 256;
 /// A program starts only where this much of KCOV's buffer is left.
@@ -43,7 +43,7 @@ struct Worker<'s> {
     mode: Mode,
     /// Whether its calls pass on the handle for remote coverage.
     has_handle: bool,
-    /// The containment that it is in.
+    /// The effects for which it has a namespace or keyring of its own.
     entered: Effects,
 }
 
@@ -53,14 +53,14 @@ pub extern "C" fn main(start: &Start) -> ! {
     let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_DUMPABLE, 1) };
     notes().idle.set(0);
     notes().patience.set(0);
-    notes().settle(Effects::TASK);
+    notes().mark_undone(Effects::TASK);
     if start
         .kcov
         .is_some_and(|kcov| kcov.enable(Buffer::WORKER).is_err())
     {
         sys::exit(NEW_KEEPER);
     }
-    if !notes().owed().has(Effects::FILES) {
+    if !notes().to_undo().has(Effects::FILES) {
         workdir::enter();
     }
     let mut worker = Worker {
@@ -75,9 +75,9 @@ pub extern "C" fn main(start: &Start) -> ! {
         finish();
         let request = next_request();
         worker.adapt_or_exit(&request);
-        words()[header::STARTED].raise();
+        words()[header::STARTED].increment();
         worker.run(&request);
-        if notes().owed().has(Effects::TASK) {
+        if notes().to_undo().has(Effects::TASK) {
             break;
         }
     }
@@ -90,26 +90,27 @@ impl Worker<'_> {
     }
 
     fn clean_up(&self) {
-        notes().progress.raise();
+        notes().progress.increment();
         if !self.fresh {
             close_descriptors();
         }
-        let owed = notes().owed();
-        if owed.has(Effects::FILES) && !workdir::replace(self.is_privileged()) {
+        let to_undo = notes().to_undo();
+        if to_undo.has(Effects::FILES) && !workdir::replace(self.is_privileged()) {
             sys::exit(NEW_WORKER);
         }
-        if owed.has(Effects::MAPPINGS) && data::reset(self.start.keeper_stack).is_err() {
+        if to_undo.has(Effects::MAPPINGS) && data::reset(self.start.keeper_stack).is_err() {
             sys::exit(NEW_KEEPER);
         }
-        if owed.has(Effects::CLOCK) {
+        if to_undo.has(Effects::CLOCK) {
             c::reset_clock();
         }
-        notes().settle(Effects::MAPPINGS | Effects::FILES | Effects::CLOCK);
+        notes().mark_undone(Effects::MAPPINGS | Effects::FILES | Effects::CLOCK);
     }
 
-    /// The containment that `request` needs, and this worker is not in.
+    /// The effects of `request` for which this worker has yet to enter a namespace or keyring.
     fn missing(&self, request: &Request) -> Effects {
-        Effects(request.effects().0 & self.start.sandbox.exposed().0).without(self.entered)
+        let needed = request.effects().within(self.start.sandbox.exposed());
+        needed.without(self.entered)
     }
 
     /// Leaves `request` to a new worker if this one is not clean enough, or cannot prepare for it.
@@ -119,15 +120,15 @@ impl Worker<'_> {
             _ => Mode::Edges,
         };
         mode.make_current();
-        if notes().owed().has(Effects::KEEPER) {
-            notes().keeper_overdue.raise();
-            if request.clean() || notes().keeper_overdue.get() > KEEPER_GRACE {
+        if notes().to_undo().has(Effects::KEEPER) {
+            notes().keeper_overdue.increment();
+            if request.clean() || notes().keeper_overdue.get() > MOST_OVERDUE_PROGRAMS {
                 sys::exit(NEW_KEEPER);
             }
         }
-        let unfit = (!self.fresh && (request.clean() || request.concurrent_calls() > 0))
+        let needs_new_worker = (!self.fresh && (request.clean() || request.concurrent_calls() > 0))
             || (!self.is_privileged() && self.missing(request).has(Effects::IPC));
-        if unfit {
+        if needs_new_worker {
             sys::exit(NEW_WORKER);
         }
         if let Some(kcov) = self.start.kcov.filter(|_| mode != self.mode) {
@@ -149,7 +150,7 @@ impl Worker<'_> {
         // The other kinds are invisible to programs that do not ask for them, so this worker can
         // stay in them, and need not enter them again.
         if missing.has(Effects::MOUNTS | Effects::NETWORK) {
-            notes().owe(Effects::TASK);
+            notes().mark_to_undo(Effects::TASK);
         }
         contain::enter(missing, request.clean());
         self.entered |= missing;
@@ -160,7 +161,8 @@ impl Worker<'_> {
             c::renew_keyrings();
         }
         if std::mem::take(&mut self.fresh) {
-            if let wanted @ 1.. = request.concurrent_calls() {
+            let wanted = request.concurrent_calls();
+            if wanted > 0 {
                 Threads::exit_after(wanted, self.start.kcov, NEW_WORKER, |threads| {
                     close_descriptors();
                     request.run(Some(threads));
@@ -176,7 +178,7 @@ fn close_descriptors() {
     sys::close_range(3, u32::MAX.into());
 }
 
-/// Reports the request that was last started, if that is still to do.
+/// Reports the last request as finished, unless that has been done.
 fn finish() {
     let (started, finished) = (
         words()[header::STARTED].get(),
@@ -221,7 +223,7 @@ fn has_room(request: &Request) -> bool {
 fn wait_until(ready: impl Fn() -> bool) {
     while !ready() {
         notes().idle.set(1);
-        notes().progress.raise();
+        notes().progress.increment();
         sys::sleep(POLL);
     }
     notes().idle.set(0);

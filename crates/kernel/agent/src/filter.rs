@@ -11,7 +11,7 @@ use crate::sys::syscall;
 pub enum Verdict {
     Harmless,
     /// It may close or replace descriptor 0, 1 or 2, which the worker does not restore.
-    SpoilsWorker,
+    NeedsNewWorker,
     /// It would silence the console, block the agent, stop the tracing or undo a containment.
     Forbidden,
 }
@@ -24,9 +24,9 @@ pub fn judge(compat: bool, number: u32, args: &[u64; 6]) -> Verdict {
     }
     match (compat, number) {
         // close and close_range
-        (false, 3) | (true, 6) | (_, 436) if first < 3 => Verdict::SpoilsWorker,
+        (false, 3) | (true, 6) | (_, 436) if first < 3 => Verdict::NeedsNewWorker,
         // dup2 and dup3
-        (false, 33 | 292) | (true, 63 | 330) if second < 3 => Verdict::SpoilsWorker,
+        (false, 33 | 292) | (true, 63 | 330) if second < 3 => Verdict::NeedsNewWorker,
         _ => Verdict::Harmless,
     }
 }
