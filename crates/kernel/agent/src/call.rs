@@ -1,10 +1,10 @@
-//! Makes one call in the manner that it asks for, and fills in its record.
+//! Makes one call with the properties that it has, and fills in its record.
 
 use std::time::Duration;
 
 use wire::mailbox::{self, call};
 use wire::pseudo::FIRST_NUMBER;
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 use crate::faults::Fault;
 use crate::kcov::{Buffer, Mode};
@@ -31,8 +31,8 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn manner(&self) -> Manner {
-        Manner(self.record[call::MANNER].get())
+    pub fn properties(&self) -> CallProperties {
+        CallProperties(self.record[call::PROPERTIES].get())
     }
 
     pub fn effects(&self) -> Effects {
@@ -71,24 +71,24 @@ impl Call {
     /// The fault, the result and the trace are those of the first time that the call is made.
     /// With `take_turns`, other threads get the processor between the reruns.
     #[cold]
-    pub fn make_fully(&self, buffer: Buffer, take_turns: bool) {
-        let manner = self.manner();
+    pub fn make_with_properties(&self, buffer: Buffer, take_turns: bool) {
+        let properties = self.properties();
         // The one buffer for remote work can serve only one call at a time.
-        let remote = manner.has(Manner::REMOTE)
+        let remote = properties.has(CallProperties::REMOTE)
             && buffer.0 == Buffer::WORKER.0
             && Mode::current() == Mode::Edges;
         let remote_start = remote.then(|| Buffer::REMOTE.begin(Mode::Edges));
         // A thread that blocks holds nothing up until its program ends.
         let patience = (buffer.0 == Buffer::WORKER.0).then_some(&notes().patience);
-        patience.inspect(|it| it.set(manner.patience()));
-        let fault = Fault::arm(manner.fail_nth());
+        patience.inspect(|it| it.set(properties.patience()));
+        let fault = Fault::arm(properties.fail_nth());
         self.make(buffer);
         patience.inspect(|it| it.set(0));
         if fault.is_some_and(Fault::disarm) {
             self.remark(call::FAULT_INJECTED);
         }
         let began = sys::ticks();
-        for _ in 0..manner.rerun() {
+        for _ in 0..properties.rerun() {
             let overdue = sys::ticks().wrapping_sub(began) > RERUN_TICKS;
             if overdue || notes().signals[buffer.0].interrupted.get() != 0 {
                 self.remark(call::RERUNS_CUT);
@@ -142,7 +142,7 @@ impl Call {
         // SAFETY: this is the fuzzed call, and may do anything to this process. That is why it runs
         // in a guest, in a worker that is replaced when it dies.
         unsafe {
-            if self.manner().has(Manner::COMPAT) {
+            if self.properties().has(CallProperties::COMPAT) {
                 sys::raw_compat(self.number, self.args, forks)
             } else {
                 sys::raw(self.number.into(), self.args, forks)

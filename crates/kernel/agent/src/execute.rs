@@ -4,7 +4,7 @@ use wire::codec::{MAX_NUMBER_BYTES, Steps};
 use wire::mailbox::{self, call, header, request};
 use wire::pseudo::Pseudo;
 use wire::step::{MAX_SLOTS, Operand, Step};
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 use crate::call::{Call, Record};
 use crate::filter::{self, Verdict};
@@ -161,12 +161,16 @@ impl<'t> Run<'t> {
     }
 
     fn call(&mut self, call: Call, slot: Option<u8>) {
-        let (manner, effects) = (call.manner(), call.effects());
+        let (properties, effects) = (call.properties(), call.effects());
         self.reaches_first_network |= call.number == Pseudo::InitNetSocket.number();
         let verdict = if self.reaches_first_network && filter::leaves_containment(&call) {
             Verdict::Forbidden
         } else {
-            filter::judge(manner.has(Manner::COMPAT), call.number, &call.args)
+            filter::judge(
+                properties.has(CallProperties::COMPAT),
+                call.number,
+                &call.args,
+            )
         };
         match verdict {
             Verdict::Harmless => {}
@@ -176,8 +180,8 @@ impl<'t> Run<'t> {
                 return call.refuse();
             }
         }
-        if !manner.is_simple() {
-            return self.special_call(call, slot);
+        if !properties.is_simple() {
+            return self.call_with_properties(call, slot);
         }
         let result = call.make(Buffer::WORKER);
         self.last_succeeded = mailbox::errno(result).is_none();
@@ -196,15 +200,15 @@ impl<'t> Run<'t> {
     }
 
     #[cold]
-    fn special_call(&mut self, call: Call, slot: Option<u8>) {
+    fn call_with_properties(&mut self, call: Call, slot: Option<u8>) {
         // Its result says nothing of its reruns, or of how far it got before the fault.
         self.effects |= call.effects();
-        let concurrent = call.manner().has(Manner::CONCURRENT);
+        let concurrent = call.properties().has(CallProperties::CONCURRENT);
         if !(concurrent && self.threads.is_some_and(|threads| threads.begin(call))) {
             if concurrent {
                 call.remark(call::NO_THREAD);
             }
-            call.make_fully(
+            call.make_with_properties(
                 Buffer::WORKER,
                 self.threads.is_some_and(Threads::take_turns),
             );

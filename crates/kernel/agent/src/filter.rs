@@ -2,7 +2,7 @@
 //! argument, so a call's name does not say what it does.
 
 use wire::refusal::refusal;
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 use crate::c;
 use crate::call::Call;
@@ -35,7 +35,7 @@ pub fn judge(compat: bool, number: u32, args: &[u64; 6]) -> Verdict {
 /// do not belong to the spare one.
 #[cold]
 pub fn leaves_containment(call: &Call) -> bool {
-    let entry = (call.manner().has(Manner::COMPAT), call.number);
+    let entry = (call.properties().has(CallProperties::COMPAT), call.number);
     matches!(entry, (false, 16) | (true, 54))
         && call.effects().has(Effects::NETWORK)
         && may_be_of_first_network(call.args[0])

@@ -146,7 +146,7 @@ extern "C" fn serve(block: &ControlBlock) -> ! {
         }
         // SAFETY: the worker leaves the cell alone while `busy` is set.
         if let Some(call) = unsafe { *block.call.get() } {
-            call.make_fully(buffer, block.takes_turns.get() != 0);
+            call.make_with_properties(buffer, block.takes_turns.get() != 0);
         }
     }
 }

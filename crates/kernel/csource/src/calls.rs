@@ -6,7 +6,7 @@ use program::Call;
 use program::view::{Content, Value};
 use syzlang::{CallDef, Target};
 use wire::step::Operand;
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 use crate::expr::Expr;
 use crate::memory::{self, Filling, Pointees};
@@ -141,7 +141,7 @@ impl Writer {
 
     fn properties(&self, call: &LoweredCall<'_>) -> Vec<Expr> {
         let properties = call.source.manner;
-        let patience = Manner::PLAIN.with_patience(call.def.attributes.timeout_ms);
+        let patience = CallProperties::PLAIN.with_patience(call.def.attributes.timeout_ms);
         let numbers = [
             ("compat", call.def.compat.into()),
             ("forks", call.effects.has(Effects::FORKS).into()),

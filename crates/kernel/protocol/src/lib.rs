@@ -13,11 +13,11 @@ pub mod c;
 pub mod codec;
 mod effects;
 pub mod mailbox;
-mod manner;
+mod properties;
 pub mod pseudo;
 pub mod refusal;
 pub mod standalone;
 pub mod step;
 
 pub use effects::Effects;
-pub use manner::Manner;
+pub use properties::CallProperties;

@@ -83,7 +83,7 @@ pub mod request {
 
 pub mod call {
     pub const EFFECTS: usize = 0;
-    pub const MANNER: usize = 1;
+    pub const PROPERTIES: usize = 1;
     /// Zero until the call is made. This word and the rest are written by the guest.
     pub const STATE: usize = 2;
     pub const RESULT: usize = 3;

@@ -11,7 +11,7 @@ use program::{Call, Program};
 use rustc_hash::FxHashMap;
 use syzlang::{CallDef, CallId, IntValues, Kind, Target};
 use wire::pseudo::{self, Pseudo};
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 pub use self::arch::Arch;
 pub use self::select::{Choice, Selection};
@@ -53,7 +53,7 @@ impl Calls {
         Request::new(clean, effects, |mut emit| {
             program.lower(&self.target, &mut emit)
         })
-        .with_manners(program.calls.iter().map(|call| self.manner(call)))
+        .with_properties(program.calls.iter().map(|call| self.properties(call)))
     }
 
     /// Each call's result then has its comparisons, and no signal.
@@ -91,13 +91,13 @@ impl Calls {
         is_free && call.base_name() == "ioctl"
     }
 
-    fn manner(&self, call: &Call) -> Manner {
+    fn properties(&self, call: &Call) -> CallProperties {
         let rerun = u16::try_from(call.manner.rerun).unwrap_or(u16::MAX);
-        Manner::counting(rerun, call.manner.fail_nth)
+        CallProperties::counting(rerun, call.manner.fail_nth)
             .with_patience(self.target[call.id].attributes.timeout_ms)
-            .with_if(Manner::COMPAT, self.target[call.id].compat)
-            .with_if(Manner::CONCURRENT, call.manner.concurrent)
-            .with_if(Manner::REMOTE, call.manner.remote)
+            .with_if(CallProperties::COMPAT, self.target[call.id].compat)
+            .with_if(CallProperties::CONCURRENT, call.manner.concurrent)
+            .with_if(CallProperties::REMOTE, call.manner.remote)
     }
 }
 

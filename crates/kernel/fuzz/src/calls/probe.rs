@@ -6,7 +6,7 @@ use program::Program;
 use syzlang::{CallDef, CallId};
 use wire::pseudo::Pseudo;
 use wire::step::MAX_CALLS;
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 use super::questions::{self, Question};
 use super::{Arch, Calls, Selection, as_pseudo, globs};
@@ -117,8 +117,9 @@ fn system_call(call: &CallDef) -> Option<u64> {
 impl Prober<'_, '_> {
     /// Without the entry, its instruction only raises a signal.
     fn has_32_bit_entry(&mut self) -> Result<bool> {
-        let request =
-            |_| Request::probing(&[I386_GETPID]).with_manners([Manner::COMPAT].into_iter());
+        let request = |_| {
+            Request::probing(&[I386_GETPID]).with_properties([CallProperties::COMPAT].into_iter())
+        };
         let results = self.run(1, request, |_| "getpid() (arch: 32)\n".into())?;
         Ok(results.iter().flatten().any(CallResult::succeeded))
     }

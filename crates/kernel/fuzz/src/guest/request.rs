@@ -5,7 +5,7 @@ use std::time::Duration;
 use program::Comparison;
 use wire::mailbox::{self, call, request};
 use wire::step::{Operand, Step};
-use wire::{Effects, Manner};
+use wire::{CallProperties, Effects};
 
 /// A program as the mailbox holds it.
 pub struct Request(Vec<u64>);
@@ -30,12 +30,12 @@ impl Request {
         Self(words)
     }
 
-    /// `manners` has an item for each call.
-    pub(crate) fn with_manners(mut self, manners: impl Iterator<Item = Manner>) -> Self {
-        for (index, manner) in (0..self.calls()).zip(manners) {
-            self.0[request::WORDS + index * call::WORDS + call::MANNER] = manner.0;
-            self.0[request::CONCURRENT] += u64::from(manner.has(Manner::CONCURRENT));
-            self.0[request::REMOTE] += u64::from(manner.has(Manner::REMOTE));
+    /// `all` has an item for each call.
+    pub(crate) fn with_properties(mut self, all: impl Iterator<Item = CallProperties>) -> Self {
+        for (index, properties) in (0..self.calls()).zip(all) {
+            self.0[request::WORDS + index * call::WORDS + call::PROPERTIES] = properties.0;
+            self.0[request::CONCURRENT] += u64::from(properties.has(CallProperties::CONCURRENT));
+            self.0[request::REMOTE] += u64::from(properties.has(CallProperties::REMOTE));
         }
         self
     }

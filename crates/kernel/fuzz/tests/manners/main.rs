@@ -1,4 +1,4 @@
-//! How calls are made in a real guest: their manners, comparisons and sandboxes.
+//! How calls are made in a real guest: their properties, comparisons and sandboxes.
 
 mod calls;
 mod rig;

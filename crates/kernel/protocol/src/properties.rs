@@ -4,9 +4,9 @@ const PATIENCE_UNIT: u64 = 16;
 /// How a call is made, in one word: flags, then the reruns from bit 8, the patience from bit 24,
 /// and the allocation to fail from bit 32. An ordinary call's is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Manner(pub u64);
+pub struct CallProperties(pub u64);
 
-impl Manner {
+impl CallProperties {
     pub const PLAIN: Self = Self(0);
     /// Through the 32-bit entry.
     pub const COMPAT: Self = Self(1 << 0);
