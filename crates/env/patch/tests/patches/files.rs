@@ -100,7 +100,7 @@ fn a_long_message_is_mutated_all_over_without_a_copy() {
 
 #[test]
 fn shrinking_gives_a_file_its_recorded_bytes_back() {
-    let body = "content 1\nreplace 0 11 \"MODE is wild!\"\nreplace 20 3 \"9\"\nmessage 2\nerror EIO\nrecorded";
+    let body = "content 1\nreplace 0 11 \"MODE : wild\"\nreplace 20 3 \"9\"\nmessage 2\nerror EIO\nrecorded";
     let messages = file();
     let mut shrinker = Shrinker::new(parse(1, body).unwrap(), &messages);
     while let Some(candidate) = shrinker.candidate() {

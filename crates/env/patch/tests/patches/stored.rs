@@ -53,7 +53,7 @@ fn the_whole_recording_is_a_patch_too() {
 fn a_bad_patch_names_its_line_and_its_fault() {
     let error = |text: &str| text.parse::<Patch>().unwrap_err().to_string();
     assert!(error("--- a/file").contains("no patch"));
-    assert!(error("trapline patch 2\n").contains("format 2"));
+    assert!(error("trapline patch 3\n").contains("format 3"));
     assert!(error("trapline patch 1\nprocess 1").contains("ends before its `branch`"));
     let steps = format!("message 5\n{}", "recorded\n".repeat(65));
     let large = format!("message 5\n{}", "data 1000000*\"a\"\n".repeat(3));
