@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kernel::{FocusOptions, Mechanism, ResourceTyping, SearchOptions, Strategy};
+use clap::builder::PossibleValuesParser;
+use kernel::{FocusOptions, ResourceTyping, SearchOptions, Strategy};
 
 use crate::failure::BadInput;
 
@@ -24,15 +24,14 @@ pub struct SearchArgs {
     resource_typing: ResourceTyping,
     /// Switch these mechanisms on
     #[arg(long, value_name = "MECHANISMS", value_delimiter = ',', value_parser = mechanism())]
-    with: Vec<Mechanism>,
+    with: Vec<String>,
     /// Switch these mechanisms off
     #[arg(long, value_name = "MECHANISMS", value_delimiter = ',', value_parser = mechanism())]
-    without: Vec<Mechanism>,
+    without: Vec<String>,
 }
 
-fn mechanism() -> impl TypedValueParser<Value = Mechanism> {
-    let names = Mechanism::ALL.iter().map(|mechanism| mechanism.name());
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Mechanism>())
+fn mechanism() -> PossibleValuesParser {
+    PossibleValuesParser::new(kernel::mechanisms())
 }
 
 impl SearchArgs {

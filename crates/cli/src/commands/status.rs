@@ -50,8 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         let mut report = serde_json::to_value(&report)?;
         if let Some(figures) = figures.as_mut().filter(|_| !args.verbose) {
-            figures.search.calls.clear();
-            figures.search.relations.confirmed.clear();
+            figures.search.shorten();
         }
         let (search, focus) = figures.map(|it| (it.search, it.focus)).unzip();
         report["run"]["search"] = serde_json::to_value(search)?;

@@ -1,8 +1,10 @@
 //! What the search of the latest run did. It is stored as JSON, where fields may come and go.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::FocusReport;
 
@@ -10,42 +12,58 @@ use crate::FocusReport;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Figures {
-    pub search: Search,
+    pub search: SearchFigures,
     pub focus: Option<FocusReport>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Search {
-    pub strategy: String,
-    pub resource_typing: String,
-    pub arch: String,
-    /// Those that are switched on, and that the kernel allows.
-    pub mechanisms: Vec<String>,
-    /// Calls that went through the 32-bit entry.
-    pub calls_32_bit: u64,
-    pub plateaus: u64,
-    pub on_plateau: bool,
-    /// By who chose the calls: a picker, exploration, a replay or a kind of forced window.
+pub struct SearchFigures {
+    /// By who chose the calls: a picker, exploration, a saved chain or a kind of forced window.
     pub choosers: BTreeMap<String, Chooser>,
-    /// By cause: programs that found new code on a plateau.
-    pub rescues: BTreeMap<String, u64>,
-    pub chains: Chains,
-    /// By kind of resource.
-    pub resources: BTreeMap<String, Resource>,
     pub mutators: BTreeMap<String, Mutator>,
-    pub hints: Hints,
-    pub bursts: Yield,
-    pub faults: Yield,
-    pub races: Yield,
-    pub remote: Yield,
-    pub relations: Relations,
-    pub calls_with_good_arguments: u64,
-    /// By the group of the call that opened them.
-    pub descriptors_left_open: BTreeMap<String, u64>,
     /// By name, for each call that an exploring program made.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub calls: BTreeMap<String, Call>,
+    /// The settings, and whatever each mechanism reports.
+    #[serde(flatten)]
+    pub counters: BTreeMap<String, Value>,
+}
+
+impl SearchFigures {
+    pub fn set(&mut self, name: &str, value: impl Serialize) {
+        self.counters.insert(name.into(), serde_json::json!(value));
+    }
+
+    /// Leaves out what grows long: the calls, and any list among a mechanism's counters.
+    pub fn shorten(&mut self) {
+        self.calls.clear();
+        for fields in self.counters.values_mut().filter_map(Value::as_object_mut) {
+            fields.retain(|_, value| !value.is_array());
+        }
+    }
+}
+
+/// A value of [`SearchFigures::counters`] on one line, with the largest counts first.
+pub fn describe(value: &Value) -> String {
+    let parts = match value {
+        Value::String(text) => return text.clone(),
+        Value::Array(items) => Vec::from_iter(items.iter().map(describe)),
+        Value::Object(fields) => {
+            let mut fields = Vec::from_iter(fields);
+            fields.sort_by_key(|(_, value)| Reverse(value.as_u64()));
+            let part = |(name, value): (&String, &Value)| match value {
+                Value::Array(_) | Value::Object(_) => format!("{name} ({})", describe(value)),
+                _ => format!("{name} {}", describe(value)),
+            };
+            fields.into_iter().map(part).collect()
+        }
+        _ => return value.to_string(),
+    };
+    if parts.is_empty() {
+        return "none".into();
+    }
+    parts.join(", ")
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,31 +77,6 @@ pub struct Chooser {
     pub recent_rate: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Chains {
-    pub generated: u64,
-    /// By reason: chains admitted to the replay pool.
-    pub saved: BTreeMap<String, u64>,
-    /// Not admitted, since the window already had one for that reason and call.
-    pub capped: u64,
-    /// Admitted with the same calls, in the same order, as one in the pool.
-    pub repeated_shapes: u64,
-    pub pool: u64,
-    pub replayed: u64,
-    pub won_on_replay: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Resource {
-    pub produced: u64,
-    pub steered: u64,
-    /// Saved chains in which one call makes it and another takes it.
-    pub saved: u64,
-    pub won_on_replay: u64,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mutator {
@@ -91,55 +84,6 @@ pub struct Mutator {
     pub wins: u64,
     /// Its part of all draws, now.
     pub share: f64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Hints {
-    /// Runs that traced comparisons.
-    pub traced: u64,
-    /// Distinct pairs of a place and a constant that it compares with.
-    pub constants: u64,
-    pub tried: u64,
-    pub won: u64,
-    /// Wins that changed a described constant, such as an ioctl number.
-    pub numbers_discovered: u64,
-}
-
-/// For a way of making a call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Yield {
-    pub tried: u64,
-    /// An allocation failed, deferred work was traced, the concurrent call was entered, or a
-    /// burst ran to its end.
-    pub took_effect: u64,
-    /// It gave a new edge.
-    pub won: u64,
-}
-
-impl Yield {
-    pub fn count(&mut self, took_effect: bool, won: bool) {
-        self.tried += 1;
-        self.took_effect += u64::from(took_effect);
-        self.won += u64::from(won);
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Relations {
-    pub tested: u64,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub confirmed: Vec<Relation>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Relation {
-    /// One or two, in order.
-    pub enablers: Vec<String>,
-    pub call: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

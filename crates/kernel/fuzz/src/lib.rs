@@ -21,8 +21,8 @@ pub use calls::{Arch, Calls, Choice, Selection, impossible};
 pub use error::{Error, Result};
 pub use focus::{Focus, FocusOptions};
 pub use fuzz::{
-    Ending, FuzzOptions, KernelHalf, Mechanism, ResourceTyping, SearchOptions, Strategy, Update,
-    fuzz,
+    Ending, FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, Update, fuzz,
+    mechanisms,
 };
 pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use program::Call;
+use program::{Call, Program};
 use serde::{Deserialize, Serialize};
 use syzlang::{CallId, Target};
 use wire::Effects;
@@ -18,7 +18,8 @@ const LOWEST_WEIGHT: f32 = 0.004;
 const MEMORY: u32 = 64;
 /// The repeats of a call may take about as long as a whole program does under emulation.
 const REPEATS_MICROSECONDS: f32 = 5000.0;
-const REPEATS: (usize, usize) = (4, 16);
+const FEWEST_REPEATS: usize = 4;
+const MOST_REPEATS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -54,28 +55,35 @@ impl Costs {
         named.filter(|(_, cost)| cost.runs > 0).collect()
     }
 
-    pub fn record(&mut self, calls: &Calls, ids: &[CallId], execution: &Execution) {
+    pub fn record(&mut self, calls: &Calls, program: &Program, execution: &Execution) {
         let made = || {
-            ids.iter()
+            (program.calls.iter().map(|call| call.id))
                 .zip(&execution.calls)
                 .filter(|(_, result)| result.entered)
         };
         // Time outside the calls went on containing them, closing what they opened and undoing
         // what they did. It is shared by how much of that each is likely to have caused.
-        let blame = |id: CallId, result: &CallResult| match calls.effects(id) {
-            // Its own time is in there too, since it was killed before it could be timed.
-            _ if result.result.is_none() => 1000.0,
-            effects if effects.has(Effects::CONTAINED) => 16.0,
-            _ if !result.succeeded() => 0.25,
-            Effects::NONE if calls.target[id].produces.is_empty() => 0.25,
-            effects if effects.has(Effects::TASK | Effects::KEEPER) => 8.0,
-            _ => 2.0,
+        let blame = |id: CallId, result: &CallResult| {
+            let effects = calls.effects(id);
+            let leaves_nothing = effects == Effects::NONE && calls.target[id].produces.is_empty();
+            if result.result.is_none() {
+                // Its own time is in there too, since it was killed before it could be timed.
+                1000.0
+            } else if effects.has(Effects::CONTAINED) {
+                16.0
+            } else if !result.succeeded() || leaves_nothing {
+                0.25
+            } else if effects.has(Effects::TASK | Effects::KEEPER) {
+                8.0
+            } else {
+                2.0
+            }
         };
-        let all_blame: f32 = made().map(|(&id, result)| blame(id, result)).sum();
+        let all_blame: f32 = made().map(|(id, result)| blame(id, result)).sum();
         let outside = execution
             .duration
             .saturating_sub(made().map(|(_, it)| it.duration).sum());
-        for (&id, result) in made() {
+        for (id, result) in made() {
             let share = outside.mul_f32(blame(id, result) / all_blame);
             let cost = &mut self.0[id.0 as usize];
             // The first run mostly measures the emulator translating new code.
@@ -98,7 +106,7 @@ impl Costs {
     /// How often one program can afford to make the call.
     pub fn repeats(&self, call: CallId) -> usize {
         let repeats = REPEATS_MICROSECONDS / self.0[call.0 as usize].microseconds.max(1.0);
-        (repeats as usize).clamp(REPEATS.0, REPEATS.1)
+        (repeats as usize).clamp(FEWEST_REPEATS, MOST_REPEATS)
     }
 
     /// By `CallId`, from 0 to 1.

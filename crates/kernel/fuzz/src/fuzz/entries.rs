@@ -1,6 +1,7 @@
 //! Corpus entries on their way out of the store and back into it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use engine::{Claim, Engine, Entry, EntryId, Reason, State};
@@ -8,11 +9,12 @@ use program::Program;
 use store::{Batch, Standing};
 use syzlang::Target;
 
-use super::subject::Subject;
+use super::subject::{Subject, TreeCache};
 
 /// Gives stored programs to the engine, and notes in `batch` what that changes about them.
 pub struct Restorer<'a, 't> {
     pub target: &'t Target,
+    pub trees: &'a Arc<TreeCache<'t>>,
     /// By `CallId`: why the call is disabled.
     pub reasons: &'a [Option<String>],
     pub confirmed: &'a BTreeSet<EntryId>,
@@ -75,14 +77,11 @@ impl Restorer<'_, '_> {
             State::Retriage { .. } => earlier_claims,
             _ => standing.unwrap_or_default().claims,
         };
-        let flags = |mask: u64| {
-            (0..program.calls.len())
-                .map(|call| mask >> call & 1 != 0)
-                .collect()
-        };
+        let calls = program.calls.len();
+        let flags = |mask: u64| (0..calls).map(|call| mask >> call & 1 != 0).collect();
         self.engine.restore(Entry {
             id: record.id,
-            program: Subject::with_text(self.target, &program, &record.text),
+            program: Subject::saved(self.trees, program, record.text),
             // What a program did on another build cannot be checked here, so it is left whole.
             minimised: record.minimised || state != State::Active,
             state,
@@ -105,18 +104,11 @@ pub fn read(
     reasons: &[Option<String>],
     text: &str,
 ) -> Result<(Program, bool), String> {
-    let (mut program, mut repaired) = match Program::parse(target, text) {
-        Ok(program) => (program, false),
-        // A call that is not described now may well be again, so none is repaired away.
-        Err(error) => match Program::repair(target, text) {
-            Ok((program, _)) if program.calls.len() == call_lines(text) => (program, true),
-            _ => {
-                let error = error.to_string();
-                let cause = error.lines().next().unwrap_or_default();
-                return Err(format!("it does not fit the descriptions: {cause}"));
-            }
-        },
-    };
+    let (mut program, mut repaired) = Program::parse_stored(target, text).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.lines().next().unwrap_or_default();
+        format!("it does not fit the descriptions: {cause}")
+    })?;
     repaired |= program.refresh_constants(target);
     for call in &program.calls {
         if let Some(reason) = &reasons[call.id.0 as usize] {
@@ -124,13 +116,6 @@ pub fn read(
         }
     }
     Ok((program, repaired))
-}
-
-pub fn call_lines(text: &str) -> usize {
-    text.lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .count()
 }
 
 pub fn save(entry: &Entry<Subject<'_>>, batch: &mut Batch) {
@@ -151,7 +136,7 @@ pub fn save(entry: &Entry<Subject<'_>>, batch: &mut Batch) {
     };
     batch.programs.push(store::Program {
         id: entry.id,
-        text: entry.program.text.to_string(),
+        text: entry.program.save(),
         minimised: entry.minimised,
         succeeded_calls: mask(&entry.succeeded),
         claiming_calls: mask(&entry.earned),

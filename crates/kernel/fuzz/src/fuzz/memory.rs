@@ -49,12 +49,17 @@ pub struct Memory {
 impl Memory {
     pub fn of(search: &Search<'_>, target: &Target) -> Self {
         let learned = search
+            .state
             .engine
             .export(|kind| target[CallId(kind)].name.clone());
-        let confirmed = search.engine.entries().filter(|entry| entry.confirmed);
+        let confirmed = search
+            .state
+            .engine
+            .entries()
+            .filter(|entry| entry.confirmed);
         let portable = OnAnyBuild {
             learned: learned.clone().without_addresses(),
-            costs: search.costs.export(target),
+            costs: search.state.costs.export(target),
         };
         Self {
             on_build: OnBuild {
@@ -63,7 +68,7 @@ impl Memory {
             },
             portable,
             lessons: search.lessons(),
-            histogram: search.engine.reliability_histogram(),
+            histogram: search.state.engine.reliability_histogram(),
             figures: search.figures(),
         }
     }
@@ -78,20 +83,13 @@ impl Memory {
         batch.search = Some(self.figures);
         let kinds = self.on_build.learned.kinds.iter();
         let triaged = kinds.filter(|(_, counters)| counters.triaged > 0);
-        let calls = triaged.map(|(name, counters)| {
-            let engine::KindCounters {
-                triaged,
-                admitted,
-                flaky: flaky_signal,
-            } = *counters;
-            (
-                name.clone(),
-                store::CallFlakiness {
-                    triaged,
-                    admitted,
-                    flaky_signal,
-                },
-            )
+        let calls = triaged.map(|(name, it)| {
+            let flakiness = store::CallFlakiness {
+                triaged: it.triaged,
+                admitted: it.admitted,
+                flaky_signal: it.flaky,
+            };
+            (name.clone(), flakiness)
         });
         batch.flakiness = Some(store::Flakiness {
             calls: calls.collect(),

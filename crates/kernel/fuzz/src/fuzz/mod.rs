@@ -5,6 +5,7 @@ mod entries;
 mod lives;
 mod memory;
 mod namer;
+mod options;
 mod pace;
 mod pump;
 mod recheck;
@@ -15,66 +16,34 @@ mod search;
 mod sharing;
 mod subject;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kbuild::Kernel;
-use regex::Regex;
 use store::{Campaign, Finding, Mode, Status};
 
 use self::namer::Namer;
+pub use self::options::FuzzOptions;
 use self::pump::{First, News, Pump, Shared};
 use self::recheck::Recheck;
 use self::recorder::Recorder;
 use self::reproduce::{Note, Reproduction};
-use self::search::Ground;
+use self::search::KernelContext;
 pub(crate) use self::search::observation;
-pub use self::search::{Mechanism, ResourceTyping, SearchOptions, Strategy};
+pub use self::search::options::{ResourceTyping, SearchOptions, Strategy};
+pub use self::search::switches as mechanisms;
 pub use self::sharing::KernelHalf;
-use crate::focus::{Focus, FocusOptions};
+use crate::focus::Focus;
 use crate::guest::{Booting, GuestOptions, Machine, Stop};
 use crate::repro::Outcome;
 use crate::stored::Conditions;
-use crate::{Calls, Choice, Error, Result, Runner, Selection, Setting, stored};
+use crate::{Calls, Error, Result, Runner, Selection, stored};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
-
-pub struct FuzzOptions {
-    pub campaign: PathBuf,
-    pub setting: Setting,
-    pub choice: Choice,
-    pub search: SearchOptions,
-    pub focus: FocusOptions,
-    pub rule: engine::Rule,
-    pub jobs: u32,
-    pub seed: u64,
-    /// Counted from the first program.
-    pub time: Option<Duration>,
-    pub max_executions: Option<u64>,
-    /// Reports with a title that one of these matches are only counted.
-    pub ignored: Vec<Regex>,
-    /// The most of the time for which one more guest reproduces findings.
-    pub repro_percent: u32,
-    /// Ignore stored claims and statistics.
-    pub cold: bool,
-    /// Check the stored programs on this build, and do nothing else.
-    pub retriage_only: bool,
-    /// First try the stored findings on this build.
-    pub recheck: bool,
-    pub sync: Option<fleet::Options>,
-    /// When the user gave the command.
-    pub launched: Instant,
-}
-
-impl FuzzOptions {
-    pub(crate) fn ignores(&self, title: &str) -> bool {
-        self.ignored.iter().any(|pattern| pattern.is_match(title))
-    }
-}
 
 pub enum Update<'a> {
     /// The first guest is up, with this many calls enabled.
@@ -148,7 +117,7 @@ pub fn fuzz(
         ));
     }
     for mechanism in &options.search.with {
-        if let Some(lack) = mechanism.lack(abilities) {
+        if let Some(lack) = search::lack(mechanism, abilities) {
             tell(Update::Warning(format!(
                 "--with {mechanism} has no effect without {lack}"
             )));
@@ -156,7 +125,7 @@ pub fn fuzz(
     }
 
     let loading = Instant::now();
-    let ground = Ground { abilities, focus };
+    let context = KernelContext { abilities, focus };
     let conditions = Conditions::new(&machine.options, machine.accelerator());
     let has_claims = resume::use_build(&mut campaign, &build, &conditions, options, tell)?;
     let mut search = resume::resume(
@@ -165,7 +134,7 @@ pub fn fuzz(
         calls,
         &selection,
         options,
-        ground,
+        context,
     )?;
     let mut recorder = Recorder::new(
         campaign,

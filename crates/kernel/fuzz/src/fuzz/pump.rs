@@ -1,7 +1,6 @@
 //! The thread that keeps one guest fed, and replaces it when it stops.
 
 use std::collections::VecDeque;
-use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,9 +11,9 @@ use program::Program;
 
 use super::namer::Namer;
 use super::pace::Pace;
-use super::search::{Origin, Plan, Search};
-use super::subject::Subject;
+use super::search::{Mode, Plan, Search};
 use crate::guest::{Booting, Cause, Event, Guest, Machine, Request, Stop, loss};
+use crate::repro::history;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error};
 
@@ -59,18 +58,15 @@ pub enum First<'t> {
     Ready(Box<Guest<'t>>),
 }
 
-/// A run that is planned and not yet finished. Only an exploring one needs its program as a tree.
-type Flight<'t> = (Origin, Subject<'t>, Program);
-
 pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
     place: Place,
-    stretch: u64,
-    /// Oldest first. The newest may still be in `unsent`.
-    flights: VecDeque<Flight<'t>>,
+    until_reruns: u64,
+    /// Runs that are planned and not finished, oldest first. The newest may still be in `unsent`.
+    flights: VecDeque<Plan>,
     unsent: VecDeque<Request>,
-    last_programs: VecDeque<Arc<str>>,
+    last_programs: VecDeque<Arc<Program>>,
     pace: Pace,
     /// Guests since a program was last begun.
     fruitless: u32,
@@ -82,7 +78,7 @@ impl<'s, 't> Pump<'s, 't> {
             shared,
             news,
             place: Place { guest, boot: 0 },
-            stretch: 0,
+            until_reruns: 0,
             flights: VecDeque::new(),
             unsent: VecDeque::new(),
             last_programs: VecDeque::new(),
@@ -141,14 +137,13 @@ impl<'s, 't> Pump<'s, 't> {
                     Event::Finished(execution) => execution,
                     Event::Stopped(stop) => return Some(stop),
                 };
-                let (origin, subject, program) = self.flights.pop_front()?;
+                let plan = self.flights.pop_front()?;
                 let is_lost = self.pace.is_lost_after(execution.duration);
-                let number = self.place.guest;
-                (self.shared.search()).finished(origin, &subject, program, execution, number);
                 if self.last_programs.len() == LAST_PROGRAMS {
                     self.last_programs.pop_front();
                 }
-                self.last_programs.push_back(subject.text);
+                self.last_programs.push_back(Arc::clone(plan.program()));
+                (self.shared.search()).finished(plan, execution, self.place.guest);
                 self.fruitless = 0;
                 if is_lost && !guest.is_reporting() {
                     return Some(guest.give_up(loss::SLOW));
@@ -173,55 +168,36 @@ impl<'s, 't> Pump<'s, 't> {
 
     fn plan(&mut self) -> Option<()> {
         let calls = self.shared.calls;
-        let plan = self.shared.search().plan(self.place, &mut self.stretch)?;
-        let (request, flight) = match plan {
-            Plan::Explore(origin, program) => {
-                let request = match origin.compares() {
-                    true => calls.request_comparisons(&program),
-                    false => calls.request(&program, false),
-                };
-                let subject = Subject::new(&calls.target, &program);
-                (request, (origin, subject, program))
-            }
-            Plan::Rerun(origin, subject) => (
-                calls.request(&subject.program(), true),
-                (origin, subject, Program::default()),
-            ),
-        };
-        self.unsent.push_back(request);
-        self.flights.push_back(flight);
+        let plan = self
+            .shared
+            .search()
+            .plan(self.place, &mut self.until_reruns)?;
+        self.unsent.push_back(match plan.mode() {
+            Mode::Edges => calls.request(plan.program(), false),
+            Mode::CleanEdges => calls.request(plan.program(), true),
+            Mode::Comparisons => calls.request_comparisons(plan.program()),
+        });
+        self.flights.push_back(plan);
         Some(())
     }
 
     fn report(&mut self, mut stop: Stop) {
         self.shared.namer.name(&mut stop.cause);
-        let mut programs = String::new();
-        for (text, age) in self
-            .last_programs
-            .iter()
-            .zip((1..=self.last_programs.len()).rev())
-        {
-            let _ = writeln!(programs, "# {age} before the end\n{text}");
-        }
+        let running =
+            (stop.unfinished.as_ref()).and_then(|it| Some((self.flights.pop_front()?, it)));
         let mut search = self.shared.search();
         let is_wanted = search.stopped(&stop.cause);
-        if let Some(execution) = &stop.unfinished
-            && let Some((origin, subject, _)) = self.flights.pop_front()
-        {
+        if let Some((plan, execution)) = &running {
             self.fruitless = 0;
-            search.lost(origin, &subject, execution, &stop.cause);
-            let entered = execution.calls.iter().filter(|call| call.entered).count();
-            let _ = write!(
-                programs,
-                "# running, and {entered} calls in\n{}",
-                subject.text
-            );
+            search.lost(plan, execution, &stop.cause);
         }
-        self.flights
-            .drain(..)
-            .for_each(|(origin, _, program)| search.cancelled(origin, program));
+        (self.flights.drain(..)).for_each(|plan| search.cancelled(plan));
+        drop(search);
         self.unsent.clear();
         if is_wanted {
+            let running = running.as_ref().map(|(plan, it)| (&**plan.program(), *it));
+            let programs =
+                history::to_text(&self.shared.calls.target, &self.last_programs, running);
             let _ = self.news.send(News::Stopped {
                 cause: stop.cause,
                 console: stop.console,

@@ -12,7 +12,7 @@ use super::recorder::Recorder;
 use super::{FuzzOptions, Update};
 use crate::guest::{Cause, GuestOptions, Stop};
 use crate::proof::{Check, Verdict};
-use crate::repro::{Case, Header, Lab, Machines, PROGRAM_FILE, last_programs};
+use crate::repro::{Case, Header, Lab, Machines, PROGRAM_FILE, history};
 use crate::{Calls, Error, Result};
 
 /// Last programs that are quiet prove nothing, so one guest is enough to see whether they are.
@@ -102,8 +102,8 @@ impl Recheck<'_> {
     }
 
     fn try_last_programs(&self, finding: &Finding) -> Result<Standing> {
-        for history in finding.histories() {
-            let Some(program) = last_programs(&self.calls.target, &history).pop() else {
+        for text in finding.histories() {
+            let Some(program) = history::parse(&self.calls.target, &text).pop() else {
                 continue;
             };
             let case = Case::plain(program, self.guest.clone());

@@ -91,7 +91,7 @@ impl<'a> Recorder<'a> {
             let deliveries = link.receive(&mut self.campaign)?;
             let target = &shared.calls.target;
             let (imports, refused) = sharing::check(&deliveries, target, &self.reasons);
-            shared.search().imports.add(imports);
+            shared.search().state.imports.add(imports);
             link.refuse(refused);
             (link.take_news().into_iter()).for_each(|it| (self.tell)(Update::Sync(it)));
         }
@@ -115,9 +115,9 @@ impl<'a> Recorder<'a> {
         self.empty_inbox()?;
         let mut search = shared.search();
         if last {
-            search.engine.flush_counts();
+            search.state.engine.flush_counts();
         }
-        let changes = search.engine.take_changes();
+        let changes = search.state.engine.take_changes();
         let status = self.status(&search, shared);
         let due = last
             || self
@@ -126,11 +126,13 @@ impl<'a> Recorder<'a> {
         let memory = due.then(|| Memory::of(&search, &shared.calls.target));
         let imported = changes.iter().filter(|it| it.program.delivery.is_some());
         let progress = self.link.as_ref().map(|_| Progress {
-            waiting: search.imports.unfinished(),
-            on_trial: Vec::from_iter(search.engine.on_trial().filter_map(|it| it.delivery)),
+            waiting: search.state.imports.unfinished.clone(),
+            on_trial: Vec::from_iter(search.state.engine.on_trial().filter_map(|it| it.delivery)),
             admitted: imported.map(|entry| entry.id).collect(),
         });
+        let warnings = search.state.trees.take_warnings();
         drop(search);
+        (warnings.into_iter()).for_each(|it| (self.tell)(Update::Warning(it)));
 
         let mut batch = Batch {
             status: Some(status),
@@ -155,7 +157,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn status(&self, search: &Search<'_>, shared: &Shared<'_>) -> Status {
-        let (summary, counters) = (search.engine.summary(), &search.counters);
+        let (summary, counters) = (search.state.engine.summary(), &search.counters);
         let began = counters.first_result.unwrap_or_else(Instant::now);
         let purposes = || {
             counters

@@ -9,7 +9,8 @@ use store::{Batch, Build, Campaign, Generation, Reader, Record};
 use super::costs::Costs;
 use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
-use super::search::{Ground, Lessons, Search};
+use super::search::{KernelContext, Lessons, Search};
+use super::subject::TreeCache;
 use super::{FuzzOptions, Update};
 use crate::stored::Conditions;
 use crate::{Calls, Error, Result, Selection};
@@ -52,7 +53,7 @@ pub fn resume<'t>(
     calls: &'t Calls,
     selection: &Selection<'_>,
     options: &'t FuzzOptions,
-    ground: Ground,
+    kernel: KernelContext,
 ) -> Result<Search<'t>> {
     let target = &calls.target;
     let table = CallTable::new(target, &selection.enabled()?)
@@ -64,7 +65,7 @@ pub fn resume<'t>(
         OnAnyBuild::load(campaign)?
     };
 
-    let interest = (ground.focus.clone())
+    let interest = (kernel.focus.clone())
         .map(|focus| Arc::new(move |location| focus.closeness(location)) as Interest);
     let mut engine = Engine::new(engine::Config {
         interest,
@@ -81,8 +82,10 @@ pub fn resume<'t>(
 
     let mut batch = Batch::default();
     let reasons = selection.reasons();
+    let trees = TreeCache::new(target);
     let mut restorer = Restorer {
         target,
+        trees: &trees,
         reasons: &reasons,
         confirmed: &confirmed,
         engine: &mut engine,
@@ -97,7 +100,7 @@ pub fn resume<'t>(
     options.choice.save(&mut batch);
     campaign.save(&batch)?;
     let costs = Costs::new(target, &portable.costs);
-    let mut search = Search::new(calls, table, engine, costs, options, ground);
+    let mut search = Search::new(calls, table, engine, trees, costs, options, kernel);
     if !options.cold {
         search.take_lessons(&Lessons::load(campaign)?);
     }

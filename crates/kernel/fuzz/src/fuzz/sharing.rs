@@ -48,8 +48,9 @@ impl Half for KernelHalf {
     }
 
     fn is_program(&self, text: &str) -> bool {
+        let is_call = |line: &str| !line.is_empty() && !line.starts_with('#');
         let is_odd = |c: char| c.is_control() && !c.is_ascii_whitespace();
-        entries::call_lines(text) > 0 && !text.contains(is_odd)
+        text.lines().map(str::trim).any(is_call) && !text.contains(is_odd)
     }
 
     fn pack(&self, finding: &Finding, is_news: bool) -> Files {
@@ -104,11 +105,11 @@ pub fn check(
     for Delivery { number, programs } in deliveries {
         for text in programs {
             match entries::read(target, reasons, text) {
-                Ok((program, _)) if !program.calls.is_empty() => imports.push(Import {
+                Ok((program, _)) => imports.push(Import {
                     delivery: *number,
-                    text: program.to_text(target).into(),
+                    program,
                 }),
-                _ => refused += 1,
+                Err(_) => refused += 1,
             }
         }
     }

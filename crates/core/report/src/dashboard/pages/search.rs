@@ -1,7 +1,7 @@
 //! What each part of the search has earned.
 
 use store::EnvRun;
-use store::search::Search;
+use store::search::{SearchFigures, describe};
 
 use super::Visit;
 use super::calls::largest_first;
@@ -18,23 +18,18 @@ pub fn page(visit: &Visit<'_>) -> Result<Page, Failure> {
             page.text("Focus", focus.to_string(), true);
         }
         pickers(&mut page, &figures.search);
-        mechanisms(&mut page, &figures.search);
+        mechanisms(&mut page, figures.search);
     } else {
         page.note("No run has saved the figures of its search yet.");
     }
     Ok(page)
 }
 
-fn pickers(page: &mut Page, search: &Search) {
-    let now = if search.on_plateau {
-        ", on one now"
-    } else {
-        ""
-    };
+fn pickers(page: &mut Page, search: &SearchFigures) {
+    let setting = |name| search.counters.get(name).map(describe).unwrap_or_default();
     page.add(Block::Facts(vec![
-        ("Strategy", search.strategy.clone()),
-        ("Mechanisms", search.mechanisms.join(", ")),
-        ("Plateaus", format!("{}{now}", search.plateaus)),
+        ("Strategy", setting("strategy")),
+        ("Mechanisms", setting("mechanisms")),
     ]));
     page.heading("Pickers");
     page.note("A reward counts calls with new edges, and new constants. The bandit goes by the recent rate.");
@@ -65,25 +60,20 @@ fn pickers(page: &mut Page, search: &Search) {
     page.table(head, rows);
 }
 
-fn mechanisms(page: &mut Page, search: &Search) {
+fn mechanisms(page: &mut Page, mut search: SearchFigures) {
     let mutators = search.mutators.iter();
     yields(
         page,
         "Mutator",
         mutators.map(|(name, it)| (&**name, it.uses, it.wins)),
     );
-    let Search { chains, hints, .. } = search;
-    let manners = [
-        ("faults", search.faults),
-        ("races", search.races),
-        ("remote", search.remote),
-    ];
-    let manners = manners.map(|(name, it)| (name, it.tried, it.won));
-    let others = [
-        ("hints", hints.tried, hints.won),
-        ("replay", chains.replayed, chains.won_on_replay),
-    ];
-    yields(page, "Mechanism", others.into_iter().chain(manners));
+    let tries = (search.counters.iter())
+        .filter_map(|(name, it)| Some((&**name, it["tried"].as_u64()?, it["won"].as_u64()?)));
+    yields(page, "Mechanism", tries);
+    page.heading("All counters");
+    search.shorten();
+    let rows = (search.counters.iter()).map(|(name, it)| [name.into(), describe(it).into()]);
+    page.table(["Name", "Value"], rows);
 }
 
 /// Each row is a name, its uses and its wins.

@@ -1,19 +1,17 @@
 //! What the search tells `status`, and what it passes on to the next run.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use store::search::{Figures, Relation, Relations};
+use serde_json::Value;
+use store::search::{Figures, SearchFigures};
 use store::{Record, Scope};
 
-use super::chains::Reason;
-use super::{Mechanism, Search};
+use super::{Search, mechanisms};
 
-/// Holds names and programs but no addresses, so it is a fair start on any build.
+/// What each mechanism saved, by its name. It holds no addresses, so it suits any build.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Lessons {
-    relations: Vec<Relation>,
-    chains: Vec<(Reason, String)>,
-}
+pub struct Lessons(BTreeMap<String, Value>);
 
 impl Record for Lessons {
     const NAME: &'static str = "kernel-search-1";
@@ -22,56 +20,34 @@ impl Record for Lessons {
 
 impl Search<'_> {
     pub fn lessons(&self) -> Lessons {
-        Lessons {
-            relations: self.explorer.relations.export(&self.calls.target),
-            chains: self.explorer.chains.export(&self.calls.target),
-        }
+        let saved = (self.slots.iter())
+            .filter_map(|slot| Some((slot.name.into(), slot.mechanism.save(&self.state)?)));
+        Lessons(saved.collect())
     }
 
     pub fn take_lessons(&mut self, lessons: &Lessons) {
-        let target = &self.calls.target;
-        self.explorer.relations.import(target, &lessons.relations);
-        if self.has(Mechanism::Replay) {
-            self.explorer.chains.import(target, &lessons.chains);
+        for slot in &mut self.slots {
+            if let Some(saved) = lessons.0.get(slot.name) {
+                slot.mechanism.load(saved, &mut self.state);
+            }
         }
     }
 
     pub fn figures(&self) -> Figures {
-        let (target, explorer) = (&self.calls.target, &self.explorer);
-        let mut out = store::search::Search {
-            resource_typing: self.options.search.resource_typing.to_string(),
-            arch: self.options.choice.arch.to_string(),
-            mechanisms: self.on.iter().map(ToString::to_string).collect(),
-            calls_32_bit: self.counters.calls_32_bit,
-            hints: self.hints.figures,
-            bursts: self.bursts.figures,
-            faults: self.faults.figures,
-            races: self.races,
-            remote: self.remote.figures,
-            relations: Relations {
-                tested: explorer.relations.tested,
-                confirmed: explorer.relations.export(target),
-            },
-            calls_with_good_arguments: explorer.good.calls() as u64,
-            ..Default::default()
-        };
-        self.windows.report(&mut out);
-        explorer.chains.report(target, &mut out);
-        explorer.mutators.report(&mut out);
-        self.tally.report(target, &mut out);
-        if let Some(typing) = &explorer.typing {
-            let counts = typing.produced.iter().zip(&typing.steered);
-            for (resource, (&produced, &steered)) in target.resources.iter().zip(counts) {
-                if produced > 0 {
-                    let figures = out.resources.entry(resource.name.clone()).or_default();
-                    (figures.produced, figures.steered) = (produced, steered);
-                }
-            }
+        let (state, mut out) = (&self.state, SearchFigures::default());
+        let on = mechanisms::switches().filter(|name| state.is_on(name));
+        out.set("mechanisms", Vec::from_iter(on));
+        out.set("arch", state.options.choice.arch.to_string());
+        out.set("calls_32_bit", self.counters.calls_32_bit);
+        state.windows.report(&mut out);
+        let on = self.slots.iter().map(|slot| &slot.mechanism);
+        for mechanism in on.chain(&self.switched_off) {
+            mechanism.report(state, &mut out);
         }
-        let focus = self.focus.as_ref();
+        let focus = state.weights.focus.as_ref();
         Figures {
             search: out,
-            focus: focus.map(|focus| focus.report(|location| self.engine.has_seen(location))),
+            focus: focus.map(|(focus, _)| focus.report(|location| state.engine.has_seen(location))),
         }
     }
 }

@@ -59,9 +59,12 @@ impl Form {
         Self {
             id: native(target, call.id),
             numbers: std::array::from_fn(|index| call.number_at(index).map(|it| it as u32)),
-            masks: std::array::from_fn(|index| match changed[index] || commands.contains(&index) {
-                true => u32::MAX,
-                false => 0,
+            masks: std::array::from_fn(|index| {
+                if changed[index] || commands.contains(&index) {
+                    u32::MAX
+                } else {
+                    0
+                }
             }),
             is_open: is_disguised || commands.iter().any(is_free),
             is_disguised,
@@ -106,9 +109,10 @@ impl Form {
     }
 
     pub fn name(&self, target: &Target) -> String {
-        let mut name = match self.is_disguised && !self.is_wide {
-            true => target[self.id].base_name().to_owned(),
-            false => target[self.id].plain_name().to_owned(),
+        let mut name = if self.is_disguised && !self.is_wide {
+            target[self.id].base_name().to_owned()
+        } else {
+            target[self.id].plain_name().to_owned()
         };
         let last = self.masks.iter().rposition(|&mask| mask != 0);
         if let Some(last) = last.filter(|_| self.is_open) {

@@ -4,8 +4,10 @@ use syzlang::CallId;
 
 /// The windows that a call's frontier remembers.
 const FRONTIER_WINDOWS: usize = 8;
-/// Runs without a new edge after which a call is skipped half of the time, and nine times in ten.
-const STALE_RUNS: (u32, u32) = (64, 640);
+/// Runs without a new edge after which a call is skipped half of the time.
+const STALE_RUNS: u32 = 64;
+/// After this many, it is skipped nine times in ten.
+const STALEST_RUNS: u32 = 640;
 const COLD_PAIR_RUNS: u8 = 8;
 /// Pairs share these by hash, so memory does not grow with the square of the calls.
 const PAIR_SLOTS: usize = 1 << 21;
@@ -19,7 +21,7 @@ struct Record {
     frontier: [u32; FRONTIER_WINDOWS],
 }
 
-/// Calls go by their lead.
+/// Calls go by their primary id.
 pub struct History {
     calls: Vec<Record>,
     /// Runs since the pair's last new edge.
@@ -71,7 +73,7 @@ impl History {
 
     /// Zero, or for a stale call from 0.5 to 0.9.
     pub fn skip_chance(&self, call: CallId) -> f64 {
-        let (from, to) = STALE_RUNS;
+        let (from, to) = (STALE_RUNS, STALEST_RUNS);
         match self.calls[call.0 as usize].fruitless {
             runs if runs < from => 0.0,
             runs => 0.5 + 0.4 * f64::from(runs.min(to) - from) / f64::from(to - from),
@@ -98,7 +100,7 @@ impl History {
 
     /// By call: 8 for one that the heuristic picker skips, and 1 for others.
     pub fn stale_weights(&self) -> Vec<f32> {
-        let stale = |record: &Record| record.fruitless >= STALE_RUNS.0;
+        let stale = |record: &Record| record.fruitless >= STALE_RUNS;
         let weight = |record| if stale(record) { MOST_FAVOUR } else { 1.0 };
         self.calls.iter().map(weight).collect()
     }

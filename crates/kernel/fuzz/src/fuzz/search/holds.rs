@@ -127,12 +127,12 @@ impl Holds {
         held.flat_map(|(title, it)| it.culprits.iter().map(move |one| (&**title, it, one)))
     }
 
-    /// The indexes of the program's calls that are held back. `luck` is uniform from 0 to 1.
+    /// The indexes of the program's calls that are held back. `draw` is uniform from 0 to 1.
     pub fn barred(
         &self,
         target: &Target,
         program: &Program,
-        luck: f64,
+        draw: f64,
         now: Instant,
     ) -> Vec<usize> {
         if self.0.is_empty() {
@@ -143,7 +143,7 @@ impl Holds {
             self.held().any(|(_, trouble, it)| {
                 it.form.covers(form, target)
                     && it.form.marks & !form.marks == 0
-                    && luck >= it.chance(now)
+                    && draw >= it.chance(now)
                     && (trouble.company(it)).all(|id| forms.iter().any(|other| other.id == id))
             })
         };

@@ -1,70 +1,62 @@
 //! Decides what runs next, and learns from what ran. All guests share one search.
 //!
-//! `plan` hands out runs and `learn` takes their results. The other modules are one mechanism
-//! each, and know nothing of one another. `docs/internals/search.md` explains them.
+//! `plan` asks the mechanisms for runs, and `learn` shows them the results. `mechanism` is their
+//! interface, `mechanisms` has a file for each, and `state` is all that they share.
+//! `docs/internals/search.md` explains them.
 
-mod bursts;
-mod chains;
-mod experiment;
-mod explorer;
-mod faults;
+mod constants;
 mod figures;
 mod forms;
-mod hints;
 mod history;
 mod holds;
 mod imports;
 mod learn;
-mod mutators;
-mod options;
-mod origin;
+mod mechanism;
+mod mechanisms;
+pub mod options;
 mod pickers;
 mod plan;
 mod relations;
-mod remote;
+mod run;
 mod seeds;
-mod shares;
+mod share;
+mod state;
 mod steering;
 mod stops;
-mod tally;
 #[cfg(test)]
 mod tests;
+mod weights;
 mod windows;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use engine::Engine;
-use program::{COMPAT_SHARE, CallTable, Program, Rng};
+use program::{CallTable, Mutators, Rng};
 use rand::SeedableRng;
 
-use self::bursts::Bursts;
-use self::explorer::Explorer;
-use self::faults::Faults;
 pub use self::figures::Lessons;
-use self::hints::Hints;
+use self::history::History;
 use self::holds::Holds;
 pub use self::imports::Import;
-use self::imports::Imports;
 pub use self::learn::observation;
-pub use self::options::{Mechanism, PickerKind, ResourceTyping, SearchOptions, Strategy};
-pub use self::origin::{Origin, Plan};
-use self::remote::Remote;
-use self::shares::Shares;
-use self::steering::Steering;
-use self::tally::Tally;
+use self::mechanism::Mechanism;
+pub use self::mechanisms::{lack, switches};
+pub use self::plan::Plan;
+pub use self::run::Mode;
+use self::run::Proposal;
+use self::share::Share;
+use self::state::State;
+use self::weights::CallWeights;
 use self::windows::Windows;
-use super::FuzzOptions;
 use super::costs::Costs;
 use super::lives::Lives;
-use super::subject::Subject;
+use super::options::FuzzOptions;
+use super::subject::{Subject, TreeCache};
 use crate::Calls;
 use crate::focus::Focus;
 use crate::guest::Abilities;
-
-/// How far the chance of the 32-bit entry moves in a window, for each point that its share is off.
-const COMPAT_GAIN: f64 = 1.0;
 
 #[derive(Default)]
 pub struct Counters {
@@ -86,37 +78,29 @@ pub struct Counters {
 }
 
 /// What the kernel under test gives the search.
-pub struct Ground {
+pub struct KernelContext {
     pub abilities: Abilities,
     pub focus: Option<Arc<Focus>>,
 }
 
+/// A mechanism that is on.
+struct Slot {
+    name: &'static str,
+    mechanism: Box<dyn Mechanism>,
+    share: Option<Share>,
+}
+
 pub struct Search<'t> {
     calls: &'t Calls,
-    options: &'t FuzzOptions,
-    on: BTreeSet<Mechanism>,
-    pub engine: Engine<Subject<'t>>,
-    pub costs: Costs,
+    pub state: State<'t>,
     pub counters: Counters,
-    pub imports: Imports,
-    explorer: Explorer<'t>,
-    windows: Windows,
-    shares: Shares,
-    hints: Hints,
+    slots: Vec<Slot>,
+    switched_off: Vec<Box<dyn Mechanism>>,
+    /// The slot that is spending its share.
+    turn: Option<usize>,
+    /// Proposals that have yet to be planned, each with its slot.
+    queue: VecDeque<(usize, Proposal)>,
     holds: Holds,
-    bursts: Bursts,
-    faults: Faults,
-    remote: Remote,
-    races: store::search::Yield,
-    focus: Option<Arc<Focus>>,
-    steering: Option<Steering>,
-    tally: Tally,
-    /// Runs that go before any other exploring.
-    postponed: Vec<(Origin, Program)>,
-    compat_bias: f64,
-    /// All calls and 32-bit calls, when the window began.
-    calls_before_window: (u64, u64),
-    rng: Rng,
     /// Runs that may yet be planned, and those that may yet finish.
     unplanned: u64,
     unfinished: u64,
@@ -127,89 +111,73 @@ impl<'t> Search<'t> {
         calls: &'t Calls,
         table: CallTable,
         engine: Engine<Subject<'t>>,
+        trees: Arc<TreeCache<'t>>,
         costs: Costs,
         options: &'t FuzzOptions,
-        ground: Ground,
+        kernel: KernelContext,
     ) -> Self {
-        let (target, count) = (&calls.target, calls.target.calls.len());
+        let mut state = State {
+            target: &calls.target,
+            options,
+            on: mechanisms::on(&options.search, kernel.abilities),
+            rng: Rng::seed_from_u64(options.seed),
+            engine,
+            trees,
+            imports: Default::default(),
+            constants: Default::default(),
+            costs,
+            history: History::new(calls.target.calls.len()),
+            relations: Default::default(),
+            windows: Windows::new(options.search.strategy, options.jobs),
+            weights: CallWeights::new(table, calls.target.calls.len(), kernel.focus),
+            mutator_weights: Mutators::PRIOR,
+            good_arguments: Default::default(),
+        };
+        let (mut slots, mut switched_off) = (Vec::new(), Vec::new());
+        for definition in mechanisms::ALL {
+            let mechanism = (definition.build)(&mut state);
+            if state.is_on(definition.name) {
+                slots.push(Slot {
+                    name: definition.name,
+                    mechanism,
+                    share: definition.share.map(Share::new),
+                });
+            } else {
+                switched_off.push(mechanism);
+            }
+        }
         let limit = options.max_executions.unwrap_or(u64::MAX);
-        let (switches, seed) = (&options.search, options.seed);
-        let on = switches.mechanisms(ground.abilities);
-        // A blind run never finds code, so it would be on one long plateau.
-        let plateaus = on.contains(&Mechanism::Plateau) && !options.setting.guest.blind;
         let mut search = Self {
             calls,
-            options,
-            engine,
-            costs,
+            state,
             counters: Counters::default(),
-            imports: Imports::default(),
-            explorer: Explorer::new(target, table, &on, switches.resource_typing, seed),
-            windows: Windows::new(switches.strategy, options.jobs, plateaus),
-            shares: Shares::default(),
-            hints: Hints::new(target),
+            slots,
+            switched_off,
+            turn: None,
+            queue: VecDeque::new(),
             holds: Holds::default(),
-            bursts: Bursts::new(count),
-            faults: Faults::new(count),
-            remote: Remote::new(count),
-            races: store::search::Yield::default(),
-            steering: (ground.focus.as_ref()).map(|it| Steering::new(count, it.functions())),
-            focus: ground.focus,
-            tally: Tally::new(target),
-            postponed: Vec::new(),
-            compat_bias: COMPAT_SHARE,
-            calls_before_window: (0, 0),
-            rng: Rng::seed_from_u64(seed),
             unplanned: limit,
             unfinished: limit,
-            on,
         };
         search.reweigh();
         search
     }
 
     pub fn is_done(&self) -> bool {
-        self.unfinished == 0
-            || self.options.retriage_only && self.engine.summary().retriage_backlog == 0
-    }
-
-    fn has(&self, mechanism: Mechanism) -> bool {
-        self.on.contains(&mechanism)
+        let State {
+            options, engine, ..
+        } = &self.state;
+        self.unfinished == 0 || options.retriage_only && engine.summary().retriage_backlog == 0
     }
 
     /// Brings the weights of calls up to date.
     pub fn reweigh(&mut self) {
-        let mut weights = match self.has(Mechanism::Costs) {
-            true => self.costs.weights(),
-            false => vec![1.0; self.calls.target.calls.len()],
+        let state = &mut self.state;
+        let by_cost = if state.is_on(mechanisms::COSTS.name) {
+            state.costs.weights()
+        } else {
+            vec![1.0; state.target.calls.len()]
         };
-        let explorer = &mut self.explorer;
-        explorer.uniform.set_weights(&weights);
-        let focus = self.steering.as_mut();
-        let factors = [
-            explorer.weights_for(self.windows.current),
-            focus.map(|it| it.weights(&explorer.history)),
-        ];
-        for factors in factors.into_iter().flatten() {
-            weights.iter_mut().zip(factors).for_each(|(w, by)| *w *= by);
-        }
-        explorer.steered.set_weights(&weights);
-    }
-
-    fn begin_window(&mut self) {
-        self.explorer.begin_window();
-        self.hold_compat_share();
-        self.reweigh();
-    }
-
-    /// Mutants inherit their calls, so no fixed chance would give one call in ten.
-    fn hold_compat_share(&mut self) {
-        let now = (self.counters.calls, self.counters.calls_32_bit);
-        let before = std::mem::replace(&mut self.calls_before_window, now);
-        let share = (now.1 - before.1) as f64 / (now.0 - before.0).max(1) as f64;
-        let bias = self.compat_bias + COMPAT_GAIN * (COMPAT_SHARE - share);
-        self.compat_bias = bias.clamp(-0.75, 0.5);
-        self.explorer.uniform.set_compat_bias(self.compat_bias);
-        self.explorer.steered.set_compat_bias(self.compat_bias);
+        (state.weights).update(by_cost, state.windows.current, &state.history);
     }
 }

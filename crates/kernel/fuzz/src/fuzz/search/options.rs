@@ -1,14 +1,15 @@
 //! The switches of the search.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::guest::Abilities;
-
-/// Gives an enum its list of values, and their names on the command line.
+/// Defines an enum with the list of its values, and their names on the command line.
 macro_rules! named {
-    ($type:ident { $($value:ident = $name:literal),* $(,)? }) => {
+    ($(#[$outer:meta])* $type:ident { $($(#[$inner:meta])* $value:ident = $name:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        $(#[$outer])*
+        pub enum $type { $($(#[$inner])* $value),* }
+
         impl $type {
             pub const ALL: &[Self] = &[$(Self::$value),*];
 
@@ -34,55 +35,6 @@ macro_rules! named {
             }
         }
     };
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mechanism {
-    Chains,
-    Replay,
-    Arguments,
-    Plateau,
-    Costs,
-    MutatorWeights,
-    Hints,
-    Bursts,
-    Remote,
-    Faults,
-    Races,
-}
-
-named!(Mechanism {
-    Chains = "chains",
-    Replay = "replay",
-    Arguments = "arguments",
-    Plateau = "plateau",
-    Costs = "costs",
-    MutatorWeights = "mutator-weights",
-    Hints = "hints",
-    Bursts = "bursts",
-    Remote = "remote",
-    Faults = "faults",
-    Races = "races",
-});
-
-impl Mechanism {
-    /// What a guest with these abilities lacks for it.
-    pub(crate) fn lack(self, abilities: Abilities) -> Option<&'static str> {
-        match self {
-            Self::Hints if !abilities.comparisons => Some("CONFIG_KCOV_ENABLE_COMPARISONS"),
-            Self::Remote if !abilities.remote => Some("KCOV's remote coverage"),
-            Self::Faults if !abilities.faults => Some("CONFIG_FAULT_INJECTION_DEBUG_FS"),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PickerKind {
-    Uniform,
-    Heuristic,
-    Frontier,
-    Relations,
 }
 
 named!(PickerKind {
@@ -124,18 +76,11 @@ impl FromStr for Strategy {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ResourceTyping {
-    Off,
-    /// Counts what `Live` would do.
-    Shadow,
-    #[default]
-    Live,
-}
-
-named!(ResourceTyping {
+named!(#[derive(Default)] ResourceTyping {
     Off = "off",
+    /// Counts what `Live` would do.
     Shadow = "shadow",
+    #[default]
     Live = "live",
 });
 
@@ -143,19 +88,7 @@ named!(ResourceTyping {
 pub struct SearchOptions {
     pub strategy: Strategy,
     pub resource_typing: ResourceTyping,
-    /// Asked for by name, whatever the default.
-    pub with: Vec<Mechanism>,
-    pub without: Vec<Mechanism>,
-}
-
-impl SearchOptions {
-    /// The mechanisms that are switched on and can work.
-    pub(crate) fn mechanisms(&self, abilities: Abilities) -> BTreeSet<Mechanism> {
-        let mut on: BTreeSet<_> = Mechanism::ALL.iter().copied().collect();
-        on.retain(|it| !self.without.contains(it) && it.lack(abilities).is_none());
-        if !on.contains(&Mechanism::Chains) {
-            on.remove(&Mechanism::Replay);
-        }
-        on
-    }
+    /// Mechanisms that are asked for by name, whatever the default.
+    pub with: Vec<String>,
+    pub without: Vec<String>,
 }

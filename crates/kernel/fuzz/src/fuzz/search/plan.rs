@@ -1,150 +1,147 @@
 //! Choosing the next run: the engine's, then follow-up work within its share, then exploring.
 
-use engine::Place;
-use program::{Manner, Program};
-use rand::Rng;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::shares::Work;
-use super::{Mechanism, Origin, PickerKind, Plan, Search, Strategy};
-use crate::fuzz::subject::Subject;
+use engine::{Loss, Place, Purpose, Ticket};
+use program::Program;
 
-/// Exploring programs between two spells of re-runs. The first re-run of a spell pays for all the
-/// cleaning that exploration has put off.
-const STRETCH: u64 = 128;
-/// After the first number of programs in a row were held back, the next runs without its guilty
-/// calls. After the second, nothing else seems to be enabled, and it runs with them.
-const HOLD_BACK_TRIES: (u32, u32) = (4, 256);
-/// The part of the explorer's programs that trace comparisons instead of edges.
-const COMPARING: f64 = 1.0 / 48.0;
-/// How often a mutant keeps its parent's failed allocation or concurrency.
-const KEEP_MANNER: f64 = 0.25;
+use super::Search;
+use super::run::{Mode, Proposal};
 
-impl<'t> Search<'t> {
-    /// `None` when there is nothing to run for now. `stretch` is the guest's own count of
-    /// programs to explore before its next re-runs.
-    pub fn plan(&mut self, place: Place, stretch: &mut u64) -> Option<Plan<'t>> {
+/// Proposals between two batches of re-runs. The first re-run of a batch pays for all the cleaning
+/// that exploring has put off.
+const PROPOSALS_BETWEEN_RERUNS: u64 = 128;
+/// Triage needs a batch for each of its runs, which a short campaign could not wait for. So
+/// batches start close together, and move one proposal apart for this many calls.
+const CALLS_PER_STEP_APART: u64 = 128;
+/// After this many programs in a row were held back, the next runs without its guilty calls.
+const CUT_AFTER: u32 = 4;
+/// After this many, nothing else seems to be enabled, and it runs with them.
+const RUN_ANYWAY_AFTER: u32 = 256;
+
+/// A run that has been decided on.
+pub enum Plan {
+    /// The engine's own.
+    Rerun(Ticket, Purpose, Arc<Program>),
+    /// With the index of its mechanism.
+    Proposed(usize, Proposal),
+}
+
+impl Plan {
+    pub fn program(&self) -> &Arc<Program> {
+        match self {
+            Self::Rerun(.., program) | Self::Proposed(_, Proposal { program, .. }) => program,
+        }
+    }
+
+    pub fn mode(&self) -> Mode {
+        match self {
+            Self::Rerun(..) => Mode::CleanEdges,
+            Self::Proposed(_, proposal) => proposal.mode,
+        }
+    }
+
+    pub(super) fn purpose(&self) -> &'static str {
+        match self {
+            Self::Rerun(_, Purpose::Triage, _) => "triage",
+            Self::Rerun(_, Purpose::Minimise, _) => "minimise",
+            Self::Rerun(_, Purpose::Recheck, _) => "recheck",
+            Self::Rerun(_, Purpose::Retriage, _) => "retriage",
+            Self::Proposed(_, proposal) => proposal.purpose,
+        }
+    }
+}
+
+impl Search<'_> {
+    /// `None` when there is nothing to run for now. `until_reruns` is the guest's own count of the
+    /// proposals that go before its next re-runs.
+    pub fn plan(&mut self, place: Place, until_reruns: &mut u64) -> Option<Plan> {
         if self.unplanned == 0 {
             return None;
         }
-        let request = match () {
-            () if self.options.setting.guest.blind => None,
-            () if self.options.retriage_only => Some(self.engine.next_retriage(place)?),
-            () if *stretch > 0 => None,
-            () => self.engine.next(place),
+        let (options, engine) = (self.state.options, &mut self.state.engine);
+        let request = if options.setting.guest.blind {
+            None
+        } else if options.retriage_only {
+            Some(engine.next_retriage(place)?)
+        } else if *until_reruns == 0 {
+            engine.next(place)
+        } else {
+            None
         };
-        if request.is_none() {
-            // Triage takes a spell for each run, which a short campaign could not wait for.
-            let next = STRETCH.min(self.counters.calls / 128);
-            *stretch = stretch.checked_sub(1).unwrap_or(next);
-        }
+        let plan = if let Some(request) = request {
+            let Some(program) = request.program.program() else {
+                engine.lost(request.ticket, Loss::Running, Duration::ZERO);
+                return None;
+            };
+            Plan::Rerun(request.ticket, request.purpose, program)
+        } else {
+            let apart = PROPOSALS_BETWEEN_RERUNS.min(self.counters.calls / CALLS_PER_STEP_APART);
+            *until_reruns = until_reruns.checked_sub(1).unwrap_or(apart);
+            self.next_allowed()
+        };
         self.unplanned -= 1;
-        Some(match request {
-            Some(it) => Plan::Rerun(Origin::Engine(it.ticket, it.purpose), it.program),
-            None => self.explore(),
-        })
+        Some(plan)
     }
 
-    fn explore(&mut self) -> Plan<'t> {
-        let mut tries = 0;
+    fn next_allowed(&mut self) -> Plan {
+        let mut dropped = 0;
         loop {
-            let waiting = self.postponed.pop().or_else(|| self.follow_up());
-            let (origin, program) = waiting.unwrap_or_else(|| self.make());
-            tries += 1;
-            let allowed = match tries > HOLD_BACK_TRIES.1 {
-                true => Some(program),
-                false => self.held_back(&origin, program, tries > HOLD_BACK_TRIES.0),
-            };
-            let Some(program) = allowed else {
-                if let Origin::Import(import) = &origin {
-                    self.imports.end(import);
-                }
+            let Some((by, mut proposal)) = self.queue.pop_front() else {
+                self.fill_queue();
                 continue;
             };
-            origin.work().inspect(|&work| self.shares.reserve(work));
-            let Origin::Import(import) = &origin else {
-                return Plan::Explore(origin, program);
-            };
-            // It has one chance to show its signal, which another program's leavings could hide.
-            let mut subject = Subject::with_text(&self.calls.target, &program, &import.text);
-            subject.delivery = Some(import.delivery);
-            return Plan::Rerun(origin, subject);
+            if dropped < RUN_ANYWAY_AFTER
+                && let Err(culprit) = self.hold_back(&mut proposal, dropped >= CUT_AFTER)
+            {
+                (self.slots[by].mechanism).abandon(&proposal, culprit, &mut self.state);
+                dropped += 1;
+                continue;
+            }
+            if let Some(share) = &mut self.slots[by].share {
+                share.reserve();
+            }
+            return Plan::Proposed(by, proposal);
         }
     }
 
-    fn follow_up(&mut self) -> Option<(Origin, Program)> {
-        loop {
-            let work = self.shares.due(self.explorer.is_between_broods())?;
-            match self.next_of(work) {
-                None => self.shares.rest(work),
-                next => return next,
+    fn fill_queue(&mut self) {
+        while let Some(by) = self.next_turn() {
+            if self.ask(by) {
+                self.turn = Some(by);
+                return;
+            }
+            if let Some(share) = &mut self.slots[by].share {
+                share.skip_turn();
+            }
+        }
+        for by in 0..self.slots.len() {
+            if self.slots[by].share.is_none() && self.ask(by) {
+                return;
             }
         }
     }
 
-    /// Nothing waits for a mechanism that is off.
-    fn next_of(&mut self, work: Work) -> Option<(Origin, Program)> {
-        let (target, steering) = (&self.calls.target, self.steering.as_ref());
-        let costs = &self.costs;
-        let in_focus = |call| steering.is_none_or(|it| it.is_in_focus(call));
-        match work {
-            Work::Hints => self.hints.next(target, costs, in_focus, &mut self.rng),
-            Work::Bursts => loop {
-                let (lead, stem) = self.bursts.next(target, costs, in_focus)?;
-                if let Some(burst) = self.explorer.burst(&stem, lead, costs, &mut self.rng) {
-                    return Some((Origin::Burst(lead), burst));
+    /// The mechanism whose share of the time is to be spent now.
+    fn next_turn(&mut self) -> Option<usize> {
+        let going_on = self.turn.take();
+        let share = |by: usize| self.slots[by].share.as_ref();
+        let can_go_on = |&by: &usize| share(by).is_some_and(|it| it.can_go_on());
+        let can_begin = |&by: &usize| share(by).is_some_and(|it| it.can_begin_turn());
+        (going_on.filter(can_go_on)).or_else(|| (0..self.slots.len()).find(can_begin))
+    }
+
+    /// Queues what the mechanism proposes, and says whether there was anything.
+    fn ask(&mut self, by: usize) -> bool {
+        for mut proposal in self.slots[by].mechanism.propose(&mut self.state) {
+            if proposal.picked.is_some() {
+                for slot in &mut self.slots {
+                    slot.mechanism.amend(&mut proposal, &mut self.state);
                 }
-            },
-            Work::Faults => self.faults.next(target, costs, in_focus),
-            Work::Races if !self.has(Mechanism::Races) => None,
-            Work::Races => {
-                let (parent, program) = self.explorer.race(&mut self.engine, &mut self.rng)?;
-                Some((Origin::Race { parent }, program))
             }
-            Work::Imports => {
-                let import = self.imports.begin_next()?;
-                let program = Program::parse_again(target, &import.text).unwrap_or_default();
-                Some((Origin::Import(import), program))
-            }
-            Work::Relations => {
-                let experiment = self.explorer.relations.next_experiment()?;
-                let program = experiment.program(target);
-                Some((Origin::Experiment(experiment), program))
-            }
+            self.queue.push_back((by, proposal));
         }
-    }
-
-    fn make(&mut self) -> (Origin, Program) {
-        let window = self.windows.current;
-        let (mut made, mut program) = self.explorer.make(window, &mut self.engine, &mut self.rng);
-        self.thin_manners(&mut program);
-        made.compares = self.has(Mechanism::Hints) && self.rng.random_bool(COMPARING);
-        if self.has(Mechanism::Remote) && !made.compares {
-            (self.remote).sample(&mut program, &self.explorer.uniform, &mut self.rng);
-        }
-        (Origin::Made(made), program)
-    }
-
-    /// Manners are slow, and have their own shares of the time, so few mutants inherit them.
-    fn thin_manners(&mut self, program: &mut Program) {
-        let keeps = self.rng.random_bool(KEEP_MANNER);
-        let faults = keeps && self.has(Mechanism::Faults);
-        let races = keeps && self.has(Mechanism::Races);
-        for call in &mut program.calls {
-            let old = call.manner;
-            call.manner = Manner {
-                fail_nth: old.fail_nth * u32::from(faults),
-                concurrent: old.concurrent && races,
-                rerun: old.rerun * u32::from(races),
-                remote: false,
-            };
-        }
-    }
-
-    /// Experiments are wasted unless the relations picker gets windows.
-    pub(super) fn learns_relations(&self) -> bool {
-        match self.options.search.strategy {
-            Strategy::Bandit | Strategy::RoundRobin => true,
-            Strategy::Only(picker) => picker == PickerKind::Relations,
-        }
+        !self.queue.is_empty()
     }
 }

@@ -1,16 +1,11 @@
 //! Which earlier calls enable a call, as experiments have confirmed.
 
-use std::collections::VecDeque;
-
 use program::Rng;
 use rand::Rng as _;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rustc_hash::FxHashMap;
-use syzlang::{CallId, Target};
+use syzlang::CallId;
 
-use super::experiment::Experiment;
-
-const MAX_WAITING: usize = 256;
 const MAX_RELATIONS: usize = 20_000;
 /// How often a program with nothing to follow up starts on a relation.
 const START: f64 = 0.5;
@@ -33,11 +28,13 @@ impl Relation {
 pub struct Relations {
     all: Vec<Relation>,
     by_enabler: FxHashMap<CallId, Vec<Relation>>,
-    waiting: VecDeque<Box<Experiment>>,
-    pub tested: u64,
 }
 
 impl Relations {
+    pub fn all(&self) -> &[Relation] {
+        &self.all
+    }
+
     pub fn add(&mut self, relation: Relation) {
         let same = self.by_enabler.get(&relation.second);
         if self.all.len() == MAX_RELATIONS || same.is_some_and(|it| it.contains(&relation)) {
@@ -62,50 +59,16 @@ impl Relations {
 
     /// The next step of a relation that `earlier` has begun, or the first step of any.
     pub fn follow(&self, earlier: &[CallId], rng: &mut Rng) -> Option<CallId> {
-        let next_steps = self.involving(earlier).filter_map(|it| match it.first {
-            _ if it.is_enabled_by(earlier) => Some(it.call),
-            Some(first) if earlier.contains(&first) => Some(it.second),
-            _ => None,
+        let next_steps = self.involving(earlier).filter_map(|it| {
+            if it.is_enabled_by(earlier) {
+                Some(it.call)
+            } else {
+                earlier.contains(&it.first?).then_some(it.second)
+            }
         });
         next_steps.choose(rng).or_else(|| {
             let relation = self.all.choose(rng).filter(|_| rng.random_bool(START))?;
             Some(relation.first.unwrap_or(relation.second))
         })
-    }
-
-    /// The newest goes first, so an experiment that has begun ends soon.
-    pub fn queue(&mut self, experiment: Box<Experiment>) {
-        self.waiting.truncate(MAX_WAITING - 1);
-        self.waiting.push_front(experiment);
-    }
-
-    pub fn next_experiment(&mut self) -> Option<Box<Experiment>> {
-        self.waiting.pop_front()
-    }
-
-    pub fn export(&self, target: &Target) -> Vec<store::search::Relation> {
-        let name = |id: CallId| target[id].name.clone();
-        let named = |it: &Relation| store::search::Relation {
-            enablers: it.first.into_iter().chain([it.second]).map(name).collect(),
-            call: name(it.call),
-        };
-        self.all.iter().map(named).collect()
-    }
-
-    /// Relations among calls that are not described now are dropped.
-    pub fn import(&mut self, target: &Target, stored: &[store::search::Relation]) {
-        let known = stored.iter().filter_map(|it| {
-            let (second, first) = it.enablers.split_last()?;
-            let first = match first {
-                [] => None,
-                [first, ..] => Some(target.call_named(first)?),
-            };
-            Some(Relation {
-                first,
-                second: target.call_named(second)?,
-                call: target.call_named(&it.call)?,
-            })
-        });
-        known.for_each(|relation| self.add(relation));
     }
 }

@@ -1,114 +1,142 @@
-//! Calls that wait for a closer look. Each kind of call gets equal time, however many of another
-//! wait, so cheap calls get more turns.
+//! Calls that wait for a mechanism to follow them up. Each kind of call gets equal time, however
+//! many of another wait, so cheap calls get more turns.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use program::Program;
-use syzlang::{CallId, Target};
+use program::{Program, Rng};
+use rand::Rng as _;
+use rustc_hash::FxHashMap;
+use syzlang::CallId;
 
-use crate::fuzz::costs::Costs;
+use super::run::Run;
+use super::state::State;
 
 const WAITING_PER_CALL: usize = 6;
+/// The chance that a call with nothing new becomes a seed, if none of its kind waits.
+const RESEED: f64 = 1.0 / 256.0;
 /// What a turn costs before its result is in, so that no call takes a whole queue of turns.
 const DEPOSIT: Duration = Duration::from_millis(1);
-/// A call out of focus pays this many times over.
+/// A call out of focus is charged this many times its time.
 const OUT_OF_FOCUS_PRICE: u32 = 16;
-/// Checks come in rows, so a run that passed one pays only a part, and the next comes sooner.
+/// A run that finds something is charged only its time divided by this. One check in the kernel
+/// often hides the next, so the call should get its next turn sooner.
 const WINNER_DISCOUNT: u32 = 4;
 
 /// One call of a program.
 #[derive(Clone)]
 pub struct Seed {
     pub program: Arc<Program>,
-    pub call: usize,
+    pub index: usize,
     /// A bit for each call of the program that succeeded.
     pub successes: u64,
     /// What it is filed under.
-    pub lead: CallId,
+    pub id: CallId,
     /// The turns that it has had.
     pub turns: u32,
 }
 
 impl Seed {
-    /// Ends with the seed's call. Calls that have stopped a guest would get it held back.
-    pub fn stem(&self, target: &Target, costs: &Costs) -> Program {
-        (self.program).prefix(target, self.call, |call| {
-            self.successes >> call & 1 == 1 && !costs.has_crashed(self.program.calls[call].id)
-        })
-    }
-
-    pub fn succeeded(&self) -> bool {
-        self.successes >> self.call & 1 == 1
-    }
-}
-
-#[derive(Clone, Default)]
-struct Lane {
-    waiting: VecDeque<Seed>,
-    spent: Duration,
-    /// Among the lanes, from 1; 0 until it has had a seed.
-    arrival: u32,
-    is_out_of_focus: bool,
-}
-
-pub struct Seeds {
-    /// By call.
-    lanes: Vec<Lane>,
-    /// The lanes in which any wait, by time spent and by arrival.
-    order: BTreeSet<(Duration, u32, CallId)>,
-    arrivals: u32,
-}
-
-impl Seeds {
-    pub fn new(calls: usize) -> Self {
+    pub fn of(run: &Run<'_>, index: usize) -> Self {
+        let successes = run.calls.iter().map(|it| u64::from(it.result.succeeded()));
         Self {
-            lanes: vec![Lane::default(); calls],
-            order: BTreeSet::new(),
-            arrivals: 0,
+            program: Arc::clone(&run.proposal.program),
+            index,
+            successes: successes.rfold(0, |bits, bit| bits << 1 | bit),
+            id: run.calls[index].id,
+            turns: 0,
         }
     }
 
-    pub fn has_had(&self, lead: CallId) -> bool {
-        self.lanes[lead.0 as usize].arrival > 0
+    /// Ends with the seed's call. It leaves out calls that have stopped a guest, which would get
+    /// it held back.
+    pub fn prefix(&self, state: &State<'_>) -> Program {
+        (self.program).prefix(state.target, self.index, |index| {
+            self.succeeded(index) && !state.costs.has_crashed(self.program.calls[index].id)
+        })
     }
 
-    pub fn is_waiting(&self, lead: CallId) -> bool {
-        !self.lanes[lead.0 as usize].waiting.is_empty()
+    pub fn succeeded(&self, index: usize) -> bool {
+        self.successes >> index & 1 == 1
+    }
+}
+
+#[derive(Default)]
+struct Lane {
+    waiting: VecDeque<Seed>,
+    spent: Duration,
+    /// Among the lanes.
+    arrival: usize,
+    is_out_of_focus: bool,
+}
+
+#[derive(Default)]
+pub struct Seeds {
+    lanes: FxHashMap<CallId, Lane>,
+    /// The lanes in which any wait, by time spent and by arrival.
+    order: BTreeSet<(Duration, usize, CallId)>,
+}
+
+impl Seeds {
+    /// Takes a call of the run when it reached new code, when it is the first of its kind, and now
+    /// and then, since a resumed campaign finds little that is new.
+    pub fn offer(&mut self, run: &Run<'_>, rng: &mut Rng) {
+        for (index, it) in run.traced() {
+            if it.call.manner.fail_nth > 0 || it.call.manner.concurrent {
+                break;
+            }
+            // Without its descriptor, a call does not get as far as its other arguments.
+            if it.result.errno() == Some(libc::EBADF) {
+                continue;
+            }
+            if !it.new_code.is_empty()
+                || !self.lanes.contains_key(&it.id)
+                || !self.is_waiting(it.id) && rng.random_bool(RESEED)
+            {
+                self.push(Seed::of(run, index));
+            }
+        }
+    }
+
+    pub fn is_waiting(&self, id: CallId) -> bool {
+        self.lanes.get(&id).is_some_and(|it| !it.waiting.is_empty())
     }
 
     /// The newest of a call goes first, and the oldest makes room.
     pub fn push(&mut self, seed: Seed) {
-        let lane = &mut self.lanes[seed.lead.0 as usize];
-        if lane.arrival == 0 {
-            self.arrivals += 1;
-            lane.arrival = self.arrivals;
-        }
-        self.order.insert((lane.spent, lane.arrival, seed.lead));
+        let arrival = self.lanes.len();
+        let lane = self.lanes.entry(seed.id).or_insert_with(|| Lane {
+            arrival,
+            ..Lane::default()
+        });
+        self.order.insert((lane.spent, lane.arrival, seed.id));
         lane.waiting.truncate(WAITING_PER_CALL - 1);
         lane.waiting.push_front(seed);
     }
 
-    pub fn pop(&mut self, in_focus: impl Fn(CallId) -> bool) -> Option<Seed> {
-        let &(.., lead) = self.order.first()?;
-        let lane = &mut self.lanes[lead.0 as usize];
-        lane.is_out_of_focus = !in_focus(lead);
+    pub fn pop(&mut self, state: &State<'_>) -> Option<Seed> {
+        let &(.., id) = self.order.first()?;
+        let lane = self.lanes.entry(id).or_default();
+        lane.is_out_of_focus = !state.weights.is_in_focus(id);
         let seed = lane.waiting.pop_front();
-        self.charge(lead, DEPOSIT, false);
+        self.charge(id, DEPOSIT, false);
         seed
     }
 
-    pub fn charge(&mut self, lead: CallId, time: Duration, won: bool) {
-        let lane = &mut self.lanes[lead.0 as usize];
-        self.order.remove(&(lane.spent, lane.arrival, lead));
-        lane.spent = lane.spent.saturating_add(match () {
-            () if lane.is_out_of_focus => time.saturating_mul(OUT_OF_FOCUS_PRICE),
-            () if won => time / WINNER_DISCOUNT,
-            () => time,
-        });
+    pub fn charge(&mut self, id: CallId, time: Duration, won: bool) {
+        let lane = self.lanes.entry(id).or_default();
+        self.order.remove(&(lane.spent, lane.arrival, id));
+        let price = if lane.is_out_of_focus {
+            time.saturating_mul(OUT_OF_FOCUS_PRICE)
+        } else if won {
+            time / WINNER_DISCOUNT
+        } else {
+            time
+        };
+        lane.spent = lane.spent.saturating_add(price);
         if !lane.waiting.is_empty() {
-            self.order.insert((lane.spent, lane.arrival, lead));
+            self.order.insert((lane.spent, lane.arrival, id));
         }
     }
 }

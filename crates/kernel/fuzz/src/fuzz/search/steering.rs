@@ -66,12 +66,15 @@ impl Steering {
         for (affinity, reached) in self.affinities.iter_mut().zip(&self.reached) {
             let worth = |(&function, close): (&u32, &f32)| close * rarities[function as usize];
             let sum: f32 = reached.iter().map(worth).sum();
-            // The root keeps the widest call from taking every turn, but must not lift a trifle.
+            // The square root keeps the widest call from taking every turn. Below 1 it would
+            // raise the sum, so it is not taken there.
             *affinity = sum.min(sum.sqrt());
         }
         let mean = self.affinities.iter().sum::<f32>() / self.affinities.len() as f32;
+        if mean == 0.0 {
+            return vec![1.0; self.affinities.len()];
+        }
         let weight = |(affinity, call): (&f32, u32)| match history.runs(CallId(call)) {
-            _ if mean == 0.0 => 1.0,
             0..UNKNOWN_UNTIL => (affinity / mean).max(1.0),
             _ => (affinity / mean).max(ELSEWHERE),
         };

@@ -1,18 +1,19 @@
 //! What the search makes of a guest that stopped, and of the programs that would stop another.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use crashlog::Kind;
 use engine::Loss;
-use program::Program;
 use rand::Rng;
 
+use super::Search;
 use super::forms::Form;
-use super::{Origin, Search};
-use crate::fuzz::subject::Subject;
+use super::plan::Plan;
+use super::run::Proposal;
 use crate::guest::{Cause, Execution, loss};
 
-impl<'t> Search<'t> {
+impl Search<'_> {
     /// Counts a guest that stopped. Returns false if the user does not want to hear of it.
     pub fn stopped(&mut self, cause: &Cause) -> bool {
         let is_ignored = self.ignores(cause);
@@ -28,26 +29,20 @@ impl<'t> Search<'t> {
     }
 
     fn ignores(&self, cause: &Cause) -> bool {
-        matches!(cause, Cause::Report(report) if self.options.ignores(&report.title))
+        matches!(cause, Cause::Report(report) if self.state.options.ignores(&report.title))
     }
 
     /// The guest stopped while it ran this program.
-    pub fn lost(
-        &mut self,
-        origin: Origin,
-        subject: &Subject<'t>,
-        execution: &Execution,
-        cause: &Cause,
-    ) {
-        self.count(&origin, &subject.ids, execution);
-        if let Origin::Import(import) = &origin {
-            self.imports.end(import);
-        }
-        match origin {
-            Origin::Engine(ticket, _) => {
-                self.engine.lost(ticket, Loss::Running, execution.duration)
+    pub fn lost(&mut self, plan: &Plan, execution: &Execution, cause: &Cause) {
+        self.count(plan, execution);
+        let (state, time) = (&mut self.state, execution.duration);
+        match plan {
+            Plan::Rerun(ticket, ..) => state.engine.lost(*ticket, Loss::Running, time),
+            Plan::Proposed(by, proposal) => {
+                state.engine.spend(time);
+                let last = execution.calls.iter().rposition(|call| call.entered);
+                (self.slots[*by].mechanism).abandon(proposal, last.unwrap_or(0), state);
             }
-            _ => self.engine.spend(execution.duration),
         }
         // A hang costs as much as several boots, and a lost guest has nothing to show for it.
         let (title, at_once) = match cause {
@@ -58,40 +53,38 @@ impl<'t> Search<'t> {
                 it.kind == Kind::Hang || self.ignores(cause),
             ),
         };
-        let (target, program) = (&self.calls.target, subject.program());
+        let (target, program) = (self.state.target, &**plan.program());
         let mut calls = program.calls.iter().zip(&execution.calls);
         // One command says nothing of the others that its description stands for.
         if let Some((call, _)) = calls.rfind(|(_, result)| result.entered)
             && !Form::of(target, call).is_open
         {
-            self.costs.record_crash(call);
+            self.state.costs.record_crash(call);
         }
-        let run = (&program, execution);
+        let run = (program, execution);
         (self.holds).strike(target, &title, at_once, run, Instant::now());
     }
 
-    /// The program as it may run, if at all. `is_pressed` once several in a row were dropped.
-    pub(super) fn held_back(
+    /// Takes the calls that are held back out of the proposal, if the rest is worth a run.
+    /// Otherwise returns the index of the first. `is_pressed` once several in a row were dropped.
+    pub(super) fn hold_back(
         &mut self,
-        origin: &Origin,
-        program: Program,
+        proposal: &mut Proposal,
         is_pressed: bool,
-    ) -> Option<Program> {
-        let target = &self.calls.target;
-        let barred = (self.holds).barred(target, &program, self.rng.random(), Instant::now());
+    ) -> Result<(), usize> {
+        let (target, program) = (self.state.target, &proposal.program);
+        let barred = (self.holds).barred(target, program, self.state.rng.random(), Instant::now());
         let Some(&first) = barred.first() else {
-            return Some(program);
+            return Ok(());
         };
         self.counters.programs_held_back += 1;
-        let is_worth_the_rest = match origin {
-            // Each other copy has a hint of its own, which is tried only once.
-            Origin::Hints(copies) => first >= copies.first,
-            Origin::Made(_) => is_pressed,
-            _ => false,
-        };
-        let without = |rest: Program, &index: &usize| rest.without_call(target, index);
-        (is_worth_the_rest && barred.len() < program.calls.len())
-            .then(|| barred.iter().rev().fold(program, without))
+        let is_worth_the_rest = proposal.separate_from.is_some_and(|from| first >= from)
+            || proposal.picked.is_some() && is_pressed;
+        if !is_worth_the_rest || barred.len() == program.calls.len() {
+            return Err(first);
+        }
+        proposal.program = Arc::new(program.with_calls(target, |call| !barred.contains(&call)));
+        Ok(())
     }
 
     pub fn holds(&self) -> Vec<store::HeldBack> {

@@ -123,7 +123,7 @@ fn damaged_text_is_refused_or_reads_back_as_it_prints() {
 
 #[test]
 fn the_last_programs_are_read_as_the_first_release_stored_them() {
-    let text = "dial(r7, 0x\n\n# 3 before the end\nidle(0x1)\n\n# 2 before the end\ngone(0x1)\n\n\
+    let text = "idle(0x9)\n\n# 3 before the end\nidle(0x1)\n\n# 2 before the end\nidle(0x8)\ngone(0x1)\n\n\
         # 1 before the end\nidle(0x2, 0x5)\n\n# running, and 1 calls in\npoke(0x3)\nidle(0x4)\n";
     let programs = history::parse(&TARGET, text);
     assert_eq!(

@@ -34,7 +34,7 @@ impl Work {
     }
 
     fn in_guest(title: &'static str, programs: &[&str], guest: &GuestOptions) -> Self {
-        let history = history::parse(&TARGET, &programs.join("\n# another\n"));
+        let history = history::parse(&TARGET, &programs.join("\n# next program\n"));
         assert_eq!(history.len(), programs.len());
         Self {
             rig: Simulation::new(title),

@@ -2,12 +2,12 @@
 
 use super::*;
 use crate::Strategy;
-use crate::fuzz::search::PickerKind;
+use crate::fuzz::search::options::PickerKind;
 
 fn only(picker: PickerKind) -> FuzzOptions {
     options(SearchOptions {
         strategy: Strategy::Only(picker),
-        without: vec![Mechanism::Plateau],
+        without: vec!["plateau".into()],
         ..SearchOptions::default()
     })
 }
@@ -17,7 +17,7 @@ fn every_picker_goes_on_when_all_calls_are_stale_and_leaves_a_quarter_to_explora
     for &picker in PickerKind::ALL {
         let options = only(picker);
         let search = fuzz(&options, 8000, |_| {});
-        assert!(search.explorer.history.skip_chance(id("idle")) >= 0.5);
+        assert!(search.state.history.skip_chance(id("idle")) >= 0.5);
         let choosers = search.figures().search.choosers;
         assert_eq!(choosers.len(), 3, "{choosers:?}");
         let [own, explored] = [picker.name(), "exploration"].map(|it| choosers[it].programs as f64);
@@ -27,12 +27,12 @@ fn every_picker_goes_on_when_all_calls_are_stale_and_leaves_a_quarter_to_explora
 
 #[test]
 fn a_slow_call_is_picked_rarely_unless_costs_are_off() {
-    let share_of_slow = |off: &[Mechanism]| {
+    let share_of_slow = |off: &[&str]| {
         let options = without(off);
         let calls = fuzz(&options, 8000, |_| {}).figures().search.calls;
         calls["slow"].runs as f64 / calls["idle"].runs as f64
     };
-    let (on, off) = (share_of_slow(&[]), share_of_slow(&[Mechanism::Costs]));
+    let (on, off) = (share_of_slow(&[]), share_of_slow(&["costs"]));
     assert!(on < off / 2.0, "{on} {off}");
 }
 
@@ -53,9 +53,9 @@ fn results_are_counted_by_errno_and_descriptors_by_group() {
     assert_eq!(missing.errors["ENOSYS"], missing.runs);
     assert_eq!(figures.calls["fire"].own_code, 2);
     let opened = figures.calls["open"].runs + figures.calls["open@32"].runs;
-    assert_eq!(
-        Vec::from_iter(figures.descriptors_left_open.keys()),
-        ["others"]
-    );
-    assert!((1..opened).contains(&figures.descriptors_left_open["others"]));
+    let left_open = figures.counters["descriptors_left_open"]
+        .as_object()
+        .unwrap();
+    assert_eq!(Vec::from_iter(left_open.keys()), ["others"]);
+    assert!((1..opened).contains(&left_open["others"].as_u64().unwrap()));
 }

@@ -1,14 +1,16 @@
 //! Hints, faults, remote coverage, races and relations, each against a run without it.
 
+use serde::Deserialize;
+
 use super::*;
 
 #[test]
 fn only_hints_get_past_a_magic_number() {
-    for (off, expected) in [(&[][..], true), (&[Mechanism::Hints], false)] {
+    for (off, expected) in [(&[][..], true), (&["hints"], false)] {
         let options = without(off);
         let search = fuzz(&options, 3000, |_| {});
         assert_eq!(reached(&search, "magic", 1), expected);
-        assert_eq!(search.figures().search.hints.won > 0, expected);
+        assert_eq!(counter(&search, "/hints/won") > 0, expected);
     }
 }
 
@@ -39,7 +41,7 @@ fn a_call_that_defers_work_gets_remote_coverage_far_more_often() {
 
 #[test]
 fn a_mechanism_that_is_off_leaves_no_trace() {
-    let count_manners = |off: &[Mechanism]| {
+    let count_manners = |off: &[&str]| {
         let (options, mut manners) = (without(off), [0; 3]);
         let search = fuzz(&options, 10_000, |program| {
             for manner in program.calls.iter().map(|call| call.manner) {
@@ -47,20 +49,20 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
                 (manners.iter_mut().zip(used)).for_each(|(count, it)| *count += u64::from(it));
             }
         });
-        let it = search.figures().search;
         let counts = [
-            it.chains.generated,
-            it.chains.replayed,
-            it.hints.traced,
-            it.bursts.tried,
-            it.calls_with_good_arguments,
-            it.mutators["arguments"].uses,
-        ];
+            "/chains/generated",
+            "/chains/replayed",
+            "/hints/traced",
+            "/bursts/tried",
+            "/calls_with_good_arguments",
+            "/mutators/arguments/uses",
+        ]
+        .map(|pointer| counter(&search, pointer));
         [&manners[..], &counts].concat()
     };
     let with_all = count_manners(&[]);
     assert!(with_all.iter().all(|&count| count > 0), "{with_all:?}");
-    assert_eq!(count_manners(Mechanism::ALL), [0; 9]);
+    assert_eq!(count_manners(&Vec::from_iter(crate::mechanisms())), [0; 9]);
 }
 
 #[test]
@@ -73,18 +75,23 @@ fn a_relation_needs_its_cause_confirmed_and_outlives_the_run() {
             ..without(&[])
         };
         let first_run = fuzz(&options, 20_000, |_| {});
-        assert!(reached(&first_run, "after_missing", 1) && reached(&first_run, "warm_up", 50));
+        assert!(reached(&first_run, "after_missing", 1));
+        // Most of its blocks: one is missed if the few calls that reach it all trace comparisons.
+        let missed = Vec::from_iter((0..100).filter(|&it| !reached(&first_run, "warm_up", it)));
+        assert!(missed.len() < 50, "{missed:?}");
         let mut second_run = search(&options);
         second_run.take_lessons(&first_run.lessons());
+        assert!(counter(&second_run, "/chains/pool") > 0);
         let figures = second_run.figures().search;
-        assert!(figures.chains.pool > 0);
-        for mut relation in figures.relations.confirmed {
-            relation.enablers.sort();
-            found.push(format!(
-                "{} > {}",
-                relation.enablers.join(" "),
-                relation.call
-            ));
+        for relation in figures.counters["relations"]["confirmed"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
+            let mut enablers = Vec::<String>::deserialize(&relation["enablers"]).unwrap();
+            enablers.sort();
+            let call = relation["call"].as_str().unwrap();
+            found.push(format!("{} > {call}", enablers.join(" ")));
         }
     }
     // Only the latest few calls are suspects, so a relation may name one of its two enablers.

@@ -159,7 +159,7 @@ fn a_crash_after_the_last_call_is_put_down_to_what_the_programs_share() {
 
 /// Fuzzes a kernel that `idle` always crashes. Returns the crashes, and those that were told of.
 fn crashes(options: &FuzzOptions) -> (u32, u32, Search<'_>) {
-    let (mut search, mut kernel, mut stretch) = (search(options), Kernel::default(), 0);
+    let (mut search, mut kernel, mut until_reruns) = (search(options), Kernel::default(), 0);
     let cause = Cause::Report(Report {
         title: "WARNING in idle".into(),
         kind: Kind::Warning,
@@ -167,22 +167,17 @@ fn crashes(options: &FuzzOptions) -> (u32, u32, Search<'_>) {
     });
     let (mut crashes, mut told) = (0, 0);
     for _ in 0..5000 {
-        let (origin, program) = match search.plan(Place { guest: 0, boot: 0 }, &mut stretch) {
-            Some(Plan::Explore(origin, program)) => (origin, program),
-            Some(Plan::Rerun(origin, subject)) => (origin, subject.program()),
-            None => unreachable!("there is no limit"),
-        };
-        program.validate(&CALLS.target).unwrap();
-        let mut execution = kernel.run(&program, origin.compares());
-        let subject = Subject::new(&CALLS.target, &program);
-        match (subject.ids.iter()).position(|&id| CALLS.target[id].plain_name() == "idle") {
-            None => search.finished(origin, &subject, program, execution, 0),
+        let plan = search.plan(PLACE, &mut until_reruns).unwrap();
+        let mut execution = kernel.run(&plan);
+        let is_idle = |call: &program::Call| CALLS.target[call.id].plain_name() == "idle";
+        match plan.program().calls.iter().position(is_idle) {
+            None => search.finished(plan, execution, 0),
             Some(index) => {
                 execution.calls.truncate(index + 1);
                 execution.calls[index].result = None;
                 crashes += 1;
                 told += u32::from(search.stopped(&cause));
-                search.lost(origin, &subject, &execution, &cause);
+                search.lost(&plan, &execution, &cause);
             }
         }
     }

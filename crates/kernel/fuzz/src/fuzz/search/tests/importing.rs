@@ -5,8 +5,6 @@ use fleet::Delivery;
 use super::*;
 use crate::fuzz::sharing;
 
-const PLACE: Place = Place { guest: 0, boot: 0 };
-
 #[test]
 fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
     let mut reasons = vec![None; CALLS.target.calls.len()];
@@ -21,29 +19,30 @@ fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
     assert_eq!((imports.len(), refused), (2, 3));
 
     // Without hints, the search cannot find the value for itself.
-    let options = without(&[Mechanism::Hints]);
+    let options = without(&["hints"]);
     let mut search = fuzz(&options, 2000, |_| {});
     assert!(!reached(&search, "magic", 1));
-    search.imports.add(imports);
-    let (mut kernel, mut stretch) = (Kernel::default(), 0);
+    search.state.imports.add(imports);
+    let (mut kernel, mut until_reruns) = (Kernel::default(), 0);
     let (mut was_cancelled, mut was_on_trial) = (false, false);
     for _ in 0..4000 {
-        let (origin, subject, program) = match search.plan(PLACE, &mut stretch).unwrap() {
-            Plan::Explore(origin, it) => (origin, Subject::new(&CALLS.target, &it), it),
-            Plan::Rerun(origin, subject) => (origin, subject, Program::default()),
-        };
-        if origin.purpose() == "import" && !std::mem::replace(&mut was_cancelled, true) {
-            search.cancelled(origin, program);
-            assert_eq!(search.imports.unfinished(), [7, 7]);
+        let plan = search.plan(PLACE, &mut until_reruns).unwrap();
+        if plan.purpose() == "import" && !std::mem::replace(&mut was_cancelled, true) {
+            search.cancelled(plan);
+            assert_eq!(search.state.imports.unfinished, [7, 7]);
             continue;
         }
-        let execution = kernel.run(&subject.program(), origin.compares());
-        search.finished(origin, &subject, program, execution, 0);
-        was_on_trial |= search.engine.on_trial().any(|it| it.delivery == Some(7));
+        let execution = kernel.run(&plan);
+        search.finished(plan, execution, 0);
+        was_on_trial |= search
+            .state
+            .engine
+            .on_trial()
+            .any(|it| it.delivery == Some(7));
     }
-    assert!(was_on_trial && search.imports.unfinished().is_empty());
+    assert!(was_on_trial && search.state.imports.unfinished.is_empty());
     assert_eq!(search.counters.by_purpose["import"].0, 2);
-    let entries = search.engine.entries();
+    let entries = search.state.engine.entries();
     let imported = Vec::from_iter(entries.filter(|it| it.program.delivery.is_some()));
     assert_eq!(imported.len(), 1);
     let is_magic = |claim: &engine::Claim| claim.element == u64::from(address("magic", 1));

@@ -4,22 +4,27 @@ mod choosing;
 mod following_up;
 mod holding;
 mod importing;
+mod mechanisms;
 mod parts;
+mod subjects;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use engine::{Engine, Place};
-use program::{CallTable, Comparison, Program};
+use program::{CallTable, Comparison, Program, Rng};
+use rand::SeedableRng;
 use syzlang::{CallId, Consts, Source};
 use wire::step::{Operand, Step};
 
-use super::{Ground, Mechanism, Plan, Search, SearchOptions};
+use super::options::SearchOptions;
+use super::{KernelContext, Mode, Plan, Search};
 use crate::fuzz::costs::Costs;
-use crate::fuzz::subject::Subject;
+use crate::fuzz::subject::{Subject, TreeCache};
 use crate::guest::{Abilities, CallResult, Execution};
 use crate::{Calls, FuzzOptions};
 
+const PLACE: Place = Place { guest: 0, boot: 0 };
 const MAGIC: u64 = 0x1234_abcd;
 const ALLOCATIONS: u32 = 3;
 
@@ -54,6 +59,20 @@ fn id(name: &str) -> CallId {
     CALLS.target.call_named(name).unwrap()
 }
 
+fn parse(text: &str) -> Program {
+    Program::parse(&CALLS.target, text).unwrap()
+}
+
+const WINDOW: Duration = Duration::from_secs(2);
+
+/// How often `event` happens, in per cent.
+#[track_caller]
+fn assert_percent(expected: u32, mut event: impl FnMut(&mut Rng) -> bool) {
+    let mut rng = Rng::seed_from_u64(1);
+    let percent = (0..10_000).filter(|_| event(&mut rng)).count() as f64 / 100.0;
+    assert!((percent - f64::from(expected)).abs() < 2.0, "{percent}");
+}
+
 fn table() -> CallTable {
     CallTable::new(&CALLS.target, &Vec::from_iter(CALLS.target.call_ids())).unwrap()
 }
@@ -65,7 +84,9 @@ struct Kernel {
 }
 
 impl Kernel {
-    fn run(&mut self, program: &Program, compares: bool) -> Execution {
+    fn run(&mut self, plan: &Plan) -> Execution {
+        let (program, compares) = (plan.program(), plan.mode() == Mode::Comparisons);
+        program.validate(&CALLS.target).unwrap();
         let mut first_arguments = Vec::new();
         program.lower(&CALLS.target, &mut |step| match step {
             Step::Call { args, .. } => first_arguments.push(match args[0] {
@@ -163,15 +184,15 @@ fn options(search: SearchOptions) -> FuzzOptions {
     }
 }
 
-fn without(mechanisms: &[Mechanism]) -> FuzzOptions {
+fn without(mechanisms: &[&str]) -> FuzzOptions {
     options(SearchOptions {
-        without: mechanisms.to_vec(),
+        without: mechanisms.iter().map(ToString::to_string).collect(),
         ..SearchOptions::default()
     })
 }
 
 fn search(options: &FuzzOptions) -> Search<'_> {
-    let ground = Ground {
+    let kernel = KernelContext {
         abilities: Abilities {
             comparisons: true,
             faults: true,
@@ -181,23 +202,18 @@ fn search(options: &FuzzOptions) -> Search<'_> {
     };
     let costs = Costs::new(&CALLS.target, &Default::default());
     let engine = Engine::new(Default::default());
-    Search::new(&CALLS, table(), engine, costs, options, ground)
+    let trees = TreeCache::new(&CALLS.target);
+    Search::new(&CALLS, table(), engine, trees, costs, options, kernel)
 }
 
 /// Runs this many programs, and shows each to `watch`.
 fn fuzz<'t>(options: &'t FuzzOptions, runs: u32, mut watch: impl FnMut(&Program)) -> Search<'t> {
-    let (mut search, mut kernel, mut stretch) = (search(options), Kernel::default(), 0);
+    let (mut search, mut kernel, mut until_reruns) = (search(options), Kernel::default(), 0);
     for _ in 0..runs {
-        let (origin, program) = match search.plan(Place { guest: 0, boot: 0 }, &mut stretch) {
-            Some(Plan::Explore(origin, program)) => (origin, program),
-            Some(Plan::Rerun(origin, subject)) => (origin, subject.program()),
-            None => unreachable!("there is no limit"),
-        };
-        program.validate(&CALLS.target).unwrap();
-        watch(&program);
-        let execution = kernel.run(&program, origin.compares());
-        let subject = Subject::new(&CALLS.target, &program);
-        search.finished(origin, &subject, program, execution, 0);
+        let plan = search.plan(PLACE, &mut until_reruns).unwrap();
+        watch(plan.program());
+        let execution = kernel.run(&plan);
+        search.finished(plan, execution, 0);
     }
     search
 }
@@ -208,5 +224,11 @@ fn address(call: &str, block: u32) -> u32 {
 }
 
 fn reached(search: &Search<'_>, call: &str, block: u32) -> bool {
-    search.engine.has_seen(address(call, block))
+    search.state.engine.has_seen(address(call, block))
+}
+
+/// The number at this place in `run.search`.
+fn counter(search: &Search<'_>, pointer: &str) -> u64 {
+    let figures = serde_json::json!(search.figures().search);
+    figures.pointer(pointer).and_then(|it| it.as_u64()).unwrap()
 }

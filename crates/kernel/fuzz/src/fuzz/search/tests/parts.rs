@@ -1,34 +1,22 @@
-//! Single mechanisms, fed by hand.
+//! Single parts of the search, fed by hand.
 
 use std::sync::Arc;
 
-use program::{Mutator, Picker, Rng};
+use program::{Picker, Rng};
 use rand::SeedableRng;
 
-use super::super::chains::{Chains, Reason};
-use super::super::hints::Hints;
 use super::super::history::History;
-use super::super::mutators::MutatorWeights;
+use super::super::options::PickerKind;
 use super::super::pickers::Picking;
 use super::super::relations::{Relation, Relations};
 use super::super::seeds::{Seed, Seeds};
 use super::super::steering::{Steering, Visit};
-use super::super::windows::{Chooser, Force, Rescue, Windows};
-use super::super::{Origin, PickerKind, Strategy};
+use super::super::windows::{Chooser, Force, Windows};
 use super::*;
-
-const WINDOW: Duration = Duration::from_secs(2);
+use crate::Strategy;
 
 fn history() -> History {
     History::new(CALLS.target.calls.len())
-}
-
-/// How often `event` happens, in per cent.
-#[track_caller]
-fn assert_percent(expected: u32, mut event: impl FnMut(&mut Rng) -> bool) {
-    let mut rng = Rng::seed_from_u64(1);
-    let percent = (0..10_000).filter(|_| event(&mut rng)).count() as f64 / 100.0;
-    assert!((percent - f64::from(expected)).abs() < 2.0, "{percent}");
 }
 
 #[test]
@@ -84,83 +72,24 @@ fn the_frontier_forgets_after_eight_windows_and_the_anti_prior_stops_at_eight_ti
 
 #[test]
 fn only_the_picker_that_chose_trains_the_bandit_however_late() {
-    let mut windows = Windows::new(Strategy::Bandit, 1, false);
+    let mut windows = Windows::new(Strategy::Bandit, 1);
     let first = windows.current;
-    assert!(windows.pass(WINDOW) && windows.current != first);
+    assert!(windows.pass(WINDOW));
+    windows.begin();
+    assert_ne!(windows.current, first);
     for chooser in [
         first,
         Chooser::Exploration,
-        Chooser::Replay,
+        Chooser::SavedChain,
         Chooser::Forced(Force::Uniform),
     ] {
         let reward = if chooser == first { 6.0 } else { 1000.0 };
         windows.credit(chooser, reward, WINDOW);
     }
-    let mut figures = store::search::Search::default();
+    let mut figures = store::search::SearchFigures::default();
     windows.report(&mut figures);
     let rates = figures.choosers.values().filter_map(|it| it.recent_rate);
     assert_eq!(Vec::from_iter(rates), [0.0, 3.0]);
-}
-
-#[test]
-fn a_plateau_rotates_forced_windows_and_amplifies_what_rescued_it() {
-    let mut windows = Windows::new(Strategy::RoundRobin, 1, true);
-    let next = |windows: &mut Windows, count: usize| {
-        let choosers = (0..count).map(|_| windows.pass(WINDOW).then_some(windows.current));
-        let forces = choosers.filter_map(|chooser| match chooser? {
-            Chooser::Forced(force) => Some(force),
-            _ => None,
-        });
-        Vec::from_iter(forces)
-    };
-    assert_eq!(next(&mut windows, 14), []);
-    assert_eq!(next(&mut windows, 1), [Force::Uniform]);
-    for cause in [Rescue::Hints, Rescue::ColdSkipped, Rescue::Hints] {
-        windows.found(1, Some(cause));
-    }
-    let rotation = [
-        Force::AntiPrior,
-        Force::Amplify(Rescue::Hints),
-        Force::Uniform,
-    ];
-    assert_eq!(next(&mut windows, 6), rotation);
-    windows.found(500, None);
-    assert_eq!(next(&mut windows, 10), []);
-}
-
-#[test]
-fn the_pool_takes_one_chain_for_each_reason_and_call_in_a_window() {
-    let (target, mut chains) = (&CALLS.target, Chains::new(&CALLS.target));
-    let chain = |text| Program::parse(target, text).unwrap();
-    let paired = chain("r0 = open(0x0)\nclose(r0)");
-    chains.offer(target, &paired, Reason::ProgramCounter, id("close"));
-    chains.offer(target, &paired, Reason::ProgramCounter, id("close"));
-    chains.offer(target, &chain("idle(0x0)"), Reason::Edge, id("close"));
-    assert_percent(67, |rng| chains.pick(rng) == Some(&paired));
-    chains.begin_window();
-    chains.offer(target, &paired, Reason::ProgramCounter, id("close"));
-
-    let mut figures = store::search::Search::default();
-    chains.report(target, &mut figures);
-    let it = figures.chains;
-    assert_eq!((it.pool, it.capped, it.repeated_shapes), (3, 1, 1));
-    assert_eq!(figures.resources["fd"].saved, 2);
-}
-
-#[test]
-fn a_mutator_that_wins_gains_weight_unless_weights_are_fixed() {
-    for adapts in [true, false] {
-        let mut mutators = MutatorWeights::new(adapts, true);
-        for _ in 0..200 {
-            mutators.record(&[Mutator::Remove], true, WINDOW);
-            mutators.record(&[Mutator::Change], false, WINDOW);
-        }
-        mutators.begin_window();
-        let gain = |it| mutators.weights[it] / program::Mutators::PRIOR[it];
-        assert_eq!(gain(Mutator::Remove) > 1.5, adapts);
-        assert_eq!(gain(Mutator::Change) < 0.5, adapts);
-        assert_eq!(gain(Mutator::Insert), 1.0);
-    }
 }
 
 #[test]
@@ -183,61 +112,27 @@ fn functions_that_every_program_reaches_do_not_dilute_the_focus() {
     assert!(steering.is_in_focus(id("fire")) && !steering.is_in_focus(id("idle")));
 }
 
-fn seed(text: &str) -> Seed {
-    let program = Program::parse(&CALLS.target, text).unwrap();
-    Seed {
-        call: 0,
-        successes: 1,
-        lead: program.calls[0].id,
-        turns: 0,
-        program: Arc::new(program),
-    }
-}
-
 #[test]
 fn calls_get_equal_time_and_not_equal_turns() {
-    let (mut seeds, mut turns) = (Seeds::new(CALLS.target.calls.len()), [0, 0]);
-    seeds.push(seed("slow(0)"));
-    seeds.push(seed("idle(0)"));
+    let options = without(&[]);
+    let (state, mut seeds) = (search(&options).state, Seeds::default());
+    for name in ["slow", "idle"] {
+        seeds.push(Seed {
+            program: Arc::new(parse(&format!("{name}(0)"))),
+            index: 0,
+            successes: 1,
+            id: id(name),
+            turns: 0,
+        });
+    }
+    let mut slow_turns = 0;
     for _ in 0..1100 {
-        let seed = seeds.pop(|_| true).unwrap();
-        let is_slow = seed.lead == id("slow");
-        turns[usize::from(is_slow)] += 1;
-        seeds.charge(
-            seed.lead,
-            Duration::from_millis(if is_slow { 99 } else { 9 }),
-            false,
-        );
+        let seed = seeds.pop(&state).unwrap();
+        let is_slow = seed.id == id("slow");
+        slow_turns += u32::from(is_slow);
+        let time = Duration::from_millis(if is_slow { 99 } else { 9 });
+        seeds.charge(seed.id, time, false);
         seeds.push(seed);
     }
-    assert_eq!(turns, [1000, 100]);
-}
-
-#[test]
-fn the_hints_of_a_trace_run_together_and_before_the_next_trace() {
-    let (target, rng) = (&CALLS.target, &mut Rng::seed_from_u64(1));
-    let (mut hints, costs) = (Hints::new(target), &Costs::new(target, &Default::default()));
-    hints.seeds.push(seed("magic(0x51ab37)"));
-    hints.seeds.push(seed("idle(0)"));
-    let Some((Origin::Trace(copies), traced)) = hints.next(target, costs, |_| true, rng) else {
-        panic!("a trace comes first");
-    };
-    let result = |sites: std::ops::Range<u32>| CallResult {
-        comparisons: Vec::from_iter(sites.map(|site| Comparison {
-            site,
-            bytes: 4,
-            constant: true,
-            first: MAGIC + 16 * u64::from(site),
-            second: 0x51ab37,
-        })),
-        ..CallResult::default()
-    };
-    // The echo compares one thing more.
-    hints.harvest(target, &traced, &[result(0..3), result(0..4)], copies, 4);
-    let mut next = || hints.next(target, costs, |_| true, rng).unwrap().1;
-    let values =
-        |program: Program| Vec::from_iter(program.calls.iter().flat_map(|it| it.number_at(0)));
-    assert_eq!(values(next()), [MAGIC, MAGIC + 16, MAGIC + 32]);
-    assert_eq!(values(next())[..2], [0x51ab37, MAGIC + 48]);
-    assert_eq!(next().calls[0].id, id("idle"));
+    assert_eq!(slow_turns, 100);
 }

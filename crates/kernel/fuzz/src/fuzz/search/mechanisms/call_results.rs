@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use engine::location;
 use nix::errno::Errno;
-use program::{CallTable, Program};
-use syzlang::{ResourceId, Target};
+use syzlang::ResourceId;
 
-use crate::guest::Execution;
+use crate::fuzz::search::mechanism::*;
+
+pub const DEFINITION: Definition = Definition {
+    build: |state| Box::new(Tally::new(state.target)),
+    has_switch: false,
+    ..Definition::named("call-results")
+};
 
 /// Kernel text is far smaller than this, and KCOV's sites are at least five bytes apart.
 const TEXT_SPAN: u32 = 256 << 20;
@@ -24,7 +29,7 @@ struct Results {
     left_open: u64,
 }
 
-pub struct Tally {
+struct Tally {
     /// By call.
     calls: Vec<Results>,
     /// By site: the one call that has reached it, counted from 1. Pages that are never written
@@ -34,43 +39,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(target: &Target) -> Self {
+    fn new(target: &Target) -> Self {
         let fd = target.resources.iter().position(|it| it.name == "fd");
         Self {
             calls: vec![Results::default(); target.calls.len()],
             owners: vec![NOBODY; (TEXT_SPAN / BYTES_PER_SITE) as usize],
             fd: fd.map(|index| ResourceId(index as u32)),
-        }
-    }
-
-    pub fn record(
-        &mut self,
-        target: &Target,
-        table: &CallTable,
-        program: &Program,
-        execution: &Execution,
-    ) {
-        let made = program.calls.iter().zip(&execution.calls);
-        for (call, result) in made.filter(|(_, result)| result.entered) {
-            // With a changed constant, it is not the call that its name says.
-            if call.has_pinned() {
-                continue;
-            }
-            let results = &mut self.calls[call.id.0 as usize];
-            results.runs += 1;
-            results.succeeded += u64::from(result.succeeded());
-            if let Some(errno) = result.errno() {
-                *results.errors.entry(errno).or_default() += 1;
-            }
-            let owner = u16::try_from(table.primary(call.id).0 + 1).unwrap_or(SEVERAL);
-            for &edge in &result.signal {
-                self.reach(location(edge), owner);
-            }
-        }
-        let succeeded = |call: usize| execution.calls.get(call).is_some_and(|it| it.succeeded());
-        let left = self.fd.map(|fd| program.left_open(target, fd, succeeded));
-        for call in left.into_iter().flatten() {
-            self.calls[program.calls[call].id.0 as usize].left_open += 1;
         }
     }
 
@@ -91,9 +65,34 @@ impl Tally {
             }
         }
     }
+}
 
-    pub fn report(&self, target: &Target, out: &mut store::search::Search) {
-        let described = target.calls.iter().zip(&self.calls);
+impl Mechanism for Tally {
+    fn observe(&mut self, run: &Run<'_>, state: &mut State<'_>) {
+        // With a changed constant, it is not the call that its name says.
+        for (_, it) in run.traced().filter(|(_, it)| !it.call.has_pinned()) {
+            let results = &mut self.calls[it.call.id.0 as usize];
+            results.runs += 1;
+            results.succeeded += u64::from(it.result.succeeded());
+            if let Some(errno) = it.result.errno() {
+                *results.errors.entry(errno).or_default() += 1;
+            }
+            let owner = u16::try_from(it.id.0 + 1).unwrap_or(SEVERAL);
+            for &edge in &it.result.signal {
+                self.reach(location(edge), owner);
+            }
+        }
+        if let Some(fd) = self.fd.filter(|_| !run.compares()) {
+            let succeeded = |call: usize| run.calls[call].result.succeeded();
+            for call in run.proposal.program.left_open(state.target, fd, succeeded) {
+                self.calls[run.calls[call].call.id.0 as usize].left_open += 1;
+            }
+        }
+    }
+
+    fn report(&self, state: &State<'_>, out: &mut SearchFigures) {
+        let mut left_open = BTreeMap::<&str, u64>::new();
+        let described = state.target.calls.iter().zip(&self.calls);
         for (def, results) in described.filter(|(_, it)| it.runs > 0) {
             let errors = results.errors.iter();
             let figures = store::search::Call {
@@ -104,10 +103,10 @@ impl Tally {
             };
             out.calls.insert(def.name.clone(), figures);
             if results.left_open > 0 {
-                let group = out.descriptors_left_open.entry(def.group.clone());
-                *group.or_default() += results.left_open;
+                *left_open.entry(&def.group).or_default() += results.left_open;
             }
         }
+        out.set("descriptors_left_open", left_open);
     }
 }
 

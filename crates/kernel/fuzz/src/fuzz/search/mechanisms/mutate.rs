@@ -1,0 +1,146 @@
+//! Mutants of corpus entries, and the weighing of mutators by their wins.
+
+use std::time::Duration;
+
+use program::{Mutator, Mutators};
+
+use super::{arguments, faults, races};
+use crate::fuzz::search::mechanism::*;
+
+pub const DEFINITION: Definition = Definition {
+    build: |state| Box::new(Mutate::new(state)),
+    has_switch: false,
+    ..Definition::named("mutate")
+};
+
+pub const WEIGHTS: Definition = Definition::named("mutator-weights");
+
+/// Mutants of one entry that run in a row. They take the same paths through the kernel, which an
+/// emulator then finds in its caches.
+const BATCH: usize = 12;
+/// The chance of a batch instead of one new program. It leaves 0.8 / (0.8 + 0.2 * 12), a quarter,
+/// of the exploring programs new.
+const BATCH_CHANCE: f64 = 0.2;
+/// The share of mutants that are offered a second program to splice from.
+const DONOR: f64 = 0.25;
+/// How often a mutant keeps its parent's failed allocation or concurrency. Those are slow, and
+/// have their own shares of the time.
+const KEEP_PROPERTIES: f64 = 0.25;
+/// Each window leaves the past this much of its weight: a memory of about 100 seconds.
+const FADE: f64 = 0.98;
+/// Each mutator starts with this many wins at the common rate, so that a few more change little.
+const PRIOR_WINS: f64 = 20.0;
+/// By what factor a weight may move from its start, either way.
+const REACH: f64 = 3.0;
+
+#[derive(Clone, Copy, Default)]
+struct Record {
+    uses: u64,
+    wins: u64,
+    recent_wins: f64,
+    recent_seconds: f64,
+}
+
+struct Mutate {
+    prior: Mutators<f64>,
+    records: Mutators<Record>,
+}
+
+struct MadeBy(Vec<Mutator>);
+
+impl Mutate {
+    fn new(state: &mut State<'_>) -> Self {
+        if !state.is_on(arguments::DEFINITION.name) {
+            state.mutator_weights[Mutator::GoodArguments] = 0.0;
+        }
+        Self {
+            prior: state.mutator_weights,
+            records: Mutators::default(),
+        }
+    }
+
+    /// The mutators of one mutant share its win and its time.
+    fn record(&mut self, used: &[Mutator], won: bool, time: Duration) {
+        let part = 1.0 / used.len() as f64;
+        for &mutator in used {
+            let record = &mut self.records[mutator];
+            record.uses += 1;
+            record.wins += u64::from(won);
+            record.recent_wins += part * f64::from(won);
+            record.recent_seconds += part * time.as_secs_f64();
+        }
+    }
+}
+
+fn mutant(parent: &Program, state: &mut State<'_>) -> Option<Proposal> {
+    let wants_donor = state.rng.random_bool(DONOR);
+    let donor = wants_donor.then(|| state.pick_entry()).flatten();
+    let donor = donor.as_ref().map(|(_, program)| &**program);
+    let (mut program, weights) = (parent.clone(), state.mutator_weights);
+    let (used, picked) = state.make(|maker| maker.mutate(&mut program, donor, &weights));
+
+    let keeps = state.rng.random_bool(KEEP_PROPERTIES);
+    let keeps_faults = keeps && state.is_on(faults::DEFINITION.name);
+    let keeps_races = keeps && state.is_on(races::DEFINITION.name);
+    for call in &mut program.calls {
+        let old = std::mem::take(&mut call.manner);
+        if keeps_faults {
+            call.manner.fail_nth = old.fail_nth;
+        }
+        if keeps_races {
+            (call.manner.concurrent, call.manner.rerun) = (old.concurrent, old.rerun);
+        }
+    }
+    (!used.is_empty()).then(|| Proposal {
+        picked: Some(picked),
+        ..Proposal::new(DEFINITION.name, program, MadeBy(used))
+    })
+}
+
+impl Mechanism for Mutate {
+    fn propose(&mut self, state: &mut State<'_>) -> Vec<Proposal> {
+        let mut batch = Vec::new();
+        if state.rng.random_bool(BATCH_CHANCE)
+            && let Some((parent, program)) = state.pick_entry()
+        {
+            batch.extend((0..BATCH).filter_map(|_| mutant(&program, state)));
+            batch.iter_mut().for_each(|it| it.parent = Some(parent));
+        }
+        batch
+    }
+
+    fn observe(&mut self, run: &Run<'_>, _: &mut State<'_>) {
+        if let Some(MadeBy(used)) = run.proposal.note().filter(|_| !run.compares()) {
+            self.record(used, run.has_new_edges(), run.time);
+        }
+    }
+
+    fn end_window(&mut self, state: &mut State<'_>) {
+        if !state.is_on(WEIGHTS.name) {
+            return;
+        }
+        let records = &mut self.records.0;
+        let wins: f64 = records.iter().map(|it| it.recent_wins).sum();
+        let seconds: f64 = records.iter().map(|it| it.recent_seconds).sum();
+        let common_rate = wins / seconds.max(f64::MIN_POSITIVE);
+        for (record, it) in records.iter_mut().zip(Mutator::ALL) {
+            let expected = common_rate * record.recent_seconds;
+            let merit = (record.recent_wins + PRIOR_WINS) / (expected + PRIOR_WINS);
+            state.mutator_weights[it] = self.prior[it] * merit.clamp(REACH.recip(), REACH);
+            record.recent_wins *= FADE;
+            record.recent_seconds *= FADE;
+        }
+    }
+
+    fn report(&self, state: &State<'_>, out: &mut SearchFigures) {
+        let total: f64 = state.mutator_weights.0.iter().sum();
+        for mutator in Mutator::ALL {
+            let figures = store::search::Mutator {
+                uses: self.records[mutator].uses,
+                wins: self.records[mutator].wins,
+                share: state.mutator_weights[mutator] / total,
+            };
+            out.mutators.insert(mutator.name().into(), figures);
+        }
+    }
+}
