@@ -8,6 +8,7 @@ mod metrics;
 mod page;
 mod pages;
 mod query;
+mod routes;
 mod server;
 mod site;
 

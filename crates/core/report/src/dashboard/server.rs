@@ -7,16 +7,16 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use hyper::body::Incoming;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpStream;
-use tokio::task::{self, AbortHandle, JoinError};
+use tokio::task::{self, AbortHandle};
 
 use super::access::Ends;
-use super::site::{Body, Site};
+use super::routes::{Connection, router};
+use super::site::Site;
 use super::{Access, Target};
 use crate::{Error, Result};
 
@@ -68,14 +68,14 @@ impl Listener {
 
     /// A process that writes to the campaign must have opened it by now: see [`store::Reader`].
     pub fn serve(self, dir: &Path, access: Access, target: Box<dyn Target>) -> io::Result<Server> {
-        let site = Arc::new(Site::new(dir, access, target)?);
+        let router = router(Site::new(dir, target)?, access);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(MOST_THREADS)
             .thread_name("dashboard")
             .build()?;
         let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(self.socket) })?;
-        let task = runtime.spawn(accept(socket, site));
+        let task = runtime.spawn(accept(socket, router));
         let accepting = task.abort_handle();
         let thread = thread::Builder::new().name("dashboard".into());
         let thread = Some(thread.spawn(move || {
@@ -94,7 +94,8 @@ impl Drop for Server {
     }
 }
 
-async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
+/// `axum::serve` limits neither the connections nor the time and size of a request's head.
+async fn accept(socket: tokio::net::TcpListener, router: Router) {
     let mut open = task::JoinSet::new();
     loop {
         while open.try_join_next().is_some() {}
@@ -102,33 +103,26 @@ async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
             open.join_next().await;
         }
         match socket.accept().await {
-            Ok((stream, _)) => drop(open.spawn(converse(stream, site.clone()))),
+            Ok((stream, _)) => drop(open.spawn(serve(stream, router.clone()))),
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
 }
 
-async fn converse(stream: TcpStream, site: Arc<Site>) {
+async fn serve(stream: TcpStream, router: Router) {
     let (Ok(ours), Ok(theirs)) = (stream.local_addr(), stream.peer_addr()) else {
         return;
     };
-    let (ends, admitted) = (Ends { ours, theirs }, Arc::new(OnceLock::new()));
-    let service = service_fn(|request| answer(site.clone(), request, ends, admitted.clone()));
-    // A visitor who breaks off, or speaks no HTTP, is nobody's problem but their own.
+    let connection = Connection {
+        ends: Ends { ours, theirs },
+        is_admitted: OnceLock::new(),
+    };
+    let service = TowerToHyperService::new(router.layer(Extension(Arc::new(connection))));
+    // A client that breaks off, or speaks no HTTP, is not worth a message.
     let _ = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)
         .max_buf_size(MOST_REQUEST_BYTES)
         .serve_connection(TokioIo::new(stream), service)
         .await;
-}
-
-async fn answer(
-    site: Arc<Site>,
-    request: Request<Incoming>,
-    ends: Ends,
-    admitted: Arc<OnceLock<bool>>,
-) -> Result<Response<Body>, JoinError> {
-    let (request, _) = request.into_parts();
-    task::spawn_blocking(move || site.answer(&request, ends, &admitted)).await
 }

@@ -1,62 +1,39 @@
-//! From a request to its answer.
+//! Reads the campaign for a request, and turns a page or a failure into its answer.
 
+use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::body::Bytes;
-use hyper::header::{self, HeaderValue};
-use hyper::http::request::Parts;
-use hyper::{Method, Response, StatusCode};
+use axum::body::Bytes;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::response::{Html, IntoResponse, Response};
 use store::{Reader, Status};
 
-use super::access::Ends;
 use super::cached::Cached;
 use super::page::{Block, Page};
-use super::pages::{self, Visit, findings};
 use super::query::Query;
-use super::{Access, Failure, Recording, Target, metrics};
-
-pub type Body = http_body_util::Full<Bytes>;
-
-const HTML: &str = "text/html; charset=utf-8";
-const TEXT: &str = "text/plain; charset=utf-8";
-const SCRIPT: &str = include_str!("../../assets/live.js");
-
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-    img-src data:; base-uri 'none'; form-action 'self'";
-const HEADERS: [(&str, &str); 5] = [
-    ("cache-control", "no-store"),
-    ("cross-origin-resource-policy", "same-origin"),
-    ("referrer-policy", "no-referrer"),
-    ("x-content-type-options", "nosniff"),
-    ("x-frame-options", "DENY"),
-];
-
-const UNKNOWN_HOST: &str = "This dashboard does not answer to that host name.\n\
-    Use localhost, or start it with --http-host NAME.\n";
-const STRANGER: &str = "This dashboard is only for the user who started it, on its own machine.\n\
-    Reach it through an ssh tunnel as that user, or start it with --http-share.\n";
+use super::{Failure, Recording, Target};
 
 pub struct Site {
     /// A real path.
     pub dir: PathBuf,
     pub target: Box<dyn Target>,
     pub recording: Cached<Arc<Recording>>,
-    access: Access,
     status: Cached<Status>,
     /// The page, and its policy.
     coverage: Cached<(Bytes, HeaderValue)>,
 }
 
 impl Site {
-    pub fn new(dir: &Path, access: Access, target: Box<dyn Target>) -> io::Result<Self> {
+    pub fn new(dir: &Path, target: Box<dyn Target>) -> io::Result<Self> {
         Ok(Self {
             dir: dir.canonicalize()?,
             target,
             recording: Cached::new(|_| Duration::MAX),
-            access,
             // Counting programs is the one cost of a live page that grows with the corpus. It
             // gets a hundredth of the time.
             status: Cached::new(|cost| (cost * 100).min(Duration::from_secs(30))),
@@ -64,66 +41,86 @@ impl Site {
         })
     }
 
-    /// `admitted` keeps what has been found out about the connection's user.
-    pub fn answer(&self, request: &Parts, ends: Ends, admitted: &OnceLock<bool>) -> Response<Body> {
-        let hosts: Vec<_> = request.headers.get_all(header::HOST).iter().collect();
-        let is_known = |host: &str| self.access.knows_host(host, ends);
-        let path = request.uri.path();
-        let mut response = if !matches!(hosts[..], [host] if host.to_str().is_ok_and(is_known)) {
-            reply(StatusCode::FORBIDDEN, TEXT, UNKNOWN_HOST)
-        } else if ![Method::GET, Method::HEAD].contains(&request.method) {
-            let mut refusal = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "It is read-only.\n");
-            let allowed = HeaderValue::from_static("GET, HEAD");
-            refusal.headers_mut().insert(header::ALLOW, allowed);
-            refusal
-        } else if path != "/metrics" && !admitted.get_or_init(|| self.access.admits(ends)) {
-            reply(StatusCode::FORBIDDEN, TEXT, STRANGER)
-        } else {
-            let query = Query::parse(request.uri.query().unwrap_or_default());
-            self.route(path, &query).unwrap_or_else(|failure| {
-                let text = format!("{failure}\n");
-                reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, text)
-            })
-        };
-        let headers = response.headers_mut();
-        for (name, value) in HEADERS {
-            headers.insert(name, HeaderValue::from_static(value));
+    pub fn coverage(visit: &Visit<'_>) -> Result<Response, Failure> {
+        let site = visit.site;
+        let made = site.coverage.get(|| -> Result<_, Failure> {
+            let mut page = Vec::new();
+            let policy = site
+                .target
+                .coverage(visit.reader)?
+                .write_page(&mut page, true)?;
+            Ok((page.into(), policy.try_into()?))
+        });
+        match made {
+            Ok((page, policy)) => {
+                Ok(([(header::CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response())
+            }
+            Err(failure) => visit.show(Err(failure)),
         }
-        (headers.entry(header::CONTENT_SECURITY_POLICY))
-            .or_insert(HeaderValue::from_static(POLICY));
-        response
+    }
+}
+
+/// A request, before the campaign has been read for it.
+pub struct Asked {
+    site: Arc<Site>,
+    uri: Uri,
+}
+
+impl FromRequestParts<Arc<Site>> for Asked {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Infallible> {
+        let (site, uri) = (site.clone(), parts.uri.clone());
+        Ok(Self { site, uri })
+    }
+}
+
+impl Asked {
+    /// `answer` runs on a thread that may block.
+    pub async fn answer(
+        self,
+        answer: impl FnOnce(&Visit<'_>) -> Result<Response, Failure> + Send + 'static,
+    ) -> Response {
+        let work = tokio::task::spawn_blocking(move || {
+            let reader = &Reader::open(&self.site.dir)?;
+            answer(&Visit {
+                site: &self.site,
+                reader,
+                status: &self.site.status.get(|| reader.status())?,
+                path: self.uri.path(),
+                query: &Query::parse(self.uri.query().unwrap_or_default()),
+            })
+        });
+        let answered = work.await.unwrap_or_else(|panic| Err(panic.into()));
+        answered.unwrap_or_else(|failure| {
+            (StatusCode::INTERNAL_SERVER_ERROR, format!("{failure}\n")).into_response()
+        })
     }
 
-    fn route(&self, path: &str, query: &Query) -> Result<Response<Body>, Failure> {
-        match path {
-            "/style.css" => return Ok(found("text/css; charset=utf-8", crate::STYLE)),
-            "/live.js" => return Ok(found("text/javascript; charset=utf-8", SCRIPT)),
-            _ => {}
-        }
-        let reader = &Reader::open(&self.dir)?;
-        let status = &self.status.get(|| reader.status())?;
-        let visit = Visit {
-            site: self,
-            reader,
-            status,
-            query,
-        };
-        let steps: Vec<_> = path.split('/').skip(1).collect();
-        let page = match steps[..] {
-            ["metrics"] => return Ok(found(metrics::TYPE, metrics::encode(reader, status)?)),
-            ["coverage"] => match self.coverage(reader) {
-                Ok(response) => return Ok(response),
-                Err(failure) => Err(failure),
-            },
-            ["findings", id, "file"] => match findings::file(&visit, id)? {
-                Some(bytes) if bytes.contains(&0) => {
-                    return Ok(found("application/octet-stream", bytes));
-                }
-                Some(text) => return Ok(found(TEXT, text)),
-                None => Ok(None),
-            },
-            _ => pages::at(&steps, &visit),
-        };
+    /// `make` gives `None` if there is no such page.
+    pub async fn page(
+        self,
+        make: impl FnOnce(&Visit<'_>) -> Result<Option<Page>, Failure> + Send + 'static,
+    ) -> Response {
+        self.answer(|visit| visit.show(make(visit))).await
+    }
+}
+
+/// What one request has to work with.
+pub struct Visit<'a> {
+    pub site: &'a Site,
+    pub reader: &'a Reader,
+    pub status: &'a Status,
+    pub query: &'a Query,
+    path: &'a str,
+}
+
+impl Visit<'_> {
+    pub fn is_env(&self) -> bool {
+        self.status.mode == Some(store::Mode::Env)
+    }
+
+    pub fn show(&self, page: Result<Option<Page>, Failure>) -> Result<Response, Failure> {
         let (code, mut page) = match page {
             Ok(Some(page)) => (StatusCode::OK, page),
             Ok(None) => {
@@ -137,33 +134,16 @@ impl Site {
                 (StatusCode::INTERNAL_SERVER_ERROR, page)
             }
         };
-        if let Some(damage) = reader.take_damage().first() {
+        if let Some(damage) = self.reader.take_damage().first() {
             let text = format!("{damage}. `trapline corpus check` sets damaged entries aside.");
             page.blocks.insert(0, Block::Warning(text));
         }
-        let name = self.dir.file_name().unwrap_or_default().to_string_lossy();
-        Ok(reply(code, HTML, page.render(&name, status, path)?))
+        let name = self
+            .site
+            .dir
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        Ok((code, Html(page.render(&name, self.status, self.path)?)).into_response())
     }
-
-    fn coverage(&self, reader: &Reader) -> Result<Response<Body>, Failure> {
-        let (page, policy) = self.coverage.get(|| -> Result<_, Failure> {
-            let mut page = Vec::new();
-            let policy = self.target.coverage(reader)?.write_page(&mut page, true)?;
-            Ok((page.into(), policy.try_into()?))
-        })?;
-        let mut response = found(HTML, page);
-        (response.headers_mut()).insert(header::CONTENT_SECURITY_POLICY, policy);
-        Ok(response)
-    }
-}
-
-fn found(kind: &'static str, body: impl Into<Bytes>) -> Response<Body> {
-    reply(StatusCode::OK, kind, body)
-}
-
-fn reply(code: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response<Body> {
-    let mut response = Response::new(Body::new(body.into()));
-    *response.status_mut() = code;
-    (response.headers_mut()).insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
-    response
 }
