@@ -38,7 +38,7 @@ pub struct Dashboard {
 }
 
 impl HttpArgs {
-    pub fn bind(self, target: Target) -> report::Result<Dashboard> {
+    pub fn bind(self, target: Target) -> base::Result<Dashboard> {
         let access = Access {
             users: (!self.http_share).then(Access::owner),
             hosts: self.http_host,
@@ -50,7 +50,7 @@ impl HttpArgs {
     }
 
     /// For a run, which serves nothing without `--http`.
-    pub fn bind_if_asked(self, dir: &Path) -> report::Result<Dashboard> {
+    pub fn bind_if_asked(self, dir: &Path) -> base::Result<Dashboard> {
         let (dir, code) = (dir.to_owned(), CodeArgs::default());
         match self.http {
             Some(_) => self.bind(Target { dir, code }),

@@ -11,11 +11,6 @@ pub const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 pub const FINDINGS: u8 = 3;
 
-/// Something that the user gave cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
-
 /// Whether the reader of the output has gone.
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     let io_kind = (error.downcast_ref::<io::Error>().map(io::Error::kind))
@@ -34,20 +29,8 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         "error: {}",
         message.strip_prefix("error: ").unwrap_or(&message)
     ));
-    let bad_input = error.is::<BadInput>()
-        || (error.downcast_ref()).is_some_and(|it: &base::Error| it.kind() == base::Kind::BadInput)
-        || error
-            .downcast_ref()
-            .is_some_and(kernel::Error::is_bad_input)
+    let bad_input = error.downcast_ref().is_some_and(base::Error::is_bad_input)
         || error.downcast_ref().is_some_and(env::Error::is_bad_input)
-        || error
-            .downcast_ref()
-            .is_some_and(envfuzz::Error::is_bad_input)
-        || error
-            .downcast_ref()
-            .is_some_and(report::Error::is_bad_input)
-        || error.downcast_ref().is_some_and(fleet::Error::is_bad_input)
-        || error.downcast_ref().is_some_and(store::Error::is_bad_input)
         || error
             .downcast_ref()
             .is_some_and(descriptions::Error::is_bad_input);

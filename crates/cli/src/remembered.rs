@@ -102,11 +102,11 @@ fn open(dir: &Path, mode: Mode) -> Option<Reader> {
     })
 }
 
-fn stored<R: Record>(reader: Option<&Reader>) -> store::Result<R> {
+fn stored<R: Record>(reader: Option<&Reader>) -> base::Result<R> {
     reader.map_or_else(|| Ok(R::default()), R::read)
 }
 
-fn of_kernel(reader: Option<&Reader>) -> store::Result<Options> {
+fn of_kernel(reader: Option<&Reader>) -> base::Result<Options> {
     let (setting, choice): (Setting, kernel::Choice) = (stored(reader)?, stored(reader)?);
     let (guest, default) = (setting.guest, GuestOptions::default());
     let build = reader.map(Reader::build).transpose()?.flatten();
@@ -156,7 +156,7 @@ fn of_kernel(reader: Option<&Reader>) -> store::Result<Options> {
     Ok(options)
 }
 
-fn of_recording(reader: Option<&Reader>) -> store::Result<Options> {
+fn of_recording(reader: Option<&Reader>) -> base::Result<Options> {
     let (conditions, choice): (Conditions, envfuzz::Choice) = (stored(reader)?, stored(reader)?);
     let default = Conditions::default();
     let mut options = Options::default();

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use base::Error;
 use clap::builder::PossibleValuesParser;
 use kernel::{FocusOptions, ResourceTyping, SearchOptions, Strategy};
-
-use crate::failure::BadInput;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Search")]
@@ -35,12 +34,14 @@ fn mechanism() -> PossibleValuesParser {
 }
 
 impl SearchArgs {
-    pub fn options(&self) -> Result<SearchOptions, BadInput> {
+    pub fn options(&self) -> Result<SearchOptions, Error> {
         if let Some(both) = self.with.iter().find(|it| self.without.contains(it)) {
-            return Err(BadInput(format!(
-                "both --with and --without name {both}\n  help: take it out of one, in the \
-                 --config-file too"
-            )));
+            return Err(
+                Error::bad_input(format!("both --with and --without name {both}")).help(
+                    "take it out of one, in the \
+                 --config-file too",
+                ),
+            );
         }
         Ok(SearchOptions {
             strategy: self.strategy,

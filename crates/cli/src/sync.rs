@@ -29,7 +29,7 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 impl SyncArgs {
-    pub fn options(&self) -> fleet::Result<Option<Options>> {
+    pub fn options(&self) -> base::Result<Option<Options>> {
         let storage = self.sync.as_deref().map(Storage::open).transpose()?;
         Ok(storage.map(|storage| Options {
             storage,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use base::Error;
 use env::probes::Locations;
 use env::recording::Recording;
 use env::sources::{self, Direction, SourceKind};
@@ -12,8 +13,6 @@ use kernel::guest::Modules;
 use report::coverage::{self, Coverage};
 use report::dashboard::{self, Failure, Message};
 use store::{Reader, Record};
-
-use crate::failure::BadInput;
 
 const NAME_IT: &str = "give --kernel the build that the campaign ran on, or carry the corpus over \
     to another with `trapline kernel fuzz DIR --kernel K --retriage-only`";
@@ -45,10 +44,9 @@ impl Target {
         match self.code.kernel.as_ref().or(self.code.module.first()) {
             Some(_) if Recording::exists(&self.dir) => {
                 let help = "leave out --kernel and --module";
-                Err(BadInput(format!(
-                    "this is a recorded program's campaign\n  help: {help}"
-                ))
-                .into())
+                Err(Error::bad_input("this is a recorded program's campaign")
+                    .help(help)
+                    .into())
             }
             Some(_) => self.kernel(reader).map(drop),
             None => Ok(()),
@@ -72,9 +70,7 @@ impl Target {
         self.check_options(reader)?;
         if reader.build()?.is_none() {
             let dir = self.dir.display();
-            Err(BadInput(format!(
-                "{dir} has no coverage yet\n  help: fuzz it first"
-            )))?;
+            Err(Error::bad_input(format!("{dir} has no coverage yet")).help("fuzz it first"))?;
         }
         if !Recording::exists(&self.dir) {
             return Ok(Coverage::of_kernel(reader, &self.kernel(reader)?)?);
@@ -91,7 +87,7 @@ impl Target {
     fn kernel(&self, reader: &Reader) -> anyhow::Result<coverage::Kernel> {
         let build = reader.build()?.unwrap_or_default();
         let path = (self.code.kernel.as_deref()).unwrap_or(Path::new(&build.path));
-        let refuse = |why| BadInput(format!("{} {why}\n  help: {NAME_IT}", path.display()));
+        let refuse = |why| Error::bad_input(format!("{} {why}", path.display())).help(NAME_IT);
         if self.code.kernel.is_none() && !path.exists() {
             Err(refuse(
                 "is gone, and it is the kernel that the campaign ran on",
@@ -112,11 +108,10 @@ impl Target {
         };
         let modules = Modules::read(&kernel, paths)?;
         if build.identity.trim_end_matches("-blind") != modules.identity(&kernel)? {
-            Err(BadInput(
-                "these are not the modules that the campaign ran on, so their addresses differ\n  \
-                 help: give each of those with --module, in the same order"
-                    .into(),
-            ))?;
+            Err(Error::bad_input(
+                "these are not the modules that the campaign ran on, so their addresses differ",
+            )
+            .help("give each of those with --module, in the same order"))?;
         }
         let beside_vmlinux = kernel.vmlinux.as_ref().and_then(|it| it.parent());
         Ok(coverage::Kernel {

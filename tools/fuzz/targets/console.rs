@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use crashlog::{Report, Scanner, Source, annotate};
+use vm::crashlog::{Report, Scanner, Source, annotate};
 
 fn is_printable(text: &str) -> bool {
     (text.bytes()).all(|byte| byte == b'\n' || byte == b' ' || byte.is_ascii_graphic())

@@ -1,25 +1,25 @@
 //! Takes the input as what a guest writes to its memory, between the host's looks at it.
 //!
 //! There is no QEMU and no agent, so no request is ever run. The host's side is compiled in from
-//! the `kernel` crate's files, which spares building that crate, its agent and its database.
+//! the `vm` crate's private files.
 
 #![no_main]
 #![expect(
     dead_code,
-    reason = "the kernel crate's files hold more than is needed here"
+    reason = "the vm crate's files hold more than is needed here"
 )]
 
-#[path = "../../../crates/kernel/fuzz/src/guest/comparisons.rs"]
+#[path = "../../../crates/kernel/vm/src/comparisons.rs"]
 mod comparisons;
-#[path = "../../../crates/kernel/fuzz/src/guest/mailbox.rs"]
+#[path = "../../../crates/kernel/vm/src/mailbox.rs"]
 mod mailbox;
-#[path = "../../../crates/kernel/fuzz/src/guest/memory.rs"]
+#[path = "../../../crates/kernel/vm/src/memory.rs"]
 mod memory;
-#[path = "../../../crates/kernel/fuzz/src/guest/request.rs"]
+#[path = "../../../crates/kernel/vm/src/request.rs"]
 mod request;
-#[path = "../../../crates/kernel/fuzz/src/guest/text.rs"]
+#[path = "../../../crates/kernel/vm/src/text.rs"]
 mod text;
-#[path = "../../../crates/kernel/fuzz/src/guest/trace.rs"]
+#[path = "../../../crates/kernel/vm/src/trace.rs"]
 mod trace;
 
 /// Stand-ins for what those files use of the rest of their crate.
@@ -28,7 +28,6 @@ mod rest {
     pub const ROOM: u64 = 32 << 20;
 
     pub type Modules = Vec<Module>;
-    pub type Result<T> = std::result::Result<T, Error>;
 
     pub struct Module {
         pub base: u64,
@@ -39,21 +38,6 @@ mod rest {
         pub offset: u64,
         pub size: u64,
     }
-
-    #[derive(Debug)]
-    pub enum Error {
-        Failed(String),
-    }
-
-    pub trait Doing<T> {
-        fn doing(self, action: &str) -> Result<T>;
-    }
-
-    impl<T, E> Doing<T> for std::result::Result<T, E> {
-        fn doing(self, action: &str) -> Result<T> {
-            self.map_err(|_| Error::Failed(action.into()))
-        }
-    }
 }
 
 use std::cell::RefCell;
@@ -61,13 +45,14 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 
+use base::Result;
 use libfuzzer_sys::arbitrary::{self, Unstructured};
 use mailbox::Mailbox;
 use memory::Pages;
 use program::{CallTable, Program, Rng};
 use rand::SeedableRng;
 use request::{Execution, Request};
-use rest::{self as error, self as machine, self as modules, Error, Result};
+use rest::{self as machine, self as modules};
 use syzlang::Target;
 use wire::mailbox::{ALL_TRACE_PAGES, PAGES, QUEUE_LENGTH, RING_START, WORDS, call, header};
 use wire::step::PAGE_SIZE;

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use env::execute::Script;
 use env::recording::{self, Head, Kind, Recording, Role};
 use libfuzzer_sys::arbitrary::{self, Unstructured};
-use tape::{PieceHead, Plain};
+use protocol::{PieceHead, Plain};
 use tempfile::TempDir;
 
 const PROCESSES: usize = 3;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use base::Context;
+use base::Error;
 use base::text::safe_line;
 use env::recording::Recording;
 use store::Reader;
 
-use crate::failure::BadInput;
 use crate::output::{note, warn_of_damage};
 use crate::target::{CodeArgs, Target};
 
@@ -57,9 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reader = Reader::open(&args.dir)?;
     if format == Format::Html && args.output.is_none() && io::stdout().is_terminal() {
         let help = "name a file for it, such as `--output coverage.html`";
-        Err(BadInput(format!(
-            "the report is not for a terminal\n  help: {help}"
-        )))?;
+        Err(Error::bad_input("the report is not for a terminal").help(help))?;
     }
     let target = Target {
         dir: args.dir,
@@ -103,5 +101,6 @@ fn open_output(path: Option<&Path>, format: Format, is_private: bool) -> anyhow:
         true => base::file::create_private(path),
         false => File::create(path),
     };
-    Ok(created.map_err(|cause| BadInput(format!("cannot write {}: {cause}", path.display())))?)
+    Ok(created
+        .map_err(|cause| Error::bad_input(format!("cannot write {}: {cause}", path.display())))?)
 }

@@ -4,7 +4,6 @@ use std::os::unix::fs::symlink;
 
 use env::execute::Ending;
 use env::sources::Direction;
-use nix::libc;
 use patch::Patch;
 
 use crate::harness::Scene;

@@ -82,7 +82,7 @@ fn a_rust_panic_is_one_finding_however_the_program_was_built() {
         }
         assert_eq!(titles(&subject, LOOKALIKE), [""; 0], "{flags}");
         let log = subject.message(Direction::Out, "a long log");
-        let closed = edit(log, &[Step::Error(nix::libc::EPIPE), Step::Recorded]);
+        let closed = edit(log, &[Step::Error(libc::EPIPE), Step::Recorded]);
         assert_eq!(titles_of(&subject, closed), [""; 0], "{flags}");
     }
 }

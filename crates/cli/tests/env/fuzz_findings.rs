@@ -183,7 +183,7 @@ fn an_interrupted_repro_keeps_what_it_has_shrunk() {
         });
         let error = outcome.err();
         assert!(
-            matches!(error, Some(envfuzz::Error::Interrupted)),
+            error.as_ref().is_some_and(base::Error::is_interrupted),
             "{last_try}: {error:?}"
         );
         if reproducer.finding.path.join("patch-shrunk.txt").exists() {

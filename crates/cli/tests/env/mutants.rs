@@ -218,7 +218,7 @@ fn the_limits_are_those_of_the_settings() {
 }
 
 #[test]
-fn the_spine_outlives_a_hang_and_a_wrecked_runtime() {
+fn the_base_replay_outlives_a_hang_and_a_wrecked_runtime() {
     let (_scene, mut subject) = obedient(&[]);
     subject.settings.timeout = Duration::from_millis(200);
     let patches = ["spin", "exit", "wreck code", "exit"].map(|word| order(&subject, word));
@@ -235,7 +235,7 @@ fn the_spine_outlives_a_hang_and_a_wrecked_runtime() {
 }
 
 #[test]
-fn a_spine_whose_snapshot_was_damaged_is_replaced() {
+fn a_base_replay_whose_snapshot_was_damaged_is_replaced() {
     let (_scene, subject) = obedient(&[]);
     let mut executor = subject.executor(Snapshot::Restore);
     executor

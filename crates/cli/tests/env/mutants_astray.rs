@@ -118,7 +118,7 @@ fn only_a_program_that_could_be_interrupted_gets_eintr() {
     ] {
         let scene = Scene::new();
         let subject = Subject::recorded(&scene, "handling", &[], &[handler]);
-        let patch = subject.replacing("hello", &[Error(nix::libc::EINTR), Recorded]);
+        let patch = subject.replacing("hello", &[Error(libc::EINTR), Recorded]);
         prints(&subject, &[(patch, printed)]);
     }
 }
@@ -165,7 +165,7 @@ fn files_are_read_by_position_and_through_mappings() {
 }
 
 #[test]
-fn a_leap_does_not_wipe_out_a_mutation() {
+fn a_loop_skip_does_not_wipe_out_a_mutation() {
     let scene = Scene::new();
     let subject = Subject::recorded(&scene, "patient", &[], &[]);
     scene.replay(&["--trace"]).says("leap to");
@@ -184,7 +184,7 @@ fn a_leap_does_not_wipe_out_a_mutation() {
 }
 
 #[test]
-fn the_spine_crosses_an_execve_and_goes_back() {
+fn the_base_replay_crosses_an_execve_and_goes_back() {
     let scene = Scene::new();
     scene.write("first", "early\n");
     scene

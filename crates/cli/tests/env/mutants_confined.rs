@@ -42,7 +42,7 @@ fn filters(pid: &str) -> Option<u32> {
 }
 
 #[test]
-fn a_forked_mutant_is_confined_and_dies_with_its_spine() {
+fn a_forked_mutant_is_confined_and_dies_with_its_base_replay() {
     let (_scene, subject) = obedient(&[]);
     let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
@@ -53,17 +53,21 @@ fn a_forked_mutant_is_confined_and_dies_with_its_spine() {
             sender.send(child_of(&own_task()).unwrap()).unwrap();
             executor.run(&patches, &Watch::New).unwrap()
         });
-        let spine = receiver.recv().unwrap();
+        let base_replay = receiver.recv().unwrap();
         let inherited = filters(&own_task()).unwrap();
         let mutant = wait_for("a confined mutant", || {
-            child_of(&spine).filter(|child| filters(child) == Some(inherited + 2))
+            child_of(&base_replay).filter(|child| filters(child) == Some(inherited + 2))
         });
         let limits = fs::read_to_string(format!("/proc/{mutant}/limits")).unwrap();
         let data = limits
             .lines()
             .find(|line| line.starts_with("Max data size"));
         assert!(!data.unwrap().contains("unlimited"), "{limits}");
-        kill_process(Pid::from_raw(spine.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        kill_process(
+            Pid::from_raw(base_replay.parse().unwrap()).unwrap(),
+            Signal::KILL,
+        )
+        .unwrap();
         wait_for_death(&mutant);
         let outcomes = worker.join().unwrap();
         assert!(matches!(outcomes[0].ending, Ending::OwnFault(_)));
@@ -72,7 +76,7 @@ fn a_forked_mutant_is_confined_and_dies_with_its_spine() {
 }
 
 #[test]
-fn a_spine_dies_with_the_thread_that_started_it() {
+fn a_base_replay_dies_with_the_thread_that_started_it() {
     let (_scene, subject) = obedient(&[]);
     let abandon = move || {
         let mut executor = subject.executor(Snapshot::Restore);
@@ -91,17 +95,17 @@ fn a_stop_ends_a_mutant_that_hangs() {
     let mut executor = subject.executor(Snapshot::Restore);
     let patch = order(&subject, "spin");
     executor.advance_to(patch.branch, &Watch::New).unwrap();
-    let spine = child_of(&own_task()).unwrap();
+    let base_replay = child_of(&own_task()).unwrap();
     subject.settings.stop.store(true, SeqCst);
     assert!(matches!(
         executor.run(&[patch], &Watch::New),
         Err(env::Error::Stopped)
     ));
-    assert_eq!(status(&spine), "");
+    assert_eq!(status(&base_replay), "");
 }
 
 #[test]
-fn a_spine_that_is_killed_on_its_way_is_started_again() {
+fn a_base_replay_that_is_killed_on_its_way_is_started_again() {
     let (_scene, subject) = obedient(&[]);
     let mut executor = subject.executor(Snapshot::Restore);
     let (patch, task) = (order(&subject, "exit"), own_task());
@@ -111,11 +115,11 @@ fn a_spine_that_is_killed_on_its_way_is_started_again() {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let start = Instant::now();
-                let spine = std::iter::repeat_with(|| child_of(&task))
+                let base_replay = std::iter::repeat_with(|| child_of(&task))
                     .take_while(|_| start.elapsed().as_secs() < 60)
-                    .find_map(|spine| Pid::from_raw(spine?.parse().ok()?));
+                    .find_map(|base_replay| Pid::from_raw(base_replay?.parse().ok()?));
                 std::thread::sleep(delay);
-                kill_process(spine.unwrap(), Signal::KILL).unwrap();
+                kill_process(base_replay.unwrap(), Signal::KILL).unwrap();
             });
             executor.advance_to(patch.branch, &Watch::New).unwrap();
         });

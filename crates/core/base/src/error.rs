@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::io;
 
+use crate::text::safe_lines;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Decides the exit code.
@@ -45,6 +47,11 @@ impl Error {
         Self::new(Kind::Interrupted, "interrupted")
     }
 
+    /// An error that reads as its cause does. A caller can tell it from others by [`Self::is`].
+    pub fn of(kind: Kind, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::new(kind, "").cause(cause)
+    }
+
     /// The next step for the user.
     #[must_use]
     pub fn help(mut self, help: impl Display) -> Self {
@@ -59,8 +66,17 @@ impl Error {
         self
     }
 
-    pub fn kind(&self) -> Kind {
-        self.kind
+    pub fn is_bad_input(&self) -> bool {
+        self.kind == Kind::BadInput
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.kind == Kind::Interrupted
+    }
+
+    /// Whether the cause is a `T`.
+    pub fn is<T: std::error::Error + 'static>(&self) -> bool {
+        self.cause_as::<T>().is_some()
     }
 
     /// The cause, if it is a `T`.
@@ -69,16 +85,18 @@ impl Error {
     }
 }
 
+/// Its parts may quote users, guests and targets, so they are made safe to print.
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        if let Some(cause) = &self.cause {
-            write!(f, ": {cause}")?;
-        }
+        let mut text = match &self.cause {
+            Some(cause) if self.message.is_empty() => cause.to_string(),
+            Some(cause) => format!("{}: {cause}", self.message),
+            None => self.message.clone(),
+        };
         if let Some(help) = &self.help {
-            write!(f, "\n  help: {help}")?;
+            text += &format!("\n  help: {help}");
         }
-        Ok(())
+        f.write_str(&safe_lines(&text))
     }
 }
 
@@ -106,7 +124,6 @@ mod tests {
         let error = full.cannot("save").unwrap_err().help("make room");
         let expected = "cannot save: the disk is full\n  help: make room";
         assert_eq!(error.to_string(), expected);
-        assert_eq!(error.kind(), Kind::Failed);
-        assert!(error.cause_as::<io::Error>().is_some());
+        assert!(!error.is_bad_input() && error.is::<io::Error>());
     }
 }

@@ -85,7 +85,6 @@ pub fn make_private(file: &File) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Kind;
 
     fn read(bytes: &[u8]) -> Result<String> {
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -113,7 +112,7 @@ mod tests {
             (&[b'a'; (1 << 20) + 1], "larger than 1 MiB"),
         ] {
             let error = read(bytes).unwrap_err();
-            assert_eq!(error.kind(), Kind::BadInput);
+            assert!(error.is_bad_input());
             assert!(error.to_string().contains(cause), "{error}");
         }
     }

@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod errno;
 mod error;
 pub mod file;
 pub mod text;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::backoff::{BackOff, FRESH_CHANCES};
 use crate::ledger::Ledger;
-use crate::luck::{BackOff, FRESH_CHANCES};
 
 /// How triage has gone for one kind of call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Learned {
         counters: &Counters,
         mut name: impl FnMut(u32) -> String,
     ) -> Self {
-        let records = &ledger.luck.records;
+        let records = &ledger.backoff.records;
         let failed = records.values().flat_map(|record| &record.kinds);
         let kinds: BTreeSet<u32> = counters.keys().chain(failed).copied().collect();
         let kinds = Vec::from_iter(kinds);
@@ -91,7 +91,7 @@ impl Learned {
         for (element, strikes, skip, indexes) in self.backed_off {
             let kinds = indexes.iter().filter_map(|&i| *numbers.get(i)?);
             let kinds = kinds.take(FRESH_CHANCES).collect();
-            ledger.luck.records.insert(
+            ledger.backoff.records.insert(
                 element,
                 BackOff {
                     strikes,

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::luck::Luck;
+use crate::backoff::Backoff;
 use crate::{Evidence, Interest, Observation, Program, Sighting, location};
 
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub(crate) struct Ledger {
     pub seen: FxHashSet<u32>,
     /// The elements that have been seen and are not held.
     sighted: FxHashSet<u64>,
-    pub luck: Luck,
+    pub backoff: Backoff,
     pub interest: Option<Interest>,
 }
 
@@ -112,7 +112,7 @@ impl Ledger {
                         new_location,
                     });
                 }
-                if self.luck.sight(element, program.kind(call)) {
+                if self.backoff.sight(element, program.kind(call)) {
                     self.chased.insert(element);
                     targets.push(Target { element, call });
                 }

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod agenda;
+mod backoff;
 mod bandit;
 mod budget;
 mod corpus;
@@ -17,7 +18,6 @@ mod guests;
 mod jobs;
 mod learned;
 mod ledger;
-mod luck;
 mod picker;
 mod plateau;
 mod program;

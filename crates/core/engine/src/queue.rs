@@ -82,7 +82,7 @@ impl<P: Program> Queue<P> {
 
 fn rank<P>(candidate: &Candidate<P>, arrival: u64, ledger: &Ledger) -> Option<Rank> {
     let novelty = |&Target { element, .. }: &Target| {
-        let retried = ledger.luck.strikes(element) > 0 || ledger.holder(element).is_some();
+        let retried = ledger.backoff.strikes(element) > 0 || ledger.holder(element).is_some();
         // Signal that has failed before would otherwise keep all other triage waiting.
         let in_focus = !retried && ledger.interest_in(location(element)) > 0.0;
         (!in_focus, ledger.covers(element), retried)

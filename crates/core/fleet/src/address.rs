@@ -29,7 +29,7 @@ pub struct Bucket {
 }
 
 fn refusal(cause: &str, help: &str) -> Error {
-    Error::BadInput(format!("{cause}\n  help: {help}"))
+    Error::bad_input(cause).help(help)
 }
 
 fn has_extras(url: &Url) -> bool {

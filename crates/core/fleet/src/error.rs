@@ -1,26 +1,4 @@
-//! What can go wrong, and whose fault it is.
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    BadInput(String),
-    #[error("{0}")]
-    Failed(String),
-    #[error(transparent)]
-    Store(#[from] store::Error),
-}
-
-impl Error {
-    pub fn is_bad_input(&self) -> bool {
-        match self {
-            Self::BadInput(_) => true,
-            Self::Failed(_) => false,
-            Self::Store(error) => error.is_bad_input(),
-        }
-    }
-}
+//! What can go wrong with a request to the storage.
 
 /// Why a request gave nothing of use. None of these ends a run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,8 +11,8 @@ pub(crate) enum Trouble {
     Damaged(String),
 }
 
-impl From<store::Error> for Trouble {
-    fn from(error: store::Error) -> Self {
+impl From<base::Error> for Trouble {
+    fn from(error: base::Error) -> Self {
         let text = error.to_string();
         Self::Unavailable(text.lines().next().unwrap_or_default().into())
     }

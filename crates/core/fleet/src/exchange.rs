@@ -1,5 +1,5 @@
-//! The thread that talks to the storage. It meets the run only at a desk, whose lock it never holds
-//! during a request.
+//! The thread that talks to the storage. It meets the run only at a control block, whose lock it
+//! never holds during a request.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -43,12 +43,12 @@ impl Papers {
     }
 }
 
-pub struct Desk {
+pub struct ControlBlock {
     papers: Mutex<Papers>,
     changed: Condvar,
 }
 
-impl Desk {
+impl ControlBlock {
     pub fn new(papers: Papers) -> Self {
         Self {
             papers: Mutex::new(papers),
@@ -79,7 +79,7 @@ impl Desk {
 }
 
 pub struct Exchange {
-    pub desk: Arc<Desk>,
+    pub control_block: Arc<ControlBlock>,
     pub half: Arc<dyn Half>,
     pub dir: PathBuf,
     pub run: String,
@@ -99,7 +99,11 @@ impl Exchange {
             // A worker that may not write still gets what the others found.
             let outcome = sent.and_then(|sent| sent.and(self.receive(due)));
             self.report(&outcome);
-            if self.desk.wait_while(due, |it| !it.is_ending).is_ending {
+            if self
+                .control_block
+                .wait_while(due, |it| !it.is_ending)
+                .is_ending
+            {
                 break;
             }
         }
@@ -108,11 +112,15 @@ impl Exchange {
             _ => self.shelves.look().and_then(|()| self.send(true)),
         };
         self.count_traffic();
-        self.desk.change(|it| it.last_sending = Some(outcome));
+        self.control_block
+            .change(|it| it.last_sending = Some(outcome));
     }
 
     fn count_traffic(&self) {
-        let (traffic, figures) = (self.shelves.traffic, &mut self.desk.papers().figures);
+        let (traffic, figures) = (
+            self.shelves.traffic,
+            &mut self.control_block.papers().figures,
+        );
         figures.requests = traffic.requests;
         figures.bytes_sent = traffic.bytes_sent;
         figures.bytes_received = traffic.bytes_received;
@@ -120,7 +128,7 @@ impl Exchange {
 
     fn report(&self, outcome: &Result<(), Trouble>) {
         self.count_traffic();
-        let Papers { figures, news, .. } = &mut *self.desk.papers();
+        let Papers { figures, news, .. } = &mut *self.control_block.papers();
         let (storage, was_failing) = (&figures.storage, figures.error.is_some());
         match outcome {
             Ok(()) => {
@@ -142,7 +150,7 @@ impl Exchange {
     }
 
     fn pack(&self, is_last: bool) -> Result<Option<Parcel>, Trouble> {
-        let sent = self.desk.papers().sent.clone();
+        let sent = self.control_block.papers().sent.clone();
         let packer = Packer {
             half: &*self.half,
             sent: &sent,
@@ -162,7 +170,7 @@ impl Exchange {
         };
         if is_lost {
             self.earlier.clear();
-            let mut papers = self.desk.papers();
+            let mut papers = self.control_block.papers();
             papers.sent.start_again();
             let note = "the storage has lost what this campaign sent; sending it again";
             papers.news.push(News::Note(note.into()));
@@ -176,11 +184,12 @@ impl Exchange {
         self.check_storage()?;
         while let Some(mut parcel) = self.pack(is_last)? {
             let is_full = parcel.is_full();
-            let bundle = parcel.take_bundle(&self.run, &self.desk.papers().sent);
+            let bundle = parcel.take_bundle(&self.run, &self.control_block.papers().sent);
             let is_empty = bundle.programs.is_empty() && bundle.findings.is_empty();
             // A new bundle would take the place of the one whose absence shows the loss.
             if !is_empty && !std::mem::replace(&mut is_checked, true) {
-                self.unchecked.clone_from(&self.desk.papers().sent.last);
+                self.unchecked
+                    .clone_from(&self.control_block.papers().sent.last);
                 if self.check_storage()? {
                     continue;
                 }
@@ -188,7 +197,7 @@ impl Exchange {
             let key = (!is_empty).then(|| self.shelves.write(&bundle));
             let key = key.transpose()?;
 
-            let mut papers = self.desk.papers();
+            let mut papers = self.control_block.papers();
             papers.figures.programs_sent += bundle.programs.len() as u64;
             papers.figures.findings_sent += bundle.findings.len() as u64;
             if let count @ 1.. = parcel.too_large {
@@ -214,13 +223,13 @@ impl Exchange {
         self.incoming.begin(&self.shelves);
         loop {
             let waits = |it: &mut Papers| it.is_inbox_full() && !it.is_ending;
-            let papers = self.desk.wait_while(due, waits);
+            let papers = self.control_block.wait_while(due, waits);
             if papers.is_ending || papers.is_inbox_full() {
                 return Ok(());
             }
             drop(papers);
             let arrival = self.incoming.next(&mut self.shelves);
-            let mut papers = self.desk.papers();
+            let mut papers = self.control_block.papers();
             papers.cursor = self.incoming.cursor();
             match arrival? {
                 None => return Ok(()),

@@ -46,10 +46,8 @@ pub fn gather(
     tell: &dyn Fn(&Gathered),
 ) -> Result<Gathered> {
     let failed = |trouble: Trouble| {
-        Error::Failed(format!(
-            "cannot read {}: {trouble}\n  help: run this again once it works; what was read is kept",
-            storage.name
-        ))
+        Error::failed(format!("cannot read {}: {trouble}", storage.name))
+            .help("run this again once it works; what was read is kept")
     };
     let space = half.space();
     let mut shelves = Shelves::new(storage, space.clone());
@@ -107,13 +105,11 @@ fn nothing_there(storage: &Storage, mode: Mode) -> Error {
         ),
         Mode::Env => ("this recording", "each recording has results of its own"),
     };
-    Error::BadInput(format!(
-        "{} holds no results of {what}\n  help: give the URL that the workers have; {help}",
-        storage.name
-    ))
+    Error::bad_input(format!("{} holds no results of {what}", storage.name))
+        .help(format!("give the URL that the workers have; {help}"))
 }
 
-fn open(dir: &Path, mode: Mode) -> store::Result<Campaign> {
+fn open(dir: &Path, mode: Mode) -> base::Result<Campaign> {
     match mode {
         Mode::Kernel => Campaign::create_or_open(dir, mode),
         Mode::Env => Campaign::create_beside_or_open(dir, mode),
@@ -121,7 +117,7 @@ fn open(dir: &Path, mode: Mode) -> store::Result<Campaign> {
 }
 
 impl Gatherer<'_> {
-    fn take(&mut self, bundle: Bundle, batch: &mut Batch) -> store::Result<()> {
+    fn take(&mut self, bundle: Bundle, batch: &mut Batch) -> base::Result<()> {
         let gathered = &mut self.gathered;
         gathered.bundles += 1;
         if self.sent.runs.contains(&bundle.run) {

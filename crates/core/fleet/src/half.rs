@@ -43,7 +43,7 @@ pub(crate) fn take_finding(
     campaign: &mut Campaign,
     run: &str,
     finding: SharedFinding,
-) -> store::Result<Option<(String, Heard)>> {
+) -> base::Result<Option<(String, Heard)>> {
     let is_line = |text: &str| !text.trim().is_empty() && !text.contains('\n');
     let is_sound = is_line(&finding.title) && is_line(&finding.kind);
     let title = is_sound.then(|| half.own_title(&finding.title, &finding.report, &finding.files));

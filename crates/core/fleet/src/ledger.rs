@@ -120,7 +120,7 @@ impl Ledger {
         storage: &Storage,
         space: &Space,
         purpose: Purpose<'_>,
-    ) -> store::Result<Self> {
+    ) -> base::Result<Self> {
         let place = digest(&format!("{}\n{}", storage.identity, space.folder));
         let (cursor_scope, owner) = match purpose {
             Purpose::Fuzzing(usable) => (Cursor::SCOPE, digest(&usable.join("\n"))),

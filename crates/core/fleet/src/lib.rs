@@ -23,8 +23,8 @@ mod storage;
 mod tests;
 mod transport;
 
+use base::{Error, Result};
 pub use bundle::Space;
-pub use error::{Error, Result};
 pub use gather::{Gathered, gather};
 pub use half::{Files, Half, Unpacked};
 pub use link::{Delivery, Link, News, Options, Progress};

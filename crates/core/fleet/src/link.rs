@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use store::{Batch, Campaign, Heard, Status};
 
-use crate::exchange::{Desk, Exchange, Papers};
+use crate::exchange::{ControlBlock, Exchange, Papers};
 use crate::half::take_finding;
 use crate::incoming::Incoming;
 use crate::ledger::{Ledger, Purpose};
@@ -64,7 +64,7 @@ struct Open {
 }
 
 pub struct Link {
-    desk: Arc<Desk>,
+    control_block: Arc<ControlBlock>,
     half: Arc<dyn Half>,
     ledger: Ledger,
     takes_programs: bool,
@@ -83,7 +83,7 @@ impl Link {
         campaign: &mut Campaign,
         dir: &Path,
         usable: Option<&[&str]>,
-    ) -> store::Result<Self> {
+    ) -> base::Result<Self> {
         let (storage, space) = (&options.storage, half.space());
         let purpose = usable.map_or(Purpose::Findings, Purpose::Fuzzing);
         let mut ledger = Ledger::load(campaign, storage, &space, purpose)?;
@@ -100,9 +100,9 @@ impl Link {
         ledger.save(papers.cursor.clone(), &papers.sent, &mut batch);
         campaign.save(&batch)?;
 
-        let desk = Arc::new(Desk::new(papers));
+        let control_block = Arc::new(ControlBlock::new(papers));
         let exchange = Exchange {
-            desk: desk.clone(),
+            control_block: control_block.clone(),
             half: half.clone(),
             dir: dir.to_owned(),
             run,
@@ -115,7 +115,7 @@ impl Link {
         let interval = options.interval;
         std::thread::spawn(move || exchange.work(interval));
         Ok(Self {
-            desk,
+            control_block,
             half,
             ledger,
             takes_programs: usable.is_some(),
@@ -127,13 +127,13 @@ impl Link {
 
     /// Stores the findings that have come, and returns as many programs as may wait. The search
     /// must have them before the next [`Self::save`].
-    pub fn receive(&mut self, campaign: &mut Campaign) -> store::Result<Vec<Delivery>> {
+    pub fn receive(&mut self, campaign: &mut Campaign) -> base::Result<Vec<Delivery>> {
         let mut deliveries = Vec::new();
         for _ in 0..BUNDLES_AT_ONCE {
             if self.open.values().map(|it| it.weight).sum::<usize>() >= MAX_WAITING_WEIGHT {
                 break;
             }
-            let Some((key, bundle)) = self.desk.change(|it| it.inbox.pop_front()) else {
+            let Some((key, bundle)) = self.control_block.change(|it| it.inbox.pop_front()) else {
                 break;
             };
             for finding in bundle.findings {
@@ -146,7 +146,7 @@ impl Link {
             let (mut programs, number) = (bundle.programs, self.deliveries);
             let received = programs.len();
             programs.retain(|text| self.half.is_program(text));
-            self.desk.papers().figures.programs_received += received as u64;
+            self.control_block.papers().figures.programs_received += received as u64;
             self.refuse(received - programs.len());
             let weight = programs.iter().map(|it| it.len().max(LEAST_WEIGHT)).sum();
             self.open.insert(number, Open { key, weight });
@@ -157,7 +157,7 @@ impl Link {
     }
 
     fn count_finding(&self, heard: Option<(String, Heard)>) {
-        let mut papers = self.desk.papers();
+        let mut papers = self.control_block.papers();
         if let Some((title, _)) = &heard {
             papers.sent.mark_heard(title);
         }
@@ -174,11 +174,11 @@ impl Link {
 
     /// Counts delivered programs that cannot run here.
     pub fn refuse(&self, programs: usize) {
-        self.desk.papers().figures.programs_refused += programs as u64;
+        self.control_block.papers().figures.programs_refused += programs as u64;
     }
 
     pub fn take_news(&self) -> Vec<News> {
-        std::mem::take(&mut self.desk.papers().news)
+        std::mem::take(&mut self.control_block.papers().news)
     }
 
     /// Adds how far sharing has got to a batch, and its figures to the batch's status. `progress`
@@ -191,7 +191,7 @@ impl Link {
             open.weight *= usize::from(waiting.contains(&number));
             waiting.contains(&number) || newest.contains(&number)
         });
-        let mut papers = self.desk.papers();
+        let mut papers = self.control_block.papers();
         for &id in &progress.admitted {
             if self.admitted.insert(id) {
                 papers.sent.mark_imported(id);
@@ -204,7 +204,7 @@ impl Link {
     }
 
     fn write(&mut self, batch: &mut Batch) {
-        let papers = self.desk.papers();
+        let papers = self.control_block.papers();
         let mut cursor = papers.cursor.clone();
         let delivered = self.open.values().map(|open| &open.key);
         let owed = delivered.chain(papers.inbox.iter().map(|(key, _)| key));
@@ -216,7 +216,7 @@ impl Link {
     }
 
     /// Sends what is left, after the run's last save, and stores `status` with the final figures.
-    pub fn finish(self, campaign: &mut Campaign, status: Status) -> store::Result<Vec<News>> {
+    pub fn finish(self, campaign: &mut Campaign, status: Status) -> base::Result<Vec<News>> {
         self.finish_within(GRACE, campaign, status)
     }
 
@@ -225,10 +225,10 @@ impl Link {
         grace: Duration,
         campaign: &mut Campaign,
         status: Status,
-    ) -> store::Result<Vec<News>> {
-        self.desk.change(|it| it.is_ending = true);
+    ) -> base::Result<Vec<News>> {
+        self.control_block.change(|it| it.is_ending = true);
         let deadline = Instant::now() + grace;
-        let mut papers = (self.desk).wait_while(deadline, |it| it.last_sending.is_none());
+        let mut papers = (self.control_block).wait_while(deadline, |it| it.last_sending.is_none());
         let error = match &papers.last_sending {
             Some(outcome) => outcome.as_ref().err().map(ToString::to_string),
             None => Some(format!("no answer within {grace:?}")),
@@ -254,6 +254,6 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.desk.change(|it| it.is_ending = true);
+        self.control_block.change(|it| it.is_ending = true);
     }
 }

@@ -38,7 +38,7 @@ pub struct Packer<'a> {
 
 impl Packer<'_> {
     /// `None` if everything has been sent.
-    pub fn pack(&self, reader: &Reader) -> store::Result<Option<Parcel>> {
+    pub fn pack(&self, reader: &Reader) -> base::Result<Option<Parcel>> {
         let mut parcel = Parcel {
             next_id: self.sent.next_id,
             ..Parcel::default()

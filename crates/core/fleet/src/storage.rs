@@ -48,7 +48,7 @@ impl Storage {
 
     pub(crate) fn at(address: Address, timeout: Duration) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Error::Failed(format!("cannot sync: {error}")))?;
+        let runtime = runtime.map_err(|error| Error::failed(format!("cannot sync: {error}")))?;
         let (mut identity, mut secrets) = (address.name.clone(), Vec::new());
         let received = Arc::<AtomicUsize>::default();
         let store: Box<dyn ObjectStore> = match address.bucket {
@@ -97,7 +97,7 @@ fn s3_client(bucket: &Bucket, received: Arc<AtomicUsize>) -> Result<AmazonS3> {
     if let Some(url) = &bucket.endpoint {
         builder = builder.with_endpoint(url.as_str());
     }
-    (builder.build()).map_err(|error| Error::BadInput(format!("cannot use the bucket: {error}")))
+    (builder.build()).map_err(|error| Error::bad_input(format!("cannot use the bucket: {error}")))
 }
 
 struct Remote {

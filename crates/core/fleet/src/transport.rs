@@ -40,15 +40,13 @@ impl Transport {
             true => builder
                 .with_provider_and_native_roots(provider)
                 .map_err(|error| {
-                    Error::BadInput(format!(
-                        "cannot check the storage's certificate: {error}\n  \
-                     help: install ca-certificates, or set SSL_CERT_FILE"
-                    ))
+                    Error::bad_input(format!("cannot check the storage's certificate: {error}"))
+                        .help("install ca-certificates, or set SSL_CERT_FILE")
                 })?,
             false => builder.with_tls_config(
                 ClientConfig::builder_with_provider(provider)
                     .with_safe_default_protocol_versions()
-                    .map_err(|error| Error::Failed(format!("cannot set up TLS: {error}")))?
+                    .map_err(|error| Error::failed(format!("cannot set up TLS: {error}")))?
                     .with_root_certificates(RootCertStore::empty())
                     .with_no_client_auth(),
             ),

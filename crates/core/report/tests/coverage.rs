@@ -95,7 +95,7 @@ impl Built {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    fn coverage(&self, tree: &str) -> trapline_report::Result<Coverage> {
+    fn coverage(&self, tree: &str) -> base::Result<Coverage> {
         let existing = |name| Some(self.path(name)).filter(|path| path.exists());
         let kernel = Kernel {
             vmlinux: existing("build/vmlinux"),

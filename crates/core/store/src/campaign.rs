@@ -309,7 +309,13 @@ mod tests {
         };
 
         limit(&campaign, 50);
-        assert!(campaign.save(&batch).unwrap_err().is_disk_full());
+        assert!(
+            campaign
+                .save(&batch)
+                .unwrap_err()
+                .to_string()
+                .contains("the disk is full")
+        );
         assert_eq!(campaign.database.count(&PROGRAMS).unwrap(), 0);
         limit(&campaign, 5000);
         campaign.save(&batch).unwrap();

@@ -3,90 +3,90 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use base::Kind;
+pub(crate) use base::{Error, Result};
 use rusqlite::{ErrorCode, ffi};
 
 use crate::{FORMAT, Mode};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// A problem with the campaign in one folder.
+/// The cause of each error that this crate gives.
 #[derive(Debug, thiserror::Error)]
 #[error("{} {problem}", dir.display())]
-pub struct Error {
+pub struct Failure {
     dir: PathBuf,
     problem: Problem,
 }
 
-impl Error {
-    /// Whether the user named the wrong folder (exit 2), or the work failed (exit 1).
-    pub fn is_bad_input(&self) -> bool {
-        use Problem::*;
-        match self.problem {
-            NotACampaign(_) | AlreadyACampaign | Newer(_) | WrongMode { .. } | InUse => true,
-            Forbidden(_) | NoSuchFinding(_) | SeveralFindings(_) => true,
-            DiskFull | Unsettled | Damaged(_) | Unstorable(_) | Failed(_) => false,
+/// A [`Failure`] that has yet to be given its folder.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("is not a campaign: {0}")]
+    NotACampaign(&'static str),
+    #[error("already holds a campaign")]
+    AlreadyACampaign,
+    #[error("is a campaign of format {0}, and this trapline reads up to format {FORMAT}")]
+    Newer(i32),
+    #[error("is a campaign of `trapline {found}`, not of `trapline {wanted}`")]
+    WrongMode { found: Mode, wanted: Mode },
+    #[error("is in use by another trapline")]
+    InUse,
+    #[error("cannot be used: {0}")]
+    Forbidden(String),
+    #[error("has no finding {0:?}")]
+    NoSuchFinding(String),
+    #[error("has several findings that start with {0:?}")]
+    SeveralFindings(String),
+    #[error("cannot grow: the disk is full, or a quota or file size limit is reached")]
+    DiskFull,
+    #[error("has a damaged database: {0}")]
+    Damaged(String),
+    #[error("has a log that another process is recovering")]
+    Unsettled,
+    #[error("cannot store {0}")]
+    Unstorable(String),
+    #[error("could not be read or written: {0}")]
+    Failed(String),
+}
+
+impl Problem {
+    fn help(&self) -> &'static str {
+        match self {
+            Self::NotACampaign(_) => {
+                "name a campaign's folder; \
+         `fuzz` starts one in a new or empty folder"
+            }
+            Self::AlreadyACampaign => "name a new or empty folder",
+            Self::Newer(_) => "open it with a newer trapline; nothing was changed",
+            Self::WrongMode { .. } => "use that command on it, or name another folder",
+            Self::InUse => {
+                "stop that run first, or name another folder; \
+         `trapline status` works meanwhile"
+            }
+            Self::Forbidden(_) => "check the folder's permissions, or name another one",
+            Self::NoSuchFinding(_) => "`trapline findings` lists them",
+            Self::SeveralFindings(_) => "give more of the id",
+            Self::DiskFull => "free some space and run again; everything saved so far is intact",
+            Self::Damaged(_) => "run `trapline corpus check` on it to salvage what is readable",
+            Self::Unsettled => "run again in a moment",
+            Self::Unstorable(_) => "this is a bug in trapline; the campaign is intact",
+            Self::Failed(_) => "check the disk and run again",
         }
     }
 
-    pub fn is_disk_full(&self) -> bool {
-        matches!(self.problem, Problem::DiskFull)
+    fn kind(&self) -> Kind {
+        use Problem::*;
+        match self {
+            DiskFull | Unsettled | Damaged(_) | Unstorable(_) | Failed(_) => Kind::Failed,
+            _ => Kind::BadInput,
+        }
     }
-}
-
-/// An [`Error`] that has yet to be given its folder.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Problem {
-    #[error(
-        "is not a campaign: {0}\n  help: name a campaign's folder; \
-         `fuzz` starts one in a new or empty folder"
-    )]
-    NotACampaign(&'static str),
-    #[error("already holds a campaign\n  help: name a new or empty folder")]
-    AlreadyACampaign,
-    #[error(
-        "is a campaign of format {0}, and this trapline reads up to format {FORMAT}\n  \
-         help: open it with a newer trapline; nothing was changed"
-    )]
-    Newer(i32),
-    #[error(
-        "is a campaign of `trapline {found}`, not of `trapline {wanted}`\n  \
-         help: use `trapline {found}` on it, or name another folder"
-    )]
-    WrongMode { found: Mode, wanted: Mode },
-    #[error(
-        "is in use by another trapline\n  help: stop that run first, or name another folder; \
-         `trapline status` works meanwhile"
-    )]
-    InUse,
-    #[error("cannot be used: {0}\n  help: check the folder's permissions, or name another one")]
-    Forbidden(String),
-    #[error("has no finding {0:?}\n  help: `trapline findings` lists them")]
-    NoSuchFinding(String),
-    #[error("has several findings that start with {0:?}\n  help: give more of the id")]
-    SeveralFindings(String),
-    #[error(
-        "cannot grow: the disk is full, or a quota or file size limit is reached\n  \
-         help: free some space and run again; everything saved so far is intact"
-    )]
-    DiskFull,
-    #[error(
-        "has a damaged database: {0}\n  \
-         help: run `trapline corpus check` on it to salvage what is readable"
-    )]
-    Damaged(String),
-    #[error("has a log that another process is recovering\n  help: run again in a moment")]
-    Unsettled,
-    #[error("cannot store {0}\n  help: this is a bug in trapline; the campaign is intact")]
-    Unstorable(String),
-    #[error("could not be read or written: {0}\n  help: check the disk and run again")]
-    Failed(String),
 }
 
 /// Runs `work` and names `dir` in its failure.
 pub(crate) fn in_folder<T>(dir: &Path, work: impl FnOnce() -> Result<T, Problem>) -> Result<T> {
-    work().map_err(|problem| Error {
-        dir: dir.to_owned(),
-        problem,
+    work().map_err(|problem| {
+        let (kind, help, dir) = (problem.kind(), problem.help(), dir.to_owned());
+        Error::of(kind, Failure { dir, problem }).help(help)
     })
 }
 

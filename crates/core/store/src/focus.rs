@@ -106,7 +106,7 @@ focus on fix.patch: 4 of 9 blocks reached, 2 of 6 changed lines
   never reached:
     fs/a.c: 3-5, 9
   no traced code in this kernel:
-    ?[2J?.c: 1";
+    \\u{1b}[2J\\n.c: 1";
         assert_eq!(report.to_string(), expected);
     }
 }

@@ -29,9 +29,10 @@ mod status;
 mod table;
 
 pub use attachments::Reservation;
+use base::Result;
 pub use batch::Batch;
 pub use campaign::{Campaign, Check, Generation};
-pub use error::{Error, Result};
+pub use error::Failure;
 pub use findings::{Case, Finding, Occurrence, Reproduced};
 pub use focus::{FocusReport, LineRange};
 pub use history::Sample;

@@ -50,12 +50,12 @@ pub(crate) fn record(
         changes(patch, messages)
     );
     let conditions = format!("{}\n", serde_json::json!(conditions));
-    Ok(campaign.record_case(&Case {
+    campaign.record_case(&Case {
         title: &report.title,
         kind: report.kind.name(),
         report: &text,
         files: &[(PATCH, &patch.to_string()), (CONDITIONS, &conditions)],
-    })?)
+    })
 }
 
 /// How one run of a finding's patch ended.
@@ -229,7 +229,7 @@ impl Reproducer {
             // The patch as it was found may be the smallest already.
             (self.finding).attach(CHANGES, &changes(&patch, &self.messages))?;
             if is_interrupted {
-                return Err(Error::Interrupted);
+                return Err(Error::interrupted());
             }
         }
         tell(ReproStep::Counting);
@@ -268,8 +268,10 @@ impl Reproducer {
             let candidate = std::slice::from_ref(candidate);
             let outcomes = match replayer.outcomes(candidate, &unwatched(), timeout) {
                 // A candidate may branch later than the replay can get.
-                Err(Error::Unreachable(_)) => Vec::new(),
-                Err(Error::Interrupted) => return Ok((shrinker.best().clone(), false)),
+                Err(error) if error.is::<env::Unfaithful>() => Vec::new(),
+                Err(error) if error.is_interrupted() => {
+                    return Ok((shrinker.best().clone(), false));
+                }
                 outcomes => outcomes?,
             };
             let reports = outcomes.first().map(|it| replayer.reports(it));
@@ -295,11 +297,11 @@ impl Reproducer {
 }
 
 fn unusable(finding: &Finding, name: &str, why: impl std::fmt::Display) -> Error {
-    Error::BadInput(format!(
-        "cannot use {}: {why}\n  \
-         help: restore it from a copy, or delete the finding's folder and fuzz until it recurs",
+    Error::bad_input(format!(
+        "cannot use {}: {why}",
         finding.path.join(name).display()
     ))
+    .help("restore it from a copy, or delete the finding's folder and fuzz until it recurs")
 }
 
 fn read<T, E: std::fmt::Display>(
@@ -311,7 +313,6 @@ fn read<T, E: std::fmt::Display>(
     if !path.is_file() {
         return Err(unusable(finding, name, "there is no such file"));
     }
-    let text = base::file::read_text(&path, (patch::MAX_TEXT >> 20) as u64)
-        .map_err(|error| Error::BadInput(error.to_string()))?;
+    let text = base::file::read_text(&path, (patch::MAX_TEXT >> 20) as u64)?;
     parse(&text).map_err(|error| unusable(finding, name, error))
 }

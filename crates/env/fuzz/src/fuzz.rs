@@ -156,16 +156,14 @@ pub fn fuzz(
         halt: AtomicBool::new(false),
     };
     let searched = search_and_save(&stage, &shared, &mut recorder);
-    let saved = match searched {
+    let saved = match &searched {
         // The changes in the batch that failed are gone, and later ones may build on them.
-        Err(Error::Store(_)) => Ok(()),
+        Err(error) if error.is::<store::Failure>() => Ok(()),
         _ => (recorder.save(&shared, true)).and_then(|()| recorder.leave_fleet()),
     };
     match searched {
-        Ok(()) | Err(Error::Interrupted) => {
-            saved.map(|()| verdict(&shared.search(), &recorder.progress))
-        }
-        Err(error) => Err(error),
+        Err(error) if !error.is_interrupted() => Err(error),
+        _ => saved.map(|()| verdict(&shared.search(), &recorder.progress)),
     }
 }
 
@@ -186,11 +184,7 @@ fn search_and_save(stage: &Stage, shared: &Shared<'_>, recorder: &mut Recorder<'
         let watched = watch(shared, &workers, recorder, &stage.settings.stop);
         drop(halt);
         let join = |worker: ScopedJoinHandle<'_, _>| {
-            let failed = |_| {
-                Err(Error::Failed(
-                    "a worker stopped on a bug in trapline".into(),
-                ))
-            };
+            let failed = |_| Err(Error::failed("a worker stopped on a bug in trapline"));
             worker.join().unwrap_or_else(failed)
         };
         let worked = Vec::from_iter(workers.into_iter().map(join));

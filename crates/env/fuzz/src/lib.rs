@@ -7,7 +7,6 @@
 
 mod choice;
 mod entries;
-mod error;
 mod finding;
 mod fuzz;
 mod recheck;
@@ -21,8 +20,8 @@ mod stage;
 mod stored;
 mod target;
 
+use base::{Error, Result};
 pub use choice::Choice;
-pub use error::{Error, Result};
 pub use finding::{CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK};
 pub use fuzz::{FuzzOptions, Update, Verdict, fuzz};
 pub use rerun::{Audit, Distilled, Rerun};

@@ -56,7 +56,7 @@ impl<'a> Rechecker<'a> {
         let changing_files = self.changing_files;
         let stage = self.stage(&conditions)?;
         let messages = messages_of(&*stage.load(patch.process)?, &stage.survey, |_| true);
-        (patch.check(&messages)).map_err(|error| Error::BadInput(error.to_string()))?;
+        (patch.check(&messages)).map_err(Error::bad_input)?;
         // Release 0.1 injected errors that Linux never gives.
         if !patch.is_possible(&messages) {
             return Ok(None);
@@ -69,14 +69,14 @@ impl<'a> Rechecker<'a> {
         let outcome =
             replayer.afresh(&patch, conditions.timeout(), &unwatched(), View::default())?;
         if let Ending::OwnFault(_) = outcome.ending {
-            return Err(Error::Failed(format!(
+            return Err(Error::failed(format!(
                 "the program {}",
                 describe(&outcome.ending)
             )));
         }
         let reports = replayer.reports(&outcome);
         match (recurrence(finding, &reports), reports.last()) {
-            (None, Some(other)) if outcome.observed.fault.is_some() => Err(Error::Failed(format!(
+            (None, Some(other)) if outcome.observed.fault.is_some() => Err(Error::failed(format!(
                 "another fault came instead: {}",
                 other.title
             ))),

@@ -103,7 +103,7 @@ impl Recorder<'_> {
         for finding in self.reader.findings()? {
             let recurred = match rechecker.run(&finding) {
                 Ok(recurred) => recurred,
-                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) if error.is_interrupted() => return Err(Error::interrupted()),
                 Err(error) => {
                     self.progress.unchecked += 1;
                     let text = format!("finding {} could not be checked: {error}", finding.id);

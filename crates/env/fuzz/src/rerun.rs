@@ -59,7 +59,7 @@ pub struct Rerun<'a> {
     build: Build,
     conditions: Conditions,
     choice: Choice,
-    /// In the order of the spine.
+    /// In the order of the base replay.
     entries: Vec<Stored>,
     /// Gets how many entries have run, and how many there are.
     progress: &'a dyn Fn(usize, usize),
@@ -73,17 +73,17 @@ impl<'a> Rerun<'a> {
         progress: &'a dyn Fn(usize, usize),
     ) -> Result<Self> {
         let Some(build) = reader.build()? else {
-            return Err(Error::BadInput(format!(
-                "{0} has no corpus yet\n  help: run `trapline env fuzz {0}` first",
-                dir.display()
-            )));
+            return Err(
+                Error::bad_input(format!("{} has no corpus yet", dir.display()))
+                    .help(format!("run `trapline env fuzz {}` first", dir.display())),
+            );
         };
         let conditions = Conditions::read(reader)?;
         let mut entries = Vec::new();
         reader.programs(|entry| {
             let (record, standing) = (entry.program, entry.standing.unwrap_or_default());
             let patch = record.text.parse().map_err(|error| {
-                Error::BadInput(format!("patch {} cannot be read: {error}", record.id))
+                Error::bad_input(format!("patch {} cannot be read: {error}", record.id))
             })?;
             entries.extend(standing.dormant.is_none().then_some(Stored {
                 patch,
@@ -109,7 +109,7 @@ impl<'a> Rerun<'a> {
         })
     }
 
-    /// The signal of one run. A patch that the spine no longer gets to has none.
+    /// The signal of one run. A patch that the base replay no longer gets to has none.
     fn signal(&self, target: &mut Replayer, index: usize, watch: Watch) -> Result<FxHashSet<u64>> {
         (self.progress)(index, self.entries.len());
         let patch = &self.entries[index].patch;
@@ -124,7 +124,7 @@ impl<'a> Rerun<'a> {
             runs.map(|runs| runs.into_iter().flat_map(|run| run.signal).collect())
         };
         match signal {
-            Err(Error::Unreachable(_)) => Ok(FxHashSet::default()),
+            Err(error) if error.is::<env::Unfaithful>() => Ok(FxHashSet::default()),
             signal => Ok(signal?.into_iter().collect()),
         }
     }
@@ -227,7 +227,7 @@ impl<'a> Rerun<'a> {
         let mut campaign = Campaign::create_new(dir, Mode::Env)?;
         self.stage.recording.copy_to(dir)?;
         campaign.use_build(&self.build, Generation::Latest)?;
-        Ok(campaign.save(&batch)?)
+        campaign.save(&batch)
     }
 }
 

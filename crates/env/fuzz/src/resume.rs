@@ -11,7 +11,7 @@ use crate::stored::{Memory, Unsettled, outputs_name};
 use crate::{Result, entries};
 
 /// A replay is nearly always steady, so rechecks and minimising get less than a kernel's do.
-const ERRAND_SHARE: f64 = 0.1;
+const RERUN_SHARE: f64 = 0.1;
 
 pub fn resume(
     campaign: &mut Campaign,
@@ -23,7 +23,7 @@ pub fn resume(
     let mut memory = Memory::load(campaign)?;
     let engine = Engine::new(engine::Config {
         first_id: campaign.next_id(),
-        share: ERRAND_SHARE,
+        share: RERUN_SHARE,
         ..engine::Config::default()
     });
     let mut search = Search::new(material, engine);

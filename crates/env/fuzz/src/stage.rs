@@ -63,7 +63,7 @@ impl Stage {
 
     fn check_stop(&self) -> Result<()> {
         match self.settings.stop.load(Ordering::Relaxed) {
-            true => Err(Error::Interrupted),
+            true => Err(Error::interrupted()),
             false => Ok(()),
         }
     }
@@ -103,7 +103,10 @@ impl Stage {
                 None => self.load(number),
             };
             let script = match script {
-                Err(Error::Env(error @ env::Error::Unfuzzable { .. })) if numbers.len() > 1 => {
+                Err(error)
+                    if matches!(error.cause_as(), Some(env::Error::Unfuzzable { .. }))
+                        && numbers.len() > 1 =>
+                {
                     warnings.push(error.to_string());
                     continue;
                 }
@@ -127,7 +130,7 @@ impl Stage {
         }
         let [only, ignore] = chooser.unused();
         if let Some(word) = only.first() {
-            return Err(Error::BadInput(format!(
+            return Err(Error::bad_input(format!(
                 "--only {word} names no source that can be fuzzed\n  {SOURCES_HELP}"
             )));
         }
@@ -135,7 +138,7 @@ impl Stage {
         let has_input = messages.any(|it| it.direction == Direction::In && it.can_differ());
         self.check_start(has_input || !choice.only.is_empty(), warnings)?;
         if processes.is_empty() {
-            return Err(Error::BadInput(format!(
+            return Err(Error::bad_input(format!(
                 "there is no message to fuzz: the program read no input, or every source is ignored \
                  or left alone by default; it {}\n  {SOURCES_HELP}, and --only NAME chooses one",
                 self.first_ending()
@@ -169,10 +172,10 @@ impl Stage {
             return Ok(());
         };
         if !has_work {
-            return Err(Error::BadInput(format!(
-                "the recorded program never started, and read no input: {why}\n  \
-                 help: make the command work without trapline, and record it again in a new folder"
-            )));
+            return Err(Error::bad_input(format!(
+                "the recorded program never started, and read no input: {why}"
+            ))
+            .help("make the command work without trapline, and record it again in a new folder"));
         }
         warnings.push(format!(
             "a program of the recording seems never to have started: {why}"

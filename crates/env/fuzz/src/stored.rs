@@ -80,7 +80,7 @@ impl Conditions {
     pub(crate) fn wanted(&self) -> Result<Wanted> {
         let pattern = |text: &String| {
             let bad =
-                |error| Error::BadInput(format!("a pattern for output is not valid: {error}"));
+                |error| Error::bad_input(format!("a pattern for output is not valid: {error}"));
             Wanted::pattern(text).map_err(bad)
         };
         Ok(Wanted {
@@ -122,7 +122,7 @@ impl Conditions {
 #[serde(default)]
 pub struct Memory {
     pub learned: Learned,
-    /// Entries whose claims held in a spine that never saw them made.
+    /// Entries whose claims held in a base replay that never saw them made.
     pub confirmed: BTreeSet<EntryId>,
     pub passes: u64,
 }

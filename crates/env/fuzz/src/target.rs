@@ -16,10 +16,10 @@ pub const END: u64 = u64::MAX;
 
 /// One worker's copy of the program.
 pub trait Target {
-    /// Makes the next run start a new spine.
+    /// Makes the next run start a new base replay.
     fn restart(&mut self);
 
-    /// Takes the spine to a message, or to the [`END`]. Returns the signal on the way.
+    /// Takes the base replay to a message, or to the [`END`]. Returns the signal on the way.
     fn advance(&mut self, process: u32, message: u64, watch: Watch) -> Result<Vec<u64>>;
 
     /// Whether a process may have a fault with no change to its recording.

@@ -1,6 +1,9 @@
 //! What Linux can do to a transfer on each kind of descriptor, through no fault of the program.
 
-use nix::errno::Errno::{self, *};
+use libc::{
+    EAGAIN, ECONNREFUSED, ECONNRESET, EDQUOT, EFBIG, EINTR, EIO, ENETUNREACH, ENOBUFS, ENODEV,
+    ENOMEM, ENOSPC, EPERM, EPIPE, ETIMEDOUT,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Direction, Kind, Message, Messages, Patch, Step};
@@ -57,7 +60,7 @@ impl Message {
     /// The errors that its call can give. Those that need the kernel to run out of memory are left
     /// out, but for a mapping. The runtime skips an `EAGAIN` or `EINTR` that the descriptor's flags
     /// and the program's handlers rule out.
-    pub(crate) fn errors(&self) -> &'static [Errno] {
+    pub(crate) fn errors(&self) -> &'static [i32] {
         use Descriptor::*;
         use Direction::{In, Out};
         match (self.descriptor, self.direction) {
@@ -128,7 +131,7 @@ impl Message {
             Step::Recorded => true,
             Step::Data(_) => self.can_differ(),
             Step::Short(_) => self.can_be_short(),
-            Step::Error(number) => self.errors().contains(&Errno::from_raw(*number)),
+            Step::Error(number) => self.errors().contains(number),
         };
         (deliveries == 1 || self.can_be_missing()) && steps.iter().all(can_happen)
     }

@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 
-use nix::errno::Errno;
+use base::errno;
 
 use crate::diff::{Hunk, readable_hunks};
 use crate::quoted::Quoted;
 use crate::splices::Spliced;
-use crate::text::error_name;
 use crate::{Content, Direction, Message, Messages, Patch, Rewrite, Splice, Step};
 
 const MAX_HUNKS: usize = 16;
@@ -136,7 +135,7 @@ fn describe(steps: &[Step], message: &Message) -> Vec<String> {
                 lines.push(format!("a short {transfer} of {most}{times}"));
             }
             Step::Error(number) => {
-                let (name, meaning) = (error_name(*number), Errno::from_raw(*number).desc());
+                let (name, meaning) = (errno::name(*number), errno::meaning(*number));
                 lines.push(format!("the call fails with {name} ({meaning}){times}"));
             }
             Step::Recorded if parts == 1 => {}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use nix::errno::Errno;
+use base::errno;
 
 use crate::model::{MAX_DATA, MAX_EDITS, MAX_SPLICES, MAX_STEPS, MAX_TOTAL_DATA};
 use crate::quoted::{self, Problem, Quoted, excerpt};
@@ -42,7 +42,7 @@ impl fmt::Display for Patch {
                     Step::Data(bytes) => writeln!(out, "  data {}", Quoted(bytes)),
                     Step::Recorded => writeln!(out, "  recorded"),
                     Step::Short(most) => writeln!(out, "  short {most}"),
-                    Step::Error(number) => writeln!(out, "  error {}", error_name(*number)),
+                    Step::Error(number) => writeln!(out, "  error {}", errno::name(*number)),
                 }?;
             }
         }
@@ -50,16 +50,9 @@ impl fmt::Display for Patch {
     }
 }
 
-pub(crate) fn error_name(number: i32) -> String {
-    match Errno::from_raw(number) {
-        Errno::UnknownErrno => number.to_string(),
-        known => format!("{known:?}"),
-    }
-}
-
 fn parse_error(name: &[u8]) -> Option<i32> {
-    let named = |number: &i32| error_name(*number).as_bytes().eq_ignore_ascii_case(name);
-    let number = quoted::number(name).or_else(|| (1..=Errno::EHWPOISON as i32).find(named));
+    let number = quoted::number(name)
+        .or_else(|| errno::number(&String::from_utf8_lossy(name).to_uppercase()));
     number.filter(|number| (1..=MAX_ERRNO).contains(number))
 }
 

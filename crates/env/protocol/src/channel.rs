@@ -84,11 +84,11 @@ pub struct Launch {
     pub unmap: [[u64; 2]; 32],
     /// For a replay: the seccomp filter.
     pub filter: Filter,
-    /// For a spine: a [`Reset`](crate::desk::Reset). Otherwise zero.
+    /// For a base replay: a [`Reset`](crate::control block::Reset). Otherwise zero.
     pub reset: u64,
     /// The descriptor of its script, and the lengths of the script's events and of its tables.
     pub script: [u64; 3],
-    /// The System V segments that hold its desk and its board.
+    /// The System V segments that hold its control block and its board.
     pub segments: [u64; 2],
     /// How much more memory a mutant may ask for than the recorded program did.
     pub memory: u64,

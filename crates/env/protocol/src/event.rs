@@ -43,10 +43,10 @@ numbered! {
         /// The program ran the [`instruction`] `number` at `args[0]`, and got `args[1..5]`.
         /// The bytes of `args[5]` are its length, its register and the bits that it fills.
         Instruction = 6,
-        /// A thread runs for the first time, or for the first time since its leap.
+        /// A thread runs for the first time, or for the first time since its loop skip.
         Thread = 7,
         /// A thread was stopped between calls. The pieces hold the state that it had reached.
-        Leap = 8,
+        LoopSkip = 8,
         /// The process has gone. `number` is the signal that killed it, or zero, and `args[0]` is its
         /// status as a shell reports it.
         End = 9,

@@ -7,7 +7,7 @@
 
 mod channel;
 pub mod console;
-pub mod desk;
+pub mod control_block;
 mod event;
 pub mod place;
 pub mod probes;

@@ -26,10 +26,11 @@ pub const THREADS: u64 = 0x7200_0000;
 pub const THREAD_BYTES: u64 = 128 << 10;
 pub const MAX_THREADS: u32 = ((RESERVED.end - THREADS) / THREAD_BYTES) as u32;
 
-/// What a spine takes besides. Sanitizers leave it alone, and V8's random addresses lie below it.
-pub const SPINE: Range<u64> = 0x4800_0000_0000..0x4a00_0000_0000;
+/// What a base replay takes besides. Sanitizers leave it alone, and V8's random addresses lie below
+/// it.
+pub const BASE_REPLAY: Range<u64> = 0x4800_0000_0000..0x4a00_0000_0000;
 
-pub const DESK: u64 = SPINE.start;
+pub const CONTROL_BLOCK: u64 = BASE_REPLAY.start;
 /// The runtime's large tables that a restore puts back.
 pub const RESTORED: Range<u64> = 0x4801_0000_0000..0x4801_0000_0000 + 6 * TABLE_BYTES;
 /// Those that it does not.
@@ -41,7 +42,7 @@ pub const SCRIPT_TABLES: u64 = 4 << 30;
 /// Copies of the pages that mutants write to.
 pub const SAVED: u64 = 0x4820_0000_0000;
 /// Where mappings that a mutant has removed wait to be put back.
-pub const PARKED: Range<u64> = 0x4900_0000_0000..SPINE.end;
+pub const PARKED: Range<u64> = 0x4900_0000_0000..BASE_REPLAY.end;
 
 /// Where a mutant gets the mappings that the recording has no address for.
-pub const ARENA: Range<u64> = SPINE.end..0x4b00_0000_0000;
+pub const ARENA: Range<u64> = BASE_REPLAY.end..0x4b00_0000_0000;

@@ -318,7 +318,7 @@ pub struct Board {
     pub blocks: List<Block, MAX_BLOCKS>,
     /// For each edge, a bit for each bucket that has been seen.
     pub edges: [Slot<u8>; MAX_EDGES],
-    pub spine: Log,
+    pub base_replay: Log,
     pub mutants: Log,
 }
 

@@ -10,7 +10,7 @@ use crate::event::numbered;
 pub const NO_OBJECT: u32 = u32::MAX;
 /// The key under which signals from outside are listed.
 pub const SIGNAL_KEY: u64 = 1;
-pub const LEAP_KEY: u64 = 2;
+pub const LOOP_SKIP_KEY: u64 = 2;
 
 macro_rules! plain {
     ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(

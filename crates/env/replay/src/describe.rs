@@ -5,7 +5,7 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
 use calltable::Arg;
-use tape::{Channel, Kind, Role, instruction};
+use protocol::{Channel, Kind, Role, instruction};
 
 use crate::recording::Event;
 
@@ -98,7 +98,7 @@ pub fn event(event: &Event) -> String {
             write!(line, "{} at {:#x}", instruction(head.number), head.args[0])
         }
         Some(Kind::Thread) => write!(line, "start of the thread"),
-        Some(Kind::Leap) => write!(line, "leap to {:#x}", head.args[0]),
+        Some(Kind::LoopSkip) => write!(line, "leap to {:#x}", head.args[0]),
         _ if head.number != 0 => write!(line, "death by {}", signal(head.number.into())),
         _ => write!(line, "end of the process"),
     };

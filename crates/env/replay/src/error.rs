@@ -80,6 +80,22 @@ fn system_help(error: &io::Error) -> &'static str {
     }
 }
 
+/// The cause of an error where a replay left its recording.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unfaithful(pub String);
+
+impl From<Error> for base::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Stopped => Self::interrupted(),
+            Error::Unfaithful(it) => Self::of(base::Kind::Failed, Unfaithful(it.to_string())),
+            _ if error.is_bad_input() => Self::of(base::Kind::BadInput, error),
+            _ => Self::of(base::Kind::Failed, error),
+        }
+    }
+}
+
 impl Error {
     pub fn is_bad_input(&self) -> bool {
         match self {

@@ -19,4 +19,4 @@ mod shared;
 pub mod sources;
 mod tracee;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, Unfaithful};

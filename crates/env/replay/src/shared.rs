@@ -8,12 +8,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use protocol::control_block::ControlBlock;
+use protocol::probes::Board;
+use protocol::{Channel, Hub, RING_BYTES, Ring};
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
-use tape::desk::Desk;
-use tape::probes::Board;
-use tape::{Channel, Hub, RING_BYTES, Ring};
 
 pub struct Shared {
     file: File,
@@ -22,10 +22,10 @@ pub struct Shared {
     length: u64,
 }
 
-/// The shared memory of a spine: one channel, a desk and a board.
+/// The shared memory of a base replay: one channel, a control block and a board.
 pub struct Workplace {
     pub shared: Shared,
-    desk: Segment,
+    control_block: Segment,
     board: Segment,
 }
 
@@ -33,28 +33,28 @@ impl Workplace {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             shared: Shared::new(1)?,
-            desk: Segment::new(size_of::<Desk>())?,
+            control_block: Segment::new(size_of::<ControlBlock>())?,
             board: Segment::new(size_of::<Board>())?,
         })
     }
 
     pub fn segments(&self) -> [u64; 2] {
-        [self.desk.id as u64, self.board.id as u64]
+        [self.control_block.id as u64, self.board.id as u64]
     }
 
-    pub fn desk(&self) -> &Desk {
+    pub fn control_block(&self) -> &ControlBlock {
         // SAFETY: the segment has its size, starts on a page, and it holds only atomics and cells.
-        unsafe { &*self.desk.address.cast() }
+        unsafe { &*self.control_block.address.cast() }
     }
 
     pub fn board(&self) -> &Board {
-        // SAFETY: as for the desk.
+        // SAFETY: as for the control block.
         unsafe { &*self.board.address.cast() }
     }
 }
 
 /// System V shared memory. The limit on file size would count all of a memory file as large as a
-/// desk, though little of it is ever touched.
+/// control block, though little of it is ever touched.
 struct Segment {
     id: i32,
     address: *mut libc::c_void,
@@ -73,8 +73,8 @@ impl Segment {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(Self { id, address }),
         };
-        // It now goes with its last user, however that ends. Until then Linux lets a spine attach it.
-        // SAFETY: this command uses no buffer.
+        // It now goes with its last user, however that ends. Until then Linux lets a base replay
+        // attach it. SAFETY: this command uses no buffer.
         unsafe { libc::shmctl(id, libc::IPC_RMID, null_mut()) };
         segment
     }

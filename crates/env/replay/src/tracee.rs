@@ -12,8 +12,8 @@ use std::process::{Child, Command};
 
 use libc::{c_int, c_uint, pid_t, user_regs_struct};
 use object::{Object, ObjectSegment};
-use tape::place::IMAGE;
-use tape::{Launch, Mode, Plain};
+use protocol::place::IMAGE;
+use protocol::{Launch, Mode, Plain};
 
 /// The ELF parser reads headers in place.
 #[repr(align(8))]

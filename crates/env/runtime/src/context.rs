@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::mem::offset_of;
 
-use tape::Plain;
+use protocol::Plain;
 
 use crate::memory;
 

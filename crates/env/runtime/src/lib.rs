@@ -9,6 +9,7 @@
 // The kernel's own names for its calls are used in patterns.
 #![allow(non_upper_case_globals)]
 
+mod base_replay;
 mod context;
 mod emulate;
 mod instructions;
@@ -19,7 +20,6 @@ mod record;
 mod replay;
 mod signals;
 mod space;
-mod spine;
 mod state;
 mod sys;
 mod trap;

@@ -2,7 +2,7 @@
 
 use core::arch::global_asm;
 
-use tape::Plain;
+use protocol::Plain;
 
 use crate::context::Context;
 

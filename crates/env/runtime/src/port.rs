@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::errno::ESRCH;
 use linux_raw_sys::general::*;
-use tape::place::{CHANNEL, HUB};
-use tape::{Answer, Channel, Hub, Request, Verdict};
+use protocol::place::{CHANNEL, HUB};
+use protocol::{Answer, Channel, Hub, Request, Verdict};
 
 use crate::state::{launch, recording};
 use crate::sys::{self, READ_WRITE, sys};

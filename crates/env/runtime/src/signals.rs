@@ -7,7 +7,7 @@ use core::cell::Cell;
 
 use linux_raw_sys::errno::{EFAULT, EINVAL, ENOMEM, EPERM};
 use linux_raw_sys::general::*;
-use tape::Plain;
+use protocol::Plain;
 
 use crate::context::{Context, Info, Stack};
 use crate::memory;

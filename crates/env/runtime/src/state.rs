@@ -9,8 +9,8 @@ use core::ops::Deref;
 
 use linux_raw_sys::general::{__NR_mprotect, __NR_prctl, __NR_sigaltstack};
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
-use tape::place::{IMAGE, KEPT, RESTORED, TABLE_BYTES, THREAD_BYTES, THREADS};
-use tape::{Launch, Plain};
+use protocol::place::{IMAGE, KEPT, RESTORED, TABLE_BYTES, THREAD_BYTES, THREADS};
+use protocol::{Launch, Plain};
 
 use crate::context::{Context, FLOAT_BYTES, Info, Stack};
 use crate::memory;
@@ -19,8 +19,9 @@ use crate::sys::{READ_WRITE, must};
 /// State that only the running thread may touch.
 pub struct Global<T>(pub T);
 
-// SAFETY: a replay has one kernel thread, and a recording's threads take turns through the baton,
-// whose hand-over orders their accesses. A waiting thread's handler reads only signal actions.
+// SAFETY: a replay has one kernel thread, and a recording's threads take turns through the run
+// lock, whose hand-over orders their accesses. A waiting thread's handler reads only signal
+// actions.
 unsafe impl<T> Sync for Global<T> {}
 
 impl<T> Deref for Global<T> {
@@ -31,7 +32,7 @@ impl<T> Deref for Global<T> {
     }
 }
 
-/// An array of a spine's that is too large for the runtime's image.
+/// An array of a base replay's that is too large for the runtime's image.
 pub struct Table<T>(u64, PhantomData<fn() -> T>);
 
 impl<T> Table<T> {
@@ -52,7 +53,8 @@ impl<T> Table<T> {
 
     pub fn items(&self) -> &'static [T] {
         let count = TABLE_BYTES as usize / size_of::<T>();
-        // SAFETY: a spine maps zeros there for good, and the constructor's caller vouches for `T`.
+        // SAFETY: a base replay maps zeros there for good, and the constructor's caller vouches for
+        // `T`.
         unsafe { core::slice::from_raw_parts(self.0 as *const T, count) }
     }
 }
@@ -68,11 +70,11 @@ pub fn launch() -> &'static Launch {
 }
 
 pub fn recording() -> bool {
-    launch().mode == tape::Mode::Record as u64
+    launch().mode == protocol::Mode::Record as u64
 }
 
 /// Whether this is a replay that runs mutants, or one of those.
-pub fn is_spine() -> bool {
+pub fn is_base_replay() -> bool {
     launch().reset != 0
 }
 
@@ -124,7 +126,7 @@ pub struct Replayed {
     pub bases: Cell<[u64; 2]>,
 }
 
-/// What a spine keeps for its mutants.
+/// What a base replay keeps for its mutants.
 pub struct Emulated {
     pub alive: Cell<bool>,
     pub tid: Cell<u32>,
@@ -138,8 +140,8 @@ impl Thread {
     /// Makes a slot usable, and forgets its last thread.
     pub fn create(number: u32) -> &'static Self {
         let thread = THREADS + u64::from(number) * THREAD_BYTES;
-        // A spine maps the other slots at its start, and a snapshot may be guarding them.
-        if !is_spine() || !crate::spine::is_mutating() {
+        // A base replay maps the other slots at its start, and a snapshot may be guarding them.
+        if !is_base_replay() || !crate::base_replay::is_mutating() {
             must!(__NR_mprotect, thread, THREAD_BYTES, READ_WRITE);
         }
         // SAFETY: the slot is writable now, and no reference to its last thread is in use.

@@ -4,7 +4,7 @@ use core::arch::{asm, global_asm};
 use core::sync::atomic::AtomicU32;
 
 use linux_raw_sys::general::*;
-use tape::place::PAGE;
+use protocol::place::PAGE;
 
 use crate::port::broken;
 

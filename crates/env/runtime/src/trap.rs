@@ -4,9 +4,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
-use tape::desk::Ending;
-use tape::place::{IMAGE, RESERVED};
-use tape::{Launch, Plain};
+use protocol::control_block::Ending;
+use protocol::place::{IMAGE, RESERVED};
+use protocol::{Launch, Plain};
 
 use crate::context::{Context, Info, Registers};
 use crate::emulate::End;
@@ -15,7 +15,7 @@ use crate::signals::{Action, OWN, RUNTIME_MASK, bit};
 use crate::space::pages::{self, Write};
 use crate::state::{self, Thread, launch, recording};
 use crate::sys::{self, must, sys, trapline_begin, trapline_restorer};
-use crate::{memory, port, probes, record, replay, spine};
+use crate::{base_replay, memory, port, probes, record, replay};
 
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// Where `Info::rest` holds the architecture of a trapped call.
@@ -68,9 +68,9 @@ pub extern "C" fn start(launch: &'static Launch) -> ! {
     unsafe { trapline_begin() }
 }
 
-/// A spine blocks no signal in its handler, so that it needs no call to return from there.
+/// A base replay blocks no signal in its handler, so that it needs no call to return from there.
 fn is_unmasked() -> bool {
-    state::is_spine() && !replay::is_debugged()
+    state::is_base_replay() && !replay::is_debugged()
 }
 
 /// Has the kernel send `signal` to the runtime's handler.
@@ -100,9 +100,9 @@ fn dispatch(signal: u32, info: &Info, context: &mut Context) {
     if info.code <= 0 || OWN & bit(signal) == 0 {
         return if recording() {
             record::signalled(context, info)
-        } else if signal == spine::timer::TICK {
-            if spine::is_mutating() && !is_in_runtime(context) {
-                spine::ticked(context)
+        } else if signal == base_replay::timer::TICK {
+            if base_replay::is_mutating() && !is_in_runtime(context) {
+                base_replay::ticked(context)
             }
         } else {
             replay::signalled()
@@ -112,7 +112,7 @@ fn dispatch(signal: u32, info: &Info, context: &mut Context) {
         match pages::learn(context) {
             Write::Learned => return,
             Write::Excessive if !is_in_runtime(context) => {
-                return spine::carry_on(context, Err(End(Ending::Memory, 0)));
+                return base_replay::carry_on(context, Err(End(Ending::Memory, 0)));
             }
             _ => {}
         }
@@ -143,8 +143,8 @@ fn dispatch(signal: u32, info: &Info, context: &mut Context) {
     };
     if recording() {
         record::trapped(context, trap)
-    } else if spine::is_mutating() {
-        spine::trapped(context, trap)
+    } else if base_replay::is_mutating() {
+        base_replay::trapped(context, trap)
     } else {
         replay::trapped(context, trap)
     }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crashlog::{Catalogue, Site};
 use store::Finding;
+use vm::crashlog::{Catalogue, Site};
 
 use crate::Result;
 

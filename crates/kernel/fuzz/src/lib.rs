@@ -5,10 +5,8 @@
 
 mod bugs;
 mod calls;
-mod error;
 mod focus;
 mod fuzz;
-pub mod guest;
 pub mod proof;
 mod replay;
 pub mod repro;
@@ -17,8 +15,8 @@ pub mod standalone;
 mod stored;
 mod syz_options;
 
+use base::{Error, Result};
 pub use calls::{Arch, Calls, Choice, Selection, impossible};
-pub use error::{Error, Result};
 pub use focus::{Focus, FocusOptions};
 pub use fuzz::{
     Ending, FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, Update, fuzz,
@@ -28,3 +26,4 @@ pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;
 pub use syz_options::{SyzOptions, Unfollowed};
+pub use vm as guest;

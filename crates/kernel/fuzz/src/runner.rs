@@ -50,7 +50,7 @@ impl<'m> Runner<'m> {
         let (mut next, mut fruitless) = (0, 0);
         while next < count {
             if self.stop.load(Ordering::Relaxed) {
-                return Err(Error::Interrupted);
+                return Err(Error::interrupted());
             }
             let end = count.min(next + wire::mailbox::QUEUE_LENGTH);
             let guest = self.guest()?;
@@ -87,8 +87,8 @@ impl<'m> Runner<'m> {
 }
 
 pub(crate) fn fruitless_guests(last: &Cause) -> Error {
-    Error::Failed(format!(
-        "{FRUITLESS_GUESTS} guests in a row stopped before they ran a program; the last {last}\n  \
-         help: look at what they print with --console-log FILE"
+    Error::failed(format!(
+        "{FRUITLESS_GUESTS} guests in a row stopped before they ran a program; the last {last}"
     ))
+    .help("look at what they print with --console-log FILE")
 }

@@ -6,12 +6,12 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use base::Context;
 use csource::Part;
 pub use csource::{CONFIRMATION, Options, Sandbox};
 use program::Program;
 use wire::standalone::{END_LINE, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT};
 
-use crate::error::Doing;
 use crate::guest::{self, Booting, Cause, Event, Machine, POLL, Request};
 use crate::{Calls, Error, Result};
 
@@ -52,13 +52,12 @@ impl Outcome {
     }
 }
 
-impl From<guest::Sandbox> for Sandbox {
-    fn from(sandbox: guest::Sandbox) -> Self {
-        match sandbox {
-            guest::Sandbox::None => Self::None,
-            guest::Sandbox::User => Self::User,
-            guest::Sandbox::Namespace => Self::Namespace,
-        }
+/// The sandbox that a C file must set up to act as the agent does in this one.
+pub fn sandbox_of(sandbox: guest::Sandbox) -> Sandbox {
+    match sandbox {
+        guest::Sandbox::None => Sandbox::None,
+        guest::Sandbox::User => Sandbox::User,
+        guest::Sandbox::Namespace => Sandbox::Namespace,
     }
 }
 
@@ -68,13 +67,12 @@ pub fn source(calls: &Calls, programs: &[Program], options: &Options) -> Result<
         program,
         effects: (program.calls.iter().map(|call| calls.effects_as_made(call))).collect(),
     });
-    csource::generate(&calls.target, &parts.collect::<Vec<_>>(), options)
-        .map_err(|error| Error::BadInput(error.to_string()))
+    csource::generate(&calls.target, &parts.collect::<Vec<_>>(), options).map_err(Error::bad_input)
 }
 
 pub fn compile(source: &str) -> Result<Binary> {
-    let folder = tempfile::tempdir().doing("make a folder for the C compiler")?;
-    std::fs::write(folder.path().join("repro.c"), source).doing("write the C file")?;
+    let folder = tempfile::tempdir().cannot("make a folder for the C compiler")?;
+    std::fs::write(folder.path().join("repro.c"), source).cannot("write the C file")?;
     let mut tries = COMPILERS.iter().map(|&name| {
         let mut compiler = Command::new(name);
         compiler
@@ -87,24 +85,25 @@ pub fn compile(source: &str) -> Result<Binary> {
     });
     let is_missing = |error: &std::io::Error| error.kind() == ErrorKind::NotFound;
     let Some((name, output)) = tries.find(|it| !it.1.as_ref().is_err_and(is_missing)) else {
-        return Err(Error::Failed(format!(
-            "there is no C compiler: none of {} is on the PATH\n  \
-             help: install one with a static C library (on Debian, gcc and libc6-dev)",
+        return Err(Error::failed(format!(
+            "there is no C compiler: none of {} is on the PATH",
             COMPILERS.join(", ")
-        )));
+        ))
+        .help("install one with a static C library (on Debian, gcc and libc6-dev)"));
     };
-    let output = output.doing("run the C compiler")?;
+    let output = output.cannot("run the C compiler")?;
     let warnings = String::from_utf8_lossy(&output.stderr).into_owned();
     if !output.status.success() {
         let said = warnings.lines().take(SHOWN_LINES);
         let said: String = said.map(|line| format!("\n  | {line}")).collect();
-        return Err(Error::Failed(format!(
-            "`{name} -static` failed on the C reproducer ({}){said}\n  \
-             help: it needs a static C library (on Debian, libc6-dev; on Fedora, glibc-static)",
+        return Err(Error::failed(format!(
+            "`{name} -static` failed on the C reproducer ({}){said}",
             output.status
-        )));
+        ))
+        .help("it needs a static C library (on Debian, libc6-dev; on Fedora, glibc-static)"));
     }
-    let bytes = std::fs::read(folder.path().join("repro")).doing("read the compiled reproducer")?;
+    let bytes =
+        std::fs::read(folder.path().join("repro")).cannot("read the compiled reproducer")?;
     Ok(Binary { bytes, warnings })
 }
 
@@ -142,7 +141,7 @@ pub fn run_with(
     );
     loop {
         if stop.load(Ordering::Relaxed) {
-            return Err(Error::Interrupted);
+            return Err(Error::interrupted());
         }
         if began.elapsed() < patience {
             guest.excuse_silence();
@@ -182,8 +181,8 @@ fn end(console: &str) -> Result<End> {
         },
         None => "the console does not say how it ended",
     };
-    Err(Error::Failed(format!(
-        "the guest could not run the C reproducer: {why}\n  \
-         help: look at what it prints with --console-log FILE"
-    )))
+    Err(
+        Error::failed(format!("the guest could not run the C reproducer: {why}"))
+            .help("look at what it prints with --console-log FILE"),
+    )
 }

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use base::Result;
 use kbuild::Kernel;
 use store::LineRange;
-use trapline_kernel::{Focus, FocusOptions, Result};
+use trapline_kernel::{Focus, FocusOptions};
 
 const EVENTFD: &str = "fs/eventfd.c";
 /// The low halves of the addresses in the kernel's text.

@@ -255,7 +255,7 @@ mod tests {
             fs::write(&path, bytes).unwrap();
             let error = Kernel::open(Some(&path)).unwrap_err();
             assert!(
-                (error.kind() == base::Kind::BadInput) && error.to_string().contains(reason),
+                (error.is_bad_input()) && error.to_string().contains(reason),
                 "{error}"
             );
         }

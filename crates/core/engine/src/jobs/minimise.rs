@@ -139,7 +139,7 @@ impl<P: Program> Minimise<P> {
         if !broke_a_call && missing().next().is_none() {
             return self.advance(true, cx);
         }
-        // Luck seldom takes most of the signal that has never missed, and
+        // Back-off seldom takes most of the signal that has never missed, and
         // hardly ever makes a call fail as well.
         let wide = 2 * missing().filter(|c| c.evidence.misses() == 0).count() > self.stable.len();
         let allowed = match (wide, broke_a_call) {

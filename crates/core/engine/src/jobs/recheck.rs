@@ -64,7 +64,7 @@ impl Recheck {
                 runs: self.runs,
             };
             if !hit && is_unreliable(recent, *evidence) {
-                cx.corpus.ledger.luck.strike(*element, None);
+                cx.corpus.ledger.backoff.strike(*element, None);
                 return false;
             }
             in_doubt |= recent.hits <= misses;

@@ -70,7 +70,7 @@ impl Retriage {
         let ledger = &mut cx.corpus.ledger;
         for (element, kind) in wanted {
             if self.trial.verdict(element, ledger) == Verdict::Reject {
-                ledger.luck.strike(element, Some(kind));
+                ledger.backoff.strike(element, Some(kind));
             }
         }
         if let Some(reason) = reason {
@@ -108,7 +108,9 @@ impl Retriage {
         let sightings = self.trial.sightings.iter();
         sightings
             .filter(|(_, sighting)| any_call || entry.earned[sighting.call])
-            .filter(|&(&element, _)| !ledger.covers(element) && ledger.luck.strikes(element) == 0)
+            .filter(|&(&element, _)| {
+                !ledger.covers(element) && ledger.backoff.strikes(element) == 0
+            })
             .map(|(&element, sighting)| (element, entry.program.kind(sighting.call)))
             .collect()
     }

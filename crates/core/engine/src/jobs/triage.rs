@@ -89,7 +89,7 @@ impl<P: Program> Triage<P> {
             triaged.insert(kind);
             let admitted = matches!(self.trial.verdict(element, ledger), Verdict::Admit(_));
             if !admitted && !ledger.is_firm(element) {
-                ledger.luck.strike(element, Some(kind));
+                ledger.backoff.strike(element, Some(kind));
                 let counters = cx.counters.entry(kind).or_default();
                 counters.flaky = counters.flaky.saturating_add(1);
             }
@@ -113,7 +113,7 @@ impl<P: Program> Triage<P> {
         }
     }
 
-    /// Signal that comes with a dead guest is backed off like luck, or every
+    /// Signal that comes with a dead guest is backed off like back-off, or every
     /// sighting of it would cost two more boots.
     pub fn abandon(&mut self, deadly: bool, cx: &mut Context<P>) {
         let ledger = &mut cx.corpus.ledger;
@@ -121,7 +121,7 @@ impl<P: Program> Triage<P> {
         if deadly {
             for target in &self.targets {
                 ledger
-                    .luck
+                    .backoff
                     .strike(target.element, Some(self.program.kind(target.call)));
             }
         }

@@ -110,7 +110,7 @@ impl Trial {
             hits: sighting.hits,
             runs: self.runs,
         };
-        let strikes = ledger.luck.strikes(element);
+        let strikes = ledger.backoff.strikes(element);
         let holder = ledger.holder(element);
         let clears_bar = |evidence: Evidence| {
             let hits = (2 + u32::from(strikes)).min(SUSPECT_HITS);
@@ -185,7 +185,7 @@ impl Trial {
             // Without a strike, equally flaky programs would pass an element
             // round for ever, each after a lucky streak.
             if corpus.ledger.holder(claim.element).is_some() {
-                corpus.ledger.luck.strike(claim.element, None);
+                corpus.ledger.backoff.strike(claim.element, None);
             }
         }
         corpus.set_claims(index, passed.iter().map(|&(claim, _)| claim).collect());

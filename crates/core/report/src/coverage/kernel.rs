@@ -51,8 +51,8 @@ impl Coverage {
             (None, Some(path)) => add_map(&mut collector, path, reached())?,
             (None, None) => Err(Error::bad_input(
                 "the kernel has neither a vmlinux with KCOV's symbols nor a System.map beside it",
-                "give --kernel its build folder, or use `--format pcs`",
-            ))?,
+            )
+            .help("give --kernel its build folder, or use `--format pcs`"))?,
         };
         for (path, base) in &kernel.modules {
             let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
@@ -62,10 +62,10 @@ impl Coverage {
         let all = reach.locations().count();
         // A few addresses are no site: the compiler may jump to the tracer as a function ends.
         if placed < all / 2 {
-            return Err(Error::bad_input(
-                format!("the kernel's symbols fit only {placed} of the corpus's {all} addresses"),
-                "vmlinux and the bzImage must come from one build; build both again",
-            ));
+            return Err(Error::bad_input(format!(
+                "the kernel's symbols fit only {placed} of the corpus's {all} addresses"
+            ))
+            .help("vmlinux and the bzImage must come from one build; build both again"));
         }
         Ok(collector.finish(format!("Linux {}", build.release), reach))
     }

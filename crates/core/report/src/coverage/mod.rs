@@ -103,8 +103,6 @@ impl Coverage {
 }
 
 fn unreadable(path: &Path, cause: impl Display) -> Error {
-    Error::bad_input(
-        format!("cannot read {}: {cause}", path.display()),
-        "a report needs the code that the campaign ran on; `--format pcs` does not",
-    )
+    Error::bad_input(format!("cannot read {}: {cause}", path.display()))
+        .help("a report needs the code that the campaign ran on; `--format pcs` does not")
 }

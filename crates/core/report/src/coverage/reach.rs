@@ -18,9 +18,9 @@ pub struct Reach {
 }
 
 impl Reach {
-    pub fn read(reader: &Reader) -> store::Result<Self> {
+    pub fn read(reader: &Reader) -> base::Result<Self> {
         let mut claims = FxHashMap::<u32, (Witness, Rc<str>)>::default();
-        reader.programs(|entry| -> store::Result<()> {
+        reader.programs(|entry| -> base::Result<()> {
             let (id, length) = (entry.program.id, entry.program.text.len());
             let (witness, text) = (Witness { length, id }, Rc::<str>::from(entry.program.text));
             let active = entry.standing.filter(|it| it.dormant.is_none());

@@ -25,7 +25,7 @@ pub fn given_folder(folder: &Path) -> Result<PathBuf> {
     });
     real.map_err(|cause| {
         let problem = format!("cannot use {}: {cause}", folder.display());
-        Error::bad_input(problem, "give --source the folder that holds the sources")
+        Error::bad_input(problem).help("give --source the folder that holds the sources")
     })
 }
 

@@ -51,10 +51,8 @@ impl Listener {
             Ok(Self { socket, address })
         });
         bound.map_err(|cause| {
-            Error::bad_input(
-                format!("cannot listen on {}: {cause}", choices[0]),
-                "give --http another port or address; port 0 takes any that is free",
-            )
+            Error::bad_input(format!("cannot listen on {}: {cause}", choices[0]))
+                .help("give --http another port or address; port 0 takes any that is free")
         })
     }
 

@@ -24,7 +24,10 @@ fn write_if_writer() {
         }
         println!("saved {saved}");
     };
-    assert!(error.is_disk_full() && !error.is_bad_input(), "{error}");
+    assert!(
+        error.to_string().contains("the disk is full") && !error.is_bad_input(),
+        "{error}"
+    );
     drop(campaign);
     std::process::exit(0);
 }

@@ -13,6 +13,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use base::Result;
 use trapline_store::*;
 
 fn build(identity: &str) -> Build {

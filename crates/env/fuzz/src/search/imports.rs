@@ -51,7 +51,11 @@ impl<T: Target> Worker<'_, T> {
             drop(search);
             let tried = self.try_import(site, import);
             // One that was cut off stays unfinished, so that the next run gets it again.
-            if matches!(tried, Ok(()) | Err(Error::Unreachable(_))) {
+            if tried
+                .as_ref()
+                .err()
+                .is_none_or(Error::is::<env::Unfaithful>)
+            {
                 self.shared.search().running_imports.remove(&worker);
             }
             tried?;

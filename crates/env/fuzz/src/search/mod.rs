@@ -3,10 +3,10 @@
 mod batch;
 pub mod counters;
 mod depth;
-mod errands;
 mod imports;
 pub mod outputs;
 mod parents;
+mod reruns;
 mod schedule;
 mod site;
 pub mod subject;
@@ -191,12 +191,12 @@ impl Search {
         }
     }
 
-    fn plan_pass(&mut self, spine: Duration, rng: &mut impl Rng) -> Vec<Visit> {
+    fn plan_pass(&mut self, base_replay: Duration, rng: &mut impl Rng) -> Vec<Visit> {
         self.passes = self.passes.saturating_add(1);
         match std::mem::replace(&mut self.surveyed, true) {
             false => schedule::first_pass(&self.sites),
             // A resumed run starts short too, since it has yet to learn which messages pay.
-            true => schedule::later_pass(&mut self.sites, self.counters.passes, spine, rng),
+            true => schedule::later_pass(&mut self.sites, self.counters.passes, base_replay, rng),
         }
     }
 

@@ -12,8 +12,8 @@ const FIRST_SECONDS: f64 = 0.3;
 const GROWTH: f64 = 2.0;
 /// Longer passes would be slow to notice that another message has begun to pay.
 const LONGEST_SECONDS: f64 = 8.0;
-/// A pass is at least this many times as long as its spine takes.
-const SPINE_FACTOR: f64 = 20.0;
+/// A pass is at least this many times as long as its base replay takes.
+const BASE_REPLAY_FACTOR: f64 = 20.0;
 
 /// A shorter visit would not pay for its snapshot, so it is made longer and rarer.
 const SHORTEST_VISIT: f64 = 0.02;
@@ -52,11 +52,11 @@ pub fn first_pass(sites: &[Site]) -> Vec<Visit> {
     let open = (0..sites.len()).filter(|&site| !sites[site].closed);
     let open = open.filter(|&site| is_sampled(&sites[site]));
     let time = Duration::ZERO;
-    in_spine_order(open.map(|site| Visit { site, time }).collect(), sites)
+    in_base_replay_order(open.map(|site| Visit { site, time }).collect(), sites)
 }
 
-/// Going back would cost a new spine.
-fn in_spine_order(mut visits: Vec<Visit>, sites: &[Site]) -> Vec<Visit> {
+/// Going back would cost a new base replay.
+fn in_base_replay_order(mut visits: Vec<Visit>, sites: &[Site]) -> Vec<Visit> {
     visits.sort_by_key(|visit| (sites[visit.site].process, sites[visit.site].start));
     visits
 }
@@ -65,11 +65,11 @@ fn in_spine_order(mut visits: Vec<Visit>, sites: &[Site]) -> Vec<Visit> {
 pub fn later_pass(
     sites: &mut [Site],
     passes: u64,
-    spine: Duration,
+    base_replay: Duration,
     rng: &mut impl Rng,
 ) -> Vec<Visit> {
     let grown = FIRST_SECONDS * GROWTH.powi(passes.min(64) as i32);
-    let seconds = (grown.min(LONGEST_SECONDS)).max(SPINE_FACTOR * spine.as_secs_f64());
+    let seconds = (grown.min(LONGEST_SECONDS)).max(BASE_REPLAY_FACTOR * base_replay.as_secs_f64());
     let mut visits = Vec::new();
     for (site, share) in shares(sites).into_iter().enumerate() {
         let due = share * seconds;
@@ -79,7 +79,7 @@ pub fn later_pass(
         }
     }
     sites.iter_mut().for_each(|site| site.recent.fade(FADING));
-    in_spine_order(visits, sites)
+    in_base_replay_order(visits, sites)
 }
 
 /// Each message's part of the time. They add up to 1, unless all are closed.

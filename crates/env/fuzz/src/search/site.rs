@@ -34,7 +34,7 @@ const ONLY_FAILS: f64 = 0.05;
 pub struct Site {
     pub process: u32,
     pub message: u64,
-    /// Orders the sites of a process as its spine gets to them.
+    /// Orders the sites of a process as its base replay gets to them.
     pub start: u64,
     /// An index into the search's names of sources.
     pub source: u32,

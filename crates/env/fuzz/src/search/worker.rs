@@ -44,8 +44,8 @@ pub struct Worker<'a, T> {
     /// How often each element was revived, and those that now wait for the next pass.
     revivals: FxHashMap<u64, u8>,
     put_off: Vec<u64>,
-    /// The time that this pass has spent on its spine.
-    spine: Duration,
+    /// The time that this pass has spent on its base replay.
+    base_replay: Duration,
 }
 
 impl<'a, T: Target> Worker<'a, T> {
@@ -70,7 +70,7 @@ impl<'a, T: Target> Worker<'a, T> {
             loose: Vec::new(),
             revivals: FxHashMap::default(),
             put_off: Vec::new(),
-            spine: Duration::ZERO,
+            base_replay: Duration::ZERO,
         }
     }
 
@@ -95,7 +95,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let began = Instant::now();
         let signal = match self.target.advance(process, END, Watch::New) {
             // The first pass finds out which messages can still be reached.
-            Err(Error::Unreachable(_)) => Vec::new(),
+            Err(error) if error.is::<env::Unfaithful>() => Vec::new(),
             signal => signal?,
         };
         let cost = began.elapsed();
@@ -108,7 +108,7 @@ impl<'a, T: Target> Worker<'a, T> {
         }
         let whole = Patch::new(process, WHOLE);
         let run = match self.run_one(&whole, Watch::These(Vec::new()), UNLIMITED, patience(cost)) {
-            Err(Error::Unreachable(_)) => return Ok(()),
+            Err(error) if error.is::<env::Unfaithful>() => return Ok(()),
             run => run?,
         };
         let mut search = self.shared.search();
@@ -133,11 +133,10 @@ impl<'a, T: Target> Worker<'a, T> {
             let empty = search.counters.executions == before && search.counters.in_flight == 0;
             empty_passes = if empty { empty_passes + 1 } else { 0 };
             if empty_passes == MAX_EMPTY_PASSES || search.sites.iter().all(|site| site.closed) {
-                return Err(Error::Failed(
-                    "no mutant can run: the replay gets to none of the chosen messages\n  \
-                     help: check `trapline env replay DIR --all`, or choose other sources"
-                        .into(),
-                ));
+                return Err(Error::failed(
+                    "no mutant can run: the replay gets to none of the chosen messages",
+                )
+                .help("check `trapline env replay DIR --all`, or choose other sources"));
             }
         }
         let began = Instant::now();
@@ -159,8 +158,8 @@ impl<'a, T: Target> Worker<'a, T> {
     }
 
     fn pass(&mut self) -> Result<()> {
-        let spine = std::mem::take(&mut self.spine);
-        let visits = self.shared.search().plan_pass(spine, &mut self.rng);
+        let base_replay = std::mem::take(&mut self.base_replay);
+        let visits = self.shared.search().plan_pass(base_replay, &mut self.rng);
         self.place.boot = self.place.boot.wrapping_add(1);
         self.target.restart();
         self.target.revive(&std::mem::take(&mut self.put_off));
@@ -169,7 +168,9 @@ impl<'a, T: Target> Worker<'a, T> {
                 return Ok(());
             }
             match self.visit(visit) {
-                Err(Error::Unreachable(why)) => self.close_from(visit.site, &why),
+                Err(why) if why.is::<env::Unfaithful>() => {
+                    self.close_from(visit.site, &why.to_string())
+                }
                 visited => visited?,
             }
         }
@@ -201,7 +202,7 @@ impl<'a, T: Target> Worker<'a, T> {
         }
     }
 
-    /// Takes the spine to a message. Returns whether mutants can run there.
+    /// Takes the base replay to a message. Returns whether mutants can run there.
     fn arrive(&mut self, index: usize) -> Result<bool> {
         let search = self.shared.search();
         let site = &search.sites[index];
@@ -222,7 +223,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let began = Instant::now();
         let signal = (self.target).advance(unchanged.process, unchanged.branch, Watch::New)?;
         let advanced = began.elapsed();
-        self.spine += advanced;
+        self.base_replay += advanced;
         if !is_timed {
             self.time_recording(index, &unchanged)?;
         }
@@ -232,7 +233,7 @@ impl<'a, T: Target> Worker<'a, T> {
         Ok(!search.sites[index].closed)
     }
 
-    /// Gives up a message that the spine cannot reach, and the later ones of its process.
+    /// Gives up a message that the base replay cannot reach, and the later ones of its process.
     fn close_from(&mut self, index: usize, why: &str) {
         let mut search = self.shared.search();
         let (process, message) = (search.sites[index].process, search.sites[index].message);
@@ -276,7 +277,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let mut runs = self
             .target
             .run(std::slice::from_ref(patch), watch, depth, timeout)?;
-        (runs.pop()).ok_or_else(|| Error::Failed("a mutant gave no result".into()))
+        (runs.pop()).ok_or_else(|| Error::failed("a mutant gave no result"))
     }
 
     fn confirm_suspects(&mut self) -> Result<()> {
@@ -299,7 +300,7 @@ impl<'a, T: Target> Worker<'a, T> {
             .confirm(&suspect.patch, suspect.fault.key, suspect.timeout)
         {
             Ok(_) if self.shared.material.forbids_finding(&suspect.patch) => None,
-            Err(Error::Unreachable(_)) => None,
+            Err(error) if error.is::<env::Unfaithful>() => None,
             report => report?,
         };
         let (cost, differs) = (began.elapsed(), !suspect.patch.is_empty());

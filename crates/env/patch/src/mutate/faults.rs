@@ -17,7 +17,7 @@ pub(super) fn fail(steps: &mut Vec<Step>, message: &Message, rng: &mut impl Rng)
     };
     let at = rng.random_range(0..steps.len().max(1));
     // After a short transfer, it fails in the middle of the message.
-    steps.insert(at, Step::Error(error as i32));
+    steps.insert(at, Step::Error(error));
     true
 }
 

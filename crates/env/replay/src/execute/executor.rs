@@ -1,4 +1,4 @@
-//! Keeping a spine where it is wanted, and ordering mutants from it.
+//! Keeping a base replay where it is wanted, and ordering mutants from it.
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -6,26 +6,26 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use patch::Patch;
-use tape::desk::{OUTPUT_BYTES, Reset};
+use protocol::control_block::{OUTPUT_BYTES, Reset};
 
-use super::desk::{self, Order};
+use super::control_block::{self, Order};
 use super::{Outcome, Script, Settings, Snapshot, UNLIMITED};
 use crate::probes::{Observed, Probes, Watch};
 use crate::replay::process::{self, KILLED, Process, State};
 use crate::shared::Workplace;
 use crate::{Error, Result};
 
-/// An event that no image has, so that a spine sent there runs to its end.
+/// An event that no image has, so that a base replay sent there runs to its end.
 const END: u32 = u32::MAX;
 
-/// How many spines in a row may be lost on the way to one place. The host's OOM killer can take
-/// any of them, and that must neither end a run nor close a message.
+/// How many base replays in a row may be lost on the way to one place. The host's OOM killer can
+/// take any of them, and that must neither end a run nor close a message.
 const LOSSES: u32 = 8;
 
 /// An image, and an event in it.
 type Place = (usize, u32);
 
-struct Spine {
+struct BaseReplay {
     process: Process,
     place: Place,
     orders: u32,
@@ -34,7 +34,7 @@ struct Spine {
 
 /// It belongs to the thread that made it, with which its processes die.
 pub struct Executor {
-    spine: Option<Spine>,
+    base_replay: Option<BaseReplay>,
     workplace: Workplace,
     probes: Probes,
     script: Arc<Script>,
@@ -47,10 +47,11 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(script: Arc<Script>, mut settings: Settings) -> Result<Self> {
-        let workplace = Workplace::new().map_err(Error::system("share memory with the spine"))?;
+        let workplace =
+            Workplace::new().map_err(Error::system("share memory with the base replay"))?;
         settings.output = settings.output.min(OUTPUT_BYTES as u32);
         Ok(Self {
-            spine: None,
+            base_replay: None,
             probes: Probes::attach(settings.plan.clone(), workplace.board()),
             workplace,
             script,
@@ -72,23 +73,26 @@ impl Executor {
         self.settings.depth = depth;
     }
 
-    /// Ends the spine, so that the next one starts from the beginning.
+    /// Ends the base replay, so that the next one starts from the beginning.
     pub fn restart(&mut self) {
-        self.spine = None;
+        self.base_replay = None;
     }
 
-    /// Moves the spine to a message, or to the recording's end if there is no such message, and
-    /// returns what it met on the way. Going back starts a new spine.
+    /// Moves the base replay to a message, or to the recording's end if there is no such message,
+    /// and returns what it met on the way. Going back starts a new base replay.
     pub fn advance_to(&mut self, message: u64, watch: &Watch) -> Result<Observed> {
         let end = (self.script.images.len() - 1, END);
         let place = self.place_of(message).unwrap_or(end);
         self.probes.prepare(self.workplace.board(), watch);
-        let ahead = self.spine.as_ref().filter(|spine| spine.place <= place);
-        for image in ahead.map_or(0, |spine| spine.place.0)..place.0 {
+        let ahead = self
+            .base_replay
+            .as_ref()
+            .filter(|base_replay| base_replay.place <= place);
+        for image in ahead.map_or(0, |base_replay| base_replay.place.0)..place.0 {
             self.go_to((image, END))?;
         }
         self.go_to(place)?;
-        Ok(self.probes.spine(self.workplace.board()))
+        Ok(self.probes.base_replay(self.workplace.board()))
     }
 
     /// Runs a mutant for each patch. Those in a row that share a branch take one order.
@@ -126,14 +130,14 @@ impl Executor {
         }
     }
 
-    fn start(&self, image: usize) -> Result<Spine> {
-        let (shared, desk) = (&self.workplace.shared, self.workplace.desk());
+    fn start(&self, image: usize) -> Result<BaseReplay> {
+        let (shared, control_block) = (&self.workplace.shared, self.workplace.control_block());
         shared
             .free(0)
-            .map_err(Error::system("share memory with the spine"))?;
-        desk.ordered.store(0, SeqCst);
+            .map_err(Error::system("share memory with the base replay"))?;
+        control_block.ordered.store(0, SeqCst);
         let (place, image) = ((image, 0), &self.script.images[image]);
-        let spine = process::Spine {
+        let base_replay = process::BaseReplay {
             reset: self.reset,
             script: image.file.descriptor(),
             script_lengths: image.file.lengths(),
@@ -141,8 +145,8 @@ impl Executor {
             memory: self.settings.memory,
             recorded_memory: image.memory,
         };
-        Ok(Spine {
-            process: Process::start(&image.start, shared, self.gdb.as_deref(), Some(spine))?,
+        Ok(BaseReplay {
+            process: Process::start(&image.start, shared, self.gdb.as_deref(), Some(base_replay))?,
             place,
             orders: 0,
             has_run_mutants: false,
@@ -162,18 +166,22 @@ impl Executor {
     }
 
     fn try_to_go_to(&mut self, place: Place) -> Result<()> {
-        match self.spine.as_ref().map(|spine| spine.place) {
+        match self
+            .base_replay
+            .as_ref()
+            .map(|base_replay| base_replay.place)
+        {
             Some(here) if here == place => return Ok(()),
             Some(here) if here.0 == place.0 && here < place => {}
             _ => {
                 self.restart();
-                self.spine = Some(self.start(place.0)?);
+                self.base_replay = Some(self.start(place.0)?);
             }
         }
         let is_suspect = self
-            .spine
+            .base_replay
             .as_ref()
-            .is_some_and(|spine| spine.has_run_mutants);
+            .is_some_and(|base_replay| base_replay.has_run_mutants);
         let state = self.order(place, 0, 0)?;
         let event = self.workplace.shared.channel(0).matched.load(SeqCst);
         let replayed = match state {
@@ -191,7 +199,7 @@ impl Executor {
         Err(Error::Unfaithful(image.divergence(event, replayed)))
     }
 
-    /// Runs at least the first of the patches, where the spine stands.
+    /// Runs at least the first of the patches, where the base replay stands.
     fn run_here(
         &mut self,
         place: Place,
@@ -199,8 +207,13 @@ impl Executor {
         outcomes: &mut Vec<Outcome>,
     ) -> Result<()> {
         let room = self.settings.output;
-        let count =
-            desk::write_patches(self.workplace.desk(), &self.script, place.0, patches, room);
+        let count = control_block::write_patches(
+            self.workplace.control_block(),
+            &self.script,
+            place.0,
+            patches,
+            room,
+        );
         if count == 0 {
             return Err(misfit("it is too large"));
         }
@@ -212,17 +225,18 @@ impl Executor {
             }
         };
         let state = self.order(place, count as u32, depth)?;
-        let (desk, board) = (self.workplace.desk(), self.workplace.board());
-        let finished = count.min(desk.finished.load(SeqCst) as usize);
-        outcomes.extend(
-            desk.reports[..finished]
-                .iter()
-                .enumerate()
-                .map(|(mutant, report)| {
-                    let observed = self.probes.observe(board, report.token.load(Relaxed));
-                    Outcome::new(report, desk::output(desk, mutant, room), observed)
-                }),
-        );
+        let (control_block, board) = (self.workplace.control_block(), self.workplace.board());
+        let finished = count.min(control_block.finished.load(SeqCst) as usize);
+        outcomes.extend(control_block.reports[..finished].iter().enumerate().map(
+            |(mutant, report)| {
+                let observed = self.probes.observe(board, report.token.load(Relaxed));
+                Outcome::new(
+                    report,
+                    control_block::output(control_block, mutant, room),
+                    observed,
+                )
+            },
+        ));
         let how = match state {
             _ if finished == count => return Ok(()),
             // The probes had no room for more.
@@ -238,15 +252,15 @@ impl Executor {
         Ok(())
     }
 
-    /// Waits for an order to be done. Unless the spine is then still running, it is dropped.
+    /// Waits for an order to be done. Unless the base replay is then still running, it is dropped.
     fn order(&mut self, place: Place, count: u32, depth: u32) -> Result<State> {
-        let Some(mut spine) = self.spine.take() else {
+        let Some(mut base_replay) = self.base_replay.take() else {
             return Ok(State::Finished);
         };
-        (spine.place, spine.orders) = (place, spine.orders.wrapping_add(1));
-        spine.has_run_mutants |= count > 0;
+        (base_replay.place, base_replay.orders) = (place, base_replay.orders.wrapping_add(1));
+        base_replay.has_run_mutants |= count > 0;
         let order = Order {
-            number: spine.orders,
+            number: base_replay.orders,
             target: place.1,
             count,
             depth,
@@ -259,23 +273,23 @@ impl Executor {
                 .try_into()
                 .unwrap_or(u64::MAX),
         };
-        let (shared, desk) = (&self.workplace.shared, self.workplace.desk());
-        let is_served = || desk.served.load(SeqCst) == order.number;
+        let (shared, control_block) = (&self.workplace.shared, self.workplace.control_block());
+        let is_served = || control_block.served.load(SeqCst) == order.number;
         let mut bell = shared.bell();
-        desk::place(desk, &order);
+        control_block::place(control_block, &order);
         let mut finished = u32::MAX;
         loop {
-            if std::mem::replace(&mut finished, desk.finished.load(SeqCst)) != finished {
-                spine.process.note_progress();
+            if std::mem::replace(&mut finished, control_block.finished.load(SeqCst)) != finished {
+                base_replay.process.note_progress();
             }
-            spine.process.wait(shared, bell);
+            base_replay.process.wait(shared, bell);
             bell = shared.bell();
             // Ctrl-C in a debugger is meant for the debugger.
             if self.settings.stop.load(Relaxed) && self.gdb.is_none() {
                 return Err(Error::Stopped);
             }
             if is_served() {
-                self.spine = Some(spine);
+                self.base_replay = Some(base_replay);
                 return Ok(State::Running);
             }
             let expected = match count {
@@ -284,7 +298,7 @@ impl Executor {
                 }
                 _ => order.timeout,
             };
-            match spine.process.state(shared, Some(expected))? {
+            match base_replay.process.state(shared, Some(expected))? {
                 State::Running => {}
                 state => return Ok(state),
             }

@@ -1,10 +1,10 @@
 //! Running mutants of a recording.
 //!
-//! A [`Script`] holds a process's events. An [`Executor`] replays it as a spine, and runs a mutant
-//! for each patch from the message at which that branches. `docs/internals/mutants.md` has the
-//! mechanism.
+//! A [`Script`] holds a process's events. An [`Executor`] replays it as a base replay, and runs a
+//! mutant for each patch from the message at which that branches. `docs/internals/mutants.md` has
+//! the mechanism.
 
-mod desk;
+mod control_block;
 mod executor;
 mod outcome;
 mod script;
@@ -17,17 +17,17 @@ use std::time::Duration;
 pub use executor::Executor;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
+pub use protocol::control_block::UNLIMITED;
+use protocol::control_block::{Label, OUTPUT_BYTES, Reset};
+use protocol::{Plain, flag};
 pub use script::{Message, Script};
-pub use tape::desk::UNLIMITED;
-use tape::desk::{Label, OUTPUT_BYTES, Reset};
-use tape::{Plain, flag};
 
 pub use crate::describe::call_name;
 use crate::probes::{Plan, Watch};
 use crate::replay::{Show, Shown};
 use crate::{Error, Result, describe};
 
-/// How a spine gets back to its branch after a mutant.
+/// How a base replay gets back to its branch after a mutant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Snapshot {
     #[default]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use tape::desk::{self, Report};
+use protocol::control_block::{self, Report};
 
 use crate::probes::Observed;
 
@@ -59,17 +59,17 @@ impl Outcome {
 
     pub(super) fn new(report: &Report, output: Vec<u8>, observed: Observed) -> Self {
         let value = report.value.load(Relaxed);
-        let ending = match desk::Ending::from_number(report.ending.load(Relaxed)) {
-            Some(desk::Ending::Exit) => Ending::Exit(value as u8),
-            Some(desk::Ending::Depth) => Ending::Depth,
-            Some(desk::Ending::Calls) => Ending::Calls,
-            Some(desk::Ending::Idle) => Ending::Idle,
-            Some(desk::Ending::Executed) => Ending::Executed,
-            Some(desk::Ending::Memory) => Ending::Memory,
-            Some(desk::Ending::Timeout) => Ending::Timeout,
-            Some(desk::Ending::Signal) => Ending::Signal(value),
-            Some(desk::Ending::Probe) => Ending::Probe,
-            Some(desk::Ending::Unemulated) => Ending::Unemulated(value),
+        let ending = match control_block::Ending::from_number(report.ending.load(Relaxed)) {
+            Some(control_block::Ending::Exit) => Ending::Exit(value as u8),
+            Some(control_block::Ending::Depth) => Ending::Depth,
+            Some(control_block::Ending::Calls) => Ending::Calls,
+            Some(control_block::Ending::Idle) => Ending::Idle,
+            Some(control_block::Ending::Executed) => Ending::Executed,
+            Some(control_block::Ending::Memory) => Ending::Memory,
+            Some(control_block::Ending::Timeout) => Ending::Timeout,
+            Some(control_block::Ending::Signal) => Ending::Signal(value),
+            Some(control_block::Ending::Probe) => Ending::Probe,
+            Some(control_block::Ending::Unemulated) => Ending::Unemulated(value),
             None => return Self::own_fault("a mutant's report was overwritten".to_owned()),
         };
         Self {

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use protocol::probes::{Misuse, Stop, Wrong};
 use symbols::unwind::RSP;
-use tape::probes::{Misuse, Stop, Wrong};
 
 use super::stack::{self, Frame, Unwinder};
 use super::{Evidence, Kind, sanitizer, wanted};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use protocol::probes::{Alarm, Entry, Misuse, Raised, Registers, Stop};
 use symbols::unwind::RSP;
-use tape::probes::{Alarm, Entry, Misuse, Raised, Registers, Stop};
 
 use crate::probes::plain;
 

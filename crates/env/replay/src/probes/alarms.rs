@@ -1,7 +1,7 @@
 //! Finding the functions with which Rust, Go and UBSan begin to report a failure.
 
+use protocol::probes::Alarm;
 use symbols::{Binary, demangle};
-use tape::probes::Alarm;
 
 use super::module::Module;
 

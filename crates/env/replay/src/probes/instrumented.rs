@@ -1,8 +1,8 @@
 //! Finding what a mutant takes over in each file: counters, their callbacks, and the allocator.
 
 use memchr::memmem;
+use protocol::probes::{COUNTER_BYTES, COUNTERS, MAX_EDGES, Use};
 use symbols::{Binary, Definition};
-use tape::probes::{COUNTER_BYTES, COUNTERS, MAX_EDGES, Use};
 
 use super::module::Module;
 
@@ -47,9 +47,9 @@ impl Site {
     }
 
     /// Where it lies when its file is moved by `bias`.
-    pub fn placed(&self, bias: u64) -> tape::probes::Site {
+    pub fn placed(&self, bias: u64) -> protocol::probes::Site {
         let is_ours = self.address == COUNTERS;
-        tape::probes::Site {
+        protocol::probes::Site {
             purpose: self.purpose as u64,
             address: self.address.wrapping_add(if is_ours { 0 } else { bias }),
             extra: self.extra.wrapping_add(bias),

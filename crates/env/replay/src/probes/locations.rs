@@ -8,8 +8,8 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use protocol::{Kind, Role};
 use symbols::Binary;
-use tape::{Kind, Role};
 
 use super::EDGE;
 use crate::recording::{Event, Library, Recording};

@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub use choice::{Options, Wanted};
 pub use locations::Locations;
 pub use plan::Plan;
-use tape::Plain;
-use tape::probes::{self as shared, Board, Entry, Slot};
+use protocol::Plain;
+use protocol::probes::{self as shared, Board, Entry, Slot};
 pub use trace::{CallHash, divergence};
 
 use crate::fault::{Evidence, Fault};
@@ -107,7 +107,7 @@ impl Probes {
             board.epoch.set(board.epoch.get().wrapping_add(1));
             self.watch = watch.clone();
         }
-        board.spine.set_length(0);
+        board.base_replay.set_length(0);
         board.mutants.set_length(0);
     }
 
@@ -117,9 +117,9 @@ impl Probes {
         self.read(board.mutants.items().get(span).unwrap_or_default())
     }
 
-    /// What the spine itself has met since the last [`Self::prepare`].
-    pub fn spine(&self, board: &Board) -> Observed {
-        self.read(board.spine.items())
+    /// What the base replay itself has met since the last [`Self::prepare`].
+    pub fn base_replay(&self, board: &Board) -> Observed {
+        self.read(board.base_replay.items())
     }
 
     fn read(&self, mut words: &[Slot<u64>]) -> Observed {

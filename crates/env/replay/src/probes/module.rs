@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use protocol::probes::Alarm;
 use symbols::Binary;
 use symbols::unwind::UnwindTable;
-use tape::probes::Alarm;
 
 use super::alarms;
 use super::locations::Region;

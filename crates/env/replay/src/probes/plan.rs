@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use protocol::probes::{
+    Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, fingerprint,
+};
 use symbols::Binary;
-use tape::probes::{Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, fingerprint};
 
 use super::choice::{Options, Wanted, choose, listed, unguarded};
 use super::instrumented::{self, Found};
@@ -19,7 +21,7 @@ pub struct Plan {
     modules: Vec<Module>,
     /// With the number of each one's module.
     mappings: Vec<(Mapping, usize)>,
-    sites: Vec<tape::probes::Site>,
+    sites: Vec<protocol::probes::Site>,
     blocks: Vec<Block>,
     /// The names of the files that have blocks, and what gives edges to each that has those.
     covered: Vec<String>,
@@ -277,7 +279,8 @@ impl Plan {
 /// An edge's number, and the bit of its bucket.
 fn edge(element: u64) -> Option<(usize, u8)> {
     let (index, bucket) = ((element as u32).checked_sub(EDGE)? as usize, element >> 32);
-    let valid = !is_block(element) && index < tape::probes::MAX_EDGES && (1..=8).contains(&bucket);
+    let valid =
+        !is_block(element) && index < protocol::probes::MAX_EDGES && (1..=8).contains(&bucket);
     valid.then(|| (index, 1 << (bucket - 1)))
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use tape::console::{Consoles, Streams, discards};
-use tape::flag;
+use protocol::console::{Consoles, Streams, discards};
+use protocol::flag;
 
 pub fn find_streams(streams: &Streams, consoles: &Consoles) {
     let status = |descriptor: u32| fs::metadata(format!("/proc/self/fd/{descriptor}")).ok();

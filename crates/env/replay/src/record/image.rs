@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use tape::place::RESERVED;
-use tape::{Head, Kind, Launch, Plain, Role};
+use protocol::place::RESERVED;
+use protocol::{Head, Kind, Launch, Plain, Role};
 
 use super::libraries::Libraries;
 use super::vdso;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use calltable::Class;
+use protocol::{Channel, Head, Kind, Role, Verdict, flag};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
-use tape::{Channel, Head, Kind, Role, Verdict, flag};
 
 use super::warnings::Warnings;
 use crate::recording::{Ending, Event, Parser, Piece, Process, Seal, StreamWriter};

@@ -8,8 +8,8 @@ use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use protocol::{Answer, Mode, Request, SLOTS};
 use rustix::process::{Resource, Signal};
-use tape::{Answer, Mode, Request, SLOTS};
 
 use super::libraries::Libraries;
 use super::process::Live;

@@ -12,9 +12,9 @@ pub use event::{Event, Piece};
 pub(crate) use event::{Library, Parser};
 pub use index::{Ending, Process};
 pub(crate) use index::{Index, Seal, open_regular};
+pub use protocol::{Head, Kind, Role, flag};
 pub use stream::Events;
 pub(crate) use stream::Growth;
-pub use tape::{Head, Kind, Role, flag};
 pub(crate) use writer::{Folder, StreamWriter, create_private};
 
 pub use crate::describe::event as describe;

@@ -9,8 +9,8 @@ use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
+use protocol::{PieceHead, Plain, Role};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tape::{PieceHead, Plain, Role};
 
 use super::{Event, Piece};
 

@@ -5,12 +5,12 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use protocol::control_block::Reset;
+use protocol::{Filter, Launch};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule, TargetArch,
 };
-use tape::desk::Reset;
-use tape::{Filter, Launch};
 
 /// An argument, the bits of it that count, and their value.
 type Condition = (u8, i32, i32);
@@ -50,7 +50,7 @@ const ALLOWED: &[Line] = &[
     (libc::SYS_arch_prctl, &[(0, ALL, ARCH_SET_GS)]),
 ];
 
-/// What a spine may do besides: read its own processor time, for a mutant's timeout.
+/// What a base replay may do besides: read its own processor time, for a mutant's timeout.
 const TIMING: &[Line] = &[(
     libc::SYS_clock_gettime,
     &[(0, ALL, libc::CLOCK_THREAD_CPUTIME_ID)],

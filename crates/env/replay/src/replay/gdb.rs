@@ -7,10 +7,10 @@ use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::process::{Child, Command};
 
+use protocol::Channel;
+use protocol::instruction::MARK;
+use protocol::place::{CHANNEL, IMAGE};
 use rustix::fs::MemfdFlags;
-use tape::Channel;
-use tape::instruction::MARK;
-use tape::place::{CHANNEL, IMAGE};
 
 use crate::{Error, Result, command};
 

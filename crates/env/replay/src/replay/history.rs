@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use tape::Kind;
+use protocol::Kind;
 
 use crate::Result;
 use crate::recording::{Event, Events, Recording};

@@ -14,8 +14,8 @@ use std::io;
 use calltable::Class;
 use files::Files;
 use history::{Step, Steps};
+use protocol::{Kind, flag};
 use session::{Halt, Session};
-use tape::{Kind, flag};
 
 use crate::recording::{Event, Events, Recording};
 use crate::{Error, Result, describe};

@@ -9,9 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use protocol::control_block::Reset;
+use protocol::{Channel, Head, Kind, Mode, Role, Verdict};
 use rustix::io::FdFlags;
-use tape::desk::Reset;
-use tape::{Channel, Head, Kind, Mode, Role, Verdict};
 
 use super::filter;
 use super::gdb::Debugger;
@@ -26,8 +26,8 @@ const IDLE: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(20);
 const SLOWDOWN: u32 = 20;
 
-/// What makes a replay a spine.
-pub struct Spine<'a> {
+/// What makes a replay a base replay.
+pub struct BaseReplay<'a> {
     pub reset: Reset,
     pub script: BorrowedFd<'a>,
     pub script_lengths: [u64; 2],
@@ -68,7 +68,7 @@ impl Process {
         start: &Event,
         shared: &Shared,
         gdb: Option<&[OsString]>,
-        spine: Option<Spine>,
+        base_replay: Option<BaseReplay>,
     ) -> Result<Self> {
         let spawn = |program: &OsStr| {
             let mut command = Command::new(program);
@@ -78,7 +78,10 @@ impl Process {
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())
                 .stderr(Stdio::null());
-            if let Some(script) = spine.as_ref().map(|spine| spine.script.as_raw_fd()) {
+            if let Some(script) = base_replay
+                .as_ref()
+                .map(|base_replay| base_replay.script.as_raw_fd())
+            {
                 // SAFETY: the descriptor is open until the command has started, and the closure
                 // makes one call, which neither allocates nor takes locks.
                 unsafe {
@@ -107,12 +110,17 @@ impl Process {
             has_stopped: false,
         };
         process
-            .inject(&start.head, shared, spine)
+            .inject(&start.head, shared, base_replay)
             .map_err(Error::system("set up the replay"))?;
         Ok(process)
     }
 
-    fn inject(&self, start: &Head, shared: &Shared, spine: Option<Spine>) -> io::Result<()> {
+    fn inject(
+        &self,
+        start: &Head,
+        shared: &Shared,
+        base_replay: Option<BaseReplay>,
+    ) -> io::Result<()> {
         let tracee = Tracee::spawned(self.child.id() as i32)?;
         shared.channel(0).pid.store(self.child.id(), SeqCst);
         let mode = match self.gdb {
@@ -121,12 +129,13 @@ impl Process {
         };
         let mut launch = tracee.launch(mode, shared.descriptor() as u32, 0);
         [launch.entry, launch.stack] = [start.args[0], start.args[1]];
-        if let Some(spine) = spine {
-            launch.reset = spine.reset as u64;
-            let [events, tables] = spine.script_lengths;
-            launch.script = [spine.script.as_raw_fd() as u64, events, tables];
-            launch.segments = spine.segments;
-            (launch.memory, launch.recorded_memory) = (spine.memory, spine.recorded_memory);
+        if let Some(base_replay) = base_replay {
+            launch.reset = base_replay.reset as u64;
+            let [events, tables] = base_replay.script_lengths;
+            launch.script = [base_replay.script.as_raw_fd() as u64, events, tables];
+            launch.segments = base_replay.segments;
+            (launch.memory, launch.recorded_memory) =
+                (base_replay.memory, base_replay.recorded_memory);
         }
         let mappings = tracee.mappings()?;
         // gdb looks for the vDSO, which lies where it did if the same file was executed.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
-use tape::{PieceHead, Plain, Role};
+use protocol::{PieceHead, Plain, Role};
 
 use super::files::Files;
 use super::history::Step;

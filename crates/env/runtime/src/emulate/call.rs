@@ -3,15 +3,15 @@
 use calltable::{Class, Descriptors, Key};
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
-use tape::script::NO_OBJECT;
-use tape::{Head, Kind, Plain};
+use protocol::script::NO_OBJECT;
+use protocol::{Head, Kind, Plain};
 
 use super::{
     End, buffers, clock, descriptors, epoll, input, maps, opening, output, progress, raise,
     recorded, tasks, waiting,
 };
+use crate::base_replay::script::{self, Event};
 use crate::context::Context;
-use crate::spine::script::{self, Event};
 use crate::state::Thread;
 use crate::{memory, record, signals, sys};
 

@@ -3,7 +3,7 @@
 //! A read at the position of a recorded one gets that message, with its edit. Any other gets what
 //! the recording has seen there.
 
-use tape::desk::{Action, Change};
+use protocol::control_block::{Action, Change};
 
 use super::call::{Answer, Call, Halt, fail};
 use super::content::Content;
@@ -11,12 +11,12 @@ use super::descriptors::Open;
 use super::queue::{self, Front};
 use super::spliced::Sink;
 use super::{file, input, progress, writes};
-use crate::spine::desk;
+use crate::base_replay::control_block;
 
 /// The steps of each of the patch's edits to the reads of an open file.
 fn edits(open: &Open) -> impl Iterator<Item = &'static [Change]> {
     let [first, end] = open.recorded().map_or([0; 2], |object| object.inputs);
-    let all = desk::patch().chunk_by(|a, b| a.item == b.item);
+    let all = control_block::patch().chunk_by(|a, b| a.item == b.item);
     all.filter(move |steps| (first..end).contains(&steps[0].item))
 }
 
@@ -61,7 +61,7 @@ fn unspoilt_message(call: &Call, open: &Open, position: u64, room: u64) -> Optio
             let end = written.offset.saturating_add(written.bytes().len() as u64);
             written.offset < position.saturating_add(room) && position < end
         });
-    (!overwritten || desk::edit(index).is_some()).then_some(index)
+    (!overwritten || control_block::edit(index).is_some()).then_some(index)
 }
 
 /// Reads from `from`, or else from the file's own position.

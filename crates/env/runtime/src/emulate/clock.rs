@@ -5,15 +5,15 @@ use core::cell::Cell;
 use calltable::Key;
 use linux_raw_sys::errno::EINVAL;
 use linux_raw_sys::general::*;
-use tape::Head;
-use tape::instruction::{CPUID, RDRAND};
+use protocol::Head;
+use protocol::instruction::{CPUID, RDRAND};
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::{progress, recorded};
+use crate::base_replay::script::{self, Event};
 use crate::context::Registers;
 use crate::instructions::Instruction;
-use crate::spine::script::{self, Event};
 use crate::state::Global;
 use crate::sys;
 

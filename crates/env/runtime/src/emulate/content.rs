@@ -3,16 +3,16 @@
 //! It starts as the recording found it, with the patch's splices in place. Over that lies what the
 //! recorded program wrote before the branch, and then what the mutant has written.
 
-use tape::desk::{Ending, FIRST_FILE, Splice};
-use tape::script::{File, NO_OBJECT, Write};
+use protocol::control_block::{Ending, FIRST_FILE, Splice};
+use protocol::script::{File, NO_OBJECT, Write};
 
 use super::buffers::Buffers;
 use super::call::Halt;
 use super::descriptors::Open;
 use super::spliced::{self, Origin, Sink, at_most};
 use super::{End, progress, writes};
+use crate::base_replay::{control_block, script};
 use crate::memory::ZEROS;
-use crate::spine::{desk, script};
 
 #[derive(Clone, Copy)]
 pub struct Content {
@@ -26,11 +26,11 @@ impl Content {
     /// The script's file with this number, or else the mutant's own with this key.
     pub fn new(number: u32, key: u64) -> Self {
         let recorded = script::file(number);
-        let edit = recorded.and_then(|_| desk::edit(FIRST_FILE + number));
+        let edit = recorded.and_then(|_| control_block::edit(FIRST_FILE + number));
         Self {
             key: recorded.map_or(key, |file| file.key),
             recorded,
-            splices: edit.map_or(&[], |steps| desk::splices(&steps[0])),
+            splices: edit.map_or(&[], |steps| control_block::splices(&steps[0])),
         }
     }
 

@@ -6,13 +6,13 @@
 use calltable::Arg;
 use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
-use tape::desk::Ending;
-use tape::script::Medium;
+use protocol::control_block::Ending;
+use protocol::script::Medium;
 
 use super::call::{Answer, Call, fail, give, key_of};
 use super::{End, buffers, descriptors, progress, writes};
+use crate::base_replay::script;
 use crate::memory::ZEROS;
-use crate::spine::script;
 
 const USER: i64 = 1000;
 const SO_TYPE: u64 = 3;
@@ -33,7 +33,7 @@ pub fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
         Some(event) if event.head().result >= 0 => Some((key, event.note.made)),
         _ => writes::to(key)
             .next()
-            .map(|_| (key, tape::script::NO_OBJECT)),
+            .map(|_| (key, protocol::script::NO_OBJECT)),
     }
 }
 

@@ -5,14 +5,14 @@ use core::cell::Cell;
 use calltable::{Arg, Descriptors};
 use linux_raw_sys::errno::{EBADF, EMFILE};
 use linux_raw_sys::general::*;
-use tape::Head;
-use tape::script::{Medium, NO_OBJECT, Object};
+use protocol::Head;
+use protocol::script::{Medium, NO_OBJECT, Object};
 
 use super::call::{Halt, key_of};
 use super::epoll;
 use super::queue::Queue;
+use crate::base_replay::script;
 use crate::memory;
-use crate::spine::script;
 use crate::state::{Global, Table};
 use crate::sys;
 

@@ -4,15 +4,15 @@ use core::cell::Cell;
 
 use linux_raw_sys::errno::{EEXIST, EINVAL, ENOENT, EPERM};
 use linux_raw_sys::general::*;
-use tape::script::Medium;
-use tape::{Head, Plain};
+use protocol::script::Medium;
+use protocol::{Head, Plain};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::waiting::{self, READABLE, Turn, WRITABLE};
 use super::{clock, recorded};
+use crate::base_replay::script::Event;
 use crate::memory;
-use crate::spine::script::Event;
 use crate::state::{Global, Table};
 
 /// The size of `epoll_event`: the events, and then the program's own word in two halves.

@@ -2,7 +2,7 @@
 
 use linux_raw_sys::errno::{EINVAL, ENXIO, ESPIPE};
 use linux_raw_sys::general::*;
-use tape::script::{Cargo, Medium};
+use protocol::script::{Cargo, Medium};
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail};

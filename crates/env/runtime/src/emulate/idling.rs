@@ -8,15 +8,15 @@ use core::cell::Cell;
 use calltable::Descriptors;
 use linux_raw_sys::errno::{EAGAIN, ECHILD};
 use linux_raw_sys::general::{__NR_futex, __NR_sched_yield};
-use tape::desk::{Ending, UNLIMITED};
-use tape::script::Note;
-use tape::{Head, Kind};
+use protocol::control_block::{Ending, UNLIMITED};
+use protocol::script::Note;
+use protocol::{Head, Kind};
 
 use super::call::{Call, key_of};
 use super::{End, Flow, progress, tasks};
+use crate::base_replay::{control_block, script};
 use crate::context::Context;
 use crate::signals::bit;
-use crate::spine::{desk, script};
 use crate::state::Global;
 use crate::sys::error;
 
@@ -39,7 +39,7 @@ impl Pause {
     fn allowance(self) -> u32 {
         match self {
             Self::Wait => 2,
-            _ if desk::order().depth != UNLIMITED => u32::MAX,
+            _ if control_block::order().depth != UNLIMITED => u32::MAX,
             Self::Sleep => 128,
             Self::Poll => 1024,
         }

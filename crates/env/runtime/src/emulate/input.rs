@@ -2,15 +2,15 @@
 
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ESPIPE};
 use linux_raw_sys::general::*;
-use tape::Role;
-use tape::script::{Cargo, Item, Medium};
+use protocol::Role;
+use protocol::script::{Cargo, Item, Medium};
 
 use super::buffers::{self, Buffers};
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
 use super::{clock, file, progress, recorded, tasks};
-use crate::spine::{desk, script};
+use crate::base_replay::{control_block, script};
 
 const MSG_PEEK: u32 = 0x2;
 const MSG_CTRUNC: u32 = 0x8;
@@ -128,7 +128,13 @@ fn receive_many(call: &mut Call, open: &Open) -> Answer {
 
 /// Whether the next read will get what was recorded.
 pub fn is_unedited(open: &Open) -> bool {
-    open.input.active().is_none() && open.input.waiting().next().and_then(desk::edit).is_none()
+    open.input.active().is_none()
+        && open
+            .input
+            .waiting()
+            .next()
+            .and_then(control_block::edit)
+            .is_none()
 }
 
 /// Takes an item off its queue. The mutant is in step from the item's event on.
@@ -266,7 +272,7 @@ pub fn available(call: &Call, open: &Open) -> Result<u64, Halt> {
             file::size(call, open, None)?.saturating_sub(open.position.get())
         }
         (Some(Front::Moves(bytes, _)), _) => bytes.len() as u64,
-        (_, Some(index)) => (desk::steps(index).iter())
+        (_, Some(index)) => (control_block::steps(index).iter())
             .map(|change| queue::bytes_of(queue::item(index), change).len() as u64)
             .find(|length| *length > 0)
             .unwrap_or(0),

@@ -5,17 +5,17 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::{EEXIST, EFAULT, EINVAL, ENODEV, ENOMEM};
 use linux_raw_sys::general::*;
-use tape::Role;
-use tape::desk::Ending;
-use tape::place::{ARENA, PAGE};
-use tape::script::Medium;
+use protocol::Role;
+use protocol::control_block::Ending;
+use protocol::place::{ARENA, PAGE};
+use protocol::script::Medium;
 
 use super::call::{Answer, Call, Halt, fail};
 use super::{End, buffers, changing, descriptors, file, views};
+use crate::base_replay::script::Event;
 use crate::memory;
 use crate::replay::mappings::{BREAK, PROTECTIONS, announce};
 use crate::space::{self, regions, span};
-use crate::spine::script::Event;
 use crate::state::{Global, launch};
 use crate::sys::{self, READ_WRITE, whole_pages};
 
@@ -41,7 +41,7 @@ fn is_allowed(range: &Range<u64>) -> bool {
     USABLE.start <= range.start
         && range.end <= USABLE.end
         && !space::is_reserved(range)
-        && !space::overlaps(range, &tape::probes::RANGE)
+        && !space::overlaps(range, &protocol::probes::RANGE)
 }
 
 fn is_available(range: &Range<u64>) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! A mutant is *in step* while each of its calls asks what the next event did, and then gets that
 //! event's answer. Otherwise it is answered from a model of descriptors, queues, threads and clocks,
-//! which the spine has kept up to date. Taking a recorded input puts it in step again.
+//! which the base replay has kept up to date. Taking a recorded input puts it in step again.
 
 mod buffers;
 mod call;
@@ -32,14 +32,14 @@ mod writes;
 
 pub use clock::follow_instruction;
 pub use progress::fill_in;
+use protocol::control_block::Ending;
+use protocol::{Head, Kind};
 pub use schedule::{resume, ticked};
-use tape::desk::Ending;
-use tape::{Head, Kind};
 pub use views::bus_error;
 
+use crate::base_replay::script;
 use crate::context::Context;
 use crate::replay::threads;
-use crate::spine::script;
 use crate::state::Thread;
 use crate::sys;
 use crate::trap::Trap;
@@ -62,7 +62,7 @@ pub fn branch(event: u32) {
     progress::start_at(event);
 }
 
-/// Brings the model up to date with a call that the spine has replayed.
+/// Brings the model up to date with a call that the base replay has replayed.
 pub fn follow(thread: &Thread, index: u32) {
     if let Some(event) = script::event(index) {
         let head = event.head();

@@ -4,13 +4,13 @@
 use calltable::Descriptors;
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ENOENT};
 use linux_raw_sys::general::*;
-use tape::script::{Cargo, Medium, NO_OBJECT};
+use protocol::script::{Cargo, Medium, NO_OBJECT};
 
 use super::call::{Answer, Call, Halt, fail, give};
 use super::content::Content;
 use super::descriptors::{self, is_free, lowest_free};
 use super::{buffers, input, progress, queue, writes};
-use crate::spine::script;
+use crate::base_replay::script;
 use crate::sys;
 
 pub fn answer(call: &mut Call, known: &calltable::Call, effect: Descriptors) -> Answer {

@@ -2,15 +2,15 @@
 
 use linux_raw_sys::errno::{EBADF, EFAULT, EINVAL, EPIPE};
 use linux_raw_sys::general::*;
-use tape::place::PAGE;
-use tape::script::Medium;
+use protocol::place::PAGE;
+use protocol::script::Medium;
 
 use super::buffers::{self, Buffers};
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
 use super::{file, progress, raise};
-use crate::spine::{desk, script};
+use crate::base_replay::{control_block, script};
 use crate::{memory, probes};
 
 /// How many of an object's next messages are searched for the one that is in step.
@@ -103,7 +103,7 @@ fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
         }
     }
     for (address, length) in buffers.parts(0, count) {
-        desk::keep_output(console(open), address, length);
+        control_block::keep_output(console(open), address, length);
         probes::wrote(call.args[0] as u32, address, length);
     }
     let recorded = open.output.active().map(|item| script::bytes(item.bytes));
@@ -136,7 +136,7 @@ pub fn send_file(call: &mut Call) -> Answer {
     let position = (position_at != 0).then(|| fetch(position_at)).transpose()?;
     let room = admit(call, to, length)?;
     let count = file::read(call, from, position, room, &mut |_, bytes| {
-        desk::keep_output(console(to), bytes.as_ptr() as u64, bytes.len() as u64);
+        control_block::keep_output(console(to), bytes.as_ptr() as u64, bytes.len() as u64);
         if to.medium() == Medium::File {
             let length = bytes.len() as u64;
             file::write(

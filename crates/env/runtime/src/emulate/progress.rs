@@ -3,14 +3,14 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
-use tape::Head;
-use tape::desk::{CALLS_PER_MESSAGE, Ending, Report};
-use tape::script::SIGNAL_KEY;
+use protocol::Head;
+use protocol::control_block::{CALLS_PER_MESSAGE, Ending, Report};
+use protocol::script::SIGNAL_KEY;
 
 use super::{End, Flow};
+use crate::base_replay::control_block;
+use crate::base_replay::script::{self, Event};
 use crate::probes;
-use crate::spine::desk;
-use crate::spine::script::{self, Event};
 use crate::state::Global;
 
 struct Progress {
@@ -109,7 +109,9 @@ pub fn is_faithful() -> bool {
 
 pub fn count_call() -> Flow {
     PROGRESS.calls.update(|calls| calls.saturating_add(1));
-    let most = desk::order().depth.saturating_mul(CALLS_PER_MESSAGE);
+    let most = control_block::order()
+        .depth
+        .saturating_mul(CALLS_PER_MESSAGE);
     match calls() >= most && !probes::is_reporting() {
         true => Err(End(Ending::Calls, 0)),
         false => Ok(()),
@@ -118,7 +120,7 @@ pub fn count_call() -> Flow {
 
 /// Comes before the message moves, so that the program has dealt with the one before.
 pub fn count_message() -> Flow {
-    if PROGRESS.messages.get() >= desk::order().depth && !probes::is_reporting() {
+    if PROGRESS.messages.get() >= control_block::order().depth && !probes::is_reporting() {
         return Err(End(Ending::Depth, 0));
     }
     PROGRESS.messages.update(|messages| messages + 1);

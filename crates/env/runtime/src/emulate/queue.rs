@@ -8,15 +8,15 @@ use linux_raw_sys::errno::{EAGAIN, EINTR};
 use linux_raw_sys::general::{
     __NR_accept, __NR_accept4, __NR_getdents, __NR_getdents64, __NR_mmap,
 };
-use tape::Head;
-use tape::desk::{Action, Change};
-use tape::script::{Cargo, Item};
+use protocol::Head;
+use protocol::control_block::{Action, Change};
+use protocol::script::{Cargo, Item};
 
 use super::descriptors::{self, Open};
 use super::progress;
 use super::spliced::Bytes;
+use crate::base_replay::{control_block, script};
 use crate::signals;
-use crate::spine::{desk, script};
 
 pub struct Queue {
     next: Cell<u32>,
@@ -50,9 +50,11 @@ fn holds_bytes(change: &Change) -> bool {
 /// The bytes of one step of an item.
 pub fn bytes_of(item: &Item, change: &Change) -> Bytes {
     match Action::from_number(change.action) {
-        Some(Action::Data) => Bytes::new(desk::data(change.start, change.value), &[]),
+        Some(Action::Data) => Bytes::new(control_block::data(change.start, change.value), &[]),
         Some(Action::Recorded) => Bytes::new(script::bytes(item.bytes), &[]),
-        Some(Action::Spliced) => Bytes::new(script::bytes(item.bytes), desk::splices(change)),
+        Some(Action::Spliced) => {
+            Bytes::new(script::bytes(item.bytes), control_block::splices(change))
+        }
         _ => Bytes::new(&[], &[]),
     }
 }
@@ -87,7 +89,7 @@ impl Queue {
 
     pub fn begin(&self, index: u32, blocks: bool) {
         self.blocks.set(blocks);
-        if desk::edit(index).is_some() {
+        if control_block::edit(index).is_some() {
             progress::apply_edit();
         }
         self.active.set(index + 1);
@@ -97,7 +99,7 @@ impl Queue {
     }
 
     fn steps(&self) -> &'static [Change] {
-        let all = self.active.get().checked_sub(1).map(desk::steps);
+        let all = self.active.get().checked_sub(1).map(control_block::steps);
         all.and_then(|all| all.get(self.step.get() as usize..))
             .unwrap_or_default()
     }
@@ -163,7 +165,7 @@ impl Queue {
     }
 }
 
-/// Moves the queues on past a call that the spine has replayed.
+/// Moves the queues on past a call that the base replay has replayed.
 pub fn follow(head: &Head, event: u32) {
     let open = |arg: u8| descriptors::get(head.args[usize::from(arg)]).ok();
     let positioned = calltable::position(head.number, &head.args).is_some();

@@ -2,15 +2,15 @@
 
 use linux_raw_sys::errno::{EINVAL, ESRCH};
 use linux_raw_sys::general::*;
-use tape::desk::Ending;
-use tape::{Kind, Plain, flag};
+use protocol::control_block::Ending;
+use protocol::{Kind, Plain, flag};
 
 use super::call::{Answer, Call, fail};
 use super::{End, Flow, progress, tasks};
+use crate::base_replay::script::Event;
 use crate::context::{Context, Info};
 use crate::replay::threads;
 use crate::signals::{self, Effect, bit};
-use crate::spine::script::Event;
 use crate::state::Thread;
 
 /// The signals that show a bug.

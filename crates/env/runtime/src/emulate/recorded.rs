@@ -3,8 +3,8 @@
 use calltable::Arg;
 use linux_raw_sys::errno::{EAGAIN, ECHILD, EINVAL};
 use linux_raw_sys::general::*;
-use tape::Role;
-use tape::script::Medium;
+use protocol::Role;
+use protocol::script::Medium;
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};
@@ -12,7 +12,7 @@ use super::content::Content;
 use super::descriptors::{self, FIONBIO};
 use super::status::Question;
 use super::{buffers, changing, clock, defaults, file, input, progress};
-use crate::spine::script::{self, Event};
+use crate::base_replay::script::{self, Event};
 
 const FIONREAD: u32 = 0x541b;
 

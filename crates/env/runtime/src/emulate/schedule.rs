@@ -6,19 +6,19 @@ use core::cell::Cell;
 
 use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::general::*;
-use tape::desk::Ending;
-use tape::place::PAGE;
-use tape::script::LEAP_KEY;
-use tape::{Kind, flag};
+use protocol::control_block::Ending;
+use protocol::place::PAGE;
+use protocol::script::LOOP_SKIP_KEY;
+use protocol::{Kind, flag};
 
 use super::call::{Call, Halt, key_of};
 use super::idling::{self, Pause};
 use super::{End, Flow, clock, progress, raise, take_effect, tasks};
+use crate::base_replay::script;
 use crate::context::Context;
 use crate::probes;
 use crate::replay::threads;
 use crate::signals::{self, Effect, bit};
-use crate::spine::script;
 use crate::state::{Global, Thread};
 use crate::sys::error;
 
@@ -47,22 +47,22 @@ pub fn resume(context: &mut Context) -> Flow {
 }
 
 /// A thread that has run for a whole tick without a call may be waiting for another, or for a signal.
-/// The recording ends such a loop with a leap, whose memory would wipe out the mutation. So here the
-/// loop really runs, and is interrupted. Where a tick falls is chance, so any other loop is left alone
-/// until the mutant `is_late`.
+/// The recording ends such a loop with a loop skip, whose memory would wipe out the mutation. So
+/// here the loop really runs, and is interrupted. Where a tick falls is chance, so any other loop
+/// is left alone until the mutant `is_late`.
 pub fn ticked(context: &mut Context, is_late: bool) -> Flow {
     if CALLS_AT_TICK.replace(Some(progress::calls())) != Some(progress::calls()) {
         return Ok(());
     }
     let here = context.registers.rip;
-    let is_due = |leap: &script::Event| {
-        leap.index == progress::cursor() || leap.head().args[0].abs_diff(here) < PAGE
+    let is_due = |loop_skip: &script::Event| {
+        loop_skip.index == progress::cursor() || loop_skip.head().args[0].abs_diff(here) < PAGE
     };
-    match script::later(LEAP_KEY, progress::cursor())
+    match script::later(LOOP_SKIP_KEY, progress::cursor())
         .next()
         .filter(is_due)
     {
-        Some(leap) => progress::pass(leap.index),
+        Some(loop_skip) => progress::pass(loop_skip.index),
         None if is_late => {}
         None => return Ok(()),
     }

@@ -1,9 +1,9 @@
 //! Recorded bytes with a patch's splices in place. Nothing is copied until it is delivered.
 
-use tape::desk::Splice;
+use protocol::control_block::Splice;
 
 use super::call::Halt;
-use crate::spine::desk;
+use crate::base_replay::control_block;
 
 /// Takes bytes, with the count of those before them.
 pub type Sink<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<(), Halt>;
@@ -27,9 +27,9 @@ pub fn origin(splices: &[Splice], position: u64) -> Origin {
             offset: last.resumes.saturating_add(past),
             most,
         },
-        None => {
-            Origin::Patch(&desk::data(last.start, last.length)[(position - last.at) as usize..])
-        }
+        None => Origin::Patch(
+            &control_block::data(last.start, last.length)[(position - last.at) as usize..],
+        ),
     }
 }
 

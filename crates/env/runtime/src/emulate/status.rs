@@ -2,15 +2,15 @@
 
 use linux_raw_sys::errno::ENOENT;
 use linux_raw_sys::general::*;
-use tape::Plain;
-use tape::script::{Medium, Status};
+use protocol::Plain;
+use protocol::script::{Medium, Status};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::content::Content;
 use super::descriptors::{self, Open};
 use super::{buffers, defaults, file};
+use crate::base_replay::script::Event;
 use crate::memory;
-use crate::spine::script::Event;
 
 /// Where `statx` and `stat` hold the size, and how far after it the count of blocks.
 const STATX_SIZE_AT: (u64, u64) = (40, 8);

@@ -4,15 +4,15 @@ use core::cell::Cell;
 
 use linux_raw_sys::errno::{EAGAIN, ENOSYS, ETIMEDOUT};
 use linux_raw_sys::general::*;
-use tape::desk::Ending;
-use tape::place::MAX_THREADS;
-use tape::{Head, flag};
+use protocol::control_block::Ending;
+use protocol::place::MAX_THREADS;
+use protocol::{Head, flag};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::{End, clock, progress, recorded};
+use crate::base_replay::script;
 use crate::context::Context;
 use crate::replay::{calls, threads};
-use crate::spine::script;
 use crate::state::{Global, Thread};
 use crate::sys;
 

@@ -4,8 +4,8 @@ use core::cell::Cell;
 use core::ops::Range;
 
 use linux_raw_sys::general::*;
-use tape::Head;
-use tape::place::PAGE;
+use protocol::Head;
+use protocol::place::PAGE;
 
 use super::buffers::{self, Buffers};
 use super::call::Halt;

@@ -5,14 +5,14 @@
 
 use linux_raw_sys::errno::{EFAULT, EINTR, EINVAL};
 use linux_raw_sys::general::*;
-use tape::script::Medium;
-use tape::{Plain, Role};
+use protocol::script::Medium;
+use protocol::{Plain, Role};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::{buffers, clock, queue, recorded};
+use crate::base_replay::script::Event;
 use crate::memory;
-use crate::spine::script::Event;
 
 pub const READABLE: u32 = POLLIN | POLLRDNORM;
 pub const WRITABLE: u32 = POLLOUT | POLLWRNORM;

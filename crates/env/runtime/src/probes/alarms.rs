@@ -4,8 +4,8 @@
 use core::cell::Cell;
 
 use linux_raw_sys::general::__NR_write;
-use tape::Plain;
-use tape::probes::{Alarm, Entry, Raised, mix};
+use protocol::Plain;
+use protocol::probes::{Alarm, Entry, Raised, mix};
 
 use super::{code, log, stop};
 use crate::context::{Context, Registers};

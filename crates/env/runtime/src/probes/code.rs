@@ -3,9 +3,9 @@
 use core::cell::Cell;
 
 use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ};
-use tape::Plain;
-use tape::place::PAGE;
-use tape::probes::{Entry, Mapping, fingerprint};
+use protocol::Plain;
+use protocol::place::PAGE;
+use protocol::probes::{Entry, Mapping, fingerprint};
 
 use super::{board, log};
 use crate::memory;

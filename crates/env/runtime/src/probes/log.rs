@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use tape::probes::{Entry, LOG_WORDS, Log};
+use protocol::probes::{Entry, LOG_WORDS, Log};
 
 use super::{IN_MUTANT, board};
 use crate::memory;
@@ -16,7 +16,7 @@ static FIRST: Global<Cell<usize>> = Global(Cell::new(0));
 fn log() -> &'static Log {
     match IN_MUTANT.get() {
         true => &board().mutants,
-        false => &board().spine,
+        false => &board().base_replay,
     }
 }
 

@@ -1,4 +1,5 @@
-//! What is observed in a spine and its mutants: coverage, and the state in which a mutant stops.
+//! What is observed in a base replay and its mutants: coverage, and the state in which a mutant
+//! stops.
 //!
 //! These are the hooks that the rest of the runtime calls. None does anything before [`start`].
 
@@ -14,8 +15,8 @@ mod stop;
 use core::cell::Cell;
 
 use linux_raw_sys::general::{SI_KERNEL, SIGSEGV, SIGTRAP};
-use tape::Plain;
-use tape::probes::{BOARD, Board, Entry, Watch};
+use protocol::Plain;
+use protocol::probes::{BOARD, Board, Entry, Watch};
 
 use crate::context::{Context, Info};
 use crate::state::Global;
@@ -115,7 +116,7 @@ pub fn call(context: &mut Context) -> Step {
     }
     if !IN_MUTANT.get() {
         blocks::follow();
-        heap::old::spine_moved();
+        heap::old::base_replay_moved();
         return Step::Pass;
     }
     stop::called(context);

@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use linux_raw_sys::errno::EACCES;
 use linux_raw_sys::general::*;
-use tape::probes::Entry;
+use protocol::probes::Entry;
 
 use super::{Step, code, log};
 use crate::context::Context;

@@ -1,11 +1,11 @@
 //! A compiler's instrumentation and the allocator's entry points, which are taken over for as long
-//! as a mutant runs. The spine never sees that, so it stays faithful whatever they do.
+//! as a mutant runs. The base replay never sees that, so it stays faithful whatever they do.
 
 use core::cell::Cell;
 
 use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ};
-use tape::place::{HUB, PAGE};
-use tape::probes::{COUNTER_BYTES, COUNTERS, Entry, Site, Use, Watch, bucket, mix};
+use protocol::place::{HUB, PAGE};
+use protocol::probes::{COUNTER_BYTES, COUNTERS, Entry, Site, Use, Watch, bucket, mix};
 
 use super::code::{self, Pen};
 use super::{board, log, watch};

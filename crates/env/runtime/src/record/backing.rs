@@ -9,8 +9,8 @@ use core::ops::Range;
 use linux_raw_sys::general::{
     __NR_lseek, __NR_pwrite64, __NR_pwritev, __NR_pwritev2, PROT_WRITE, SEEK_CUR,
 };
-use tape::place::PAGE;
-use tape::{Plain, Role};
+use protocol::place::PAGE;
+use protocol::{Plain, Role};
 
 use super::log::Entry;
 use crate::state::Global;

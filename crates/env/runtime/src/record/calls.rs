@@ -4,11 +4,11 @@ use calltable::{Before, Call, Class, Flow, Known};
 use linux_raw_sys::errno::{EFBIG, EINVAL, ENOSYS, EPIPE};
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_TSC};
-use tape::{Head, Kind, flag};
+use protocol::{Head, Kind, flag};
 
 use super::log::Entry;
 use super::{
-    backing, baton, console, delivery, descriptors, leak_check, mappings, tasks, vfork, window,
+    backing, console, delivery, descriptors, leak_check, mappings, run_lock, tasks, vfork, window,
 };
 use crate::context::Context;
 use crate::memory::{self, Program};
@@ -71,7 +71,7 @@ impl Attempt<'_> {
 pub fn record(thread: &Thread, context: &mut Context) {
     let (number, args) = context.call();
     thread.recorded.nudges.set([0; 3]);
-    baton::share(thread);
+    run_lock::share(thread);
     let head = Head {
         number,
         args,
@@ -180,7 +180,7 @@ fn plain(attempt: &mut Attempt, call: &Call, caller: u64) -> Option<()> {
     let Head { number, args, .. } = attempt.head;
     attempt.head.flags |= console::written_by(call, &args);
     if number == __NR_sched_yield {
-        baton::pass(attempt.thread);
+        run_lock::pass(attempt.thread);
     }
     let sending = console::Sending::begin(number, &args);
     let result = if let Some(result) = descriptors::protect(call, &args) {
@@ -209,7 +209,7 @@ fn blocking(attempt: &Attempt) -> Option<i64> {
     // What threads print must be logged in the order in which it appeared.
     let yields = tasks::has_threads() && !attempt.head.has(flag::STDOUT | flag::STDERR);
     if yields {
-        baton::release();
+        run_lock::release();
     }
     let result = loop {
         let nudge = if delivery::pending(thread).is_some() {
@@ -223,7 +223,7 @@ fn blocking(attempt: &Attempt) -> Option<i64> {
         }
     };
     if yields {
-        baton::take(thread);
+        run_lock::take(thread);
     }
     result
 }

@@ -7,8 +7,8 @@ use core::ffi::CStr;
 
 use calltable::{Arg, Call, Descriptors, Flow};
 use linux_raw_sys::general::*;
-use tape::console::{FileId, discards};
-use tape::flag;
+use protocol::console::{FileId, discards};
+use protocol::flag;
 
 use crate::memory;
 use crate::port::{channel, hub};

@@ -1,13 +1,13 @@
 //! Real signals. One that the program handles is kept until a point that a replay can find again:
-//! a call, or a leap.
+//! a call, or a loop skip.
 
 use core::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::general::*;
-use tape::{Head, Kind, Plain, Role, flag};
+use protocol::{Head, Kind, Plain, Role, flag};
 
 use super::log::Entry;
-use super::{leap, window};
+use super::{loop_skip, window};
 use crate::context::{Context, Info};
 use crate::port::{self, channel};
 use crate::signals::{self, Action, Effect, IGNORE, NUDGE, OWN, UNCATCHABLE, action, bit, effect};
@@ -67,7 +67,7 @@ pub fn signalled(context: &mut Context, info: &Info) {
     let thread = Thread::of(context);
     let in_runtime = trap::is_in_runtime(context);
     if info.signal == NUDGE {
-        if !in_runtime && leap::nudged(thread, context) {
+        if !in_runtime && loop_skip::nudged(thread, context) {
             deliver(thread, context, flag::AT_ONCE);
             context.mask = real_mask(thread);
         }
@@ -90,7 +90,7 @@ pub fn signalled(context: &mut Context, info: &Info) {
 
 fn keep(thread: &Thread, info: &Info) {
     thread.recorded.pending.set(*info);
-    leap::start_nudging(thread);
+    loop_skip::start_nudging(thread);
 }
 
 /// Takes a signal that a call has just raised or unblocked, which must arrive before it returns.
@@ -127,7 +127,7 @@ pub fn deliver(thread: &Thread, context: &mut Context, flags: u32) {
     if info.signal == 0 {
         return;
     }
-    leap::stop_nudging(thread);
+    loop_skip::stop_nudging(thread);
     match effect(info.signal) {
         Effect::Fatal => die(info.signal),
         Effect::Handled => {
@@ -142,7 +142,7 @@ pub fn deliver(thread: &Thread, context: &mut Context, flags: u32) {
 pub fn fault(thread: &Thread, context: &mut Context, info: &Info) {
     // Where a file's mapping runs past its end, a replay has plain memory and would not fault.
     let unrepeatable = info.signal == SIGBUS && info.code == BUS_ADRERR as i32;
-    let leapt = unrepeatable && leap::leap(thread, context);
+    let leapt = unrepeatable && loop_skip::loop_skip(thread, context);
     log(
         thread,
         context,

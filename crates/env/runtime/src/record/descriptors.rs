@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use calltable::Call;
 use linux_raw_sys::errno::{EBADF, EINPROGRESS, EMFILE};
 use linux_raw_sys::general::*;
-use tape::Role;
+use protocol::Role;
 
 use super::log::Entry;
 use crate::memory;

@@ -6,7 +6,7 @@
 
 use calltable::{Call, Descriptors};
 use linux_raw_sys::general::*;
-use tape::Request;
+use protocol::Request;
 
 use crate::sys::{self, sys};
 use crate::{memory, port};

@@ -1,11 +1,11 @@
-//! Writing events into the ring. Only the thread that holds the baton may.
+//! Writing events into the ring. Only the thread that holds the run lock may.
 
 use core::sync::atomic::Ordering::SeqCst;
 
 use calltable::Region;
 use linux_raw_sys::general::{__NR_clock_gettime, __NR_pread64, CLOCK_REALTIME};
-use tape::place::PAGE;
-use tape::{Head, MAX_PIECE, PieceHead, Plain, RING_BYTES, Role};
+use protocol::place::PAGE;
+use protocol::{Head, MAX_PIECE, PieceHead, Plain, RING_BYTES, Role};
 
 use crate::memory;
 use crate::port::{self, channel};

@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::{EINVAL, ENOMEM};
 use linux_raw_sys::general::*;
-use tape::place::RESERVED;
-use tape::{Request, Role, flag};
+use protocol::place::RESERVED;
+use protocol::{Request, Role, flag};
 
 use super::backing::{self, Backed};
 use super::calls::Attempt;

@@ -1,19 +1,19 @@
 //! Recording: the program's calls are really made, and what they yield is sent to the host.
 //!
-//! An event is logged when a call has returned and its thread holds the baton. So the order of
+//! An event is logged when a call has returned and its thread holds the run lock. So the order of
 //! events is the order in which the threads ran, and no event is needed for a switch.
 
 mod backing;
-mod baton;
 mod calls;
 mod console;
 mod delivery;
 mod descriptors;
 mod leak_check;
-mod leap;
 mod log;
+mod loop_skip;
 mod mappings;
 mod proc;
+mod run_lock;
 mod tasks;
 mod vfork;
 mod window;
@@ -22,7 +22,7 @@ pub use calls::refusal;
 pub use delivery::signalled;
 use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
 use log::Entry;
-use tape::{Head, Kind};
+use protocol::{Head, Kind};
 
 use crate::context::Context;
 use crate::state::Thread;

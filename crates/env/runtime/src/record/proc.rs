@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use linux_raw_sys::general::*;
-use tape::place::RESERVED;
+use protocol::place::RESERVED;
 
 use crate::sys::{self, sys};
 

@@ -8,13 +8,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use linux_raw_sys::errno::{EAGAIN, ENOSYS};
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_GET_DUMPABLE, PR_SET_DUMPABLE};
-use tape::place::{CHILD_CHANNEL, MAX_THREADS};
-use tape::{Head, Kind, Request, Role, flag};
+use protocol::place::{CHILD_CHANNEL, MAX_THREADS};
+use protocol::{Head, Kind, Request, Role, flag};
 
 use super::calls::Attempt;
 use super::log::Entry;
 use super::vfork::{self, Loan};
-use super::{backing, baton, delivery, descriptors, window};
+use super::{backing, delivery, descriptors, run_lock, window};
 use crate::context::Context;
 use crate::instructions::trap_time_stamps;
 use crate::memory;
@@ -67,7 +67,7 @@ pub fn become_only_thread(thread: &Thread) {
         .tid
         .set(sys!(__NR_set_tid_address, slot.as_ptr()) as u32);
     THREADS.set(1);
-    baton::reset(thread);
+    run_lock::reset(thread);
 }
 
 /// The runtime clears the word itself, since the kernel would do so while another thread runs.
@@ -139,13 +139,13 @@ fn start_thread(attempt: &mut Attempt, context: &Context) {
 extern "C" fn run_thread(thread: &Thread) -> ! {
     thread.recorded.tid.set(sys!(__NR_gettid) as u32);
     thread.arm();
-    baton::take(thread);
+    run_lock::take(thread);
     Entry::begin(thread, Head::new(Kind::Thread)).end();
     thread.saved.update(|saved| Context {
         mask: delivery::real_mask(thread),
         ..saved
     });
-    // SAFETY: the context is a copy of one that the kernel made, and the thread holds the baton.
+    // SAFETY: the context is a copy of one that the kernel made, and the thread holds the run lock.
     unsafe { trapline_resume(thread.saved.as_ptr()) }
 }
 
@@ -298,7 +298,7 @@ pub fn exit(attempt: &mut Attempt) {
     }
     entry.end();
     THREADS.update(|count| count - 1);
-    baton::release();
+    run_lock::release();
     sys!(__NR_exit, status);
 }
 

@@ -7,8 +7,8 @@ use core::cell::Cell;
 use core::ops::Range;
 
 use linux_raw_sys::general::*;
-use tape::Role;
-use tape::place::{HANDBACK, PAGE, THREADS};
+use protocol::Role;
+use protocol::place::{HANDBACK, PAGE, THREADS};
 
 use super::log::Entry;
 use super::proc::{self, Text};

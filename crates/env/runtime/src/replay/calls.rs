@@ -2,8 +2,8 @@
 
 use calltable::{Arg, Class};
 use linux_raw_sys::general::*;
-use tape::place::MAX_THREADS;
-use tape::{Head, Role, Verdict, flag};
+use protocol::place::MAX_THREADS;
+use protocol::{Head, Role, Verdict, flag};
 
 use super::{feed, mappings, threads};
 use crate::context::Context;

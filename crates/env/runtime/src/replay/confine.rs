@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER};
-use tape::Filter;
+use protocol::Filter;
 
 use crate::state::launch;
 use crate::sys::{must, sys};

@@ -1,21 +1,21 @@
-//! Reading events from the ring, or in a spine from the script.
+//! Reading events from the ring, or in a base replay from the script.
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use tape::script::{Contents, Span};
-use tape::{Head, PieceHead, Plain, RING_BYTES, Role};
+use protocol::script::{Contents, Span};
+use protocol::{Head, PieceHead, Plain, RING_BYTES, Role};
 
+use crate::base_replay::script;
 use crate::memory;
 use crate::port::{self, channel};
-use crate::spine::script;
-use crate::state::{Global, is_spine};
+use crate::state::{Global, is_base_replay};
 
 /// The host is woken each time that this much has been read.
 const BELL_BYTES: u32 = RING_BYTES as u32 / 4;
 
 static TAKEN: Global<Cell<u32>> = Global(Cell::new(0));
-/// A spine's place in its script, in bytes and in events.
+/// A base replay's place in its script, in bytes and in events.
 static READ: Global<Cell<u64>> = Global(Cell::new(size_of::<Contents>() as u64));
 static INDEX: Global<Cell<u32>> = Global(Cell::new(0));
 static HEAD: Global<Cell<Option<Head>>> = Global(Cell::new(None));
@@ -106,7 +106,7 @@ fn value<T: Plain>() -> T {
 
 /// Passes the next bytes to `visit`, in parts, each with the count of those before it.
 fn take(length: u64, mut visit: impl FnMut(&[u8], u64)) {
-    if is_spine() {
+    if is_base_replay() {
         let start = READ.replace(READ.get() + length);
         return visit(script::bytes(Span { start, length }), 0);
     }

@@ -4,8 +4,8 @@ use core::cell::Cell;
 
 use linux_raw_sys::errno::{EFAULT, ENOMEM};
 use linux_raw_sys::general::*;
-use tape::place::PAGE;
-use tape::{Head, Role, Verdict, flag};
+use protocol::place::PAGE;
+use protocol::{Head, Role, Verdict, flag};
 
 use super::feed::Piece;
 use crate::state::{Global, launch};

@@ -10,17 +10,17 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::general::{__NR_tgkill, SIGABRT};
-use tape::{Head, Kind, Mode, Plain, Role, Verdict, flag};
+use protocol::{Head, Kind, Mode, Plain, Role, Verdict, flag};
 
 use crate::context::{Context, Info};
 use crate::instructions::Instruction;
 use crate::port::{self, channel};
 use crate::probes::Step;
 use crate::signals::{self, Effect, OWN, bit};
-use crate::state::{Global, Thread, is_spine, launch};
+use crate::state::{Global, Thread, is_base_replay, launch};
 use crate::sys::{self, sys};
 use crate::trap::{self, Trap};
-use crate::{emulate, spine};
+use crate::{base_replay, emulate};
 
 /// Set while a debugger is shown the program's last signal.
 static ENDED: Global<Cell<bool>> = Global(Cell::new(false));
@@ -33,16 +33,16 @@ pub fn prepare() {
     for signal in (1..=64).filter(|signal| (OWN | bit(SIGABRT)) & bit(*signal) != 0) {
         trap::catch(signal, 0);
     }
-    if is_spine() {
-        spine::prepare();
+    if is_base_replay() {
+        base_replay::prepare();
     }
     confine::confine();
 }
 
 /// Builds the recorded image in place of the one that the kernel loaded.
 pub fn begin(context: &mut Context) {
-    if is_spine() {
-        spine::begin();
+    if is_base_replay() {
+        base_replay::begin();
     }
     while feed::head().is(Kind::Map) {
         mappings::first(&feed::head());
@@ -88,7 +88,7 @@ pub fn trapped(context: &mut Context, trap: Trap) {
             Instruction::from_form(head.number, form)
                 .complete(&mut context.registers, [a, b, c, d]);
             calls::apply_pieces();
-            if is_spine() {
+            if is_base_replay() {
                 emulate::follow_instruction(&head);
             }
         }
@@ -115,20 +115,20 @@ pub fn advance(context: &mut Context, mut runnable: bool) {
             feed::matched();
             return finish(head.number, head.args[0]);
         }
-        if runnable && !head.is(Kind::Leap) && !head.has(flag::AT_ONCE) {
+        if runnable && !head.is(Kind::LoopSkip) && !head.has(flag::AT_ONCE) {
             return;
         }
         let thread = threads::switch(context, head.thread);
-        if is_spine()
-            && spine::is_target(feed::index())
+        if is_base_replay()
+            && base_replay::is_target(feed::index())
             && thread.replayed.in_call.get()
             && calls::is_same(&head, context)
-            && spine::serve(context)
+            && base_replay::serve(context)
         {
             return;
         }
         runnable = play(thread, context, &head);
-        if is_spine() && head.is(Kind::Call) {
+        if is_base_replay() && head.is(Kind::Call) {
             emulate::follow(thread, feed::index());
         }
         feed::matched();
@@ -156,8 +156,8 @@ fn play(thread: &Thread, context: &mut Context, head: &Head) -> bool {
             deliver(thread, context);
         }
         Some(Kind::Thread) if !in_call => calls::apply_pieces(),
-        Some(Kind::Leap) if !in_call => {
-            leap(context);
+        Some(Kind::LoopSkip) if !in_call => {
+            loop_skip(context);
             return false;
         }
         _ => {
@@ -178,7 +178,7 @@ fn deliver(thread: &Thread, context: &mut Context) {
     }
 }
 
-fn leap(context: &mut Context) {
+fn loop_skip(context: &mut Context) {
     while let Some(piece) = feed::piece() {
         match (piece.role, piece.address) {
             (Role::State, 0) => context.registers = piece.value(),

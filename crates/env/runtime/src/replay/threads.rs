@@ -3,7 +3,7 @@
 use core::cell::Cell;
 
 use linux_raw_sys::general::{__NR_arch_prctl, ARCH_SET_FS};
-use tape::place::MAX_THREADS;
+use protocol::place::MAX_THREADS;
 
 use crate::context::Context;
 use crate::state::{Global, Thread};

@@ -9,10 +9,10 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::ENOMEM;
 use linux_raw_sys::general::*;
+use protocol::place::{BASE_REPLAY, PAGE, RESERVED};
 use regions::Region;
-use tape::place::{PAGE, RESERVED, SPINE};
 
-use crate::state::{Global, is_spine};
+use crate::state::{Global, is_base_replay};
 use crate::sys::{self, error, sys, whole_pages};
 
 /// Up to this many bytes are cheaper to clear than to map anew.
@@ -31,7 +31,7 @@ pub fn overlaps(range: &Range<u64>, other: &Range<u64>) -> bool {
 
 /// Whether any of a range is the runtime's.
 pub fn is_reserved(range: &Range<u64>) -> bool {
-    overlaps(range, &RESERVED) || overlaps(range, &SPINE)
+    overlaps(range, &RESERVED) || overlaps(range, &BASE_REPLAY)
 }
 
 pub fn is_free(range: Range<u64>) -> bool {
@@ -63,7 +63,7 @@ pub fn release() {
 
 /// Enters a mapping that the kernel has just made.
 pub fn note(range: Range<u64>, protection: u32) {
-    if is_spine() && !range.is_empty() {
+    if is_base_replay() && !range.is_empty() {
         regions::insert(Region {
             start: range.start,
             end: range.end,
@@ -75,7 +75,7 @@ pub fn note(range: Range<u64>, protection: u32) {
 
 /// Enters a mapping that the kernel has just moved or resized.
 pub fn note_move(old: Range<u64>, new: Range<u64>, old_is_kept: bool) {
-    if let Some(region) = is_spine().then(|| regions::at(old.start)).flatten() {
+    if let Some(region) = is_base_replay().then(|| regions::at(old.start)).flatten() {
         if !old_is_kept {
             regions::remove(old);
         }
@@ -102,14 +102,14 @@ pub fn unmap(address: u64, length: u64) -> i64 {
         return error(ENOMEM);
     }
     let result = sys!(__NR_munmap, address, length);
-    if result == 0 && is_spine() {
+    if result == 0 && is_base_replay() {
         regions::remove(range);
     }
     result
 }
 
 pub fn protect(address: u64, length: u64, protection: u32) -> i64 {
-    if !is_spine() {
+    if !is_base_replay() {
         return sys!(__NR_mprotect, address, length, protection);
     }
     for region in regions::within(span(address, length)) {

@@ -1,4 +1,4 @@
-//! The program's mappings, in order of address. Only a spine and its mutants keep this table.
+//! The program's mappings, in order of address. Only a base replay and its mutants keep this table.
 
 use core::cell::Cell;
 use core::ops::Range;

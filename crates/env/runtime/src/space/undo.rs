@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::EFAULT;
 use linux_raw_sys::general::*;
-use tape::place::{PAGE, PARKED};
+use protocol::place::{PAGE, PARKED};
 
 use super::pages;
 use super::regions::{self, Region};

@@ -40,10 +40,10 @@ impl Selection<'_> {
         let twins: Vec<_> = self.twins().collect();
         if !twins.is_empty() && !prober.has_32_bit_entry()? {
             if self.arch == Arch::Bits32 {
-                return Err(Error::BadInput(format!(
-                    "--arch 32: {NO_ENTRY}\n  help: build it with CONFIG_IA32_EMULATION=y and \
-                     do not boot it with ia32_emulation=0, or use --arch 64"
-                )));
+                return Err(Error::bad_input(format!("--arch 32: {NO_ENTRY}")).help(
+                    "build it with CONFIG_IA32_EMULATION=y and \
+                     do not boot it with ia32_emulation=0, or use --arch 64",
+                ));
             }
             twins.iter().for_each(|&id| self.bar(id, NO_ENTRY.into()));
         }

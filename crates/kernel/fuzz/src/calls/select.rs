@@ -152,9 +152,8 @@ impl<'t> Selection<'t> {
                 Some(format!("\n  {}: {}", self.target[id].name, why.as_ref()?))
             })
             .collect();
-        Err(Error::BadInput(format!(
-            "no calls are enabled{examples}\n  help: `trapline kernel calls` gives every reason"
-        )))
+        Err(Error::bad_input(format!("no calls are enabled{examples}"))
+            .help("`trapline kernel calls` gives every reason"))
     }
 
     pub fn has_canary(&self) -> bool {
@@ -245,7 +244,7 @@ fn matching(target: &Target, words: &[String], flag: &str) -> Result<Vec<bool>> 
         .filter(|word| !word.is_empty())
     {
         let glob = Pattern::new(word)
-            .map_err(|error| Error::BadInput(format!("{flag} {word:?}: {}", error.msg)))?;
+            .map_err(|error| Error::bad_input(format!("{flag} {word:?}: {}", error.msg)))?;
         let mut known = target
             .unavailable
             .iter()
@@ -259,9 +258,10 @@ fn matching(target: &Target, words: &[String], flag: &str) -> Result<Vec<bool>> 
             }
         }
         if !known {
-            return Err(Error::BadInput(format!(
-                "{flag} {word:?} matches no call or group\n  help: `trapline kernel calls` lists them"
-            )));
+            return Err(
+                Error::bad_input(format!("{flag} {word:?} matches no call or group"))
+                    .help("`trapline kernel calls` lists them"),
+            );
         }
     }
     Ok(matched)

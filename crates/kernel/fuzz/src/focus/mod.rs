@@ -149,5 +149,5 @@ fn extend(ranges: &mut Vec<LineRange>, line: &ChangedLine) {
 fn bad_input(fault: impl AsRef<str>, help: impl AsRef<str>) -> Error {
     let plain = base::text::safe_line;
     let (fault, help) = (plain(fault.as_ref()), plain(help.as_ref()));
-    Error::BadInput(format!("{fault}\n  help: {help}"))
+    Error::bad_input(fault).help(help)
 }

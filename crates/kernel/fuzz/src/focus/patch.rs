@@ -40,7 +40,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<FileChange>> {
     let fail =
         |fault: String, help| bad_input(format!("--focus-diff {}: {fault}", path.display()), help);
     let bytes = base::file::read_lines(path, MAX_MEBIBYTES)
-        .map_err(|error| Error::BadInput(format!("--focus-diff: {error}")))?;
+        .map_err(|error| Error::bad_input(format!("--focus-diff: {error}")))?;
     parse(&bytes).map_err(|(fault, help)| fail(fault, help))
 }
 

@@ -40,7 +40,7 @@ use crate::focus::Focus;
 use crate::guest::{Booting, GuestOptions, Machine, Stop};
 use crate::repro::Outcome;
 use crate::stored::Conditions;
-use crate::{Calls, Error, Result, Runner, Selection, stored};
+use crate::{Calls, Result, Runner, Selection, stored};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
@@ -212,9 +212,9 @@ pub fn fuzz(
         watch(&shared, &news, &notes, &mut recorder, options, stop)
     });
     let heard = news.try_iter().try_for_each(|item| recorder.hear(item));
-    let saved = match watched {
+    let saved = match &watched {
         // The changes in the batch that failed are gone, and later ones may build on them.
-        Err(Error::Store(_)) => Ok(()),
+        Err(error) if error.is::<store::Failure>() => Ok(()),
         _ => (recorder.save(&shared, true)).and_then(|()| recorder.leave_fleet()),
     };
     watched.and(heard).and(saved)?;

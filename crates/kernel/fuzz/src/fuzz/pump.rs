@@ -107,7 +107,7 @@ impl<'s, 't> Pump<'s, 't> {
                     life = (life * 2).min(LONGEST_LIFE);
                     None
                 }
-                Err(Error::Interrupted) => return,
+                Err(error) if error.is_interrupted() => return,
                 Err(error) => Some(error),
             };
             if let Some(failure) = failure.filter(|_| self.fruitless >= FRUITLESS_GUESTS) {

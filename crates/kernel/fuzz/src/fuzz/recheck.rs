@@ -82,10 +82,10 @@ impl Recheck<'_> {
             Ok(None) => self.try_last_programs(finding),
             Err(error) => Err(unusable(error)),
         };
-        tried.or_else(|error| match error {
-            Error::Interrupted => Err(error),
-            _ => Ok(Standing::Unclear(error.to_string())),
-        })
+        match tried {
+            Err(error) if !error.is_interrupted() => Ok(Standing::Unclear(error.to_string())),
+            tried => tried,
+        }
     }
 
     fn try_reproducer(&self, finding: &Finding, text: &str) -> Result<Standing> {
@@ -112,10 +112,9 @@ impl Recheck<'_> {
                 ..Header::default()
             };
             let standing = self.check(&header, &case, Some(GUESTS_WITHOUT_REPRODUCER));
-            if matches!(
-                standing,
-                Ok(Standing::Reported(..)) | Err(Error::Interrupted)
-            ) {
+            if matches!(standing, Ok(Standing::Reported(..)))
+                || standing.as_ref().is_err_and(Error::is_interrupted)
+            {
                 return standing;
             }
         }
@@ -164,5 +163,5 @@ impl Recheck<'_> {
 }
 
 fn unusable(why: impl std::fmt::Display) -> Error {
-    Error::BadInput(format!("its {PROGRAM_FILE} cannot be used: {why}"))
+    Error::bad_input(format!("its {PROGRAM_FILE} cannot be used: {why}"))
 }

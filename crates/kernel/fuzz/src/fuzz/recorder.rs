@@ -103,7 +103,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn findings(&self) -> Result<Vec<store::Finding>> {
-        Ok(self.reader.findings()?)
+        self.reader.findings()
     }
 
     pub fn origin(&self) -> Origin {

@@ -14,9 +14,10 @@ use crate::bugs::stored_sites;
 use crate::repro::{Origin, Outcome, Reproducer, Stage, Step, TRIES};
 use crate::{Error, Result};
 
-/// A spell begins with a boot, so short ones are wasteful. Long ones keep other findings waiting.
-const SHORTEST_SPELL: Duration = Duration::from_secs(10);
-const LONGEST_SPELL: Duration = Duration::from_secs(60);
+/// A time slice begins with a boot, so short ones are wasteful. Long ones keep other findings
+/// waiting.
+const SHORTEST_TIME_SLICE: Duration = Duration::from_secs(10);
+const LONGEST_TIME_SLICE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const NAP: Duration = Duration::from_millis(20);
 
@@ -92,8 +93,8 @@ impl<'s, 't> Reproduction<'s, 't> {
             if looked.elapsed() < LOOK_EVERY {
                 continue;
             }
-            if self.credit(Duration::ZERO) >= SHORTEST_SPELL
-                && let Err(error) = self.spell()
+            if self.credit(Duration::ZERO) >= SHORTEST_TIME_SLICE
+                && let Err(error) = self.time_slice()
             {
                 return self.warn(format!("this run reproduces no more findings: {error}"));
             }
@@ -105,10 +106,10 @@ impl<'s, 't> Reproduction<'s, 't> {
         let _ = self.notes.send(Note::Warning(text));
     }
 
-    /// Also brings the status up to date with a spell that has lasted for `spell`.
-    fn credit(&self, spell: Duration) -> Duration {
+    /// Also brings the status up to date with a time slice that has lasted for `time_slice`.
+    fn credit(&self, time_slice: Duration) -> Duration {
         let counters = &mut self.shared.search().counters;
-        counters.repro_time = self.spent + spell;
+        counters.repro_time = self.spent + time_slice;
         let run = counters.first_result.map(|began| began.elapsed());
         let percent = self.options.repro_percent;
         credit(percent, run.unwrap_or_default(), counters.repro_time)
@@ -125,7 +126,7 @@ impl<'s, 't> Reproduction<'s, 't> {
     }
 
     /// Works on the finding that has had the least time, unless `repro` has it.
-    fn spell(&mut self) -> Result<()> {
+    fn time_slice(&mut self) -> Result<()> {
         let mut findings = Reader::open(&self.options.campaign)?.findings()?;
         for finding in &findings {
             self.accounts.entry(finding.id.clone()).or_default();
@@ -137,9 +138,7 @@ impl<'s, 't> Reproduction<'s, 't> {
             return Ok(());
         };
         if !(self.origin).is_build(&self.options.setting.identity(self.kernel)?) {
-            return Err(Error::Failed(
-                "the kernel or a module has been rebuilt".into(),
-            ));
+            return Err(Error::failed("the kernel or a module has been rebuilt"));
         }
 
         let mut setting = self.options.setting.clone();
@@ -156,7 +155,8 @@ impl<'s, 't> Reproduction<'s, 't> {
             stop: &self.shared.halt,
         };
         let began = Instant::now();
-        let goes_on = || !self.credit(began.elapsed()).is_zero() && began.elapsed() < LONGEST_SPELL;
+        let goes_on =
+            || !self.credit(began.elapsed()).is_zero() && began.elapsed() < LONGEST_TIME_SLICE;
         let outcome = reproducer.run(&reservation, &goes_on, &mut |step| {
             if let Step::Warning(text) = step {
                 self.warn(format!("finding {}: {text}", finding.id));

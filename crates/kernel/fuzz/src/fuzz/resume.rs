@@ -56,8 +56,7 @@ pub fn resume<'t>(
     kernel: KernelContext,
 ) -> Result<Search<'t>> {
     let target = &calls.target;
-    let table = CallTable::new(target, &selection.enabled()?)
-        .map_err(|error| Error::BadInput(error.to_string()))?;
+    let table = CallTable::new(target, &selection.enabled()?).map_err(Error::bad_input)?;
     let OnBuild { learned, confirmed } = OnBuild::load(campaign)?;
     let portable = if options.cold {
         OnAnyBuild::default()

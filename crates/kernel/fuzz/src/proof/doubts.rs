@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use nix::errno::Errno;
 use program::{Call, Program};
 use syzlang::Target;
 
@@ -10,16 +9,16 @@ use crate::guest::{CallResult, Execution};
 use crate::repro::{Case, Header};
 
 /// What a call answers when the kernel lacks it, its device or its kind of socket.
-const LACKS: [Errno; 6] = [
-    Errno::ENOENT,
-    Errno::ENODEV,
-    Errno::ENXIO,
-    Errno::EAFNOSUPPORT,
-    Errno::EPROTONOSUPPORT,
-    Errno::ESOCKTNOSUPPORT,
+const LACKS: [i32; 6] = [
+    libc::ENOENT,
+    libc::ENODEV,
+    libc::ENXIO,
+    libc::EAFNOSUPPORT,
+    libc::EPROTONOSUPPORT,
+    libc::ESOCKTNOSUPPORT,
 ];
 /// What it answers when no handler was found for it, or for its command.
-const UNHANDLED: [Errno; 3] = [Errno::ENOSYS, Errno::ENOTTY, Errno::ENOPROTOOPT];
+const UNHANDLED: [i32; 3] = [libc::ENOSYS, libc::ENOTTY, libc::ENOPROTOOPT];
 /// A call that does its work need not return.
 const FINAL: [&str; 7] = [
     "exit",
@@ -123,7 +122,7 @@ impl<'a> Judge<'a> {
         result: &CallResult,
         is_needed: bool,
     ) -> Option<(String, bool)> {
-        let errno = Errno::from_raw(result.errno()?);
+        let errno = result.errno()?;
         let described = &self.target[call.id];
         let (why, is_grave) = if result.fault_injected || result.refused {
             return None;
@@ -136,11 +135,12 @@ impl<'a> Judge<'a> {
         } else if is_needed {
             let opens = described.base_name().contains("open");
             ("the program needs it", opens || !self.has_fired)
-        } else if matches!(errno, Errno::EPERM | Errno::EACCES) && !self.has_fired {
+        } else if matches!(errno, libc::EPERM | libc::EACCES) && !self.has_fired {
             ("its user may not get as far as the bug", true)
         } else {
             return None;
         };
+        let errno = base::errno::described(errno);
         Some((format!("failed ({errno}), and {why}"), is_grave))
     }
 }

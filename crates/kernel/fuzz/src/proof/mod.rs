@@ -70,11 +70,11 @@ impl Check<'_> {
     }
 
     fn cannot_show(&self, options: &str) -> Error {
-        Error::BadInput(format!(
-            "{} lacks {options}, so it cannot show this bug, fixed or not\n  \
-             help: build it with the configuration that the bug was found with",
-            self.kernel.image.display(),
+        Error::bad_input(format!(
+            "{} lacks {options}, so it cannot show this bug, fixed or not",
+            self.kernel.image.display()
         ))
+        .help("build it with the configuration that the bug was found with")
     }
 
     /// Ends with the first guest that stops. `begins` gets each guest's number, from 1.

@@ -61,17 +61,12 @@ impl<'a> Replay<'a> {
             .build()?
             .is_none_or(|last| last.identity != build.identity)
         {
-            return Err(Error::BadInput(format!(
-                "the campaign's coverage was not measured on {}{}\n  \
-                 help: pass that build with --kernel and --module, or run `trapline kernel fuzz --retriage-only` \
-                 on this one first",
-                build.path,
-                if setting.guest.modules.is_empty() {
+            return Err(Error::bad_input(format!("the campaign's coverage was not measured on {}{}", build.path, if setting.guest.modules.is_empty() {
                     ""
                 } else {
                     " with these modules"
-                }
-            )));
+                })).help("pass that build with --kernel and --module, or run `trapline kernel fuzz --retriage-only` \
+                 on this one first"));
         }
         let mut programs = Vec::new();
         reader.programs(|entry| {

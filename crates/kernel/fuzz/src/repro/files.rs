@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crashlog::Site;
 use store::{Finding, Reproduced};
+use vm::crashlog::Site;
 
 use super::case::Case;
 use super::header::Header;
@@ -44,10 +44,8 @@ impl Reproducer<'_> {
     pub(super) fn read_case(&self) -> Result<Option<Case>> {
         let path = self.finding.path.join(PROGRAM_FILE);
         let unusable = |why: String| {
-            Error::BadInput(format!(
-                "{}: {why}\n  help: mend the file, or delete it to start from the finding's last programs",
-                path.display()
-            ))
+            Error::bad_input(format!("{}: {why}", path.display()))
+                .help("mend the file, or delete it to start from the finding's last programs")
         };
         let text = self.finding.attachment(PROGRAM_FILE);
         let Some(text) = text.map_err(|error| unusable(error.to_string()))? else {
@@ -112,7 +110,7 @@ impl Reproducer<'_> {
         let options = Options {
             title: Some(self.finding.title.clone()),
             notes,
-            sandbox: needs.guest.sandbox.into(),
+            sandbox: crate::standalone::sandbox_of(needs.guest.sandbox),
             rounds: c_rounds(case, form),
             direct: form == Form::Direct,
             one_worker: needs.one_worker,

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crashlog::Site;
 use serde_json::Value;
 use store::Reproduced;
+use vm::crashlog::Site;
 
 use super::case::{Needs, SEPARATOR};
 use super::options;

@@ -5,14 +5,14 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use crashlog::Site;
+use base::Context;
 use serde::{Deserialize, Serialize};
 use store::{Campaign, Finding, Mode, Occurrence, Reader};
+use vm::crashlog::Site;
 
 use super::Origin;
 use crate::Result;
 use crate::bugs::Bugs;
-use crate::error::Doing;
 
 const FOLDER: &str = "inbox-1";
 const EXTENSION: &str = "json";
@@ -59,7 +59,7 @@ impl Sighting {
             let name = format!("{}.{EXTENSION}", &blake3::hash(&json).to_hex()[..12]);
             std::io::Result::Ok(draft.persist(folder.join(name))?)
         };
-        write().map(drop).doing("keep another bug's report")
+        write().map(drop).cannot("keep another bug's report")
     }
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn collect(
         let bytes = fs::read(&path).unwrap_or_default();
         if let Ok((site, sighting)) = serde_json::from_slice(&bytes) {
             take(site, sighting)?;
-            fs::remove_file(&path).doing("empty the campaign's inbox")?;
+            fs::remove_file(&path).cannot("empty the campaign's inbox")?;
         }
     }
     Ok(())
@@ -91,7 +91,7 @@ pub fn store_other_bugs(dir: &Path) -> Result<Vec<Finding>> {
         Ok(())
     })
     .or_else(|error| match error {
-        crate::Error::Store(_) => Ok(()),
+        error if error.is::<store::Failure>() => Ok(()),
         other => Err(other),
     })?;
     Ok(findings)

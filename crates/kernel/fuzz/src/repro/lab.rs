@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crashlog::{Report, Site};
 use kbuild::Kernel;
+use vm::crashlog::{Report, Site};
 
 use super::case::Case;
 use super::header::Header;
@@ -195,7 +195,7 @@ impl<'m> Lab<'m> {
         let (mut round_began, mut last_result) = (began, began);
         while trial.stop.is_none() {
             if self.stop.load(Ordering::Relaxed) {
-                return Err(Error::Interrupted);
+                return Err(Error::interrupted());
             }
             let sent = finished + guest.under_way();
             if sent > 0 && began.elapsed() > self.longest_trial {
@@ -248,6 +248,6 @@ impl<'m> Lab<'m> {
                 None => std::thread::sleep(POLL),
             }
         }
-        Err(Error::Interrupted)
+        Err(Error::interrupted())
     }
 }

@@ -43,7 +43,7 @@ pub fn overlaid(needed: &GuestOptions, given: &GuestOptions) -> Result<GuestOpti
     Ok(GuestOptions {
         append: [&needed.append[..], &given.append].concat(),
         console_log: given.console_log.clone(),
-        ..all.ok_or_else(|| Error::BadInput(refusal.into()))?
+        ..all.ok_or_else(|| Error::bad_input(refusal))?
     })
 }
 

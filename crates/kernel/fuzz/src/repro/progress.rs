@@ -92,7 +92,7 @@ impl Progress {
     }
 
     pub fn write(&self, finding: &Finding) -> Result<()> {
-        Ok(finding.attach(FILE, &format!("{}\n", serde_json::json!(self)))?)
+        finding.attach(FILE, &format!("{}\n", serde_json::json!(self)))
     }
 
     pub fn has_case(&self) -> bool {

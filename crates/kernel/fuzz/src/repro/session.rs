@@ -1,13 +1,14 @@
-//! One spell of work on one finding: joins the search to real guests and to the finding's folder.
+//! One time slice of work on one finding: joins the search to real guests and to the finding's
+//! folder.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crashlog::{Report, Site};
 use kbuild::Kernel;
 use store::{Finding, Reader, Reproduced, Reservation};
+use vm::crashlog::{Report, Site};
 
 use super::case::{Case, Needs};
 use super::files::{c_rounds, is_report_stale, stored_place};
@@ -57,7 +58,7 @@ pub struct Outcome {
     pub case: Option<Case>,
     pub reproduced: Reproduced,
     pub reproduced_c: Option<Reproduced>,
-    /// In this spell.
+    /// In this time slice.
     pub trials: u64,
     pub guests: u64,
 }
@@ -74,15 +75,11 @@ impl Reproducer<'_> {
         let target = &self.calls.target;
         let histories = self.finding.histories().into_iter();
         let histories = Vec::from_iter(histories.map(|text| history::parse(target, &text)));
-        let hangs = self.finding.kind == crashlog::Kind::Hang.as_str();
+        let hangs = self.finding.kind == vm::crashlog::Kind::Hang.as_str();
         let suspects = history::suspects(&histories, &self.plain_needs().guest, hangs);
         let mut earlier = self.read_case()?;
         if suspects.is_empty() && earlier.is_none() {
-            return Err(Error::BadInput(format!(
-                "{} holds no program that can be read\n  \
-                 help: if the campaign's own descriptions have changed, pass the old ones with --descriptions",
-                self.finding.path.display()
-            )));
+            return Err(Error::bad_input(format!("{} holds no program that can be read", self.finding.path.display())).help("if the campaign's own descriptions have changed, pass the old ones with --descriptions"));
         }
         let progress = self.progress(earlier.as_ref())?;
         let best = earlier.take_if(|_| progress.has_case());
@@ -116,7 +113,7 @@ impl Reproducer<'_> {
         };
         let earlier = earlier.as_ref().map(|case| (case, self.finding.reproduced));
         match search.run(earlier, &suspects) {
-            Err(Error::Interrupted) => search.keep()?,
+            Err(error) if error.is_interrupted() => search.keep()?,
             result => result?,
         }
         Ok(search.rig.outcome(&search.progress, &search.best))
@@ -271,7 +268,7 @@ impl Rig for Guests<'_, '_> {
             Ok(binary) => binary,
             // Whatever ends this process may have ended the compiler too.
             Err(_) if self.reproducer.stop.load(Ordering::Relaxed) => {
-                return Err(Error::Interrupted);
+                return Err(Error::interrupted());
             }
             Err(error) => {
                 (self.tell)(Step::Warning(format!("the C was not checked: {error}")));
@@ -296,7 +293,7 @@ impl Rig for Guests<'_, '_> {
         )?))
     }
 
-    /// Every spell makes one trial at least, so that short ones add up.
+    /// Every time slice makes one trial at least, so that short ones add up.
     fn goes_on(&mut self, progress: &Progress, best: &Case) -> bool {
         let outcome = self.outcome(progress, best);
         (self.tell)(Step::Trying(&outcome));

@@ -35,7 +35,7 @@ fn under_agent(
 
 fn in_c(machine: &Machine, programs: &[Program], options: Options) -> Vec<Results> {
     let options = Options {
-        sandbox: machine.options.sandbox.into(),
+        sandbox: trapline_kernel::standalone::sandbox_of(machine.options.sandbox),
         print_results: true,
         ..options
     };

@@ -283,7 +283,7 @@ fn a_failed_build_shows_its_error_and_is_no_kernel_until_mended() {
     write(&fixture.tree.join("a.c"), "broken\n");
     let error = fixture.build().unwrap_err().to_string();
     assert!(
-        error.contains("a.c:1: error: ?[31mbroken") && error.ends_with("build.log"),
+        error.contains(r"a.c:1: error: \u{1b}[31mbroken") && error.ends_with("build.log"),
         "{error}"
     );
     assert!(!cache::is_complete(&folder));
@@ -307,7 +307,7 @@ fn sources_that_are_not_linux_are_refused() {
         fixture.options.source = Some(fixture.dir.path().join(source));
         let error = fixture.build().unwrap_err();
         assert!(
-            (error.kind() == base::Kind::BadInput) && error.to_string().contains(reason),
+            (error.is_bad_input()) && error.to_string().contains(reason),
             "{error}"
         );
     }

@@ -51,7 +51,7 @@ pub fn list(visit: &Visit<'_>) -> Result<Page, Failure> {
 }
 
 /// The finding, and its folder.
-fn find(visit: &Visit<'_>, id: &str) -> store::Result<Option<(Finding, PathBuf)>> {
+fn find(visit: &Visit<'_>, id: &str) -> base::Result<Option<(Finding, PathBuf)>> {
     let finding = visit.reader.findings()?.into_iter().find(|it| it.id == id);
     Ok(finding.map(|finding| {
         let folder = visit.site.dir.join("findings").join(&finding.id);

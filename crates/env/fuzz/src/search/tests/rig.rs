@@ -221,7 +221,10 @@ impl Target for Simulated<'_> {
             self.shared.halt.store(true, Ordering::Relaxed);
         }
         match message > self.rig.reaches {
-            true => Err(Error::Unreachable("it diverges".into())),
+            true => Err(Error::of(
+                base::Kind::Failed,
+                env::Unfaithful("it diverges".into()),
+            )),
             false => Ok(Vec::new()),
         }
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use tape::desk::CALLS_PER_MESSAGE;
-use tape::place::{ARENA, SPINE};
-use tape::script::{
-    Cargo, Contents, File, Item, LEAP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
+use protocol::control_block::CALLS_PER_MESSAGE;
+use protocol::place::{ARENA, BASE_REPLAY};
+use protocol::script::{
+    Cargo, Contents, File, Item, LOOP_SKIP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
 };
-use tape::{Head, Kind, PieceHead, Plain, Role, flag};
+use protocol::{Head, Kind, PieceHead, Plain, Role, flag};
 
 use super::contents::Input;
 use super::files::{self, Survey};
@@ -134,7 +134,7 @@ impl Builder {
         self.put(PieceHead::default().bytes())?;
         let mut listed = match Kind::from_number(head.kind) {
             Some(Kind::Signal) if !head.has(flag::FAULT) => Some(SIGNAL_KEY),
-            Some(Kind::Leap) => Some(LEAP_KEY),
+            Some(Kind::LoopSkip) => Some(LOOP_SKIP_KEY),
             _ => None,
         };
         if let Some(call) = calltable::lookup(head.number).filter(|_| head.is(Kind::Call)) {
@@ -259,7 +259,7 @@ impl Builder {
                 _ => (0..0, 0),
             };
         self.memory = self.memory.saturating_add(gained);
-        for taken in [SPINE.start..ARENA.end, tape::probes::RANGE] {
+        for taken in [BASE_REPLAY.start..ARENA.end, protocol::probes::RANGE] {
             if mapped.start < taken.end && taken.start < mapped.end {
                 let reason = format!("it maps memory at {:#x}, which trapline needs", taken.start);
                 return Err(self.refuse(

@@ -1,4 +1,5 @@
-//! One process of a recording, laid out so that a spine and its mutants need no help from the host.
+//! One process of a recording, laid out so that a base replay and its mutants need no help from the
+//! host.
 
 mod build;
 mod contents;
@@ -13,10 +14,10 @@ use std::sync::Arc;
 use build::{Builder, Parts};
 use contents::Input;
 use patch::Descriptor;
+use protocol::script::{NO_OBJECT, Span};
+use protocol::{Kind, Role, flag};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use sealed::Sealed;
-use tape::script::{NO_OBJECT, Span};
-use tape::{Kind, Role, flag};
 
 use crate::recording::{Event, Parser, Piece, Recording};
 use crate::replay::files::Files;
@@ -47,7 +48,7 @@ pub struct Message {
     pub datagram: bool,
     /// The process itself writes to its source, which may then carry pointers.
     pub internal: bool,
-    /// The event at which a mutant of it leaves the spine.
+    /// The event at which a mutant of it leaves the base replay.
     pub(super) event: u32,
     /// How much depth its mutants use up before they get to it.
     pub(super) lead: u32,

@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow, Key};
-use tape::script::{Cargo, Item, Medium, NO_OBJECT, Object, Span};
-use tape::{Role, flag};
+use protocol::script::{Cargo, Item, Medium, NO_OBJECT, Object, Span};
+use protocol::{Role, flag};
 
 use super::files::status_in;
 use crate::recording::Event;

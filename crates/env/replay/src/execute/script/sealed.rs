@@ -5,11 +5,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 
+use protocol::Plain;
+use protocol::place::{PAGE, SCRIPT_TABLES};
+use protocol::script::{Contents, Span};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
-use tape::Plain;
-use tape::place::{PAGE, SCRIPT_TABLES};
-use tape::script::{Contents, Span};
 
 /// The most bytes of events, libraries included.
 pub const MAX_EVENT_BYTES: u64 = SCRIPT_TABLES;

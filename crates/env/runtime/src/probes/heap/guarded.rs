@@ -4,9 +4,9 @@
 use core::cell::Cell;
 
 use linux_raw_sys::general::{__NR_mprotect, PROT_NONE};
-use tape::Plain;
-use tape::place::PAGE;
-use tape::probes::{Caller, HEAP, Misuse, Wrong};
+use protocol::Plain;
+use protocol::place::PAGE;
+use protocol::probes::{Caller, HEAP, Misuse, Wrong};
 
 use super::{ALIGNMENT, Caught, Records, catch, changed, fill};
 use crate::memory;

@@ -6,9 +6,9 @@ pub mod old;
 use core::cell::Cell;
 
 use linux_raw_sys::errno::{EINVAL, ENOMEM};
-use tape::Plain;
-use tape::place::PAGE;
-use tape::probes::{Caller, Entry, HEAP, Misuse, Use, Wrong};
+use protocol::Plain;
+use protocol::place::PAGE;
+use protocol::probes::{Caller, Entry, HEAP, Misuse, Use, Wrong};
 
 use super::{End, Step, log};
 use crate::context::{Context, Registers};

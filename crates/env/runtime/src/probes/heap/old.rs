@@ -5,9 +5,9 @@
 
 use core::cell::Cell;
 
-use tape::Plain;
-use tape::place::PAGE;
-use tape::probes::{Caller, Misuse, POISON, Wrong};
+use protocol::Plain;
+use protocol::place::PAGE;
+use protocol::probes::{Caller, Misuse, POISON, Wrong};
 
 use super::{ALIGNMENT, Caught, Records, catch, changed, fill};
 use crate::context::Registers;
@@ -31,7 +31,7 @@ pub fn set_break(first_break: u64) {
     FIRST_CHUNK.set(first_break.wrapping_add(ALIGNMENT - 1) & !(ALIGNMENT - 1));
 }
 
-pub fn spine_moved() {
+pub fn base_replay_moved() {
     CHAIN_END.set(None);
 }
 

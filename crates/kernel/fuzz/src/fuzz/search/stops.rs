@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crashlog::Kind;
 use engine::Loss;
 use rand::Rng;
+use vm::crashlog::Kind;
 
 use super::Search;
 use super::forms::Form;

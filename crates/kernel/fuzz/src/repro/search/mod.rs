@@ -105,7 +105,7 @@ impl<R: Rig> Search<'_, R> {
 
     fn step(&mut self) -> Result<()> {
         let goes_on = self.rig.goes_on(&self.progress, &self.best);
-        goes_on.then_some(()).ok_or(Error::Interrupted)
+        goes_on.then_some(()).ok_or(Error::interrupted())
     }
 
     /// Runs `case` until it fires in a fresh guest, or has missed `attempts` times in all.

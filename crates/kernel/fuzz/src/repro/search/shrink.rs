@@ -4,10 +4,10 @@ use program::Program;
 
 use super::reduce::reduce;
 use super::{Rig, Search, repeated, with_rounds_for};
+use crate::Result;
 use crate::repro::case::{Case, Needs};
 use crate::repro::options;
 use crate::repro::progress::Stage;
-use crate::{Error, Result};
 
 /// Guests for each candidate, where only some boots show the bug.
 const BOOTS: u32 = 3;
@@ -24,7 +24,8 @@ impl<R: Rig> Search<'_, R> {
                 match self.try_needs(needs) {
                     Ok(true) => continue 'again,
                     // Without its device, say, the set-up program fails and no guest comes up.
-                    Ok(false) | Err(Error::Failed(_) | Error::BadInput(_)) => {}
+                    Ok(false) => {}
+                    Err(ref error) if !error.is_interrupted() => {}
                     Err(error) => return Err(error),
                 }
             }

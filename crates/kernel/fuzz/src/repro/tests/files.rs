@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crashlog::Site;
 use rand::{Rng, SeedableRng};
 use store::{Campaign, Mode, Occurrence, Reproduced};
+use vm::crashlog::Site;
 
 use super::kernel::TARGET;
 use crate::bugs::Bugs;
@@ -136,7 +136,7 @@ fn the_last_programs_are_read_as_the_first_release_stored_them() {
 fn a_finding_of_an_earlier_release_is_known_by_the_place_in_its_report() {
     let dir = tempfile::tempdir().unwrap();
     let mut campaign = Campaign::create_or_open(dir.path(), Mode::Kernel).unwrap();
-    let report = include_str!("../../../../crashlog/tests/logs/warn.log");
+    let report = include_str!("../../../../vm/tests/logs/warn.log");
     let occurrence = Occurrence {
         title: "WARNING in a_helper",
         report,

@@ -13,7 +13,6 @@ use super::case::Case;
 use super::history;
 use super::progress::{Form, Progress, Stage};
 use super::search::Search;
-use crate::Error;
 use crate::guest::{GuestOptions, Sandbox};
 
 const NOISE: &str = "r0 = open(7)\nidle(1)\nwrite(r0, &AUTO='noise', AUTO)\nidle(2)\n";
@@ -22,7 +21,7 @@ const TEN_OF_TEN: Reproduced = Reproduced {
     tries: 10,
 };
 
-/// One finding, and all that is kept of it between two spells.
+/// One finding, and all that is kept of it between two time slices.
 struct Work {
     rig: Simulation,
     suspects: Vec<Case>,
@@ -43,7 +42,7 @@ impl Work {
     }
 
     /// Starts from what was stored, with no guest. Says whether it came to an end.
-    fn spell(&mut self, steps: u32) -> bool {
+    fn time_slice(&mut self, steps: u32) -> bool {
         let (progress, best) = self.rig.restart(steps);
         let mut search = Search {
             rig: &mut self.rig,
@@ -53,13 +52,13 @@ impl Work {
             tries: 10,
         };
         match search.run(None, &self.suspects) {
-            Err(Error::Interrupted) => search.keep().map(|()| false).unwrap(),
+            Err(error) if error.is_interrupted() => search.keep().map(|()| false).unwrap(),
             result => result.map(|()| true).unwrap(),
         }
     }
 
     fn finish(&mut self) -> (Progress, Case) {
-        assert!(self.spell(100_000));
+        assert!(self.time_slice(100_000));
         self.rig.kept.clone()
     }
 }
@@ -245,12 +244,12 @@ fn options_go_unless_the_bug_needs_them() {
 }
 
 #[test]
-fn spells_of_one_trial_each_keep_a_sound_best_and_add_up() {
+fn time_slices_of_one_trial_each_keep_a_sound_best_and_add_up() {
     let mut work = Work::new("lock", &[NOISE, DIALS]);
     let mut calls = usize::MAX;
-    for spells in 0.. {
-        assert!(spells < 300);
-        if work.spell(1) {
+    for time_slices in 0.. {
+        assert!(time_slices < 300);
+        if work.time_slice(1) {
             break;
         }
         let best = &work.rig.kept.1;

@@ -9,8 +9,8 @@ use std::io;
 
 pub use model::Model;
 use model::{Fact, Sighting};
+use protocol::script::{Medium, Status};
 pub use survey::{Survey, status_in};
-use tape::script::{Medium, Status};
 
 use super::objects::Draft;
 use super::sealed::Unsealed;

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow};
-use tape::Role;
-use tape::place::PAGE;
-use tape::script::{Span, Status};
+use protocol::Role;
+use protocol::place::PAGE;
+use protocol::script::{Span, Status};
 
 use super::model::{Fact, Sighting};
 use super::names::{Names, Node};

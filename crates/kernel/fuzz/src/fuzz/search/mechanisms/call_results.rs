@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use engine::location;
-use nix::errno::Errno;
 use syzlang::ResourceId;
 
 use crate::fuzz::search::mechanism::*;
@@ -99,7 +98,9 @@ impl Mechanism for Tally {
                 runs: results.runs,
                 succeeded: results.succeeded,
                 own_code: results.own_code,
-                errors: errors.map(|(&errno, &n)| (errno_name(errno), n)).collect(),
+                errors: errors
+                    .map(|(&errno, &n)| (base::errno::name(errno), n))
+                    .collect(),
             };
             out.calls.insert(def.name.clone(), figures);
             if results.left_open > 0 {
@@ -107,12 +108,5 @@ impl Mechanism for Tally {
             }
         }
         out.set("descriptors_left_open", left_open);
-    }
-}
-
-fn errno_name(errno: i32) -> String {
-    match Errno::from_raw(errno) {
-        Errno::UnknownErrno => errno.to_string(),
-        known => format!("{known:?}"),
     }
 }

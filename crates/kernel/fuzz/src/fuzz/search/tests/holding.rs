@@ -1,6 +1,6 @@
 //! Calls that stop guests.
 
-use crashlog::{Kind, Report};
+use vm::crashlog::{Kind, Report};
 
 use super::super::holds::Holds;
 use super::*;

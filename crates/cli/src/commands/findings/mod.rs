@@ -1,0 +1,70 @@
+//! `trapline findings`: what a campaign has found.
+
+pub mod markdown;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use base::text::safe_line;
+use store::{Finding, Reader};
+
+use self::markdown::markdown;
+use super::repro::is_of_kernel;
+use crate::output::{json, warn_of_damage};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The campaign folder
+    dir: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print one finding as a report that is ready to send; the start of its id will do
+    #[arg(long, value_name = "ID", conflicts_with = "json")]
+    markdown: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reader = Reader::open(&args.dir)?;
+    let findings = reader.findings()?;
+    let mut out = io::stdout().lock();
+    if let Some(id) = &args.markdown {
+        let is_kernel = is_of_kernel(&reader, &args.dir)?;
+        let text = markdown(&args.dir, &reader.finding(id)?, is_kernel)?;
+        writeln!(out, "{text}")?;
+    } else if args.json {
+        writeln!(out, "{}", json(&findings)?)?;
+    } else if findings.is_empty() {
+        writeln!(out, "No findings.")?;
+    } else {
+        write_table(&mut out, &findings)?;
+        let report = args.dir.join("findings/ID/report.txt");
+        writeln!(
+            out,
+            "\nReports are in {}",
+            safe_line(&report.to_string_lossy())
+        )?;
+    }
+    warn_of_damage(&reader);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
+    writeln!(out, "ID             COUNT  REPRODUCED  KIND      TITLE")?;
+    for finding in findings {
+        let reproduced = match finding.reproduced {
+            Some(reproduced) => format!("{} of {}", reproduced.hits, reproduced.tries),
+            None => "-".into(),
+        };
+        writeln!(
+            out,
+            "{}  {:>6}  {reproduced:<10}  {:<8}  {}",
+            finding.id,
+            finding.count,
+            safe_line(&finding.kind),
+            safe_line(&finding.title)
+        )?;
+    }
+    Ok(())
+}

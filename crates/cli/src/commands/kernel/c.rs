@@ -1,0 +1,62 @@
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use base::Error;
+use kernel::guest::{GuestOptions, Sandbox};
+use kernel::standalone::{self, Options};
+
+use super::run::read_jobs;
+use crate::options::DescriptionsArg;
+use crate::output::Results;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files that each hold a program or a reproducer; they run in this order, each from a clean state
+    #[arg(required = true, value_name = "PROGRAM")]
+    programs: Vec<PathBuf>,
+    /// Run all the programs this many times [default: once, or as a reproducer needs]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
+    /// Make calls as root, as a user with no capabilities, or as root of new namespaces
+    #[arg(long, value_name = "none|user|namespace")]
+    sandbox: Option<Sandbox>,
+    /// Let the programs share a process, as they do while fuzzing
+    #[arg(long)]
+    one_worker: bool,
+    /// Leave out the code that interrupts a blocked call, where that is possible
+    #[arg(long)]
+    direct: bool,
+    /// Have the C print each call's result
+    #[arg(long)]
+    print_results: bool,
+    /// The first line of the opening comment
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    #[command(flatten)]
+    described: DescriptionsArg,
+}
+
+/// The files' own needs count too: the C gets the most that any of them asks for.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (calls, jobs) = read_jobs(&args.programs, &args.described, &GuestOptions::default())?;
+    let needs = || jobs.iter().map(|job| &job.case.needs);
+    let needed = needs().next().map(|it| it.guest.sandbox);
+    if args.sandbox.is_none() && needs().any(|it| Some(it.guest.sandbox) != needed) {
+        let refusal = "these files need different sandboxes\n  help: choose one with --sandbox";
+        return Err(Error::bad_input(refusal).into());
+    }
+    let options = Options {
+        title: (args.title).or_else(|| jobs.iter().find_map(|job| job.header.title.clone())),
+        notes: Vec::new(),
+        sandbox: kernel::standalone::sandbox_of(args.sandbox.or(needed).unwrap_or_default()),
+        rounds: (args.repeat.or(needs().map(|it| it.rounds).max())).unwrap_or(1),
+        one_worker: args.one_worker || needs().any(|it| it.one_worker),
+        linger: needs().map(|it| it.wait).max().unwrap_or_default(),
+        direct: args.direct,
+        print_results: args.print_results,
+    };
+    let programs = Vec::from_iter(jobs.into_iter().flat_map(|job| job.case.programs));
+    Results.write_all(standalone::source(&calls, &programs, &options)?.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}

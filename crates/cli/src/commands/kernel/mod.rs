@@ -1,0 +1,40 @@
+//! `trapline kernel`.
+
+mod build;
+mod c;
+mod calls;
+mod consts;
+mod fuzz;
+mod run;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Build and cache a test kernel, and print its folder
+    Build(build::Args),
+    /// Start a campaign, or resume one
+    Fuzz(Box<fuzz::Args>),
+    /// Run program files in a guest, and print each call's result and coverage
+    Run(Box<run::Args>),
+    /// Print program files as a standalone C file
+    C(c::Args),
+    /// List the calls, and why each disabled one is disabled
+    Calls(Box<calls::Args>),
+    /// Take the constants that descriptions name from a kernel's headers
+    Consts(consts::Args),
+}
+
+impl Command {
+    pub fn run(self, launched: Instant) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Build(args) => build::run(args),
+            Self::Fuzz(args) => fuzz::run(*args, launched),
+            Self::Run(args) => run::run(*args),
+            Self::C(args) => c::run(args),
+            Self::Calls(args) => calls::run(*args),
+            Self::Consts(args) => consts::run(args),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! `kernel run --expect-clean`: says whether a kernel is rid of a reproducer's bug.
+
+use std::io::Write;
+use std::time::Duration;
+
+use base::text::safe_line;
+use kernel::guest::Cause;
+use kernel::proof::{self, Check, Checked};
+use kernel::repro::{Lab, Trial, chance_of_missing};
+
+use super::Job;
+use crate::live::Live;
+use crate::output::{Results, count, note};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Clean,
+    /// Nothing was reported, but that proves nothing.
+    Unclear,
+    Reported,
+}
+
+/// `show` gets each trial that is worth showing. With `json`, standard output is for those alone.
+pub fn check(
+    check: &Check<'_>,
+    lab: &mut Lab<'_>,
+    job: &Job,
+    json: bool,
+    show: &mut dyn FnMut(&Lab<'_>, &Job, Trial) -> anyhow::Result<()>,
+) -> anyhow::Result<Verdict> {
+    let (live, guests) = (Live::new(Duration::from_secs(5)), check.guests());
+    let checked = check.run(lab, &mut |guest| {
+        live.show(&[format!("running in fresh guest {guest} of {guests}")]);
+    })?;
+    drop(live);
+    let (verdict, text) = in_words(&checked, job, guests);
+    for trial in checked.trials {
+        if json || trial.stop.is_some() {
+            show(lab, job, trial)?;
+        }
+    }
+    for text in checked.warnings {
+        note(&safe_line(&format!("warning: {text}")));
+    }
+    let line = safe_line(&format!("{}: {text}", job.path.display()));
+    match json {
+        true => note(&line),
+        false => writeln!(Results, "{line}")?,
+    }
+    Ok(verdict)
+}
+
+fn in_words(checked: &Checked, job: &Job, guests: u32) -> (Verdict, String) {
+    let unclear = |why: &str| (Verdict::Unclear, format!("unclear: {why}"));
+    let number = checked.trials.len().min(guests as usize);
+    let place = format!("in fresh guest {number} of {guests}");
+    let stop = checked.trials.last().and_then(|it| it.stop.as_ref());
+    let unfollowed = job.unfollowed.iter().find(|it| it.is_decisive);
+    match (stop.map(|it| &it.cause), &checked.verdict, unfollowed) {
+        (Some(Cause::Report(report)), ..) => {
+            let what = match &job.header.title {
+                Some(title) if *title == report.title => "the bug is still there",
+                Some(_) => "the kernel reported another bug",
+                None => "the kernel reported a bug",
+            };
+            let text = format!("not clean: {what}, {place}: {}", report.title);
+            (Verdict::Reported, text)
+        }
+        (Some(lost), ..) => unclear(&format!("{place}, the guest {lost}")),
+        (None, proof::Verdict::Unclear(why), _) => unclear(why),
+        (None, _, Some(it)) => unclear(&format!("it ran without syzkaller's {}", it.option)),
+        (None, _, None) => {
+            let doubt = match job.header.reproduced {
+                Some(it) => format!(
+                    "It fired in {} of {} before, so a bug that is still there would pass {:.1}% of the time",
+                    it.hits,
+                    it.tries,
+                    chance_of_missing(it, guests) * 100.0
+                ),
+                None => "Its reliability is not known; --repeat sets the number".into(),
+            };
+            let guests = count(guests.into(), "fresh guest", "fresh guests");
+            let text = format!("clean: no report in {guests}. {doubt}.");
+            (Verdict::Clean, text)
+        }
+    }
+}

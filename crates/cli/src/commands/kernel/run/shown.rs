@@ -1,0 +1,182 @@
+//! What `kernel run` shows of one run of one program.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::Path;
+
+use base::text::{safe_line, safe_lines};
+use kernel::Calls;
+use kernel::guest::{CallResult, Cause, Execution, LOCATION_BASE, Stop};
+use program::Program;
+use serde::Serialize;
+
+use crate::output::Results;
+
+#[derive(Serialize)]
+pub struct Run<'a> {
+    program: String,
+    calls: Vec<Call<'a>>,
+    finding: Option<Finding>,
+    /// How the guest stopped, if it did so without a report.
+    guest_lost: Option<&'static str>,
+    /// One word for that.
+    diagnosis: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    name: &'a str,
+    entered: bool,
+    /// Negative for an error. `None` if the call did not return.
+    result: Option<i64>,
+    errno: Option<i32>,
+    blocked: bool,
+    microseconds: u128,
+    /// Distinct program counters.
+    coverage: usize,
+    fault_injected: bool,
+    /// The agent answered, and the kernel never saw the call.
+    refused: bool,
+    #[serde(skip)]
+    fail_nth: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comparisons: Option<Vec<Comparison>>,
+}
+
+/// In hexadecimal, since many readers of JSON round large numbers.
+#[derive(Serialize)]
+struct Comparison {
+    pc: String,
+    bytes: u8,
+    /// `first` is a constant in the kernel's source.
+    constant: bool,
+    first: String,
+    second: String,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    title: String,
+    kind: &'static str,
+    report: String,
+}
+
+impl Comparison {
+    fn new(it: &program::Comparison) -> Self {
+        Self {
+            pc: format!("{:#x}", LOCATION_BASE | u64::from(it.site)),
+            bytes: it.bytes,
+            constant: it.constant,
+            first: format!("{:#x}", it.first),
+            second: format!("{:#x}", it.second),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        calls: &'a Calls,
+        path: &Path,
+        program: &Program,
+        execution: &Execution,
+        stop: Option<Stop>,
+        compared: bool,
+    ) -> Self {
+        let not_run = CallResult::default();
+        let results = execution.calls.iter().chain(std::iter::repeat(&not_run));
+        let calls = program
+            .calls
+            .iter()
+            .zip(results)
+            .map(|(call, result)| Call {
+                name: &calls.target[call.id].name,
+                entered: result.entered,
+                result: result.result.map(|value| value as i64),
+                errno: result.errno(),
+                blocked: result.blocked,
+                microseconds: result.duration.as_micros(),
+                coverage: BTreeSet::from_iter(result.signal.iter().copied().map(engine::location))
+                    .len(),
+                fault_injected: result.fault_injected,
+                refused: result.refused,
+                fail_nth: call.manner.fail_nth,
+                comparisons: compared
+                    .then(|| result.comparisons.iter().map(Comparison::new).collect()),
+            });
+        let diagnosis = stop.as_ref().and_then(|stop| stop.cause.diagnosis());
+        let (finding, guest_lost) = match stop.map(|stop| stop.cause) {
+            Some(Cause::Report(it)) => (
+                Some(Finding {
+                    title: it.title,
+                    kind: it.kind.as_str(),
+                    report: it.text,
+                }),
+                None,
+            ),
+            Some(Cause::Lost(how)) => (None, Some(how)),
+            None => (None, None),
+        };
+        Self {
+            program: path.to_string_lossy().into(),
+            calls: calls.collect(),
+            finding,
+            guest_lost,
+            diagnosis,
+        }
+    }
+
+    pub fn print(&self, with_coverage: bool) -> io::Result<()> {
+        let mut out = Results;
+        writeln!(out, "{}", safe_line(&self.program))?;
+        let width = self
+            .calls
+            .iter()
+            .map(|call| call.name.len())
+            .max()
+            .unwrap_or(0);
+        for (index, call) in self.calls.iter().enumerate() {
+            let mut outcome = match (call.result, call.errno) {
+                (_, Some(errno)) => format!("= -1 {}", base::errno::described(errno)),
+                (Some(value @ ..0x10000), _) => format!("= {value}"),
+                (Some(value), _) => format!("= {value:#x}"),
+                (None, _) if call.entered => "did not return".into(),
+                (None, _) => "was not made".into(),
+            };
+            if call.refused {
+                outcome += " (the agent refuses this call)";
+            }
+            if call.blocked {
+                outcome += " (blocked, and was interrupted)";
+            }
+            if call.fault_injected {
+                outcome += &format!(" (allocation {} was made to fail)", call.fail_nth);
+            } else if call.fail_nth > 0 && call.result.is_some() {
+                outcome += " (no allocation was made to fail)";
+            }
+            if call.result.is_some() && with_coverage {
+                outcome = format!("{outcome:<12}  [{} program counters]", call.coverage);
+            }
+            writeln!(out, "  #{index:<2} {:<width$} {outcome}", call.name)?;
+            for it in call.comparisons.iter().flatten() {
+                let constant = if it.constant { " (constant)" } else { "" };
+                let (pc, bits, first, second) = (&it.pc, 8 * it.bytes, &it.first, &it.second);
+                writeln!(
+                    out,
+                    "      {pc} {bits:>2} bits: {first}{constant} with {second}"
+                )?;
+            }
+        }
+        if let Some(Finding { title, report, .. }) = &self.finding {
+            writeln!(
+                out,
+                "finding: {}\n\n{}\n",
+                safe_line(title),
+                safe_lines(report)
+            )?;
+        }
+        if let Some(how) = self.guest_lost {
+            writeln!(out, "the guest {how}, with no report from the kernel")?;
+        }
+        Ok(())
+    }
+}

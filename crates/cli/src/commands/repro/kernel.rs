@@ -1,0 +1,258 @@
+//! `trapline repro` for a kernel's finding.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use base::Error;
+use base::text::{safe_line, safe_lines};
+use indicatif::FormattedDuration;
+use kbuild::Kernel;
+use kernel::Calls;
+use kernel::guest::Accelerator;
+use kernel::repro::{
+    C_FILE, Origin, Outcome, PROGRAM_FILE, Reproducer, Stage, Step, TRIES, store_other_bugs,
+};
+use serde_json::json;
+use store::{Finding, Reader, Reproduced, Reservation};
+
+use crate::interrupt;
+use crate::live::Live;
+use crate::options::load_calls;
+use crate::output::{Results, note, print_json};
+
+const DEFAULT_TIME: Duration = Duration::from_secs(15 * 60);
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "For a kernel's finding")]
+pub struct KernelArgs {
+    /// Count the program, and then its C, in this many fresh guests [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1000))]
+    tries: Option<u64>,
+    /// Confirm, shrink and count again, even if that was done before
+    #[arg(long)]
+    again: bool,
+    /// The kernel to use [default: the one that the finding was met on]
+    #[arg(long, value_name = "K")]
+    kernel: Option<PathBuf>,
+    /// Where the campaign's own descriptions are, if they have moved
+    #[arg(long, value_name = "PATH")]
+    descriptions: Vec<PathBuf>,
+    /// Use those descriptions alone [default: as the campaign did]
+    #[arg(long)]
+    no_builtin_descriptions: bool,
+    /// The modules to load, all of them and in order [default: those that the finding was met with]
+    #[arg(long, value_name = "FILE.ko")]
+    module: Vec<PathBuf>,
+    /// Where the campaign's set-up program is, if it has moved
+    #[arg(long, value_name = "PROGRAM")]
+    setup: Option<PathBuf>,
+    /// Use KVM or emulation [default: as the finding's run was told to]
+    #[arg(long, value_name = "kvm|tcg")]
+    accel: Option<Accelerator>,
+    /// Copy what the guests print to a file (its first 64 MiB)
+    #[arg(long, value_name = "FILE")]
+    console_log: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(
+    dir: &Path,
+    reader: &Reader,
+    id: &str,
+    time: Option<Duration>,
+    args: &KernelArgs,
+) -> anyhow::Result<ExitCode> {
+    let finding = reader.finding(id)?;
+    let origin = Origin::of(reader, &finding)?;
+    let kernel = open_kernel(args.kernel.as_deref(), &origin)?;
+    let mut setting = origin.setting.clone();
+    if !args.descriptions.is_empty() {
+        setting.descriptions.clone_from(&args.descriptions);
+    }
+    setting.no_builtin_descriptions |= args.no_builtin_descriptions;
+    if !args.module.is_empty() {
+        setting.guest.modules.clone_from(&args.module);
+    }
+    setting.guest.setup = args.setup.clone().or(setting.guest.setup);
+    setting.guest.accelerator = args.accel.or(setting.guest.accelerator);
+    setting.guest.console_log.clone_from(&args.console_log);
+    let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
+    if !origin.is_build(&setting.identity(&kernel)?) {
+        note("warning: this is another build than the finding was first met on");
+    }
+
+    let (stop, began) = (interrupt::catch()?, Instant::now());
+    let has_time = || began.elapsed() < time.unwrap_or(DEFAULT_TIME);
+    let reservation = reserve(&finding, &stop, &has_time)?;
+    let reproducer = Reproducer {
+        campaign: dir,
+        finding: &finding,
+        kernel: &kernel,
+        calls: &calls,
+        setting: &setting,
+        tries: args.tries.unwrap_or(TRIES),
+        again: args.again || Stage::of(&finding) == Stage::NotFound,
+        stop: &stop,
+    };
+    let live = Live::new(Duration::from_secs(5));
+    let outcome = reproducer.run(&reservation, &has_time, &mut |step| match step {
+        Step::Trying(now) => live.show(&[progress(now, began.elapsed())]),
+        Step::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
+        Step::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
+    });
+    (store_other_bugs(dir)?.iter()).for_each(|other| live.announce(other));
+    let outcome = outcome?;
+    drop(live);
+
+    match args.json {
+        true => print_json(&as_json(&finding, &outcome))?,
+        false => print(&finding, &outcome, &calls)?,
+    }
+    if !outcome.stage.is_last() {
+        let cause = match stop.load(Ordering::Relaxed) {
+            true => "interrupted",
+            false => "--time ran out",
+        };
+        let doing = doing(outcome.stage);
+        note(&format!(
+            "warning: {cause} while {doing}; run this again to go on"
+        ));
+    } else if outcome.trials == 0 {
+        note("These are the figures of earlier runs; --again takes them anew.");
+    }
+    let kernel = kernel.image.display();
+    match (&outcome.case, outcome.stage) {
+        (None, Stage::NotFound) => bail!(
+            "the finding did not recur on {kernel}\n  \
+             help: unless that kernel has the fix, run this again, or fuzz on for more occurrences"
+        ),
+        (None, _) => bail!("the finding has not recurred yet"),
+        (Some(_), Stage::Done) if outcome.reproduced.hits == 0 => bail!(
+            "the finding recurred during the search, but not when it was counted\n  \
+             help: count in more guests with --tries"
+        ),
+        (Some(_), _) => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn open_kernel(given: Option<&Path>, origin: &Origin) -> anyhow::Result<Kernel> {
+    let path = origin.kernel.display();
+    if given.is_none() && !origin.kernel.exists() {
+        Err(Error::bad_input(format!(
+            "{path} is gone, and it is the kernel that the finding was met on"
+        ))
+        .help("name one with --kernel"))?;
+    }
+    Ok(Kernel::open(Some(given.unwrap_or(&origin.kernel)))?)
+}
+
+/// A live run gives a finding up within a minute or so.
+fn reserve(
+    finding: &Finding,
+    stop: &AtomicBool,
+    has_time: &dyn Fn() -> bool,
+) -> anyhow::Result<Reservation> {
+    let mut has_told = false;
+    loop {
+        if let Some(reservation) = finding.reserve()? {
+            return Ok(reservation);
+        }
+        if stop.load(Ordering::Relaxed) || !has_time() {
+            bail!("another process is still reproducing this finding");
+        }
+        if !std::mem::replace(&mut has_told, true) {
+            note("another process is reproducing this finding; waiting to go on from there");
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn doing(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Locating | Stage::NotFound => "looking for the guilty programs",
+        Stage::ShrinkingOptions => "shrinking the options",
+        Stage::Shrinking => "shrinking",
+        Stage::Counting => "counting",
+        Stage::CountingC | Stage::Done => "counting the C",
+    }
+}
+
+fn tally(Reproduced { hits, tries }: Reproduced) -> String {
+    format!("{hits} of {tries}")
+}
+
+fn progress(now: &Outcome, elapsed: Duration) -> String {
+    let state = match (now.stage, &now.case) {
+        (Stage::Counting, _) => format!(", {}", tally(now.reproduced)),
+        (Stage::CountingC, _) => format!(", {}", tally(now.reproduced_c.unwrap_or_default())),
+        (_, Some(case)) => format!(", down to {}", case.size()),
+        (_, None) => String::new(),
+    };
+    let (time, doing) = (FormattedDuration(elapsed), doing(now.stage));
+    let (trials, guests) = (now.trials, now.guests);
+    format!("[{time}] {doing}{state}; trials {trials}, guests {guests}")
+}
+
+/// One line on a finding whose reproduction has ended.
+pub fn summary(finding: &Finding, outcome: &Outcome) -> String {
+    let (id, count) = (&finding.id, tally(outcome.reproduced));
+    let Some(case) = &outcome.case else {
+        return format!("finding {id} recurred in {count} fresh guests");
+    };
+    let c = outcome
+        .reproduced_c
+        .map(|it| format!(", its C in {}", tally(it)));
+    let (size, c) = (case.size(), c.unwrap_or_default());
+    format!("finding {id} has a reproducer of {size}: it fires in {count} fresh guests{c}")
+}
+
+fn as_json(finding: &Finding, outcome: &Outcome) -> serde_json::Value {
+    let case = outcome.case.as_ref();
+    let file = |name| case.map(|_| finding.path.join(name).to_string_lossy().into_owned());
+    json!({
+        "id": finding.id,
+        "title": finding.title,
+        "stage": outcome.stage,
+        "reproduced": outcome.reproduced,
+        "reproduced_c": outcome.reproduced_c,
+        "program": file(PROGRAM_FILE),
+        "c": file(C_FILE),
+        "programs": case.map(|it| it.programs.len()),
+        "calls": case.map(|it| it.calls()),
+        "needs": case.map(|it| it.needs.phrases()),
+        "trials": outcome.trials,
+        "guests": outcome.guests,
+    })
+}
+
+fn print(finding: &Finding, outcome: &Outcome, calls: &Calls) -> std::io::Result<()> {
+    let mut out = Results;
+    writeln!(out, "{}", safe_line(&finding.title))?;
+    let count = tally(outcome.reproduced);
+    writeln!(out, "reproduced in {count} fresh guests")?;
+    let Some(case) = &outcome.case else {
+        return Ok(());
+    };
+    let needs = case.needs.phrases();
+    if !needs.is_empty() {
+        writeln!(out, "it needs {}", safe_line(&needs.join(", ")))?;
+    }
+    writeln!(out, "\n{}", case.to_text(&calls.target))?;
+    let file = |name| safe_line(&finding.path.join(name).to_string_lossy());
+    let c = match outcome.reproduced_c {
+        Some(count) => format!("fires in {} fresh guests", tally(count)),
+        None => "has not been run".into(),
+    };
+    writeln!(out, "The program is {}", file(PROGRAM_FILE))?;
+    writeln!(out, "Its C, which {c}, is {}", file(C_FILE))?;
+    writeln!(
+        out,
+        "To check a fix: trapline kernel run --expect-clean {PROGRAM_FILE} --kernel K"
+    )
+}

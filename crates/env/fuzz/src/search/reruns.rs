@@ -1,0 +1,82 @@
+//! The runs that the engine asks for. They are made while the base replay stands at their message.
+
+use std::time::Instant;
+
+use engine::{Purpose, Request, location};
+use env::probes::Watch;
+
+use super::Worker;
+use super::subject::{Subject, observation};
+use crate::Result;
+use crate::target::Target;
+
+fn name(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Triage => "triage",
+        Purpose::Minimise => "minimise",
+        Purpose::Recheck => "recheck",
+        Purpose::Retriage => "retriage",
+    }
+}
+
+impl<T: Target> Worker<'_, T> {
+    /// Rechecks, minimises or retriages those of a message's entries that are due.
+    pub(super) fn tend_corpus(&mut self, site: usize) -> Result<()> {
+        let mut ids = self.shared.search().sites[site].corpus.concat();
+        while !self.is_over() {
+            let mut search = self.shared.search();
+            let due = std::iter::from_fn(|| ids.pop())
+                .find_map(|id| Some((id, search.engine.tend(id, self.place)?)));
+            let Some((id, request)) = due else {
+                break;
+            };
+            let claims = search
+                .engine
+                .entry(id)
+                .into_iter()
+                .flat_map(|it| &it.claims);
+            let claimed = claims.map(|claim| claim.element).collect();
+            drop(search);
+            self.serve(site, vec![request], claimed)?;
+        }
+        Ok(())
+    }
+
+    /// Answers requests, and all that follow from them. A block is reported only once unless it is
+    /// asked for, so `watched` must hold the signal that they are about.
+    pub(super) fn serve(
+        &mut self,
+        site: usize,
+        mut requests: Vec<Request<Subject>>,
+        mut watched: Vec<u64>,
+    ) -> Result<()> {
+        let rules = &self.shared.rules;
+        while let Some(request) = requests.pop() {
+            let watch = match watched.is_empty() {
+                true => Watch::New,
+                false => Watch::These(watched.clone()),
+            };
+            let depth = self.full_depth(site)?;
+            let timeout = self.shared.search().sites[site].timeout(rules.timeout);
+            let began = Instant::now();
+            let mut run = self.run_one(&request.program.patch, watch, depth, timeout)?;
+            let cost = began.elapsed();
+            watched.extend(&run.signal);
+            watched.sort_unstable();
+            watched.dedup();
+
+            let mut search = self.shared.search();
+            (search.counters).spend(name(request.purpose), run.differs.into(), cost);
+            search.judge(site, &request.program.patch, &run, rules);
+            let accepted = search.sites[site].accepts(&run);
+            if !run.is_sound() {
+                search.engine.see(run.signal.drain(..).map(location));
+            }
+            (search.engine).complete(request.ticket, &observation(run.signal, accepted), cost);
+            search.file_entries(self.shared.material);
+            requests.extend(search.engine.take_waiting(self.place));
+        }
+        self.loose.extend(watched);
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The runtime's side of the control block: orders, patches, outputs and reports.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use protocol::Plain;
+use protocol::control_block::{
+    Action, CHANGES, Change, ControlBlock, DATA_BYTES, Label, OUTPUT_BYTES, Report, SPLICES, Splice,
+};
+use protocol::place::CONTROL_BLOCK;
+
+use crate::state::Global;
+use crate::{memory, port, sys};
+
+const UNEDITED: &[Change] = &[Change {
+    item: 0,
+    action: Action::Recorded as u32,
+    value: 0,
+    start: 0,
+}];
+
+/// A copy of the host's order, which no mutant can change.
+#[derive(Clone, Copy)]
+pub struct Order {
+    number: u32,
+    pub target: u32,
+    pub count: u32,
+    pub depth: u32,
+    pub timeout: u64,
+    output: u32,
+    labelled: bool,
+}
+
+static ORDER: Global<Cell<Order>> = Global(Cell::new(Order {
+    number: 0,
+    target: 0,
+    count: 0,
+    depth: 0,
+    timeout: 0,
+    output: 0,
+    labelled: false,
+}));
+/// The running mutant's place in the order, its changes, and how much output it has left.
+static MUTANT: Global<Cell<usize>> = Global(Cell::new(0));
+static PATCH: Global<Cell<&[Change]>> = Global(Cell::new(&[]));
+static WRITTEN: Global<Cell<u32>> = Global(Cell::new(0));
+
+fn control_block() -> &'static ControlBlock {
+    // SAFETY: a base replay maps it first of all, and it holds only atomics and cells.
+    unsafe { &*(CONTROL_BLOCK as *const ControlBlock) }
+}
+
+pub fn order() -> Order {
+    ORDER.get()
+}
+
+/// Says that the last order is done, and waits for the next.
+pub fn next_order() {
+    let (control_block, done) = (control_block(), order().number);
+    control_block.served.store(done, SeqCst);
+    port::ring_bell();
+    while control_block.ordered.load(SeqCst) == done {
+        sys::wait(&control_block.ordered, done, 999);
+    }
+    MUTANT.set(0);
+    ORDER.set(Order {
+        number: control_block.ordered.load(SeqCst),
+        target: control_block.target.load(SeqCst),
+        count: control_block.count.load(SeqCst),
+        depth: control_block.depth.load(SeqCst),
+        timeout: control_block.timeout.load(SeqCst),
+        output: control_block.output.load(SeqCst),
+        labelled: control_block.labelled.load(SeqCst) != 0,
+    });
+}
+
+/// How many of the order's mutants have run.
+pub fn progress() -> u32 {
+    MUTANT.get() as u32
+}
+
+pub fn take_patch() {
+    let [first, end] =
+        [0, 1].map(|at| control_block().bounds[MUTANT.get() + at].load(Relaxed) as usize);
+    // SAFETY: the host leaves the changes alone until the order is done, and any bytes are changes.
+    let all: &[Change; CHANGES] = unsafe { &*control_block().changes.get() };
+    PATCH.set(all.get(first..end).unwrap_or_default());
+    WRITTEN.set(0);
+}
+
+pub fn patch() -> &'static [Change] {
+    PATCH.get()
+}
+
+/// The steps that replace an item, if it is edited.
+pub fn edit(item: u32) -> Option<&'static [Change]> {
+    let from = &patch()[patch().partition_point(|change| change.item < item)..];
+    let steps = &from[..from.partition_point(|change| change.item == item)];
+    (!steps.is_empty()).then_some(steps)
+}
+
+pub fn steps(item: u32) -> &'static [Change] {
+    edit(item).unwrap_or(UNEDITED)
+}
+
+pub fn data(start: u32, length: u32) -> &'static [u8] {
+    // SAFETY: as for the changes.
+    let all: &[u8; DATA_BYTES] = unsafe { &*control_block().data.get() };
+    let start = start as usize;
+    all.get(start..start + length as usize).unwrap_or_default()
+}
+
+pub fn splices(change: &Change) -> &'static [Splice] {
+    // SAFETY: as for the changes.
+    let all: &[Splice; SPLICES] = unsafe { &*control_block().splices.get() };
+    let start = change.start as usize;
+    all.get(start..start + change.value as usize)
+        .unwrap_or_default()
+}
+
+/// Keeps what the mutant sends, as far as there is room. `console` is that of its object.
+pub fn keep_output(console: u32, address: u64, length: u64) {
+    let order = order();
+    let append = |address: u64, length: u64| {
+        let length = length.min((order.output - WRITTEN.get()).into());
+        let at = MUTANT.get() as u64 * u64::from(order.output) + u64::from(WRITTEN.get());
+        if length > 0 && at + length <= OUTPUT_BYTES as u64 {
+            let left = memory::copy(control_block().outputs.get() as u64 + at, address, length);
+            WRITTEN.update(|written| written + (length - left) as u32);
+        }
+    };
+    if order.labelled {
+        if console == 0 {
+            return;
+        }
+        let length = length as u32;
+        let label = Label { console, length };
+        append(label.bytes().as_ptr() as u64, size_of::<Label>() as u64);
+    }
+    append(address, length);
+}
+
+/// Lets `fill` complete the mutant's report, and hands it in.
+pub fn report(fill: impl FnOnce(&Report)) {
+    let report = &control_block().reports[MUTANT.get()];
+    report.output.store(WRITTEN.get(), Relaxed);
+    fill(report);
+    control_block().finished.store(progress() + 1, SeqCst);
+}
+
+/// Goes on to the next mutant. False if this one was never reported.
+pub fn move_on() -> bool {
+    MUTANT.update(|mutant| mutant + 1);
+    control_block().finished.load(SeqCst) == progress()
+}

@@ -1,0 +1,152 @@
+//! The user's loadable modules: the checks on them, and the addresses by which they are known.
+
+use std::path::{Path, PathBuf};
+
+use base::{Error, Result};
+use kbuild::Kernel;
+use symbols::CodeSection;
+use wire::mailbox::header;
+
+use super::machine::LOW_MEMORY;
+
+/// Wherever a guest loads module `n`, its code is counted from `FIRST_BASE + n * ROOM`.
+const FIRST_BASE: u64 = 0xffff_ffff_a000_0000;
+pub(crate) const ROOM: u64 = 32 << 20;
+const MAX_MODULES: usize = 32;
+const MAX_BYTES: u64 = 512 << 20;
+const TRACER: &str = "__sanitizer_cov_trace_pc";
+const REBUILD: &str = "build it against this kernel: make -C KERNEL_BUILD M=$PWD";
+
+pub struct Module {
+    pub path: PathBuf,
+    /// As the kernel knows it.
+    pub name: String,
+    pub base: u64,
+    /// Whether it was compiled for KCOV.
+    pub is_traced: bool,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) code: Vec<CodeSection>,
+}
+
+/// In the order in which they are loaded. Each is a copy, which no rebuild can change.
+#[derive(Default)]
+pub struct Modules(Vec<Module>);
+
+impl Modules {
+    pub fn read(kernel: &Kernel, paths: &[PathBuf]) -> Result<Self> {
+        if paths.len() > MAX_MODULES {
+            let refusal = format!("--module can be given up to {MAX_MODULES} times");
+            return Err(Error::bad_input(refusal));
+        }
+        let mut modules = Self(Vec::new());
+        for path in paths {
+            let module = modules.read_next(kernel, path);
+            modules.0.push(
+                module.map_err(|why| {
+                    Error::bad_input(format!("--module {}: {why}", path.display()))
+                })?,
+            );
+        }
+        Ok(modules)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Module> {
+        self.0.iter()
+    }
+
+    /// A guest holds each file up to three times while it boots: packed, unpacked and loaded.
+    pub(crate) fn check_room(&self, memory_megabytes: u64) -> Result<()> {
+        let megabytes = self.0.iter().map(|it| it.bytes.len() as u64).sum::<u64>() >> 20;
+        match megabytes <= memory_megabytes.min(LOW_MEMORY >> 20) / 4 {
+            true => Ok(()),
+            false => Err(Error::bad_input(format!(
+                "the modules take {megabytes} MiB, and may take a quarter of the guest's memory, \
+                 up to 512 MiB"
+            ))
+            .help("raise --memory, or build them with less debug information")),
+        }
+    }
+
+    /// A hash of the kernel and of these modules. Coverage holds only where it is the same.
+    pub fn identity(&self, kernel: &Kernel) -> Result<String> {
+        let identity = kernel.identity();
+        let mut identity = identity?;
+        for module in &self.0 {
+            identity.extend(["+", &blake3::hash(&module.bytes).to_hex()[..16]]);
+        }
+        Ok(identity)
+    }
+
+    /// For [`wire::boot::MODULE_LIST`]. As with modprobe, `NAME.PARAMETER=VALUE` on the kernel's
+    /// command line is meant for the module of that name.
+    pub(crate) fn list(&self, command_line: &[String]) -> String {
+        let line = |module: &Module| {
+            let words = command_line.iter().flat_map(|it| it.split_whitespace());
+            let own = (words.filter_map(|word| word.split_once('.')))
+                .filter(|(name, _)| name.replace('-', "_") == module.name);
+            let parameters = Vec::from_iter(own.map(|(_, parameter)| parameter)).join(" ");
+            let sections = Vec::from_iter(module.code.iter().map(|it| &*it.name)).join(" ");
+            format!("{}\t{parameters}\t{sections}\n", module.name)
+        };
+        self.0.iter().map(line).collect()
+    }
+
+    fn read_next(&self, kernel: &Kernel, path: &Path) -> std::result::Result<Module, String> {
+        for option in ["CONFIG_MODULES", "CONFIG_KALLSYMS"] {
+            if (kernel.config.as_ref()).is_some_and(|config| !config.is_built_in(option)) {
+                return Err(format!(
+                    "{} lacks {option}\n  help: set {option}=y and rebuild; the kasan profile has it",
+                    kernel.image.display()
+                ));
+            }
+        }
+        let metadata = path.metadata().map_err(|error| error.to_string())?;
+        if !metadata.is_file() || metadata.len() > MAX_BYTES {
+            return Err("not a file of at most 512 MiB".into());
+        }
+        let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+        let no_module = |why: &str| format!("{why}\n  help: give a .ko file, not compressed");
+        let file = symbols::Module::parse(&bytes).map_err(|it| no_module(&it.to_string()))?;
+        let is_word = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_graphic());
+        let name = file.info("name").filter(|name| is_word(name));
+        let (name, magic) =
+            (name.zip(file.info("vermagic"))).ok_or_else(|| no_module("it is no kernel module"))?;
+        let release = magic.split(' ').next().unwrap_or_default();
+        // With symbol versions, the kernel goes by those.
+        if release != kernel.release && !magic.contains("modversions") {
+            return Err(format!(
+                "it was built for Linux {release:?}, and the kernel is {}\n  help: {REBUILD}",
+                kernel.release
+            ));
+        }
+        let is_earlier = |name: &str| self.0.iter().any(|it| it.name == name.replace('-', "_"));
+        if is_earlier(name) {
+            return Err(format!("the module {name} is given twice"));
+        }
+        let mut needed = file.info("depends").unwrap_or_default().split(',');
+        if let Some(other) = needed.find(|other| !other.is_empty() && !is_earlier(other)) {
+            return Err(format!(
+                "it needs the module {other:?}\n  help: give that one first, with its own --module"
+            ));
+        }
+        let code = file.code();
+        let earlier: usize = self.0.iter().map(|it| it.code.len()).sum();
+        if earlier + code.len() > header::MAX_SECTIONS
+            || (code.iter())
+                .any(|it| it.offset.saturating_add(it.size) > ROOM || !is_word(&it.name))
+        {
+            return Err(format!(
+                "a module may have 32 MiB of code, and all modules {} named sections of code",
+                header::MAX_SECTIONS
+            ));
+        }
+        Ok(Module {
+            path: path.into(),
+            name: name.into(),
+            base: FIRST_BASE + self.0.len() as u64 * ROOM,
+            is_traced: file.imports(TRACER),
+            code,
+            bytes,
+        })
+    }
+}

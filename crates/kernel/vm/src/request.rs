@@ -1,0 +1,132 @@
+//! What goes into a guest, and what comes back.
+
+use std::time::Duration;
+
+use program::Comparison;
+use wire::mailbox::{self, call, request};
+use wire::step::{Operand, Step};
+use wire::{CallProperties, Effects};
+
+/// A program as the mailbox holds it.
+pub struct Request(Vec<u64>);
+
+impl Request {
+    /// `effects` has an item for each call, and `lower` emits the steps.
+    pub fn new(
+        clean: bool,
+        effects: impl ExactSizeIterator<Item = Effects>,
+        lower: impl FnOnce(&mut dyn FnMut(Step<'_>)),
+    ) -> Self {
+        let mut words = vec![0; request::WORDS + effects.len() * call::WORDS];
+        words[request::CLEAN] = clean.into();
+        words[request::CALLS] = effects.len() as u64;
+        for (index, effects) in effects.enumerate() {
+            words[request::EFFECTS] |= effects.0;
+            words[request::WORDS + index * call::WORDS + call::EFFECTS] = effects.0;
+        }
+        let before = words.len();
+        lower(&mut |step| wire::codec::encode(&step, &mut words));
+        words[request::STEP_WORDS] = (words.len() - before) as u64;
+        Self(words)
+    }
+
+    /// `all` has an item for each call.
+    pub fn with_properties(mut self, all: impl Iterator<Item = CallProperties>) -> Self {
+        for (index, properties) in (0..self.calls()).zip(all) {
+            self.0[request::WORDS + index * call::WORDS + call::PROPERTIES] = properties.0;
+            self.0[request::CONCURRENT] += u64::from(properties.has(CallProperties::CONCURRENT));
+            self.0[request::REMOTE] += u64::from(properties.has(CallProperties::REMOTE));
+        }
+        self
+    }
+
+    /// The same, in a new worker that no other program has touched.
+    pub fn clean(mut self) -> Self {
+        self.0[request::CLEAN] = 1;
+        self
+    }
+
+    pub fn for_comparisons(mut self) -> Self {
+        self.0[request::COMPARISONS] = 1;
+        self
+    }
+
+    /// Makes each call with arguments that nearly every call refuses at once.
+    pub fn probing(numbers: &[u32]) -> Self {
+        let forks = |number: u32| [libc::SYS_fork, libc::SYS_vfork].contains(&number.into());
+        let effects = numbers.iter().map(|&number| match forks(number) {
+            true => Effects::TASK | Effects::FORKS,
+            false => Effects::TASK,
+        });
+        Self::new(false, effects, |emit| {
+            for &number in numbers {
+                emit(Step::Call {
+                    number,
+                    args: [Operand::Const(u64::MAX); 6],
+                    slot: None,
+                });
+            }
+        })
+    }
+
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.0
+    }
+
+    pub(crate) fn calls(&self) -> usize {
+        self.0[request::CALLS] as usize
+    }
+
+    pub(crate) fn compares(&self) -> bool {
+        self.0[request::COMPARISONS] != 0
+    }
+}
+
+/// What a guest's kernel offers. A program that asks for more still runs, without it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Abilities {
+    pub comparisons: bool,
+    pub faults: bool,
+    pub remote: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Execution {
+    pub calls: Vec<CallResult>,
+    /// The guest's time, preparation and cleaning up included.
+    pub duration: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct CallResult {
+    pub entered: bool,
+    /// `None` if the worker or the guest ended first.
+    pub result: Option<u64>,
+    /// The agent had to interrupt it.
+    pub blocked: bool,
+    pub duration: Duration,
+    /// Its distinct edges, and those of its deferred work if it is remote.
+    pub signal: Vec<u64>,
+    /// In place of the signal, if the request was for comparisons.
+    pub comparisons: Vec<Comparison>,
+    /// One of its allocations was made to fail.
+    pub fault_injected: bool,
+    /// The agent answered `EPERM`, and the kernel never saw it.
+    pub refused: bool,
+    /// It was to be concurrent, and was made as an ordinary call.
+    pub lacked_thread: bool,
+    /// Not all of its reruns were made.
+    pub reruns_cut: bool,
+    /// It was remote, and work that it handed on left a trace.
+    pub deferred_work: bool,
+}
+
+impl CallResult {
+    pub fn errno(&self) -> Option<i32> {
+        self.result.and_then(mailbox::errno).map(i32::from)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.result.is_some() && self.errno().is_none()
+    }
+}
