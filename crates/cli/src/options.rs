@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kbuild::Kernel;
-use kernel::guest::{Accelerator, GuestOptions, Sandbox};
 use kernel::{Arch, Calls, Choice, Setting};
+use vm::{Accelerator, GuestOptions, Sandbox};
 
 #[derive(clap::Args)]
 pub struct KernelArg {

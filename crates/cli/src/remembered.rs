@@ -7,8 +7,8 @@ use base::text::safe_line;
 use base::{Error, Result};
 use envfuzz::Conditions;
 use kernel::Setting;
-use kernel::guest::{Accelerator, GuestOptions};
 use store::{Campaign, Mode, Reader, Record};
+use vm::{Accelerator, GuestOptions};
 
 use crate::output::note;
 

@@ -9,10 +9,10 @@ use env::probes::Locations;
 use env::recording::Recording;
 use env::sources::{self, Direction, SourceKind};
 use kernel::Setting;
-use kernel::guest::Modules;
 use report::coverage::{self, Coverage};
 use report::dashboard::{self, Failure, Message};
 use store::{Reader, Record};
+use vm::Modules;
 
 const NAME_IT: &str = "give --kernel the build that the campaign ran on, or carry the corpus over \
     to another with `trapline kernel fuzz DIR --kernel K --retriage-only`";

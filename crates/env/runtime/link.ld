@@ -1,4 +1,4 @@
-/* The address is protocol::place::IMAGE, which the host checks when it loads the runtime. */
+/* The address is env_protocol::place::IMAGE, which the host checks when it loads the runtime. */
 ENTRY(_start)
 SECTIONS {
     . = 0x70000000;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use wire::{c, pseudo};
+use kernel_protocol::{c, pseudo};
 
 fn main() {
     let mut text = String::new();

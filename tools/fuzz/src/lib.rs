@@ -4,9 +4,9 @@
 
 #![forbid(unsafe_code)]
 
+use kernel_protocol::step::{DATA_SIZE, MAX_PROGRAM_BYTES, Step};
 use program::Program;
 use syzlang::{Consts, Errors, Source, Target};
-use wire::step::{DATA_SIZE, MAX_PROGRAM_BYTES, Step};
 
 pub fn source(path: &str, text: &str) -> Source {
     Source {
@@ -57,7 +57,7 @@ pub fn check(target: &Target, program: &Program) {
         };
         assert!(end <= DATA_SIZE, "{text}");
         calls += usize::from(matches!(step, Step::Call { .. }));
-        wire::codec::encode(&step, &mut words);
+        kernel_protocol::codec::encode(&step, &mut words);
     });
     assert_eq!(calls, program.calls.len(), "{text}");
     assert!(size_of_val(&words[..]) <= MAX_PROGRAM_BYTES, "{text}");

@@ -46,6 +46,10 @@ use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::Result;
+use kernel_protocol::mailbox::{
+    ALL_TRACE_PAGES, PAGES, QUEUE_LENGTH, RING_START, WORDS, call, header,
+};
+use kernel_protocol::step::PAGE_SIZE;
 use libfuzzer_sys::arbitrary::{self, Unstructured};
 use mailbox::Mailbox;
 use memory::Pages;
@@ -54,8 +58,6 @@ use rand::SeedableRng;
 use request::{Execution, Request};
 use rest::{self as machine, self as modules};
 use syzlang::Target;
-use wire::mailbox::{ALL_TRACE_PAGES, PAGES, QUEUE_LENGTH, RING_START, WORDS, call, header};
-use wire::step::PAGE_SIZE;
 
 const TEXT: u64 = 0xffff_ffff_8100_0000;
 const MODULE: u64 = 0xffff_ffff_c000_0000;

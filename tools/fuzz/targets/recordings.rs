@@ -10,8 +10,8 @@ use std::sync::LazyLock;
 
 use env::execute::Script;
 use env::recording::{self, Head, Kind, Recording, Role};
+use env_protocol::{PieceHead, Plain};
 use libfuzzer_sys::arbitrary::{self, Unstructured};
-use protocol::{PieceHead, Plain};
 use tempfile::TempDir;
 
 const PROCESSES: usize = 3;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use base::text::safe_lines;
 use kbuild::{Kernel, Need};
-use kernel::guest::{Accelerator, Guest, GuestOptions, Machine, qemu_version};
+use vm::{Accelerator, Guest, GuestOptions, Machine, qemu_version};
 
 use crate::options::KernelArg;
 use crate::output::Results;

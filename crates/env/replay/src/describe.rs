@@ -5,7 +5,7 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
 use calltable::Arg;
-use protocol::{Channel, Kind, Role, instruction};
+use env_protocol::{Channel, Kind, Role, instruction};
 
 use crate::recording::Event;
 

@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use protocol::control_block::ControlBlock;
-use protocol::probes::Board;
-use protocol::{Channel, Hub, RING_BYTES, Ring};
+use env_protocol::control_block::ControlBlock;
+use env_protocol::probes::Board;
+use env_protocol::{Channel, Hub, RING_BYTES, Ring};
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};

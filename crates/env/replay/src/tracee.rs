@@ -10,10 +10,10 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
+use env_protocol::place::IMAGE;
+use env_protocol::{Launch, Mode, Plain};
 use libc::{c_int, c_uint, pid_t, user_regs_struct};
 use object::{Object, ObjectSegment};
-use protocol::place::IMAGE;
-use protocol::{Launch, Mode, Plain};
 
 /// The ELF parser reads headers in place.
 #[repr(align(8))]

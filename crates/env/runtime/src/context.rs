@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::mem::offset_of;
 
-use protocol::Plain;
+use env_protocol::Plain;
 
 use crate::memory;
 

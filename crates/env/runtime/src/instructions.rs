@@ -2,9 +2,9 @@
 
 use core::arch::x86_64::{__cpuid_count, __rdtscp, _rdtsc};
 
+use env_protocol::instruction::{CPUID, MARK, RDRAND, RDTSC, RDTSCP};
 use linux_raw_sys::general::{__NR_getrandom, __NR_prctl};
 use linux_raw_sys::prctl::{PR_SET_TSC, PR_TSC_ENABLE, PR_TSC_SIGSEGV};
-use protocol::instruction::{CPUID, MARK, RDRAND, RDTSC, RDTSCP};
 
 use crate::context::Registers;
 use crate::memory;

@@ -2,7 +2,7 @@
 
 use core::arch::global_asm;
 
-use protocol::Plain;
+use env_protocol::Plain;
 
 use crate::context::Context;
 

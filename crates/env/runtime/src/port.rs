@@ -3,10 +3,10 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
+use env_protocol::place::{CHANNEL, HUB};
+use env_protocol::{Answer, Channel, Hub, Request, Verdict};
 use linux_raw_sys::errno::ESRCH;
 use linux_raw_sys::general::*;
-use protocol::place::{CHANNEL, HUB};
-use protocol::{Answer, Channel, Hub, Request, Verdict};
 
 use crate::state::{launch, recording};
 use crate::sys::{self, READ_WRITE, sys};

@@ -5,9 +5,9 @@
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
 use linux_raw_sys::errno::{EFAULT, EINVAL, ENOMEM, EPERM};
 use linux_raw_sys::general::*;
-use protocol::Plain;
 
 use crate::context::{Context, Info, Stack};
 use crate::memory;

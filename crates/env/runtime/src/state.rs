@@ -7,10 +7,10 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ops::Deref;
 
+use env_protocol::place::{IMAGE, KEPT, RESTORED, TABLE_BYTES, THREAD_BYTES, THREADS};
+use env_protocol::{Launch, Plain};
 use linux_raw_sys::general::{__NR_mprotect, __NR_prctl, __NR_sigaltstack};
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
-use protocol::place::{IMAGE, KEPT, RESTORED, TABLE_BYTES, THREAD_BYTES, THREADS};
-use protocol::{Launch, Plain};
 
 use crate::context::{Context, FLOAT_BYTES, Info, Stack};
 use crate::memory;
@@ -70,7 +70,7 @@ pub fn launch() -> &'static Launch {
 }
 
 pub fn recording() -> bool {
-    launch().mode == protocol::Mode::Record as u64
+    launch().mode == env_protocol::Mode::Record as u64
 }
 
 /// Whether this is a replay that runs mutants, or one of those.

@@ -3,8 +3,8 @@
 use core::arch::{asm, global_asm};
 use core::sync::atomic::AtomicU32;
 
+use env_protocol::place::PAGE;
 use linux_raw_sys::general::*;
-use protocol::place::PAGE;
 
 use crate::port::broken;
 

@@ -2,11 +2,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use env_protocol::control_block::Ending;
+use env_protocol::place::{IMAGE, RESERVED};
+use env_protocol::{Launch, Plain};
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
-use protocol::control_block::Ending;
-use protocol::place::{IMAGE, RESERVED};
-use protocol::{Launch, Plain};
 
 use crate::context::{Context, Info, Registers};
 use crate::emulate::End;

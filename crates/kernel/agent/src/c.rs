@@ -1,4 +1,4 @@
-//! The C that the agent shares with C reproducers: [`wire::c`] and [`wire::pseudo`].
+//! The C that the agent shares with C reproducers: [`kernel_protocol::c`] and [`kernel_protocol::pseudo`].
 //!
 //! It reaches the program's memory only through [`data`] or the kernel, so a bad pointer gives
 //! `EFAULT`, and none leads to the agent's own memory.

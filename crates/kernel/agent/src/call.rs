@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use wire::mailbox::{self, call};
-use wire::pseudo::FIRST_NUMBER;
-use wire::{CallProperties, Effects};
+use kernel_protocol::mailbox::{self, call};
+use kernel_protocol::pseudo::FIRST_NUMBER;
+use kernel_protocol::{CallProperties, Effects};
 
 use crate::faults::Fault;
 use crate::kcov::{Buffer, Mode};

@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-use wire::Effects;
+use kernel_protocol::Effects;
 
 use crate::sandbox::Sandbox;
 use crate::shared::notes;

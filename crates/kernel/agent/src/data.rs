@@ -4,7 +4,7 @@ use std::arch::global_asm;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wire::step::{DATA_SIZE, DATA_START, PAGE_SIZE};
+use kernel_protocol::step::{DATA_SIZE, DATA_START, PAGE_SIZE};
 
 use crate::sys::{self, syscall};
 

@@ -1,10 +1,10 @@
 //! Runs one program's steps, and records each call's result and trace.
 
-use wire::codec::{MAX_NUMBER_BYTES, Steps};
-use wire::mailbox::{self, call, header, request};
-use wire::pseudo::Pseudo;
-use wire::step::{MAX_SLOTS, Operand, Step};
-use wire::{CallProperties, Effects};
+use kernel_protocol::codec::{MAX_NUMBER_BYTES, Steps};
+use kernel_protocol::mailbox::{self, call, header, request};
+use kernel_protocol::pseudo::Pseudo;
+use kernel_protocol::step::{MAX_SLOTS, Operand, Step};
+use kernel_protocol::{CallProperties, Effects};
 
 use crate::call::{Call, Record};
 use crate::filter::{self, Verdict};

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::path::Path;
 
-use wire::mailbox::header;
+use kernel_protocol::mailbox::header;
 
 use crate::c;
 use crate::shared::words;

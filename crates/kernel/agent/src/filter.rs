@@ -1,8 +1,8 @@
 //! Judges a call by its numbers. Comparison hints and threaded results can put any value into an
 //! argument, so a call's name does not say what it does.
 
-use wire::refusal::refusal;
-use wire::{CallProperties, Effects};
+use kernel_protocol::refusal::refusal;
+use kernel_protocol::{CallProperties, Effects};
 
 use crate::c;
 use crate::call::Call;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use wire::boot;
+use kernel_protocol::boot;
 
 use crate::sandbox::Sandbox;
 use crate::system;

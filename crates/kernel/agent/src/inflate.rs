@@ -2,12 +2,12 @@
 //!
 //! A C reproducer can link no library, and has a short, slow inflater of its own.
 
+use kernel_protocol::c::MAX_IMAGE_BYTES;
+use kernel_protocol::step::PAGE_SIZE;
 use miniz_oxide::inflate::TINFLStatus;
 use miniz_oxide::inflate::core::{
     DecompressorOxide, TINFL_LZ_DICT_SIZE, decompress, inflate_flags,
 };
-use wire::c::MAX_IMAGE_BYTES;
-use wire::step::PAGE_SIZE;
 
 use crate::data;
 use crate::shared::notes;

@@ -1,8 +1,8 @@
 //! KCOV's buffers. Traces lie in each one after another, until the host has read them all.
 
-use wire::mailbox::{self, header};
-use wire::refusal::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
-use wire::step::PAGE_SIZE;
+use kernel_protocol::mailbox::{self, header};
+use kernel_protocol::refusal::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
+use kernel_protocol::step::PAGE_SIZE;
 
 use crate::shared::{self, BUFFERS, Word, notes, words};
 use crate::stacks;
@@ -177,7 +177,8 @@ pub fn keep_from_children() {
 fn open(buffer: Buffer) -> Result<u64, String> {
     let (first_page, pages) = buffer.pages();
     let (address, size) = (buffer.address(), pages as u64 * PAGE_SIZE);
-    let fd = sys::open(c"/sys/kernel/debug/kcov", libc::O_RDWR).map_err(|_| wire::boot::NO_KCOV)?;
+    let fd = sys::open(c"/sys/kernel/debug/kcov", libc::O_RDWR)
+        .map_err(|_| kernel_protocol::boot::NO_KCOV)?;
     // SAFETY: the ioctl takes no pointer, and only the earlier buffers lie near, below `address`.
     unsafe {
         syscall!(SYS_ioctl, fd, KCOV_INIT_TRACE, size / 8)

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use wire::Effects;
+use kernel_protocol::Effects;
 
 use crate::kcov::{self, Kcov};
 use crate::sandbox::Sandbox;

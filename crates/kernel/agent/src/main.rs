@@ -39,14 +39,14 @@ fn main() -> ExitCode {
     let options = match guard::check() {
         Ok(options) => options,
         Err(reason) => {
-            let line = wire::boot::ERROR_LINE;
+            let line = kernel_protocol::boot::ERROR_LINE;
             eprintln!("{line}the agent runs only inside a guest that trapline started: {reason}");
             guard::flush_console();
             return ExitCode::from(2);
         }
     };
     let Err(reason) = supervisor::run(&options);
-    eprintln!("{}{reason}", wire::boot::ERROR_LINE);
+    eprintln!("{}{reason}", kernel_protocol::boot::ERROR_LINE);
     // If PID 1 ended, the kernel would panic, and its report would hide the reason.
     loop {
         std::thread::park();

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 
-use wire::boot::{MODULE_FILE, MODULE_LIST};
-use wire::mailbox::header;
+use kernel_protocol::boot::{MODULE_FILE, MODULE_LIST};
+use kernel_protocol::mailbox::header;
 
 use crate::shared::words;
 use crate::sys::{self, syscall};

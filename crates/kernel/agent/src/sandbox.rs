@@ -1,6 +1,6 @@
 //! Takes privileges from the tasks that make calls.
 
-use wire::Effects;
+use kernel_protocol::Effects;
 
 use crate::{c, sys, workdir};
 

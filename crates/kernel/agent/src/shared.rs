@@ -9,9 +9,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use wire::Effects;
-use wire::mailbox::{self, header};
-use wire::step::PAGE_SIZE;
+use kernel_protocol::Effects;
+use kernel_protocol::mailbox::{self, header};
+use kernel_protocol::step::PAGE_SIZE;
 
 use crate::sys::{self, syscall};
 

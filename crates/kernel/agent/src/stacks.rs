@@ -1,7 +1,7 @@
 //! Where the stacks of the worker and its threads lie. The keeper maps them.
 
-use wire::mailbox::THREADS;
-use wire::step::PAGE_SIZE;
+use kernel_protocol::mailbox::THREADS;
+use kernel_protocol::step::PAGE_SIZE;
 
 pub const START: u64 = 0x1200_0000;
 /// Inflating an image takes half of this.

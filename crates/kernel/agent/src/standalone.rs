@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 
-use wire::mailbox::header;
-use wire::standalone::{
+use kernel_protocol::mailbox::header;
+use kernel_protocol::standalone::{
     END_LINE, MAX_OUTPUT_BYTES, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT,
 };
 

@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 
-use wire::boot;
-use wire::mailbox::header;
+use kernel_protocol::boot;
+use kernel_protocol::mailbox::header;
 
 use crate::guard::Options;
 use crate::hang::{EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};

@@ -31,7 +31,7 @@ pub unsafe fn call<const N: usize>(number: libc::c_long, given: [u64; N]) -> Sys
     args[..N].copy_from_slice(&given);
     // SAFETY: the caller vouches for the call.
     let result = unsafe { raw(number as u64, args, false) };
-    wire::mailbox::errno(result).map_or(Ok(result), Err)
+    kernel_protocol::mailbox::errno(result).map_or(Ok(result), Err)
 }
 
 /// With `forks`, a child that returns from the call exits without touching its stack, which may
@@ -106,7 +106,7 @@ pub unsafe fn raw_compat(number: u32, args: [u64; 6], forks: bool) -> u64 {
     }
     // An error is negative, but an address above 2 GiB is not.
     let extended = result as i32 as u64;
-    wire::mailbox::errno(extended).map_or(result.into(), |_| extended)
+    kernel_protocol::mailbox::errno(extended).map_or(result.into(), |_| extended)
 }
 
 /// Starts a task that shares this memory, and runs `main` on the stack that ends at `stack`.
@@ -138,7 +138,7 @@ pub unsafe fn spawn<T>(
             lateout("rcx") _, lateout("r11") _,
         );
     }
-    wire::mailbox::errno(result).map_or(Ok(result), Err)
+    kernel_protocol::mailbox::errno(result).map_or(Ok(result), Err)
 }
 
 /// For the supervisor. Returns zero in the child, which is in the new `namespaces`.

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use wire::boot::SETUP_FILE;
+use kernel_protocol::boot::SETUP_FILE;
 
 use crate::sys;
 

@@ -4,7 +4,7 @@
 use std::cell::UnsafeCell;
 use std::time::Duration;
 
-use wire::mailbox::THREADS;
+use kernel_protocol::mailbox::THREADS;
 
 use crate::call::Call;
 use crate::kcov::{Buffer, Kcov};

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use wire::Effects;
-use wire::mailbox::{self, header};
+use kernel_protocol::Effects;
+use kernel_protocol::mailbox::{self, header};
 
 use crate::execute::Request;
 use crate::kcov::{Buffer, Kcov, Mode};

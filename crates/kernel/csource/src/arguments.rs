@@ -1,8 +1,8 @@
 //! What a call gets in its registers.
 
+use kernel_protocol::step::{Encoding, Operand};
 use program::view::{Content, Value};
 use syzlang::{CallDef, Kind, Register, Target};
-use wire::step::{Encoding, Operand};
 
 use crate::calls::LoweredCall;
 use crate::expr::Expr;

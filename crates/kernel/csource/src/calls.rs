@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use kernel_protocol::step::Operand;
+use kernel_protocol::{CallProperties, Effects};
 use program::Call;
 use program::view::{Content, Value};
 use syzlang::{CallDef, Target};
-use wire::step::Operand;
-use wire::{CallProperties, Effects};
 
 use crate::expr::Expr;
 use crate::memory::{self, Filling, Pointees};

@@ -1,7 +1,7 @@
 //! The file as a whole.
 
+use kernel_protocol::Effects;
 use syzlang::Target;
-use wire::Effects;
 
 use crate::calls::Writer;
 use crate::needs::Need;

@@ -23,10 +23,10 @@ mod variables;
 
 use std::time::Duration;
 
+use kernel_protocol::Effects;
+use kernel_protocol::pseudo::{Definition, Pseudo};
 use program::Program;
 use syzlang::{CallDef, Target};
-use wire::Effects;
-use wire::pseudo::{Definition, Pseudo};
 
 /// The argument without which the file refuses to run.
 pub const CONFIRMATION: &str = "--disposable-machine";
@@ -114,6 +114,6 @@ impl Part<'_> {
     fn threads(&self) -> usize {
         let calls = self.program.calls.iter();
         let concurrent = calls.filter(|call| call.manner.concurrent);
-        concurrent.count().min(wire::mailbox::THREADS)
+        concurrent.count().min(kernel_protocol::mailbox::THREADS)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use kernel_protocol::step::{DATA_START, Encoding, Operand, Step};
 use program::view::{Content, Value};
 use syzlang::Register;
-use wire::step::{DATA_START, Encoding, Operand, Step};
 
 use crate::calls::Writer;
 use crate::expr::Expr;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use kernel_protocol::Effects;
+use kernel_protocol::pseudo::{LOOP_CONTROL, TUN_DEVICE};
+use kernel_protocol::step::Operand;
 use program::Call;
 use program::view::Content;
 use syzlang::{CallDef, Target};
-use wire::Effects;
-use wire::pseudo::{LOOP_CONTROL, TUN_DEVICE};
-use wire::step::Operand;
 
 use crate::steps::Steps;
 use crate::{Options, Part, Sandbox, as_pseudo};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use kernel_protocol::Effects;
 use syzlang::Target;
-use wire::Effects;
 
 use crate::needs::{Need, Needs};
 use crate::{Options, Part, Sandbox};

@@ -1,9 +1,9 @@
 //! What the agent would be sent, call by call.
 
+use kernel_protocol::refusal::refusal;
+use kernel_protocol::step::{Encoding, Operand, Step};
 use program::Program;
 use syzlang::Target;
-use wire::refusal::refusal;
-use wire::step::{Encoding, Operand, Step};
 
 /// The steps of one call.
 pub struct Steps {

@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use kernel_protocol::step::Encoding;
 use program::view::{Content, Member, Value};
 use syzlang::{BufferKind, IntFormat, Kind};
-use wire::step::Encoding;
 
 use crate::names::Scope;
 

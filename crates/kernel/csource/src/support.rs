@@ -1,6 +1,6 @@
 //! The C that surrounds the calls. A file gets only what it uses.
 //!
-//! It is the C that is shared with the agent ([`wire::c`], [`wire::pseudo`]), and that in
+//! It is the C that is shared with the agent ([`kernel_protocol::c`], [`kernel_protocol::pseudo`]), and that in
 //! `support/`, which does in a reproducer what the agent does in Rust.
 //!
 //! Each source is a list of items, each of which defines one name: a macro, a type, a variable or a
@@ -10,7 +10,7 @@
 
 use std::collections::BTreeSet;
 
-use wire::mailbox::THREADS;
+use kernel_protocol::mailbox::THREADS;
 
 use crate::needs::{Need, Needs};
 use crate::numbers::literal;
@@ -47,16 +47,21 @@ pub struct Support {
 impl Support {
     /// `outcomes` is the most results that one worker has to print.
     pub fn new(needs: &Needs, outcomes: usize) -> Self {
-        let mut sources = Vec::from_iter(wire::c::COMMON.iter().map(|source| source.text));
+        let mut sources =
+            Vec::from_iter(kernel_protocol::c::COMMON.iter().map(|source| source.text));
         sources.extend(CALLING);
         if needs.has(Need::Pseudo) {
             sources.extend(FOR_PSEUDO_CALLS);
-            sources.extend(wire::pseudo::SOURCES.iter().map(|source| source.text));
+            sources.extend(
+                kernel_protocol::pseudo::SOURCES
+                    .iter()
+                    .map(|source| source.text),
+            );
         }
         sources.extend(RUNNING);
         let mut constants = format!("#define MOST_THREADS {THREADS}\n");
         constants += &format!("#define MOST_OUTCOMES {outcomes}\n");
-        for (name, value) in wire::c::CONSTANTS {
+        for (name, value) in kernel_protocol::c::CONSTANTS {
             constants += &format!("#define {name} {}\n", literal(value, true));
         }
         sources.push(&constants);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wire::step::Operand;
+use kernel_protocol::step::Operand;
 
 use crate::expr::Expr;
 use crate::numbers::{literal, narrowed};

@@ -26,4 +26,3 @@ pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;
 pub use syz_options::{SyzOptions, Unfollowed};
-pub use vm as guest;

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::guest::{Abilities, Cause, Event, Execution, Guest, Machine, POLL, Request, Stop};
+use vm::{Abilities, Cause, Event, Execution, Guest, Machine, POLL, Request, Stop};
+
 use crate::{Error, Result};
 
 /// Guests in a row that may stop before they start a request.
@@ -52,7 +53,7 @@ impl<'m> Runner<'m> {
             if self.stop.load(Ordering::Relaxed) {
                 return Err(Error::interrupted());
             }
-            let end = count.min(next + wire::mailbox::QUEUE_LENGTH);
+            let end = count.min(next + kernel_protocol::mailbox::QUEUE_LENGTH);
             let guest = self.guest()?;
             let mut unsent = next + guest.under_way()..end;
             while unsent

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use base::Context;
 use csource::Part;
 pub use csource::{CONFIRMATION, Options, Sandbox};
+use kernel_protocol::standalone::{END_LINE, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT};
 use program::Program;
-use wire::standalone::{END_LINE, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT};
+use vm::{Booting, Cause, Event, Machine, POLL, Request};
 
-use crate::guest::{self, Booting, Cause, Event, Machine, POLL, Request};
 use crate::{Calls, Error, Result};
 
 /// In the order in which they are tried.
@@ -53,11 +53,11 @@ impl Outcome {
 }
 
 /// The sandbox that a C file must set up to act as the agent does in this one.
-pub fn sandbox_of(sandbox: guest::Sandbox) -> Sandbox {
+pub fn sandbox_of(sandbox: vm::Sandbox) -> Sandbox {
     match sandbox {
-        guest::Sandbox::None => Sandbox::None,
-        guest::Sandbox::User => Sandbox::User,
-        guest::Sandbox::Namespace => Sandbox::Namespace,
+        vm::Sandbox::None => Sandbox::None,
+        vm::Sandbox::User => Sandbox::User,
+        vm::Sandbox::Namespace => Sandbox::Namespace,
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use kbuild::Kernel;
 use serde::{Deserialize, Serialize};
 use store::{Build, Reader, Record, Scope};
+use vm::{Accelerator, GuestOptions, LOCATION_BASE, Machine, Sandbox};
 
-use crate::guest::{Accelerator, GuestOptions, LOCATION_BASE, Machine, Sandbox};
 use crate::{Choice, Result};
 
 /// What a campaign was last fuzzed with, so that its programs can be run the same way again.
@@ -31,7 +31,7 @@ impl Record for Choice {
 impl Setting {
     /// Of `kernel` with these modules, as their files are now.
     pub fn identity(&self, kernel: &Kernel) -> Result<String> {
-        crate::guest::Modules::read(kernel, &self.guest.modules)?.identity(kernel)
+        vm::Modules::read(kernel, &self.guest.modules)?.identity(kernel)
     }
 
     /// The same, usable from any working folder.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use vm::Sandbox;
 
-use crate::guest::Sandbox;
 use crate::repro::{Case, Needs};
 
 /// syzkaller repeats until the machine crashes. This many rounds take a second or two.

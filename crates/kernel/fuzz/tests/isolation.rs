@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::atomic::AtomicBool;
 
 use kbuild::Kernel;
-use trapline_kernel::guest::{AGENT, Guest, GuestOptions, Machine};
+use vm::{AGENT, Guest, GuestOptions, Machine};
 
 const REFUSAL: &str = "the agent runs only inside a guest that trapline started";
 const NOBODY: u32 = 65534;

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicBool;
 use engine::{Evidence, Rule, Verdict};
 use kbuild::Kernel;
 use program::Program;
-use trapline_kernel::guest::{GuestOptions, Machine};
 use trapline_kernel::{Calls, Runner};
+use vm::{GuestOptions, Machine};
 
 const RUNS: usize = 4000;
 
@@ -24,7 +24,7 @@ fn signals(
     );
     let request = calls.request(&Program::parse(&calls.target, &text).unwrap(), true);
     let mut signals = Vec::new();
-    let keep = |_, run: trapline_kernel::guest::Execution, _| {
+    let keep = |_, run: vm::Execution, _| {
         signals.push(run.calls[1].signal.iter().copied().collect());
     };
     runner.run(runs, |_| &request, keep).unwrap();

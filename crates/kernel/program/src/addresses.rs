@@ -1,7 +1,7 @@
 //! Giving pointers their places in the data area.
 
+use kernel_protocol::step::{DATA_SIZE, PAGE_SIZE};
 use syzlang::Target;
-use wire::step::{DATA_SIZE, PAGE_SIZE};
 
 use crate::layout::align_up;
 use crate::tree::{Area, Arg, Program};

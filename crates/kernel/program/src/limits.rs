@@ -1,7 +1,7 @@
 //! How large a program may be.
 
+use kernel_protocol::step::{DATA_SIZE, MAX_CALLS, MAX_PROGRAM_BYTES, MAX_SLOTS};
 use syzlang::Target;
-use wire::step::{DATA_SIZE, MAX_CALLS, MAX_PROGRAM_BYTES, MAX_SLOTS};
 
 use crate::tree::{Arg, Handle, Program};
 

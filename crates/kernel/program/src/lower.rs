@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use kernel_protocol::pseudo::Pseudo;
+use kernel_protocol::step::{DATA_START, Encoding, MAX_PROGRAM_BYTES, Operand, Step};
 use syzlang::{BufferKind, Dir, IntFormat, IntValues, Kind, Place, Radix, Register, Target};
-use wire::pseudo::Pseudo;
-use wire::step::{DATA_START, Encoding, MAX_PROGRAM_BYTES, Operand, Step};
 
 use crate::checksums::Checksums;
 use crate::defaults::NO_PROC;

@@ -1,7 +1,7 @@
 //! A call's arguments as the kernel gets them, still with their types and names.
 
+use kernel_protocol::step::{Encoding, Operand};
 use syzlang::{BufferKind, Dir, Kind, Place, Target, Type};
-use wire::step::{Encoding, Operand};
 
 use crate::checksums::Checksums;
 use crate::lower::{bytes_of, encoding, operand};

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use trapline_wire::codec::{Steps, encode};
-use trapline_wire::step::{Encoding, Operand, Step};
+use trapline_kernel_protocol::codec::{Steps, encode};
+use trapline_kernel_protocol::step::{Encoding, Operand, Step};
 
 fn operand() -> impl Strategy<Value = Operand> {
     let result =

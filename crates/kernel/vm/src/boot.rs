@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base::{Error, Result};
-use wire::boot::{ERROR_LINE, NO_KCOV, READY_LINE};
+use kernel_protocol::boot::{ERROR_LINE, NO_KCOV, READY_LINE};
 
 use super::loss;
 use super::machine::{Machine, no_coverage};

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use kernel_protocol::mailbox::COMPARISON_WORDS;
 use program::Comparison;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wire::mailbox::COMPARISON_WORDS;
 
 use super::text::Text;
 

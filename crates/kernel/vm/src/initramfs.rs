@@ -6,9 +6,9 @@ use std::path::Path;
 
 use base::{Error, Result};
 use cpio::newc;
+use kernel_protocol::boot;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{Endianness, elf};
-use wire::boot;
 
 use super::modules::Modules;
 

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use base::Context;
 use base::{Error, Result};
 use kbuild::{Kernel, Need};
+use kernel_protocol::boot;
 use rustix::fs::{MemfdFlags, memfd_create};
-use wire::boot;
 
 use super::initramfs;
 use super::mailbox::Shape;

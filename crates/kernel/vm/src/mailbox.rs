@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use base::Result;
+use kernel_protocol::mailbox::{self, call, header, request};
 use rustc_hash::FxHashSet;
-use wire::mailbox::{self, call, header, request};
 
 use super::comparisons::Comparisons;
 use super::memory::Pages;
@@ -253,8 +253,8 @@ impl Mailbox {
 
 #[cfg(test)]
 mod tests {
+    use kernel_protocol::step::PAGE_SIZE;
     use rand::{Rng, SeedableRng};
-    use wire::step::PAGE_SIZE;
 
     use super::*;
 

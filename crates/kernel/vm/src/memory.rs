@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 
 use base::Context;
 use base::{Error, Result};
+use kernel_protocol::mailbox::PAGE_WORDS;
+use kernel_protocol::step::PAGE_SIZE;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
-use wire::mailbox::PAGE_WORDS;
-use wire::step::PAGE_SIZE;
 
 use super::machine::LOW_MEMORY;
 

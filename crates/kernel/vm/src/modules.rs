@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use base::{Error, Result};
 use kbuild::Kernel;
+use kernel_protocol::mailbox::header;
 use symbols::CodeSection;
-use wire::mailbox::header;
 
 use super::machine::LOW_MEMORY;
 
@@ -77,7 +77,7 @@ impl Modules {
         Ok(identity)
     }
 
-    /// For [`wire::boot::MODULE_LIST`]. As with modprobe, `NAME.PARAMETER=VALUE` on the kernel's
+    /// For [`kernel_protocol::boot::MODULE_LIST`]. As with modprobe, `NAME.PARAMETER=VALUE` on the kernel's
     /// command line is meant for the module of that name.
     pub(crate) fn list(&self, command_line: &[String]) -> String {
         let line = |module: &Module| {

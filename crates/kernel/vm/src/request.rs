@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use kernel_protocol::mailbox::{self, call, request};
+use kernel_protocol::step::{Operand, Step};
+use kernel_protocol::{CallProperties, Effects};
 use program::Comparison;
-use wire::mailbox::{self, call, request};
-use wire::step::{Operand, Step};
-use wire::{CallProperties, Effects};
 
 /// A program as the mailbox holds it.
 pub struct Request(Vec<u64>);
@@ -25,7 +25,7 @@ impl Request {
             words[request::WORDS + index * call::WORDS + call::EFFECTS] = effects.0;
         }
         let before = words.len();
-        lower(&mut |step| wire::codec::encode(&step, &mut words));
+        lower(&mut |step| kernel_protocol::codec::encode(&step, &mut words));
         words[request::STEP_WORDS] = (words.len() - before) as u64;
         Self(words)
     }

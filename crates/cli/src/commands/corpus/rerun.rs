@@ -9,9 +9,9 @@ use base::Error;
 use base::text::safe_line;
 use envfuzz::Rerun;
 use kbuild::Kernel;
-use kernel::guest::Accelerator;
 use kernel::{Progress, Replay, Setting};
 use store::{Mode, Reader, Record};
+use vm::Accelerator;
 
 use crate::interrupt;
 use crate::live::Live;

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use base::text::safe_line;
 use env::recording::Recording;
-use kernel::guest::Sandbox;
 use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage, is_report_stale};
 use kernel::standalone::CONFIRMATION;
 use store::{Finding, Reproduced};
+use vm::Sandbox;
 
 use crate::output::{count, note};
 

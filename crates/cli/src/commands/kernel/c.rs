@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use base::Error;
-use kernel::guest::{GuestOptions, Sandbox};
 use kernel::standalone::{self, Options};
+use vm::{GuestOptions, Sandbox};
 
 use super::run::read_jobs;
 use crate::options::DescriptionsArg;

@@ -2,9 +2,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use base::text::safe_line;
-use kernel::guest::Machine;
 use kernel::{Runner, Selection};
 use serde::Serialize;
+use vm::Machine;
 
 use super::run::warn_of_guests;
 use crate::config_file::ConfigFileArg;
@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         note("note: the test kernel is not built, so calls that a kernel may lack show as enabled");
     } else {
         // Asking which calls exist takes no coverage.
-        let options = kernel::guest::GuestOptions {
+        let options = vm::GuestOptions {
             blind: true,
             ..args.guest.options()
         };

@@ -12,12 +12,12 @@ use base::text::{safe_line, safe_lines};
 use indicatif::FormattedDuration;
 use kbuild::Kernel;
 use kernel::Calls;
-use kernel::guest::Accelerator;
 use kernel::repro::{
     C_FILE, Origin, Outcome, PROGRAM_FILE, Reproducer, Stage, Step, TRIES, store_other_bugs,
 };
 use serde_json::json;
 use store::{Finding, Reader, Reproduced, Reservation};
+use vm::Accelerator;
 
 use crate::interrupt;
 use crate::live::Live;

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use patch::{Patch, Step};
-use protocol::control_block::{
+use env_protocol::control_block::{
     Action, BATCH, CHANGES, Change, ControlBlock, DATA_BYTES, FIRST_FILE, OUTPUT_BYTES, SPLICES,
     Splice,
 };
+use patch::{Patch, Step};
 
 use super::Script;
 use crate::shared;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use env_protocol::control_block::{OUTPUT_BYTES, Reset};
 use patch::Patch;
-use protocol::control_block::{OUTPUT_BYTES, Reset};
 
 use super::control_block::{self, Order};
 use super::{Outcome, Script, Settings, Snapshot, UNLIMITED};

@@ -14,12 +14,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+pub use env_protocol::control_block::UNLIMITED;
+use env_protocol::control_block::{Label, OUTPUT_BYTES, Reset};
+use env_protocol::{Plain, flag};
 pub use executor::Executor;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
-pub use protocol::control_block::UNLIMITED;
-use protocol::control_block::{Label, OUTPUT_BYTES, Reset};
-use protocol::{Plain, flag};
 pub use script::{Message, Script};
 
 pub use crate::describe::call_name;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use protocol::control_block::{self, Report};
+use env_protocol::control_block::{self, Report};
 
 use crate::probes::Observed;
 

@@ -1,6 +1,6 @@
 //! Reading Rust's panics, Go's failures and UBSan's reports.
 
-use protocol::probes::Alarm;
+use env_protocol::probes::Alarm;
 
 use super::cause::{Cause, Part, Style};
 use super::evidence::Alarmed;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use protocol::probes::{Misuse, Stop, Wrong};
+use env_protocol::probes::{Misuse, Stop, Wrong};
 use symbols::unwind::RSP;
 
 use super::stack::{self, Frame, Unwinder};

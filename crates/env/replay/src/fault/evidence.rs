@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use protocol::probes::{Alarm, Entry, Misuse, Raised, Registers, Stop};
+use env_protocol::probes::{Alarm, Entry, Misuse, Raised, Registers, Stop};
 use symbols::unwind::RSP;
 
 use crate::probes::plain;

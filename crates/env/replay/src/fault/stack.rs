@@ -1,6 +1,6 @@
 //! Unwinding a copy of a stack.
 
-use protocol::Plain;
+use env_protocol::Plain;
 use rustc_hash::FxHashMap;
 use symbols::unwind::{Caller, RBP, RIP, RSP, Registers};
 
@@ -37,7 +37,7 @@ impl Unwinder<'_> {
     }
 
     /// The stack of a call to the allocator.
-    pub fn callers(&self, caller: &protocol::probes::Caller) -> Vec<Frame> {
+    pub fn callers(&self, caller: &env_protocol::probes::Caller) -> Vec<Frame> {
         if caller.rsp == 0 {
             return Vec::new();
         }

@@ -1,6 +1,6 @@
 //! Finding the functions with which Rust, Go and UBSan begin to report a failure.
 
-use protocol::probes::Alarm;
+use env_protocol::probes::Alarm;
 use symbols::{Binary, demangle};
 
 use super::module::Module;

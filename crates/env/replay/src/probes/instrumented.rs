@@ -1,7 +1,7 @@
 //! Finding what a mutant takes over in each file: counters, their callbacks, and the allocator.
 
+use env_protocol::probes::{COUNTER_BYTES, COUNTERS, MAX_EDGES, Use};
 use memchr::memmem;
-use protocol::probes::{COUNTER_BYTES, COUNTERS, MAX_EDGES, Use};
 use symbols::{Binary, Definition};
 
 use super::module::Module;
@@ -47,9 +47,9 @@ impl Site {
     }
 
     /// Where it lies when its file is moved by `bias`.
-    pub fn placed(&self, bias: u64) -> protocol::probes::Site {
+    pub fn placed(&self, bias: u64) -> env_protocol::probes::Site {
         let is_ours = self.address == COUNTERS;
-        protocol::probes::Site {
+        env_protocol::probes::Site {
             purpose: self.purpose as u64,
             address: self.address.wrapping_add(if is_ours { 0 } else { bias }),
             extra: self.extra.wrapping_add(bias),

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use protocol::{Kind, Role};
+use env_protocol::{Kind, Role};
 use symbols::Binary;
 
 use super::EDGE;

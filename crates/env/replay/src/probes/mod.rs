@@ -12,10 +12,10 @@ mod trace;
 use std::sync::Arc;
 
 pub use choice::{Options, Wanted};
+use env_protocol::Plain;
+use env_protocol::probes::{self as shared, Board, Entry, Slot};
 pub use locations::Locations;
 pub use plan::Plan;
-use protocol::Plain;
-use protocol::probes::{self as shared, Board, Entry, Slot};
 pub use trace::{CallHash, divergence};
 
 use crate::fault::{Evidence, Fault};

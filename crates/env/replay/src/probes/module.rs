@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use env_protocol::probes::Alarm;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
-use protocol::probes::Alarm;
 use symbols::Binary;
 use symbols::unwind::UnwindTable;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use protocol::probes::{
+use env_protocol::probes::{
     Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, fingerprint,
 };
 use symbols::Binary;
@@ -21,7 +21,7 @@ pub struct Plan {
     modules: Vec<Module>,
     /// With the number of each one's module.
     mappings: Vec<(Mapping, usize)>,
-    sites: Vec<protocol::probes::Site>,
+    sites: Vec<env_protocol::probes::Site>,
     blocks: Vec<Block>,
     /// The names of the files that have blocks, and what gives edges to each that has those.
     covered: Vec<String>,
@@ -280,7 +280,7 @@ impl Plan {
 fn edge(element: u64) -> Option<(usize, u8)> {
     let (index, bucket) = ((element as u32).checked_sub(EDGE)? as usize, element >> 32);
     let valid =
-        !is_block(element) && index < protocol::probes::MAX_EDGES && (1..=8).contains(&bucket);
+        !is_block(element) && index < env_protocol::probes::MAX_EDGES && (1..=8).contains(&bucket);
     valid.then(|| (index, 1 << (bucket - 1)))
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use protocol::console::{Consoles, Streams, discards};
-use protocol::flag;
+use env_protocol::console::{Consoles, Streams, discards};
+use env_protocol::flag;
 
 pub fn find_streams(streams: &Streams, consoles: &Consoles) {
     let status = |descriptor: u32| fs::metadata(format!("/proc/self/fd/{descriptor}")).ok();

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use protocol::place::RESERVED;
-use protocol::{Head, Kind, Launch, Plain, Role};
+use env_protocol::place::RESERVED;
+use env_protocol::{Head, Kind, Launch, Plain, Role};
 
 use super::libraries::Libraries;
 use super::vdso;

@@ -7,8 +7,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use protocol::Role;
-use protocol::instruction::MARK;
+use env_protocol::Role;
+use env_protocol::instruction::MARK;
 
 use crate::marks;
 use crate::recording::{Library, Piece, open_regular};

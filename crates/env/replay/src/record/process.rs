@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use calltable::Class;
-use protocol::{Channel, Head, Kind, Role, Verdict, flag};
+use env_protocol::{Channel, Head, Kind, Role, Verdict, flag};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::warnings::Warnings;

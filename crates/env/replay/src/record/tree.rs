@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use protocol::{Answer, Mode, Request, SLOTS};
+use env_protocol::{Answer, Mode, Request, SLOTS};
 use rustix::process::{Resource, Signal};
 
 use super::libraries::Libraries;

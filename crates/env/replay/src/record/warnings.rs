@@ -1,7 +1,7 @@
 //! What a user should know of the things that could not be captured.
 
 use calltable::Arg;
-use protocol::{Kind, Role, flag};
+use env_protocol::{Kind, Role, flag};
 
 use crate::describe::call_name;
 use crate::recording::Event;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use protocol::{Head, Kind, MAX_PIECE, PieceHead, Plain, Role, flag};
+use env_protocol::{Head, Kind, MAX_PIECE, PieceHead, Plain, Role, flag};
 
 /// An event past either limit is damage. One call moves at most 2 GiB, but mappings can be larger.
 const MAX_EVENT_BYTES: u64 = 16 << 30;

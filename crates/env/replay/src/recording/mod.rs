@@ -8,11 +8,11 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
+pub use env_protocol::{Head, Kind, Role, flag};
 pub use event::{Event, Piece};
 pub(crate) use event::{Library, Parser};
 pub use index::{Ending, Process};
 pub(crate) use index::{Index, Seal, open_regular};
-pub use protocol::{Head, Kind, Role, flag};
 pub use stream::Events;
 pub(crate) use stream::Growth;
 pub(crate) use writer::{Folder, StreamWriter, create_private};

@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use protocol::{PieceHead, Plain, Role};
+use env_protocol::{PieceHead, Plain, Role};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Event, Piece};

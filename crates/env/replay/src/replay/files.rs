@@ -29,7 +29,7 @@ impl Files {
         }
     }
 
-    /// Passes on what a [`Role::Library`](protocol::Role::Library) piece stands for, in parts, each
+    /// Passes on what a [`Role::Library`](env_protocol::Role::Library) piece stands for, in parts, each
     /// with its address.
     pub fn expand<E: From<Error>>(
         &mut self,

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use protocol::control_block::Reset;
-use protocol::{Filter, Launch};
+use env_protocol::control_block::Reset;
+use env_protocol::{Filter, Launch};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule, TargetArch,

@@ -7,9 +7,9 @@ use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::process::{Child, Command};
 
-use protocol::Channel;
-use protocol::instruction::MARK;
-use protocol::place::{CHANNEL, IMAGE};
+use env_protocol::Channel;
+use env_protocol::instruction::MARK;
+use env_protocol::place::{CHANNEL, IMAGE};
 use rustix::fs::MemfdFlags;
 
 use crate::{Error, Result, command};

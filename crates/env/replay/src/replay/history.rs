@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use protocol::Kind;
+use env_protocol::Kind;
 
 use crate::Result;
 use crate::recording::{Event, Events, Recording};

@@ -12,9 +12,9 @@ use std::fmt;
 use std::io;
 
 use calltable::Class;
+use env_protocol::{Kind, flag};
 use files::Files;
 use history::{Step, Steps};
-use protocol::{Kind, flag};
 use session::{Halt, Session};
 
 use crate::recording::{Event, Events, Recording};

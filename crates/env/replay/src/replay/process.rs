@@ -9,8 +9,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use protocol::control_block::Reset;
-use protocol::{Channel, Head, Kind, Mode, Role, Verdict};
+use env_protocol::control_block::Reset;
+use env_protocol::{Channel, Head, Kind, Mode, Role, Verdict};
 use rustix::io::FdFlags;
 
 use super::filter;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
-use protocol::{PieceHead, Plain, Role};
+use env_protocol::{PieceHead, Plain, Role};
 
 use super::files::Files;
 use super::history::Step;

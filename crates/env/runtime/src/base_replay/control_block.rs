@@ -3,11 +3,11 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use protocol::Plain;
-use protocol::control_block::{
+use env_protocol::Plain;
+use env_protocol::control_block::{
     Action, CHANGES, Change, ControlBlock, DATA_BYTES, Label, OUTPUT_BYTES, Report, SPLICES, Splice,
 };
-use protocol::place::CONTROL_BLOCK;
+use env_protocol::place::CONTROL_BLOCK;
 
 use crate::state::Global;
 use crate::{memory, port, sys};

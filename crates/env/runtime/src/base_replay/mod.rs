@@ -12,13 +12,13 @@ pub mod timer;
 use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
-use linux_raw_sys::errno::ECHILD;
-use linux_raw_sys::general::*;
-use protocol::control_block::{Ending, Reset};
-use protocol::place::{
+use env_protocol::control_block::{Ending, Reset};
+use env_protocol::place::{
     CONTROL_BLOCK, KEPT, RESERVED, RESTORED, SAVED, SCRIPT, SCRIPT_TABLES, THREADS,
 };
-use protocol::probes::BOARD;
+use env_protocol::probes::BOARD;
+use linux_raw_sys::errno::ECHILD;
+use linux_raw_sys::general::*;
 
 use crate::context::Context;
 use crate::emulate::{self, End, Flow};
@@ -61,7 +61,7 @@ pub fn prepare() {
     for range in [
         RESTORED,
         KEPT,
-        THREADS + protocol::place::THREAD_BYTES..RESERVED.end,
+        THREADS + env_protocol::place::THREAD_BYTES..RESERVED.end,
         SAVED..SAVED + saved,
     ] {
         if !range.is_empty() {

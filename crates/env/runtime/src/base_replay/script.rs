@@ -1,8 +1,8 @@
 //! Reading the script.
 
-use protocol::place::SCRIPT;
-use protocol::script::{Contents, Extent, File, Item, Note, Object, Span};
-use protocol::{Head, PieceHead, Plain, Role};
+use env_protocol::place::SCRIPT;
+use env_protocol::script::{Contents, Extent, File, Item, Note, Object, Span};
+use env_protocol::{Head, PieceHead, Plain, Role};
 
 /// One of the script's events.
 #[derive(Clone, Copy)]

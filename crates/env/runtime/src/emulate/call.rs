@@ -1,10 +1,10 @@
 //! One of a mutant's calls, and which part of the model answers it.
 
 use calltable::{Class, Descriptors, Key};
+use env_protocol::script::NO_OBJECT;
+use env_protocol::{Head, Kind, Plain};
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
-use protocol::script::NO_OBJECT;
-use protocol::{Head, Kind, Plain};
 
 use super::{
     End, buffers, clock, descriptors, epoll, input, maps, opening, output, progress, raise,

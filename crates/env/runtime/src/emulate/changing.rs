@@ -3,7 +3,7 @@
 //! A read at the position of a recorded one gets that message, with its edit. Any other gets what
 //! the recording has seen there.
 
-use protocol::control_block::{Action, Change};
+use env_protocol::control_block::{Action, Change};
 
 use super::call::{Answer, Call, Halt, fail};
 use super::content::Content;

@@ -3,10 +3,10 @@
 use core::cell::Cell;
 
 use calltable::Key;
+use env_protocol::Head;
+use env_protocol::instruction::{CPUID, RDRAND};
 use linux_raw_sys::errno::EINVAL;
 use linux_raw_sys::general::*;
-use protocol::Head;
-use protocol::instruction::{CPUID, RDRAND};
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};

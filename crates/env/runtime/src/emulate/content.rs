@@ -3,8 +3,8 @@
 //! It starts as the recording found it, with the patch's splices in place. Over that lies what the
 //! recorded program wrote before the branch, and then what the mutant has written.
 
-use protocol::control_block::{Ending, FIRST_FILE, Splice};
-use protocol::script::{File, NO_OBJECT, Write};
+use env_protocol::control_block::{Ending, FIRST_FILE, Splice};
+use env_protocol::script::{File, NO_OBJECT, Write};
 
 use super::buffers::Buffers;
 use super::call::Halt;

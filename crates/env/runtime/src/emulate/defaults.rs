@@ -4,10 +4,10 @@
 //! something succeed. A call that has no such answer ends the mutant as unemulated.
 
 use calltable::Arg;
+use env_protocol::control_block::Ending;
+use env_protocol::script::Medium;
 use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
-use protocol::control_block::Ending;
-use protocol::script::Medium;
 
 use super::call::{Answer, Call, fail, give, key_of};
 use super::{End, buffers, descriptors, progress, writes};
@@ -33,7 +33,7 @@ pub fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
         Some(event) if event.head().result >= 0 => Some((key, event.note.made)),
         _ => writes::to(key)
             .next()
-            .map(|_| (key, protocol::script::NO_OBJECT)),
+            .map(|_| (key, env_protocol::script::NO_OBJECT)),
     }
 }
 

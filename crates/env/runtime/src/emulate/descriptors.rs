@@ -3,10 +3,10 @@
 use core::cell::Cell;
 
 use calltable::{Arg, Descriptors};
+use env_protocol::Head;
+use env_protocol::script::{Medium, NO_OBJECT, Object};
 use linux_raw_sys::errno::{EBADF, EMFILE};
 use linux_raw_sys::general::*;
-use protocol::Head;
-use protocol::script::{Medium, NO_OBJECT, Object};
 
 use super::call::{Halt, key_of};
 use super::epoll;

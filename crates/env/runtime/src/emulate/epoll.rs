@@ -2,10 +2,10 @@
 
 use core::cell::Cell;
 
+use env_protocol::script::Medium;
+use env_protocol::{Head, Plain};
 use linux_raw_sys::errno::{EEXIST, EINVAL, ENOENT, EPERM};
 use linux_raw_sys::general::*;
-use protocol::script::Medium;
-use protocol::{Head, Plain};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};

@@ -1,8 +1,8 @@
 //! Calls that read, write or seek in a file, and so work on its [`Content`].
 
+use env_protocol::script::{Cargo, Medium};
 use linux_raw_sys::errno::{EINVAL, ENXIO, ESPIPE};
 use linux_raw_sys::general::*;
-use protocol::script::{Cargo, Medium};
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail};

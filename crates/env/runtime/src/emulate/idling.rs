@@ -6,11 +6,11 @@
 use core::cell::Cell;
 
 use calltable::Descriptors;
+use env_protocol::control_block::{Ending, UNLIMITED};
+use env_protocol::script::Note;
+use env_protocol::{Head, Kind};
 use linux_raw_sys::errno::{EAGAIN, ECHILD};
 use linux_raw_sys::general::{__NR_futex, __NR_sched_yield};
-use protocol::control_block::{Ending, UNLIMITED};
-use protocol::script::Note;
-use protocol::{Head, Kind};
 
 use super::call::{Call, key_of};
 use super::{End, Flow, progress, tasks};

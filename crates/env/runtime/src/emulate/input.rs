@@ -1,9 +1,9 @@
 //! Reads, which drain what is left of their source.
 
+use env_protocol::Role;
+use env_protocol::script::{Cargo, Item, Medium};
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ESPIPE};
 use linux_raw_sys::general::*;
-use protocol::Role;
-use protocol::script::{Cargo, Item, Medium};
 
 use super::buffers::{self, Buffers};
 use super::call::{Answer, Call, Halt, fail, fetch, give};

@@ -3,12 +3,12 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::Role;
+use env_protocol::control_block::Ending;
+use env_protocol::place::{ARENA, PAGE};
+use env_protocol::script::Medium;
 use linux_raw_sys::errno::{EEXIST, EFAULT, EINVAL, ENODEV, ENOMEM};
 use linux_raw_sys::general::*;
-use protocol::Role;
-use protocol::control_block::Ending;
-use protocol::place::{ARENA, PAGE};
-use protocol::script::Medium;
 
 use super::call::{Answer, Call, Halt, fail};
 use super::{End, buffers, changing, descriptors, file, views};
@@ -41,7 +41,7 @@ fn is_allowed(range: &Range<u64>) -> bool {
     USABLE.start <= range.start
         && range.end <= USABLE.end
         && !space::is_reserved(range)
-        && !space::overlaps(range, &protocol::probes::RANGE)
+        && !space::overlaps(range, &env_protocol::probes::RANGE)
 }
 
 fn is_available(range: &Range<u64>) -> bool {

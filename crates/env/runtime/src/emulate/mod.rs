@@ -31,9 +31,9 @@ mod waiting;
 mod writes;
 
 pub use clock::follow_instruction;
+use env_protocol::control_block::Ending;
+use env_protocol::{Head, Kind};
 pub use progress::fill_in;
-use protocol::control_block::Ending;
-use protocol::{Head, Kind};
 pub use schedule::{resume, ticked};
 pub use views::bus_error;
 

@@ -2,9 +2,9 @@
 //! [`descriptors::follow`].
 
 use calltable::Descriptors;
+use env_protocol::script::{Cargo, Medium, NO_OBJECT};
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ENOENT};
 use linux_raw_sys::general::*;
-use protocol::script::{Cargo, Medium, NO_OBJECT};
 
 use super::call::{Answer, Call, Halt, fail, give};
 use super::content::Content;

@@ -1,9 +1,9 @@
 //! Writes, which succeed unless the patch says otherwise.
 
+use env_protocol::place::PAGE;
+use env_protocol::script::Medium;
 use linux_raw_sys::errno::{EBADF, EFAULT, EINVAL, EPIPE};
 use linux_raw_sys::general::*;
-use protocol::place::PAGE;
-use protocol::script::Medium;
 
 use super::buffers::{self, Buffers};
 use super::call::{Answer, Call, Halt, fail, fetch, give};

@@ -3,9 +3,9 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
-use protocol::Head;
-use protocol::control_block::{CALLS_PER_MESSAGE, Ending, Report};
-use protocol::script::SIGNAL_KEY;
+use env_protocol::Head;
+use env_protocol::control_block::{CALLS_PER_MESSAGE, Ending, Report};
+use env_protocol::script::SIGNAL_KEY;
 
 use super::{End, Flow};
 use crate::base_replay::control_block;

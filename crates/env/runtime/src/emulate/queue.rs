@@ -4,13 +4,13 @@ use core::cell::Cell;
 use core::ops::Range;
 
 use calltable::Flow;
+use env_protocol::Head;
+use env_protocol::control_block::{Action, Change};
+use env_protocol::script::{Cargo, Item};
 use linux_raw_sys::errno::{EAGAIN, EINTR};
 use linux_raw_sys::general::{
     __NR_accept, __NR_accept4, __NR_getdents, __NR_getdents64, __NR_mmap,
 };
-use protocol::Head;
-use protocol::control_block::{Action, Change};
-use protocol::script::{Cargo, Item};
 
 use super::descriptors::{self, Open};
 use super::progress;

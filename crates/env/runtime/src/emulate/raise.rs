@@ -1,9 +1,9 @@
 //! A mutant's signals: its faults, those that it sends itself, and the recorded ones.
 
+use env_protocol::control_block::Ending;
+use env_protocol::{Kind, Plain, flag};
 use linux_raw_sys::errno::{EINVAL, ESRCH};
 use linux_raw_sys::general::*;
-use protocol::control_block::Ending;
-use protocol::{Kind, Plain, flag};
 
 use super::call::{Answer, Call, fail};
 use super::{End, Flow, progress, tasks};

@@ -1,10 +1,10 @@
 //! Calls that are answered as the recording answered the same question.
 
 use calltable::Arg;
+use env_protocol::Role;
+use env_protocol::script::Medium;
 use linux_raw_sys::errno::{EAGAIN, ECHILD, EINVAL};
 use linux_raw_sys::general::*;
-use protocol::Role;
-use protocol::script::Medium;
 
 use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};

@@ -4,12 +4,12 @@
 
 use core::cell::Cell;
 
+use env_protocol::control_block::Ending;
+use env_protocol::place::PAGE;
+use env_protocol::script::LOOP_SKIP_KEY;
+use env_protocol::{Kind, flag};
 use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::general::*;
-use protocol::control_block::Ending;
-use protocol::place::PAGE;
-use protocol::script::LOOP_SKIP_KEY;
-use protocol::{Kind, flag};
 
 use super::call::{Call, Halt, key_of};
 use super::idling::{self, Pause};

@@ -1,6 +1,6 @@
 //! Recorded bytes with a patch's splices in place. Nothing is copied until it is delivered.
 
-use protocol::control_block::Splice;
+use env_protocol::control_block::Splice;
 
 use super::call::Halt;
 use crate::base_replay::control_block;

@@ -1,9 +1,9 @@
 //! `stat` and its kin, whose sizes must agree with what a file's reads give.
 
+use env_protocol::Plain;
+use env_protocol::script::{Medium, Status};
 use linux_raw_sys::errno::ENOENT;
 use linux_raw_sys::general::*;
-use protocol::Plain;
-use protocol::script::{Medium, Status};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::content::Content;

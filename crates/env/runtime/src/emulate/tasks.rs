@@ -2,11 +2,11 @@
 
 use core::cell::Cell;
 
+use env_protocol::control_block::Ending;
+use env_protocol::place::MAX_THREADS;
+use env_protocol::{Head, flag};
 use linux_raw_sys::errno::{EAGAIN, ENOSYS, ETIMEDOUT};
 use linux_raw_sys::general::*;
-use protocol::control_block::Ending;
-use protocol::place::MAX_THREADS;
-use protocol::{Head, flag};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::{End, clock, progress, recorded};

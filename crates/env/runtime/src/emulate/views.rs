@@ -3,9 +3,9 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::Head;
+use env_protocol::place::PAGE;
 use linux_raw_sys::general::*;
-use protocol::Head;
-use protocol::place::PAGE;
 
 use super::buffers::{self, Buffers};
 use super::call::Halt;

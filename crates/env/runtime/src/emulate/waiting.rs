@@ -3,10 +3,10 @@
 //! All can be written to. Of those that have input left, only the one whose input was recorded first
 //! can be read. So messages keep their order, and a last request to stop comes last.
 
+use env_protocol::script::Medium;
+use env_protocol::{Plain, Role};
 use linux_raw_sys::errno::{EFAULT, EINTR, EINVAL};
 use linux_raw_sys::general::*;
-use protocol::script::Medium;
-use protocol::{Plain, Role};
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};

@@ -3,9 +3,9 @@
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
+use env_protocol::probes::{Alarm, Entry, Raised, mix};
 use linux_raw_sys::general::__NR_write;
-use protocol::Plain;
-use protocol::probes::{Alarm, Entry, Raised, mix};
 
 use super::{code, log, stop};
 use crate::context::{Context, Registers};

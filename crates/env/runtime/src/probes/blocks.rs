@@ -5,8 +5,8 @@
 
 use core::cell::Cell;
 
-use protocol::place::PAGE;
-use protocol::probes::{Alarm, Block, Entry, INT3, Mapping, Slot, Watch, mix};
+use env_protocol::place::PAGE;
+use env_protocol::probes::{Alarm, Block, Entry, INT3, Mapping, Slot, Watch, mix};
 
 use super::code::{self, Pen};
 use super::{IN_MUTANT, alarms, board, log, watch};

@@ -2,10 +2,10 @@
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
+use env_protocol::place::PAGE;
+use env_protocol::probes::{Entry, Mapping, fingerprint};
 use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ};
-use protocol::Plain;
-use protocol::place::PAGE;
-use protocol::probes::{Entry, Mapping, fingerprint};
 
 use super::{board, log};
 use crate::memory;

@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use protocol::probes::{Entry, LOG_WORDS, Log};
+use env_protocol::probes::{Entry, LOG_WORDS, Log};
 
 use super::{IN_MUTANT, board};
 use crate::memory;

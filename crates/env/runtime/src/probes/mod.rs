@@ -14,9 +14,9 @@ mod stop;
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
+use env_protocol::probes::{BOARD, Board, Entry, Watch};
 use linux_raw_sys::general::{SI_KERNEL, SIGSEGV, SIGTRAP};
-use protocol::Plain;
-use protocol::probes::{BOARD, Board, Entry, Watch};
 
 use crate::context::{Context, Info};
 use crate::state::Global;

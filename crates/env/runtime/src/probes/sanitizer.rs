@@ -2,9 +2,9 @@
 
 use core::cell::Cell;
 
+use env_protocol::probes::Entry;
 use linux_raw_sys::errno::EACCES;
 use linux_raw_sys::general::*;
-use protocol::probes::Entry;
 
 use super::{Step, code, log};
 use crate::context::Context;

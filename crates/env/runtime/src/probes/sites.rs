@@ -3,9 +3,9 @@
 
 use core::cell::Cell;
 
+use env_protocol::place::{HUB, PAGE};
+use env_protocol::probes::{COUNTER_BYTES, COUNTERS, Entry, Site, Use, Watch, bucket, mix};
 use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ};
-use protocol::place::{HUB, PAGE};
-use protocol::probes::{COUNTER_BYTES, COUNTERS, Entry, Site, Use, Watch, bucket, mix};
 
 use super::code::{self, Pen};
 use super::{board, log, watch};

@@ -2,10 +2,10 @@
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
+use env_protocol::place::PAGE;
+use env_protocol::probes::{Entry, Stop};
 use linux_raw_sys::general::{__NR_kill, __NR_rt_sigreturn, __NR_tgkill, SIGABRT};
-use protocol::Plain;
-use protocol::place::PAGE;
-use protocol::probes::{Entry, Stop};
 
 use super::{End, code, log};
 use crate::context::{Context, Registers};
@@ -23,7 +23,7 @@ const REPORTING_CALLS: u32 = 16;
 /// The last signal that the program raised, and the calls since.
 static RAISED: Global<Cell<Option<(Stop, u32)>>> = Global(Cell::new(None));
 
-pub fn in_dwarf_order(at: &Registers) -> protocol::probes::Registers {
+pub fn in_dwarf_order(at: &Registers) -> env_protocol::probes::Registers {
     [
         at.rax, at.rdx, at.rcx, at.rbx, at.rsi, at.rdi, at.rbp, at.rsp, at.r8, at.r9, at.r10,
         at.r11, at.r12, at.r13, at.r14, at.r15, at.rip,

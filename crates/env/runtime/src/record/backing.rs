@@ -6,11 +6,11 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::place::PAGE;
+use env_protocol::{Plain, Role};
 use linux_raw_sys::general::{
     __NR_lseek, __NR_pwrite64, __NR_pwritev, __NR_pwritev2, PROT_WRITE, SEEK_CUR,
 };
-use protocol::place::PAGE;
-use protocol::{Plain, Role};
 
 use super::log::Entry;
 use crate::state::Global;

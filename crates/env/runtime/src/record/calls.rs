@@ -1,10 +1,10 @@
 //! Making one of the program's calls, and logging it.
 
 use calltable::{Before, Call, Class, Flow, Known};
+use env_protocol::{Head, Kind, flag};
 use linux_raw_sys::errno::{EFBIG, EINVAL, ENOSYS, EPIPE};
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_TSC};
-use protocol::{Head, Kind, flag};
 
 use super::log::Entry;
 use super::{

@@ -6,9 +6,9 @@
 use core::ffi::CStr;
 
 use calltable::{Arg, Call, Descriptors, Flow};
+use env_protocol::console::{FileId, discards};
+use env_protocol::flag;
 use linux_raw_sys::general::*;
-use protocol::console::{FileId, discards};
-use protocol::flag;
 
 use crate::memory;
 use crate::port::{channel, hub};

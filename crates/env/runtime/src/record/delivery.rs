@@ -3,8 +3,8 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
+use env_protocol::{Head, Kind, Plain, Role, flag};
 use linux_raw_sys::general::*;
-use protocol::{Head, Kind, Plain, Role, flag};
 
 use super::log::Entry;
 use super::{loop_skip, window};

@@ -3,9 +3,9 @@
 use core::sync::atomic::Ordering::SeqCst;
 
 use calltable::Call;
+use env_protocol::Role;
 use linux_raw_sys::errno::{EBADF, EINPROGRESS, EMFILE};
 use linux_raw_sys::general::*;
-use protocol::Role;
 
 use super::log::Entry;
 use crate::memory;

@@ -5,8 +5,8 @@
 //! are given a changed copy of that file, and the program's environment stays as it is.
 
 use calltable::{Call, Descriptors};
+use env_protocol::Request;
 use linux_raw_sys::general::*;
-use protocol::Request;
 
 use crate::sys::{self, sys};
 use crate::{memory, port};

@@ -3,9 +3,9 @@
 use core::sync::atomic::Ordering::SeqCst;
 
 use calltable::Region;
+use env_protocol::place::PAGE;
+use env_protocol::{Head, MAX_PIECE, PieceHead, Plain, RING_BYTES, Role};
 use linux_raw_sys::general::{__NR_clock_gettime, __NR_pread64, CLOCK_REALTIME};
-use protocol::place::PAGE;
-use protocol::{Head, MAX_PIECE, PieceHead, Plain, RING_BYTES, Role};
 
 use crate::memory;
 use crate::port::{self, channel};

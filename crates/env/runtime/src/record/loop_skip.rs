@@ -4,9 +4,9 @@
 //! memory, and the replay loop skips there without running the thread. That is dear, and so the
 //! runtime waits the longer, the more memory there is.
 
+use env_protocol::place::PAGE;
+use env_protocol::{Head, Kind, Plain, Role};
 use linux_raw_sys::general::*;
-use protocol::place::PAGE;
-use protocol::{Head, Kind, Plain, Role};
 
 use super::log::Entry;
 use super::proc::{self, Text};

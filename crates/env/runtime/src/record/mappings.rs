@@ -2,10 +2,10 @@
 
 use core::ops::Range;
 
+use env_protocol::place::RESERVED;
+use env_protocol::{Request, Role, flag};
 use linux_raw_sys::errno::{EINVAL, ENOMEM};
 use linux_raw_sys::general::*;
-use protocol::place::RESERVED;
-use protocol::{Request, Role, flag};
 
 use super::backing::{self, Backed};
 use super::calls::Attempt;

@@ -20,9 +20,9 @@ mod window;
 
 pub use calls::refusal;
 pub use delivery::signalled;
+use env_protocol::{Head, Kind};
 use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
 use log::Entry;
-use protocol::{Head, Kind};
 
 use crate::context::Context;
 use crate::state::Thread;

@@ -3,8 +3,8 @@
 use core::ffi::CStr;
 use core::ops::Range;
 
+use env_protocol::place::RESERVED;
 use linux_raw_sys::general::*;
-use protocol::place::RESERVED;
 
 use crate::sys::{self, sys};
 

@@ -3,8 +3,8 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
+use env_protocol::place::MAX_THREADS;
 use linux_raw_sys::general::{__NR_getpid, __NR_tgkill};
-use protocol::place::MAX_THREADS;
 
 use super::loop_skip::NUDGE_MILLISECONDS;
 use crate::signals::NUDGE;

@@ -5,11 +5,11 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use env_protocol::place::{CHILD_CHANNEL, MAX_THREADS};
+use env_protocol::{Head, Kind, Request, Role, flag};
 use linux_raw_sys::errno::{EAGAIN, ENOSYS};
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_GET_DUMPABLE, PR_SET_DUMPABLE};
-use protocol::place::{CHILD_CHANNEL, MAX_THREADS};
-use protocol::{Head, Kind, Request, Role, flag};
 
 use super::calls::Attempt;
 use super::log::Entry;

@@ -6,9 +6,9 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::Role;
+use env_protocol::place::{HANDBACK, PAGE, THREADS};
 use linux_raw_sys::general::*;
-use protocol::Role;
-use protocol::place::{HANDBACK, PAGE, THREADS};
 
 use super::log::Entry;
 use super::proc::{self, Text};

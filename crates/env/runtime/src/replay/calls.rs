@@ -1,9 +1,9 @@
 //! Answering a call from its event.
 
 use calltable::{Arg, Class};
+use env_protocol::place::MAX_THREADS;
+use env_protocol::{Head, Role, Verdict, flag};
 use linux_raw_sys::general::*;
-use protocol::place::MAX_THREADS;
-use protocol::{Head, Role, Verdict, flag};
 
 use super::{feed, mappings, threads};
 use crate::context::Context;

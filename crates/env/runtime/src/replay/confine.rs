@@ -1,8 +1,8 @@
 //! Cutting a replay off from the world, before the program's first instruction.
 
+use env_protocol::Filter;
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER};
-use protocol::Filter;
 
 use crate::state::launch;
 use crate::sys::{must, sys};

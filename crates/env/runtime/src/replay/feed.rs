@@ -3,8 +3,8 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use protocol::script::{Contents, Span};
-use protocol::{Head, PieceHead, Plain, RING_BYTES, Role};
+use env_protocol::script::{Contents, Span};
+use env_protocol::{Head, PieceHead, Plain, RING_BYTES, Role};
 
 use crate::base_replay::script;
 use crate::memory;

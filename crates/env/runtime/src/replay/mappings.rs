@@ -2,10 +2,10 @@
 
 use core::cell::Cell;
 
+use env_protocol::place::PAGE;
+use env_protocol::{Head, Role, Verdict, flag};
 use linux_raw_sys::errno::{EFAULT, ENOMEM};
 use linux_raw_sys::general::*;
-use protocol::place::PAGE;
-use protocol::{Head, Role, Verdict, flag};
 
 use super::feed::Piece;
 use crate::state::{Global, launch};

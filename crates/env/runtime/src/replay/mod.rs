@@ -9,8 +9,8 @@ pub mod threads;
 use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 
+use env_protocol::{Head, Kind, Mode, Plain, Role, Verdict, flag};
 use linux_raw_sys::general::{__NR_tgkill, SIGABRT};
-use protocol::{Head, Kind, Mode, Plain, Role, Verdict, flag};
 
 use crate::context::{Context, Info};
 use crate::instructions::Instruction;

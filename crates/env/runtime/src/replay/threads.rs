@@ -2,8 +2,8 @@
 
 use core::cell::Cell;
 
+use env_protocol::place::MAX_THREADS;
 use linux_raw_sys::general::{__NR_arch_prctl, ARCH_SET_FS};
-use protocol::place::MAX_THREADS;
 
 use crate::context::Context;
 use crate::state::{Global, Thread};

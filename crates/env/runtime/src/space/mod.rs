@@ -7,9 +7,9 @@ mod undo;
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::place::{BASE_REPLAY, PAGE, RESERVED};
 use linux_raw_sys::errno::ENOMEM;
 use linux_raw_sys::general::*;
-use protocol::place::{BASE_REPLAY, PAGE, RESERVED};
 use regions::Region;
 
 use crate::state::{Global, is_base_replay};

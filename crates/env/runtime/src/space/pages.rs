@@ -7,8 +7,8 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::place::{MAX_THREADS, PAGE, RESTORED, SAVED, THREAD_BYTES, THREADS};
 use linux_raw_sys::general::*;
-use protocol::place::{MAX_THREADS, PAGE, RESTORED, SAVED, THREAD_BYTES, THREADS};
 
 use super::regions::{self, Region};
 use crate::context::Context;

@@ -6,9 +6,9 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::place::{PAGE, PARKED};
 use linux_raw_sys::errno::EFAULT;
 use linux_raw_sys::general::*;
-use protocol::place::{PAGE, PARKED};
 
 use super::pages;
 use super::regions::{self, Region};

@@ -2,8 +2,8 @@
 //! users' descriptions too.
 
 use glob::Pattern;
+use kernel_protocol::Effects;
 use syzlang::{BufferKind, CallDef, Kind, Target, Type};
-use wire::Effects;
 
 use super::as_pseudo;
 
@@ -11,7 +11,7 @@ use super::as_pseudo;
 /// new worker anyway.
 ///
 /// A word without `$` is a system call, with all its variants. One with `$` is a glob.
-/// Pseudo-calls have theirs in [`wire::pseudo`].
+/// Pseudo-calls have theirs in [`kernel_protocol::pseudo`].
 const BY_NAME: &[(Effects, &str)] = &[
     (
         Effects::FORKS.with(Effects::TASK),

@@ -4,14 +4,14 @@
 //! pseudo-call that returns its argument, a word at a time.
 
 use glob::{MatchOptions, Pattern};
-use wire::Effects;
-use wire::pseudo::Pseudo;
-use wire::step::{DATA_START, Encoding, MAX_CALLS, Operand, Step};
+use kernel_protocol::Effects;
+use kernel_protocol::pseudo::Pseudo;
+use kernel_protocol::step::{DATA_START, Encoding, MAX_CALLS, Operand, Step};
+use vm::{CallResult, Request};
 
 use super::probe::Prober;
 use super::questions::{Question, write_name};
 use crate::Result;
-use crate::guest::{CallResult, Request};
 
 /// At each level of a pattern. The rest are left out.
 const MOST_PATHS: usize = 4096;

@@ -7,15 +7,15 @@ mod probe;
 mod questions;
 mod select;
 
+use kernel_protocol::pseudo::{self, Pseudo};
+use kernel_protocol::{CallProperties, Effects};
 use program::{Call, Program};
 use rustc_hash::FxHashMap;
 use syzlang::{CallDef, CallId, IntValues, Kind, Target};
-use wire::pseudo::{self, Pseudo};
-use wire::{CallProperties, Effects};
+use vm::Request;
 
 pub use self::arch::Arch;
 pub use self::select::{Choice, Selection};
-use crate::guest::Request;
 
 /// The type byte of the commands that configure interfaces and routes.
 const SOCKET_IOCTL_TYPE: u8 = 0x89;

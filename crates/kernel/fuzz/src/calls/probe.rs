@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kernel_protocol::pseudo::Pseudo;
+use kernel_protocol::step::MAX_CALLS;
+use kernel_protocol::{CallProperties, Effects};
 use program::Program;
 use syzlang::{CallDef, CallId};
-use wire::pseudo::Pseudo;
-use wire::step::MAX_CALLS;
-use wire::{CallProperties, Effects};
+use vm::{CallResult, Request, Stop};
 
 use super::questions::{self, Question};
 use super::{Arch, Calls, Selection, as_pseudo, globs};
-use crate::guest::{CallResult, Request, Stop};
 use crate::runner::Runner;
 use crate::{Error, Result};
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use kernel_protocol::pseudo::{BLOCK_DEVICE, CHARACTER_DEVICE, LOOP_CONTROL, Pseudo};
+use kernel_protocol::step::{DATA_START, Operand, Step};
 use syzlang::{BufferKind, CallDef, IntValues, Kind, Target};
-use wire::pseudo::{BLOCK_DEVICE, CHARACTER_DEVICE, LOOP_CONTROL, Pseudo};
-use wire::step::{DATA_START, Operand, Step};
 
 use super::as_pseudo;
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use kernel_protocol::Effects;
 use program::{Call, Program};
 use serde::{Deserialize, Serialize};
 use syzlang::{CallId, Target};
-use wire::Effects;
+use vm::{CallResult, Execution};
 
 use crate::Calls;
-use crate::guest::{CallResult, Execution};
 
 /// Calls up to this many times the typical call's cost are all picked alike. Past that, each
 /// gets the same time and not the same number of turns.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::guest::Cause;
+use vm::Cause;
 
 /// A guest that ran programs for this long has done real work, however it ended.
 const FULL_LIFE: Duration = Duration::from_secs(30);
@@ -40,8 +40,9 @@ impl Lives {
 
 #[cfg(test)]
 mod tests {
+    use vm::loss;
+
     use super::*;
-    use crate::guest::loss;
 
     #[test]
     fn a_run_lost_every_guest_if_none_stayed_up() {

@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 
 use kbuild::Kernel;
 use store::{Campaign, Finding, Mode, Status};
+use vm::{Booting, GuestOptions, Machine, Stop};
 
 use self::namer::Namer;
 pub use self::options::FuzzOptions;
@@ -37,7 +38,6 @@ pub use self::search::options::{ResourceTyping, SearchOptions, Strategy};
 pub use self::search::switches as mechanisms;
 pub use self::sharing::KernelHalf;
 use crate::focus::Focus;
-use crate::guest::{Booting, GuestOptions, Machine, Stop};
 use crate::repro::Outcome;
 use crate::stored::Conditions;
 use crate::{Calls, Result, Runner, Selection, stored};

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use kbuild::Kernel;
+use vm::{Cause, Locator, Machine};
 
 use super::FuzzOptions;
 use crate::bugs::Bugs;
-use crate::guest::{Cause, Locator, Machine};
 
 pub struct Namer<'a> {
     locator: Locator,

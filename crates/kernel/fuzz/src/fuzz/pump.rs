@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use engine::Place;
 use program::Program;
+use vm::{Booting, Cause, Event, Guest, Machine, Request, Stop, loss};
 
 use super::namer::Namer;
 use super::pace::Pace;
 use super::search::{Mode, Plan, Search};
-use crate::guest::{Booting, Cause, Event, Guest, Machine, Request, Stop, loss};
 use crate::repro::history;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error};

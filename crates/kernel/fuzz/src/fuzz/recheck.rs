@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use kbuild::Kernel;
 use store::Finding;
+use vm::{Cause, GuestOptions, Stop};
 
 use super::namer::Namer;
 use super::pump::News;
 use super::recorder::Recorder;
 use super::{FuzzOptions, Update};
-use crate::guest::{Cause, GuestOptions, Stop};
 use crate::proof::{Check, Verdict};
 use crate::repro::{Case, Header, Lab, Machines, PROGRAM_FILE, history};
 use crate::{Calls, Error, Result};

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use fleet::{Link, Progress};
 use store::{Backlog, Batch, Build, Campaign, Reader, Run, Status};
 use syzlang::Target;
+use vm::{Cause, Machine};
 
 use super::memory::Memory;
 use super::pump::{News, Shared};
@@ -13,7 +14,6 @@ use super::search::Search;
 use super::{FuzzOptions, KernelHalf, Update, entries, sharing};
 use crate::Result;
 use crate::bugs::Bugs;
-use crate::guest::{Cause, Machine};
 use crate::repro::{Origin, Sighting, inbox};
 
 /// What is learned takes megabytes to write, and little time to learn again.

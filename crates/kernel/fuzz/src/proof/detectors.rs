@@ -1,8 +1,8 @@
 //! The kernel's detectors of bugs that are built in, and yet turned off.
 
 use kbuild::Config;
+use vm::GuestOptions;
 
-use crate::guest::GuestOptions;
 use crate::repro::detector;
 
 /// What a parameter's value must be to turn a detector off.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use program::{Call, Program};
 use syzlang::Target;
+use vm::{CallResult, Execution};
 
-use crate::guest::{CallResult, Execution};
 use crate::repro::{Case, Header};
 
 /// What a call answers when the kernel lacks it, its device or its kind of socket.
@@ -89,7 +89,7 @@ impl<'a> Judge<'a> {
     ) -> Option<&'static str> {
         let described = &self.target[call.id];
         let concurrent = program.calls.iter().filter(|it| it.manner.concurrent);
-        let has_threads_enough = concurrent.count() <= wire::mailbox::THREADS;
+        let has_threads_enough = concurrent.count() <= kernel_protocol::mailbox::THREADS;
         let was_interrupted = result.blocked && result.errno() == Some(libc::EINTR);
         let what = if !result.entered {
             "was never made"

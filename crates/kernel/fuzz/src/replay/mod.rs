@@ -9,11 +9,11 @@ use engine::Observation;
 use kbuild::Kernel;
 use program::Program;
 use store::{Build, Claim, Reader, Record};
+use vm::{Cause, GuestOptions, Machine};
 
 pub use self::audit::Audit;
 pub use self::distill::Distilled;
 use crate::fuzz::observation;
-use crate::guest::{Cause, GuestOptions, Machine};
 use crate::{Calls, Choice, Error, Result, Runner, Setting, stored};
 
 /// A program that is not dormant, and what it claims.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use program::{ParseError, Program};
 use syzlang::Target;
+use vm::GuestOptions;
 
 use super::options;
-use crate::guest::GuestOptions;
 
 pub(super) const SEPARATOR: &str = "# next program";
 /// The most programs that one trial runs, over all its rounds.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use program::Program;
 use syzlang::Target;
+use vm::{Execution, GuestOptions};
 
 use super::case::{Case, Needs, SEPARATOR};
 use super::header::MAX_PROGRAMS;
-use crate::guest::{Execution, GuestOptions};
 
 /// Deferred work and RCU callbacks come well within this.
 const WAIT: Duration = Duration::from_secs(2);

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use kbuild::Kernel;
 use vm::crashlog::{Report, Site};
+use vm::{
+    Abilities, Cause, Event, Execution, Guest, GuestOptions, Locator, Machine, POLL, Request, Stop,
+};
 
 use super::case::Case;
 use super::header::Header;
 use crate::bugs::Bugs;
-use crate::guest::{
-    Abilities, Cause, Event, Execution, Guest, GuestOptions, Locator, Machine, POLL, Request, Stop,
-};
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error, Result};
 

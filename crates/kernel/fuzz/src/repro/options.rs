@@ -2,8 +2,8 @@
 //! that a new option is carried along and shrunk with no change here.
 
 use serde_json::{Map, Value};
+use vm::GuestOptions;
 
-use crate::guest::GuestOptions;
 use crate::{Error, Result};
 
 /// The first four suit the host or the kernel's build, whatever the bug. The sandbox shows who can

@@ -9,6 +9,7 @@ use std::time::Duration;
 use kbuild::Kernel;
 use store::{Finding, Reader, Reproduced, Reservation};
 use vm::crashlog::{Report, Site};
+use vm::{Cause, GuestOptions};
 
 use super::case::{Case, Needs};
 use super::files::{c_rounds, is_report_stale, stored_place};
@@ -19,7 +20,6 @@ use super::origin::Origin;
 use super::progress::{Form, Progress, Stage};
 use super::search::{Hit, Rig, Search, Verdict};
 use crate::bugs::{Bugs, stored_sites};
-use crate::guest::{Cause, GuestOptions};
 use crate::{Calls, Error, Result, Setting, standalone};
 
 /// The time that the C gets: this much, and for each run of a program, up to a limit.

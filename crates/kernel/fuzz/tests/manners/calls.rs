@@ -1,6 +1,6 @@
 //! The 32-bit entry, faults, reruns and concurrent calls.
 
-use trapline_kernel::guest::GuestOptions;
+use vm::GuestOptions;
 
 use crate::rig::{CANARY, function, reaches, request, results, with_guest};
 

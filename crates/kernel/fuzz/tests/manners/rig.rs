@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicBool;
 
 use kbuild::{Kernel, Profile};
 use program::Program;
-use trapline_kernel::guest::{Abilities, CallResult, GuestOptions, Machine, Request};
 use trapline_kernel::{Calls, Runner};
+use vm::{Abilities, CallResult, GuestOptions, Machine, Request};
 
 pub const CANARY: &str =
     "r0 = openat$canary(0xffffffffffffff9c, &AUTO='/dev/canary\\x00', 0x2, 0x0)\n";
@@ -49,8 +49,8 @@ impl Rig<'_> {
     /// Queues them all at once. The guest must survive.
     pub fn all(&mut self, requests: &[Request]) -> Vec<Vec<CallResult>> {
         let mut runs = Vec::new();
-        let keep = |at, run: trapline_kernel::guest::Execution, stop: Option<_>| {
-            if let Some(trapline_kernel::guest::Stop { cause, console, .. }) = stop {
+        let keep = |at, run: vm::Execution, stop: Option<_>| {
+            if let Some(vm::Stop { cause, console, .. }) = stop {
                 panic!("at request {at}, the guest {cause}\n{console}");
             }
             runs.push(run.calls);

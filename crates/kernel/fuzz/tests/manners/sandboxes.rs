@@ -1,6 +1,6 @@
 //! Each sandbox takes away what it should, and leaves the agent its work.
 
-use trapline_kernel::guest::{GuestOptions, Sandbox};
+use vm::{GuestOptions, Sandbox};
 
 use crate::rig::{
     CANARY, REMOTE_TRIES, Rig, comparing, function, reaches, request, results, with_guest,

@@ -1,6 +1,6 @@
 //! Comparisons, and the coverage of deferred work.
 
-use trapline_kernel::guest::{Abilities, CallResult, GuestOptions};
+use vm::{Abilities, CallResult, GuestOptions};
 
 use crate::rig::{
     CANARY, REMOTE_TRIES, comparing, function, reaches, request, results, with_guest,

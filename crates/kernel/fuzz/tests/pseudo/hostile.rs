@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use kbuild::Profile;
+use kernel_protocol::Effects;
+use kernel_protocol::pseudo::ALL;
 use rand::seq::IndexedRandom;
 use rand::{Rng as _, SeedableRng};
 use trapline_kernel::{Calls, Runner};
-use wire::Effects;
-use wire::pseudo::ALL;
 
 use crate::cases::{self, Case};
 use crate::{NEVER, machine, parse, run};

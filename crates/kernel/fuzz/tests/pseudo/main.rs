@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use kbuild::{Kernel, Profile};
 use program::Program;
-use trapline_kernel::guest::{CallResult, GuestOptions, Machine, Sandbox};
 use trapline_kernel::standalone::{self, End, Options};
 use trapline_kernel::{Calls, Choice, Runner, Selection};
+use vm::{CallResult, GuestOptions, Machine, Sandbox};
 
 use crate::cases::{Case, SUCCESS};
 
@@ -170,7 +170,7 @@ fn the_c_makes_each_of_them_as_the_agent_does() {
         ..Options::default()
     };
     let source = standalone::source(&calls, &programs, &options).unwrap();
-    for (_, definition) in wire::pseudo::ALL {
+    for (_, definition) in kernel_protocol::pseudo::ALL {
         let name = definition.function;
         assert!(
             source.contains(&format!("pseudo({name})")),

@@ -162,7 +162,9 @@ fn titles_notes_and_strings_stay_text() {
 /// The support code spells its constants out, so that it needs no header.
 #[test]
 fn the_support_codes_constants_are_the_c_librarys() {
-    let sources = wire::c::COMMON.iter().chain(wire::pseudo::SOURCES);
+    let sources = kernel_protocol::c::COMMON
+        .iter()
+        .chain(kernel_protocol::pseudo::SOURCES);
     let own_source = include_str!("../../../csource/src/support/inflate.c");
     let definitions = (sources.map(|source| source.text).chain([own_source]))
         .flat_map(str::lines)

@@ -15,8 +15,8 @@ use program::{CallTable, Program, Rng};
 use rand::SeedableRng;
 use syzlang::CallDef;
 use trapline_kernel::Calls;
-use trapline_kernel::guest::{GuestOptions, Machine};
 use trapline_kernel::standalone::{self, Binary, End, Options, Outcome};
+use vm::{GuestOptions, Machine};
 
 /// Only ends a test that would otherwise never end.
 const PATIENCE: Duration = Duration::from_secs(300);

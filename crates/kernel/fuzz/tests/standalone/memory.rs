@@ -4,10 +4,10 @@
 //! fails every fifth time. The same is worked out here, from the agent's steps.
 
 use csource::Part;
+use kernel_protocol::step::{DATA_START, MAX_SLOTS, Operand, Step};
 use program::Program;
-use trapline_kernel::guest::GuestOptions;
 use trapline_kernel::standalone::Options;
-use wire::step::{DATA_START, MAX_SLOTS, Operand, Step};
+use vm::GuestOptions;
 
 use crate::{CALLS, generated, machine, output, parse};
 

@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use program::Program;
-use trapline_kernel::guest::{GuestOptions, Machine, Sandbox};
 use trapline_kernel::standalone::Options;
 use trapline_kernel::{Choice, Runner, Selection};
+use vm::{GuestOptions, Machine, Sandbox};
 
 use crate::{CALLS, NEVER, generated, machine, output, parse, source};
 

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use kbuild::{Kernel, Profile};
-use trapline_kernel::guest::{GuestOptions, Machine};
 use trapline_kernel::standalone::{self, Binary, CONFIRMATION, End, Options};
+use vm::{GuestOptions, Machine};
 
 use crate::{NEVER, PATIENCE, compile, machine, parse, source};
 

@@ -1,8 +1,8 @@
 //! Command and option numbers: which ones the descriptions name, and what a new one needs.
 
+use kernel_protocol::step::DATA_START;
 use rustc_hash::FxHashMap;
 use syzlang::{BufferKind, IntValues, Kind, Target};
-use wire::step::DATA_START;
 
 use crate::tree::{Arg, Call, Program};
 

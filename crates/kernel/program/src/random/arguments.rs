@@ -1,7 +1,7 @@
 //! Making a value of any type.
 
+use kernel_protocol::step::PAGE_SIZE;
 use syzlang::{BufferKind, Dir, IntValues, Kind};
-use wire::step::PAGE_SIZE;
 
 use super::builder::Builder;
 use super::dice::Dice;

@@ -102,7 +102,7 @@ pub(super) fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>, (min, max): (u64, u64))
         }
     }
     // The range's lower end can be vast only if the buffer came from text that ignored it.
-    let least = min.min(wire::step::MAX_PROGRAM_BYTES as u64);
+    let least = min.min(kernel_protocol::step::MAX_PROGRAM_BYTES as u64);
     bytes.resize((bytes.len() as u64).max(least).min(max) as usize, 0);
 }
 

@@ -3,9 +3,9 @@
 
 use std::mem;
 
+use kernel_protocol::step::{DATA_SIZE, PAGE_SIZE};
 use rustc_hash::FxHashMap;
 use syzlang::{Dir, Field, IntValues, Kind, ResourceId, Target};
-use wire::step::{DATA_SIZE, PAGE_SIZE};
 
 use super::BASE_ADDRESS;
 use super::error::{Fault, brief};

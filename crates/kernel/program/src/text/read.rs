@@ -1,7 +1,7 @@
 //! Reading a whole program, strictly or with repairs.
 
+use kernel_protocol::step::MAX_CALLS;
 use syzlang::Target;
-use wire::step::MAX_CALLS;
 
 use super::bind::Binder;
 use super::error::{CALL_HELP, Fault, ParseError, lines};

@@ -218,7 +218,7 @@ fn a_command_that_copies_memory_gets_some() {
         compare(4, 0x5402, 0x4040_5430),
     );
     assert!(grown.to_text(&KINDS).contains("/64)"), "{grown:?}");
-    let address = format!("{:#x})", wire::step::DATA_START);
+    let address = format!("{:#x})", kernel_protocol::step::DATA_START);
     let has_address = |command| {
         let program = best("ioctl$one(0, AUTO, 7)", compare(4, 0x5401, command));
         program.to_text(&KINDS).contains(&address)

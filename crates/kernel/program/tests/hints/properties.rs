@@ -1,7 +1,7 @@
+use kernel_protocol::step::{Operand, Step};
 use rand::{Rng as _, SeedableRng};
 use syzlang::Target;
 use trapline_program::{CallTable, Comparison, Program, Rng, generate, hints, tainted};
-use wire::step::{Operand, Step};
 
 use crate::{KINDS, all, compare, parse};
 

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
+use kernel_protocol::step::{Operand, Step};
 use rand::{Rng as _, SeedableRng};
 use syzlang::{Consts, Source, Target};
 use trapline_program::{Manner, Program, Rng, mutate};
-use wire::step::{Operand, Step};
 
 use crate::properties::check;
 use crate::{BUILT_IN, table};

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::LazyLock;
 
+use kernel_protocol::step::{Operand, Step};
 use rand::SeedableRng;
 use syzlang::{Consts, Source, Target};
 use trapline_program::view::{Content, Value};
 use trapline_program::{CallTable, Comparison, Program, Rng, generate, hints, mutate};
-use wire::step::{Operand, Step};
 
 use crate::properties::{check, evolve};
 

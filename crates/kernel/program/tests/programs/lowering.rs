@@ -1,4 +1,4 @@
-use wire::step::{Operand, Step};
+use kernel_protocol::step::{Operand, Step};
 
 use crate::{KINDS, parse};
 

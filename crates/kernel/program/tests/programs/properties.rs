@@ -1,7 +1,7 @@
+use kernel_protocol::step::{DATA_SIZE, MAX_PROGRAM_BYTES, Operand, Step};
 use rand::{Rng as _, SeedableRng};
 use syzlang::Target;
 use trapline_program::{Program, Rng, generate, mutate};
-use wire::step::{DATA_SIZE, MAX_PROGRAM_BYTES, Operand, Step};
 
 use crate::{BUILT_IN, KINDS, table};
 

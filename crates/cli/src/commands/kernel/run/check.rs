@@ -4,9 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use base::text::safe_line;
-use kernel::guest::Cause;
 use kernel::proof::{self, Check, Checked};
 use kernel::repro::{Lab, Trial, chance_of_missing};
+use vm::Cause;
 
 use super::Job;
 use crate::live::Live;

@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use base::Error;
 use base::text::{safe_line, safe_lines};
-use kernel::guest::{Abilities, Cause, GuestOptions, Machine};
 use kernel::proof::Check;
 use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
 use kernel::{Calls, SyzOptions, Unfollowed};
 use program::Program;
+use vm::{Abilities, Cause, GuestOptions, Machine};
 
 use self::check::Verdict;
 use self::shown::Run;

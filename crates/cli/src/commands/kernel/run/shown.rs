@@ -6,9 +6,9 @@ use std::path::Path;
 
 use base::text::{safe_line, safe_lines};
 use kernel::Calls;
-use kernel::guest::{CallResult, Cause, Execution, LOCATION_BASE, Stop};
 use program::Program;
 use serde::Serialize;
+use vm::{CallResult, Cause, Execution, LOCATION_BASE, Stop};
 
 use crate::output::Results;
 

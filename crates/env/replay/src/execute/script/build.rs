@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use protocol::control_block::CALLS_PER_MESSAGE;
-use protocol::place::{ARENA, BASE_REPLAY};
-use protocol::script::{
+use env_protocol::control_block::CALLS_PER_MESSAGE;
+use env_protocol::place::{ARENA, BASE_REPLAY};
+use env_protocol::script::{
     Cargo, Contents, File, Item, LOOP_SKIP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
 };
-use protocol::{Head, Kind, PieceHead, Plain, Role, flag};
+use env_protocol::{Head, Kind, PieceHead, Plain, Role, flag};
 
 use super::contents::Input;
 use super::files::{self, Survey};
@@ -259,7 +259,7 @@ impl Builder {
                 _ => (0..0, 0),
             };
         self.memory = self.memory.saturating_add(gained);
-        for taken in [BASE_REPLAY.start..ARENA.end, protocol::probes::RANGE] {
+        for taken in [BASE_REPLAY.start..ARENA.end, env_protocol::probes::RANGE] {
             if mapped.start < taken.end && taken.start < mapped.end {
                 let reason = format!("it maps memory at {:#x}, which trapline needs", taken.start);
                 return Err(self.refuse(

@@ -1,6 +1,6 @@
 //! The bytes that patches splice: each steady file as a whole, and each other input that is long.
 
-use protocol::script::Span;
+use env_protocol::script::Span;
 
 use super::files::Model;
 use super::{Message, Script};

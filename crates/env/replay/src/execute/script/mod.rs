@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use build::{Builder, Parts};
 use contents::Input;
+use env_protocol::script::{NO_OBJECT, Span};
+use env_protocol::{Kind, Role, flag};
 use patch::Descriptor;
-use protocol::script::{NO_OBJECT, Span};
-use protocol::{Kind, Role, flag};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use sealed::Sealed;
 

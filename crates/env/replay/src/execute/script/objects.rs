@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow, Key};
-use protocol::script::{Cargo, Item, Medium, NO_OBJECT, Object, Span};
-use protocol::{Role, flag};
+use env_protocol::script::{Cargo, Item, Medium, NO_OBJECT, Object, Span};
+use env_protocol::{Role, flag};
 
 use super::files::status_in;
 use crate::recording::Event;

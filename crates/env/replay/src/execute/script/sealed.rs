@@ -5,9 +5,9 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 
-use protocol::Plain;
-use protocol::place::{PAGE, SCRIPT_TABLES};
-use protocol::script::{Contents, Span};
+use env_protocol::Plain;
+use env_protocol::place::{PAGE, SCRIPT_TABLES};
+use env_protocol::script::{Contents, Span};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 

@@ -3,10 +3,10 @@
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
+use env_protocol::place::PAGE;
+use env_protocol::probes::{Caller, HEAP, Misuse, Wrong};
 use linux_raw_sys::general::{__NR_mprotect, PROT_NONE};
-use protocol::Plain;
-use protocol::place::PAGE;
-use protocol::probes::{Caller, HEAP, Misuse, Wrong};
 
 use super::{ALIGNMENT, Caught, Records, catch, changed, fill};
 use crate::memory;

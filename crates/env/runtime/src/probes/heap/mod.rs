@@ -5,10 +5,10 @@ pub mod old;
 
 use core::cell::Cell;
 
+use env_protocol::Plain;
+use env_protocol::place::PAGE;
+use env_protocol::probes::{Caller, Entry, HEAP, Misuse, Use, Wrong};
 use linux_raw_sys::errno::{EINVAL, ENOMEM};
-use protocol::Plain;
-use protocol::place::PAGE;
-use protocol::probes::{Caller, Entry, HEAP, Misuse, Use, Wrong};
 
 use super::{End, Step, log};
 use crate::context::{Context, Registers};

@@ -5,9 +5,9 @@
 
 use core::cell::Cell;
 
-use protocol::Plain;
-use protocol::place::PAGE;
-use protocol::probes::{Caller, Misuse, POISON, Wrong};
+use env_protocol::Plain;
+use env_protocol::place::PAGE;
+use env_protocol::probes::{Caller, Misuse, POISON, Wrong};
 
 use super::{ALIGNMENT, Caught, Records, catch, changed, fill};
 use crate::context::Registers;

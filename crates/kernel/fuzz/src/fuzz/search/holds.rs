@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use program::Program;
 use syzlang::{CallId, Target};
+use vm::Execution;
 
 use super::forms::{Form, native};
-use crate::guest::Execution;
 
 /// A quick crash is let be until it has occurred this often, which gives a finding all its logs.
 const RECURRED: u32 = 3;

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use engine::{Loss, Observation, Outcome, location};
 use program::Manner;
+use vm::Execution;
 
 use super::Search;
 use super::plan::Plan;
 use super::run::{CallRun, Mode, Picked, Proposal, Run};
 use crate::fuzz::subject::Subject;
-use crate::guest::Execution;
 
 /// A new comparison constant, against a call with new edges.
 const CONSTANT_REWARD: f64 = 0.25;

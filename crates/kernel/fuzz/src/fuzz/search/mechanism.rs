@@ -6,11 +6,11 @@ pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 pub use store::search::SearchFigures;
 pub use syzlang::{CallId, Target};
+use vm::Abilities;
 
 pub use super::run::{CallRun, Mode, Proposal, Run};
 pub use super::seeds::{Seed, Seeds};
 pub use super::state::State;
-use crate::guest::Abilities;
 
 /// A mechanism keeps its own data, and shares only [`State`] with the others. It implements the
 /// methods that it needs. One that is switched off is only asked to report.

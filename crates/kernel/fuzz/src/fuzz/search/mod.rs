@@ -35,6 +35,7 @@ use std::time::{Duration, Instant};
 use engine::Engine;
 use program::{CallTable, Mutators, Rng};
 use rand::SeedableRng;
+use vm::Abilities;
 
 pub use self::figures::Lessons;
 use self::history::History;
@@ -56,7 +57,6 @@ use super::options::FuzzOptions;
 use super::subject::{Subject, TreeCache};
 use crate::Calls;
 use crate::focus::Focus;
-use crate::guest::Abilities;
 
 #[derive(Default)]
 pub struct Counters {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use engine::EntryId;
 use program::{Call, Program};
 use syzlang::CallId;
+use vm::CallResult;
 
 use super::windows::Chooser;
-use crate::guest::CallResult;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {

@@ -6,12 +6,12 @@ use std::time::Instant;
 use engine::Loss;
 use rand::Rng;
 use vm::crashlog::Kind;
+use vm::{Cause, Execution, loss};
 
 use super::Search;
 use super::forms::Form;
 use super::plan::Plan;
 use super::run::Proposal;
-use crate::guest::{Cause, Execution, loss};
 
 impl Search<'_> {
     /// Counts a guest that stopped. Returns false if the user does not want to hear of it.

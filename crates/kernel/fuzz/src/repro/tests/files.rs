@@ -5,10 +5,10 @@ use std::time::Duration;
 use rand::{Rng, SeedableRng};
 use store::{Campaign, Mode, Occurrence, Reproduced};
 use vm::crashlog::Site;
+use vm::{Accelerator, GuestOptions, Sandbox};
 
 use super::kernel::TARGET;
 use crate::bugs::Bugs;
-use crate::guest::{Accelerator, GuestOptions, Sandbox};
 use crate::repro::{Case, Header, Needs, history, overlaid};
 
 /// Later releases must go on reading this.

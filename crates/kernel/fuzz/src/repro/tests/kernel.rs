@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use kernel_protocol::step::{Operand, Step};
 use program::{Call, Program};
 use rand::{Rng, SeedableRng};
 use syzlang::{Consts, Source, Target};
-use wire::step::{Operand, Step};
+use vm::GuestOptions;
 
 use crate::Result;
-use crate::guest::GuestOptions;
 use crate::repro::case::Case;
 use crate::repro::progress::{Form, Progress};
 use crate::repro::search::{Hit, Rig, Verdict};

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use program::Program;
 use store::Reproduced;
+use vm::{GuestOptions, Sandbox};
 
 use self::kernel::{Simulation, TARGET};
 use super::case::Case;
 use super::history;
 use super::progress::{Form, Progress, Stage};
 use super::search::Search;
-use crate::guest::{GuestOptions, Sandbox};
 
 const NOISE: &str = "r0 = open(7)\nidle(1)\nwrite(r0, &AUTO='noise', AUTO)\nidle(2)\n";
 const TEN_OF_TEN: Reproduced = Reproduced {

@@ -7,9 +7,9 @@ mod survey;
 use std::collections::BTreeMap;
 use std::io;
 
+use env_protocol::script::{Medium, Status};
 pub use model::Model;
 use model::{Fact, Sighting};
-use protocol::script::{Medium, Status};
 pub use survey::{Survey, status_in};
 
 use super::objects::Draft;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use protocol::script::{Extent, Span, Status, Write};
+use env_protocol::script::{Extent, Span, Status, Write};
 
 use crate::execute::script::sealed::Unsealed;
 

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow};
-use protocol::Role;
-use protocol::place::PAGE;
-use protocol::script::{Span, Status};
+use env_protocol::Role;
+use env_protocol::place::PAGE;
+use env_protocol::script::{Span, Status};
 
 use super::model::{Fact, Sighting};
 use super::names::{Names, Node};

@@ -15,9 +15,10 @@ mod plateau;
 mod races;
 mod remote;
 
+use vm::Abilities;
+
 use super::mechanism::Definition;
 use super::options::SearchOptions;
-use crate::guest::Abilities;
 
 /// They are asked and told in this order. Of those without a share, the first that proposes
 /// anything has its way.

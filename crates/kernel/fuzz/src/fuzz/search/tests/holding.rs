@@ -1,10 +1,10 @@
 //! Calls that stop guests.
 
+use vm::Cause;
 use vm::crashlog::{Kind, Report};
 
 use super::super::holds::Holds;
 use super::*;
-use crate::guest::Cause;
 
 const MINUTE: Duration = Duration::from_secs(60);
 

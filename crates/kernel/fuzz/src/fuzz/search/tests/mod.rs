@@ -12,16 +12,16 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use engine::{Engine, Place};
+use kernel_protocol::step::{Operand, Step};
 use program::{CallTable, Comparison, Program, Rng};
 use rand::SeedableRng;
 use syzlang::{CallId, Consts, Source};
-use wire::step::{Operand, Step};
+use vm::{Abilities, CallResult, Execution};
 
 use super::options::SearchOptions;
 use super::{KernelContext, Mode, Plan, Search};
 use crate::fuzz::costs::Costs;
 use crate::fuzz::subject::{Subject, TreeCache};
-use crate::guest::{Abilities, CallResult, Execution};
 use crate::{Calls, FuzzOptions};
 
 const PLACE: Place = Place { guest: 0, boot: 0 };
