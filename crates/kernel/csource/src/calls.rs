@@ -140,7 +140,7 @@ impl Writer {
     }
 
     fn properties(&self, call: &LoweredCall<'_>) -> Vec<Expr> {
-        let properties = call.source.manner;
+        let properties = call.source.properties;
         let patience = CallProperties::PLAIN.with_patience(call.def.attributes.timeout_ms);
         let numbers = [
             ("compat", call.def.compat.into()),
@@ -184,7 +184,7 @@ impl Writer {
             text += &declare("long", variable(slot));
         }
         let mut returned = call.steps.slot.map(variable);
-        if let Some(awaited) = returned.take_if(|_| call.source.manner.concurrent) {
+        if let Some(awaited) = returned.take_if(|_| call.source.properties.concurrent) {
             text += &declare("volatile long", awaited);
         }
         let (open, close) = match reads.len() {

@@ -113,7 +113,7 @@ impl Part<'_> {
     /// How many threads its concurrent calls get.
     fn threads(&self) -> usize {
         let calls = self.program.calls.iter();
-        let concurrent = calls.filter(|call| call.manner.concurrent);
+        let concurrent = calls.filter(|call| call.properties.concurrent);
         concurrent.count().min(kernel_protocol::mailbox::THREADS)
     }
 }

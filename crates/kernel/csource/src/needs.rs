@@ -107,9 +107,9 @@ impl Needs {
         let def = &target[call.id];
         let is_among = |names: &str| names.split_whitespace().any(|it| it == def.base_name());
         self.add(Need::Compat, def.compat);
-        self.add(Need::Faults, call.manner.fail_nth > 0);
-        self.add(Need::Reruns, call.manner.rerun > 0);
-        self.add(Need::Threads, call.manner.concurrent);
+        self.add(Need::Faults, call.properties.fail_nth > 0);
+        self.add(Need::Reruns, call.properties.rerun > 0);
+        self.add(Need::Threads, call.properties.concurrent);
         self.add(Need::Refusals, steps.refusal(def.compat).is_some());
         self.add(Need::Patience, def.attributes.timeout_ms > 0);
         if let Some(pseudo) = as_pseudo(def) {

@@ -75,7 +75,7 @@ impl SyzOptions {
             true => self.number(name),
             false => Some(0),
         };
-        let nth = number("faultnth").filter(|&it| it < program::Manner::MAX_FAIL_NTH)?;
+        let nth = number("faultnth").filter(|&it| it < program::Properties::MAX_FAIL_NTH)?;
         (self.0.contains_key("fault")).then_some((number("faultcall")? as usize, nth + 1))
     }
 
@@ -94,7 +94,7 @@ impl SyzOptions {
         let mut calls = case.programs.iter_mut().flat_map(|it| &mut it.calls);
         let faulty = (self.fault()).and_then(|(index, nth)| Some((calls.nth(index)?, nth)));
         let has_fault = faulty
-            .map(|(call, nth)| call.manner.fail_nth = nth)
+            .map(|(call, nth)| call.properties.fail_nth = nth)
             .is_some();
         let is_followed = |name: &str| match name {
             "repeat" => true,
@@ -166,7 +166,10 @@ mod tests {
             needs: options.needs(),
         };
         let rest = options.apply(&mut case).into_iter().map(|it| it.option);
-        let faults = case.programs[0].calls.iter().map(|it| it.manner.fail_nth);
+        let faults = case.programs[0]
+            .calls
+            .iter()
+            .map(|it| it.properties.fail_nth);
         let Needs { guest, rounds, .. } = case.needs;
         (guest.sandbox, rounds, faults.collect(), rest.collect())
     }

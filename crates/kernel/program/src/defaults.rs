@@ -153,7 +153,7 @@ impl Program {
         });
         let mut call = Call {
             id,
-            manner: Default::default(),
+            properties: Default::default(),
             args: args.collect(),
             result: None,
         };

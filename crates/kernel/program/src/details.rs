@@ -5,12 +5,12 @@
 use syzlang::{BufferKind, Dir, IntValues, Kind, Target};
 
 use crate::defaults::Defaults;
-use crate::tree::{Arg, Manner, Program, count_range};
+use crate::tree::{Arg, Program, Removal, count_range};
 use crate::walk::Site;
 
 enum Detail {
     /// A property of the call, and how to take it away.
-    Manner(fn(&mut Manner)),
+    Property(Removal),
     Entry32,
     /// The value at this position of a walk is not the plainest.
     Value(usize),
@@ -35,7 +35,7 @@ impl Program {
         for (_, (index, detail)) in details.rev().filter(|(number, _)| !keeps(*number)) {
             let call = &mut program.calls[index];
             match detail {
-                Detail::Manner(remove) => remove(&mut call.manner),
+                Detail::Property(remove) => remove(&mut call.properties),
                 Detail::Entry32 => widened.push(index),
                 Detail::Value(at) => call.change_at(target, at, |site, arg| {
                     if let Some(plain) = plainest(site, arg) {
@@ -61,22 +61,10 @@ impl Program {
 
     /// Each with the index of its call, in the order of a walk.
     fn each_detail(&self, target: &Target) -> Vec<(usize, Detail)> {
-        let removals: [fn(&mut Manner); 4] = [
-            |it| it.fail_nth = 0,
-            |it| it.concurrent = false,
-            |it| it.rerun = 0,
-            |it| it.remote = false,
-        ];
         let mut details = Vec::new();
         for (index, call) in self.calls.iter().enumerate() {
             let mut offer = |detail| details.push((index, detail));
-            for remove in removals {
-                let mut plainer = call.manner;
-                remove(&mut plainer);
-                if plainer != call.manner {
-                    offer(Detail::Manner(remove));
-                }
-            }
+            (call.properties.removals()).for_each(|remove| offer(Detail::Property(remove)));
             if target[call.id].attributes.no_minimize {
                 continue;
             }

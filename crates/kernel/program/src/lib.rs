@@ -37,4 +37,4 @@ pub use random::{
     Picker, Rng, Typing, generate, mutate,
 };
 pub use text::{ParseError, Repair, RepairKind, Stripped};
-pub use tree::{Call, Manner, Program};
+pub use tree::{Call, Program, Properties};

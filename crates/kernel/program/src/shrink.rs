@@ -6,7 +6,7 @@ use syzlang::{BufferKind, CallId, Field, IntValues, Kind, Target};
 
 use crate::defaults::Defaults;
 use crate::limits::Budget;
-use crate::tree::{Arg, Call, Manner, Program, Var, count_range};
+use crate::tree::{Arg, Call, Program, Removal, Var, count_range};
 use crate::walk::Site;
 
 /// Longer arrays lose halves rather than single elements, since each try costs a run.
@@ -14,7 +14,7 @@ const FEW_ELEMENTS: usize = 8;
 
 /// A way to simplify one call. Arguments go by their position in a walk.
 enum Edit {
-    Manner(Manner),
+    Property(Removal),
     Whole(Program),
     Unthread(usize),
     Cut(usize, Range<usize>),
@@ -94,7 +94,7 @@ impl Program {
         let mut edits = Vec::new();
         for (index, call) in self.calls.iter().enumerate() {
             let mut offer = |edit| edits.push((index, edit));
-            plainer_manners(call.manner).for_each(|manner| offer(Edit::Manner(manner)));
+            (call.properties.removals()).for_each(|remove| offer(Edit::Property(remove)));
             if target[call.id].attributes.no_minimize {
                 continue;
             }
@@ -114,7 +114,7 @@ impl Program {
         let mut program = self.clone();
         let call = &mut program.calls[index];
         match edit {
-            Edit::Manner(manner) => call.manner = manner,
+            Edit::Property(remove) => remove(&mut call.properties),
             Edit::Whole(program) => return Some(program),
             Edit::Unthread(at) => call.change_at(target, at, |site, arg| arg.unthread(site)),
             Edit::Cut(at, cut) => {
@@ -185,21 +185,11 @@ impl Call {
         });
         Some(Self {
             id,
-            manner: self.manner,
+            properties: self.properties,
             args: args.collect::<Option<_>>()?,
             result: self.result.filter(|_| target[id].returns.is_some()),
         })
     }
-}
-
-/// The manner without each of its properties in turn.
-fn plainer_manners(manner: Manner) -> impl Iterator<Item = Manner> {
-    let mut all = [manner; 4];
-    all[0].fail_nth = 0;
-    all[1].concurrent = false;
-    all[2].rerun = 0;
-    all[3].remote = false;
-    all.into_iter().filter(move |plainer| *plainer != manner)
 }
 
 /// Offers the parts of a value that could go, largest first. A pointer has one: its pointee.

@@ -12,14 +12,14 @@ pub struct Program {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub id: CallId,
-    pub manner: Manner,
+    pub properties: Properties,
     pub(crate) args: Vec<Arg>,
     pub(crate) result: Option<Var>,
 }
 
 /// How a call is made, whatever its arguments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Manner {
+pub struct Properties {
     /// Which of the call's allocations fails, counted from 1. With 0, none does.
     pub fail_nth: u32,
     /// It runs in another thread, beside the calls after it.
@@ -29,6 +29,9 @@ pub struct Manner {
     /// The work that it hands to kernel threads is traced too.
     pub remote: bool,
 }
+
+/// Takes one property away.
+pub(crate) type Removal = fn(&mut Properties);
 
 /// The name of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,9 +107,20 @@ impl Call {
     }
 }
 
-impl Manner {
+impl Properties {
     pub const MAX_FAIL_NTH: u32 = 100_000;
     pub const MAX_RERUN: u32 = 1000;
+
+    /// One for each property that it has.
+    pub(crate) fn removals(self) -> impl Iterator<Item = Removal> {
+        let all: [(bool, Removal); 4] = [
+            (self.fail_nth > 0, |it| it.fail_nth = 0),
+            (self.concurrent, |it| it.concurrent = false),
+            (self.rerun > 0, |it| it.rerun = 0),
+            (self.remote, |it| it.remote = false),
+        ];
+        (all.into_iter()).filter_map(|(has, remove)| has.then_some(remove))
+    }
 }
 
 impl Var {

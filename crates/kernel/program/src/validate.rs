@@ -3,7 +3,7 @@
 use syzlang::{Dir, Kind, Target};
 
 use crate::threaded::obstacle;
-use crate::tree::{Arg, Call, Handle, Manner, Program, Var};
+use crate::tree::{Arg, Call, Handle, Program, Properties, Var};
 use crate::walk::Site;
 
 impl Program {
@@ -49,7 +49,9 @@ fn check_shapes(target: &Target, call: &Call) -> Result<(), String> {
     if call.args.len() != def.args.len() {
         return Err(format!("{} takes {} arguments", def.name, def.args.len()));
     }
-    if call.manner.fail_nth > Manner::MAX_FAIL_NTH || call.manner.rerun > Manner::MAX_RERUN {
+    if call.properties.fail_nth > Properties::MAX_FAIL_NTH
+        || call.properties.rerun > Properties::MAX_RERUN
+    {
         return Err("`fail_nth` or `rerun` is past its limit".into());
     }
     let mut arguments = call.arguments(target).zip(&def.args);

@@ -92,12 +92,12 @@ impl Calls {
     }
 
     fn properties(&self, call: &Call) -> CallProperties {
-        let rerun = u16::try_from(call.manner.rerun).unwrap_or(u16::MAX);
-        CallProperties::counting(rerun, call.manner.fail_nth)
+        let rerun = u16::try_from(call.properties.rerun).unwrap_or(u16::MAX);
+        CallProperties::counting(rerun, call.properties.fail_nth)
             .with_patience(self.target[call.id].attributes.timeout_ms)
             .with_if(CallProperties::COMPAT, self.target[call.id].compat)
-            .with_if(CallProperties::CONCURRENT, call.manner.concurrent)
-            .with_if(CallProperties::REMOTE, call.manner.remote)
+            .with_if(CallProperties::CONCURRENT, call.properties.concurrent)
+            .with_if(CallProperties::REMOTE, call.properties.remote)
     }
 }
 

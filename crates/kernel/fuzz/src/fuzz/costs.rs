@@ -96,7 +96,7 @@ impl Costs {
     }
 
     pub fn record_crash(&mut self, call: &Call) {
-        self.0[call.id.0 as usize].crashed |= call.manner.fail_nth == 0 && !call.has_pinned();
+        self.0[call.id.0 as usize].crashed |= call.properties.fail_nth == 0 && !call.has_pinned();
     }
 
     pub fn has_crashed(&self, call: CallId) -> bool {

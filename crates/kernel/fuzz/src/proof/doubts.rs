@@ -88,7 +88,7 @@ impl<'a> Judge<'a> {
         result: &CallResult,
     ) -> Option<&'static str> {
         let described = &self.target[call.id];
-        let concurrent = program.calls.iter().filter(|it| it.manner.concurrent);
+        let concurrent = program.calls.iter().filter(|it| it.properties.concurrent);
         let has_threads_enough = concurrent.count() <= kernel_protocol::mailbox::THREADS;
         let was_interrupted = result.blocked && result.errno() == Some(libc::EINTR);
         let what = if !result.entered {
@@ -99,7 +99,7 @@ impl<'a> Judge<'a> {
             "did not return; the kernel's 32-bit entry may be off"
         } else if result.result.is_none() && !FINAL.contains(&described.base_name()) {
             "did not return: its worker died, or had to be killed"
-        } else if call.manner.fail_nth > 0 && !result.fault_injected {
+        } else if call.properties.fail_nth > 0 && !result.fault_injected {
             "never got to the allocation that is to fail"
         } else if result.lacked_thread && (has_threads_enough || !self.has_fired) {
             "got no thread, and so ran beside no other call"
@@ -107,7 +107,7 @@ impl<'a> Judge<'a> {
             return None;
         } else if result.reruns_cut {
             "was not made as often as its `rerun` says"
-        } else if was_interrupted && !call.manner.concurrent {
+        } else if was_interrupted && !call.properties.concurrent {
             "blocked, and was cut short; `(async)` lets it wait"
         } else {
             return None;

@@ -104,7 +104,7 @@ impl Check<'_> {
                     warnings: Vec::new(),
                 });
             }
-            if !has_faults && self.each_call().any(|call| call.manner.fail_nth > 0) {
+            if !has_faults && self.each_call().any(|call| call.properties.fail_nth > 0) {
                 return Err(self.cannot_show("CONFIG_FAULT_INJECTION_DEBUG_FS or CONFIG_FAILSLAB"));
             }
         }

@@ -62,9 +62,9 @@ fn any_mix_of_options_gets_just_the_support_code_that_it_uses() {
                 }),
             );
         for call in programs.iter_mut().flat_map(|program| &mut program.calls) {
-            call.manner.concurrent = rng.random_bool(0.1);
-            call.manner.fail_nth = rng.random_bool(0.1).into();
-            call.manner.rerun = rng.random_bool(0.1).into();
+            call.properties.concurrent = rng.random_bool(0.1);
+            call.properties.fail_nth = rng.random_bool(0.1).into();
+            call.properties.rerun = rng.random_bool(0.1).into();
         }
         let options = Options {
             sandbox: [Sandbox::None, Sandbox::User, Sandbox::Namespace][rng.random_range(0..3)],

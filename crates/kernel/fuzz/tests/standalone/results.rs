@@ -75,7 +75,7 @@ const EPERM: i64 = -libc::EPERM as i64;
 const EINTR: i64 = -libc::EINTR as i64;
 
 #[test]
-fn every_manner_of_call_agrees() {
+fn every_property_of_call_agrees() {
     let cases: &[(&str, &[i64])] = &[
         // It blocks, and then raises SIGPIPE.
         (

@@ -9,7 +9,7 @@ use super::scope::Scope;
 use super::table::{CallTable, Pool};
 use super::{GoodArguments, Maker, Picker, Rng};
 use crate::limits::Budget;
-use crate::tree::{Arg, Call, Manner, Program, Var};
+use crate::tree::{Arg, Call, Program, Properties, Var};
 use crate::walk::Site;
 
 /// Each step from an object's own type towards plain `fd` keeps this much of the interest.
@@ -225,7 +225,7 @@ impl<'a> Builder<'a> {
             .map(|field| self.argument(Site::argument(target, field)));
         let mut call = Call {
             id,
-            manner: Manner::default(),
+            properties: Properties::default(),
             args: args.collect(),
             result: None,
         };

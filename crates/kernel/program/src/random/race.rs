@@ -35,11 +35,11 @@ impl Maker<'_> {
             builder.calls.insert(racer, copy);
         }
         let rerun = builder.rng.pick(&RERUNS);
-        let manner = &mut builder.calls[racer].manner;
-        (manner.concurrent, manner.rerun) = (true, rerun);
+        let properties = &mut builder.calls[racer].properties;
+        (properties.concurrent, properties.rerun) = (true, rerun);
         let next = &mut builder.calls[racer + 1];
         if next.result.is_none() {
-            next.manner.rerun = rerun;
+            next.properties.rerun = rerun;
         }
         Some(builder.into_program())
     }

@@ -76,7 +76,7 @@ impl<'a> Binder<'a> {
             self.mismatch(RepairKind::Call, rest, message, CALLS_HELP);
             return Ok(None);
         };
-        let id = match (line.properties.compat, target[id].twin) {
+        let id = match (line.suffix.compat, target[id].twin) {
             (false, _) => id,
             (true, Some(twin)) => twin,
             (true, None) => {
@@ -101,7 +101,7 @@ impl<'a> Binder<'a> {
         }
         let mut call = Call {
             id,
-            manner: line.properties.manner,
+            properties: line.suffix.properties,
             args,
             result,
         };

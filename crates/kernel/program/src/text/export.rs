@@ -48,8 +48,8 @@ impl Program {
             program = (program.through_64_bit_entry(target, index)).unwrap_or(program);
         }
         for call in &mut program.calls {
-            stripped.remote += usize::from(mem::take(&mut call.manner.remote));
-            stripped.fail_nth += usize::from(mem::take(&mut call.manner.fail_nth) > 0);
+            stripped.remote += usize::from(mem::take(&mut call.properties.remote));
+            stripped.fail_nth += usize::from(mem::take(&mut call.properties.fail_nth) > 0);
             call.walk_mut(target, |site, arg| strip(site, arg, &mut stripped));
         }
         program.renumber();

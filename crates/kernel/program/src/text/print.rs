@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use syzlang::{BufferKind, IntFormat, Kind, Target};
 
 use super::BASE_ADDRESS;
-use super::properties::Properties;
+use super::properties::Suffix;
 use crate::tree::{Arg, Call, Handle, Program};
 use crate::walk::Site;
 
@@ -43,8 +43,8 @@ impl Dialect {
         write!(out, "{}(", target[call.id].plain_name())?;
         self.list(out, call.arguments(target))?;
         out.push(')');
-        let (manner, compat) = (call.manner, target[call.id].compat && self == Self::Own);
-        Properties { manner, compat }.write(out)?;
+        let (properties, compat) = (call.properties, target[call.id].compat && self == Self::Own);
+        Suffix { properties, compat }.write(out)?;
         out.write_char('\n')
     }
 

@@ -4,19 +4,19 @@ use std::fmt::{Result, Write};
 
 use super::error::{Fault, brief};
 use super::tokens::{Parsed, eat, expect, number, word};
-use crate::tree::Manner;
+use crate::tree::Properties;
 
 const HELP: &str = "the properties are `fail_nth: N`, `async`, `rerun: N`, `remote` and `arch: 32`";
 const MAX_PROPERTIES: usize = 16;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Properties {
-    pub manner: Manner,
+pub(super) struct Suffix {
+    pub properties: Properties,
     /// The call goes through the 32-bit entry.
     pub compat: bool,
 }
 
-impl Properties {
+impl Suffix {
     /// Skips a property that it does not know, and lowers a count to its limit. Both go
     /// into `oddities`.
     pub fn read(input: &mut &str, oddities: &mut Vec<Fault>) -> Parsed<Self> {
@@ -44,11 +44,14 @@ impl Properties {
             seen.push(name);
             match name {
                 "fail_nth" => {
-                    found.manner.fail_nth = count(input, name, Manner::MAX_FAIL_NTH, oddities)?
+                    found.properties.fail_nth =
+                        count(input, name, Properties::MAX_FAIL_NTH, oddities)?
                 }
-                "async" => found.manner.concurrent = true,
-                "rerun" => found.manner.rerun = count(input, name, Manner::MAX_RERUN, oddities)?,
-                "remote" => found.manner.remote = true,
+                "async" => found.properties.concurrent = true,
+                "rerun" => {
+                    found.properties.rerun = count(input, name, Properties::MAX_RERUN, oddities)?
+                }
+                "remote" => found.properties.remote = true,
                 "arch" => match value(input)? {
                     (_, bits @ (32 | 64)) => found.compat = bits == 32,
                     (rest, _) => return Err(Fault::new(rest, "`arch` is 32 or 64", HELP)),
@@ -67,13 +70,13 @@ impl Properties {
 
     /// Writes nothing for an ordinary call.
     pub fn write(self, out: &mut String) -> Result {
-        let Self { manner, compat } = self;
+        let Self { properties, compat } = self;
         let counted = |name, count| (count > 0).then(|| format!("{name}: {count}"));
         let all = [
-            counted("fail_nth", manner.fail_nth),
-            manner.concurrent.then(|| "async".into()),
-            counted("rerun", manner.rerun),
-            manner.remote.then(|| "remote".into()),
+            counted("fail_nth", properties.fail_nth),
+            properties.concurrent.then(|| "async".into()),
+            counted("rerun", properties.rerun),
+            properties.remote.then(|| "remote".into()),
             compat.then(|| "arch: 32".into()),
         ];
         match Vec::from_iter(all.into_iter().flatten()) {

@@ -8,7 +8,7 @@ use winnow::combinator::{opt, terminated};
 use winnow::token::take_till;
 
 use super::error::{CALL_HELP, Fault};
-use super::properties::Properties;
+use super::properties::Suffix;
 use super::tokens::{Parsed, eat, expect, number, word};
 use crate::limits::{Excess, MAX_DEPTH, MAX_VALUES};
 
@@ -21,7 +21,7 @@ pub(super) struct Line<'a> {
     /// Of the name. Positions are the number of bytes left in the line.
     pub rest: usize,
     pub args: Vec<Node<'a>>,
-    pub properties: Properties,
+    pub suffix: Suffix,
     /// The properties that are unknown, or past their limits.
     pub oddities: Vec<Fault>,
 }
@@ -87,7 +87,7 @@ pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
     expect(input, '(')?;
     let args = Values::default().list(input, ')', 0)?;
     let mut oddities = Vec::new();
-    let properties = Properties::read(input, &mut oddities)?;
+    let suffix = Suffix::read(input, &mut oddities)?;
     if !at_end(input) {
         return Err(Fault::new(
             input.len(),
@@ -100,7 +100,7 @@ pub(super) fn line(mut text: &str) -> Parsed<Option<Line<'_>>> {
         name,
         rest,
         args,
-        properties,
+        suffix,
         oddities,
     }))
 }

@@ -157,8 +157,8 @@ fn programs_stay_valid_with_good_arguments_and_races() {
                 maker.mutate(&mut mutant, Some(donor), &Mutators([1.0; 6]));
                 let race = maker.race(&mutant);
                 if let Some((last, earlier)) = race.as_ref().and_then(|it| it.calls.split_last()) {
-                    let concurrent = earlier.iter().any(|call| call.manner.concurrent);
-                    races += u32::from(concurrent && !last.manner.concurrent);
+                    let concurrent = earlier.iter().any(|call| call.properties.concurrent);
+                    races += u32::from(concurrent && !last.properties.concurrent);
                 }
                 for program in [mutant, maker.generate()].into_iter().chain(race) {
                     program.validate(target).unwrap();

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use kernel_protocol::step::{Operand, Step};
 use rand::{Rng as _, SeedableRng};
 use syzlang::{Consts, Source, Target};
-use trapline_program::{Manner, Program, Rng, mutate};
+use trapline_program::{Program, Properties, Rng, mutate};
 
 use crate::properties::check;
 use crate::{BUILT_IN, table};
@@ -62,13 +62,13 @@ fn the_new_forms_print_as_they_were_read() {
 ioctl(r0 or 0x3, 0x5401!, 0x0, r0 or 0x0) (async)\n";
     let program = parse(text);
     assert_eq!(brief(&program), text);
-    let manner = Manner {
+    let properties = Properties {
         fail_nth: 3,
         concurrent: true,
         rerun: 32,
         remote: true,
     };
-    assert_eq!(program.calls[0].manner, manner);
+    assert_eq!(program.calls[0].properties, properties);
     assert_eq!(TWINS[program.calls[0].id].name, "getpid@32");
     assert_eq!(
         brief(&parse("getpid()( arch:64 ,rerun : 0, remote ) # why")),
@@ -177,10 +177,10 @@ fn every_twin_with_any_properties_survives_its_text_and_returns_to_its_call() {
             assert!(!back.clone().refresh_constants(target));
             check(target, &back);
         }
-        program.calls[0].manner = Manner {
-            fail_nth: rng.random_range(0..=1) * rng.random_range(1..=Manner::MAX_FAIL_NTH),
+        program.calls[0].properties = Properties {
+            fail_nth: rng.random_range(0..=1) * rng.random_range(1..=Properties::MAX_FAIL_NTH),
             concurrent: rng.random(),
-            rerun: rng.random_range(0..=1) * rng.random_range(1..=Manner::MAX_RERUN),
+            rerun: rng.random_range(0..=1) * rng.random_range(1..=Properties::MAX_RERUN),
             remote: rng.random(),
         };
         check(target, &program);

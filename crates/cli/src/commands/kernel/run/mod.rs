@@ -160,11 +160,11 @@ pub fn warn_of_guests(machine: &Machine) {
 }
 
 fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
-    let manners = || {
+    let properties = || {
         jobs.iter()
             .flat_map(|job| &job.case.programs)
             .flat_map(|it| &it.calls)
-            .map(|call| call.manner)
+            .map(|call| call.properties)
     };
     let missing = [
         (
@@ -173,12 +173,12 @@ fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
             "CONFIG_KCOV_ENABLE_COMPARISONS",
         ),
         (
-            manners().any(|it| it.fail_nth > 0) && !abilities.faults,
+            properties().any(|it| it.fail_nth > 0) && !abilities.faults,
             "fault injection",
             "CONFIG_FAULT_INJECTION_DEBUG_FS and CONFIG_FAILSLAB",
         ),
         (
-            manners().any(|it| it.remote) && !abilities.remote,
+            properties().any(|it| it.remote) && !abilities.remote,
             "remote coverage",
             "CONFIG_KCOV on Linux 5.5 or later, and no --blind",
         ),

@@ -99,7 +99,7 @@ impl<'a> Run<'a> {
                     .len(),
                 fault_injected: result.fault_injected,
                 refused: result.refused,
-                fail_nth: call.manner.fail_nth,
+                fail_nth: call.properties.fail_nth,
                 comparisons: compared
                     .then(|| result.comparisons.iter().map(Comparison::new).collect()),
             });

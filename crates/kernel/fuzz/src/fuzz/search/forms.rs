@@ -69,7 +69,7 @@ impl Form {
             is_open: is_disguised || commands.iter().any(is_free),
             is_disguised,
             is_wide: false,
-            marks: (u8::from(call.manner.fail_nth > 0) * FAILED_ALLOCATION)
+            marks: (u8::from(call.properties.fail_nth > 0) * FAILED_ALLOCATION)
                 | (u8::from(call.has_pinned() && !is_disguised) * CHANGED_CONSTANT)
                 | (u8::from(described.compat) * ENTRY_32),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use engine::{Loss, Observation, Outcome, location};
-use program::Manner;
+use program::Properties;
 use vm::Execution;
 
 use super::Search;
@@ -56,7 +56,7 @@ impl Search<'_> {
         } else {
             let mut calls = program.calls.iter();
             // With a property or a changed constant, a call does not take its usual time.
-            if calls.all(|call| call.manner == Manner::default() && !call.has_pinned()) {
+            if calls.all(|call| call.properties == Properties::default() && !call.has_pinned()) {
                 state.costs.record(self.calls, program, &ran);
             }
             let subject = Subject::new(&state.trees, Arc::clone(program), proposal.delivery);

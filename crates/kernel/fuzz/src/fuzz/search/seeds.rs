@@ -83,7 +83,7 @@ impl Seeds {
     /// and then, since a resumed campaign finds little that is new.
     pub fn offer(&mut self, run: &Run<'_>, rng: &mut Rng) {
         for (index, it) in run.traced() {
-            if it.call.manner.fail_nth > 0 || it.call.manner.concurrent {
+            if it.call.properties.fail_nth > 0 || it.call.properties.concurrent {
                 break;
             }
             // Without its descriptor, a call does not get as far as its other arguments.

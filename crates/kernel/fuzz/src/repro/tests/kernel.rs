@@ -96,7 +96,7 @@ impl Guest {
                     return Err("lock");
                 }
             }
-            "write" if data.starts_with(b"KEY") && call.manner.fail_nth == 2 => {
+            "write" if data.starts_with(b"KEY") && call.properties.fail_nth == 2 => {
                 return Err("written");
             }
             "guard" => self.is_guarded = true,

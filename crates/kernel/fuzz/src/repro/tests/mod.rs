@@ -117,7 +117,7 @@ fn a_finding_that_its_programs_do_not_give_is_said_to_be_so() {
 }
 
 #[test]
-fn only_the_manners_and_bytes_that_matter_stay() {
+fn only_the_properties_and_bytes_that_matter_stay() {
     let program = "r0 = open(1) (async)\nwrite(r0, &AUTO='KEY.and more data', AUTO) (fail_nth: 2, rerun: 3, arch: 32)";
     let case = Work::new("written", &[program]).finish().1;
     let text = case.to_text(&TARGET);

@@ -113,7 +113,7 @@ impl Chains {
             maker.mutate(&mut chain, None, &weights);
             chain
         });
-        (chain.calls.iter_mut()).for_each(|call| call.manner = Default::default());
+        (chain.calls.iter_mut()).for_each(|call| call.properties = Default::default());
         picked.chooser = Chooser::SavedChain;
         Some(Proposal {
             picked: Some(picked),

@@ -33,7 +33,7 @@ impl Mechanism for Faults {
         let nths = (1..=FAILURES_PER_TURN).map(|nth| seed.turns * FAILURES_PER_TURN + nth);
         let copies = nths.chain([0]).map(|nth| {
             let mut copy = prefix.calls[last].clone();
-            copy.manner.fail_nth = nth;
+            copy.properties.fail_nth = nth;
             copy
         });
         let program = prefix.followed_by(state.target, last, copies);
@@ -52,7 +52,11 @@ impl Mechanism for Faults {
         };
         self.seeds.charge(seed.id, run.time, run.has_new_code());
         let mut has_more = false;
-        for it in run.calls.iter().filter(|it| it.call.manner.fail_nth > 0) {
+        for it in run
+            .calls
+            .iter()
+            .filter(|it| it.call.properties.fail_nth > 0)
+        {
             has_more = it.result.fault_injected;
             self.figures.count(has_more, it.new_edges > 0);
         }

@@ -83,12 +83,12 @@ fn mutant(parent: &Program, state: &mut State<'_>) -> Option<Proposal> {
     let keeps_faults = keeps && state.is_on(faults::DEFINITION.name);
     let keeps_races = keeps && state.is_on(races::DEFINITION.name);
     for call in &mut program.calls {
-        let old = std::mem::take(&mut call.manner);
+        let old = std::mem::take(&mut call.properties);
         if keeps_faults {
-            call.manner.fail_nth = old.fail_nth;
+            call.properties.fail_nth = old.fail_nth;
         }
         if keeps_races {
-            (call.manner.concurrent, call.manner.rerun) = (old.concurrent, old.rerun);
+            (call.properties.concurrent, call.properties.rerun) = (old.concurrent, old.rerun);
         }
     }
     (!used.is_empty()).then(|| Proposal {

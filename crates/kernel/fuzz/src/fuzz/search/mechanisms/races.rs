@@ -27,7 +27,7 @@ impl Mechanism for Races {
 
     fn observe(&mut self, run: &Run<'_>, _: &mut State<'_>) {
         if let Some(Race) = run.proposal.note() {
-            let raced = run.traced().any(|(_, it)| it.call.manner.concurrent);
+            let raced = run.traced().any(|(_, it)| it.call.properties.concurrent);
             self.0.count(raced, run.has_new_edges());
         }
     }

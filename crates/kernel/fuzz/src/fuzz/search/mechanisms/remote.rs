@@ -44,13 +44,13 @@ impl Mechanism for Remote {
         if proposal.mode != Mode::Comparisons {
             for call in &mut Arc::make_mut(&mut proposal.program).calls {
                 let record = self.records.entry(state.weights.uniform.primary(call.id));
-                call.manner.remote = state.rng.random::<f32>() < record.or_default().chance();
+                call.properties.remote = state.rng.random::<f32>() < record.or_default().chance();
             }
         }
     }
 
     fn observe(&mut self, run: &Run<'_>, _: &mut State<'_>) {
-        for (_, it) in run.traced().filter(|(_, it)| it.call.manner.remote) {
+        for (_, it) in run.traced().filter(|(_, it)| it.call.properties.remote) {
             let deferred = it.result.deferred_work;
             self.figures.count(deferred, deferred && it.new_edges > 0);
             // A call that failed says little about what it defers when it works.

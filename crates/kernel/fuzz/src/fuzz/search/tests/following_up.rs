@@ -18,7 +18,7 @@ fn only_hints_get_past_a_magic_number() {
 fn each_allocation_fails_in_turn_until_none_is_left() {
     let (options, mut deepest) = (without(&[]), 0);
     let search = fuzz(&options, 3000, |program| {
-        let nths = program.calls.iter().map(|call| call.manner.fail_nth);
+        let nths = program.calls.iter().map(|call| call.properties.fail_nth);
         deepest = nths.fold(deepest, u32::max);
     });
     assert!((1..=ALLOCATIONS).all(|nth| reached(&search, "allocate", nth)));
@@ -31,7 +31,7 @@ fn a_call_that_defers_work_gets_remote_coverage_far_more_often() {
     let search = fuzz(&options, 5000, |program| {
         for call in &program.calls {
             let (remote, all) = &mut counts[usize::from(call.id == id("defer"))];
-            (*remote, *all) = (*remote + u32::from(call.manner.remote), *all + 1);
+            (*remote, *all) = (*remote + u32::from(call.properties.remote), *all + 1);
         }
     });
     let [others, deferring] = counts.map(|(remote, all)| f64::from(remote) / f64::from(all));
@@ -41,12 +41,16 @@ fn a_call_that_defers_work_gets_remote_coverage_far_more_often() {
 
 #[test]
 fn a_mechanism_that_is_off_leaves_no_trace() {
-    let count_manners = |off: &[&str]| {
-        let (options, mut manners) = (without(off), [0; 3]);
+    let count_properties = |off: &[&str]| {
+        let (options, mut uses) = (without(off), [0; 3]);
         let search = fuzz(&options, 10_000, |program| {
-            for manner in program.calls.iter().map(|call| call.manner) {
-                let used = [manner.fail_nth > 0, manner.concurrent, manner.remote];
-                (manners.iter_mut().zip(used)).for_each(|(count, it)| *count += u64::from(it));
+            for properties in program.calls.iter().map(|call| call.properties) {
+                let used = [
+                    properties.fail_nth > 0,
+                    properties.concurrent,
+                    properties.remote,
+                ];
+                (uses.iter_mut().zip(used)).for_each(|(count, it)| *count += u64::from(it));
             }
         });
         let counts = [
@@ -58,11 +62,14 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
             "/mutators/arguments/uses",
         ]
         .map(|pointer| counter(&search, pointer));
-        [&manners[..], &counts].concat()
+        [&uses[..], &counts].concat()
     };
-    let with_all = count_manners(&[]);
+    let with_all = count_properties(&[]);
     assert!(with_all.iter().all(|&count| count > 0), "{with_all:?}");
-    assert_eq!(count_manners(&Vec::from_iter(crate::mechanisms())), [0; 9]);
+    assert_eq!(
+        count_properties(&Vec::from_iter(crate::mechanisms())),
+        [0; 9]
+    );
 }
 
 #[test]

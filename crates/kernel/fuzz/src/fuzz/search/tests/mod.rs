@@ -102,7 +102,7 @@ impl Kernel {
         let names: Vec<&str> = names.collect();
         let mut calls = Vec::new();
         for (index, call) in program.calls.iter().enumerate() {
-            let mut result = self.call(&names[..=index], call.manner, first_arguments[index]);
+            let mut result = self.call(&names[..=index], call.properties, first_arguments[index]);
             for block in &mut result.signal {
                 *block = address(names[index], *block as u32).into();
             }
@@ -118,7 +118,12 @@ impl Kernel {
         }
     }
 
-    fn call(&mut self, names: &[&str], manner: program::Manner, argument: u64) -> CallResult {
+    fn call(
+        &mut self,
+        names: &[&str],
+        properties: program::Properties,
+        argument: u64,
+    ) -> CallResult {
         let (&name, earlier) = names.split_last().unwrap();
         let mut result = CallResult {
             entered: true,
@@ -148,11 +153,11 @@ impl Kernel {
                     second: argument,
                 });
             }
-            "allocate" if (1..=ALLOCATIONS).contains(&manner.fail_nth) => {
-                blocks.push(manner.fail_nth.into());
+            "allocate" if (1..=ALLOCATIONS).contains(&properties.fail_nth) => {
+                blocks.push(properties.fail_nth.into());
                 result.fault_injected = true;
             }
-            "defer" if manner.remote => {
+            "defer" if properties.remote => {
                 blocks.push(1);
                 result.deferred_work = true;
             }

@@ -57,25 +57,27 @@ fn without_a_32_bit_entry_only_the_worker_is_lost() {
 fn a_fault_hits_the_allocation_and_the_call_that_it_names() {
     with_guest(GuestOptions::default(), |rig| {
         assert!(rig.abilities().faults);
-        let mut allocate = |manner: &str| {
+        let mut allocate = |properties: &str| {
             let call = "ioctl$CANARY_ALLOC(r0, AUTO)";
-            let calls = rig.run(&format!("{CANARY}{call} {manner}\neventfd2$t(0x0, 0x0)\n"));
+            let calls = rig.run(&format!(
+                "{CANARY}{call} {properties}\neventfd2$t(0x0, 0x0)\n"
+            ));
             let injected: Vec<_> = calls.iter().map(|call| call.fault_injected).collect();
             (results(&calls), injected)
         };
-        for manner in [
+        for properties in [
             "(fail_nth: 1)",
             "(fail_nth: 1, async)",
             "(fail_nth: 1, arch: 32)",
         ] {
             assert_eq!(
-                allocate(manner),
+                allocate(properties),
                 (vec![3, ENOMEM, 4], vec![false, true, false])
             );
         }
         // It allocates once, and the rest of the countdown must not reach the next call.
-        for manner in ["", "(fail_nth: 2)"] {
-            assert_eq!(allocate(manner), (vec![3, 0, 4], vec![false; 3]));
+        for properties in ["", "(fail_nth: 2)"] {
+            assert_eq!(allocate(properties), (vec![3, 0, 4], vec![false; 3]));
         }
         let closes_the_countdown = "close$t(0x3a) (fail_nth: 1)\neventfd2$t(0x0, 0x0)\n";
         assert_eq!(rig.results(closes_the_countdown)[1], 3);
@@ -86,10 +88,10 @@ fn a_fault_hits_the_allocation_and_the_call_that_it_names() {
 #[test]
 fn a_rerun_makes_the_call_that_many_more_times() {
     with_guest(GuestOptions::default(), |rig| {
-        for (manner, next) in [("", 4), ("(rerun: 5)", 9)] {
+        for (properties, next) in [("", 4), ("(rerun: 5)", 9)] {
             let open = "eventfd2$t(0x0, 0x0)";
             assert_eq!(
-                rig.results(&format!("{open} {manner}\n{open}\n")),
+                rig.results(&format!("{open} {properties}\n{open}\n")),
                 [3, next]
             );
         }
@@ -140,9 +142,9 @@ fn a_concurrent_call_gets_a_processor_of_its_own() {
     with_guest(options, |rig| {
         // Only a task that may run on the second processor alone has to move to the first.
         let moving = function("stop_one_cpu_nowait");
-        for (manner, moves) in [("", false), ("(async)", true)] {
+        for (properties, moves) in [("", false), ("(async)", true)] {
             let calls = rig.run(&format!(
-                "sched_setaffinity$t(0x0, 0x8, &AUTO=0x1) {manner}\n"
+                "sched_setaffinity$t(0x0, 0x8, &AUTO=0x1) {properties}\n"
             ));
             assert_eq!(results(&calls), [0]);
             assert_eq!(reaches(&calls[0], &moving), moves);

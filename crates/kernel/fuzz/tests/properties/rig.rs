@@ -14,7 +14,7 @@ pub const CANARY: &str =
     "r0 = openat$canary(0xffffffffffffff9c, &AUTO='/dev/canary\\x00', 0x2, 0x0)\n";
 
 static CALLS: LazyLock<Calls> = LazyLock::new(|| {
-    let own = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/manners/calls.txt");
+    let own = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/properties/calls.txt");
     Calls::new(descriptions::load(&[own]).unwrap())
 });
 

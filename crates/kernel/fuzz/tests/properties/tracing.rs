@@ -56,7 +56,8 @@ fn deferred_work_counts_for_a_remote_call_alone() {
     with_guest(GuestOptions::default(), |rig| {
         assert!(rig.abilities().remote);
         let (own, deferred) = (function("canary_defer"), function("canary_deferred"));
-        let defer = |manner: &str| format!("{CANARY}ioctl$CANARY_DEFER(r0, AUTO, 0x7) {manner}\n");
+        let defer =
+            |properties: &str| format!("{CANARY}ioctl$CANARY_DEFER(r0, AUTO, 0x7) {properties}\n");
         // A worker that has traced comparisons has lost its handle.
         let requests = [
             request(&defer("(remote)")),

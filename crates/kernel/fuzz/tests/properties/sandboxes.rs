@@ -19,7 +19,7 @@ fn check(sandbox: Sandbox, powers: [i64; 4]) {
     with_guest(options, |rig| {
         assert_eq!(rig.results(POWERS), powers);
         programs_leave_nothing_behind(rig);
-        every_manner_works(rig);
+        every_property_works(rig);
         assert_eq!(rig.results(POWERS), powers);
     });
 }
@@ -41,7 +41,7 @@ fn programs_leave_nothing_behind(rig: &mut Rig<'_>) {
     assert_eq!(results(&runs[1]), [-2, 3, 0]);
 }
 
-fn every_manner_works(rig: &mut Rig<'_>) {
+fn every_property_works(rig: &mut Rig<'_>) {
     let program = format!(
         "{CANARY}ioctl$CANARY_ALLOC(r0, AUTO) (fail_nth: 1)\n\
          ioctl$CANARY_DEFER(r0, AUTO, 0x1) (remote)\n"
