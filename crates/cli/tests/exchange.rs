@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use program::corpusdb;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

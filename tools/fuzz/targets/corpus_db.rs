@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use corpusdb::{MAX_VALUE_BYTES, Writer, is_database, key_of, read};
+use program::corpusdb::{MAX_VALUE_BYTES, Writer, is_database, key_of, read};
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let contents = match read(file) {

@@ -8,6 +8,7 @@
 mod addresses;
 mod checksums;
 mod conditions;
+pub mod corpusdb;
 mod defaults;
 mod details;
 mod hints;

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use base::Error;
 use kernel::{Calls, Setting};
-use program::{ParseError, Program, Stripped};
+use program::{ParseError, Program, Stripped, corpusdb};
 use serde_json::json;
 use store::{Reader, Record};
 

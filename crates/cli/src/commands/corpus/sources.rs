@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use base::Error;
+use program::corpusdb;
 use serde::Serialize;
 use store::{Mode, Reader};
 

@@ -3,6 +3,7 @@
 mod bursts;
 mod chains;
 mod choices;
+mod corpusdb;
 mod exchange;
 mod forms;
 mod language;

@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 
-use crate::{FILE_MAGIC, FORMAT, MAX_VALUE_BYTES, RECORD_MAGIC};
+use super::{FILE_MAGIC, FORMAT, MAX_VALUE_BYTES, RECORD_MAGIC};
 
 /// syzkaller minimises every program of a file with a lower version again.
 const CONTENTS_VERSION: u64 = 5;
@@ -23,7 +23,7 @@ impl<W: Write> Writer<W> {
         Ok(Self(out))
     }
 
-    /// Refuses a value that [`read`](crate::read) would.
+    /// Refuses a value that [`read`](super::read) would.
     pub fn add(&mut self, value: &[u8]) -> io::Result<()> {
         if value.len() > MAX_VALUE_BYTES {
             let why = format!("a program is larger than {} MiB", MAX_VALUE_BYTES >> 20);

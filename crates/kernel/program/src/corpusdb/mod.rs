@@ -9,9 +9,7 @@
 //! | Record | magic (4), length of the key (4), key, sequence number (8), length (4), raw deflate |
 //! | Deletion | a record that ends after a sequence number of all ones |
 //!
-//! A program is only bytes here. This crate opens no file, and is internal to trapline.
-
-#![forbid(unsafe_code)]
+//! A program is only bytes here. This module opens no file.
 
 mod read;
 mod write;

@@ -6,7 +6,7 @@ use flate2::write::DeflateEncoder;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use trapline_corpusdb::{Error, MAX_VALUE_BYTES, Writer, key_of, read};
+use trapline_program::corpusdb::{Error, MAX_VALUE_BYTES, Writer, key_of, read};
 
 const HEADER: &[u8] = b"\xdb\xad\x0b\0\x02\0\0\0\x05\0\0\0\0\0\0\0";
 

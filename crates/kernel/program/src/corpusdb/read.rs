@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use crate::{DELETED, FILE_MAGIC, FORMAT, RECORD_MAGIC};
+use super::{DELETED, FILE_MAGIC, FORMAT, RECORD_MAGIC};
 
 pub const MAX_FILE_BYTES: usize = 1 << 30;
 /// Of one program, inflated.
