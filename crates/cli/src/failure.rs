@@ -30,7 +30,6 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         message.strip_prefix("error: ").unwrap_or(&message)
     ));
     let bad_input = error.downcast_ref().is_some_and(base::Error::is_bad_input)
-        || error.downcast_ref().is_some_and(env::Error::is_bad_input)
         || error
             .downcast_ref()
             .is_some_and(descriptions::Error::is_bad_input);

@@ -99,7 +99,7 @@ fn a_stop_ends_a_mutant_that_hangs() {
     subject.settings.stop.store(true, SeqCst);
     assert!(matches!(
         executor.run(&[patch], &Watch::New),
-        Err(env::Error::Stopped)
+        Err(error) if error.is_interrupted()
     ));
     assert_eq!(status(&base_replay), "");
 }

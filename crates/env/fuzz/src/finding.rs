@@ -136,7 +136,7 @@ impl Reproducer {
     pub fn open(dir: &Path, id: &str, stop: &Arc<AtomicBool>) -> Result<Self> {
         // A kernel's finding has no patch, and must not be taken for a damaged one.
         if !Recording::exists(dir) {
-            return Err(env::Error::NoRecording(dir.to_owned()).into());
+            return Err(env::error::no_recording(dir));
         }
         let finding = Reader::open(dir)?.finding(id)?;
         let Kept {
@@ -178,7 +178,7 @@ impl Reproducer {
         };
         let outcome = replayer.afresh(&self.patch, self.timeout, &watch, view)?;
         for call in &outcome.observed.calls {
-            show(env::replay::Shown::Trace(&call.to_string())).map_err(env::Error::Output)?;
+            show(env::replay::Shown::Trace(&call.to_string())).map_err(env::error::output)?;
         }
         let mut reports = replayer.reports(&outcome);
         Ok(match (recurrence(&self.finding, &reports), reports.pop()) {

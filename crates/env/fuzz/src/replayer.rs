@@ -49,7 +49,7 @@ impl<'a> Replayer<'a> {
         };
         let executor = self.executor(first.process)?;
         executor.set_timeout(timeout);
-        Ok(executor.run(patches, watch)?)
+        executor.run(patches, watch)
     }
 
     /// Runs a patch in a fresh process, without a snapshot.
@@ -65,7 +65,7 @@ impl<'a> Replayer<'a> {
             ..self.stage.settings.clone()
         };
         let script = &self.stage.load(patch.process)?;
-        Ok(execute::once(script, &settings, patch, watch, view)?)
+        execute::once(script, &settings, patch, watch, view)
     }
 
     /// Of all its faults, in the order in which they came.

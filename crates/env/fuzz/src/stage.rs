@@ -99,14 +99,11 @@ impl Stage {
         for &number in &numbers {
             self.check_stop()?;
             let script = match &mut outliner {
-                Some(outline) => outline(number).map(Arc::new).map_err(Error::from),
+                Some(outline) => outline(number).map(Arc::new),
                 None => self.load(number),
             };
             let script = match script {
-                Err(error)
-                    if matches!(error.cause_as(), Some(env::Error::Unfuzzable { .. }))
-                        && numbers.len() > 1 =>
-                {
+                Err(error) if error.is::<env::Unfuzzable>() && numbers.len() > 1 => {
                     warnings.push(error.to_string());
                     continue;
                 }

@@ -1,6 +1,7 @@
 //! Finding the program that a command names, and refusing one that cannot be recorded.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -16,12 +17,8 @@ const MAX_SCRIPTS: usize = 5;
 const HEAD_BYTES: u64 = 256;
 const X86_64: u8 = 62;
 
-pub fn refusal(command: &OsStr, reason: impl ToString, help: &'static str) -> Error {
-    Error::Command {
-        command: format!("{command:?}"),
-        reason: reason.to_string(),
-        help,
-    }
+pub fn refusal(command: &OsStr, reason: impl Display, help: &str) -> Error {
+    Error::bad_input(format!("cannot run {command:?}: {reason}")).help(help)
 }
 
 pub fn changes_identity(path: &Path) -> bool {

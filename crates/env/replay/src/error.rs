@@ -1,125 +1,89 @@
-//! What can go wrong, and what to do about it.
+//! The errors that several places raise, and the causes that callers tell apart.
 
-use std::io;
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
-pub type Result<T> = std::result::Result<T, Error>;
+use base::{Error, Kind};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0} holds no recording\n  help: make one with `trapline env record DIR -- COMMAND`")]
-    NoRecording(PathBuf),
-    #[error("{0} already holds a recording\n  help: name a new folder, or delete this one first")]
-    AlreadyRecorded(PathBuf),
-    #[error(
-        "{0} already exists\n  help: name a new file for the capture, or delete this one first"
-    )]
-    CaptureExists(PathBuf),
-    #[error(
-        "the recording in {0} is not finished\n  help: wait for `trapline env record` to end; if it was killed, record again in a new folder"
-    )]
-    Unfinished(PathBuf),
-    #[error(
-        "{path} is damaged: {reason}\n  help: restore it from a copy, or record again in a new folder"
-    )]
-    Damaged { path: PathBuf, reason: String },
-    #[error(
-        "{path} has format {format}, which is newer than this trapline reads\n  help: update trapline"
-    )]
-    Newer { path: PathBuf, format: u32 },
-    #[error(
-        "the recording has no process {0}\n  help: `trapline env show DIR` lists its processes"
-    )]
-    NoProcess(u32),
-    #[error(
-        "--cover-library {pattern} matches no library of the recording\n  help: its libraries are: {known}"
-    )]
-    NoLibrary { pattern: String, known: String },
-    #[error("cannot run {command}: {reason}\n  help: {help}")]
-    Command {
-        command: String,
-        reason: String,
-        help: &'static str,
-    },
-    #[error(
-        "{path} {how} since it was recorded\n  help: put the recorded version back, or record again in a new folder"
-    )]
-    Changed { path: PathBuf, how: String },
-    #[error(
-        "cannot use {path}: {source}\n  help: check the path, its permissions and the free space"
-    )]
-    File { path: PathBuf, source: io::Error },
-    #[error("cannot {action}: {source}\n  help: {}", system_help(source))]
-    System {
-        action: &'static str,
-        source: io::Error,
-    },
-    #[error("process {process} cannot be fuzzed: {reason}\n  help: {help}")]
-    Unfuzzable {
-        process: u32,
-        reason: String,
-        help: &'static str,
-    },
-    #[error("{0}")]
-    Unfaithful(crate::replay::Divergence),
-    #[error("the run was stopped")]
-    Stopped,
-    #[error("cannot print the program's output: {0}\n  help: check where the output goes")]
-    Output(io::Error),
-}
-
-fn system_help(error: &io::Error) -> &'static str {
-    match error.kind() {
-        io::ErrorKind::FileTooLarge => {
-            "raise the limit on file size (`ulimit -f`), which also holds for files in memory"
-        }
-        io::ErrorKind::OutOfMemory => {
-            "raise the limit on address space (`ulimit -v`) or on data (`ulimit -d`), or use fewer jobs"
-        }
-        _ => "trapline needs Linux 5.11 or later, /proc, and leave to trace its own children",
-    }
-}
-
-/// The cause of an error where a replay left its recording.
+/// A replay has left its recording.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unfaithful(pub String);
 
-impl From<Error> for base::Error {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Stopped => Self::interrupted(),
-            Error::Unfaithful(it) => Self::of(base::Kind::Failed, Unfaithful(it.to_string())),
-            _ if error.is_bad_input() => Self::of(base::Kind::BadInput, error),
-            _ => Self::of(base::Kind::Failed, error),
-        }
+/// Why one process can have no mutants. The recording's others still may.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unfuzzable(pub String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{path} is damaged: {reason}")]
+pub(crate) struct Damaged {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+pub(crate) fn damaged(path: impl Into<PathBuf>, reason: impl Display) -> Error {
+    let (path, reason) = (path.into(), reason.to_string());
+    Error::of(Kind::BadInput, Damaged { path, reason })
+        .help("restore it from a copy, or record again in a new folder")
+}
+
+/// `call` counts from one, and `replayed` says what the process did in place of `recorded`.
+pub(crate) fn unfaithful(process: u32, call: u64, recorded: &str, replayed: &str) -> Error {
+    let text = format!(
+        "the replay is not faithful: process {process} differs at call {call}
+  recorded: {recorded}
+  replayed: it {replayed}"
+    );
+    Error::of(Kind::Failed, Unfaithful(text)).help(format!(
+        "the program used something that was not captured, such as shared memory, an unknown \
+         request, or rdrand in generated code; `trapline env replay DIR --process {process} \
+         --trace` shows the calls before it"
+    ))
+}
+
+pub fn no_recording(dir: &Path) -> Error {
+    Error::bad_input(format!("{} holds no recording", dir.display()))
+        .help("make one with `trapline env record DIR -- COMMAND`")
+}
+
+pub fn already_recorded(dir: &Path) -> Error {
+    Error::bad_input(format!("{} already holds a recording", dir.display()))
+        .help("name a new folder, or delete this one first")
+}
+
+pub fn output(cause: io::Error) -> Error {
+    let error = Error::failed("cannot print the program's output").cause(cause);
+    error.help("check where the output goes")
+}
+
+pub(crate) fn file(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Error {
+    move |cause| {
+        let message = format!("cannot use {}", path.as_ref().display());
+        let error = match cause.kind() {
+            ErrorKind::PermissionDenied => Error::bad_input(message),
+            _ => Error::failed(message),
+        };
+        let help = "check the path, its permissions and the free space";
+        error.cause(cause).help(help)
     }
 }
 
-impl Error {
-    pub fn is_bad_input(&self) -> bool {
-        match self {
-            Self::System { .. } | Self::Output(_) | Self::Unfaithful(_) | Self::Stopped => false,
-            Self::File { source, .. } => source.kind() == io::ErrorKind::PermissionDenied,
-            _ => true,
-        }
-    }
-
-    pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
-        |source| Self::File {
-            path: path.into(),
-            source,
-        }
-    }
-
-    pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::System { action, source }
-    }
-
-    pub(crate) fn damaged(path: impl Into<PathBuf>, reason: impl ToString) -> Self {
-        Self::Damaged {
-            path: path.into(),
-            reason: reason.to_string(),
-        }
+/// `action` completes "cannot ...".
+pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Error {
+    move |cause| {
+        let help = match cause.kind() {
+            ErrorKind::FileTooLarge => {
+                "raise the limit on file size (`ulimit -f`), which also holds for files in memory"
+            }
+            ErrorKind::OutOfMemory => {
+                "raise the limit on address space (`ulimit -v`) or on data (`ulimit -d`), or use fewer jobs"
+            }
+            _ => "trapline needs Linux 5.11 or later, /proc, and leave to trace its own children",
+        };
+        Error::failed(format!("cannot {action}"))
+            .cause(cause)
+            .help(help)
     }
 }

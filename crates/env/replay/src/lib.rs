@@ -6,7 +6,7 @@
 
 mod command;
 mod describe;
-mod error;
+pub mod error;
 pub mod execute;
 pub mod fault;
 mod marks;
@@ -19,4 +19,5 @@ mod shared;
 pub mod sources;
 mod tracee;
 
-pub use error::{Error, Result, Unfaithful};
+pub use base::{Error, Result};
+pub use error::{Unfaithful, Unfuzzable};

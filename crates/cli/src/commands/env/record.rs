@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if Recording::exists(&args.dir) {
-        return Err(env::Error::AlreadyRecorded(args.dir).into());
+        return Err(env::error::already_recorded(&args.dir).into());
     }
     let target = Target::find(&args.command)?;
     let stop = interrupt::catch_number()?;

@@ -130,7 +130,7 @@ fn show_escaped(shown: Shown) -> io::Result<()> {
 
 /// Processes are replayed one after another, so their output waits in a file to be put in order.
 fn play_all(recording: &Recording, trace: bool) -> anyhow::Result<Outcome> {
-    let mut spool = tempfile::tempfile().map_err(env::Error::Output)?;
+    let mut spool = tempfile::tempfile().map_err(env::error::output)?;
     let (mut parts, mut offset) = (Vec::new(), 0);
     let mut keep = |shown: Shown| match shown {
         Shown::Output {
@@ -165,7 +165,7 @@ fn play_all(recording: &Recording, trace: bool) -> anyhow::Result<Outcome> {
                     bytes: &bytes,
                 })
             })
-            .map_err(env::Error::Output)?;
+            .map_err(env::error::output)?;
     }
     Ok(outcome)
 }

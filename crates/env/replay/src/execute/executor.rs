@@ -1,6 +1,7 @@
 //! Keeping a base replay where it is wanted, and ordering mutants from it.
 
 use std::ffi::OsString;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -10,10 +11,11 @@ use patch::Patch;
 
 use super::control_block::{self, Order};
 use super::{Outcome, Script, Settings, Snapshot, UNLIMITED};
+use crate::error::Unfaithful;
 use crate::probes::{Observed, Probes, Watch};
 use crate::replay::process::{self, KILLED, Process, State};
 use crate::shared::Workplace;
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// An event that no image has, so that a base replay sent there runs to its end.
 const END: u32 = u32::MAX;
@@ -48,7 +50,7 @@ pub struct Executor {
 impl Executor {
     pub fn new(script: Arc<Script>, mut settings: Settings) -> Result<Self> {
         let workplace =
-            Workplace::new().map_err(Error::system("share memory with the base replay"))?;
+            Workplace::new().map_err(error::system("share memory with the base replay"))?;
         settings.output = settings.output.min(OUTPUT_BYTES as u32);
         Ok(Self {
             base_replay: None,
@@ -134,7 +136,7 @@ impl Executor {
         let (shared, control_block) = (&self.workplace.shared, self.workplace.control_block());
         shared
             .free(0)
-            .map_err(Error::system("share memory with the base replay"))?;
+            .map_err(error::system("share memory with the base replay"))?;
         control_block.ordered.store(0, SeqCst);
         let (place, image) = ((image, 0), &self.script.images[image]);
         let base_replay = process::BaseReplay {
@@ -157,8 +159,11 @@ impl Executor {
         for _ in 0..LOSSES {
             match self.try_to_go_to(place) {
                 // A kill during the set-up fails whichever step is under way.
-                Err(Error::System { .. }) => {}
-                Err(Error::Unfaithful(it)) if it.replayed == KILLED => {}
+                Err(error) if error.is::<io::Error>() => {}
+                Err(error)
+                    if error
+                        .cause_as()
+                        .is_some_and(|it: &Unfaithful| it.0.ends_with(KILLED)) => {}
                 done => return done,
             }
         }
@@ -187,16 +192,16 @@ impl Executor {
         let replayed = match state {
             State::Running => return Ok(()),
             State::Finished if place.1 == END => return Ok(()),
-            State::Abandoned => return Err(Error::Stopped),
+            State::Abandoned => return Err(Error::interrupted()),
             // A mutant's stray write may have damaged the snapshot.
             _ if is_suspect => return self.try_to_go_to(place),
             State::Killed => KILLED.to_owned(),
             State::Finished => "ended".to_owned(),
             State::Diverged(how) => how,
-            State::Broken(how) => return Err(Error::system("replay")(how)),
+            State::Broken(how) => return Err(error::system("replay")(how)),
         };
         let image = &self.script.images[place.0];
-        Err(Error::Unfaithful(image.divergence(event, replayed)))
+        Err(image.divergence(event, &replayed))
     }
 
     /// Runs at least the first of the patches, where the base replay stands.
@@ -241,7 +246,7 @@ impl Executor {
             _ if finished == count => return Ok(()),
             // The probes had no room for more.
             State::Running if finished > 0 => return Ok(()),
-            State::Abandoned => return Err(Error::Stopped),
+            State::Abandoned => return Err(Error::interrupted()),
             State::Running | State::Finished => "a mutant's report was lost".to_owned(),
             State::Diverged(how) => format!("the mutant's process {how}"),
             State::Killed => format!("the mutant's process {KILLED}"),
@@ -286,7 +291,7 @@ impl Executor {
             bell = shared.bell();
             // Ctrl-C in a debugger is meant for the debugger.
             if self.settings.stop.load(Relaxed) && self.gdb.is_none() {
-                return Err(Error::Stopped);
+                return Err(Error::interrupted());
             }
             if is_served() {
                 self.base_replay = Some(base_replay);
@@ -307,5 +312,5 @@ impl Executor {
 }
 
 fn misfit(reason: &str) -> Error {
-    Error::damaged("the patch", reason)
+    error::damaged("the patch", reason)
 }

@@ -25,7 +25,7 @@ pub use script::{Message, Script};
 pub use crate::describe::call_name;
 use crate::probes::{Plan, Watch};
 use crate::replay::{Show, Shown};
-use crate::{Error, Result, describe};
+use crate::{Result, describe, error};
 
 /// How a base replay gets back to its branch after a mutant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub struct Settings {
     /// How many bytes of a mutant's output are kept.
     pub output: u32,
     pub plan: Arc<Plan>,
-    /// Once this is set, whatever is running fails with [`Error::Stopped`].
+    /// Once this is set, whatever is running fails as interrupted.
     pub stop: Arc<AtomicBool>,
 }
 
@@ -90,7 +90,7 @@ pub fn once(
     let mut settings = settings.clone();
     if let Some(show) = &mut show {
         settings.output = OUTPUT_BYTES as u32;
-        show_prefix(script, patch.branch, *show).map_err(Error::Output)?;
+        show_prefix(script, patch.branch, *show).map_err(error::output)?;
     }
     let mut executor = Executor::new(script.clone(), settings)?;
     (executor.reset, executor.labelled) = (Reset::Never, show.is_some());
@@ -99,7 +99,7 @@ pub fn once(
         .run(std::slice::from_ref(patch), watch)?
         .swap_remove(0);
     if let Some(show) = show {
-        outcome.output = show_labelled(&outcome.output, show).map_err(Error::Output)?;
+        outcome.output = show_labelled(&outcome.output, show).map_err(error::output)?;
     }
     Ok(outcome)
 }

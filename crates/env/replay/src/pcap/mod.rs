@@ -25,7 +25,7 @@ use pcap_file::pcapng::{PcapNgWriteError, PcapNgWriter};
 
 use crate::recording::Recording;
 use crate::sources::{Direction, Message, Step, walk};
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// Wireshark's tags for an exported PDU: the name of its dissector, `data`, and the end of tags.
 const PLAIN_DATA: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";
@@ -35,11 +35,12 @@ const MAX_LABEL: usize = 8192;
 /// Writes the chosen messages to a new file that only its owner can read, and counts the packets.
 pub fn write(recording: &Recording, path: &Path, chosen: impl Fn(&Message) -> bool) -> Result<u64> {
     let file = crate::recording::create_private(path).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => Error::CaptureExists(path.to_owned()),
-        _ => Error::file(path)(error),
+        ErrorKind::AlreadyExists => Error::bad_input(format!("{} already exists", path.display()))
+            .help("name a new file for the capture, or delete this one first"),
+        _ => error::file(path)(error),
     })?;
     let written = Capture::new(file)
-        .map_err(Error::file(path))
+        .map_err(error::file(path))
         .and_then(|mut capture| {
             let failure = walk(recording, |step| {
                 let added = match step {
@@ -62,7 +63,7 @@ pub fn write(recording: &Recording, path: &Path, chosen: impl Fn(&Message) -> bo
             })?;
             failure
                 .map_or_else(|| capture.out.get_mut().flush(), Err)
-                .map_err(Error::file(path))?;
+                .map_err(error::file(path))?;
             Ok(capture.packets)
         });
     written.inspect_err(|_| drop(std::fs::remove_file(path)))

@@ -1,5 +1,6 @@
 //! What the user asks to have watched, and what of that can be.
 
+use base::text::safe_line;
 use regex::{Regex, RegexBuilder};
 
 use super::instrumented::Found;
@@ -63,14 +64,14 @@ pub(super) fn choose(
     if let Some(idle) = (patterns.iter()).find(|it| !libraries().any(|module| matches(it, module)))
     {
         let names: Vec<_> = libraries().map(|module| &*module.name).collect();
-        return Err(Error::NoLibrary {
-            pattern: idle.escape_debug().to_string(),
-            known: if names.is_empty() {
-                "none".to_owned()
-            } else {
-                names.join(", ")
-            },
-        });
+        let known = if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        };
+        let pattern = safe_line(idle);
+        let message = format!("--cover-library {pattern} matches no library of the recording");
+        return Err(Error::bad_input(message).help(format!("its libraries are: {known}")));
     }
     let (mut room, mut left_out) = (DEFAULT_LIBRARY_BYTES, Vec::new());
     let chosen = modules

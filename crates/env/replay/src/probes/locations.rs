@@ -14,7 +14,7 @@ use symbols::Binary;
 use super::EDGE;
 use crate::recording::{Event, Library, Recording};
 use crate::replay::files::Files;
-use crate::{Error, Result};
+use crate::{Result, error};
 
 /// The part of a program or library that is mapped as code.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ impl Region {
         let mut file = files.verified(&library)?;
         std::io::Seek::rewind(&mut file)
             .and_then(|()| file.read_to_end(&mut bytes))
-            .map_err(Error::file(&self.path))?;
+            .map_err(error::file(&self.path))?;
         Ok(bytes)
     }
 }

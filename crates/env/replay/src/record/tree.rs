@@ -19,7 +19,7 @@ use crate::recording::{Ending, Folder, Growth, Index, Process};
 use crate::shared::{self, Shared};
 use crate::sources::Surroundings;
 use crate::tracee::{self, Mapping, Tracee};
-use crate::{Error, Result, command};
+use crate::{Result, command, error};
 
 const IDLE: Duration = Duration::from_millis(10);
 const EXPECTANT: Duration = Duration::from_micros(100);
@@ -46,7 +46,7 @@ pub struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     pub fn start(folder: &'a Folder, command: &mut Command) -> Result<Self> {
-        let shared = Shared::new(SLOTS).map_err(Error::system("share memory with the program"))?;
+        let shared = Shared::new(SLOTS).map_err(error::system("share memory with the program"))?;
         // Under Yama a process can be traced only by an ancestor, which a daemon would otherwise lose.
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         let mut limit = rustix::process::getrlimit(Resource::Nofile);
@@ -59,7 +59,7 @@ impl<'a> Tree<'a> {
         let child =
             tracee::spawn(command, shared.descriptor(), place as i32, false).map_err(|error| {
                 match error.raw_os_error() {
-                    Some(libc::EPERM) => Error::system("trace the program")(error),
+                    Some(libc::EPERM) => error::system("trace the program")(error),
                     _ => command::refusal(
                         command.get_program(),
                         error,
@@ -77,7 +77,7 @@ impl<'a> Tree<'a> {
         channel.descriptor.store(place, SeqCst);
         console::find_streams(&shared.hub().streams, &channel.consoles);
         let first =
-            Live::new(1, child.id(), None, stream).map_err(Error::system("watch the program"))?;
+            Live::new(1, child.id(), None, stream).map_err(error::system("watch the program"))?;
         let mut tree = Self {
             folder,
             shared,
@@ -90,7 +90,7 @@ impl<'a> Tree<'a> {
             ending: None,
         };
         let tracee =
-            Tracee::spawned(child.id() as i32).map_err(Error::system("trace the program"))?;
+            Tracee::spawned(child.id() as i32).map_err(error::system("trace the program"))?;
         let entered = tree.enter(0, tracee)?;
         entered.map_err(|error| {
             command::refusal(
@@ -194,7 +194,7 @@ impl<'a> Tree<'a> {
                 Some(parent) if pid != 0 && pid != u32::MAX && parent.number < number => {
                     let live = Live::new(number, pid, Some(parent), self.folder.stream(number)?);
                     self.live
-                        .insert(slot, live.map_err(Error::system("watch a process"))?);
+                        .insert(slot, live.map_err(error::system("watch a process"))?);
                 }
                 _ if pid == u32::MAX || (running.is_none() && since.elapsed() > STILLBORN) => {
                     self.free(slot)?
@@ -209,7 +209,7 @@ impl<'a> Tree<'a> {
     fn free(&self, slot: usize) -> Result<()> {
         self.shared
             .free(slot)
-            .map_err(Error::system("free shared memory"))
+            .map_err(error::system("free shared memory"))
     }
 
     fn finish(&mut self, slot: usize) -> Result<()> {

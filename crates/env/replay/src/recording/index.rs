@@ -6,14 +6,20 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use base::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Recording};
 use crate::sources::Surroundings;
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 const MAGIC: &str = "trapline recording ";
 const MAX_INDEX_BYTES: u64 = 256 << 20;
+
+/// The index is missing.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unfinished(String);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Index {
@@ -91,27 +97,27 @@ pub(crate) struct Seal {
 impl Seal {
     pub fn verify(&self, path: &Path) -> Result<()> {
         let file = open_regular(path).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Error::damaged(path, "it is missing"),
-            ErrorKind::InvalidData => Error::damaged(path, error),
-            _ => Error::file(path)(error),
+            ErrorKind::NotFound => error::damaged(path, "it is missing"),
+            ErrorKind::InvalidData => error::damaged(path, error),
+            _ => error::file(path)(error),
         })?;
-        let length = file.metadata().map_err(Error::file(path))?.len();
+        let length = file.metadata().map_err(error::file(path))?.len();
         if length != self.bytes {
             let how = if length < self.bytes {
                 "truncated"
             } else {
                 "too long"
             };
-            return Err(Error::damaged(
+            return Err(error::damaged(
                 path,
                 format!("it is {how}, with {length} bytes for {}", self.bytes),
             ));
         }
         let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(file).map_err(Error::file(path))?;
+        hasher.update_reader(file).map_err(error::file(path))?;
         match hasher.finalize().to_hex().as_str() == self.blake3 {
             true => Ok(()),
-            false => Err(Error::damaged(path, "its checksum is wrong")),
+            false => Err(error::damaged(path, "its checksum is wrong")),
         }
     }
 }
@@ -141,14 +147,16 @@ impl Index {
     }
 
     pub fn read(dir: &Path, path: &Path) -> Result<Self> {
-        let damaged = |reason: &str| Error::damaged(path, reason);
+        let damaged = |reason: &str| error::damaged(path, reason);
         let mut text = String::new();
         let read = open_regular(path)
             .and_then(|file| file.take(MAX_INDEX_BYTES).read_to_string(&mut text));
         read.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Error::Unfinished(dir.to_owned()),
+            ErrorKind::NotFound => {
+let message = format!("the recording in {} is not finished", dir.display());
+Error::of(Kind::BadInput, Unfinished(message)).help("wait for `trapline env record` to end; if it was killed, record again in a new folder") }
             ErrorKind::InvalidData => damaged("it is not a recording's index"),
-            _ => Error::file(path)(error),
+            _ => error::file(path)(error),
         })?;
         let mut parts = text.splitn(3, '\n');
         match parts
@@ -157,10 +165,10 @@ impl Index {
         {
             Some(FORMAT) => {}
             Some(format) if format > FORMAT => {
-                return Err(Error::Newer {
-                    path: path.to_owned(),
-                    format,
-                });
+                let path = path.display();
+                let message =
+                    format!("{path} has format {format}, which is newer than this trapline reads");
+                return Err(Error::bad_input(message).help("update trapline"));
             }
             _ => return Err(damaged("it is not a recording's index")),
         }
@@ -172,7 +180,7 @@ impl Index {
             return Err(damaged("it is truncated, or its checksum is wrong"));
         }
         let index: Self =
-            serde_json::from_str(json).map_err(|error| Error::damaged(path, error))?;
+            serde_json::from_str(json).map_err(|error| error::damaged(path, error))?;
         let processes = &index.processes;
         let sound = processes.first().is_some_and(|first| first.number == 1)
             && processes.is_sorted_by(|a, b| a.number < b.number)

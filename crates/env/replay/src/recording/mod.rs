@@ -18,7 +18,7 @@ pub(crate) use stream::Growth;
 pub(crate) use writer::{Folder, StreamWriter, create_private};
 
 pub use crate::describe::event as describe;
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// The format that this release writes, and the newest that it reads.
 const FORMAT: u32 = 1;
@@ -34,7 +34,7 @@ impl Recording {
     /// Opens the recording in a campaign folder, and verifies all of its files.
     pub fn open(dir: &Path) -> Result<Self> {
         if !Self::exists(dir) {
-            return Err(Error::NoRecording(dir.to_owned()));
+            return Err(error::no_recording(dir));
         }
         let folder = dir.join(FOLDER);
         let index = Index::read(dir, &folder.join(INDEX))?;
@@ -56,13 +56,13 @@ impl Recording {
                 .filter_map(|it| it.seal.verify(&stream_path(&folder, it.number)).err())
                 .collect(),
         };
-        let as_damage = |error| match error {
-            Error::Damaged { path, reason } => Ok((path, reason)),
-            Error::Unfinished(_) => {
+        let as_damage = |error: Error| match error.cause_as() {
+            Some(error::Damaged { path, reason }) => Ok((path.clone(), reason.clone())),
+            None if error.is::<index::Unfinished>() => {
                 let reason = "it is missing, or the recording was never finished";
                 Ok((folder.join(INDEX), reason.into()))
             }
-            other => Err(other),
+            None => Err(error),
         };
         errors.into_iter().map(as_damage).collect()
     }
@@ -83,10 +83,10 @@ impl Recording {
         for name in streams.chain([INDEX.into()]) {
             let copy = dir.join(FOLDER).join(&name);
             let original = self.folder.join(name);
-            let mut original = open_regular(&original).map_err(Error::file(original))?;
+            let mut original = open_regular(&original).map_err(error::file(original))?;
             create_private(&copy)
                 .and_then(|mut file| std::io::copy(&mut original, &mut file))
-                .map_err(Error::file(copy))?;
+                .map_err(error::file(copy))?;
         }
         Ok(())
     }
@@ -100,9 +100,10 @@ impl Recording {
         let found = self
             .processes()
             .binary_search_by_key(&number, |process| process.number);
-        found
-            .map(|at| &self.processes()[at])
-            .map_err(|_| Error::NoProcess(number))
+        found.map(|at| &self.processes()[at]).map_err(|_| {
+            Error::bad_input(format!("the recording has no process {number}"))
+                .help("`trapline env show DIR` lists its processes")
+        })
     }
 
     /// The same for all copies. It covers the program's random bytes and clock readings, so only

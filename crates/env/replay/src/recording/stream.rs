@@ -12,7 +12,7 @@ use zstd::stream::raw::{DParameter, Decoder, Operation};
 use super::repeats::Window;
 use super::writer::FRAME_BYTES;
 use super::{Event, Parser};
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -122,7 +122,7 @@ impl Events {
             };
             Frames::new(BufReader::with_capacity(BUFFER_BYTES, source))
         });
-        let input = BufReader::with_capacity(BUFFER_BYTES, decoder.map_err(Error::file(&path))?);
+        let input = BufReader::with_capacity(BUFFER_BYTES, decoder.map_err(error::file(&path))?);
         Ok(Self {
             path,
             input,
@@ -133,7 +133,7 @@ impl Events {
     }
 
     fn damaged(&self, reason: &str) -> Error {
-        Error::damaged(&self.path, reason)
+        error::damaged(&self.path, reason)
     }
 
     fn read(&mut self) -> Result<Option<Event>> {
@@ -141,7 +141,7 @@ impl Events {
             let mut bytes = self
                 .input
                 .fill_buf()
-                .map_err(|error| Error::damaged(&self.path, error))?;
+                .map_err(|error| error::damaged(&self.path, error))?;
             let length = bytes.len();
             if length == 0 {
                 return match self.parser.is_between_events() {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::repeats::Repeats;
 use super::{Event, Events, FOLDER, Growth, INDEX, Index, Recording, Seal, stream_path};
-use crate::{Error, Result};
+use crate::{Result, error};
 
 /// Each frame is compressed alone, so that a process costs a buffer and not a compressor. The
 /// reader refuses a larger one, so this is part of the format.
@@ -26,15 +26,15 @@ impl Folder {
         match DirBuilder::new().mode(0o700).create(&folder) {
             Ok(()) => Ok(Self(folder)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Err(Error::AlreadyRecorded(dir.to_owned()))
+                Err(error::already_recorded(dir))
             }
-            Err(error) => Err(Error::file(folder)(error)),
+            Err(error) => Err(error::file(folder)(error)),
         }
     }
 
     pub fn stream(&self, process: u32) -> Result<StreamWriter> {
         let path = stream_path(&self.0, process);
-        create_private(&path).map_err(Error::file(&path))?;
+        create_private(&path).map_err(error::file(&path))?;
         Ok(StreamWriter {
             path,
             frame: Vec::new(),
@@ -55,7 +55,7 @@ impl Folder {
             file.write_all(index.to_text()?.as_bytes())?;
             fs::rename(&draft, &path)
         });
-        written.map_err(Error::file(path))?;
+        written.map_err(error::file(path))?;
         Ok(Recording {
             folder: self.0.clone(),
             index,
@@ -90,12 +90,12 @@ impl StreamWriter {
         let mut repeats = std::mem::take(&mut self.repeats);
         let written = repeats.write(event, self);
         self.repeats = repeats;
-        written.map_err(|error| Error::file(&self.path)(error))
+        written.map_err(error::file(&self.path))
     }
 
     /// Ends the frame, and returns the length of the file, which then holds all events so far.
     pub fn publish(&mut self) -> Result<u64> {
-        self.flush().map_err(Error::file(&self.path))?;
+        self.flush().map_err(error::file(&self.path))?;
         Ok(self.hasher.count())
     }
 

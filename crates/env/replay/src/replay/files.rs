@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use crate::recording::{Library, Piece, open_regular};
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// So many stay open, well within the usual limit of 1,024 descriptors.
 const OPEN_FILES: usize = 256;
@@ -40,13 +40,13 @@ impl Files {
             return Ok(());
         }
         let library = Library::from_bytes(&piece.bytes)
-            .ok_or_else(|| Error::damaged("the recording", "a library has no name"))?;
+            .ok_or_else(|| error::damaged("the recording", "a library has no name"))?;
         let file = self.verified(&library)?;
         let mut chunk = vec![0; library.length.min(CHUNK) as usize];
         for done in (0..library.length).step_by(CHUNK as usize) {
             chunk.truncate((library.length - done) as usize);
             file.read_exact_at(&mut chunk, library.offset.wrapping_add(done))
-                .map_err(Error::file(&library.path))?;
+                .map_err(error::file(&library.path))?;
             put(piece.address.wrapping_add(done), &chunk)?;
         }
         Ok(())
@@ -57,9 +57,10 @@ impl Files {
         if self.open.len() > OPEN_FILES {
             self.open.clear();
         }
-        let changed = |how: &str| Error::Changed {
-            path: library.path.clone(),
-            how: how.to_owned(),
+        let changed = |how: &str| {
+            let message = format!("{} {how} since it was recorded", library.path.display());
+            Error::bad_input(message)
+                .help("put the recorded version back, or record again in a new folder")
         };
         match self.open.entry((library.path.clone(), library.hash)) {
             Entry::Occupied(known) => Ok(known.into_mut()),
@@ -67,12 +68,12 @@ impl Files {
                 let file = open_regular(&library.path).map_err(|error| match error.kind() {
                     ErrorKind::NotFound => changed("has gone missing"),
                     ErrorKind::InvalidData => changed("has changed"),
-                    _ => Error::file(&library.path)(error),
+                    _ => error::file(&library.path)(error),
                 })?;
                 let mut hasher = blake3::Hasher::new();
                 hasher
                     .update_reader(&file)
-                    .map_err(Error::file(&library.path))?;
+                    .map_err(error::file(&library.path))?;
                 match hasher.finalize() == library.hash {
                     true => Ok(place.insert(file)),
                     false => Err(changed("has changed")),

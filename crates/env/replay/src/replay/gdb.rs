@@ -12,7 +12,7 @@ use env_protocol::instruction::MARK;
 use env_protocol::place::{CHANNEL, IMAGE};
 use rustix::fs::MemfdFlags;
 
-use crate::{Error, Result, command};
+use crate::{Result, command, error};
 
 pub struct Debugger {
     pub child: Child,
@@ -62,7 +62,7 @@ impl Debugger {
             .map(File::from);
         let file =
             file.and_then(|mut file| file.write_all(script(pid, entry).as_bytes()).map(|()| file));
-        let file = file.map_err(Error::system("write gdb's script"))?;
+        let file = file.map_err(error::system("write gdb's script"))?;
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
         let child = Command::new("gdb")
             .args(["-q", "-x", &path])

@@ -8,7 +8,6 @@ pub(crate) mod process;
 mod session;
 
 use std::ffi::OsString;
-use std::fmt;
 use std::io;
 
 use calltable::Class;
@@ -18,44 +17,16 @@ use history::{Step, Steps};
 use session::{Halt, Session};
 
 use crate::recording::{Event, Events, Recording};
-use crate::{Error, Result, describe};
+use crate::{Error, Result, describe, error};
 
 #[derive(Debug)]
 pub enum Outcome {
     /// The program made every recorded call, with the same arguments and data.
     Faithful,
-    Diverged(Divergence),
+    /// The error says where it first left its recording.
+    Diverged(Error),
     /// The user ended it early.
     Abandoned,
-}
-
-/// The first point at which a replay left its recording.
-#[derive(Debug)]
-pub struct Divergence {
-    pub(crate) process: u32,
-    /// Counted from one.
-    pub(crate) call: u64,
-    pub(crate) recorded: String,
-    pub(crate) replayed: String,
-}
-
-impl fmt::Display for Divergence {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self {
-            process,
-            call,
-            recorded,
-            replayed,
-        } = self;
-        write!(
-            out,
-            "the replay is not faithful: process {process} differs at call {call}
-  recorded: {recorded}
-  replayed: it {replayed}
-  help: the program used something that was not captured, such as shared memory, an unknown \
-request, or rdrand in generated code; `trapline env replay DIR --process {process} --trace` shows the calls before it"
-        )
-    }
 }
 
 /// What a replay shows, as it gets there.
@@ -113,11 +84,11 @@ impl<'a> Player<'a> {
 
     fn play_steps(&mut self, mut steps: Steps, process: u32, mut images: u32) -> Result<Outcome> {
         let damaged =
-            |reason| Error::damaged(format!("the recording of process {process}"), reason);
+            |reason| error::damaged(format!("the recording of process {process}"), reason);
         let (show, trace) = (&mut self.show, self.trace);
         let mut observe = |step: &Step| match show {
             Some(show) if step.process == process => {
-                show_step(*show, step, trace).map_err(Error::Output)
+                show_step(*show, step, trace).map_err(error::output)
             }
             _ => Ok(()),
         };

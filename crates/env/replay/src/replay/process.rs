@@ -18,7 +18,7 @@ use super::gdb::Debugger;
 use crate::recording::Event;
 use crate::shared::Shared;
 use crate::tracee::{self, Tracee};
-use crate::{Error, Result, describe};
+use crate::{Result, describe, error};
 
 const IDLE: Duration = Duration::from_millis(10);
 /// A replay that has strayed may never make another call. It gets this long between two events, and
@@ -99,7 +99,7 @@ impl Process {
             .and_then(|path| spawn(OsStr::from_bytes(path)).ok());
         let child = program
             .map_or_else(|| spawn("/proc/self/exe".as_ref()), Ok)
-            .map_err(Error::system("start the replay"))?;
+            .map_err(error::system("start the replay"))?;
         let process = Self {
             child,
             entry: start.head.args[2],
@@ -111,7 +111,7 @@ impl Process {
         };
         process
             .inject(&start.head, shared, base_replay)
-            .map_err(Error::system("set up the replay"))?;
+            .map_err(error::system("set up the replay"))?;
         Ok(process)
     }
 
@@ -155,7 +155,7 @@ impl Process {
     /// has one to make.
     pub fn state(&mut self, shared: &Shared, expected: Option<u64>) -> Result<State> {
         let channel = shared.channel(0);
-        let status = (self.child.try_wait()).map_err(Error::system("wait for the replay"))?;
+        let status = (self.child.try_wait()).map_err(error::system("wait for the replay"))?;
         let debugger_left = (self.debugger.as_mut())
             .is_some_and(|debugger| !matches!(debugger.child.try_wait(), Ok(None)));
         if let Some(verdict) = Verdict::from_number(channel.verdict.load(SeqCst)) {

@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use env_protocol::{PieceHead, Plain, Role};
 
+use super::Outcome;
 use super::files::Files;
 use super::history::Step;
 use super::process::{Process, State};
-use super::{Divergence, Outcome};
 use crate::recording::Event;
 use crate::shared::{self, Shared};
-use crate::{Error, Result, describe};
+use crate::{Error, Result, describe, error};
 
 /// Why feeding has stopped.
 pub enum Halt {
@@ -46,7 +46,7 @@ impl<'a> Session<'a> {
         observe: &'a mut dyn FnMut(&Step) -> Result<()>,
         cancelled: &'a dyn Fn() -> bool,
     ) -> Result<Self> {
-        let shared = Shared::new(1).map_err(Error::system("share memory with the replay"))?;
+        let shared = Shared::new(1).map_err(error::system("share memory with the replay"))?;
         Ok(Self {
             process: Process::start(start, &shared, gdb, None)?,
             shared,
@@ -128,7 +128,7 @@ impl<'a> Session<'a> {
         self.catch_up()?;
         match state {
             State::Finished => Err(Halt::Over(Outcome::Faithful)),
-            State::Broken(how) => Err(Error::system("replay")(how).into()),
+            State::Broken(how) => Err(error::system("replay")(how).into()),
             State::Diverged(how) => Err(self.diverged(how)),
             State::Killed => Err(self.diverged(super::process::KILLED.into())),
             State::Running if !(self.cancelled)() => {
@@ -141,17 +141,13 @@ impl<'a> Session<'a> {
 
     fn diverged(&self, replayed: String) -> Halt {
         let Some(step) = self.ahead.front() else {
-            return Error::system("replay")(io::Error::other(format!(
+            return error::system("replay")(io::Error::other(format!(
                 "between two events it {replayed}"
             )))
             .into();
         };
         let recorded = describe::event(&step.event);
-        Halt::Over(Outcome::Diverged(Divergence {
-            process: step.process,
-            call: step.calls + 1,
-            recorded,
-            replayed,
-        }))
+        let error = error::unfaithful(step.process, step.calls + 1, &recorded, &replayed);
+        Halt::Over(Outcome::Diverged(error))
     }
 }

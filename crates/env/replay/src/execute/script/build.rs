@@ -16,11 +16,12 @@ use super::files::{self, Survey};
 use super::objects::Objects;
 use super::sealed::{MAX_EVENT_BYTES, Unsealed};
 use super::{Image, Mention, Message};
+use crate::error::Unfuzzable;
 use crate::recording::Event;
 use crate::replay::files::Files;
 use crate::replay::history::Step;
 use crate::sources::Direction;
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// A stack without a limit gets this much in a replay.
 const MAX_STACK: u64 = 4 << 30;
@@ -53,7 +54,7 @@ pub struct Builder {
 }
 
 fn unwritten(error: io::Error) -> Error {
-    Error::system("hold the recording in memory")(error)
+    error::system("hold the recording in memory")(error)
 }
 
 impl Builder {
@@ -81,11 +82,10 @@ impl Builder {
     }
 
     fn refuse(&self, reason: String, help: &'static str) -> Error {
-        Error::Unfuzzable {
-            process: self.process,
-            reason,
-            help,
-        }
+        let message = format!("process {} cannot be fuzzed", self.process);
+        Error::bad_input(message)
+            .cause(Unfuzzable(reason))
+            .help(help)
     }
 
     fn put(&mut self, bytes: &[u8]) -> Result<Span> {

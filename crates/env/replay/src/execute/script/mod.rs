@@ -21,9 +21,9 @@ use sealed::Sealed;
 
 use crate::recording::{Event, Parser, Piece, Recording};
 use crate::replay::files::Files;
-use crate::replay::{Divergence, history};
+use crate::replay::history;
 use crate::sources::{self, Direction, SourceKind};
-use crate::{Error, Result, describe};
+use crate::{Error, Result, describe, error};
 
 /// What the names of the loader's own files start with.
 const LOADER_FILES: &str = "/etc/ld.so.";
@@ -89,18 +89,15 @@ impl Image {
         time(event).map_or(0, |time| time.saturating_sub(before))
     }
 
-    pub fn divergence(&self, event: u64, replayed: String) -> Divergence {
+    pub fn divergence(&self, event: u64, replayed: &str) -> Error {
         let mention = self.mentions.get(event as usize).or(self.mentions.last());
         let recorded = mention.and_then(|mention| {
             let mut bytes = self.file.bytes_from(mention.at);
             Parser::default().take(&mut bytes).ok()?
         });
-        Divergence {
-            process: mention.map_or(0, |mention| mention.process),
-            call: mention.map_or(0, |mention| mention.calls) + 1,
-            recorded: recorded.as_ref().map(describe::event).unwrap_or_default(),
-            replayed,
-        }
+        let (process, calls) = mention.map_or((0, 0), |it| (it.process, it.calls));
+        let recorded = recorded.as_ref().map(describe::event).unwrap_or_default();
+        error::unfaithful(process, calls + 1, &recorded, replayed)
     }
 }
 
@@ -165,7 +162,7 @@ impl Script {
             }
         }
         let last = builder.ok_or_else(|| {
-            Error::damaged(
+            error::damaged(
                 format!("the recording of process {process}"),
                 "it has no start",
             )
