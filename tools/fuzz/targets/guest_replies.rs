@@ -24,7 +24,6 @@ mod trace;
 
 /// Stand-ins for what those files use of the rest of their crate.
 mod rest {
-    pub const LOW_MEMORY: u64 = 2 << 30;
     pub const ROOM: u64 = 32 << 20;
 
     pub type Modules = Vec<Module>;
@@ -56,7 +55,7 @@ use memory::Pages;
 use program::{CallTable, Program, Rng};
 use rand::SeedableRng;
 use request::{Execution, Request};
-use rest::{self as machine, self as modules};
+use rest::{self as modules};
 use syzlang::Target;
 
 const TEXT: u64 = 0xffff_ffff_8100_0000;

@@ -11,7 +11,10 @@ use kernel_protocol::boot::{ERROR_LINE, NO_KCOV, READY_LINE};
 use super::loss;
 use super::machine::{Machine, no_coverage};
 use super::options::Accelerator;
-use super::qemu::{Qemu, qemu_program};
+use super::qemu::Qemu;
+use super::qemu_program::qemu_program;
+use super::stop::{Cause, Stop};
+use crate::crashlog::{Kind, Scanner};
 
 /// A distribution's kernel takes half a minute on a busy host, and a set-up program may follow.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(180);
@@ -57,6 +60,7 @@ pub struct Boot<'m> {
     times_killed: u32,
     lines: VecDeque<String>,
     line: String,
+    scanner: Scanner,
 }
 
 impl<'m> Boot<'m> {
@@ -75,6 +79,7 @@ impl<'m> Boot<'m> {
             times_killed: 0,
             lines: VecDeque::new(),
             line: String::new(),
+            scanner: Scanner::new(),
         })
     }
 
@@ -113,6 +118,14 @@ impl<'m> Boot<'m> {
             return self.wait(stop);
         }
         warning.into_iter().for_each(|text| machine.warn(text));
+        // A hang that the boot got over was a busy host's doing.
+        if let Some(report) = self.scanner.report().filter(|it| it.kind != Kind::Hang) {
+            machine.note_boot_report(Stop {
+                cause: Cause::Report(report),
+                console: self.scanner.log(),
+                unfinished: None,
+            });
+        }
         let qemu = self.qemu;
         Ok(Up { qemu, frame })
     }
@@ -177,6 +190,7 @@ impl<'m> Boot<'m> {
 
     fn read(&mut self, bytes: &[u8]) {
         self.machine.log_console(bytes);
+        self.scanner.feed(bytes);
         for &byte in bytes {
             if byte == b'\n' {
                 let line = std::mem::take(&mut self.line);

@@ -76,12 +76,10 @@ pub fn read_setup(path: &Path) -> Result<Vec<u8>> {
     let program = std::fs::read(path).map_err(|error| refuse(&error.to_string()))?;
     match is_static(&program) {
         Some(true) => Ok(program),
-        Some(false) => Err(refuse(
-            "it needs shared libraries, and the guest has none\n  help: link it with -static",
-        )),
-        None => Err(refuse(
-            "not an x86 ELF program, and the guest has no shell\n  help: build it with cc -static",
-        )),
+        Some(false) => Err(refuse("it needs shared libraries, and the guest has none")
+            .help("link it with -static")),
+        None => Err(refuse("not an x86 ELF program, and the guest has no shell")
+            .help("build it with cc -static")),
     }
 }
 

@@ -14,6 +14,7 @@ mod memory;
 mod modules;
 mod options;
 mod qemu;
+mod qemu_program;
 mod request;
 mod shape;
 mod silence;
@@ -37,11 +38,11 @@ use self::mailbox::{Garbage, Mailbox};
 pub use self::modules::{Module, Modules};
 pub use self::options::{Accelerator, GuestOptions, Sandbox};
 use self::qemu::Qemu;
-pub use self::qemu::qemu_version;
+pub use self::qemu_program::qemu_version;
 pub use self::request::{Abilities, CallResult, Execution, Request};
 use self::silence::{Examination, Silence};
 pub use self::stop::{Cause, Stop};
-pub use self::trace::LOCATION_BASE;
+pub use self::text::LOCATION_BASE;
 use crate::crashlog::Scanner;
 
 /// How often the host looks at a busy guest.
@@ -257,12 +258,16 @@ impl<'m> Guest<'m> {
             }
         }
         let is_sent_nmi = self.examination.as_ref().is_some_and(Examination::is_fatal);
-        Some(Cause::Lost(match () {
-            () if self.scanner.out_of_memory() => loss::MEMORY,
-            () if self.scanner.agent_died() => loss::AGENT_DIED,
-            () if garbage => loss::GARBAGE,
-            () if self.ended && !is_sent_nmi => self.qemu.ending(),
-            () => return self.examine(),
+        Some(Cause::Lost(if self.scanner.out_of_memory() {
+            loss::MEMORY
+        } else if self.scanner.agent_died() {
+            loss::AGENT_DIED
+        } else if garbage {
+            loss::GARBAGE
+        } else if self.ended && !is_sent_nmi {
+            self.qemu.ending()
+        } else {
+            return self.examine();
         }))
     }
 

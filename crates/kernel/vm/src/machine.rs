@@ -17,20 +17,22 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::initramfs;
 use super::mailbox::Shape;
+use super::memory::LOW_MEMORY;
 use super::modules::Modules;
 use super::options::{Accelerator, GuestOptions, Sandbox};
-use super::qemu::qemu_program;
+use super::qemu_program::qemu_program;
 use super::shape;
+use super::stop::{Cause, Stop};
 use super::symbolise::Symboliser;
+use crate::crashlog::Kind;
 
-/// Guest memory past this much lies at 4 GiB.
-pub const LOW_MEMORY: u64 = 2 << 30;
 const MAX_CONSOLE_LOG_BYTES: usize = 64 << 20;
 /// `TAINT_BAD_PAGE`, which each report of KASAN sets.
 const KASAN_TAINT: u64 = 1 << 5;
 
 const COMMAND_LINE: &[&str] = &[
-    "console=ttyS0 loglevel=4 printk.devkmsg=on",
+    // The level lets warnings through, so that a report of the boot is seen whole.
+    "console=ttyS0 loglevel=5 printk.devkmsg=on",
     // Addresses must mean the same in every boot.
     "nokaslr norandmaps",
     // The first report ends the guest, and QEMU with it.
@@ -57,6 +59,9 @@ pub struct Machine {
     accelerator: OnceLock<Accelerator>,
     has_kasan: bool,
     is_kasan_spent: AtomicBool,
+    /// The first report that a guest made while it booted, until it is taken.
+    boot_report: OnceLock<Mutex<Option<Stop>>>,
+    is_lockdep_spent: AtomicBool,
     /// Every warning so far, and how many of them have been taken.
     warnings: Mutex<(Vec<String>, usize)>,
     /// The file, and how much more it may take.
@@ -117,6 +122,8 @@ impl Machine {
             accelerator,
             has_kasan: (kernel.config.as_ref()).is_some_and(|it| it.is_built_in("KASAN")),
             is_kasan_spent: AtomicBool::new(false),
+            boot_report: OnceLock::new(),
+            is_lockdep_spent: AtomicBool::new(false),
             warnings: Mutex::default(),
             console_log: console_log.transpose()?,
         })
@@ -160,6 +167,30 @@ impl Machine {
     /// Whether KASAN made its one report while a guest booted.
     pub fn is_kasan_spent(&self) -> bool {
         self.is_kasan_spent.load(Ordering::Relaxed)
+    }
+
+    /// Whether lockdep made a report while a guest booted, and so turned itself off.
+    pub fn is_lockdep_spent(&self) -> bool {
+        self.is_lockdep_spent.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_boot_report(&self, stop: Stop) {
+        if let Cause::Report(report) = &stop.cause {
+            self.warn(format!(
+                "the kernel reported a bug while it booted: {}",
+                report.title
+            ));
+            if report.kind == Kind::Lockdep {
+                self.is_lockdep_spent.store(true, Ordering::Relaxed);
+                self.warn("lockdep reports only once, so no other locking bug can show".into());
+            }
+        }
+        self.boot_report.get_or_init(|| Mutex::new(Some(stop)));
+    }
+
+    /// The guest that made it came up all the same.
+    pub fn take_boot_report(&self) -> Option<Stop> {
+        self.boot_report.get()?.lock().ok()?.take()
     }
 
     pub(crate) fn warn(&self, text: String) {

@@ -10,7 +10,8 @@ use kernel_protocol::mailbox::PAGE_WORDS;
 use kernel_protocol::step::PAGE_SIZE;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
-use super::machine::LOW_MEMORY;
+/// Guest memory past this much lies at 4 GiB.
+pub const LOW_MEMORY: u64 = 2 << 30;
 
 const HIGH_MEMORY_START: u64 = 4 << 30;
 

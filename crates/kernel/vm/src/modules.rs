@@ -7,7 +7,7 @@ use kbuild::Kernel;
 use kernel_protocol::mailbox::header;
 use symbols::CodeSection;
 
-use super::machine::LOW_MEMORY;
+use super::memory::LOW_MEMORY;
 
 /// Wherever a guest loads module `n`, its code is counted from `FIRST_BASE + n * ROOM`.
 const FIRST_BASE: u64 = 0xffff_ffff_a000_0000;

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::qemu::qemu_program;
+use super::qemu_program::qemu_program;
 
 const MAX_CPUS: u32 = 64;
 const MEMORY_MEGABYTES: std::ops::RangeInclusive<u64> = 128..=1 << 20;

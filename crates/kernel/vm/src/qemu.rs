@@ -5,12 +5,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use base::Context;
-use base::{Error, Result};
+use base::{Context, Result};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
@@ -19,49 +17,13 @@ use serde_json::{Value, json};
 use super::loss;
 use super::machine::{Machine, memory_file};
 use super::options::Accelerator;
+use super::qemu_program::cannot_start;
 
-const PROGRAM_VARIABLE: &str = "TRAPLINE_QEMU";
-const USUAL_PROGRAM: &str = "qemu-system-x86_64";
-const RHEL_PROGRAM: &str = "/usr/libexec/qemu-kvm";
 const MAX_COMPLAINT_BYTES: usize = 4096;
 const MONITOR_TIMEOUT: Duration = Duration::from_secs(10);
 /// QEMU closes the console a moment before it exits.
-const EXIT_WAIT: (u32, Duration) = (400, Duration::from_millis(5));
-
-/// It comes from the environment and is no option of a guest, since a reproducer's file gives those.
-pub(crate) fn qemu_program() -> PathBuf {
-    if let Some(named) = std::env::var_os(PROGRAM_VARIABLE).filter(|it| !it.is_empty()) {
-        return named.into();
-    }
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_usual = std::env::split_paths(&path).any(|it| it.join(USUAL_PROGRAM).is_file());
-    match !is_usual && Path::new(RHEL_PROGRAM).is_file() {
-        true => RHEL_PROGRAM.into(),
-        false => USUAL_PROGRAM.into(),
-    }
-}
-
-/// The first line that QEMU prints about itself, and which program that is.
-pub fn qemu_version() -> Result<String> {
-    let output = Command::new(qemu_program()).arg("--version").output();
-    let output = output.map_err(cannot_start)?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    match text.lines().next().filter(|it| it.starts_with("QEMU")) {
-        Some(version) => Ok(format!("{version}, as {}", qemu_program().display())),
-        None => Err(cannot_start("it gives no version of QEMU")),
-    }
-}
-
-fn cannot_start(cause: impl std::fmt::Display) -> Error {
-    Error::failed(format!(
-        "cannot start {}: {cause}",
-        qemu_program().display()
-    ))
-    .help(format!(
-        "install QEMU (qemu-system-x86 on Debian, qemu-kvm on \
-         RHEL), or set {PROGRAM_VARIABLE} to its program"
-    ))
-}
+const EXIT_LOOKS: u32 = 400;
+const EXIT_POLL: Duration = Duration::from_millis(5);
 
 pub struct Qemu {
     child: Child,
@@ -148,8 +110,8 @@ impl Qemu {
 
     /// Why the console has closed, as one of the texts in [`loss`].
     pub fn ending(&mut self) -> &'static str {
-        let status = (0..EXIT_WAIT.0).find_map(|_| {
-            std::thread::sleep(EXIT_WAIT.1);
+        let status = (0..EXIT_LOOKS).find_map(|_| {
+            std::thread::sleep(EXIT_POLL);
             self.child.try_wait().ok()?
         });
         match status {

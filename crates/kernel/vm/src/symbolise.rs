@@ -16,7 +16,8 @@ use crate::crashlog::{Place, Source};
 const ADVICE: &str = "Build the kernel with CONFIG_DEBUG_INFO_DWARF5=y, neither compressed nor \
     split, and give --kernel its build folder.";
 /// A function of every kernel, and its file, which shows where the tree lay when it was built.
-const LANDMARK: (&str, &str) = ("start_kernel", "init/main.c");
+const LANDMARK_FUNCTION: &str = "start_kernel";
+const LANDMARK_FILE: &str = "init/main.c";
 
 /// A file's name and bytes, or why they cannot be had.
 type Contents = Result<(String, Vec<u8>), String>;
@@ -130,9 +131,12 @@ impl<'a> Code<'a> {
     }
 
     fn root(&self) -> Option<String> {
-        let function = self.functions.iter().find(|it| it.symbol == LANDMARK.0)?;
+        let function = self
+            .functions
+            .iter()
+            .find(|it| it.symbol == LANDMARK_FUNCTION)?;
         let path = self.debug.unit_at(function.range.start)?.path()?;
-        path.strip_suffix(LANDMARK.1).map(str::to_owned)
+        path.strip_suffix(LANDMARK_FILE).map(str::to_owned)
     }
 
     fn look_up(&self, place: Place<'_>, root: Option<&str>) -> Sources {

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::modules::{Modules, ROOM};
-use super::trace::LOCATION_BASE;
+
+/// What the kernel's addresses have above their low 32 bits.
+pub const LOCATION_BASE: u64 = 0xffff_ffff_0000_0000;
 
 #[derive(Clone)]
 pub struct Text {

@@ -1,9 +1,6 @@
 //! Turns a KCOV trace into signal.
 
-use super::text::Text;
-
-/// What the kernel's addresses have above their low 32 bits.
-pub const LOCATION_BASE: u64 = 0xffff_ffff_0000_0000;
+use super::text::{LOCATION_BASE, Text};
 
 /// Twice the longest trace that the agent reports, so the table never fills.
 const SLOTS: usize = 128 << 10;

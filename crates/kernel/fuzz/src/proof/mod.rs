@@ -128,6 +128,8 @@ impl Check<'_> {
         let title = self.header.title.as_deref();
         let needed = title.and_then(detector);
         let needs_kasan = title.is_none() || needed == Some("CONFIG_KASAN");
+        let is_of_lockdep = |option: &str| option == "CONFIG_LOCKDEP" || option.contains("_PROVE_");
+        let needs_lockdep = title.is_none() || needed.is_some_and(is_of_lockdep);
         // Nearly every kernel has CONFIG_BUG.
         let unknown = needed.filter(|it| self.kernel.config.is_none() && *it != "CONFIG_BUG");
         Ok(Some(if self.case.calls() == 0 {
@@ -141,6 +143,8 @@ impl Check<'_> {
             format!("{image} has no .config beside it, and may lack {option}")
         } else if needs_kasan && lab.machine(now)?.is_kasan_spent() {
             "KASAN made its only report while the kernel booted".into()
+        } else if needs_lockdep && lab.machine(now)?.is_lockdep_spent() {
+            "lockdep made its only report while the kernel booted".into()
         } else {
             let config = self.kernel.config.as_ref();
             return Ok(detectors::turned_off(title, own, now, config));

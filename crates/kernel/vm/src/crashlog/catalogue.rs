@@ -3,7 +3,7 @@
 //! The first bug keeps the title that its report gives. A later one whose report gives the same
 //! title, from another place, has that place added.
 
-use crate::crashlog::site::{Ground, Site};
+use crate::crashlog::site::{Basis, Site};
 
 /// The latest are kept. Each build adds one.
 const MAX_SITES: usize = 16;
@@ -15,11 +15,11 @@ struct Bug {
 }
 
 impl Bug {
-    /// The comparison with the strongest ground decides.
-    fn compare(&self, site: &Site) -> (Ground, bool) {
+    /// The comparison with the strongest basis decides.
+    fn compare(&self, site: &Site) -> (Basis, bool) {
         let by_title = match self.title == site.title {
-            true => (Ground::Title, true),
-            false => (Ground::Sort, false),
+            true => (Basis::Title, true),
+            false => (Basis::Sort, false),
         };
         let compared = self.sites.iter().map(|it| it.compare(site));
         compared.max().unwrap_or(by_title)
@@ -29,7 +29,7 @@ impl Bug {
         if self
             .sites
             .iter()
-            .any(|it| it == site || it.compare(site) == (Ground::Build, true))
+            .any(|it| it == site || it.compare(site) == (Basis::Build, true))
         {
             return;
         }
@@ -76,12 +76,12 @@ impl Catalogue {
     pub fn find(&self, site: &Site) -> Option<&str> {
         let compared = self.bugs.iter().map(|bug| (bug, bug.compare(site)));
         let is_expected = |bug: &Bug| self.expected.as_ref() == Some(&bug.title);
-        let candidates = compared.filter(|&(bug, (ground, is_same))| {
-            is_same || ground == Ground::Nothing && is_expected(bug)
+        let candidates = compared.filter(|&(bug, (basis, is_same))| {
+            is_same || basis == Basis::Nothing && is_expected(bug)
         });
         // Reversed, so that the oldest wins a tie.
-        let best = candidates.rev().max_by_key(|&(bug, (ground, _))| {
-            (ground, is_expected(bug), bug.title.starts_with(&site.title))
+        let best = candidates.rev().max_by_key(|&(bug, (basis, _))| {
+            (basis, is_expected(bug), bug.title.starts_with(&site.title))
         });
         Some(&best?.0.title)
     }

@@ -2,7 +2,7 @@
 //! of the tasks that are blocked. Whether any of them is a bug depends on why the NMI was sent.
 
 use crate::crashlog::headline::Shape;
-use crate::crashlog::report::{Kind, Report};
+use crate::crashlog::{Kind, Report};
 use crate::crashlog::{frames, pattern};
 
 #[derive(Clone, Copy, Debug)]

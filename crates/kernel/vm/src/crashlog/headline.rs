@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::crashlog::Kind;
 use crate::crashlog::pattern;
-use crate::crashlog::report::Kind;
 
 /// Which lines make up a report, and where in them the guilty function is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

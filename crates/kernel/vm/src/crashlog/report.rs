@@ -1,37 +1,10 @@
 //! A report as it is collected, and as it is handed over.
 
 use crate::crashlog::headline::{Headline, LEAKED_DEVICE, Shape, without_numbers};
-use crate::crashlog::{frames, line, pattern};
+use crate::crashlog::{Kind, frames, line, pattern};
 
 /// Lockdep's reports, the longest, take about a fifth of this.
 const MAX_REPORT: usize = 128 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Panic,
-    Oops,
-    Bug,
-    Warning,
-    Kasan,
-    Ubsan,
-    Lockdep,
-    Hang,
-}
-
-impl Kind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Panic => "panic",
-            Self::Oops => "oops",
-            Self::Bug => "bug",
-            Self::Warning => "warning",
-            Self::Kasan => "kasan",
-            Self::Ubsan => "ubsan",
-            Self::Lockdep => "lockdep",
-            Self::Hang => "hang",
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::crashlog::frames::{self, Frame, printable};
 use crate::crashlog::headline::{self, Event, Headline, Shape};
-use crate::crashlog::report::{self, Kind};
-use crate::crashlog::{Statement, pattern};
+use crate::crashlog::{Kind, Statement, pattern, report};
 
 /// The class of every report of a processor that is stuck, whoever noticed it.
 const LOCKUP: &str = "lockup";
@@ -49,7 +48,7 @@ pub struct Site {
 
 /// What a comparison of two sites rests on, from the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Ground {
+pub(super) enum Basis {
     /// They are reports of different sorts.
     Sort,
     /// Nothing that is known of both has stayed the same, which an edit may explain.
@@ -152,16 +151,12 @@ impl Site {
         !self.code.is_empty() || !self.stack.is_empty()
     }
 
-    /// Whether both are of one bug, and on what ground.
-    pub(super) fn compare(&self, other: &Self) -> (Ground, bool) {
+    /// Whether both are of one bug, and on what basis.
+    pub(super) fn compare(&self, other: &Self) -> (Basis, bool) {
         let has_title = self.title == other.title;
         if !self.is_placed() || !other.is_placed() {
             return (
-                if has_title {
-                    Ground::Title
-                } else {
-                    Ground::Sort
-                },
+                if has_title { Basis::Title } else { Basis::Sort },
                 has_title,
             );
         }
@@ -179,44 +174,44 @@ impl Site {
             || contradict(&self.access, &other.access)
             || contradict(&self.function, &other.function)
         {
-            return (Ground::Sort, false);
+            return (Basis::Sort, false);
         }
         let has_code = self.code == other.code;
         let has_line = self.line > 0 && (&self.file, self.line) == (&other.file, other.line);
         match (&self.statement, &other.statement) {
             _ if !self.build.is_empty() && self.build == other.build => {
                 let knows_lines = self.line > 0 && other.line > 0;
-                (Ground::Build, if knows_lines { has_line } else { has_code })
+                (Basis::Build, if knows_lines { has_line } else { has_code })
             }
             (Some(own), Some(theirs)) => (
-                Ground::Source,
+                Basis::Source,
                 own.is(theirs) && (has_title || self.file == other.file),
             ),
-            _ if has_code => (Ground::Code, true),
-            _ if has_line => (Ground::Line, true),
-            _ if has_title => (Ground::Nothing, false),
-            _ => (Ground::Sort, false),
+            _ if has_code => (Basis::Code, true),
+            _ if has_line => (Basis::Line, true),
+            _ if has_title => (Basis::Nothing, false),
+            _ => (Basis::Sort, false),
         }
     }
 
     /// A loop is caught in its own function or in any that it calls. Two loops may have a caller
     /// in common too, so that counts only within one command of one system call.
-    fn compare_lockups(&self, other: &Self) -> (Ground, bool) {
+    fn compare_lockups(&self, other: &Self) -> (Basis, bool) {
         let has_command = self.call.len() > 1 && other.call.len() > 1;
         let has_call = self.call == other.call;
         let is_above = |a: &Self, b: &Self| a.stack.first().is_some_and(|it| b.stack.contains(it));
         if self.stack.first() == other.stack.first() {
             let is_inlined_elsewhere = has_command && !has_call && self.function != other.function;
-            return (Ground::Code, !is_inlined_elsewhere);
+            return (Basis::Code, !is_inlined_elsewhere);
         }
         let is_same = match has_command {
             true => self.stack.iter().any(|it| other.stack.contains(it)),
             false => is_above(self, other) || is_above(other, self),
         };
         match has_call && is_same {
-            true => (Ground::Code, true),
-            false if has_call => (Ground::Nothing, false),
-            false => (Ground::Sort, false),
+            true => (Basis::Code, true),
+            false if has_call => (Basis::Nothing, false),
+            false => (Basis::Sort, false),
         }
     }
 }
