@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::budget::Time;
-use crate::guests::Epoch;
+use crate::executors::Epoch;
 
 /// An entry's place in the order of rechecks.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-/// This many kinds of call may fail for an element before a new kind stops
+/// This many kinds of part may fail for an element before a new kind stops
 /// being a reason to try at once.
 pub(crate) const FRESH_CHANCES: usize = 6;
 
@@ -10,17 +10,17 @@ pub(crate) const FRESH_CHANCES: usize = 6;
 const MAX_RECORDS: usize = 1 << 19;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct BackOff {
+pub(crate) struct Record {
     pub strikes: u8,
     /// Sightings still to be ignored.
     pub skip: u32,
-    /// The kinds of call that it failed for.
+    /// The kinds of part that it failed for.
     pub kinds: Vec<u32>,
 }
 
 #[derive(Default)]
 pub(crate) struct Backoff {
-    pub records: FxHashMap<u64, BackOff>,
+    pub records: FxHashMap<u64, Record>,
 }
 
 impl Backoff {

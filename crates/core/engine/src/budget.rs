@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-/// The engine's clock: nanoseconds of reported runs, summed over all guests.
+use crate::Purpose;
+
+/// The engine's clock: nanoseconds of reported runs, summed over all executors.
 pub(crate) type Time = u64;
 
 pub(crate) const SECOND: Time = 1_000_000_000;
@@ -31,6 +33,16 @@ pub(crate) enum Account {
 }
 
 impl Account {
+    pub fn of(purpose: Purpose) -> Self {
+        match purpose {
+            Purpose::Triage => Self::Common,
+            Purpose::Minimise => Self::Minimise,
+            Purpose::Recheck => Self::Recheck,
+            Purpose::Retriage => Self::Retriage,
+        }
+    }
+
+    /// Indexes into the budget's funds.
     fn funds(self) -> &'static [usize] {
         match self {
             Self::Common => &[0],

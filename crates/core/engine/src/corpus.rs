@@ -9,20 +9,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::agenda::{Agenda, Booking};
 use crate::budget::{SECOND, Time};
-use crate::guests::Epoch;
+use crate::executors::Epoch;
 use crate::ledger::{Holder, Ledger};
 use crate::picker::Picker;
-use crate::{Claim, Entry, EntryId, Program, Reason, State, location};
+use crate::{Claim, Entry, EntryId, Input, Reason, State, location};
 
-/// The wait for a first recheck. Later ones wait twice as long for each hit
-/// that the weakest claim leads by, up to 68 minutes.
+/// The wait for a first recheck. Later ones wait twice as long for each point
+/// of the weakest claim's margin of hits over misses, up to 68 minutes.
 const RECHECK_WAIT: Time = 2 * SECOND;
 const MAX_DOUBLINGS: u32 = 11;
 
 /// The first wait of a dormant entry, which doubles after each try.
 const DORMANT_WAIT: Time = 60 * SECOND;
 
-/// Dormant entries queue behind claims with fewer than three clear hits.
+/// Dormant entries are tried after those whose weakest claim has a smaller margin than this.
 const DORMANT_STRENGTH: u32 = 4;
 
 /// From this count on, picks cause a save each time that they double.
@@ -33,9 +33,10 @@ const RECENT_PICKS: u64 = 128;
 
 const MUTANTS_REMEMBERED: u32 = 64;
 
-/// Until its mutants say better, they are taken to cost this part of an entry's
-/// run from a clean state. The guess counts as much as four mutants.
-const MUTANT_COST_GUESS: (f64, f64) = (0.5, 4.0);
+/// Until they are timed, mutants are taken to cost this share of their entry's
+/// run from a clean state. The guess counts as much as this many timed mutants.
+const GUESSED_COST_SHARE: f64 = 0.5;
+const GUESSED_MUTANTS: f64 = 4.0;
 
 /// What is left of an entry's worth when none of its claims is in focus.
 const OUT_OF_FOCUS: f64 = 0.01;
@@ -43,27 +44,29 @@ const OUT_OF_FOCUS: f64 = 0.01;
 /// A stored cost is reserved for each run, so an absurd one would stall them all.
 const MAX_STORED_COST: Duration = Duration::from_secs(10);
 
-pub(crate) struct Slot<P> {
-    pub entry: Entry<P>,
-    /// Boots from this epoch on know nothing of the runs behind its claims.
-    pub born: Epoch,
+pub(crate) struct Slot<I> {
+    pub entry: Entry<I>,
+    /// A recheck confirms its claims only in a boot of this epoch or later, which the
+    /// runs behind those claims cannot have affected.
+    pub fresh_epoch: Epoch,
     pub rechecked: bool,
     /// It was stored with a weak claim.
     pub was_flaky: bool,
     /// Times that it went or stayed dormant since the start.
-    naps: u32,
+    times_dormant: u32,
     locations: usize,
     /// The sum of the interest in those locations.
     interest: f32,
-    /// Its mutants so far, and their mean time in seconds.
-    mutants: (u32, f32),
+    timed_mutants: u32,
+    /// Their mean time.
+    mutant_seconds: f32,
     admitted_now: bool,
     changed: bool,
     counts_changed: bool,
 }
 
-pub(crate) struct Corpus<P> {
-    pub slots: Vec<Slot<P>>,
+pub(crate) struct Corpus<I> {
+    pub slots: Vec<Slot<I>>,
     pub ledger: Ledger,
     pub agenda: Agenda,
     /// (Value, index) of the entries whose retriage has not begun.
@@ -76,7 +79,7 @@ pub(crate) struct Corpus<P> {
     next_id: EntryId,
 }
 
-impl<P: Program> Corpus<P> {
+impl<I: Input> Corpus<I> {
     pub fn new(next_id: EntryId) -> Self {
         Self {
             slots: Vec::new(),
@@ -93,7 +96,7 @@ impl<P: Program> Corpus<P> {
     }
 
     /// Adds an entry without claims, and returns its index.
-    pub fn admit(&mut self, program: P, parent: Option<EntryId>) -> usize {
+    pub fn admit(&mut self, input: I, parent: Option<EntryId>) -> usize {
         if let Some(&parent) = parent.and_then(|id| self.indexes.get(&id)) {
             let slot = &mut self.slots[parent];
             slot.entry.children = slot.entry.children.saturating_add(1);
@@ -104,21 +107,25 @@ impl<P: Program> Corpus<P> {
         while self.indexes.contains_key(&self.next_id) {
             self.next_id = self.next_id.wrapping_add(1);
         }
-        let index = self.push(Entry::new(self.next_id, program, State::Active));
+        let index = self.push(Entry::new(self.next_id, input, State::Active));
         self.slots[index].admitted_now = true;
         index
     }
 
     pub fn time_mutant(&mut self, parent: EntryId, cost: Duration) {
         if let Some(&index) = self.indexes.get(&parent) {
-            let (count, mean) = &mut self.slots[index].mutants;
+            let Slot {
+                timed_mutants: count,
+                mutant_seconds: mean,
+                ..
+            } = &mut self.slots[index];
             *count = (*count + 1).min(MUTANTS_REMEMBERED);
             *mean += (cost.as_secs_f32() - *mean) / *count as f32;
             self.weigh(index);
         }
     }
 
-    pub fn restore(&mut self, mut entry: Entry<P>, now: Time) -> bool {
+    pub fn restore(&mut self, mut entry: Entry<I>, now: Time) -> bool {
         if self.indexes.contains_key(&entry.id) {
             return false;
         }
@@ -148,27 +155,28 @@ impl<P: Program> Corpus<P> {
         }
         self.set_state(index, state);
         self.set_claims(index, claims);
-        self.shelve(index, now);
+        self.schedule(index, now);
         true
     }
 
-    fn push(&mut self, mut entry: Entry<P>) -> usize {
+    fn push(&mut self, mut entry: Entry<I>) -> usize {
         let index = self.slots.len();
-        entry.succeeded.resize(entry.program.calls(), false);
-        entry.earned.resize(entry.program.calls(), false);
+        entry.succeeded.resize(entry.program.parts(), false);
+        entry.earned.resize(entry.program.parts(), false);
         entry.cost = entry.cost.min(MAX_STORED_COST);
         self.next_id = self.next_id.max(entry.id.saturating_add(1));
         self.indexes.insert(entry.id, index);
         self.picker.grow();
         self.slots.push(Slot {
             entry,
-            born: 0,
+            fresh_epoch: 0,
             rechecked: false,
             was_flaky: false,
-            naps: 0,
+            times_dormant: 0,
             locations: 0,
             interest: 0.0,
-            mutants: (0, 0.0),
+            timed_mutants: 0,
+            mutant_seconds: 0.0,
             admitted_now: false,
             changed: false,
             counts_changed: false,
@@ -218,7 +226,7 @@ impl<P: Program> Corpus<P> {
     }
 
     pub fn make_dormant(&mut self, index: usize, reason: Reason) {
-        self.slots[index].naps = self.slots[index].naps.saturating_add(1);
+        self.slots[index].times_dormant = self.slots[index].times_dormant.saturating_add(1);
         let state = State::Dormant(reason);
         if self.slots[index].entry.state != state {
             self.set_claims(index, Vec::new());
@@ -237,7 +245,7 @@ impl<P: Program> Corpus<P> {
     }
 
     /// Puts an entry that no job is working on in line for what it needs next.
-    pub fn shelve(&mut self, index: usize, now: Time) {
+    pub fn schedule(&mut self, index: usize, now: Time) {
         let slot = &self.slots[index];
         let entry = &slot.entry;
         let after =
@@ -249,15 +257,15 @@ impl<P: Program> Corpus<P> {
             }
             State::Dormant(_) => Booking {
                 due: slot
-                    .naps
+                    .times_dormant
                     .checked_sub(1)
-                    .map_or(now, |naps| after(DORMANT_WAIT, naps)),
+                    .map_or(now, |times_dormant| after(DORMANT_WAIT, times_dormant)),
                 strength: DORMANT_STRENGTH,
                 wants_epoch: None,
             },
             State::Active => {
-                let lead = |c: &Claim| c.evidence.hits.saturating_sub(c.evidence.misses());
-                let Some(lead) = entry.claims.iter().map(lead).min() else {
+                let margin = |c: &Claim| c.evidence.hits.saturating_sub(c.evidence.misses());
+                let Some(margin) = entry.claims.iter().map(margin).min() else {
                     return;
                 };
                 if !entry.minimised {
@@ -265,29 +273,28 @@ impl<P: Program> Corpus<P> {
                         .unminimised
                         .insert((slot.rechecked, entry.picks, index));
                 }
-                let strength = if slot.rechecked { lead.max(1) } else { 0 };
+                let strength = if slot.rechecked { margin.max(1) } else { 0 };
                 Booking {
                     due: after(RECHECK_WAIT, strength),
                     strength,
-                    wants_epoch: (!entry.confirmed).then_some(slot.born),
+                    wants_epoch: (!entry.confirmed).then_some(slot.fresh_epoch),
                 }
             }
         };
         self.agenda.book(index, booking);
     }
 
-    pub fn pick(&mut self, rng: &mut (impl Rng + ?Sized)) -> Option<&Entry<P>> {
-        let index = self.picker.pick(rng)?;
-        Some(self.count_pick(index))
-    }
-
-    pub fn pick_among(
+    pub fn pick(
         &mut self,
-        ids: &[EntryId],
+        among: Option<&[EntryId]>,
         rng: &mut (impl Rng + ?Sized),
-    ) -> Option<&Entry<P>> {
-        let indexes = ids.iter().filter_map(|&id| self.index(id));
-        let index = self.picker.pick_among(indexes, rng)?;
+    ) -> Option<&Entry<I>> {
+        let index = match among {
+            Some(ids) => self
+                .picker
+                .pick_among(ids.iter().filter_map(|&id| self.index(id)), rng),
+            None => self.picker.pick(rng),
+        }?;
         Some(self.count_pick(index))
     }
 
@@ -295,7 +302,7 @@ impl<P: Program> Corpus<P> {
         self.indexes.get(&id).copied()
     }
 
-    fn count_pick(&mut self, index: usize) -> &Entry<P> {
+    fn count_pick(&mut self, index: usize) -> &Entry<I> {
         let slot = &mut self.slots[index];
         let picks = slot.entry.picks.saturating_add(1);
         let line = &mut self.agenda.unminimised;
@@ -347,7 +354,7 @@ impl<P: Program> Corpus<P> {
         }
     }
 
-    pub fn take_changes(&mut self) -> Vec<Entry<P>> {
+    pub fn take_changes(&mut self) -> Vec<Entry<I>> {
         let take = |index: usize| {
             let slot = &mut self.slots[index];
             (slot.changed, slot.counts_changed) = (false, false);
@@ -360,7 +367,7 @@ impl<P: Program> Corpus<P> {
 /// Entries of equal worth get equal time. The other factors are roots, so that
 /// no entry takes over. The result is below 2^42, which leaves room to sum
 /// 4 million of the largest.
-fn weight<P>(slot: &Slot<P>, focused: bool) -> u64 {
+fn weight<I>(slot: &Slot<I>, focused: bool) -> u64 {
     let entry = &slot.entry;
     let locations = match entry.state {
         State::Dormant(_) => return 0,
@@ -376,9 +383,12 @@ fn weight<P>(slot: &Slot<P>, focused: bool) -> u64 {
     } else {
         entry.cost.as_secs_f64()
     };
-    let (part, guesses) = MUTANT_COST_GUESS;
-    let (count, mean) = (f64::from(slot.mutants.0), f64::from(slot.mutants.1));
-    let seconds = (guesses * part * clean + count * mean) / (guesses + count);
+    let (count, mean) = (
+        f64::from(slot.timed_mutants),
+        f64::from(slot.mutant_seconds),
+    );
+    let guessed = GUESSED_MUTANTS * GUESSED_COST_SHARE * clean;
+    let seconds = (guessed + count * mean) / (GUESSED_MUTANTS + count);
     let speed = seconds.clamp(1e-5, 10.0).recip();
     let fertility = (1.0 + f64::from(entry.children.min(63))).sqrt();
     let fatigue = (1.0 + entry.picks as f64 / 32.0).sqrt();

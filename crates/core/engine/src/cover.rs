@@ -7,16 +7,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Observation;
 
-/// Counts the runs of one program in which each element was seen.
+/// Counts the runs of one input in which each element was seen.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     runs: u32,
-    /// (Hits, the last run that hit).
+    /// Each one's hits, and the last run that hit.
     elements: FxHashMap<u64, (u32, u32)>,
 }
 
 impl Tally {
-    /// Adds a run. An element counts once, however many calls showed it.
+    /// Adds a run. An element counts once, however many parts showed it.
     pub fn add(&mut self, observation: &Observation) {
         self.runs += 1;
         for (_, element) in observation.elements(usize::MAX) {
@@ -45,7 +45,7 @@ impl Tally {
 
 /// The ascending indexes of few sets that together hold every element, none
 /// of them redundant. Each set holds distinct elements. The choice is greedy
-/// and ties go to the earlier set, so list the preferred programs first.
+/// and ties go to the earlier set, so list the preferred inputs first.
 pub fn covering_set(sets: &[impl AsRef<[u64]>]) -> Vec<usize> {
     let set = |index: usize| sets[index].as_ref();
     let mut heap: BinaryHeap<_> = (0..sets.len())

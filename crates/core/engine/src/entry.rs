@@ -80,19 +80,19 @@ impl From<&str> for Reason {
     }
 }
 
-/// A program of the corpus and all that is known about it.
+/// An input of the corpus and all that is known about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry<P> {
+pub struct Entry<I> {
     pub id: EntryId,
-    pub program: P,
+    pub program: I,
     pub state: State,
     /// Sorted by element, and empty unless the entry is active. Old claims may
     /// be passed when restoring for retriage: their elements are ignored, and
     /// weak evidence earns the entry more runs.
     pub claims: Vec<Claim>,
-    /// For each call, whether it succeeded in most runs.
+    /// For each part, whether it succeeded in most runs.
     pub succeeded: Vec<bool>,
-    /// For each call, whether it earned a claim.
+    /// For each part, whether it earned a claim.
     pub earned: Vec<bool>,
     /// Minimising is over for good, whether or not it changed the program.
     pub minimised: bool,
@@ -106,9 +106,9 @@ pub struct Entry<P> {
     pub children: u32,
 }
 
-impl<P> Entry<P> {
+impl<I> Entry<I> {
     /// An entry about which nothing is known yet.
-    pub fn new(id: EntryId, program: P, state: State) -> Self {
+    pub fn new(id: EntryId, program: I, state: State) -> Self {
         Self {
             id,
             program,

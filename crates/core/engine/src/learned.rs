@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::backoff::{BackOff, FRESH_CHANCES};
+use crate::backoff::{FRESH_CHANCES, Record};
 use crate::ledger::Ledger;
 
-/// How triage has gone for one kind of call.
+/// How triage has gone for one kind of part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KindCounters {
-    /// Programs triaged for signal that such a call showed.
+    /// Inputs triaged for signal that such a part showed.
     pub triaged: u64,
-    /// Those of them in which such a call earned a claim.
+    /// Those of them in which such a part earned a claim.
     pub admitted: u64,
     /// Elements that it showed and that failed triage.
     pub flaky: u64,
@@ -21,7 +21,7 @@ pub struct KindCounters {
 
 pub(crate) type Counters = BTreeMap<u32, KindCounters>;
 
-/// Learned state, with kinds of call by name. Whoever stores it versions it.
+/// Learned state, with kinds of part by name. Whoever stores it versions it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Learned {
@@ -51,7 +51,7 @@ impl Learned {
         let failed = records.values().flat_map(|record| &record.kinds);
         let kinds: BTreeSet<u32> = counters.keys().chain(failed).copied().collect();
         let kinds = Vec::from_iter(kinds);
-        let row = |(&element, record): (&u64, &BackOff)| {
+        let row = |(&element, record): (&u64, &Record)| {
             let indexes = record
                 .kinds
                 .iter()
@@ -93,7 +93,7 @@ impl Learned {
             let kinds = kinds.take(FRESH_CHANCES).collect();
             ledger.backoff.records.insert(
                 element,
-                BackOff {
+                Record {
                     strikes,
                     skip,
                     kinds,

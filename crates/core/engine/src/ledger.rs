@@ -1,11 +1,14 @@
-//! Who holds each element, and which ones have been seen or are being chased.
+//! The one judge of what is new: who holds each element, and which ones have been seen, or are
+//! *chased*, that is, wait for triage or are in it.
 
 use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::backoff::Backoff;
-use crate::{Evidence, Interest, Observation, Program, Sighting, location};
+use crate::executors::Epoch;
+use crate::muted::Muted;
+use crate::{Evidence, Input, Interest, Observation, Sighting, location};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Holder {
@@ -14,11 +17,11 @@ pub(crate) struct Holder {
     pub evidence: Evidence,
 }
 
-/// An element to chase, with the call that showed it.
+/// An element to chase, with the part that showed it.
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub element: u64,
-    pub call: usize,
+    pub part: usize,
 }
 
 #[derive(Default)]
@@ -34,6 +37,8 @@ pub(crate) struct Ledger {
     /// The elements that have been seen and are not held.
     sighted: FxHashSet<u64>,
     pub backoff: Backoff,
+    /// `None` if the target reports every element of every run.
+    pub muted: Option<Muted>,
     pub interest: Option<Interest>,
 }
 
@@ -69,12 +74,16 @@ impl Ledger {
             self.firm.remove(&element);
         } else {
             self.firm.insert(element);
+            if let Some(muted) = &mut self.muted {
+                muted.remove(element);
+            }
         }
     }
 
     pub fn release(&mut self, element: u64) {
         self.firm.remove(&element);
         self.sighted.insert(element);
+        self.note_muted(element);
         if self.holders.remove(&element).is_some()
             && let Entry::Occupied(mut count) = self.covered.entry(location(element))
         {
@@ -86,35 +95,52 @@ impl Ledger {
     }
 
     /// Notes the locations of a run that is not searched for new signal.
-    pub fn see(&mut self, observation: &Observation, calls: usize) {
-        let elements = observation.elements(calls);
-        self.seen
-            .extend(elements.map(|(_, element)| location(element)));
+    pub fn see(&mut self, signal: impl Iterator<Item = u64>) {
+        for element in signal {
+            self.seen.insert(location(element));
+            self.note_muted(element);
+        }
+    }
+
+    fn note_muted(&mut self, element: u64) {
+        if let Some(muted) = &mut self.muted
+            && !self.firm.contains(&element)
+        {
+            muted.add(element);
+        }
+    }
+
+    pub fn take_wanted(&mut self, epoch: Epoch) -> Vec<u64> {
+        let Some(muted) = &mut self.muted else {
+            return Vec::new();
+        };
+        muted.take_due(epoch, |element| self.chased.contains(&element))
     }
 
     /// Notes the locations of a run, and starts chasing what is new in it.
     pub fn chase(
         &mut self,
-        program: &impl Program,
+        input: &impl Input,
         observation: &Observation,
     ) -> (Vec<Target>, Vec<Sighting>) {
         let (mut targets, mut first_seen) = (Vec::new(), Vec::new());
-        for (call, result) in observation.calls.iter().take(program.calls()).enumerate() {
+        for (part, (result, kind)) in observation.calls.iter().zip(input.kinds()).enumerate() {
             for &element in &result.signal {
                 if self.is_firm(element) || self.chased.contains(&element) {
                     continue;
                 }
+                self.note_muted(element);
                 let new_location = self.seen.insert(location(element));
                 if !self.holders.contains_key(&element) && self.sighted.insert(element) {
                     first_seen.push(Sighting {
-                        call,
+                        part,
                         element,
                         new_location,
                     });
                 }
-                if self.backoff.sight(element, program.kind(call)) {
+                if self.backoff.sight(element, kind) {
                     self.chased.insert(element);
-                    targets.push(Target { element, call });
+                    targets.push(Target { element, part });
                 }
             }
         }

@@ -1,17 +1,17 @@
-//! Programs that wait for triage, best first.
+//! Inputs that wait for triage, best first.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::ledger::{Ledger, Target};
-use crate::{EntryId, Program, location};
+use crate::{EntryId, Input, location};
 
-/// A program whose run showed something new.
-pub(crate) struct Candidate<P> {
-    pub program: P,
+/// An input whose run showed something new.
+pub(crate) struct Candidate<I> {
+    pub input: I,
     pub targets: Vec<Target>,
     pub cost: Duration,
-    pub guest: u32,
+    pub executor: u32,
     pub parent: Option<EntryId>,
 }
 
@@ -23,17 +23,17 @@ struct Rank {
     /// For each uncovered location that it would bring. In powers of two, so that jitter does not
     /// outweigh length.
     cost: u32,
-    calls: usize,
+    parts: usize,
     arrival: u64,
 }
 
-pub(crate) struct Queue<P> {
-    waiting: BTreeMap<Rank, Candidate<P>>,
+pub(crate) struct Queue<I> {
+    waiting: BTreeMap<Rank, Candidate<I>>,
     limit: usize,
     arrivals: u64,
 }
 
-impl<P: Program> Queue<P> {
+impl<I: Input> Queue<I> {
     pub fn new(limit: usize) -> Self {
         Self {
             waiting: BTreeMap::new(),
@@ -46,12 +46,12 @@ impl<P: Program> Queue<P> {
         self.waiting.len()
     }
 
-    pub fn programs(&self) -> impl Iterator<Item = &P> {
-        self.waiting.values().map(|candidate| &candidate.program)
+    pub fn inputs(&self) -> impl Iterator<Item = &I> {
+        self.waiting.values().map(|candidate| &candidate.input)
     }
 
     /// Adds a candidate, and drops the worst one if there are too many.
-    pub fn push(&mut self, candidate: Candidate<P>, ledger: &mut Ledger) {
+    pub fn push(&mut self, candidate: Candidate<I>, ledger: &mut Ledger) {
         self.arrivals += 1;
         let Some(rank) = rank(&candidate, self.arrivals, ledger) else {
             return;
@@ -65,7 +65,7 @@ impl<P: Program> Queue<P> {
     }
 
     /// The best candidate, ranked by what is still unclaimed of its targets.
-    pub fn pop(&mut self, ledger: &mut Ledger) -> Option<Candidate<P>> {
+    pub fn pop(&mut self, ledger: &mut Ledger) -> Option<Candidate<I>> {
         loop {
             let (old, mut candidate) = self.waiting.pop_first()?;
             ledger.drop_claimed(&mut candidate.targets);
@@ -80,7 +80,7 @@ impl<P: Program> Queue<P> {
     }
 }
 
-fn rank<P>(candidate: &Candidate<P>, arrival: u64, ledger: &Ledger) -> Option<Rank> {
+fn rank<I>(candidate: &Candidate<I>, arrival: u64, ledger: &Ledger) -> Option<Rank> {
     let novelty = |&Target { element, .. }: &Target| {
         let retried = ledger.backoff.strikes(element) > 0 || ledger.holder(element).is_some();
         // Signal that has failed before would otherwise keep all other triage waiting.
@@ -94,7 +94,7 @@ fn rank<P>(candidate: &Candidate<P>, arrival: u64, ledger: &Ledger) -> Option<Ra
         cost: (candidate.cost.as_nanos() / gain.max(1) as u128)
             .max(1)
             .ilog2(),
-        calls: candidate.targets.iter().map(|t| t.call).max()?,
+        parts: candidate.targets.iter().map(|t| t.part).max()?,
         arrival,
     })
 }

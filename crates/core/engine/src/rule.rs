@@ -5,13 +5,22 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// Hits must lead misses by this much, or trail them. Two admits 90%-reliable
-/// signal 98.8% of the time, in 2.4 runs on average.
-const LEAD: u32 = 2;
+/// The margin of hits over misses that admits, and of misses over hits that rejects.
+/// Two admits 90%-reliable signal 98.8% of the time, in 2.4 runs on average.
+const MARGIN: u32 = 2;
 
 /// The majority decides at this many runs. It is odd so that there is no tie,
 /// and costs 80%-reliable signal 0.15 points against no limit.
 const SEQUENTIAL_RUNS: u32 = 9;
+
+/// How much higher an estimate must be to take a weak claim. With the estimate
+/// (hits + 1) / (runs + 2), 4 of 4 then beats 3 of 4, and 8 of 8 beats 75 of 100.
+const CLEAR_GAIN: f64 = 0.15;
+
+/// Retriage admits at this many hits within this many runs. Two in six pass 95.9%
+/// of 60%-reliable signal, so a new build loses little of what a corpus had.
+const RETRIAGE_HITS: u32 = 2;
+const RETRIAGE_RUNS: u32 = 6;
 
 /// How often an element was seen in runs from a clean state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,9 +50,8 @@ impl Evidence {
         self.misses() > 0 && self.misses().saturating_mul(4) >= self.runs
     }
 
-    /// 4 of 4 clearly beats 3 of 4, and 8 of 8 clearly beats 75 of 100.
     pub(crate) fn clearly_beats(self, other: Self) -> bool {
-        other.is_weak() && self.estimate() >= other.estimate() + 0.15
+        other.is_weak() && self.estimate() >= other.estimate() + CLEAR_GAIN
     }
 }
 
@@ -64,7 +72,7 @@ pub enum Rule {
     /// Three hits before three misses.
     #[serde(rename = "3-of-5")]
     ThreeOfFive,
-    /// A lead of two, either way.
+    /// A margin of two, either way.
     #[default]
     Sequential,
 }
@@ -77,7 +85,7 @@ impl Rule {
             Self::Strict => (hits >= 3 && misses == 0, misses > 0),
             Self::ThreeOfFive => (hits >= 3 && hits > misses, misses >= 3),
             Self::Sequential => {
-                let decided = hits.abs_diff(misses) >= LEAD || evidence.runs >= SEQUENTIAL_RUNS;
+                let decided = hits.abs_diff(misses) >= MARGIN || evidence.runs >= SEQUENTIAL_RUNS;
                 (decided && hits > misses, decided)
             }
         };
@@ -85,9 +93,10 @@ impl Rule {
     }
 }
 
-/// The lenient rule for programs stored for another build: 2 of 6.
+/// The lenient rule for inputs stored for another build.
 pub fn judge_stored(evidence: Evidence) -> Verdict {
-    verdict(evidence, evidence.hits >= 2, evidence.misses() >= 5)
+    let is_out_of_reach = evidence.misses() > RETRIAGE_RUNS - RETRIAGE_HITS;
+    verdict(evidence, evidence.hits >= RETRIAGE_HITS, is_out_of_reach)
 }
 
 fn verdict(evidence: Evidence, admit: bool, reject: bool) -> Verdict {

@@ -1,4 +1,4 @@
-//! What one run of a program showed.
+//! What one run of an input showed.
 
 /// The location of a signal element: its low 32 bits.
 pub fn location(element: u64) -> u32 {
@@ -13,19 +13,19 @@ pub type Interest = std::sync::Arc<dyn Fn(u32) -> f32 + Send + Sync>;
 pub struct Novelty {
     /// Elements that are worth triage, those that get another chance included.
     pub chased: usize,
-    /// Elements that no exploring run had shown, in the order of the calls.
+    /// Elements that no exploring run had shown, in the order of the parts.
     pub first_seen: Vec<Sighting>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sighting {
-    pub call: usize,
+    pub part: usize,
     pub element: u64,
     /// Its location is new too.
     pub new_location: bool,
 }
 
-/// How a call ended.
+/// How a part ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
     #[default]
@@ -34,29 +34,29 @@ pub enum Outcome {
     Succeeded,
 }
 
-/// One call's part of a run.
+/// What a run showed of one part of its input.
 #[derive(Clone, Debug, Default)]
-pub struct CallResult {
+pub struct PartResult {
     pub outcome: Outcome,
     /// Distinct elements, in any order.
     pub signal: Vec<u64>,
 }
 
-/// One run, call by call. Missing calls count as not run, and calls past the
-/// end of the program are ignored.
+/// One run, part by part. Missing parts count as not run, and parts past the
+/// end of the input are ignored.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    pub calls: Vec<CallResult>,
+    pub calls: Vec<PartResult>,
 }
 
 impl Observation {
-    pub(crate) fn outcome(&self, call: usize) -> Outcome {
-        self.calls.get(call).map_or(Outcome::NotRun, |c| c.outcome)
+    pub(crate) fn outcome(&self, part: usize) -> Outcome {
+        self.calls.get(part).map_or(Outcome::NotRun, |c| c.outcome)
     }
 
-    /// Each element of the first `calls` calls, with the call that showed it.
-    pub(crate) fn elements(&self, calls: usize) -> impl Iterator<Item = (usize, u64)> {
-        let calls = self.calls.iter().take(calls).enumerate();
-        calls.flat_map(|(call, result)| result.signal.iter().map(move |&e| (call, e)))
+    /// Each element of the first `parts` parts, with the part that showed it.
+    pub(crate) fn elements(&self, parts: usize) -> impl Iterator<Item = (usize, u64)> {
+        let parts = self.calls.iter().take(parts).enumerate();
+        parts.flat_map(|(part, result)| result.signal.iter().map(move |&e| (part, e)))
     }
 }

@@ -1,11 +1,11 @@
-//! Shrinking an entry's program without losing its claims.
+//! Shrinking an entry's input without losing its claims.
 
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Context, Progress};
-use crate::{Claim, Entry, Evidence, Observation, Outcome, Program};
+use super::{Context, JobState};
+use crate::{Claim, Entry, Evidence, Input, Observation, Outcome};
 
 /// A step is accepted when one of this many runs shows all the stable signal.
 const TRIES: u32 = 3;
@@ -13,39 +13,40 @@ const TRIES: u32 = 3;
 const MAX_SIMPLIFICATIONS: u32 = 12;
 
 /// The result needs this many runs without a miss, or else is compared with
-/// the original after `MAX_COMPARISON_RUNS`. Four pass a program that became
+/// the original after `MAX_COMPARISON_RUNS`. Four pass an input that became
 /// 50% reliable once in 16 times.
 const CLEAN_RUNS: u32 = 4;
 const MAX_COMPARISON_RUNS: u32 = 8;
 
-/// A program, and the call of the original that each of its calls came from.
+/// An input, and the part of the original that each of its parts came from.
 #[derive(Clone)]
-struct Variant<P> {
-    program: P,
+struct Variant<I> {
+    input: I,
     origins: Vec<usize>,
 }
 
-impl<P: Program> Variant<P> {
-    fn keep(&self, calls: &[usize]) -> Option<Self> {
-        if calls.is_empty() || calls.len() == self.origins.len() {
+impl<I: Input> Variant<I> {
+    fn keep(&self, parts: &[usize]) -> Option<Self> {
+        if parts.is_empty() || parts.len() == self.origins.len() {
             return None;
         }
-        let program = self
-            .program
-            .keep(calls)
-            .filter(|p| p.calls() == calls.len())?;
+        let input = self
+            .input
+            .as_sequence()?
+            .keep(parts)
+            .filter(|p| p.parts() == parts.len())?;
         Some(Self {
-            program,
-            origins: calls.iter().map(|&call| self.origins[call]).collect(),
+            input,
+            origins: parts.iter().map(|&part| self.origins[part]).collect(),
         })
     }
 }
 
 #[derive(Clone, Copy)]
 enum Stage {
-    /// Only the calls that earned claims, and what they depend on.
+    /// Only the parts that earned claims, and what they depend on.
     Core,
-    /// Single removals, of the calls before this one.
+    /// Single removals, of the parts before this one.
     Remove {
         before: usize,
     },
@@ -56,7 +57,7 @@ enum Stage {
     Compare,
 }
 
-/// Runs of the result alone, since the runs that chose it were the lucky ones.
+/// Fresh runs of the result. Those that accepted its steps were selected for being hits.
 #[derive(Default)]
 struct Comparison {
     runs: u32,
@@ -66,65 +67,65 @@ struct Comparison {
     succeeded: Vec<u32>,
 }
 
-pub(crate) struct Minimise<P> {
+pub(crate) struct Minimise<I> {
     pub index: usize,
     stable: Vec<Claim>,
-    best: Variant<P>,
+    best: Variant<I>,
     shrunk: bool,
     stage: Stage,
     /// The step on trial, and its runs so far. There is none when comparing.
-    step: Option<Variant<P>>,
+    step: Option<Variant<I>>,
     tries: u32,
     comparison: Comparison,
 }
 
-impl<P: Program> Minimise<P> {
+impl<I: Input> Minimise<I> {
     /// Returns no job, and marks the entry, if there is no step to try.
-    pub fn start(index: usize, cx: &mut Context<P>) -> Option<Self> {
+    pub fn start(index: usize, cx: &mut Context<I>) -> Option<Self> {
         let entry = &cx.corpus.slots[index].entry;
         let mut stable = entry.claims.clone();
         if stable.iter().any(|claim| !claim.evidence.is_weak()) {
             stable.retain(|claim| !claim.evidence.is_weak());
         }
-        let origins = Vec::from_iter(0..entry.program.calls());
+        let origins = Vec::from_iter(0..entry.program.parts());
         let best = Variant {
-            program: entry.program.clone(),
+            input: entry.program.clone(),
             origins,
         };
         let mut job = Self {
             index,
             stable,
-            step: best.keep(&core_calls(entry)),
+            step: core_parts(entry).and_then(|parts| best.keep(&parts)),
             best,
             shrunk: false,
             stage: Stage::Core,
             tries: 0,
             comparison: Comparison::default(),
         };
-        (job.step.is_some() || job.advance(false, cx) == Progress::RunAgain).then_some(job)
+        (job.step.is_some() || job.advance(false, cx) == JobState::RunAgain).then_some(job)
     }
 
-    pub fn program(&self) -> &P {
-        &self.step.as_ref().unwrap_or(&self.best).program
+    pub fn input(&self) -> &I {
+        &self.step.as_ref().unwrap_or(&self.best).input
     }
 
-    pub fn feed(&mut self, run: &Observation, cost: Duration, cx: &mut Context<P>) -> Progress {
+    pub fn feed(&mut self, run: &Observation, cost: Duration, cx: &mut Context<I>) -> JobState {
         let entry = &cx.corpus.slots[self.index].entry;
         if entry.claims.is_empty() {
             self.keep_original(cx);
-            return Progress::Done;
+            return JobState::Done;
         }
         let origins = &self.step.as_ref().unwrap_or(&self.best).origins;
         let mut shown = FxHashMap::default();
-        for (call, element) in run.elements(origins.len()) {
-            shown.entry(element).or_insert(call);
+        for (part, element) in run.elements(origins.len()) {
+            shown.entry(element).or_insert(part);
         }
-        let fails = |(call, &origin): (usize, &usize)| {
-            entry.succeeded[origin] && run.outcome(call) != Outcome::Succeeded
+        let fails = |(part, &origin): (usize, &usize)| {
+            entry.succeeded[origin] && run.outcome(part) != Outcome::Succeeded
         };
-        let broke_a_call = origins.iter().enumerate().any(fails);
+        let broke_a_part = origins.iter().enumerate().any(fails);
         if self.step.is_none() {
-            if broke_a_call {
+            if broke_a_part {
                 shown.clear();
             }
             return self.compare(run, &shown, cost, cx);
@@ -136,35 +137,35 @@ impl<P: Program> Minimise<P> {
                 .iter()
                 .filter(|claim| !shown.contains_key(&claim.element))
         };
-        if !broke_a_call && missing().next().is_none() {
+        if !broke_a_part && missing().next().is_none() {
             return self.advance(true, cx);
         }
         // Back-off seldom takes most of the signal that has never missed, and
-        // hardly ever makes a call fail as well.
+        // hardly ever makes a part fail as well.
         let wide = 2 * missing().filter(|c| c.evidence.misses() == 0).count() > self.stable.len();
-        let allowed = match (wide, broke_a_call) {
+        let allowed = match (wide, broke_a_part) {
             (true, true) => 1,
             (true, false) => 2,
             (false, _) => TRIES,
         };
         if self.tries < allowed {
-            Progress::RunAgain
+            JobState::RunAgain
         } else {
             self.advance(false, cx)
         }
     }
 
-    /// A step that may have killed a guest is not worth a second boot.
-    pub fn killed_guest(&mut self, cx: &mut Context<P>) -> Progress {
+    /// A step that may have killed an executor is not worth a second boot.
+    pub fn killed_executor(&mut self, cx: &mut Context<I>) -> JobState {
         if self.step.is_some() {
             self.advance(false, cx)
         } else {
-            Progress::RunAgain
+            JobState::RunAgain
         }
     }
 
     /// Settles the step on trial, and finds the next.
-    fn advance(&mut self, accepted: bool, cx: &mut Context<P>) -> Progress {
+    fn advance(&mut self, accepted: bool, cx: &mut Context<I>) -> JobState {
         if let Some(step) = self.step.take().filter(|_| accepted) {
             self.best = step;
             self.shrunk = true;
@@ -198,35 +199,35 @@ impl<P: Program> Minimise<P> {
                 Stage::Compare if self.shrunk => break,
                 Stage::Compare => {
                     self.keep_original(cx);
-                    return Progress::Done;
+                    return JobState::Done;
                 }
             };
         }
-        Progress::RunAgain
+        JobState::RunAgain
     }
 
-    /// A call that earned claims is tried only if a call of its kind could
+    /// A part that earned claims is tried only if a part of its kind could
     /// stand in for it.
-    fn without(&self, call: usize, entry: &Entry<P>) -> Option<Variant<P>> {
-        let Variant { program, origins } = &self.best;
-        let rest: Vec<_> = (0..origins.len()).filter(|&other| other != call).collect();
+    fn without(&self, part: usize, entry: &Entry<I>) -> Option<Variant<I>> {
+        let Variant { input, origins } = &self.best;
+        let rest: Vec<_> = (0..origins.len()).filter(|&other| other != part).collect();
         let has_twin = rest
             .iter()
-            .any(|&other| program.kind(other) == program.kind(call));
-        if entry.earned[origins[call]] && !has_twin {
+            .any(|&other| input.kind(other) == input.kind(part));
+        if entry.earned[origins[part]] && !has_twin {
             return None;
         }
         self.best.keep(&rest)
     }
 
-    fn simplified(&self, n: usize) -> Option<Variant<P>> {
+    fn simplified(&self, n: usize) -> Option<Variant<I>> {
         let origins = self.best.origins.clone();
-        let program = self
+        let input = self
             .best
-            .program
+            .input
             .simplify(n)
-            .filter(|p| p.calls() == origins.len())?;
-        Some(Variant { program, origins })
+            .filter(|p| p.parts() == origins.len())?;
+        Some(Variant { input, origins })
     }
 
     fn compare(
@@ -234,16 +235,16 @@ impl<P: Program> Minimise<P> {
         run: &Observation,
         shown: &FxHashMap<u64, usize>,
         cost: Duration,
-        cx: &mut Context<P>,
-    ) -> Progress {
+        cx: &mut Context<I>,
+    ) -> JobState {
         let claims = &cx.corpus.slots[self.index].entry.claims;
         let tally = &mut self.comparison;
         tally.runs += 1;
         tally.cost = tally.cost.saturating_add(cost);
         tally.earned.resize(self.best.origins.len(), false);
         tally.succeeded.resize(self.best.origins.len(), 0);
-        for (call, count) in tally.succeeded.iter_mut().enumerate() {
-            *count += u32::from(run.outcome(call) == Outcome::Succeeded);
+        for (part, count) in tally.succeeded.iter_mut().enumerate() {
+            *count += u32::from(run.outcome(part) == Outcome::Succeeded);
         }
         let left = MAX_COMPARISON_RUNS - tally.runs;
         let mut worse = false;
@@ -254,9 +255,9 @@ impl<P: Program> Minimise<P> {
         } in claims
         {
             let hits = tally.hits.entry(element).or_default();
-            if let Some(&call) = shown.get(&element) {
+            if let Some(&part) = shown.get(&element) {
                 *hits += 1;
-                tally.earned[call] = true;
+                tally.earned[part] = true;
             }
             let at_best = Evidence {
                 hits: *hits + left,
@@ -277,12 +278,12 @@ impl<P: Program> Minimise<P> {
         } else if clean || left == 0 {
             self.replace(renewed, cx);
         } else {
-            return Progress::RunAgain;
+            return JobState::RunAgain;
         }
-        Progress::Done
+        JobState::Done
     }
 
-    fn replace(&mut self, claims: Vec<Claim>, cx: &mut Context<P>) {
+    fn replace(&mut self, claims: Vec<Claim>, cx: &mut Context<I>) {
         let Comparison {
             runs,
             cost,
@@ -291,7 +292,7 @@ impl<P: Program> Minimise<P> {
             ..
         } = std::mem::take(&mut self.comparison);
         let entry = &mut cx.corpus.slots[self.index].entry;
-        entry.program = self.best.program.clone();
+        entry.program = self.best.input.clone();
         entry.succeeded = succeeded.iter().map(|count| 2 * count > runs).collect();
         entry.earned = earned;
         entry.cost = cost / runs;
@@ -300,26 +301,26 @@ impl<P: Program> Minimise<P> {
         cx.claims_are_new(self.index);
     }
 
-    pub fn keep_original(&self, cx: &mut Context<P>) {
+    pub fn keep_original(&self, cx: &mut Context<I>) {
         cx.corpus.slots[self.index].entry.minimised = true;
         cx.corpus.touch(self.index);
     }
 }
 
-/// The calls that earned claims, and all that they depend on.
-fn core_calls<P: Program>(entry: &Entry<P>) -> Vec<usize> {
+/// The parts that earned claims, and all that they depend on.
+fn core_parts<I: Input>(entry: &Entry<I>) -> Option<Vec<usize>> {
+    let sequence = entry.program.as_sequence()?;
     let mut needed = entry.earned.clone();
-    for call in (0..needed.len()).rev() {
-        if needed[call] {
-            for earlier in entry
-                .program
-                .dependencies(call)
+    for part in (0..needed.len()).rev() {
+        if needed[part] {
+            for earlier in sequence
+                .dependencies(part)
                 .into_iter()
-                .filter(|&d| d < call)
+                .filter(|&d| d < part)
             {
                 needed[earlier] = true;
             }
         }
     }
-    (0..needed.len()).filter(|&call| needed[call]).collect()
+    Some((0..needed.len()).filter(|&part| needed[part]).collect())
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Context, Progress};
-use crate::{Claim, Evidence, Observation, Program, Reason};
+use super::{Context, JobState};
+use crate::{Claim, Evidence, Input, Observation, Reason};
 
-/// A claim is released when misses lead hits by this much within one recheck.
+/// A claim is released when misses exceed hits by this much within one recheck.
 /// That befalls a 90%-reliable claim about once in 800 rechecks.
-const RELEASE_LEAD: u32 = 3;
+const RELEASE_MARGIN: u32 = 3;
 
-/// A claim whose hits do not lead after this many runs is released.
+/// A claim with no more hits than misses after this many runs is released.
 const MAX_RUNS: u32 = 8;
 
 pub(crate) struct Recheck {
@@ -32,16 +32,16 @@ impl Recheck {
         }
     }
 
-    pub fn feed<P: Program>(
+    pub fn feed<I: Input>(
         &mut self,
         run: &Observation,
         cost: Duration,
-        cx: &mut Context<P>,
-    ) -> Progress {
+        cx: &mut Context<I>,
+    ) -> JobState {
         self.runs += 1;
         let entry = &mut cx.corpus.slots[self.index].entry;
         let shown: FxHashSet<_> = run
-            .elements(entry.program.calls())
+            .elements(entry.program.parts())
             .map(|(_, e)| e)
             .collect();
         entry.cost = if entry.cost.is_zero() {
@@ -75,7 +75,7 @@ impl Recheck {
         cx.corpus.set_claims(self.index, claims);
         cx.corpus.touch(self.index);
         if in_doubt {
-            return Progress::RunAgain;
+            return JobState::RunAgain;
         }
         if all_released {
             cx.corpus.make_dormant(self.index, Reason::SignalLost);
@@ -83,14 +83,14 @@ impl Recheck {
         let slot = &mut cx.corpus.slots[self.index];
         slot.rechecked = true;
         slot.entry.confirmed |= self.confirms;
-        Progress::Done
+        JobState::Done
     }
 }
 
 /// Judges a claim that has just missed, by this recheck and by its whole life.
 /// The first part matters because old hits say little once a path has gone.
 fn is_unreliable(recent: Evidence, total: Evidence) -> bool {
-    let gone = recent.misses() >= recent.hits + RELEASE_LEAD;
+    let gone = recent.misses() >= recent.hits + RELEASE_MARGIN;
     let no_better_than_even = recent.runs >= MAX_RUNS && recent.misses() >= recent.hits;
     let under_two_thirds = total.misses() >= 3 && total.misses().saturating_mul(2) > total.hits;
     gone || no_better_than_even || (recent.misses() >= 2 && under_two_thirds)

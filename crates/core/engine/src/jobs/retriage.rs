@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::trial::{Standard, Trial};
-use super::{Context, Progress};
+use super::{Context, JobState};
 use crate::ledger::Ledger;
-use crate::{Entry, Evidence, Observation, Program, Reason, Rule, State, Verdict, judge_stored};
+use crate::{Entry, Evidence, Input, Observation, Reason, Rule, State, Verdict, judge_stored};
 
 pub(crate) struct Retriage {
     pub index: usize,
@@ -13,7 +13,7 @@ pub(crate) struct Retriage {
 }
 
 impl Retriage {
-    pub fn new<P: Program>(index: usize, entry: &Entry<P>, rule: Rule) -> Self {
+    pub fn new<I: Input>(index: usize, entry: &Entry<I>, rule: Rule) -> Self {
         // Leniency would hand back the very claims that a recheck released.
         let standard = match entry.state {
             State::Dormant(Reason::SignalLost) => Standard::Rule(rule),
@@ -21,20 +21,20 @@ impl Retriage {
         };
         Self {
             index,
-            trial: Trial::new(standard, entry.program.calls()),
+            trial: Trial::new(standard, entry.program.parts()),
         }
     }
 
-    pub fn feed<P: Program>(
+    pub fn feed<I: Input>(
         &mut self,
         run: &Observation,
         cost: Duration,
-        cx: &mut Context<P>,
-    ) -> Progress {
+        cx: &mut Context<I>,
+    ) -> JobState {
         let ledger = &cx.corpus.ledger;
         let entry = &cx.corpus.slots[self.index].entry;
         self.trial.add(run, cost, ledger);
-        let calls = self.judge_calls(entry);
+        let parts = self.judge_parts(entry);
         let undecided =
             |&(element, _): &(u64, _)| self.trial.verdict(element, ledger) == Verdict::RunAgain;
         let wanted = self.wanted(entry, ledger);
@@ -47,16 +47,16 @@ impl Retriage {
             && self.trial.passed(ledger).is_empty();
         if self.trial.runs < 2
             || unlucky
-            || calls.contains(&Verdict::RunAgain)
+            || parts.contains(&Verdict::RunAgain)
             || wanted.iter().any(undecided)
             || self.trial.is_promising(ledger)
         {
-            return Progress::RunAgain;
+            return JobState::RunAgain;
         }
 
         let passed = self.trial.passed(ledger);
-        let reason = if !calls.is_empty() && calls.iter().all(|&v| v == Verdict::Reject) {
-            let ran = earners(entry).any(|call| self.trial.calls[call].executed >= 2);
+        let reason = if !parts.is_empty() && parts.iter().all(|&v| v == Verdict::Reject) {
+            let ran = earners(entry).any(|part| self.trial.parts[part].executed >= 2);
             Some(if ran {
                 Reason::CallsFail
             } else {
@@ -81,14 +81,14 @@ impl Retriage {
             self.trial.award(&passed, self.index, cx.corpus);
             cx.claims_are_new(self.index);
         }
-        Progress::Done
+        JobState::Done
     }
 
-    /// Whether each call that earned claims still does as well as it did.
-    fn judge_calls<P>(&self, entry: &Entry<P>) -> Vec<Verdict> {
-        let judge = |call: usize| {
-            let counts = self.trial.calls[call];
-            let hits = if entry.succeeded[call] {
+    /// Whether each part that earned claims still does as well as it did.
+    fn judge_parts<I>(&self, entry: &Entry<I>) -> Vec<Verdict> {
+        let judge = |part: usize| {
+            let counts = self.trial.parts[part];
+            let hits = if entry.succeeded[part] {
                 counts.succeeded
             } else {
                 counts.executed
@@ -101,21 +101,21 @@ impl Retriage {
         earners(entry).map(judge).collect()
     }
 
-    /// The elements worth all six runs, each with its kind of call: uncovered
-    /// locations, not known for noise, in calls that earned claims before.
-    fn wanted<P: Program>(&self, entry: &Entry<P>, ledger: &Ledger) -> Vec<(u64, u32)> {
-        let any_call = earners(entry).next().is_none();
+    /// The elements worth all six runs, each with its kind of part: uncovered
+    /// locations, not known for noise, in parts that earned claims before.
+    fn wanted<I: Input>(&self, entry: &Entry<I>, ledger: &Ledger) -> Vec<(u64, u32)> {
+        let any_part = earners(entry).next().is_none();
         let sightings = self.trial.sightings.iter();
         sightings
-            .filter(|(_, sighting)| any_call || entry.earned[sighting.call])
+            .filter(|(_, sighting)| any_part || entry.earned[sighting.part])
             .filter(|&(&element, _)| {
                 !ledger.covers(element) && ledger.backoff.strikes(element) == 0
             })
-            .map(|(&element, sighting)| (element, entry.program.kind(sighting.call)))
+            .map(|(&element, sighting)| (element, entry.program.kind(sighting.part)))
             .collect()
     }
 }
 
-fn earners<P>(entry: &Entry<P>) -> impl Iterator<Item = usize> {
-    (0..entry.earned.len()).filter(|&call| entry.earned[call])
+fn earners<I>(entry: &Entry<I>) -> impl Iterator<Item = usize> {
+    (0..entry.earned.len()).filter(|&part| entry.earned[part])
 }

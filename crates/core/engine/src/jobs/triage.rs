@@ -1,16 +1,16 @@
-//! Deciding whether a program's new signal comes back.
+//! Deciding whether an input's new signal comes back.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::trial::{Standard, Trial};
-use super::{Context, Progress};
+use super::{Context, JobState};
 use crate::ledger::Target;
 use crate::queue::Candidate;
-use crate::{EntryId, Observation, Program, Rule, Verdict};
+use crate::{EntryId, Input, Observation, Rule, Verdict};
 
-pub(crate) struct Triage<P> {
-    program: P,
+pub(crate) struct Triage<I> {
+    input: I,
     parent: Option<EntryId>,
     targets: Vec<Target>,
     /// The targets not yet rejected. Only these prolong the job.
@@ -18,26 +18,27 @@ pub(crate) struct Triage<P> {
     trial: Trial,
 }
 
-impl<P: Program> Triage<P> {
-    pub fn new(candidate: Candidate<P>, rule: Rule) -> Self {
+impl<I: Input> Triage<I> {
+    pub fn new(candidate: Candidate<I>, rule: Rule) -> Self {
         let Candidate {
-            mut program,
+            mut input,
             targets,
             parent,
             ..
         } = candidate;
-        let useful = targets.iter().map(|t| t.call + 1).max().unwrap_or(1);
-        if useful < program.calls()
-            && let Some(cut) = program.keep(&Vec::from_iter(0..useful))
-            && cut.calls() == useful
+        let useful = targets.iter().map(|t| t.part + 1).max().unwrap_or(1);
+        if useful < input.parts()
+            && let Some(sequence) = input.as_sequence()
+            && let Some(cut) = sequence.keep(&Vec::from_iter(0..useful))
+            && cut.parts() == useful
         {
-            program = cut;
+            input = cut;
         }
-        let mut trial = Trial::new(Standard::Rule(rule), program.calls());
-        targets.iter().for_each(|t| trial.expect(t.element, t.call));
+        let mut trial = Trial::new(Standard::Rule(rule), input.parts());
+        targets.iter().for_each(|t| trial.expect(t.element, t.part));
         let hopeful = targets.iter().map(|t| t.element).collect();
         Self {
-            program,
+            input,
             parent,
             targets,
             hopeful,
@@ -45,47 +46,47 @@ impl<P: Program> Triage<P> {
         }
     }
 
-    pub fn program(&self) -> &P {
-        &self.program
+    pub fn input(&self) -> &I {
+        &self.input
     }
 
-    pub fn review(&mut self, cx: &mut Context<P>) -> Progress {
+    pub fn review(&mut self, cx: &mut Context<I>) -> JobState {
         if self.trial.runs > 0 {
             return self.decide(cx);
         }
         cx.corpus.ledger.drop_claimed(&mut self.targets);
         if self.targets.is_empty() {
-            Progress::Done
+            JobState::Done
         } else {
-            Progress::RunAgain
+            JobState::RunAgain
         }
     }
 
-    pub fn feed(&mut self, run: &Observation, cost: Duration, cx: &mut Context<P>) -> Progress {
+    pub fn feed(&mut self, run: &Observation, cost: Duration, cx: &mut Context<I>) -> JobState {
         self.trial.add(run, cost, &cx.corpus.ledger);
         self.decide(cx)
     }
 
-    fn decide(&mut self, cx: &mut Context<P>) -> Progress {
+    fn decide(&mut self, cx: &mut Context<I>) -> JobState {
         let ledger = &cx.corpus.ledger;
         let verdict = |element: &u64| self.trial.verdict(*element, ledger);
         self.hopeful
             .retain(|element| verdict(element) != Verdict::Reject);
         let undecided = self.hopeful.iter().any(|e| verdict(e) == Verdict::RunAgain);
         if undecided || self.trial.is_promising(ledger) {
-            return Progress::RunAgain;
+            return JobState::RunAgain;
         }
         self.finish(cx);
-        Progress::Done
+        JobState::Done
     }
 
-    fn finish(&mut self, cx: &mut Context<P>) {
+    fn finish(&mut self, cx: &mut Context<I>) {
         let ledger = &mut cx.corpus.ledger;
         let passed = self.trial.passed(ledger);
         ledger.stop_chasing(&self.targets);
         let mut triaged = BTreeSet::new();
-        for &Target { element, call } in &self.targets {
-            let kind = self.program.kind(call);
+        for &Target { element, part } in &self.targets {
+            let kind = self.input.kind(part);
             triaged.insert(kind);
             let admitted = matches!(self.trial.verdict(element, ledger), Verdict::Admit(_));
             if !admitted && !ledger.is_firm(element) {
@@ -96,7 +97,7 @@ impl<P: Program> Triage<P> {
         }
         let earned: BTreeSet<_> = passed
             .iter()
-            .map(|&(_, call)| self.program.kind(call))
+            .map(|&(_, part)| self.input.kind(part))
             .collect();
         for kind in triaged {
             let counters = cx.counters.entry(kind).or_default();
@@ -106,23 +107,23 @@ impl<P: Program> Triage<P> {
                 .saturating_add(earned.contains(&kind).into());
         }
         if !passed.is_empty() {
-            let index = cx.corpus.admit(self.program.clone(), self.parent);
+            let index = cx.corpus.admit(self.input.clone(), self.parent);
             self.trial.award(&passed, index, cx.corpus);
             cx.claims_are_new(index);
-            cx.corpus.shelve(index, cx.now);
+            cx.corpus.schedule(index, cx.now);
         }
     }
 
-    /// Signal that comes with a dead guest is backed off like back-off, or every
+    /// Signal whose runs kill their executor is backed off like noise, or every
     /// sighting of it would cost two more boots.
-    pub fn abandon(&mut self, deadly: bool, cx: &mut Context<P>) {
+    pub fn abandon(&mut self, deadly: bool, cx: &mut Context<I>) {
         let ledger = &mut cx.corpus.ledger;
         ledger.stop_chasing(&self.targets);
         if deadly {
             for target in &self.targets {
                 ledger
                     .backoff
-                    .strike(target.element, Some(self.program.kind(target.call)));
+                    .strike(target.element, Some(self.input.kind(target.part)));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Evidence from re-runs of one program, for all that it might claim.
+//! Evidence from re-runs of one input, for all that it might claim.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use rustc_hash::FxHashMap;
 
 use crate::corpus::Corpus;
 use crate::ledger::Ledger;
-use crate::{Claim, Evidence, Observation, Outcome, Program, Rule, Verdict, judge_stored};
+use crate::{Claim, Evidence, Input, Observation, Outcome, Rule, Verdict, judge_stored};
 
 /// No trial takes more runs than this.
 const MAX_RUNS: u32 = 9;
 
-/// An element that has failed this often is suspect. Noise that every program
+/// An element that has failed this often is suspect. Noise that every input
 /// shows now and then would pass the rule in some trial sooner or later.
 const SUSPECT_STRIKES: u8 = 2;
 
@@ -26,15 +26,15 @@ pub(super) enum Standard {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Sighting {
+pub(super) struct Hits {
     pub hits: u32,
-    /// The first call that showed it, in the latest run that did.
-    pub call: usize,
+    /// The first part that showed it, in the latest run that did.
+    pub part: usize,
     last_run: u32,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct CallCounts {
+pub(super) struct PartCounts {
     pub executed: u32,
     pub succeeded: u32,
 }
@@ -42,29 +42,29 @@ pub(super) struct CallCounts {
 pub(super) struct Trial {
     standard: Standard,
     pub runs: u32,
-    pub calls: Vec<CallCounts>,
-    pub sightings: FxHashMap<u64, Sighting>,
+    pub parts: Vec<PartCounts>,
+    pub sightings: FxHashMap<u64, Hits>,
     cost: Duration,
 }
 
 impl Trial {
-    pub fn new(standard: Standard, calls: usize) -> Self {
+    pub fn new(standard: Standard, parts: usize) -> Self {
         Self {
             standard,
             runs: 0,
-            calls: vec![CallCounts::default(); calls],
+            parts: vec![PartCounts::default(); parts],
             sightings: FxHashMap::default(),
             cost: Duration::ZERO,
         }
     }
 
     /// Lets an element be judged even if no re-run shows it.
-    pub fn expect(&mut self, element: u64, call: usize) {
+    pub fn expect(&mut self, element: u64, part: usize) {
         self.sightings.insert(
             element,
-            Sighting {
+            Hits {
                 hits: 0,
-                call,
+                part,
                 last_run: 0,
             },
         );
@@ -73,31 +73,31 @@ impl Trial {
     pub fn add(&mut self, run: &Observation, cost: Duration, ledger: &Ledger) {
         self.runs += 1;
         self.cost = self.cost.saturating_add(cost);
-        for (call, counts) in self.calls.iter_mut().enumerate() {
-            counts.executed += u32::from(run.outcome(call) != Outcome::NotRun);
-            counts.succeeded += u32::from(run.outcome(call) == Outcome::Succeeded);
+        for (part, counts) in self.parts.iter_mut().enumerate() {
+            counts.executed += u32::from(run.outcome(part) != Outcome::NotRun);
+            counts.succeeded += u32::from(run.outcome(part) == Outcome::Succeeded);
         }
-        for (call, element) in run.elements(self.calls.len()) {
+        for (part, element) in run.elements(self.parts.len()) {
             if ledger.is_firm(element) {
                 continue;
             }
-            let unseen = Sighting {
+            let unseen = Hits {
                 hits: 0,
-                call,
+                part,
                 last_run: 0,
             };
             let sighting = self.sightings.entry(element).or_insert(unseen);
             if sighting.last_run != self.runs {
-                *sighting = Sighting {
+                *sighting = Hits {
                     hits: sighting.hits + 1,
-                    call,
+                    part,
                     last_run: self.runs,
                 };
             }
         }
     }
 
-    /// Whether this program may claim the element, as the ledger stands now.
+    /// Whether this input may claim the element, as the ledger stands now.
     pub fn verdict(&self, element: u64, ledger: &Ledger) -> Verdict {
         let sighting = self
             .sightings
@@ -123,7 +123,7 @@ impl Trial {
             hits: evidence.hits + left,
             runs: evidence.runs + left,
         };
-        match self.by_standard(evidence, sighting.call) {
+        match self.by_standard(evidence, sighting.part) {
             Verdict::Admit(_) if clears_bar(evidence) => Verdict::Admit(evidence),
             Verdict::Reject => Verdict::Reject,
             _ if left > 0 && clears_bar(at_best) => Verdict::RunAgain,
@@ -131,12 +131,12 @@ impl Trial {
         }
     }
 
-    fn by_standard(&self, evidence: Evidence, call: usize) -> Verdict {
+    fn by_standard(&self, evidence: Evidence, part: usize) -> Verdict {
         match self.standard {
             Standard::Lenient => judge_stored(evidence),
-            // The intersection leaves out a run in which the call did not
+            // The intersection leaves out a run in which the part did not
             // execute, unless that was most of the three.
-            Standard::Rule(Rule::Strict) if self.runs - self.calls[call].executed == 1 => {
+            Standard::Rule(Rule::Strict) if self.runs - self.parts[part].executed == 1 => {
                 let hits = (evidence.hits + 1).min(evidence.runs);
                 Rule::Strict.judge(Evidence { hits, ..evidence })
             }
@@ -152,37 +152,32 @@ impl Trial {
         })
     }
 
-    /// The elements that pass, each with the call that earned it.
+    /// The elements that pass, each with the part that earned it.
     pub fn passed(&self, ledger: &Ledger) -> Vec<(Claim, usize)> {
-        let pass = |(&element, sighting): (&u64, &Sighting)| match self.verdict(element, ledger) {
-            Verdict::Admit(evidence) => Some((Claim { element, evidence }, sighting.call)),
+        let pass = |(&element, sighting): (&u64, &Hits)| match self.verdict(element, ledger) {
+            Verdict::Admit(evidence) => Some((Claim { element, evidence }, sighting.part)),
             _ => None,
         };
         self.sightings.iter().filter_map(pass).collect()
     }
 
-    /// Gives an entry what passed, and what the runs showed about its calls.
-    pub fn award<P: Program>(
-        &self,
-        passed: &[(Claim, usize)],
-        index: usize,
-        corpus: &mut Corpus<P>,
-    ) {
+    /// Gives an entry what passed, and what the runs showed about its parts.
+    pub fn award<I: Input>(&self, passed: &[(Claim, usize)], index: usize, corpus: &mut Corpus<I>) {
         let slot = &mut corpus.slots[index];
         slot.rechecked = false;
         let entry = &mut slot.entry;
         entry.cost = self.cost / self.runs.max(1);
         entry.succeeded = self
-            .calls
+            .parts
             .iter()
             .map(|c| 2 * c.succeeded > self.runs)
             .collect();
         if !passed.is_empty() {
             entry.earned.fill(false);
         }
-        for &(claim, call) in passed {
-            entry.earned[call] = true;
-            // Without a strike, equally flaky programs would pass an element
+        for &(claim, part) in passed {
+            entry.earned[part] = true;
+            // Without a strike, equally flaky inputs would pass an element
             // round for ever, each after a lucky streak.
             if corpus.ledger.holder(claim.element).is_some() {
                 corpus.ledger.backoff.strike(claim.element, None);

@@ -2,11 +2,12 @@
 
 mod arithmetic;
 mod cover;
-mod in_place;
 mod minimise;
+mod muting;
 mod recheck;
 mod restart;
 mod rig;
 mod schedule;
+mod scopes;
 mod triage;
 mod whole_loop;

@@ -5,7 +5,7 @@ use trapline_engine::*;
 use crate::rig::*;
 
 /// A rig with one entry to minimise, whose last call earned the element 100.
-fn rig_for(program: Fake, target: impl Fn(&mut Step) -> CallResult + 'static) -> Rig {
+fn rig_for(program: Fake, target: impl Fn(&mut CallContext) -> PartResult + 'static) -> Rig {
     let mut rig = Rig::new(target);
     rig.engine.restore(Entry {
         minimised: false,
@@ -14,7 +14,7 @@ fn rig_for(program: Fake, target: impl Fn(&mut Step) -> CallResult + 'static) ->
     rig
 }
 
-fn last(step: &Step, condition: bool) -> CallResult {
+fn last(step: &CallContext, condition: bool) -> PartResult {
     ok((step.call.kind == 9 && condition).then_some(100))
 }
 
@@ -81,7 +81,7 @@ fn a_step_that_misses_narrowly_gets_three_runs() {
             ..entry
         });
         rig.settle();
-        assert_eq!(rig.entry(1).program.calls(), calls);
+        assert_eq!(rig.entry(1).program.parts(), calls);
         assert_eq!(rig.log.len(), if calls == 1 { 3 + 4 } else { 3 + 3 });
     }
 }
@@ -96,7 +96,7 @@ fn a_clearly_less_reliable_result_is_dropped() {
         rig.rng = rng(seed);
         rig.settle();
         assert!(rig.entry(1).minimised);
-        rig.entry(1).program.calls() == 2
+        rig.entry(1).program.parts() == 2
     });
     assert!(kept.count() >= 180);
 }
@@ -123,7 +123,7 @@ fn minimising_that_keeps_getting_lost_keeps_the_original() {
     let mut rig = rig_for(program(&[1, 2, 3, 9]), |step| last(step, true));
     assert_eq!(rig.lose_all(Loss::Running), 2);
     assert_eq!(
-        (rig.entry(1).program.calls(), rig.entry(1).minimised),
+        (rig.entry(1).program.parts(), rig.entry(1).minimised),
         (4, true)
     );
     assert_eq!(rig.engine.summary().minimise_backlog, 0);

@@ -61,7 +61,7 @@ fn an_entry_that_stops_reproducing_sleeps_ever_longer_and_wakes() {
         (rig.engine.summary().corpus, rig.engine.summary().dormant),
         (0, 1)
     );
-    assert!(rig.engine.pick(&mut rng(1)).is_none());
+    assert!(rig.engine.pick(None, &mut rng(1)).is_none());
     rig.log.clear();
     rig.idle(1000);
     assert_eq!(

@@ -52,7 +52,7 @@ fn retriage_goes_by_value_in_two_runs_and_neither_rejects_nor_minimises() {
     rig.engine.restore(foreign(2, &[1, 2], 7));
     let summary = rig.engine.summary();
     assert_eq!((summary.coverage_corpus, summary.retriage_backlog), (0, 2));
-    assert!(rig.engine.pick(&mut rng(1)).is_some());
+    assert!(rig.engine.pick(None, &mut rng(1)).is_some());
     rig.idle(20);
     assert_eq!(
         rig.runs(Purpose::Retriage),
@@ -87,7 +87,7 @@ fn retriage_is_lenient_with_flaky_signal() {
 #[test]
 fn retriage_gives_the_reason_for_dormancy() {
     let mut rig = Rig::new(|step| match step.call.kind {
-        1 => CallResult::default(),
+        1 => PartResult::default(),
         kind => failed([kind.into()]),
     });
     rig.engine.restore(foreign(1, &[1], 1));
@@ -177,7 +177,7 @@ fn absurd_stored_numbers_cause_no_panic() {
     }
     rig.explore(&program(&[7]));
     rig.idle(20);
-    assert!(rig.engine.pick(&mut rng(1)).is_some());
+    assert!(rig.engine.pick(None, &mut rng(1)).is_some());
     let ids = std::collections::BTreeSet::from_iter(rig.engine.entries().map(|entry| entry.id));
     assert_eq!(ids.len(), 4);
 }

@@ -48,15 +48,24 @@ impl Fake {
     }
 }
 
-impl Program for Fake {
-    fn calls(&self) -> usize {
-        self.0.len()
+impl Input for Fake {
+    fn kinds(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.0.iter().map(|call| call.kind)
     }
 
-    fn kind(&self, call: usize) -> u32 {
-        self.0[call].kind
+    fn simplify(&self, n: usize) -> Option<Self> {
+        let call = (0..self.parts())
+            .filter(|&call| self.0[call].arg != 0)
+            .nth(n)?;
+        Some(self.with(call, |call| call.arg = 0))
     }
 
+    fn as_sequence(&self) -> Option<&dyn Sequence<Self>> {
+        Some(self)
+    }
+}
+
+impl Sequence<Self> for Fake {
     fn keep(&self, calls: &[usize]) -> Option<Self> {
         let keep = |&call: &usize| {
             let uses = self.0[call]
@@ -73,24 +82,17 @@ impl Program for Fake {
     fn dependencies(&self, call: usize) -> Vec<usize> {
         Vec::from_iter(self.0[call].uses)
     }
-
-    fn simplify(&self, n: usize) -> Option<Self> {
-        let call = (0..self.calls())
-            .filter(|&call| self.0[call].arg != 0)
-            .nth(n)?;
-        Some(self.with(call, |call| call.arg = 0))
-    }
 }
 
 /// What the target knows when it executes one call.
-pub struct Step<'a> {
+pub struct CallContext<'a> {
     pub call: Call,
     pub before: &'a [Call],
     pub place: Place,
     rng: &'a mut Xoshiro256PlusPlus,
 }
 
-impl Step<'_> {
+impl CallContext<'_> {
     pub fn chance(&mut self, probability: f64) -> bool {
         self.rng.random_bool(probability)
     }
@@ -100,26 +102,26 @@ impl Step<'_> {
     }
 }
 
-pub fn ok(signal: impl IntoIterator<Item = u64>) -> CallResult {
-    CallResult {
+pub fn ok(signal: impl IntoIterator<Item = u64>) -> PartResult {
+    PartResult {
         outcome: Outcome::Succeeded,
         signal: signal.into_iter().collect(),
     }
 }
 
-pub fn failed(signal: impl IntoIterator<Item = u64>) -> CallResult {
-    CallResult {
+pub fn failed(signal: impl IntoIterator<Item = u64>) -> PartResult {
+    PartResult {
         outcome: Outcome::Failed,
         ..ok(signal)
     }
 }
 
 /// A target in which each kind of call always shows the element of its number.
-pub fn steady(step: &mut Step) -> CallResult {
+pub fn steady(step: &mut CallContext) -> PartResult {
     ok([step.call.kind.into()])
 }
 
-pub fn run_of(calls: impl IntoIterator<Item = CallResult>) -> Observation {
+pub fn run_of(calls: impl IntoIterator<Item = PartResult>) -> Observation {
     Observation {
         calls: calls.into_iter().collect(),
     }
@@ -132,7 +134,7 @@ pub fn place(guest: u32) -> Place {
 /// An entry whose last call earned these elements, and whose calls succeed.
 pub fn stored(id: EntryId, program: Fake, elements: &[u64], hits: u32, runs: u32) -> Entry<Fake> {
     let evidence = Evidence { hits, runs };
-    let calls = program.calls();
+    let calls = program.parts();
     Entry {
         claims: elements
             .iter()
@@ -147,7 +149,7 @@ pub fn stored(id: EntryId, program: Fake, elements: &[u64], hits: u32, runs: u32
     }
 }
 
-pub type Target = Box<dyn Fn(&mut Step) -> CallResult>;
+pub type Target = Box<dyn Fn(&mut CallContext) -> PartResult>;
 
 pub struct Rig {
     pub engine: Engine<Fake>,
@@ -159,11 +161,11 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(target: impl Fn(&mut Step) -> CallResult + 'static) -> Self {
+    pub fn new(target: impl Fn(&mut CallContext) -> PartResult + 'static) -> Self {
         Self::with(Config::default(), target)
     }
 
-    pub fn with(config: Config, target: impl Fn(&mut Step) -> CallResult + 'static) -> Self {
+    pub fn with(config: Config, target: impl Fn(&mut CallContext) -> PartResult + 'static) -> Self {
         Self {
             engine: Engine::new(config),
             target: Box::new(target),
@@ -176,7 +178,7 @@ impl Rig {
     pub fn execute(&mut self, program: &Fake, place: Place) -> Observation {
         run_of(program.0.iter().enumerate().map(|(index, &call)| {
             let before = &program.0[..index];
-            (self.target)(&mut Step {
+            (self.target)(&mut CallContext {
                 call,
                 before,
                 place,
@@ -187,12 +189,14 @@ impl Rig {
 
     pub fn explore(&mut self, program: &Fake) -> usize {
         let run = self.execute(program, self.places[0]);
+        self.engine.spend(MS);
         self.engine.observe(program, &run, MS, 0, None).chased
     }
 
     /// Reports a run in which a single call showed these elements.
     pub fn sight(&mut self, kind: u32, signal: &[u64]) -> usize {
         let (program, run) = (program(&[kind]), run_of([ok(signal.to_vec())]));
+        self.engine.spend(MS);
         self.engine.observe(&program, &run, MS, 0, None).chased
     }
 
@@ -219,7 +223,7 @@ impl Rig {
     }
 
     fn serve(&mut self, place: Place) {
-        if let Some(request) = self.engine.next(place) {
+        if let Some(request) = self.engine.next(place, Scope::All) {
             let run = self.execute(&request.program, place);
             self.engine.complete(request.ticket, &run, MS);
             self.log
@@ -232,7 +236,7 @@ impl Rig {
         let mut lost = 0;
         for _ in 0..100 {
             self.engine.spend(100 * MS);
-            if let Some(request) = self.engine.next(self.places[0]) {
+            if let Some(request) = self.engine.next(self.places[0], Scope::All) {
                 self.engine.lost(request.ticket, loss, MS);
                 lost += 1;
             }

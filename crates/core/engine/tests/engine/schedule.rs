@@ -21,7 +21,7 @@ fn runs_of_a_job_alternate_between_guests() {
 #[test]
 fn a_guest_that_is_down_starves_no_job() {
     let mut rig = Rig::new(steady);
-    assert!(rig.engine.next(place(1)).is_none());
+    assert!(rig.engine.next(place(1), Scope::All).is_none());
     rig.sight(1, &[1]);
     rig.settle();
     assert_eq!(rig.claimed(1), [1]);
@@ -40,7 +40,7 @@ fn runs_in_flight_count_and_credit_is_capped() {
             None,
         );
     }
-    let granted = std::iter::from_fn(|| engine.next(place(0))).count();
+    let granted = std::iter::from_fn(|| engine.next(place(0), Scope::All)).count();
     assert_eq!(granted, 9, "28% of 30 seconds, rounded up");
 }
 
@@ -55,7 +55,7 @@ fn picks(change: impl FnOnce(&mut Entry<Fake>)) -> (u64, u64) {
     rig.engine.restore(plain);
     rig.engine.restore(other);
     let plain = (0..2000)
-        .filter(|_| rig.engine.pick(&mut rig.rng).unwrap().id == 1)
+        .filter(|_| rig.engine.pick(None, &mut rig.rng).unwrap().id == 1)
         .count() as u64;
     (plain, 2000 - plain)
 }
@@ -81,7 +81,7 @@ fn counts_cause_few_saves_until_they_are_flushed() {
     rig.engine.restore(stored(1, program(&[1]), &[1], 9, 9));
     let mut saves = 0;
     for _ in 0..10_000 {
-        rig.engine.pick(&mut rig.rng);
+        rig.engine.pick(None, &mut rig.rng);
         saves += rig.engine.take_changes().len();
     }
     assert_eq!(saves, 6);

@@ -175,7 +175,7 @@ fn strict_gives_up_only_when_the_call_misses_most_runs() {
             move |_| {
                 runs.set(runs.get() + 1);
                 if runs.get() <= skipped {
-                    CallResult::default()
+                    PartResult::default()
                 } else {
                     ok([1])
                 }
@@ -202,7 +202,7 @@ fn a_triage_that_keeps_getting_lost_ends() {
 fn a_lost_run_is_no_miss_and_a_second_answer_is_ignored() {
     let mut rig = Rig::new(steady);
     rig.sight(1, &[1]);
-    let ticket = rig.engine.next(place(0)).unwrap().ticket;
+    let ticket = rig.engine.next(place(0), Scope::All).unwrap().ticket;
     rig.engine.lost(ticket, Loss::Running, MS);
     rig.engine.complete(ticket, &Observation::default(), MS);
     rig.settle();

@@ -14,7 +14,7 @@ const KINDS: u32 = 300;
 /// A call shows its kind, a path for its argument, a path for its neighbour,
 /// and now and then noise. A fifth of the argument paths are 10% to 80%
 /// reliable, and one in fifty exists only in a guest's first boot.
-fn flaky(step: &mut Step) -> CallResult {
+fn flaky(step: &mut CallContext) -> PartResult {
     let (kind, arg) = (u64::from(step.call.kind), u64::from(step.call.arg));
     let mut signal = vec![kind];
     let path = kind * 16 + arg;
@@ -39,7 +39,7 @@ fn flaky(step: &mut Step) -> CallResult {
 }
 
 fn mutant(rig: &mut Rig) -> (Fake, Option<EntryId>) {
-    let parent = rig.engine.pick(&mut rig.rng);
+    let parent = rig.engine.pick(None, &mut rig.rng);
     let id = parent.map(|entry| entry.id);
     let mut calls = parent.map_or(Vec::new(), |entry| entry.program.0.to_vec());
     calls.truncate(6);
@@ -80,7 +80,7 @@ fn fuzz(rig: &mut Rig, seconds: u64) -> HashMap<Purpose, f64> {
                     rig.engine.lost(request.ticket, loss, Duration::ZERO);
                 }
                 Work::Asked(request) => {
-                    let cost = MS * (4 + request.program.calls() as u32);
+                    let cost = MS * (4 + request.program.parts() as u32);
                     let run = rig.execute(&request.program, place);
                     rig.engine.complete(request.ticket, &run, cost);
                     *spent.entry(request.purpose).or_insert(0.0) += cost.as_secs_f64();
@@ -88,8 +88,12 @@ fn fuzz(rig: &mut Rig, seconds: u64) -> HashMap<Purpose, f64> {
                 }
                 Work::Explore(..) if dies => {}
                 Work::Explore(program, parent) => {
-                    let cost = MS * (1 + program.calls() as u32);
+                    let cost = MS * (1 + program.parts() as u32);
                     let run = rig.execute(&program, place);
+                    rig.engine.spend(cost);
+                    if let Some(parent) = parent {
+                        rig.engine.time_mutant(parent, cost);
+                    }
                     rig.engine
                         .observe(&program, &run, cost, place.guest, parent);
                     total += cost;
@@ -100,7 +104,7 @@ fn fuzz(rig: &mut Rig, seconds: u64) -> HashMap<Purpose, f64> {
             for _ in 0..32 {
                 let work = rig
                     .engine
-                    .next(rig.places[guest])
+                    .next(rig.places[guest], Scope::All)
                     .map(Work::Asked)
                     .unwrap_or_else(|| {
                         let (program, parent) = mutant(rig);

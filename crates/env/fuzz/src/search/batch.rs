@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use engine::{EntryId, location};
+use engine::EntryId;
 use env::probes::Watch;
-use patch::{Mutant, Mutator, Patch};
+use patch::{Mutant, Mutator, Patch, Pursuit};
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
-use super::depth::Depth;
 use super::outputs::{self, Digest};
-use super::parents::Sort;
-use super::site::{Limit, Yield};
+use super::parents::ParentKind;
+use super::site::{Depth, Limit};
 use super::subject::observation;
 use super::suspects::haste;
+use super::yields::Yield;
 use super::{Rules, Search, Worker};
 use crate::Result;
 use crate::target::{End, Run, Target};
@@ -26,9 +26,9 @@ const OUTPUT_REWARD: f64 = 0.02;
 /// A confirmation may take this many times as long as the whole recording does.
 const REPLAY_SLACK: u32 = 3;
 
-struct Order {
+struct BatchPlan {
     parent: Arc<Patch>,
-    sort: Sort,
+    kind: ParentKind,
     entry: Option<EntryId>,
     donors: Vec<Arc<Patch>>,
     size: usize,
@@ -45,20 +45,21 @@ struct Tried {
 }
 
 impl Search {
-    fn order(
+    fn plan_batch(
         &mut self,
-        (index, depth): (usize, u32),
+        index: usize,
+        depth: u32,
         rules: &Rules,
         mutator: &Mutator,
         rng: &mut impl Rng,
-    ) -> Order {
+    ) -> BatchPlan {
         self.counters.began.get_or_insert_with(Instant::now);
         let site = &self.sites[index];
         let size = self.allowance(rules).min(site.batch_size(depth) as u64);
         self.counters.in_flight += size;
-        let mut order = Order {
+        let mut plan = BatchPlan {
             parent: Arc::new(Patch::new(site.process, site.message)),
-            sort: Sort::Recording,
+            kind: ParentKind::Recording,
             entry: None,
             donors: Vec::new(),
             size: size as usize,
@@ -66,40 +67,47 @@ impl Search {
             limit: site.limit(rules.timeout),
         };
         if rules.blackbox {
-            return order;
+            return plan;
         }
-        let is_at_hand = |sort: Sort| match sort {
-            _ if let Some(it) = sort.pursuit() => mutator.has_lead(it, site.process, site.message),
-            Sort::Recording => true,
-            Sort::Output => site.outputs.patches().len() > 0,
-            _ => !site.corpus[usize::from(sort == Sort::Accepted)].is_empty(),
+        let is_available = |kind: ParentKind| match kind {
+            ParentKind::Recording => true,
+            ParentKind::Output => site.outputs.patches().len() > 0,
+            ParentKind::Accepted => !site.accepted.is_empty(),
+            ParentKind::Rejected => !site.rejected.is_empty(),
+            ParentKind::Sweep => mutator.has_lead(Pursuit::Sweep, site.process, site.message),
+            ParentKind::Nearby => mutator.has_lead(Pursuit::Nearby, site.process, site.message),
         };
-        order.sort = site.parents.choose(is_at_hand, rng);
-        let parent = match order.sort {
-            Sort::Recording | Sort::Sweep | Sort::Nearby => None,
-            Sort::Output => site.outputs.patches().choose(rng),
-            sort => {
-                let ids = &site.corpus[usize::from(sort == Sort::Accepted)];
-                let entry = self.engine.pick_among(ids, rng);
-                order.entry = entry.map(|entry| entry.id);
+        plan.kind = site.parents.choose(is_available, rng);
+        let parent = match plan.kind {
+            ParentKind::Recording | ParentKind::Sweep | ParentKind::Nearby => None,
+            ParentKind::Output => site.outputs.patches().choose(rng),
+            ParentKind::Accepted | ParentKind::Rejected => {
+                let ids = if plan.kind == ParentKind::Accepted {
+                    &site.accepted
+                } else {
+                    &site.rejected
+                };
+                let entry = self.engine.pick(Some(ids), rng);
+                plan.entry = entry.map(|entry| entry.id);
                 entry.map(|entry| &entry.program.patch)
             }
         };
-        order.parent = parent.cloned().unwrap_or(order.parent);
+        plan.parent = parent.cloned().unwrap_or(plan.parent);
         let ids = self
             .donors
             .get(&site.process)
             .map_or(&[][..], Vec::as_slice);
         let donors = (0..DONORS).filter_map(|_| self.engine.entry(*ids.choose(rng)?));
-        order.donors = donors.map(|entry| entry.program.patch.clone()).collect();
-        order
+        plan.donors = donors.map(|entry| entry.program.patch.clone()).collect();
+        plan
     }
 
     /// Returns the signal that is now worth triage.
     fn learn(
         &mut self,
-        (index, worker): (usize, u32),
-        order: &Order,
+        index: usize,
+        worker: u32,
+        plan: &BatchPlan,
         batch: &mut [Tried],
         cost: Duration,
         rules: &Rules,
@@ -114,15 +122,15 @@ impl Search {
                 self.counters.count_mutant(run);
             }
             let is_timeout = run.end == End::Timeout;
-            if !(is_timeout && order.limit.hurried) {
+            if !(is_timeout && plan.limit.hurried) {
                 timed_out |= is_timeout;
                 self.judge(index, &tried.mutant.patch, run, rules);
             }
             if rules.blackbox || !run.is_sound() || !run.differs {
-                self.engine.see(run.signal.iter().copied().map(location));
+                self.engine.see(&run.signal);
                 continue;
             }
-            match self.chase(worker, order.entry, tried, mean) {
+            match self.chase(worker, plan.entry, tried, mean) {
                 0 => self.keep_output(index, tried),
                 elements => {
                     reward += 1.0 + (elements as f64).ln();
@@ -133,13 +141,13 @@ impl Search {
         }
         let (site, seconds) = (&mut self.sites[index], cost.as_secs_f64());
         site.recent.reward += reward;
-        site.parents.credit(order.sort, Yield { reward, seconds });
-        if let Some(parent) = order.entry {
-            self.engine.time_mutants(parent, mean);
+        site.parents.credit(plan.kind, Yield { reward, seconds });
+        if let Some(parent) = plan.entry {
+            self.engine.time_mutant(parent, mean);
         }
         self.sites[index].charge(batch.len(), cost, timed_out);
         if !matches!(self.sites[index].depth, Depth::Always(_)) {
-            self.depths.charge(order.depth, cost);
+            self.depths.charge(plan.depth, cost);
         }
         self.spend("mutate", executions, cost);
         chased
@@ -173,7 +181,7 @@ impl Search {
         }
         let subject = self.subject(tried.mutant.patch.clone());
         let shown = observation(tried.run.signal.clone(), true);
-        (self.engine.consider(&subject, &shown, cost, worker, parent)).chased
+        (self.engine.observe(&subject, &shown, cost, worker, parent)).chased
     }
 
     fn keep_output(&mut self, index: usize, tried: &mut Tried) {
@@ -196,15 +204,22 @@ impl<T: Target> Worker<'_, T> {
         let vocabulary = shared.material.processes[&search.sites[site].process].vocabulary;
         let mutator = &mut self.mutators[vocabulary];
         mutator.set_depth(depth.into());
-        let order = search.order((site, depth), &shared.rules, mutator, &mut self.rng);
+        let plan = search.plan_batch(site, depth, &shared.rules, mutator, &mut self.rng);
         drop(search);
-        let batch = self.try_mutants(site, &order);
+        let batch = self.try_mutants(site, &plan);
 
         let mut search = shared.search();
-        search.counters.in_flight -= order.size as u64;
-        let (mut batch, at) = (batch?, (site, self.place.guest));
-        let chased = search.learn(at, &order, &mut batch, began.elapsed(), &shared.rules);
-        let requests = search.engine.take_waiting(self.place);
+        search.counters.in_flight -= plan.size as u64;
+        let (mut batch, worker) = (batch?, self.place.guest);
+        let chased = search.learn(
+            site,
+            worker,
+            &plan,
+            &mut batch,
+            began.elapsed(),
+            &shared.rules,
+        );
+        let requests = search.take_reruns(self.place);
         drop(search);
 
         for tried in batch {
@@ -212,22 +227,21 @@ impl<T: Target> Worker<'_, T> {
                 self.mutators[vocabulary].credit(tried.mutant.used);
                 self.mutators[vocabulary].pursue(&tried.mutant, &tried.run.signal);
             }
-            self.loose.extend(tried.run.signal);
         }
         let paid = !chased.is_empty();
         self.serve(site, requests, chased)?;
         Ok(paid)
     }
 
-    fn try_mutants(&mut self, site: usize, order: &Order) -> Result<Vec<Tried>> {
-        let process = &self.shared.material.processes[&order.parent.process];
+    fn try_mutants(&mut self, site: usize, plan: &BatchPlan) -> Result<Vec<Tried>> {
+        let process = &self.shared.material.processes[&plan.parent.process];
         let (mutator, rng) = (&mut self.mutators[process.vocabulary], &mut self.rng);
-        let mutants = (0..order.size).filter_map(|_| {
-            if let Some(pursuit) = order.sort.pursuit() {
-                return mutator.follow(pursuit, &process.messages, order.parent.branch, rng);
+        let mutants = (0..plan.size).filter_map(|_| {
+            if let Some(pursuit) = plan.kind.pursuit() {
+                return mutator.follow(pursuit, &process.messages, plan.parent.branch, rng);
             }
-            let donor = order.donors.choose(rng).map(Arc::as_ref);
-            mutator.mutate(&process.messages, &order.parent, donor, rng)
+            let donor = plan.donors.choose(rng).map(Arc::as_ref);
+            mutator.mutate(&process.messages, &plan.parent, donor, rng)
         });
         let mutants = Vec::from_iter(mutants);
         let patches = Vec::from_iter(mutants.iter().map(|it| it.patch.clone()));
@@ -236,7 +250,7 @@ impl<T: Target> Worker<'_, T> {
         }
         let runs = self
             .target
-            .run(&patches, Watch::New, order.depth, order.limit.timeout)?;
+            .run(&patches, Watch::New, plan.depth, plan.limit.timeout)?;
         let blackbox = self.shared.rules.blackbox;
         let tried = |(mutant, run): (Mutant, Run)| {
             let wanted = !blackbox && run.is_sound() && !self.recent.is_repeat(site, &run);

@@ -11,6 +11,7 @@ use env::probes::Watch;
 use patch::Patch;
 use rustc_hash::FxHashSet;
 
+use super::site::Depth;
 use super::suspects::patience;
 use super::{Search, Worker};
 use crate::Result;
@@ -22,17 +23,6 @@ pub const SHORT: u32 = 50;
 const WORTH_CUTTING: u32 = 2;
 /// A run that takes longer than this is not repeated to time it better.
 const SLOW_RUN: Duration = Duration::from_millis(100);
-
-/// The depth of a message's mutants.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    /// Every one has this.
-    Always(u32),
-    /// Full runs have this, and the others are short.
-    Mixed(u32),
-    /// The recording goes on past a short run, and has not been timed to its end.
-    Untimed,
-}
 
 #[derive(Default)]
 pub struct Depths {
@@ -140,9 +130,10 @@ impl<T: Target> Worker<'_, T> {
             }
             search.depths.charge(depth, time);
             search.note_course(index, &unchanged, run, time);
-            search.sites[index].depth = match time > short.unwrap_or_default() * WORTH_CUTTING {
-                true => Depth::Mixed(depth),
-                false => Depth::Always(depth),
+            search.sites[index].depth = if time > short.unwrap_or_default() * WORTH_CUTTING {
+                Depth::Mixed(depth)
+            } else {
+                Depth::Always(depth)
             };
             return Ok(depth);
         }

@@ -3,22 +3,15 @@
 
 use std::time::{Duration, Instant};
 
-use engine::location;
 use env::probes::Watch;
-use patch::Patch;
 
 use super::subject::{Subject, observation};
-use super::{Search, Worker, site_of};
+use super::{Import, Search, Worker, site_of};
 use crate::target::Target;
 use crate::{Error, Result};
 
 /// Imports may take as long as the visit's own mutants do, and this much more.
 const EXTRA_TIME: Duration = Duration::from_millis(50);
-
-pub struct Import {
-    pub delivery: u64,
-    pub patch: Patch,
-}
 
 impl Search {
     pub fn add_imports(&mut self, imports: Vec<Import>) {
@@ -79,11 +72,11 @@ impl<T: Target> Worker<'_, T> {
                 ..search.subject(patch)
             };
             let shown = observation(run.signal.clone(), true);
-            (search.engine).consider(&subject, &shown, cost, self.place.guest, None);
+            (search.engine).observe(&subject, &shown, cost, self.place.guest, None);
         } else {
-            search.engine.see(run.signal.iter().copied().map(location));
+            search.engine.see(&run.signal);
         }
-        let requests = search.engine.take_waiting(self.place);
+        let requests = search.take_reruns(self.place);
         drop(search);
         self.serve(site, requests, run.signal)
     }

@@ -15,6 +15,7 @@ pub mod suspects;
 mod tests;
 mod titles;
 mod worker;
+mod yields;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -28,9 +29,8 @@ use rustc_hash::FxHashMap;
 
 use self::counters::Counters;
 use self::depth::Depths;
-pub use self::imports::Import;
 use self::schedule::Visit;
-pub use self::site::Site;
+pub use self::site::{Import, Site};
 use self::subject::Subject;
 use self::suspects::Suspects;
 pub use self::worker::Worker;
@@ -136,7 +136,7 @@ impl Search {
         let sites = processes.flat_map(|process| Site::all_of(&process.messages, &mut number));
         Self {
             sites: sites.collect(),
-            engine,
+            engine: engine.with_muting(),
             sources,
             suspects: Suspects::default(),
             counters: Counters::default(),
@@ -168,8 +168,12 @@ impl Search {
             } else if let Some(site) = site_of(&self.sites, patch)
                 && material.allows(patch)
             {
-                let is_accepted = entry.succeeded.first() == Some(&true);
-                self.sites[site].corpus[usize::from(is_accepted)].push(entry.id);
+                let site = &mut self.sites[site];
+                if entry.succeeded.contains(&true) {
+                    site.accepted.push(entry.id);
+                } else {
+                    site.rejected.push(entry.id);
+                }
                 self.donors.entry(patch.process).or_default().push(entry.id);
             }
         }
@@ -181,7 +185,7 @@ impl Search {
             let whole = Subject::new(Patch::new(process, WHOLE), 0);
             self.engine.adopt(whole)
         });
-        self.engine.vouch(id, signal);
+        self.engine.grant(id, signal);
     }
 
     /// Gives one warning on each topic.
@@ -193,11 +197,11 @@ impl Search {
 
     fn plan_pass(&mut self, base_replay: Duration, rng: &mut impl Rng) -> Vec<Visit> {
         self.passes = self.passes.saturating_add(1);
-        match std::mem::replace(&mut self.surveyed, true) {
-            false => schedule::first_pass(&self.sites),
-            // A resumed run starts short too, since it has yet to learn which messages pay.
-            true => schedule::later_pass(&mut self.sites, self.counters.passes, base_replay, rng),
+        if !std::mem::replace(&mut self.surveyed, true) {
+            return schedule::first_pass(&self.sites);
         }
+        // A resumed run starts with short passes too, since it has yet to learn which messages pay.
+        schedule::later_pass(&mut self.sites, self.counters.passes, base_replay, rng)
     }
 
     /// How many more executions may begin.

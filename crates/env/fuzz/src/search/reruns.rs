@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use engine::{Purpose, Request, location};
+use engine::{Place, Purpose, Request, Scope};
 use env::probes::Watch;
 
-use super::Worker;
 use super::subject::{Subject, observation};
+use super::{Search, Worker};
 use crate::Result;
 use crate::target::Target;
 
@@ -19,14 +19,22 @@ fn name(purpose: Purpose) -> &'static str {
     }
 }
 
+impl Search {
+    /// The runs that a worker's latest report calls for. It must take them before it lets go of the
+    /// lock, or a worker that stands at another message would get them.
+    pub(super) fn take_reruns(&mut self, place: Place) -> Vec<Request<Subject>> {
+        std::iter::from_fn(|| self.engine.next(place, Scope::Begun)).collect()
+    }
+}
+
 impl<T: Target> Worker<'_, T> {
     /// Rechecks, minimises or retriages those of a message's entries that are due.
-    pub(super) fn tend_corpus(&mut self, site: usize) -> Result<()> {
-        let mut ids = self.shared.search().sites[site].corpus.concat();
+    pub(super) fn rerun_due_entries(&mut self, site: usize) -> Result<()> {
+        let mut ids = self.shared.search().sites[site].entries();
         while !self.is_over() {
             let mut search = self.shared.search();
             let due = std::iter::from_fn(|| ids.pop())
-                .find_map(|id| Some((id, search.engine.tend(id, self.place)?)));
+                .find_map(|id| Some((id, search.engine.next(self.place, Scope::Entry(id))?)));
             let Some((id, request)) = due else {
                 break;
             };
@@ -52,9 +60,10 @@ impl<T: Target> Worker<'_, T> {
     ) -> Result<()> {
         let rules = &self.shared.rules;
         while let Some(request) = requests.pop() {
-            let watch = match watched.is_empty() {
-                true => Watch::New,
-                false => Watch::These(watched.clone()),
+            let watch = if watched.is_empty() {
+                Watch::New
+            } else {
+                Watch::These(watched.clone())
             };
             let depth = self.full_depth(site)?;
             let timeout = self.shared.search().sites[site].timeout(rules.timeout);
@@ -70,13 +79,13 @@ impl<T: Target> Worker<'_, T> {
             search.judge(site, &request.program.patch, &run, rules);
             let accepted = search.sites[site].accepts(&run);
             if !run.is_sound() {
-                search.engine.see(run.signal.drain(..).map(location));
+                search.engine.see(&std::mem::take(&mut run.signal));
             }
             (search.engine).complete(request.ticket, &observation(run.signal, accepted), cost);
             search.file_entries(self.shared.material);
-            requests.extend(search.engine.take_waiting(self.place));
+            requests.extend(search.take_reruns(self.place));
         }
-        self.loose.extend(watched);
+
         Ok(())
     }
 }

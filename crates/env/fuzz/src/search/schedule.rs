@@ -5,7 +5,8 @@ use std::time::Duration;
 use rand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::site::{Site, Yield};
+use super::site::Site;
+use super::yields::Yield;
 
 /// Passes start this long, in seconds, and each is twice as long as the last.
 const FIRST_SECONDS: f64 = 0.3;
@@ -17,6 +18,7 @@ const BASE_REPLAY_FACTOR: f64 = 20.0;
 
 /// A shorter visit would not pay for its snapshot, so it is made longer and rarer.
 const SHORTEST_VISIT: f64 = 0.02;
+/// The most of a pass that outgoing messages get, since they can only get short writes and errors.
 const OUTGOING_SHARE: f64 = 0.08;
 /// The most messages of one source and direction that the first pass visits.
 const FIRST_SAMPLE: usize = 64;
@@ -52,11 +54,11 @@ pub fn first_pass(sites: &[Site]) -> Vec<Visit> {
     let open = (0..sites.len()).filter(|&site| !sites[site].closed);
     let open = open.filter(|&site| is_sampled(&sites[site]));
     let time = Duration::ZERO;
-    in_base_replay_order(open.map(|site| Visit { site, time }).collect(), sites)
+    in_replay_order(open.map(|site| Visit { site, time }).collect(), sites)
 }
 
 /// Going back would cost a new base replay.
-fn in_base_replay_order(mut visits: Vec<Visit>, sites: &[Site]) -> Vec<Visit> {
+fn in_replay_order(mut visits: Vec<Visit>, sites: &[Site]) -> Vec<Visit> {
     visits.sort_by_key(|visit| (sites[visit.site].process, sites[visit.site].start));
     visits
 }
@@ -79,7 +81,7 @@ pub fn later_pass(
         }
     }
     sites.iter_mut().for_each(|site| site.recent.fade(FADING));
-    in_base_replay_order(visits, sites)
+    in_replay_order(visits, sites)
 }
 
 /// Each message's part of the time. They add up to 1, unless all are closed.
@@ -89,17 +91,25 @@ pub(super) fn shares(sites: &[Site]) -> Vec<f64> {
         f64::from(!site.closed) * site.prior * (BARREN + site.recent.against(mean_rate))
     };
     let weights = Vec::from_iter(sites.iter().map(weight));
-    let mut sums = [0.0; 2];
-    for (site, weight) in sites.iter().zip(&weights) {
-        sums[usize::from(site.outgoing)] += weight;
-    }
-    let outgoing = match sums {
-        [0.0, _] => 1.0,
-        [incoming, outgoing] => (outgoing / (incoming + outgoing)).min(OUTGOING_SHARE),
+    let sum = |outgoing: bool| -> f64 {
+        let side = sites
+            .iter()
+            .zip(&weights)
+            .filter(|(site, _)| site.outgoing == outgoing);
+        side.map(|(_, weight)| weight).sum()
+    };
+    let (incoming, outgoing) = (sum(false), sum(true));
+    let outgoing_share = if incoming == 0.0 {
+        1.0
+    } else {
+        (outgoing / (incoming + outgoing)).min(OUTGOING_SHARE)
     };
     let share = |(site, weight): (&Site, f64)| {
-        let side = usize::from(site.outgoing);
-        [1.0 - outgoing, outgoing][side] * weight / sums[side].max(f64::MIN_POSITIVE)
+        if site.outgoing {
+            outgoing_share * weight / outgoing.max(f64::MIN_POSITIVE)
+        } else {
+            (1.0 - outgoing_share) * weight / incoming.max(f64::MIN_POSITIVE)
+        }
     };
     sites.iter().zip(weights).map(share).collect()
 }

@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use engine::EntryId;
-use patch::{Direction, Messages};
+use patch::{Direction, Messages, Patch};
 use rustc_hash::FxHashMap;
 
-use super::Import;
-use super::depth::Depth;
 use super::outputs::Outputs;
 use super::parents::Parents;
+use super::yields::Yield;
 use crate::target::{End, Run};
 
 /// A mutant may take this many times as long as the recording does from the same message.
@@ -21,7 +20,8 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_millis(2);
 
 /// A batch is sized to last this long, so that workers seldom meet at the lock.
 const BATCH_SECONDS: f64 = 0.01;
-const BATCH_SIZES: (usize, usize) = (2, 32);
+const MIN_BATCH: usize = 2;
+const MAX_BATCH: usize = 32;
 /// The size of the one batch that the first pass gives each message.
 pub const FIRST_BATCH: usize = 8;
 
@@ -48,8 +48,9 @@ pub struct Site {
     /// How that run ends, and after how many calls.
     pub course: Option<(End, u32)>,
     pub depth: Depth,
-    /// The entries that the program rejects, and those that it accepts.
-    pub corpus: [Vec<EntryId>; 2],
+    /// The entries that branch off here, by whether the program [accepts](Self::accepts) them.
+    pub accepted: Vec<EntryId>,
+    pub rejected: Vec<EntryId>,
     pub imports: VecDeque<Import>,
     pub parents: Parents,
     pub outputs: Outputs,
@@ -61,44 +62,21 @@ pub struct Site {
     timed_out: Duration,
 }
 
-/// What mutants brought and what they cost.
-#[derive(Clone, Copy, Default)]
-pub struct Yield {
-    pub reward: f64,
-    pub seconds: f64,
+/// The depth of a message's mutants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Every one has this.
+    Always(u32),
+    /// Full runs have this, and the others are short.
+    Mixed(u32),
+    /// The recording goes on past a short run, and has not been timed to its end.
+    Untimed,
 }
 
-impl std::ops::AddAssign for Yield {
-    fn add_assign(&mut self, other: Self) {
-        self.reward += other.reward;
-        self.seconds += other.seconds;
-    }
-}
-
-impl Yield {
-    /// So many seconds at the mean rate are added to each yield, so that luck counts for little.
-    const ASSUMED_SECONDS: f64 = 0.1;
-    const BEST: f64 = 20.0;
-
-    pub fn mean_rate<'a>(all: impl Iterator<Item = &'a Self>) -> f64 {
-        let mut total = Self::default();
-        all.for_each(|&each| total += each);
-        total.reward / total.seconds
-    }
-
-    /// Its reward for each second, as a multiple of the mean.
-    pub fn against(self, mean_rate: f64) -> f64 {
-        if !mean_rate.is_normal() {
-            return 1.0;
-        }
-        let worth = self.reward / mean_rate + Self::ASSUMED_SECONDS;
-        (worth / (self.seconds + Self::ASSUMED_SECONDS)).min(Self::BEST)
-    }
-
-    pub fn fade(&mut self, left: f64) {
-        self.reward *= left;
-        self.seconds *= left;
-    }
+/// A patch from another worker of the fleet.
+pub struct Import {
+    pub delivery: u64,
+    pub patch: Patch,
 }
 
 #[derive(Clone, Copy)]
@@ -119,7 +97,7 @@ impl Site {
             *counts.entry(flow).or_default() += 1.0;
         }
         let site = |message: &patch::Message| {
-            // A source of many messages counts for more than a source of one, but not for all.
+            // A source's worth grows only with the root of its number of messages.
             let siblings = counts[&(&message.source, is_outgoing(message))];
             let share = match messages.stands_for(message) {
                 0 => ONLY_FAILS,
@@ -136,7 +114,8 @@ impl Site {
                 usual: None,
                 depth: Depth::Untimed,
                 course: None,
-                corpus: Default::default(),
+                accepted: Vec::new(),
+                rejected: Vec::new(),
                 imports: VecDeque::new(),
                 parents: Parents::default(),
                 outputs: Outputs::default(),
@@ -148,6 +127,10 @@ impl Site {
             }
         };
         chosen().map(site).collect()
+    }
+
+    pub fn entries(&self) -> Vec<EntryId> {
+        [&self.rejected[..], &self.accepted].concat()
     }
 
     /// Whether a run ends as the recording does from here, and gets about as far.
@@ -169,9 +152,10 @@ impl Site {
     /// sixths of the time.
     pub fn limit(&self, least: Duration) -> Limit {
         let full = self.timeout(least);
-        let timeout = match self.timed_out > self.spent.mul_f64(TIMEOUT_SHARE) {
-            true => self.slow().max(SHORTEST_TIMEOUT).min(full),
-            false => full,
+        let timeout = if self.timed_out > self.spent.mul_f64(TIMEOUT_SHARE) {
+            self.slow().max(SHORTEST_TIMEOUT).min(full)
+        } else {
+            full
         };
         Limit {
             timeout,
@@ -182,12 +166,12 @@ impl Site {
     pub fn batch_size(&self, depth: u32) -> usize {
         if self.depth == Depth::Mixed(depth) {
             let fitting = BATCH_SECONDS / self.usual.unwrap_or_default().as_secs_f64();
-            return (fitting as usize).clamp(1, BATCH_SIZES.1);
+            return (fitting as usize).clamp(1, MAX_BATCH);
         }
         if self.spent.is_zero() {
             return FIRST_BATCH;
         }
-        ((BATCH_SECONDS / self.mutant_seconds) as usize).clamp(BATCH_SIZES.0, BATCH_SIZES.1)
+        ((BATCH_SECONDS / self.mutant_seconds) as usize).clamp(MIN_BATCH, MAX_BATCH)
     }
 
     /// Notes a batch, and whether one of its mutants ran to the full timeout. That takes nearly all
@@ -198,6 +182,8 @@ impl Site {
         self.mutant_seconds += weight * (mean - self.mutant_seconds);
         self.recent.seconds += cost.as_secs_f64();
         self.spent += cost;
-        self.timed_out += cost * u32::from(timed_out);
+        if timed_out {
+            self.timed_out += cost;
+        }
     }
 }

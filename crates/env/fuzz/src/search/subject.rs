@@ -1,8 +1,8 @@
-//! A patch as the engine holds it: a program of one call, whose kind is the source of its branch.
+//! A patch as the engine holds it: with the source of its branch as its kind.
 
 use std::sync::Arc;
 
-use engine::{CallResult, Observation, Outcome};
+use engine::{Observation, Outcome, PartResult};
 use patch::Patch;
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ impl Subject {
     }
 }
 
-/// The call succeeds if the program accepts the patch.
+/// A run is not told apart by message, and succeeds if the program accepts the patch.
 pub fn observation(signal: Vec<u64>, accepted: bool) -> Observation {
     let outcome = if accepted {
         Outcome::Succeeded
@@ -31,25 +31,13 @@ pub fn observation(signal: Vec<u64>, accepted: bool) -> Observation {
         Outcome::Failed
     };
     Observation {
-        calls: vec![CallResult { outcome, signal }],
+        calls: vec![PartResult { outcome, signal }],
     }
 }
 
-impl engine::Program for Subject {
-    fn calls(&self) -> usize {
-        1
-    }
-
-    fn kind(&self, _: usize) -> u32 {
-        self.source
-    }
-
-    fn keep(&self, _: &[usize]) -> Option<Self> {
-        Some(self.clone())
-    }
-
-    fn dependencies(&self, _: usize) -> Vec<usize> {
-        Vec::new()
+impl engine::Input for Subject {
+    fn kinds(&self) -> impl ExactSizeIterator<Item = u32> {
+        std::iter::once(self.source)
     }
 
     /// Gives one message back to the recording, the latest first. Mutants of the result then

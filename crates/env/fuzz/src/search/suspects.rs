@@ -11,20 +11,26 @@ use super::titles::Titles;
 use crate::target::Fault;
 
 /// A confirmation gets this many times its message's timeout, and at least a second.
-const PATIENCE: (u32, Duration) = (20, Duration::from_secs(1));
-/// For crashes and for hangs: the share of the time that confirming may take, and a head start.
-const BUDGETS: [(f64, Duration); 2] = [(0.2, Duration::from_secs(3)), (0.1, Duration::ZERO)];
+const CONFIRMATION_FACTOR: u32 = 20;
+const SHORTEST_CONFIRMATION: Duration = Duration::from_secs(1);
+/// The share of the time that confirming crashes may take, beyond a head start. Hangs get less,
+/// since each takes a whole confirmation timeout.
+const CRASH_SHARE: f64 = 0.2;
+const CRASH_HEAD_START: Duration = Duration::from_secs(3);
+const HANG_SHARE: f64 = 0.1;
 /// A smashed stack can give a new key every time, which must not fill the memory.
 const MAX_GROUPS: usize = 1 << 16;
 const MAX_WAITING: usize = 256;
 
-pub fn patience(timeout: Duration) -> Duration {
-    timeout.saturating_mul(PATIENCE.0).max(PATIENCE.1)
+pub fn patience(of_mutant: Duration) -> Duration {
+    of_mutant
+        .saturating_mul(CONFIRMATION_FACTOR)
+        .max(SHORTEST_CONFIRMATION)
 }
 
 /// The inverse of [`patience`].
-pub fn haste(patience: Duration) -> Duration {
-    patience / PATIENCE.0
+pub fn haste(of_confirmation: Duration) -> Duration {
+    of_confirmation / CONFIRMATION_FACTOR
 }
 
 #[derive(Clone)]
@@ -57,11 +63,23 @@ enum Group {
 }
 
 #[derive(Default)]
+struct Queue {
+    waiting: VecDeque<Suspect>,
+    /// On confirming.
+    spent: Duration,
+}
+
+impl Queue {
+    fn next_within(&mut self, budget: Duration) -> Option<Suspect> {
+        self.waiting.pop_front_if(|_| self.spent <= budget)
+    }
+}
+
+#[derive(Default)]
 pub struct Suspects {
     groups: FxHashMap<u64, Group>,
-    /// Crashes, then hangs.
-    waiting: [VecDeque<Suspect>; 2],
-    spent: [Duration; 2],
+    crashes: Queue,
+    hangs: Queue,
     titles: Titles,
     has_finding: bool,
     /// Not yet saved.
@@ -71,11 +89,15 @@ pub struct Suspects {
     pub unconfirmed: u64,
 }
 
-fn line(fault: Fault) -> usize {
-    usize::from(fault.kind == Kind::Hang)
-}
-
 impl Suspects {
+    fn queue(&mut self, fault: Fault) -> &mut Queue {
+        if fault.kind == Kind::Hang {
+            &mut self.hangs
+        } else {
+            &mut self.crashes
+        }
+    }
+
     /// `timeout` is that of the patch's message.
     pub fn sight(&mut self, fault: Fault, patch: &Patch, timeout: Duration) {
         let strikes = match self.groups.get_mut(&fault.key) {
@@ -88,8 +110,7 @@ impl Suspects {
             Some(Group::Doubted { skip, .. }) => return *skip -= 1,
             None => 0,
         };
-        let waiting = &mut self.waiting[line(fault)];
-        if waiting.len() == MAX_WAITING {
+        if self.queue(fault).waiting.len() == MAX_WAITING {
             return;
         }
         if self.groups.len() >= MAX_GROUPS {
@@ -108,7 +129,7 @@ impl Suspects {
             more: 0,
         };
         self.groups.insert(fault.key, group);
-        waiting.push_back(suspect);
+        self.queue(fault).waiting.push_back(suspect);
     }
 
     /// Takes the result of running a stored finding again.
@@ -133,12 +154,10 @@ impl Suspects {
 
     /// The next one that there is time for, when the search has had `elapsed` in all.
     pub fn next(&mut self, elapsed: Duration) -> Option<Suspect> {
-        let line = (0..2).find(|&line| {
-            let (share, head_start) = BUDGETS[line];
-            !self.waiting[line].is_empty()
-                && self.spent[line] <= head_start + elapsed.mul_f64(share)
-        })?;
-        self.waiting[line].pop_front()
+        let crash = self
+            .crashes
+            .next_within(CRASH_HEAD_START + elapsed.mul_f64(CRASH_SHARE));
+        crash.or_else(|| self.hangs.next_within(elapsed.mul_f64(HANG_SHARE)))
     }
 
     /// Those that still wait for their confirmation, or were cut off in it.
@@ -151,7 +170,8 @@ impl Suspects {
 
     /// The next one whatever it costs, crashes first.
     pub fn next_at_the_end(&mut self) -> Option<Suspect> {
-        self.waiting.iter_mut().find_map(VecDeque::pop_front)
+        let crash = self.crashes.waiting.pop_front();
+        crash.or_else(|| self.hangs.waiting.pop_front())
     }
 
     /// Takes the result of a run in a fresh process. That run's report is the one that counts,
@@ -162,7 +182,7 @@ impl Suspects {
             fault,
             timeout,
         } = suspect;
-        self.spent[line(fault)] += cost;
+        self.queue(fault).spent += cost;
         let (strikes, more) = match self.groups.get(&fault.key) {
             Some(&Group::Waiting { strikes, more, .. }) => (strikes, more),
             _ => (0, 0),

@@ -22,9 +22,10 @@ impl Titles {
     pub fn restore(&mut self, title: &str, report: Option<&Report>) {
         let (plain, exact) = report.map_or((title, title), |it| (&it.title, &it.exact_title));
         let places = self.0.entry(plain.to_owned()).or_default();
-        match title == plain {
-            true => places.first = Some(exact.to_owned()),
-            false => places.later.push(exact.to_owned()),
+        if title == plain {
+            places.first = Some(exact.to_owned())
+        } else {
+            places.later.push(exact.to_owned())
         }
     }
 

@@ -11,7 +11,7 @@ use env::probes::Watch;
 use patch::{Mutator, Patch};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use rustc_hash::FxHashMap;
+
 use store::Mutations;
 
 use super::Shared;
@@ -21,11 +21,12 @@ use super::suspects::{Suspect, patience};
 use crate::target::{END, Run, Target, WHOLE};
 use crate::{Error, Result};
 
-/// A batch that brings new signal prolongs its visit by this part of its time, up to the limit.
-const PROLONGING: (f64, f64) = (0.25, 3.0);
+/// A batch that brings new signal prolongs its visit by this share of the planned time, up to
+/// this many times that time.
+const PROLONGING: f64 = 0.25;
+const MAX_PROLONGED: f64 = 3.0;
 const TIDY_INTERVAL: Duration = Duration::from_millis(200);
-/// A block that only a crash reaches comes back without end, so it soon waits for the next pass.
-const PROMPT_REVIVALS: u8 = 4;
+
 /// How long the end of a run may wait for faults that are not yet confirmed.
 const LAST_CONFIRMATIONS: Duration = Duration::from_secs(2);
 /// The search gives up after this many passes in a row without a mutant that differs.
@@ -39,11 +40,7 @@ pub struct Worker<'a, T> {
     /// One for each vocabulary.
     pub(super) mutators: Vec<Mutator>,
     pub(super) recent: Recent,
-    /// Signal that was lately reported, and may have found no holder.
-    pub(super) loose: Vec<u64>,
-    /// How often each element was revived, and those that now wait for the next pass.
-    revivals: FxHashMap<u64, u8>,
-    put_off: Vec<u64>,
+
     /// The time that this pass has spent on its base replay.
     base_replay: Duration,
 }
@@ -67,9 +64,7 @@ impl<'a, T: Target> Worker<'a, T> {
             rng,
             mutators: vocabularies.map(mutator).collect(),
             recent: Recent::new(),
-            loose: Vec::new(),
-            revivals: FxHashMap::default(),
-            put_off: Vec::new(),
+
             base_replay: Duration::ZERO,
         }
     }
@@ -162,7 +157,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let visits = self.shared.search().plan_pass(base_replay, &mut self.rng);
         self.place.boot = self.place.boot.wrapping_add(1);
         self.target.restart();
-        self.target.revive(&std::mem::take(&mut self.put_off));
+        self.revive_wanted();
         for visit in visits {
             if self.is_over() {
                 return Ok(());
@@ -183,14 +178,14 @@ impl<'a, T: Target> Worker<'a, T> {
             return Ok(());
         }
         if !self.shared.rules.blackbox {
-            self.tend_corpus(site)?;
+            self.rerun_due_entries(site)?;
             self.try_imports(site, time)?;
         }
         let (began, mut factor) = (Instant::now(), 1.0);
         let mut tidied = began;
         loop {
             if self.explore(site)? {
-                factor = (factor + PROLONGING.0).min(PROLONGING.1);
+                factor = (factor + PROLONGING).min(MAX_PROLONGED);
             }
             if began.elapsed() >= time.mul_f64(factor) || self.is_over() {
                 return self.tidy();
@@ -253,18 +248,22 @@ impl<'a, T: Target> Worker<'a, T> {
             total.uses += tally.uses;
             total.wins += tally.wins;
         }
-        let mut search = self.shared.search();
-        search.counters.mutators.insert(self.place.guest, totals);
-        let mut loose = std::mem::take(&mut self.loose);
-        loose.retain(|&element| !self.shared.rules.blackbox && !search.engine.is_firm(element));
-        drop(search);
-        self.put_off.extend(loose.extract_if(.., |element| {
-            let times = self.revivals.entry(*element).or_default();
-            *times = times.saturating_add(1);
-            *times > PROMPT_REVIVALS
-        }));
-        self.target.revive(&loose);
+        let worker = self.place.guest;
+        self.shared
+            .search()
+            .counters
+            .mutators
+            .insert(worker, totals);
+        self.revive_wanted();
         self.confirm_suspects()
+    }
+
+    /// The target reports each element once. Which ones it should report again, the engine decides.
+    fn revive_wanted(&mut self) {
+        if !self.shared.rules.blackbox {
+            let wanted = self.shared.search().engine.take_wanted(self.place);
+            self.target.revive(&wanted);
+        }
     }
 
     pub(super) fn run_one(

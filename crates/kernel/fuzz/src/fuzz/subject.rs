@@ -122,15 +122,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl engine::Program for Subject<'_> {
-    fn calls(&self) -> usize {
-        self.ids.len()
-    }
-
-    fn kind(&self, call: usize) -> u32 {
-        self.ids[call].0
-    }
-
+impl engine::Sequence<Self> for Subject<'_> {
     fn keep(&self, calls: &[usize]) -> Option<Self> {
         let (target, program) = (self.cache.target, self.program()?);
         Some(self.smaller(program.with_calls(target, |call| calls.contains(&call))))
@@ -139,6 +131,16 @@ impl engine::Program for Subject<'_> {
     fn dependencies(&self, call: usize) -> Vec<usize> {
         self.program()
             .map_or(Vec::new(), |it| it.dependencies(call))
+    }
+}
+
+impl engine::Input for Subject<'_> {
+    fn kinds(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.ids.iter().map(|id| id.0)
+    }
+
+    fn as_sequence(&self) -> Option<&dyn engine::Sequence<Self>> {
+        Some(self)
     }
 
     fn simplify(&self, n: usize) -> Option<Self> {

@@ -11,7 +11,7 @@ use super::schedule::shares;
 use crate::target::{End, WHOLE};
 
 /// Each byte of `word` that starts a message is one more block, and all of them a crash.
-fn staircase(word: &'static [u8], message: usize) -> impl Fn(&mut Step) + Sync {
+fn staircase(word: &'static [u8], message: usize) -> impl Fn(&mut Execution) + Sync {
     move |step| {
         let pairs = step.inputs[message].iter().zip(word);
         let right = pairs.take_while(|(a, b)| a == b).count();
@@ -53,7 +53,7 @@ fn the_first_pass_reaches_every_message_and_no_pass_goes_back() {
 
 #[test]
 fn each_message_keeps_the_patches_that_branch_off_there() {
-    let lengths = |step: &mut Step| {
+    let lengths = |step: &mut Execution| {
         let numbered = step.inputs.iter().zip(1..);
         let blocks = numbered.map(|(input, number)| number * 100 + input.len().min(50) as u64);
         step.blocks.extend(blocks);
@@ -61,7 +61,7 @@ fn each_message_keeps_the_patches_that_branch_off_there() {
     let search = Rig::new(3, 3000).jobs(2).run(&lengths).search;
     let mut filed = 0;
     for site in &search.sites {
-        for id in site.corpus.concat() {
+        for id in site.entries() {
             let entry = search.engine.entry(id).unwrap();
             assert_eq!(entry.program.patch.branch, site.message);
             filed += 1;
@@ -72,19 +72,19 @@ fn each_message_keeps_the_patches_that_branch_off_there() {
 
 #[test]
 fn a_block_that_does_not_come_back_is_seen_and_never_claimed() {
-    let flaky = |step: &mut Step| {
+    let flaky = |step: &mut Execution| {
         step.blocks
             .extend(step.number.is_multiple_of(97).then_some(7))
     };
     let ended = Rig::new(1, 3000).run(&flaky);
     let engine = &ended.search.engine;
-    assert!(engine.has_seen(7) && !engine.is_firm(7));
+    assert!(engine.has_seen(7) && !engine.firm().any(|it| it == 7));
     assert_eq!(engine.summary().corpus, 1);
 }
 
 #[test]
 fn a_block_first_met_by_a_crash_can_still_be_claimed() {
-    let program = |step: &mut Step| {
+    let program = |step: &mut Execution| {
         if step.changed {
             step.blocks.push(7);
             if step.number < 20 {
@@ -92,12 +92,13 @@ fn a_block_first_met_by_a_crash_can_still_be_claimed() {
             }
         }
     };
-    assert!(Rig::new(8, 300).run(&program).search.engine.is_firm(7));
+    let engine = Rig::new(8, 300).run(&program).search.engine;
+    assert!(engine.firm().any(|it| it == 7));
 }
 
 #[test]
 fn a_fault_that_a_fresh_process_does_not_have_is_tried_ever_less_and_never_reported() {
-    let program = |step: &mut Step| {
+    let program = |step: &mut Execution| {
         if step.changed && !step.fresh {
             step.fail(Kind::Crash, 1);
         }
@@ -109,7 +110,7 @@ fn a_fault_that_a_fresh_process_does_not_have_is_tried_ever_less_and_never_repor
 
 #[test]
 fn a_slow_mutant_is_no_hang_and_a_fault_of_the_runtime_is_no_crash() {
-    let program = |step: &mut Step| match step.inputs[0].len() % 2 {
+    let program = |step: &mut Execution| match step.inputs[0].len() % 2 {
         _ if !step.changed => {}
         0 if step.timeout < Duration::from_secs(1) => step.fail(Kind::Hang, 1),
         0 => {}
@@ -156,7 +157,7 @@ fn a_hang_must_outlast_the_whole_recording() {
 
 #[test]
 fn a_fault_that_only_emulation_brings_is_not_blamed_on_the_program() {
-    let program = |step: &mut Step| {
+    let program = |step: &mut Execution| {
         if step.branch != WHOLE {
             step.fail(Kind::Abort, 1);
         }
@@ -168,14 +169,14 @@ fn a_fault_that_only_emulation_brings_is_not_blamed_on_the_program() {
 
 #[test]
 fn a_second_misuse_of_the_heap_in_the_recording_is_a_finding_too() {
-    let program = |step: &mut Step| step.misuse_heap(if step.branch == WHOLE { 1 } else { 2 });
+    let program = |step: &mut Execution| step.misuse_heap(if step.branch == WHOLE { 1 } else { 2 });
     let ended = Rig::new(2, 200).run(&program);
     assert!(ended.titles().contains(&"crash 2"));
 }
 
 #[test]
 fn a_slow_program_gets_a_longer_timeout_and_frequent_timeouts_a_shorter_one() {
-    let slow = |_: &mut Step| std::thread::sleep(Duration::from_millis(15));
+    let slow = |_: &mut Execution| std::thread::sleep(Duration::from_millis(15));
     let mut site = Rig::new(1, 1).run(&slow).search.sites.remove(0);
     assert!(site.timeout(TIMEOUT) >= Duration::from_millis(75));
 
@@ -215,7 +216,7 @@ fn a_message_that_has_paid_gets_most_of_a_pass_and_outgoing_ones_little() {
 
 #[test]
 fn output_alone_keeps_patches_within_a_bound() {
-    let echo = |step: &mut Step| step.output = step.inputs[0].repeat(8);
+    let echo = |step: &mut Execution| step.output = step.inputs[0].repeat(8);
     let search = Rig::new(1, 3000).run(&echo).search;
     let kept = search.sites[0].outputs.patches().len();
     assert!((2..=super::outputs::capacity(search.passes)).contains(&kept));

@@ -18,7 +18,7 @@ pub const TIMEOUT: Duration = Duration::from_millis(50);
 const RECORDED: &[u8] = b"recorded";
 
 /// What a program sees of one run, and what it makes of it.
-pub struct Step {
+pub struct Execution {
     pub inputs: Vec<Vec<u8>>,
     pub branch: u64,
     pub changed: bool,
@@ -32,7 +32,7 @@ pub struct Step {
     fault: Option<Fault>,
 }
 
-impl Step {
+impl Execution {
     pub fn misuse_heap(&mut self, key: u64) {
         self.fail(Kind::Crash, key);
         self.fault = self.fault.map(|it| Fault {
@@ -124,7 +124,7 @@ impl Rig {
         self
     }
 
-    pub fn run(&self, program: &(dyn Fn(&mut Step) + Sync)) -> Ended {
+    pub fn run(&self, program: &(dyn Fn(&mut Execution) + Sync)) -> Ended {
         let message = |number| Message {
             number,
             source: format!("source {number}").into(),
@@ -177,12 +177,12 @@ impl Rig {
 struct Simulated<'a> {
     rig: &'a Rig,
     shared: &'a Shared<'a>,
-    program: &'a (dyn Fn(&mut Step) + Sync),
+    program: &'a (dyn Fn(&mut Execution) + Sync),
     log: &'a Mutex<Log>,
 }
 
 impl Simulated<'_> {
-    fn execute(&self, patch: &Patch, timeout: Duration, fresh: bool) -> Step {
+    fn execute(&self, patch: &Patch, timeout: Duration, fresh: bool) -> Execution {
         let bytes = |step: &patch::Step| match step {
             patch::Step::Data(bytes) => bytes.clone(),
             patch::Step::Recorded => RECORDED.into(),
@@ -192,7 +192,7 @@ impl Simulated<'_> {
             Some(steps) => steps.iter().flat_map(bytes).collect(),
             None => RECORDED.into(),
         };
-        let mut step = Step {
+        let mut step = Execution {
             inputs: (1..=self.rig.messages).map(input).collect(),
             branch: patch.branch,
             changed: !patch.is_empty(),
@@ -220,12 +220,13 @@ impl Target for Simulated<'_> {
         if self.shared.search().counters.passes >= self.rig.passes {
             self.shared.halt.store(true, Ordering::Relaxed);
         }
-        match message > self.rig.reaches {
-            true => Err(Error::of(
+        if message > self.rig.reaches {
+            Err(Error::of(
                 base::Kind::Failed,
                 env::Unfaithful("it diverges".into()),
-            )),
-            false => Ok(Vec::new()),
+            ))
+        } else {
+            Ok(Vec::new())
         }
     }
 

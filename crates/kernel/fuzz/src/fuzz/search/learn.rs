@@ -50,8 +50,8 @@ impl Search<'_> {
         let (state, program, time) = (&mut self.state, &proposal.program, ran.duration);
         ran.calls.resize_with(program.calls.len(), Default::default);
         let mut first_seen = Vec::new();
+        state.engine.spend(time);
         if proposal.mode == Mode::Comparisons {
-            state.engine.spend(time);
             state.constants.runs += 1;
         } else {
             let mut calls = program.calls.iter();
@@ -60,6 +60,9 @@ impl Search<'_> {
                 state.costs.record(self.calls, program, &ran);
             }
             let subject = Subject::new(&state.trees, Arc::clone(program), proposal.delivery);
+            if let Some(parent) = proposal.parent {
+                state.engine.time_mutant(parent, time);
+            }
             let observed = take_observation(&mut ran);
             let novelty = (state.engine).observe(&subject, &observed, time, guest, proposal.parent);
             first_seen = novelty.first_seen;
@@ -77,9 +80,9 @@ impl Search<'_> {
             result,
         }));
         for edge in first_seen {
-            calls[edge.call].new_edges += 1;
+            calls[edge.part].new_edges += 1;
             if edge.new_location {
-                calls[edge.call].new_code.push(location(edge.element));
+                calls[edge.part].new_code.push(location(edge.element));
             }
         }
         Run {
@@ -163,7 +166,7 @@ pub fn observation(mut execution: Execution) -> Observation {
 
 /// Leaves the execution without its signal.
 fn take_observation(execution: &mut Execution) -> Observation {
-    let calls = execution.calls.iter_mut().map(|call| engine::CallResult {
+    let calls = execution.calls.iter_mut().map(|call| engine::PartResult {
         outcome: match call.result {
             None => Outcome::NotRun,
             Some(_) if call.succeeded() => Outcome::Succeeded,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use engine::{Loss, Place, Purpose, Ticket};
+use engine::{Loss, Place, Purpose, Scope, Ticket};
 use program::Program;
 
 use super::Search;
@@ -64,9 +64,9 @@ impl Search<'_> {
         let request = if options.setting.guest.blind {
             None
         } else if options.retriage_only {
-            Some(engine.next_retriage(place)?)
+            Some(engine.next(place, Scope::Retriage)?)
         } else if *until_reruns == 0 {
-            engine.next(place)
+            engine.next(place, Scope::All)
         } else {
             None
         };

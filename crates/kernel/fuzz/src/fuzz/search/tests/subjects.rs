@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine::Program as _;
+use engine::Sequence as _;
 
 use super::*;
 

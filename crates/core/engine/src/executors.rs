@@ -1,33 +1,40 @@
-//! Which guests are up, and in what order they booted.
+//! Which executors are up, and in what order they booted.
 
 use rustc_hash::FxHashMap;
 
 use crate::Place;
 use crate::budget::{SECOND, Time};
 
-/// A guest is taken for down when each guest has had this much time since it
+/// An executor is taken for down when each executor has had this much time since it
 /// last asked for work.
-const PATIENCE: Time = 2 * SECOND;
+const DOWN_AFTER: Time = 2 * SECOND;
 
-/// Numbers the boots of all guests in the order in which they first asked.
+/// Numbers the boots of all executors in the order in which they first asked.
 pub(crate) type Epoch = u64;
 
-struct Guest {
+struct Executor {
     boot: u32,
     epoch: Epoch,
     asked: Time,
 }
 
 #[derive(Default)]
-pub(crate) struct Guests {
-    known: FxHashMap<u32, Guest>,
+pub(crate) struct Executors {
+    known: FxHashMap<u32, Executor>,
     next_epoch: Epoch,
 }
 
-impl Guests {
-    /// Notes that a guest asks for work, and returns the epoch of its boot.
-    pub fn asks(&mut self, Place { guest, boot }: Place, now: Time) -> Epoch {
-        let epoch = match self.known.get(&guest) {
+impl Executors {
+    /// Notes that an executor asks for work, and returns the epoch of its boot.
+    pub fn asks(
+        &mut self,
+        Place {
+            guest: executor,
+            boot,
+        }: Place,
+        now: Time,
+    ) -> Epoch {
+        let epoch = match self.known.get(&executor) {
             Some(known) if known.boot == boot => known.epoch,
             _ => {
                 self.next_epoch += 1;
@@ -35,8 +42,8 @@ impl Guests {
             }
         };
         self.known.insert(
-            guest,
-            Guest {
+            executor,
+            Executor {
                 boot,
                 epoch,
                 asked: now,
@@ -51,7 +58,7 @@ impl Guests {
     }
 
     pub fn up(&self, now: Time) -> usize {
-        let since = now.saturating_sub(PATIENCE * self.known.len() as Time);
+        let since = now.saturating_sub(DOWN_AFTER * self.known.len() as Time);
         self.known.values().filter(|g| g.asked >= since).count()
     }
 }
