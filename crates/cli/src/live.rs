@@ -1,38 +1,16 @@
 //! Progress on standard error: redrawn in place on a terminal, and plain lines anywhere else.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
 use base::text::safe_line;
 use indicatif::{ProgressBar, ProgressStyle};
-use store::{Finding, Run};
+use store::Finding;
 
 use crate::output::note;
 
-/// Rates are taken over this many saves, which is about five seconds.
-const RATE_SAMPLES: usize = 10;
-
-/// Small enough to be exact in JSON, and to type again.
-pub fn new_seed() -> u64 {
-    rand::random::<u32>().into()
-}
-
-/// A run's figures at its latest saves.
-#[derive(Default)]
-pub struct Samples(VecDeque<Run>);
-
-impl Samples {
-    /// Returns the figures from which to take rates.
-    pub fn add(&mut self, run: &Run) -> &Run {
-        if self.0.len() == RATE_SAMPLES {
-            self.0.pop_front();
-        }
-        self.0.push_back(run.clone());
-        &self.0[0]
-    }
-}
+const USUAL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Live {
     terminal: Option<ProgressBar>,
@@ -42,7 +20,11 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(interval: Duration) -> Self {
+    pub fn new() -> Self {
+        Self::with_interval(USUAL_INTERVAL)
+    }
+
+    pub fn with_interval(interval: Duration) -> Self {
         let bar = ProgressBar::new_spinner();
         let terminal = (stderr().is_terminal() && !bar.is_hidden()).then(|| {
             let style = ProgressStyle::with_template("{msg}");

@@ -6,6 +6,7 @@ mod commands;
 mod config_file;
 mod dashboard;
 mod failure;
+mod fuzzing;
 mod interrupt;
 mod live;
 mod options;

@@ -1,5 +1,6 @@
 //! Groups of options that several commands take.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -78,6 +79,17 @@ impl GuestArgs {
     }
 }
 
+/// `limits` is `allowed` in words.
+pub fn time_within(
+    text: &str,
+    allowed: RangeInclusive<Duration>,
+    limits: &str,
+) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (allowed.contains(&time).then_some(time))
+        .ok_or_else(|| format!("expected a time from {limits}"))
+}
+
 fn megabytes(text: &str) -> Result<u64, String> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(
@@ -97,7 +109,7 @@ fn megabytes(text: &str) -> Result<u64, String> {
     size.ok_or_else(|| "expected a whole size such as 512M or 4G".into())
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct DescriptionsArg {
     /// Add your own descriptions: a syzlang file, or a folder of them
     #[arg(long, value_name = "PATH")]
@@ -118,6 +130,39 @@ impl DescriptionsArg {
             setting.descriptions.clone_from(&self.descriptions);
         }
         setting.no_builtin_descriptions |= self.no_builtin_descriptions;
+        setting
+    }
+}
+
+/// What takes the place of a campaign's own setting, for commands that run its programs again.
+#[derive(clap::Args, Default, PartialEq)]
+#[command(mut_arg("descriptions", |it| it.help("Where the campaign's own descriptions are, if they have moved")))]
+pub struct OverrideArgs {
+    /// The kernel to use, such as the campaign's if it has moved [default: as the campaign did]
+    #[arg(long, value_name = "K")]
+    pub kernel: Option<PathBuf>,
+    #[command(flatten)]
+    described: DescriptionsArg,
+    /// The modules to load, all of them and in order [default: as the campaign did]
+    #[arg(long, value_name = "FILE.ko")]
+    module: Vec<PathBuf>,
+    /// Where the campaign's set-up program is, if it has moved
+    #[arg(long, value_name = "PROGRAM")]
+    setup: Option<PathBuf>,
+    /// Use KVM or emulation [default: as the campaign did]
+    #[arg(long, value_name = "kvm|tcg")]
+    accel: Option<Accelerator>,
+}
+
+impl OverrideArgs {
+    pub fn over(&self, setting: Setting) -> Setting {
+        let mut setting = self.described.over(setting);
+        let guest = &mut setting.guest;
+        if !self.module.is_empty() {
+            guest.modules.clone_from(&self.module);
+        }
+        guest.setup = self.setup.clone().or(guest.setup.take());
+        guest.accelerator = self.accel.or(guest.accelerator);
         setting
     }
 }

@@ -2,17 +2,13 @@
 
 use std::io::{self, Write};
 
+pub use base::text::count;
 use base::text::{is_unsafe, safe_line};
 use serde::Serialize;
 use store::Reader;
 
 /// A reader names this many damaged entries, and counts the rest.
 const WARNINGS: usize = 5;
-
-/// A number and its noun.
-pub fn count(number: u64, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
-}
 
 /// A line on standard error. Unlike `eprintln!`, it survives a terminal that has gone.
 pub fn note(line: &str) {

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use base::text::safe_line;
-use fleet::{News, Options, Storage};
+use fleet::{Options, Storage};
 use indicatif::{HumanBytes, HumanCount};
 use store::SyncRun;
 
-const INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(86_400));
+use crate::options::time_within;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
@@ -23,9 +23,8 @@ pub struct SyncArgs {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = (INTERVALS.0..=INTERVALS.1).contains(&time);
-    (allowed.then_some(time)).ok_or_else(|| "expected a time from 100ms to 24h".into())
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(86_400);
+    time_within(text, allowed, "100ms to 24h")
 }
 
 impl SyncArgs {
@@ -35,13 +34,6 @@ impl SyncArgs {
             storage,
             interval: self.sync_interval,
         }))
-    }
-}
-
-pub fn news_line(news: &News) -> String {
-    match news {
-        News::Note(text) => safe_line(text),
-        News::Warning(text) => format!("warning: {}", safe_line(text)),
     }
 }
 

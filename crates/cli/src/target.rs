@@ -1,4 +1,4 @@
-//! What reports need from a campaign's own half: where its code is, and what its recording holds.
+//! What reports need from a campaign's own half: its code, its figures and its recording.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
@@ -8,11 +8,15 @@ use base::Error;
 use env::probes::Locations;
 use env::recording::Recording;
 use env::sources::{self, Direction, SourceKind};
-use kernel::Setting;
+use envfuzz::EnvFigures;
+use kernel::{FocusReport, KernelFigures, Setting};
 use report::coverage::{self, Coverage};
-use report::dashboard::{self, Failure, Message};
-use store::{Reader, Record};
+use report::dashboard::{self, Failure, HalfFigures, Message};
+use store::search::Figures;
+use store::{Reader, Record, Run};
 use vm::Modules;
+
+use crate::commands::status;
 
 const NAME_IT: &str = "give --kernel the build that the campaign ran on, or carry the corpus over \
     to another with `trapline kernel fuzz DIR --kernel K --retriage-only`";
@@ -130,6 +134,34 @@ impl Target {
 impl dashboard::Target for Target {
     fn coverage(&self, reader: &Reader) -> Result<Coverage, Failure> {
         Ok(self.coverage(reader)?)
+    }
+
+    fn figures(&self, run: &Run) -> HalfFigures {
+        let (kernel, env) = (
+            KernelFigures::of(run),
+            EnvFigures::of(run).unwrap_or_default(),
+        );
+        let restarts = "Guests that had to be replaced";
+        let mutators = env.mutators.into_iter();
+        HalfFigures {
+            facts: status::facts(run),
+            counters: vec![
+                (
+                    "calls_succeeded",
+                    "Calls that succeeded",
+                    kernel.calls_succeeded,
+                ),
+                ("calls_blocked", "Calls that blocked", kernel.calls_blocked),
+                ("guest_restarts", restarts, kernel.guest_restarts),
+            ],
+            endings: env.endings,
+            unemulated: env.unemulated,
+            mutators: Vec::from_iter(mutators.map(|(name, it)| (name, it.uses, it.wins))),
+        }
+    }
+
+    fn focus(&self, figures: &Figures) -> Option<String> {
+        FocusReport::of(figures).map(|report| report.to_string())
     }
 
     fn recording(&self) -> Result<dashboard::Recording, Failure> {

@@ -82,7 +82,9 @@ fn sample() -> (TempDir, Campaign) {
         seconds: 10.0,
         executions: 500,
         calls: 2000,
-        calls_succeeded: 1500,
+        own: [("calls_succeeded".into(), 1500.into())]
+            .into_iter()
+            .collect(),
         executions_by_purpose: [("mutate".into(), 400), ("triage".into(), 100)].into(),
         seconds_by_purpose: [("mutate".into(), 15.0), ("triage".into(), 5.0)].into(),
         ..Run::default()
@@ -209,15 +211,16 @@ fn findings_point_to_their_reports() {
         report: "Call Trace:",
         ..Occurrence::default()
     };
-    let id = campaign.record_finding(&occurrence).unwrap().id;
+    let stored = campaign.record_finding(&occurrence).unwrap();
+    let id = &stored.id;
     let finding = &parsed("findings", dir.path())[0];
-    assert_eq!(finding["id"], *id);
+    assert_eq!(finding["id"], **id);
     assert_eq!(finding.get("reproduced"), Some(&Value::Null));
     let report = Path::new(finding["path"].as_str().unwrap()).join("report.txt");
     assert!(fs::read_to_string(report).unwrap().contains("Call Trace:"));
 
-    campaign
-        .set_reproduced(&id, Reproduced { hits: 2, tries: 5 })
+    stored
+        .note_reproduced(Reproduced { hits: 2, tries: 5 })
         .unwrap();
     assert_eq!(
         parsed("findings", dir.path())[0]["reproduced"],
@@ -235,8 +238,10 @@ fn stored_text_cannot_control_the_terminal() {
     let hostile = "marker\x1b[2J\u{9b}\x07\x7f";
     let run = Run {
         seconds: 1.0,
-        kernel: hostile.into(),
-        accelerator: hostile.into(),
+        own: ["kernel", "accelerator"]
+            .into_iter()
+            .map(|it| (it.into(), hostile.into()))
+            .collect(),
         ..Run::default()
     };
     let batch = Batch {

@@ -9,7 +9,7 @@ mod kernel;
 mod manual;
 mod repro;
 mod serve;
-mod status;
+pub mod status;
 
 use std::process::ExitCode;
 use std::time::Instant;

@@ -1,5 +1,5 @@
-//! The thread that talks to the storage. It meets the run only at a control block, whose lock it
-//! never holds during a request.
+//! The thread that talks to the storage. It shares one [`State`] with the run, and never holds its
+//! lock during a request.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -17,14 +17,15 @@ use crate::shelves::{Key, Shelves};
 use crate::{Half, News};
 
 /// Reading pauses while so many bundles, or bytes, wait for the run.
-const INBOX_LIMITS: (usize, usize) = (64, 4 << 20);
+const MAX_INBOX_BUNDLES: usize = 64;
+const MAX_INBOX_BYTES: usize = 4 << 20;
 /// Workers that start together drift apart.
 const JITTER: std::ops::Range<f64> = 0.75..1.25;
 /// Further damaged bundles are only counted.
 const DAMAGE_WARNINGS: u64 = 5;
 
 #[derive(Default)]
-pub struct Papers {
+pub struct State {
     /// It counts the inbox as dealt with.
     pub cursor: Cursor,
     pub inbox: VecDeque<(Key, Bundle)>,
@@ -36,33 +37,33 @@ pub struct Papers {
     pub last_sending: Option<Result<(), Trouble>>,
 }
 
-impl Papers {
+impl State {
     fn is_inbox_full(&self) -> bool {
         let bytes: usize = self.inbox.iter().map(|(_, bundle)| bundle.size()).sum();
-        self.inbox.len() >= INBOX_LIMITS.0 || bytes >= INBOX_LIMITS.1
+        self.inbox.len() >= MAX_INBOX_BUNDLES || bytes >= MAX_INBOX_BYTES
     }
 }
 
 pub struct ControlBlock {
-    papers: Mutex<Papers>,
+    state: Mutex<State>,
     changed: Condvar,
 }
 
 impl ControlBlock {
-    pub fn new(papers: Papers) -> Self {
+    pub fn new(state: State) -> Self {
         Self {
-            papers: Mutex::new(papers),
+            state: Mutex::new(state),
             changed: Condvar::new(),
         }
     }
 
-    pub fn papers(&self) -> MutexGuard<'_, Papers> {
-        self.papers.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a change that the other side may be waiting for.
-    pub fn change<T>(&self, change: impl FnOnce(&mut Papers) -> T) -> T {
-        let result = change(&mut self.papers());
+    pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state());
         self.changed.notify_all();
         result
     }
@@ -70,10 +71,10 @@ impl ControlBlock {
     pub fn wait_while(
         &self,
         deadline: Instant,
-        waits: impl FnMut(&mut Papers) -> bool,
-    ) -> MutexGuard<'_, Papers> {
+        waits: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'_, State> {
         let left = deadline.saturating_duration_since(Instant::now());
-        let waited = self.changed.wait_timeout_while(self.papers(), left, waits);
+        let waited = self.changed.wait_timeout_while(self.state(), left, waits);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }
@@ -119,7 +120,7 @@ impl Exchange {
     fn count_traffic(&self) {
         let (traffic, figures) = (
             self.shelves.traffic,
-            &mut self.control_block.papers().figures,
+            &mut self.control_block.state().figures,
         );
         figures.requests = traffic.requests;
         figures.bytes_sent = traffic.bytes_sent;
@@ -128,7 +129,7 @@ impl Exchange {
 
     fn report(&self, outcome: &Result<(), Trouble>) {
         self.count_traffic();
-        let Papers { figures, news, .. } = &mut *self.control_block.papers();
+        let State { figures, news, .. } = &mut *self.control_block.state();
         let (storage, was_failing) = (&figures.storage, figures.error.is_some());
         match outcome {
             Ok(()) => {
@@ -150,7 +151,7 @@ impl Exchange {
     }
 
     fn pack(&self, is_last: bool) -> Result<Option<Parcel>, Trouble> {
-        let sent = self.control_block.papers().sent.clone();
+        let sent = self.control_block.state().sent.clone();
         let packer = Packer {
             half: &*self.half,
             sent: &sent,
@@ -170,10 +171,10 @@ impl Exchange {
         };
         if is_lost {
             self.earlier.clear();
-            let mut papers = self.control_block.papers();
-            papers.sent.start_again();
+            let mut state = self.control_block.state();
+            state.sent.start_again();
             let note = "the storage has lost what this campaign sent; sending it again";
-            papers.news.push(News::Note(note.into()));
+            state.news.push(News::Note(note.into()));
         }
         self.unchecked = None;
         Ok(is_lost)
@@ -184,12 +185,12 @@ impl Exchange {
         self.check_storage()?;
         while let Some(mut parcel) = self.pack(is_last)? {
             let is_full = parcel.is_full();
-            let bundle = parcel.take_bundle(&self.run, &self.control_block.papers().sent);
+            let bundle = parcel.take_bundle(&self.run, &self.control_block.state().sent);
             let is_empty = bundle.programs.is_empty() && bundle.findings.is_empty();
             // A new bundle would take the place of the one whose absence shows the loss.
             if !is_empty && !std::mem::replace(&mut is_checked, true) {
                 self.unchecked
-                    .clone_from(&self.control_block.papers().sent.last);
+                    .clone_from(&self.control_block.state().sent.last);
                 if self.check_storage()? {
                     continue;
                 }
@@ -197,18 +198,18 @@ impl Exchange {
             let key = (!is_empty).then(|| self.shelves.write(&bundle));
             let key = key.transpose()?;
 
-            let mut papers = self.control_block.papers();
-            papers.figures.programs_sent += bundle.programs.len() as u64;
-            papers.figures.findings_sent += bundle.findings.len() as u64;
+            let mut state = self.control_block.state();
+            state.figures.programs_sent += bundle.programs.len() as u64;
+            state.figures.findings_sent += bundle.findings.len() as u64;
             if let count @ 1.. = parcel.too_large {
                 let limit = MAX_ITEM >> 20;
                 let text = format!("programs or findings over {limit} MiB are not shared: {count}");
-                papers.news.push(News::Warning(text));
+                state.news.push(News::Warning(text));
             }
-            parcel.note_in(&mut papers.sent);
+            parcel.note_in(&mut state.sent);
             if let Some(key) = key {
                 self.incoming.own.insert(key.name.clone());
-                papers.sent.last = Some(key);
+                state.sent.last = Some(key);
             }
             // What was saved meanwhile waits, or a slow storage would get a trickle of tiny bundles.
             if !is_full {
@@ -222,24 +223,24 @@ impl Exchange {
     fn receive(&mut self, due: Instant) -> Result<(), Trouble> {
         self.incoming.begin(&self.shelves);
         loop {
-            let waits = |it: &mut Papers| it.is_inbox_full() && !it.is_ending;
-            let papers = self.control_block.wait_while(due, waits);
-            if papers.is_ending || papers.is_inbox_full() {
+            let waits = |it: &mut State| it.is_inbox_full() && !it.is_ending;
+            let state = self.control_block.wait_while(due, waits);
+            if state.is_ending || state.is_inbox_full() {
                 return Ok(());
             }
-            drop(papers);
+            drop(state);
             let arrival = self.incoming.next(&mut self.shelves);
-            let mut papers = self.control_block.papers();
-            papers.cursor = self.incoming.cursor();
+            let mut state = self.control_block.state();
+            state.cursor = self.incoming.cursor();
             match arrival? {
                 None => return Ok(()),
-                Some(Arrival::Bundle(_, bundle)) if papers.sent.runs.contains(&bundle.run) => {}
-                Some(Arrival::Bundle(key, bundle)) => papers.inbox.push_back((key, bundle)),
+                Some(Arrival::Bundle(_, bundle)) if state.sent.runs.contains(&bundle.run) => {}
+                Some(Arrival::Bundle(key, bundle)) => state.inbox.push_back((key, bundle)),
                 Some(Arrival::Damaged(text)) => {
-                    papers.figures.damaged += 1;
-                    if papers.figures.damaged <= DAMAGE_WARNINGS {
+                    state.figures.damaged += 1;
+                    if state.figures.damaged <= DAMAGE_WARNINGS {
                         let text = format!("{text}; it is passed over, and tried again later");
-                        papers.news.push(News::Warning(text));
+                        state.news.push(News::Warning(text));
                     }
                 }
             }

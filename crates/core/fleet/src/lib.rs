@@ -27,5 +27,5 @@ use base::{Error, Result};
 pub use bundle::Space;
 pub use gather::{Gathered, gather};
 pub use half::{Files, Half, Unpacked};
-pub use link::{Delivery, Link, News, Options, Progress};
+pub use link::{Delivery, ImportProgress, Link, News, Options};
 pub use storage::Storage;

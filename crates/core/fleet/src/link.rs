@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use store::{Batch, Campaign, Heard, Status};
 
-use crate::exchange::{ControlBlock, Exchange, Papers};
+use crate::exchange::{ControlBlock, Exchange, State};
 use crate::half::take_finding;
 use crate::incoming::Incoming;
 use crate::ledger::{Ledger, Purpose};
@@ -18,7 +18,7 @@ use crate::{Half, Storage};
 /// Kubernetes leaves between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
 /// No delivery is made while those whose programs have not all run weigh this much. A program
-/// weighs its length, and at least the second figure, so at most about 4,096 wait.
+/// weighs its length, and at least [`LEAST_WEIGHT`], so at most about 4,096 wait.
 const MAX_WAITING_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 4 << 10;
 /// Triage may never get to a program of little promise, whose bundle must not be owed for ever.
@@ -48,7 +48,7 @@ pub struct Delivery {
 /// What the search has made of its deliveries. A delivery that it does not name is done with, and
 /// any other is made again after a restart.
 #[derive(Default)]
-pub struct Progress {
+pub struct ImportProgress {
     /// For each program that has yet to finish its first run, the number of its delivery.
     pub waiting: Vec<u64>,
     /// The same for those that showed something new, and whose triage is not over.
@@ -88,19 +88,19 @@ impl Link {
         let purpose = usable.map_or(Purpose::Findings, Purpose::Fuzzing);
         let mut ledger = Ledger::load(campaign, storage, &space, purpose)?;
         let run = format!("{:016x}", rand::random::<u64>());
-        let mut papers = Papers {
+        let mut state = State {
             cursor: ledger.cursor.clone(),
             sent: ledger.sent.clone(),
-            ..Papers::default()
+            ..State::default()
         };
-        papers.figures.storage.clone_from(&storage.name);
+        state.figures.storage.clone_from(&storage.name);
         // Saved before anything bears the name, so that no later run takes it for a peer's.
-        papers.sent.runs.insert(run.clone());
+        state.sent.runs.insert(run.clone());
         let mut batch = Batch::default();
-        ledger.save(papers.cursor.clone(), &papers.sent, &mut batch);
+        ledger.save(state.cursor.clone(), &state.sent, &mut batch);
         campaign.save(&batch)?;
 
-        let control_block = Arc::new(ControlBlock::new(papers));
+        let control_block = Arc::new(ControlBlock::new(state));
         let exchange = Exchange {
             control_block: control_block.clone(),
             half: half.clone(),
@@ -146,7 +146,7 @@ impl Link {
             let (mut programs, number) = (bundle.programs, self.deliveries);
             let received = programs.len();
             programs.retain(|text| self.half.is_program(text));
-            self.control_block.papers().figures.programs_received += received as u64;
+            self.control_block.state().figures.programs_received += received as u64;
             self.refuse(received - programs.len());
             let weight = programs.iter().map(|it| it.len().max(LEAST_WEIGHT)).sum();
             self.open.insert(number, Open { key, weight });
@@ -157,61 +157,64 @@ impl Link {
     }
 
     fn count_finding(&self, heard: Option<(String, Heard)>) {
-        let mut papers = self.control_block.papers();
+        let mut state = self.control_block.state();
         if let Some((title, _)) = &heard {
-            papers.sent.mark_heard(title);
+            state.sent.mark_heard(title);
         }
         match heard {
             Some((_, Heard::New(finding))) => {
-                papers.figures.findings_received += 1;
+                state.figures.findings_received += 1;
                 let text = format!("a peer's finding {}: {}", finding.id, finding.title);
-                papers.news.push(News::Note(text));
+                state.news.push(News::Note(text));
             }
             Some(_) => {}
-            None => papers.figures.findings_refused += 1,
+            None => state.figures.findings_refused += 1,
         }
     }
 
     /// Counts delivered programs that cannot run here.
     pub fn refuse(&self, programs: usize) {
-        self.control_block.papers().figures.programs_refused += programs as u64;
+        self.control_block.state().figures.programs_refused += programs as u64;
     }
 
     pub fn take_news(&self) -> Vec<News> {
-        std::mem::take(&mut self.control_block.papers().news)
+        std::mem::take(&mut self.control_block.state().news)
     }
 
     /// Adds how far sharing has got to a batch, and its figures to the batch's status. `progress`
     /// must be of the same moment as the batch's programs.
-    pub fn save(&mut self, progress: &Progress, batch: &mut Batch) {
+    pub fn save(&mut self, progress: &ImportProgress, batch: &mut Batch) {
         let waiting = BTreeSet::from_iter(&progress.waiting);
         let on_trial = BTreeSet::from_iter(&progress.on_trial);
         let newest = BTreeSet::from_iter(on_trial.into_iter().rev().take(MAX_ON_TRIAL));
         self.open.retain(|number, open| {
-            open.weight *= usize::from(waiting.contains(&number));
-            waiting.contains(&number) || newest.contains(&number)
+            let is_waiting = waiting.contains(&number);
+            if !is_waiting {
+                open.weight = 0;
+            }
+            is_waiting || newest.contains(&number)
         });
-        let mut papers = self.control_block.papers();
+        let mut state = self.control_block.state();
         for &id in &progress.admitted {
             if self.admitted.insert(id) {
-                papers.sent.mark_imported(id);
+                state.sent.mark_imported(id);
             }
         }
-        papers.figures.programs_admitted = self.admitted.len() as u64;
-        papers.figures.programs_waiting = progress.waiting.len() as u64;
-        drop(papers);
+        state.figures.programs_admitted = self.admitted.len() as u64;
+        state.figures.programs_waiting = progress.waiting.len() as u64;
+        drop(state);
         self.write(batch);
     }
 
     fn write(&mut self, batch: &mut Batch) {
-        let papers = self.control_block.papers();
-        let mut cursor = papers.cursor.clone();
+        let state = self.control_block.state();
+        let mut cursor = state.cursor.clone();
         let delivered = self.open.values().map(|open| &open.key);
-        let owed = delivered.chain(papers.inbox.iter().map(|(key, _)| key));
+        let owed = delivered.chain(state.inbox.iter().map(|(key, _)| key));
         cursor.owed.extend(owed.cloned());
-        self.ledger.save(cursor, &papers.sent, batch);
+        self.ledger.save(cursor, &state.sent, batch);
         if let Some(status) = &mut batch.status {
-            status.run.sync = Some(papers.figures.clone());
+            status.run.sync = Some(state.figures.clone());
         }
     }
 
@@ -228,20 +231,20 @@ impl Link {
     ) -> base::Result<Vec<News>> {
         self.control_block.change(|it| it.is_ending = true);
         let deadline = Instant::now() + grace;
-        let mut papers = (self.control_block).wait_while(deadline, |it| it.last_sending.is_none());
-        let error = match &papers.last_sending {
+        let mut state = (self.control_block).wait_while(deadline, |it| it.last_sending.is_none());
+        let error = match &state.last_sending {
             Some(outcome) => outcome.as_ref().err().map(ToString::to_string),
             None => Some(format!("no answer within {grace:?}")),
         };
         if let Some(error) = error {
-            let storage = &papers.figures.storage;
+            let storage = &state.figures.storage;
             let text = format!(
                 "the last results may not have reached {storage}: {error}; the next run with --sync sends them"
             );
-            papers.news.push(News::Warning(text));
-            papers.figures.error = Some(error);
+            state.news.push(News::Warning(text));
+            state.figures.error = Some(error);
         }
-        drop(papers);
+        drop(state);
         let mut batch = Batch {
             status: Some(status),
             ..Batch::default()

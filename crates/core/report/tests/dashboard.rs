@@ -10,7 +10,7 @@ use store::{Batch, Build, Campaign, Finding, Generation, Mode, Occurrence, Progr
 use tempfile::TempDir;
 use trapline_report::coverage::Coverage;
 use trapline_report::dashboard::{
-    Access, Failure, Listener, Message, Process, Recording, Server, Source, Target,
+    Access, Failure, HalfFigures, Listener, Message, Process, Recording, Server, Source, Target,
 };
 
 const MARKUP: &str = "</pre></title>\"><img src=x>";
@@ -22,6 +22,19 @@ struct Hostile;
 impl Target for Hostile {
     fn coverage(&self, _: &Reader) -> Result<Coverage, Failure> {
         Err(MARKUP.into())
+    }
+
+    fn figures(&self, _: &store::Run) -> HalfFigures {
+        HalfFigures {
+            facts: vec![("kernel", MARKUP.into())],
+            endings: [(MARKUP.into(), 1)].into(),
+            unemulated: [(MARKUP.into(), 1)].into(),
+            ..HalfFigures::default()
+        }
+    }
+
+    fn focus(&self, _: &Figures) -> Option<String> {
+        Some(MARKUP.into())
     }
 
     fn recording(&self) -> Result<Recording, Failure> {
@@ -120,7 +133,6 @@ fn contents() -> Batch {
     };
     let mut status = store::Status::default();
     (status.run.seconds, status.run.executions) = (2.0, 30);
-    status.run.kernel = MARKUP.into();
     status.run.executions_by_purpose.insert(MARKUP.into(), 30);
     let mut figures = Figures::default();
     let call = Call {
@@ -153,6 +165,8 @@ fn markup_stays_text_on_every_page() {
         "/search",
     ];
     let of_env = [
+        "/calls",
+        "/search",
         "/corpus",
         "/recording",
         "/recording/messages?source=0",

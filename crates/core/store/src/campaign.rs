@@ -11,7 +11,7 @@ use crate::error::{Problem, Result, in_folder};
 use crate::folder::{self, Contents, DATABASE, LOG, SALVAGED};
 use crate::lock::WriterLock;
 use crate::table::{PROGRAMS, SET_ASIDE, TABLES};
-use crate::{Batch, Build, Case, Damage, Entry, Finding, Mode, Occurrence, Reproduced, Scope};
+use crate::{Batch, Build, Case, Damage, Entry, Finding, Mode, Occurrence, Scope};
 use crate::{Heard, PeerFinding, findings, peers, salvage};
 
 /// Which of a build's stored claims and state to work with.
@@ -232,16 +232,10 @@ impl Campaign {
         self.write(|database| peers::record(database, &dir, peer))
     }
 
-    /// Keeps the account of the latest guest that stopped without a finding. Returns its path.
-    pub fn record_lost_guest(&mut self, account: &str) -> Result<PathBuf> {
-        const NAME: &str = "lost-guest.log";
-        in_folder(&self.dir, || folder::write_file(&self.dir, NAME, account))?;
-        Ok(self.dir.join(NAME))
-    }
-
-    pub fn set_reproduced(&mut self, finding: &str, reproduced: Reproduced) -> Result<()> {
-        let dir = self.dir.clone();
-        self.write(|database| findings::set_reproduced(database, &dir, finding, reproduced))
+    /// Adds or replaces a file in the campaign's folder. Returns its path.
+    pub fn write_file(&mut self, name: &'static str, text: &str) -> Result<PathBuf> {
+        in_folder(&self.dir, || folder::write_file(&self.dir, name, text))?;
+        Ok(self.dir.join(name))
     }
 
     /// The damage that was dealt with since the last call, for the user to be told.

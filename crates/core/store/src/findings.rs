@@ -7,7 +7,6 @@ use std::time::SystemTime;
 use base::text::{head, safe_lines};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::attachments::REPRODUCED;
 use crate::database::{Database, Result};
 use crate::error::Problem;
 use crate::table::{FINDINGS, Row, int, text};
@@ -75,6 +74,12 @@ pub struct Finding {
 pub struct Reproduced {
     pub hits: u64,
     pub tries: u64,
+}
+
+impl std::fmt::Display for Reproduced {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of {}", self.hits, self.tries)
+    }
 }
 
 fn lossy_path<S: Serializer>(path: &Path, json: S) -> std::result::Result<S::Ok, S::Error> {
@@ -239,19 +244,6 @@ pub(crate) fn recur(database: &Database, dir: &Path, id: &str, times: u64) -> Re
         finding.last_seen = now();
         finding.put(database)
     })
-}
-
-pub(crate) fn set_reproduced(
-    database: &Database,
-    dir: &Path,
-    id: &str,
-    reproduced: Reproduced,
-) -> Result<()> {
-    let mut finding =
-        Finding::get(database, dir, id)?.ok_or_else(|| Problem::NoSuchFinding(id.to_owned()))?;
-    finding.reproduced = Some(reproduced);
-    folder::unless_missing(fs::remove_file(finding.path.join(REPRODUCED)))?;
-    finding.put(database)
 }
 
 pub(crate) fn write_report(finding: &Finding, body: &str) -> Result<()> {

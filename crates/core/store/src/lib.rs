@@ -13,7 +13,6 @@ mod database;
 mod error;
 mod finding_check;
 mod findings;
-mod focus;
 mod folder;
 mod history;
 mod lock;
@@ -34,15 +33,12 @@ pub use batch::Batch;
 pub use campaign::{Campaign, Check, Generation};
 pub use error::Failure;
 pub use findings::{Case, Finding, Occurrence, Reproduced};
-pub use focus::{FocusReport, LineRange};
 pub use history::Sample;
 pub use model::{Build, Claim, Damage, Entry, Mode, Program, Scope, Standing, Usage};
 pub use peers::{Heard, PeerFinding};
 pub use reader::Reader;
 pub use record::Record;
-pub use status::{
-    Backlog, CallFlakiness, EnvRun, Flakiness, HeldBack, Mutations, PURPOSES, Run, Status, SyncRun,
-};
+pub use status::{Backlog, CallFlakiness, Flakiness, PURPOSES, Run, Status, SyncRun};
 
 /// The format that this release writes, and the newest that it reads.
 const FORMAT: i32 = 1;

@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::FocusReport;
-
 /// Saved less often than the status, since it is large.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Figures {
     pub search: SearchFigures,
-    pub focus: Option<FocusReport>,
+    /// The half's report on the code that the run aimed at, or null.
+    pub focus: Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -32,8 +32,6 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
-    pub kernel: String,
-    pub accelerator: String,
     pub jobs: u64,
     pub seed: u64,
     #[serde(deserialize_with = "seconds")]
@@ -45,26 +43,15 @@ pub struct Run {
     pub load_seconds: f64,
     pub executions: u64,
     pub calls: u64,
-    pub calls_succeeded: u64,
-    pub calls_blocked: u64,
-    pub guest_restarts: u64,
-    /// Guests that stopped with no report, by diagnosis.
-    pub guests_lost: BTreeMap<String, u64>,
-    /// Reports that the user asked to ignore, by title.
-    pub ignored: BTreeMap<String, u64>,
-    pub held_back: Vec<HeldBack>,
-    pub programs_held_back: u64,
-    /// For how long one more guest has been reproducing findings.
-    #[serde(deserialize_with = "seconds")]
-    pub repro_seconds: f64,
     pub executions_by_purpose: BTreeMap<String, u64>,
     #[serde(deserialize_with = "seconds_by_name")]
     pub seconds_by_purpose: BTreeMap<String, f64>,
     pub backlog: Backlog,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub env: Option<EnvRun>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sync: Option<SyncRun>,
+    /// The figures that only the run's own half has. They stand beside the others in the JSON.
+    #[serde(flatten)]
+    pub own: serde_json::Map<String, serde_json::Value>,
 }
 
 /// What a run has exchanged with its fleet.
@@ -94,53 +81,6 @@ pub struct SyncRun {
     pub findings_refused: u64,
     /// Objects that failed their checks.
     pub damaged: u64,
-}
-
-/// A call that is made less often, because it stops guests.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HeldBack {
-    pub call: String,
-    /// It is held back only in programs that also make these calls.
-    pub beside: Vec<String>,
-    /// A finding's title, or how the guests were lost.
-    pub cause: String,
-    pub crashes: u64,
-    /// One in so many of those programs still runs.
-    pub one_in: u64,
-}
-
-/// What only a run on a recording has.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct EnvRun {
-    pub command: String,
-    pub snapshot: String,
-    pub feedback: String,
-    /// Passes over the recording that were finished.
-    pub passes: u64,
-    /// The messages that mutants branch off at, and how many of them the run has got to.
-    pub messages: u64,
-    pub messages_reached: u64,
-    /// Patches that are kept for their output.
-    pub output_patches: u64,
-    /// The longest timeout that any message has.
-    #[serde(deserialize_with = "seconds")]
-    pub timeout_seconds: f64,
-    /// Mutants, by how they ended.
-    pub endings: BTreeMap<String, u64>,
-    /// Mutants that ended on a call that is not emulated, by its name.
-    pub unemulated: BTreeMap<String, u64>,
-    /// Crashes and timeouts that did not come back in a fresh process.
-    pub unconfirmed: u64,
-    pub mutators: BTreeMap<String, Mutations>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Mutations {
-    pub uses: u64,
-    pub wins: u64,
 }
 
 /// Programs that wait for each kind of work.

@@ -6,13 +6,13 @@
 #![forbid(unsafe_code)]
 
 mod choice;
-mod entries;
+mod executor;
+mod figures;
 mod finding;
 mod fuzz;
+mod fuzzer;
 mod recheck;
-mod recorder;
 mod replayer;
-mod rerun;
 mod resume;
 mod search;
 mod sharing;
@@ -22,8 +22,9 @@ mod target;
 
 use base::{Error, Result};
 pub use choice::Choice;
+pub use executor::EnvExecutor;
+pub use figures::EnvFigures;
 pub use finding::{CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK};
-pub use fuzz::{FuzzOptions, Update, Verdict, fuzz};
-pub use rerun::{Audit, Distilled, Rerun};
+pub use fuzz::{FuzzOptions, fuzz};
 pub use sharing::RecordingHalf;
 pub use stored::Conditions;

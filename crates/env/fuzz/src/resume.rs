@@ -1,14 +1,16 @@
 //! Builds the search from whatever a campaign holds.
 
+use campaign::EngineMemory;
 use engine::Engine;
+use patch::Patch;
 use rustc_hash::FxHashMap;
 use store::{Batch, Build, Campaign, Generation, Record};
 
-use crate::FuzzOptions;
 use crate::search::outputs::Outputs;
 use crate::search::{Material, Search};
 use crate::stored::{Memory, Unsettled, outputs_name};
-use crate::{Result, entries};
+use crate::target::WHOLE;
+use crate::{FuzzOptions, Result};
 
 /// A replay is nearly always steady, so rechecks and minimising get less than a kernel's do.
 const RERUN_SHARE: f64 = 0.1;
@@ -20,7 +22,8 @@ pub fn resume(
     material: &Material,
 ) -> Result<Search> {
     campaign.use_build(build, Generation::Latest)?;
-    let mut memory = Memory::load(campaign)?;
+    let memory = Memory::load(campaign)?;
+    let EngineMemory { learned, confirmed } = memory.engine;
     let engine = Engine::new(engine::Config {
         first_id: campaign.next_id(),
         share: RERUN_SHARE,
@@ -30,14 +33,20 @@ pub fn resume(
     search.passes = memory.passes;
     let names = search.sources.iter().map(String::as_str);
     let numbers: FxHashMap<_, u32> = names.zip(0..).collect();
-    let learned = std::mem::take(&mut memory.learned);
     (search.engine).import(learned, |name| numbers.get(name).copied());
 
-    let mut unreadable = Vec::new();
-    campaign.load(|entry| {
-        let id = entry.program.id;
-        let restored = entries::restore(&mut search, entry, &memory);
-        unreadable.extend(restored.err().map(|error| (id, error)));
+    let (mut batch, mut unreadable) = (Batch::default(), Vec::new());
+    campaign.load(|mut stored| match stored.program.text.parse::<Patch>() {
+        Ok(patch) => {
+            // Every run replays the recording, which gives it its claims with no retriage.
+            if patch.branch == WHOLE {
+                stored.standing.get_or_insert_default();
+            }
+            stored.program.claiming_calls = 1;
+            let entry = campaign::restored(stored, search.subject(patch), &confirmed, &mut batch);
+            search.engine.restore(entry);
+        }
+        Err(error) => unreadable.push((stored.program.id, error)),
     })?;
     if let Some((id, error)) = unreadable.first() {
         search.warnings.push(format!(
@@ -52,7 +61,6 @@ pub fn resume(
         site.outputs = Outputs::decode(campaign.state(Outputs::SCOPE, &outputs_name(site))?);
         site.outputs.retain(|patch| material.allows(patch));
     }
-    let mut batch = Batch::default();
     options.conditions.save(&mut batch);
     options.choice.save(&mut batch);
     campaign.save(&batch)?;

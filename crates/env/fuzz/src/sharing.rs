@@ -1,12 +1,11 @@
-//! What the environment half shares with a fleet, and how it takes what others share.
+//! What the environment half shares with a fleet.
 
 use env::recording::Recording;
-use fleet::{Delivery, Files, Half, Space, Unpacked};
+use fleet::{Files, Half, Space, Unpacked};
 use patch::Patch;
 use store::{Finding, Mode};
 
 use crate::finding::CONDITIONS;
-use crate::search::{Import, Material};
 use crate::{Conditions, PATCH};
 
 pub struct RecordingHalf(Space);
@@ -45,22 +44,4 @@ impl Half for RecordingHalf {
             reproducer: None,
         })
     }
-}
-
-/// The delivered patches that fit the recording and change only what this run has chosen, and the
-/// number of the others.
-pub fn check(deliveries: &[Delivery], material: &Material) -> (Vec<Import>, usize) {
-    let (mut imports, mut refused) = (Vec::new(), 0);
-    for Delivery { number, programs } in deliveries {
-        for text in programs {
-            match text.parse::<Patch>() {
-                Ok(patch) if material.allows(&patch) => imports.push(Import {
-                    delivery: *number,
-                    patch,
-                }),
-                _ => refused += 1,
-            }
-        }
-    }
-    (imports, refused)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use engine::{EntryId, Learned};
+use campaign::EngineMemory;
 use env::execute::UNLIMITED;
 use env::fault::Kind;
 use env::probes::Wanted;
@@ -121,9 +121,8 @@ impl Conditions {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    pub learned: Learned,
-    /// Entries whose claims held in a base replay that never saw them made.
-    pub confirmed: BTreeSet<EntryId>,
+    #[serde(flatten)]
+    pub engine: EngineMemory,
     pub passes: u64,
 }
 

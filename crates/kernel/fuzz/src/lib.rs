@@ -5,10 +5,11 @@
 
 mod bugs;
 mod calls;
+mod executor;
+mod figures;
 mod focus;
 mod fuzz;
 pub mod proof;
-mod replay;
 pub mod repro;
 mod runner;
 pub mod standalone;
@@ -17,12 +18,12 @@ mod syz_options;
 
 use base::{Error, Result};
 pub use calls::{Arch, Calls, Choice, Selection, impossible};
-pub use focus::{Focus, FocusOptions};
+pub use executor::KernelExecutor;
+pub use figures::KernelFigures;
+pub use focus::{Focus, FocusOptions, FocusReport, LineRange};
 pub use fuzz::{
-    Ending, FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, Update, fuzz,
-    mechanisms,
+    FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, mechanisms,
 };
-pub use replay::{Audit, Distilled, Progress, Replay};
 pub use runner::Runner;
 pub use stored::Setting;
 pub use syz_options::{SyzOptions, Unfollowed};

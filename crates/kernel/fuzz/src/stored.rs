@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use store::{Build, Reader, Record, Scope};
 use vm::{Accelerator, GuestOptions, LOCATION_BASE, Machine, Sandbox};
 
-use crate::{Choice, Result};
+use crate::{Choice, KernelFigures, Result};
 
 /// What a campaign was last fuzzed with, so that its programs can be run the same way again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Conditions {
         }
         let (guest, name) = (
             Setting::read(reader)?.guest,
-            reader.status()?.run.accelerator,
+            KernelFigures::of(&reader.status()?.run).accelerator,
         );
         let mut all = [Accelerator::Kvm, Accelerator::Emulation].into_iter();
         Ok((all.find(|it| it.to_string() == name)).map(|it| Self::new(&guest, it)))

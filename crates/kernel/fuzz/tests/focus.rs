@@ -6,7 +6,7 @@ use std::process::Command;
 
 use base::Result;
 use kbuild::Kernel;
-use store::LineRange;
+use trapline_kernel::LineRange;
 use trapline_kernel::{Focus, FocusOptions};
 
 const EVENTFD: &str = "fs/eventfd.c";

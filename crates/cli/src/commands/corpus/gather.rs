@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::path::Path;
-use std::time::Duration;
 
 use base::text::safe_line;
 use env::recording::Recording;
@@ -27,7 +26,7 @@ pub fn gather(dir: &Path, url: &str) -> anyhow::Result<Gathered> {
         true => Box::new(RecordingHalf::new(&Recording::open(dir)?)),
         false => Box::new(KernelHalf::new(dir)),
     };
-    let live = Live::new(Duration::from_secs(5));
+    let live = Live::new();
     let show = |now: &fleet::Gathered| live.show(&[totals(now)]);
     Ok(Gathered(fleet::gather(&storage, &*half, dir, &show)?))
 }

@@ -1,57 +1,35 @@
 //! `trapline env fuzz`: turns a recording into a campaign, or resumes one.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
 use base::Error;
-use base::text::{safe_line, safe_lines};
+use base::text::safe_line;
 use env::execute::Snapshot;
 use env::probes::Wanted;
-use envfuzz::{Choice, Conditions, FuzzOptions, Update, Verdict};
-use indicatif::{FormattedDuration, HumanCount};
+use envfuzz::{Choice, Conditions, EnvFigures, FuzzOptions};
+use indicatif::HumanCount;
 use patch::Tokens;
-use store::{EnvRun, Run, Status};
+use store::{Run, Status};
 
-use crate::commands::status;
-use crate::config_file::ConfigFileArg;
-use crate::dashboard::{Dashboard, HttpArgs};
-use crate::failure::FINDINGS;
+use crate::commands::status::env::outcomes;
+use crate::dashboard::HttpArgs;
+use crate::fuzzing::{self, RunArgs, Wording};
 use crate::interrupt;
-use crate::live::{self, Live, Samples};
-use crate::output::{Results, count, note};
-use crate::remembered::ForgetArg;
-use crate::sync::{self, SyncArgs};
-
-/// The line at the start names this many sources.
-const SOURCES_NAMED: usize = 6;
-const TIMEOUTS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_secs(3600));
+use crate::options::time_within;
+use crate::output::count;
+use crate::sync::SyncArgs;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("dir", |it| it.help("The folder that `env record` made; a campaign in it is resumed")),
+    mut_arg("max_execs", |it| it.help("Stop after running this many mutants")),
+    mut_arg("jobs", |it| it.help("Copies of the program to run at once"))
+)]
 pub struct Args {
-    /// The folder that `env record` made; a campaign in it is resumed
-    dir: PathBuf,
-    /// Stop after fuzzing for this long, such as 90s, 10m or 2h [default: until Ctrl-C]
-    #[arg(long, value_parser = humantime::parse_duration)]
-    time: Option<Duration>,
-    /// Stop after running this many mutants
-    #[arg(long, value_name = "N")]
-    max_execs: Option<u64>,
-    /// Seed the random choices [default: a new seed]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Copies of the program to run at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=256))]
-    jobs: u32,
-    /// Exit with 3 if this run met a finding or a stored one recurs, and with 1 if it proves nothing
-    #[arg(long)]
-    fail_on_finding: bool,
     #[command(flatten)]
-    config_file: ConfigFileArg,
-    #[command(flatten)]
-    forget: ForgetArg,
+    run: RunArgs,
 
     /// Change only this source: a name from `env show`, a glob or a kind; may be repeated
     #[arg(long, value_name = "SOURCE", help_heading = "Sources")]
@@ -102,9 +80,8 @@ pub struct Args {
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = (TIMEOUTS.0..=TIMEOUTS.1).contains(&time);
-    (allowed.then_some(time)).ok_or_else(|| "expected a time from 1ms to 1h".into())
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(3600);
+    time_within(text, allowed, "1ms to 1h")
 }
 
 fn pattern(text: &str) -> Result<String, String> {
@@ -139,8 +116,8 @@ fn read_dictionaries(paths: &[PathBuf]) -> anyhow::Result<Tokens> {
 
 pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     let stop = interrupt::catch()?;
-    let sync = args.fleet.options()?;
-    let dashboard = args.http.bind_if_asked(&args.dir)?;
+    let run = args.run.options(&args.fleet, launched)?;
+    let dashboard = args.http.bind_if_asked(&run.dir)?;
     let conditions = Conditions {
         heap_guard: args.heap_guard,
         libraries: args.cover_library,
@@ -150,7 +127,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     };
     let dictionaries = args.dict.iter().map(std::path::absolute);
     let options = FuzzOptions {
-        campaign: args.dir,
+        run,
         conditions: conditions.with_timeout(args.timeout).with_depth(args.depth),
         choice: Choice {
             only: args.only,
@@ -162,133 +139,46 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         tokens: read_dictionaries(&args.dict)?,
         blackbox: args.blackbox,
         snapshot: args.snapshot,
-        jobs: args.jobs,
-        seed: args.seed.unwrap_or_else(live::new_seed),
-        time: args.time,
-        max_executions: args.max_execs,
-        needs_verdict: args.fail_on_finding,
-        sync,
-        launched,
     };
-    let mut view = View {
-        live: Live::new(Duration::from_secs(5)),
-        seed: options.seed,
-        samples: Samples::default(),
-        last: Status::default(),
-        dashboard,
-    };
-    view.live.show(&["reading the recording".into()]);
-    let result = envfuzz::fuzz(&options, &stop, &mut |update| view.update(update));
-    drop(view.live);
-    let verdict = match result {
-        Err(error) if error.is_interrupted() => {
-            note("stopped before the first mutant");
-            Verdict::Unproven("no mutant ran")
+    fuzzing::run(&options.run, &EnvWording, dashboard, |tell| {
+        envfuzz::fuzz(&options, &stop, tell)
+    })
+}
+
+struct EnvWording;
+
+impl Wording for EnvWording {
+    const INPUT: &str = "mutant";
+
+    fn starting(&self) -> String {
+        "reading the recording".into()
+    }
+
+    fn progress(&self, status: &Status, _: &Run) -> (String, Vec<String>) {
+        let env = EnvFigures::of(&status.run).unwrap_or_default();
+        let position = match env.passes {
+            0 => format!("at message {} of {}", env.messages_reached, env.messages),
+            passes => count(passes, "pass", "passes"),
+        };
+        let kept = if env.feedback == "blackbox" {
+            format!("blackbox ({} seen)", HumanCount(status.coverage_seen))
+        } else {
+            let (coverage, outputs) = (fuzzing::coverage(status), HumanCount(env.output_patches));
+            format!("{coverage}, {outputs} kept for their output")
+        };
+        let results = format!("{kept}, findings {}", status.findings);
+        (format!("{position}, {}", env.snapshot), vec![results])
+    }
+
+    fn closing(&self, status: &Status, dir: &Path) -> base::Result<Vec<String>> {
+        let outcomes = outcomes(&EnvFigures::of(&status.run).unwrap_or_default());
+        let mut lines = Vec::from_iter(outcomes.iter().map(|(name, it)| format!("{name}: {it}")));
+        if status.findings > 0 {
+            let dir = safe_line(&dir.to_string_lossy());
+            lines.push(format!(
+                "`trapline findings {dir}` lists the findings, and `trapline repro {dir} ID` shrinks one"
+            ));
         }
-        result => {
-            let verdict = result?;
-            summarise(&view.last, &options.campaign)?;
-            verdict
-        }
-    };
-    match verdict {
-        Verdict::Findings if args.fail_on_finding => Ok(ExitCode::from(FINDINGS)),
-        Verdict::Unproven(why) if args.fail_on_finding => bail!("the run proves nothing: {why}"),
-        _ => Ok(ExitCode::SUCCESS),
+        Ok(lines)
     }
-}
-
-fn summarise(status: &Status, dir: &Path) -> std::io::Result<()> {
-    let mut out = Results;
-    writeln!(out, "{}", lines(status, &Run::default()).join("\n"))?;
-    for (name, text) in status.run.env.iter().flat_map(status::env::outcomes) {
-        writeln!(out, "{name}: {text}")?;
-    }
-    if status.findings > 0 {
-        let dir = safe_line(&dir.to_string_lossy());
-        writeln!(
-            out,
-            "`trapline findings {dir}` lists the findings, and `trapline repro {dir} ID` shrinks one"
-        )?;
-    }
-    Ok(())
-}
-
-struct View {
-    live: Live,
-    seed: u64,
-    samples: Samples,
-    last: Status,
-    dashboard: Dashboard,
-}
-
-impl View {
-    fn update(&mut self, update: Update<'_>) {
-        match update {
-            Update::Started {
-                command,
-                messages,
-                sources,
-                covered,
-            } => {
-                let (named, rest) = sources.split_at(sources.len().min(SOURCES_NAMED));
-                let mut sources = named.join(", ");
-                if !rest.is_empty() {
-                    sources += &format!(" and {} more", rest.len());
-                }
-                let messages = count(messages as u64, "message", "messages");
-                for line in [
-                    format!("fuzzing {command:.200}, seed {}", self.seed),
-                    format!("changing {messages} of {sources}"),
-                    format!("covering {covered}"),
-                ] {
-                    self.live.say(&safe_line(&line));
-                }
-            }
-            Update::Saved(status) => {
-                if let Some(line) = self.dashboard.start_beside_run() {
-                    self.live.say(&line);
-                }
-                self.last = status.clone();
-                let earlier = self.samples.add(&status.run);
-                if status.run.executions > 0 {
-                    self.live.show(&lines(status, earlier));
-                }
-            }
-            Update::Finding(finding) => self.live.announce(finding),
-            Update::Sync(news) => self.live.say(&sync::news_line(&news)),
-            Update::Warning(text) => self.live.say(&safe_lines(&format!("warning: {text}"))),
-        }
-    }
-}
-
-/// A status, with its rate since `earlier`.
-fn lines(status: &Status, earlier: &Run) -> Vec<String> {
-    let (run, none) = (&status.run, EnvRun::default());
-    let env = run.env.as_ref().unwrap_or(&none);
-    let mutants = run.executions.saturating_sub(earlier.executions) as f64;
-    let progress = match env.passes {
-        0 => format!("at message {} of {}", env.messages_reached, env.messages),
-        passes => count(passes, "pass", "passes"),
-    };
-    let speed = format!(
-        "[{}] {} mutants, {}/s, {progress}, {}",
-        FormattedDuration(Duration::from_secs_f64(run.seconds)),
-        HumanCount(run.executions),
-        HumanCount((mutants / (run.seconds - earlier.seconds).max(0.1)) as u64),
-        env.snapshot,
-    );
-    let seen = HumanCount(status.coverage_seen);
-    let kept = match env.feedback.as_str() {
-        "blackbox" => format!("blackbox ({seen} seen)"),
-        _ => format!(
-            "coverage {} ({seen} seen), corpus {}, {} kept for their output",
-            HumanCount(status.coverage_corpus),
-            HumanCount(status.corpus),
-            HumanCount(env.output_patches),
-        ),
-    };
-    let mut lines = vec![speed, format!("{kept}, findings {}", status.findings)];
-    lines.extend(run.sync.as_ref().map(sync::brief));
-    lines
 }

@@ -54,7 +54,7 @@ fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
     writeln!(out, "ID             COUNT  REPRODUCED  KIND      TITLE")?;
     for finding in findings {
         let reproduced = match finding.reproduced {
-            Some(reproduced) => format!("{} of {}", reproduced.hits, reproduced.tries),
+            Some(reproduced) => reproduced.to_string(),
             None => "-".into(),
         };
         writeln!(

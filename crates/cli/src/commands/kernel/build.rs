@@ -28,7 +28,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         profile: args.profile,
         fragments: args.config,
     };
-    let (live, began, mut stage) = (Live::new(Duration::from_secs(15)), Instant::now(), None);
+    let (live, began, mut stage) = (
+        Live::with_interval(Duration::from_secs(15)),
+        Instant::now(),
+        None,
+    );
     let folder = kbuild::build(&options, &mut |progress| {
         let name = progress.stage.as_str();
         if stage.replace(progress.stage) != Some(progress.stage) {

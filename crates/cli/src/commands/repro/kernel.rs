@@ -16,12 +16,11 @@ use kernel::repro::{
     C_FILE, Origin, Outcome, PROGRAM_FILE, Reproducer, Stage, Step, TRIES, store_other_bugs,
 };
 use serde_json::json;
-use store::{Finding, Reader, Reproduced, Reservation};
-use vm::Accelerator;
+use store::{Finding, Reader, Reservation};
 
 use crate::interrupt;
 use crate::live::Live;
-use crate::options::load_calls;
+use crate::options::{OverrideArgs, load_calls};
 use crate::output::{Results, note, print_json};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(15 * 60);
@@ -35,24 +34,8 @@ pub struct KernelArgs {
     /// Confirm, shrink and count again, even if that was done before
     #[arg(long)]
     again: bool,
-    /// The kernel to use [default: the one that the finding was met on]
-    #[arg(long, value_name = "K")]
-    kernel: Option<PathBuf>,
-    /// Where the campaign's own descriptions are, if they have moved
-    #[arg(long, value_name = "PATH")]
-    descriptions: Vec<PathBuf>,
-    /// Use those descriptions alone [default: as the campaign did]
-    #[arg(long)]
-    no_builtin_descriptions: bool,
-    /// The modules to load, all of them and in order [default: those that the finding was met with]
-    #[arg(long, value_name = "FILE.ko")]
-    module: Vec<PathBuf>,
-    /// Where the campaign's set-up program is, if it has moved
-    #[arg(long, value_name = "PROGRAM")]
-    setup: Option<PathBuf>,
-    /// Use KVM or emulation [default: as the finding's run was told to]
-    #[arg(long, value_name = "kvm|tcg")]
-    accel: Option<Accelerator>,
+    #[command(flatten)]
+    overrides: OverrideArgs,
     /// Copy what the guests print to a file (its first 64 MiB)
     #[arg(long, value_name = "FILE")]
     console_log: Option<PathBuf>,
@@ -70,17 +53,8 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let finding = reader.finding(id)?;
     let origin = Origin::of(reader, &finding)?;
-    let kernel = open_kernel(args.kernel.as_deref(), &origin)?;
-    let mut setting = origin.setting.clone();
-    if !args.descriptions.is_empty() {
-        setting.descriptions.clone_from(&args.descriptions);
-    }
-    setting.no_builtin_descriptions |= args.no_builtin_descriptions;
-    if !args.module.is_empty() {
-        setting.guest.modules.clone_from(&args.module);
-    }
-    setting.guest.setup = args.setup.clone().or(setting.guest.setup);
-    setting.guest.accelerator = args.accel.or(setting.guest.accelerator);
+    let kernel = open_kernel(args.overrides.kernel.as_deref(), &origin)?;
+    let mut setting = args.overrides.over(origin.setting.clone());
     setting.guest.console_log.clone_from(&args.console_log);
     let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
     if !origin.is_build(&setting.identity(&kernel)?) {
@@ -100,7 +74,7 @@ pub fn run(
         again: args.again || Stage::of(&finding) == Stage::NotFound,
         stop: &stop,
     };
-    let live = Live::new(Duration::from_secs(5));
+    let live = Live::new();
     let outcome = reproducer.run(&reservation, &has_time, &mut |step| match step {
         Step::Trying(now) => live.show(&[progress(now, began.elapsed())]),
         Step::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
@@ -183,33 +157,16 @@ fn doing(stage: Stage) -> &'static str {
     }
 }
 
-fn tally(Reproduced { hits, tries }: Reproduced) -> String {
-    format!("{hits} of {tries}")
-}
-
 fn progress(now: &Outcome, elapsed: Duration) -> String {
     let state = match (now.stage, &now.case) {
-        (Stage::Counting, _) => format!(", {}", tally(now.reproduced)),
-        (Stage::CountingC, _) => format!(", {}", tally(now.reproduced_c.unwrap_or_default())),
+        (Stage::Counting, _) => format!(", {}", now.reproduced),
+        (Stage::CountingC, _) => format!(", {}", now.reproduced_c.unwrap_or_default()),
         (_, Some(case)) => format!(", down to {}", case.size()),
         (_, None) => String::new(),
     };
     let (time, doing) = (FormattedDuration(elapsed), doing(now.stage));
     let (trials, guests) = (now.trials, now.guests);
     format!("[{time}] {doing}{state}; trials {trials}, guests {guests}")
-}
-
-/// One line on a finding whose reproduction has ended.
-pub fn summary(finding: &Finding, outcome: &Outcome) -> String {
-    let (id, count) = (&finding.id, tally(outcome.reproduced));
-    let Some(case) = &outcome.case else {
-        return format!("finding {id} recurred in {count} fresh guests");
-    };
-    let c = outcome
-        .reproduced_c
-        .map(|it| format!(", its C in {}", tally(it)));
-    let (size, c) = (case.size(), c.unwrap_or_default());
-    format!("finding {id} has a reproducer of {size}: it fires in {count} fresh guests{c}")
 }
 
 fn as_json(finding: &Finding, outcome: &Outcome) -> serde_json::Value {
@@ -234,8 +191,7 @@ fn as_json(finding: &Finding, outcome: &Outcome) -> serde_json::Value {
 fn print(finding: &Finding, outcome: &Outcome, calls: &Calls) -> std::io::Result<()> {
     let mut out = Results;
     writeln!(out, "{}", safe_line(&finding.title))?;
-    let count = tally(outcome.reproduced);
-    writeln!(out, "reproduced in {count} fresh guests")?;
+    writeln!(out, "reproduced in {} fresh guests", outcome.reproduced)?;
     let Some(case) = &outcome.case else {
         return Ok(());
     };
@@ -246,7 +202,7 @@ fn print(finding: &Finding, outcome: &Outcome, calls: &Calls) -> std::io::Result
     writeln!(out, "\n{}", case.to_text(&calls.target))?;
     let file = |name| safe_line(&finding.path.join(name).to_string_lossy());
     let c = match outcome.reproduced_c {
-        Some(count) => format!("fires in {} fresh guests", tally(count)),
+        Some(count) => format!("fires in {count} fresh guests"),
         None => "has not been run".into(),
     };
     writeln!(out, "The program is {}", file(PROGRAM_FILE))?;

@@ -1,6 +1,6 @@
 //! `trapline repro`: confirms a finding, and shrinks what it takes to see it.
 
-pub mod kernel;
+mod kernel;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -64,7 +64,7 @@ pub fn is_of_kernel(reader: &Reader, dir: &Path) -> base::Result<bool> {
 
 fn on_recording(args: &Args) -> anyhow::Result<ExitCode> {
     let reproducer = Reproducer::open(&args.dir, &args.finding, &interrupt::catch()?)?;
-    let live = Live::new(Duration::from_secs(5));
+    let live = Live::new();
     let repro = reproducer.repro(args.time.unwrap_or(SHRINKING_TIME), &|step| {
         live.show(&[match step {
             ReproStep::Confirming => "confirming".into(),

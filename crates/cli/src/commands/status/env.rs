@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use base::text::safe_line;
-use store::{EnvRun, Run};
+use envfuzz::EnvFigures;
+use store::Run;
 
+use super::Fact;
 use super::percent;
 use crate::output::count;
 
@@ -20,7 +22,7 @@ fn commonest(counts: &BTreeMap<String, u64>) -> impl Iterator<Item = (String, u6
 }
 
 /// What became of the mutants, as names and texts. Lines with nothing to say are left out.
-pub fn outcomes(env: &EnvRun) -> Vec<(&'static str, String)> {
+pub fn outcomes(env: &EnvFigures) -> Vec<Fact> {
     let all = env.endings.values().map(|&count| count as f64).sum();
     let ending = |(name, times): (String, u64)| match percent(times as f64, all) {
         share if share < 0.1 => format!("{name} {times}"),
@@ -44,7 +46,7 @@ pub fn outcomes(env: &EnvRun) -> Vec<(&'static str, String)> {
     said.map(|(name, items)| (name, items.join(", "))).collect()
 }
 
-pub fn write_run(out: &mut impl Write, run: &Run, env: &EnvRun) -> io::Result<()> {
+pub fn facts(run: &Run, env: &EnvFigures) -> Vec<Fact> {
     let setting = format!(
         "{} ({}), feedback: {}, timeout: up to {:.0} ms",
         run.jobs,
@@ -63,13 +65,10 @@ pub fn write_run(out: &mut impl Write, run: &Run, env: &EnvRun) -> io::Result<()
         ),
         ("outputs", format!("{} kept", env.output_patches)),
     ];
-    for (name, text) in lines.into_iter().chain(outcomes(env)) {
-        writeln!(out, "{name:<11} {}", safe_line(&text))?;
-    }
-    Ok(())
+    lines.into_iter().chain(outcomes(env)).collect()
 }
 
-pub fn write_mutators(out: &mut impl Write, env: &EnvRun) -> io::Result<()> {
+pub fn write_mutators(out: &mut impl Write, env: &EnvFigures) -> io::Result<()> {
     writeln!(out, "\n{:>12} {:>8}  MUTATOR", "USES", "WINS")?;
     for (name, mutator) in &env.mutators {
         let (uses, wins) = (mutator.uses, mutator.wins);

@@ -1,14 +1,17 @@
 //! `trapline status`: the figures of a campaign and of its latest run.
 
 pub mod env;
-pub mod search;
+pub mod kernel;
+mod search;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use ::kernel::{FocusReport, KernelFigures};
 use base::text::safe_line;
+use envfuzz::EnvFigures;
 use serde::Serialize;
 use store::{Flakiness, Mode, Reader, Run, Status};
 
@@ -17,6 +20,9 @@ use crate::sync;
 
 /// Characters in the histogram's longest bar.
 const BAR_WIDTH: u128 = 40;
+
+/// A name and its text, which is not yet safe to print.
+type Fact = (&'static str, String);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,13 +49,16 @@ struct Report {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reader = Reader::open(&args.dir)?;
-    let report = Report {
+    let mut report = Report {
         status: reader.status()?,
         flaky: args.flaky.then(|| reader.flakiness()).transpose()?,
     };
     let mut figures = reader.search()?;
     let mut out = io::stdout().lock();
     if args.json {
+        // The JSON has a kernel's fields for every campaign.
+        let run = &mut report.status.run;
+        KernelFigures::of(run).add_to(run);
         let mut report = serde_json::to_value(&report)?;
         if let Some(figures) = figures.as_mut().filter(|_| !args.verbose) {
             figures.search.shorten();
@@ -61,12 +70,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         write_campaign(&mut out, &report.status)?;
         write_run(&mut out, &report.status.run)?;
-        if let Some(focus) = figures.as_ref().and_then(|it| it.focus.as_ref()) {
-            writeln!(out, "\n{}", focus.to_string().trim_end())?;
+        if let Some(focus) = figures.as_ref().and_then(FocusReport::of) {
+            writeln!(out, "\n{}", focus)?;
         }
-        match (&figures, &report.status.run.env) {
+        match (&figures, EnvFigures::of(&report.status.run)) {
             _ if !args.verbose => {}
-            (_, Some(env)) => self::env::write_mutators(&mut out, env)?,
+            (_, Some(env)) => self::env::write_mutators(&mut out, &env)?,
             (Some(figures), _) => search::write(&mut out, &figures.search)?,
             (None, None) => writeln!(out, "\nNo run has saved the figures of its search yet.")?,
         }
@@ -109,73 +118,37 @@ fn write_run(out: &mut impl Write, run: &Run) -> io::Result<()> {
     if run.seconds <= 0.0 && run.executions == 0 {
         return writeln!(out, "\nNo run has reported figures yet.");
     }
-    let rate = |count: u64| ratio(count as f64, run.seconds);
-    let of_calls = |count: u64| percent(count as f64, run.calls as f64);
     let duration = humantime::format_duration(Duration::from_secs(run.seconds as u64));
     writeln!(
         out,
         "\nlatest run  {duration} (start-up {:.1} s), seed {}",
         run.startup_seconds, run.seed
     )?;
-    if !run.kernel.is_empty() {
-        writeln!(out, "kernel      {}", safe_line(&run.kernel))?;
-        writeln!(
-            out,
-            "guests      {} ({}), restarts: {}",
-            run.jobs,
-            safe_line(&run.accelerator),
-            run.guest_restarts
-        )?;
-        write_stops(out, run)?;
+    for (name, text) in facts(run) {
+        writeln!(out, "{name:<11} {}", safe_line(&text))?;
     }
-    writeln!(
-        out,
-        "executions  {} ({:.1}/s)",
-        run.executions,
-        rate(run.executions)
-    )?;
-    match &run.env {
-        Some(env) => self::env::write_run(out, run, env)?,
-        None => writeln!(
-            out,
-            "calls       {} ({:.1}/s), {:.1}% succeeded, {:.1}% blocked",
-            run.calls,
-            rate(run.calls),
-            of_calls(run.calls_succeeded),
-            of_calls(run.calls_blocked)
-        )?,
-    }
-    writeln!(
-        out,
-        "backlog     {} to triage, {} to minimise, {} to retriage",
-        run.backlog.triage, run.backlog.minimise, run.backlog.retriage
-    )?;
     if let Some(figures) = &run.sync {
         sync::write(out, figures)?;
     }
     write_purposes(out, run)
 }
 
-fn write_stops(out: &mut impl Write, run: &Run) -> io::Result<()> {
-    let lost = run.guests_lost.iter();
-    let lost = Vec::from_iter(lost.map(|(diagnosis, count)| format!("{diagnosis} {count}")));
-    if !lost.is_empty() {
-        let lost = safe_line(&lost.join(", "));
-        writeln!(out, "guests lost {lost} (see lost-guest.log)")?;
+/// What sums a run up, here and on the dashboard.
+pub fn facts(run: &Run) -> Vec<Fact> {
+    let (figures, backlog) = (KernelFigures::of(run), run.backlog);
+    let mut facts = kernel::guests(run, &figures);
+    let rate = ratio(run.executions as f64, run.seconds);
+    facts.push(("executions", format!("{} ({rate:.1}/s)", run.executions)));
+    match EnvFigures::of(run) {
+        Some(figures) => facts.extend(env::facts(run, &figures)),
+        None => facts.push(kernel::calls(run, &figures)),
     }
-    for (title, count) in &run.ignored {
-        writeln!(out, "ignored     {} ({count})", safe_line(title))?;
-    }
-    for held in &run.held_back {
-        let mut what = held.call.clone();
-        if !held.beside.is_empty() {
-            what += &format!(", beside {}", held.beside.join(", "));
-        }
-        let (one_in, crashes, cause) = (held.one_in, held.crashes, safe_line(&held.cause));
-        writeln!(out, "held back   {}: 1 in {one_in} runs", safe_line(&what))?;
-        writeln!(out, "            for {cause} ({crashes})")?;
-    }
-    Ok(())
+    let waiting = format!(
+        "{} to triage, {} to minimise, {} to retriage",
+        backlog.triage, backlog.minimise, backlog.retriage
+    );
+    facts.push(("backlog", waiting));
+    facts
 }
 
 fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
@@ -190,7 +163,9 @@ fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
         }
     }
     // Several are the kernel's alone.
-    purposes.retain(|&name| run.env.is_none() || run.seconds_by_purpose.contains_key(name));
+    if EnvFigures::of(run).is_some() {
+        purposes.retain(|&name| run.seconds_by_purpose.contains_key(name));
+    }
     // Not `run.seconds`: with several guests, the purposes add up to more than the clock shows.
     let total = run.seconds_by_purpose.values().sum();
     writeln!(

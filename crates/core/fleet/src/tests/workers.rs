@@ -9,7 +9,7 @@ use store::{Program, Reader, Reproduced, Status, SyncRun};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Files, Gathered, Half, Link, News, Options, Progress, Unpacked, gather};
+use crate::{Files, Gathered, Half, ImportProgress, Link, News, Options, Unpacked, gather};
 
 /// Only ends a test that would otherwise never end.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -137,7 +137,7 @@ impl Worker {
                 batch.programs.push(self.program(text));
             }
         }
-        let progress = Progress {
+        let progress = ImportProgress {
             waiting: self.waiting.iter().map(|it| it.0).collect(),
             on_trial: Vec::new(),
             admitted: batch.programs.iter().map(|it| it.id).collect(),

@@ -7,15 +7,15 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
-use store::{Reader, Status};
+use store::{Mode, Reader, Status};
 
-use super::Failure;
+use super::{Failure, HalfFigures};
 
 pub const TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labels = Vec<(&'static str, String)>;
 
-pub fn encode(reader: &Reader, status: &Status) -> Result<String, Failure> {
+pub fn encode(reader: &Reader, status: &Status, half: &HalfFigures) -> Result<String, Failure> {
     let (mut registry, run) = (Registry::with_prefix("trapline"), &status.run);
     for (name, help, value) in [
         ("live", "Whether a run is going on", status.live.into()),
@@ -50,23 +50,15 @@ pub fn encode(reader: &Reader, status: &Status) -> Result<String, Failure> {
         ),
         ("calls", "Calls made in the latest run", run.calls),
         (
-            "calls_succeeded",
-            "Calls that succeeded",
-            run.calls_succeeded,
-        ),
-        ("calls_blocked", "Calls that blocked", run.calls_blocked),
-        (
-            "guest_restarts",
-            "Guests that had to be replaced",
-            run.guest_restarts,
-        ),
-        (
             "finding_occurrences",
             "Occurrences of all findings",
             occurrences,
         ),
-    ] {
-        registry.register(name, help, ConstCounter::new(value));
+    ]
+    .iter()
+    .chain(&half.counters)
+    {
+        registry.register(*name, *help, ConstCounter::new(*value));
     }
     let seconds = ConstCounter::new(run.seconds);
     registry.register("run_seconds", "The latest run's length", seconds);
@@ -93,8 +85,8 @@ pub fn encode(reader: &Reader, status: &Status) -> Result<String, Failure> {
     add("purpose_executions", "Programs run", "purpose", executions);
     let times = run.seconds_by_purpose.iter().map(|(key, it)| (key, *it));
     add("purpose_seconds", "Time spent", "purpose", times.collect());
-    if let Some(env) = &run.env {
-        let endings = env.endings.iter().map(counted).collect();
+    if status.mode == Some(Mode::Env) {
+        let endings = half.endings.iter().map(counted).collect();
         add("mutants", "Mutants, by how they ended", "ending", endings);
     }
     if let Some(figures) = reader.search()? {

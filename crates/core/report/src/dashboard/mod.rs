@@ -12,7 +12,10 @@ mod routes;
 mod server;
 mod site;
 
-use store::Reader;
+use std::collections::BTreeMap;
+
+use store::search::Figures;
+use store::{Reader, Run};
 
 pub use self::access::Access;
 pub use self::server::{Listener, Server};
@@ -25,11 +28,30 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub trait Target: Send + Sync {
     fn coverage(&self, reader: &Reader) -> Result<Coverage, Failure>;
 
+    fn figures(&self, run: &Run) -> HalfFigures;
+
+    /// The report on the code that the run aimed at, if it had such a focus.
+    fn focus(&self, figures: &Figures) -> Option<String>;
+
     /// Asked until it has been given once.
     fn recording(&self) -> Result<Recording, Failure>;
 
     /// Up to `limit` bytes of a message.
     fn message(&self, process: u32, number: u64, limit: usize) -> Result<Vec<u8>, Failure>;
+}
+
+/// What the pages show of [`Run::own`].
+#[derive(Default)]
+pub struct HalfFigures {
+    /// Names and texts that sum the run up.
+    pub facts: Vec<(&'static str, String)>,
+    /// For `/metrics`: each counter's name, meaning and value.
+    pub counters: Vec<(&'static str, &'static str, u64)>,
+    /// For a recording: mutants by how they ended, and by the unemulated call that ended them.
+    pub endings: BTreeMap<String, u64>,
+    pub unemulated: BTreeMap<String, u64>,
+    /// For a recording: each mutator's name, uses and wins.
+    pub mutators: Vec<(String, u64, u64)>,
 }
 
 #[derive(Clone, Debug, Default)]

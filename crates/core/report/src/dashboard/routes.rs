@@ -132,7 +132,7 @@ async fn message(place: Result<Path<(u32, u64)>, PathRejection>, asked: Asked) -
 
 async fn metrics(asked: Asked) -> Response {
     let answer = |visit: &Visit<'_>| {
-        let text = metrics::encode(visit.reader, visit.status)?;
+        let text = metrics::encode(visit.reader, visit.status, &visit.half_figures())?;
         Ok(([(header::CONTENT_TYPE, metrics::TYPE)], text).into_response())
     };
     asked.answer(answer).await

@@ -16,7 +16,7 @@ use store::{Reader, Status};
 use super::cached::Cached;
 use super::page::{Block, Page};
 use super::query::Query;
-use super::{Failure, Recording, Target};
+use super::{Failure, HalfFigures, Recording, Target};
 
 pub struct Site {
     /// A real path.
@@ -116,6 +116,10 @@ pub struct Visit<'a> {
 }
 
 impl Visit<'_> {
+    pub fn half_figures(&self) -> HalfFigures {
+        self.site.target.figures(&self.status.run)
+    }
+
     pub fn is_env(&self) -> bool {
         self.status.mode == Some(store::Mode::Env)
     }

@@ -98,14 +98,15 @@ fn a_guests_text_is_capped_and_becomes_neither_a_path_nor_a_control_sequence() {
 fn a_reproduction_outlasts_later_occurrences() {
     let dir = filled(0);
     let mut campaign = open(dir.path());
-    let id = campaign.record_finding(&occurrence("BUG", "")).unwrap().id;
+    let finding = campaign.record_finding(&occurrence("BUG", "")).unwrap();
     let reproduced = Reproduced { hits: 0, tries: 4 };
-    campaign.set_reproduced(&id, reproduced).unwrap();
+    finding.note_reproduced(reproduced).unwrap();
     let again = campaign.record_finding(&occurrence("BUG", "")).unwrap();
     assert_eq!(again.reproduced, Some(reproduced));
     assert!(
-        campaign
-            .set_reproduced("../x", reproduced)
+        Reader::open(dir.path())
+            .unwrap()
+            .finding("../x")
             .unwrap_err()
             .is_bad_input()
     );

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use store::Mutations;
-
+use crate::figures::Mutations;
 use crate::target::{End, Run};
 
 #[derive(Default)]

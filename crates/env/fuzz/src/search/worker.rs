@@ -12,12 +12,11 @@ use patch::{Mutator, Patch};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use store::Mutations;
-
 use super::Shared;
 use super::outputs::Recent;
 use super::schedule::Visit;
 use super::suspects::{Suspect, patience};
+use crate::figures::Mutations;
 use crate::target::{END, Run, Target, WHOLE};
 use crate::{Error, Result};
 

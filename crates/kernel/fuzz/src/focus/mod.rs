@@ -6,6 +6,7 @@ mod objects;
 mod patch;
 mod paths;
 mod places;
+mod report;
 mod sources;
 
 use std::fs;
@@ -13,11 +14,11 @@ use std::path::PathBuf;
 
 use kbuild::Kernel;
 use rustc_hash::FxHashMap;
-use store::{FocusReport, LineRange};
 use symbols::Function;
 
 use self::changes::ChangedLine;
 use self::code::Code;
+pub use self::report::{FocusReport, LineRange};
 use crate::{Error, Result};
 
 const TARGET: f32 = 1.0;

@@ -1,14 +1,15 @@
-//! Corpus entries on their way out of the store and back into it.
+//! Fits stored programs and those of peers to this run's descriptions and calls.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use engine::{Claim, Engine, Entry, EntryId, Reason, State};
+use engine::{Engine, EntryId, State};
+use fleet::Delivery;
 use program::Program;
 use store::{Batch, Standing};
 use syzlang::Target;
 
+use super::search::Import;
 use super::subject::{Subject, TreeCache};
 
 /// Gives stored programs to the engine, and notes in `batch` what that changes about them.
@@ -23,17 +24,13 @@ pub struct Restorer<'a, 't> {
 }
 
 impl Restorer<'_, '_> {
-    pub fn restore(&mut self, stored: store::Entry) {
-        let store::Entry {
-            program: mut record,
-            mut standing,
-            earlier_claims,
-        } = stored;
+    pub fn restore(&mut self, mut stored: store::Entry) {
+        let record = &mut stored.program;
         let (program, repaired) = match read(self.target, self.reasons, &record.text) {
             Ok(read) => read,
             // Its claims stay, for the run in which it can be used again.
             Err(reason) => {
-                let mut standing = standing.unwrap_or_default();
+                let mut standing = stored.standing.unwrap_or_default();
                 if standing.dormant.as_ref() != Some(&reason) {
                     standing.dormant = Some(reason);
                     self.batch.standings.push((record.id, standing));
@@ -44,62 +41,30 @@ impl Restorer<'_, '_> {
         if repaired {
             record.text = program.to_text(self.target);
             self.batch.repairs.push(record.clone());
-            let dormant = Some("repaired to fit its descriptions, and not yet run".into());
             let waiting = Standing {
                 claims: Vec::new(),
-                dormant,
+                dormant: Some("repaired to fit its descriptions, and not yet run".into()),
             };
-            self.batch
-                .standings
-                .push((record.id, standing.insert(waiting).clone()));
+            self.batch.standings.push((record.id, waiting.clone()));
+            stored.standing = Some(waiting);
         }
-        let retriage = State::Retriage {
-            value: earlier_claims.len().try_into().unwrap_or(u32::MAX),
-        };
-        let state = match &mut standing {
-            None => retriage,
-            Some(Standing { dormant: None, .. }) => State::Active,
-            Some(Standing {
-                dormant: Some(reason),
-                claims,
-            }) if claims.is_empty() => match Reason::from(reason.as_str()) {
-                Reason::Other(_) => retriage,
-                reason => State::Dormant(reason),
-            },
-            Some(standing) => {
-                standing.dormant = None;
-                self.batch.standings.push((record.id, standing.clone()));
-                State::Active
-            }
-        };
-        // The engine takes only the evidence from the claims of an entry that is not active.
-        let claims = match state {
-            State::Retriage { .. } => earlier_claims,
-            _ => standing.unwrap_or_default().claims,
-        };
-        let calls = program.calls.len();
-        let flags = |mask: u64| (0..calls).map(|call| mask >> call & 1 != 0).collect();
-        self.engine.restore(Entry {
-            id: record.id,
-            program: Subject::saved(self.trees, program, record.text),
-            // What a program did on another build cannot be checked here, so it is left whole.
-            minimised: record.minimised || state != State::Active,
-            state,
-            claims: (claims.iter())
-                .map(|it| Claim::new(it.element, it.hits.into(), it.runs.into()))
-                .collect(),
-            succeeded: flags(record.succeeded_calls),
-            earned: flags(record.claiming_calls),
-            confirmed: self.confirmed.contains(&record.id),
-            cost: Duration::from_micros(record.usage.cost_micros),
-            picks: record.usage.picks,
-            children: record.usage.wins.try_into().unwrap_or(u32::MAX),
-        });
+        let subject = Subject::saved(self.trees, program, std::mem::take(&mut record.text));
+        let mut entry = campaign::restored(stored, subject, self.confirmed, self.batch);
+        // What a program did on another build cannot be checked here, so it is left whole.
+        entry.minimised |= entry.state != State::Active;
+        self.engine.restore(entry);
     }
 }
 
+/// The delivered programs that fit this run's descriptions, and make only its enabled calls.
+pub fn imports(target: &Target, reasons: &[Option<String>], delivery: &Delivery) -> Vec<Import> {
+    let usable = (delivery.programs.iter()).filter_map(|text| read(target, reasons, text).ok());
+    let delivery = delivery.number;
+    Vec::from_iter(usable.map(|(program, _)| Import { delivery, program }))
+}
+
 /// The program and whether it needed repair, or why it cannot run.
-pub fn read(
+fn read(
     target: &Target,
     reasons: &[Option<String>],
     text: &str,
@@ -116,35 +81,4 @@ pub fn read(
         }
     }
     Ok((program, repaired))
-}
-
-pub fn save(entry: &Entry<Subject<'_>>, batch: &mut Batch) {
-    let usage = store::Usage {
-        picks: entry.picks,
-        wins: entry.children.into(),
-        cost_micros: entry.cost.as_micros() as u64,
-    };
-    let dormant = match &entry.state {
-        State::Retriage { .. } => return batch.usage.push((entry.id, usage)),
-        State::Dormant(reason) => Some(reason.to_string()),
-        State::Active => None,
-    };
-    let mask = |flags: &[bool]| {
-        flags
-            .iter()
-            .rfold(0, |mask, &flag| mask << 1 | u64::from(flag))
-    };
-    batch.programs.push(store::Program {
-        id: entry.id,
-        text: entry.program.save(),
-        minimised: entry.minimised,
-        succeeded_calls: mask(&entry.succeeded),
-        claiming_calls: mask(&entry.earned),
-        usage,
-    });
-    let stored = |it: &Claim| store::Claim::new(it.element, it.evidence.hits, it.evidence.runs);
-    let claims = entry.claims.iter().map(stored).collect();
-    batch
-        .standings
-        .push((entry.id, Standing { claims, dormant }));
 }

@@ -1,23 +1,20 @@
 //! What a run learns beside its corpus, kept for the next.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use engine::{EntryId, Learned};
+use campaign::{Checkpoint, EngineMemory};
+use engine::Learned;
 use serde::{Deserialize, Serialize};
 use store::{Batch, Record, Scope};
-use syzlang::{CallId, Target};
+use syzlang::CallId;
 
 use super::costs::Cost;
 use super::search::{Lessons, Search};
+use super::subject::Subject;
 
 /// Holds only on the build where it was learned.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct OnBuild {
-    pub learned: Learned,
-    /// Entries whose claims held in a guest that never saw them made.
-    pub confirmed: BTreeSet<EntryId>,
-}
+pub struct OnBuild(pub EngineMemory);
 
 impl Record for OnBuild {
     const NAME: &'static str = "kernel-learned-1";
@@ -42,33 +39,20 @@ pub struct Memory {
     on_build: OnBuild,
     portable: OnAnyBuild,
     lessons: Lessons,
-    histogram: [u64; 10],
     figures: store::search::Figures,
 }
 
 impl Memory {
-    pub fn of(search: &Search<'_>, target: &Target) -> Self {
-        let learned = search
-            .state
-            .engine
-            .export(|kind| target[CallId(kind)].name.clone());
-        let confirmed = search
-            .state
-            .engine
-            .entries()
-            .filter(|entry| entry.confirmed);
-        let portable = OnAnyBuild {
-            learned: learned.clone().without_addresses(),
-            costs: search.state.costs.export(target),
-        };
+    pub fn of<'t>(search: &Search<'t>, checkpoint: &mut Checkpoint<Subject<'t>>) -> Self {
+        let (state, target) = (&search.state, search.state.target);
+        let memory = checkpoint.remember(&state.engine, |kind| target[CallId(kind)].name.clone());
         Self {
-            on_build: OnBuild {
-                learned,
-                confirmed: confirmed.map(|entry| entry.id).collect(),
+            portable: OnAnyBuild {
+                learned: memory.learned.clone().without_addresses(),
+                costs: state.costs.export(target),
             },
-            portable,
+            on_build: OnBuild(memory),
             lessons: search.lessons(),
-            histogram: search.state.engine.reliability_histogram(),
             figures: search.figures(),
         }
     }
@@ -81,19 +65,5 @@ impl Memory {
             self.lessons.save(batch);
         }
         batch.search = Some(self.figures);
-        let kinds = self.on_build.learned.kinds.iter();
-        let triaged = kinds.filter(|(_, counters)| counters.triaged > 0);
-        let calls = triaged.map(|(name, it)| {
-            let flakiness = store::CallFlakiness {
-                triaged: it.triaged,
-                admitted: it.admitted,
-                flaky_signal: it.flaky,
-            };
-            (name.clone(), flakiness)
-        });
-        batch.flakiness = Some(store::Flakiness {
-            calls: calls.collect(),
-            histogram: self.histogram,
-        });
     }
 }

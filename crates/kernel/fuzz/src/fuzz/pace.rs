@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-/// So many programs in a row, each slower than this, are a crawl. A boot costs less than one more.
-const CRAWL: (u32, Duration) = (3, Duration::from_secs(1));
-/// So many in a row, each this many times slower than usual, are a drag. The longest spell of slow
-/// re-runs or mutants is shorter.
-const DRAG: (u32, u32) = (192, 4);
+/// A guest is crawling after so many programs in a row that each took this long. A boot costs less
+/// than one more of them.
+const CRAWL_PROGRAMS: u32 = 3;
+const CRAWL_TIME: Duration = Duration::from_secs(1);
+/// It is dragging after so many in a row that each took this many times as long as usual. No series
+/// of slow re-runs or mutants is that long.
+const DRAG_PROGRAMS: u32 = 192;
+const DRAG_FACTOR: u32 = 4;
 /// The usual time follows about this many programs.
 const MEMORY: u32 = 4096;
 
@@ -23,16 +26,16 @@ impl Pace {
     /// Takes a program's time, and says whether the guest should be replaced.
     pub fn is_lost_after(&mut self, time: Duration) -> bool {
         let count = |run: u32, goes_on: bool| if goes_on { run + 1 } else { 0 };
-        self.crawling = count(self.crawling, time > CRAWL.1);
-        self.dragging = count(self.dragging, time > self.usual * DRAG.1);
+        self.crawling = count(self.crawling, time > CRAWL_TIME);
+        self.dragging = count(self.dragging, time > self.usual * DRAG_FACTOR);
         self.programs = MEMORY.min(self.programs + 1);
         // The cap keeps a slow guest from becoming the norm before it is noticed.
         let sample = match self.programs {
             1 => time,
-            _ => time.min(self.usual * DRAG.1),
+            _ => time.min(self.usual * DRAG_FACTOR),
         };
         self.usual = (self.usual * (self.programs - 1) + sample) / self.programs;
-        let is_lost = self.crawling >= CRAWL.0 || self.dragging >= DRAG.0;
+        let is_lost = self.crawling >= CRAWL_PROGRAMS || self.dragging >= DRAG_PROGRAMS;
         if is_lost {
             (self.crawling, self.dragging) = (0, 0);
         }

@@ -15,7 +15,7 @@ use super::pace::Pace;
 use super::search::{Mode, Plan, Search};
 use crate::repro::history;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
-use crate::{Calls, Error};
+use crate::{Calls, Result};
 
 /// Enough to outlast a pause of the host's, and few enough that results come back fresh.
 const QUEUED: usize = 48;
@@ -26,14 +26,28 @@ const LAST_PROGRAMS: usize = 256;
 const FIRST_LIFE: Duration = Duration::from_secs(60);
 const LONGEST_LIFE: Duration = Duration::from_secs(960);
 
-/// What a pump tells the thread that owns the campaign.
+/// What a job tells the thread that owns the campaign.
 pub enum News {
-    Stopped {
-        cause: Cause,
-        console: String,
-        programs: String,
-    },
-    Failed(Error),
+    Stopped(Stopped),
+    Note(String),
+    Warning(String),
+}
+
+/// A guest that stopped, with its console and the text of its last programs.
+pub struct Stopped {
+    pub cause: Cause,
+    pub console: String,
+    pub programs: String,
+}
+
+impl Stopped {
+    pub fn new(stop: Stop, programs: String) -> Self {
+        Self {
+            cause: stop.cause,
+            console: stop.console,
+            programs,
+        }
+    }
 }
 
 /// What all pumps share.
@@ -87,7 +101,7 @@ impl<'s, 't> Pump<'s, 't> {
         }
     }
 
-    pub fn run(mut self, mut first: Option<First<'t>>) {
+    pub fn run(mut self, mut first: Option<First<'t>>) -> Result<()> {
         let (machine, halt) = (self.shared.machine, &self.shared.halt);
         let mut life = FIRST_LIFE;
         while !halt.load(Ordering::Relaxed) {
@@ -107,16 +121,16 @@ impl<'s, 't> Pump<'s, 't> {
                     life = (life * 2).min(LONGEST_LIFE);
                     None
                 }
-                Err(error) if error.is_interrupted() => return,
+                Err(error) if error.is_interrupted() => break,
                 Err(error) => Some(error),
             };
             if let Some(failure) = failure.filter(|_| self.fruitless >= FRUITLESS_GUESTS) {
-                let _ = self.news.send(News::Failed(failure));
-                return;
+                return Err(failure);
             }
             self.place.boot += 1;
             self.last_programs.clear();
         }
+        Ok(())
     }
 
     fn live(&mut self, guest: Guest<'t>, life: Duration) -> Option<Box<Stop>> {
@@ -198,11 +212,7 @@ impl<'s, 't> Pump<'s, 't> {
             let running = running.as_ref().map(|(plan, it)| (&**plan.program(), *it));
             let programs =
                 history::to_text(&self.shared.calls.target, &self.last_programs, running);
-            let _ = self.news.send(News::Stopped {
-                cause: stop.cause,
-                console: stop.console,
-                programs,
-            });
+            let _ = self.news.send(News::Stopped(Stopped::new(stop, programs)));
         }
     }
 }

@@ -1,19 +1,16 @@
 //! Tries a campaign's stored findings on the build that is about to be fuzzed.
 
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use kbuild::Kernel;
+use campaign::{Rechecked, Supervisor};
 use store::Finding;
 use vm::{Cause, GuestOptions, Stop};
 
-use super::namer::Namer;
-use super::pump::News;
-use super::recorder::Recorder;
-use super::{FuzzOptions, Update};
+use super::fuzzer::KernelFuzzer;
+use super::pump::Stopped;
 use crate::proof::{Check, Verdict};
 use crate::repro::{Case, Header, Lab, Machines, PROGRAM_FILE, history};
-use crate::{Calls, Error, Result};
+use crate::{Error, Result};
 
 /// Last programs that are quiet prove nothing, so one guest is enough to see whether they are.
 const GUESTS_WITHOUT_REPRODUCER: u32 = 1;
@@ -27,52 +24,51 @@ enum Standing {
     Reported(Box<Stop>, String),
 }
 
-pub struct Recheck<'a> {
-    pub kernel: &'a Kernel,
-    pub calls: &'a Calls,
-    pub options: &'a FuzzOptions,
-    /// The run's, with the accelerator that it has settled on.
-    pub guest: GuestOptions,
-    pub namer: &'a Namer<'a>,
-    pub stop: &'a AtomicBool,
-}
-
-impl Recheck<'_> {
-    /// Records each report as an occurrence. Returns how many findings are neither met nor gone.
-    pub fn run(&self, findings: &[Finding], recorder: &mut Recorder<'_>) -> Result<u64> {
-        let mut unclear = 0;
-        // A peer's findings are for the peer to check, on its own build.
-        let is_due = |it: &&Finding| it.count_here() > 0 && !self.options.ignores(&it.title);
-        for finding in findings.iter().filter(is_due) {
-            (recorder.tell)(Update::Rechecking(finding));
-            let doubt = match self.standing(finding)? {
-                Standing::Gone => None,
-                Standing::Unclear(why) => Some(why),
-                Standing::Reported(mut stop, programs) => {
-                    let title = |cause: &Cause| match cause {
-                        Cause::Report(report) => report.title.clone(),
-                        Cause::Lost(_) => String::new(),
-                    };
-                    let is_same = finding.is_titled(&title(&stop.cause));
-                    self.namer.name(&mut stop.cause);
-                    let doubt = format!("its guest first {}", stop.cause);
-                    if !self.options.ignores(&title(&stop.cause)) {
-                        recorder.hear(News::Stopped {
-                            cause: stop.cause,
-                            console: stop.console,
-                            programs,
-                        })?;
-                    }
-                    if is_same {
-                        continue;
-                    }
-                    Some(doubt)
+impl KernelFuzzer<'_, '_> {
+    /// Records any report as an occurrence.
+    pub fn try_finding(
+        &self,
+        finding: &Finding,
+        supervisor: &mut Supervisor<'_>,
+    ) -> Result<Rechecked> {
+        let id = &finding.id;
+        supervisor.note(&format!("trying finding {id}: {}", finding.title));
+        let why = match self.standing(finding)? {
+            Standing::Gone => {
+                supervisor.note(&format!("finding {id} is gone: its reproducer runs clean"));
+                return Ok(Rechecked::Settled);
+            }
+            Standing::Unclear(why) => why,
+            Standing::Reported(stop, programs) => {
+                let title = |cause: &Cause| match cause {
+                    Cause::Report(report) => report.title.clone(),
+                    Cause::Lost(_) => String::new(),
+                };
+                let mut stopped = Stopped::new(*stop, programs);
+                let is_same = finding.is_titled(&title(&stopped.cause));
+                self.shared.namer.name(&mut stopped.cause);
+                let why = format!("its guest first {}", stopped.cause);
+                if !self.options.ignores(&title(&stopped.cause)) {
+                    self.record_stop(stopped, supervisor)?;
                 }
-            };
-            unclear += u64::from(doubt.is_some());
-            (recorder.tell)(Update::Rechecked(finding, doubt));
+                if is_same {
+                    return Ok(Rechecked::Settled);
+                }
+                why
+            }
+        };
+        let text = format!("finding {id} may still be there: {why}");
+        text.lines().for_each(|line| supervisor.note(line));
+        Ok(Rechecked::Unclear)
+    }
+
+    /// The run's options, with the accelerator that it has settled on.
+    fn guest(&self) -> GuestOptions {
+        GuestOptions {
+            accelerator: Some(self.shared.machine.accelerator()),
+            console_log: None,
+            ..self.options.setting.guest.clone()
         }
-        Ok(unclear)
     }
 
     /// Fails only if it is interrupted.
@@ -93,9 +89,9 @@ impl Recheck<'_> {
         let mut needs = header.clone().unwrap_or_default().needs;
         needs.guest = match &header {
             Some(header) => self.on_this_build(&header.needs.guest),
-            None => self.guest.clone(),
+            None => self.guest(),
         };
-        let case = Case::parse(&self.calls.target, text, needs).map_err(unusable)?;
+        let case = Case::parse(&self.shared.calls.target, text, needs).map_err(unusable)?;
         let mut header = header.unwrap_or_default();
         header.title.get_or_insert_with(|| finding.title.clone());
         self.check(&header, &case, None)
@@ -103,10 +99,10 @@ impl Recheck<'_> {
 
     fn try_last_programs(&self, finding: &Finding) -> Result<Standing> {
         for text in finding.histories() {
-            let Some(program) = history::parse(&self.calls.target, &text).pop() else {
+            let Some(program) = history::parse(&self.shared.calls.target, &text).pop() else {
                 continue;
             };
-            let case = Case::plain(program, self.guest.clone());
+            let case = Case::plain(program, self.guest());
             let header = Header {
                 title: Some(finding.title.clone()),
                 ..Header::default()
@@ -123,7 +119,7 @@ impl Recheck<'_> {
 
     /// The run's modules and set-up program belong to the build, and take the place of older ones.
     fn on_this_build(&self, needed: &GuestOptions) -> GuestOptions {
-        let (mut guest, run) = (needed.clone(), &self.guest);
+        let (mut guest, run) = (needed.clone(), self.guest());
         if !guest.modules.is_empty() && !run.modules.is_empty() {
             guest.modules.clone_from(&run.modules);
         }
@@ -137,13 +133,13 @@ impl Recheck<'_> {
     }
 
     fn check(&self, header: &Header, case: &Case, guests: Option<u32>) -> Result<Standing> {
-        let machines = Machines::default();
-        let mut lab = Lab::new(&machines, self.kernel, self.calls, &self.guest, self.stop);
+        let (machines, guest) = (Machines::default(), self.guest());
+        let mut lab = Lab::new(&machines, self.kernel, self.shared.calls, &guest, self.stop);
         lab.longest_trial = Duration::MAX;
         lab.expect(header);
         let check = Check {
             kernel: self.kernel,
-            calls: self.calls,
+            calls: self.shared.calls,
             header,
             case,
             guests,
@@ -153,7 +149,7 @@ impl Recheck<'_> {
         let stop = checked.trials.pop().and_then(|trial| trial.stop);
         Ok(match (stop, checked.verdict) {
             (Some(stop), _) if matches!(stop.cause, Cause::Report(_)) => {
-                Standing::Reported(stop, case.to_text(&self.calls.target))
+                Standing::Reported(stop, case.to_text(&self.shared.calls.target))
             }
             (Some(stop), _) => Standing::Unclear(format!("the guest {}", stop.cause)),
             (None, Verdict::Unclear(why)) => Standing::Unclear(why),

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use kbuild::Kernel;
 use store::{Finding, Reader};
 
-use super::pump::Shared;
-use super::{FuzzOptions, Update};
+use super::FuzzOptions;
+use super::pump::{News, Shared};
 use crate::bugs::stored_sites;
 use crate::repro::{Origin, Outcome, Reproducer, Stage, Step, TRIES};
 use crate::{Error, Result};
@@ -20,21 +20,6 @@ const SHORTEST_TIME_SLICE: Duration = Duration::from_secs(10);
 const LONGEST_TIME_SLICE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const NAP: Duration = Duration::from_millis(20);
-
-pub enum Note {
-    /// The work on a finding has come to its end.
-    Ended(Box<(Finding, Outcome)>),
-    Warning(String),
-}
-
-impl Note {
-    pub fn tell(self, tell: &mut dyn FnMut(Update<'_>)) {
-        match self {
-            Self::Ended(ended) => tell(Update::Reproduced(&ended.0, &ended.1)),
-            Self::Warning(text) => tell(Update::Warning(text)),
-        }
-    }
-}
 
 #[derive(Default)]
 struct Account {
@@ -50,7 +35,7 @@ pub struct Reproduction<'s, 't> {
     kernel: &'s Kernel,
     options: &'s FuzzOptions,
     origin: Origin,
-    notes: Sender<Note>,
+    news: Sender<News>,
     accounts: HashMap<String, Account>,
     spent: Duration,
 }
@@ -67,8 +52,8 @@ impl<'s, 't> Reproduction<'s, 't> {
         kernel: &'s Kernel,
         options: &'s FuzzOptions,
         origin: Origin,
-        known: Vec<Finding>,
-        notes: Sender<Note>,
+        known: &[Finding],
+        news: Sender<News>,
     ) -> Self {
         let account = |finding: &Finding| Account {
             count_before: finding.count_here(),
@@ -79,31 +64,33 @@ impl<'s, 't> Reproduction<'s, 't> {
             kernel,
             options,
             origin,
-            notes,
+            news,
             accounts: HashMap::from_iter(known.iter().map(|it| (it.id.clone(), account(it)))),
             spent: Duration::ZERO,
         }
     }
 
     /// Returns when the run ends. Nothing that goes wrong here stops the run.
-    pub fn run(mut self) {
-        let mut looked = Instant::now();
+    pub fn run(mut self) -> Result<()> {
+        let (mut looked, mut has_failed) = (Instant::now(), false);
         while !self.shared.halt.load(Ordering::Relaxed) {
             std::thread::sleep(NAP);
-            if looked.elapsed() < LOOK_EVERY {
+            if has_failed || looked.elapsed() < LOOK_EVERY {
                 continue;
             }
             if self.credit(Duration::ZERO) >= SHORTEST_TIME_SLICE
                 && let Err(error) = self.time_slice()
             {
-                return self.warn(format!("this run reproduces no more findings: {error}"));
+                self.warn(format!("this run reproduces no more findings: {error}"));
+                has_failed = true;
             }
             looked = Instant::now();
         }
+        Ok(())
     }
 
     fn warn(&self, text: String) {
-        let _ = self.notes.send(Note::Warning(text));
+        let _ = self.news.send(News::Warning(text));
     }
 
     /// Also brings the status up to date with a time slice that has lasted for `time_slice`.
@@ -127,7 +114,7 @@ impl<'s, 't> Reproduction<'s, 't> {
 
     /// Works on the finding that has had the least time, unless `repro` has it.
     fn time_slice(&mut self) -> Result<()> {
-        let mut findings = Reader::open(&self.options.campaign)?.findings()?;
+        let mut findings = Reader::open(&self.options.run.dir)?.findings()?;
         for finding in &findings {
             self.accounts.entry(finding.id.clone()).or_default();
         }
@@ -145,7 +132,7 @@ impl<'s, 't> Reproduction<'s, 't> {
         setting.guest.accelerator = Some(self.shared.machine.accelerator());
         setting.guest.console_log = None;
         let reproducer = Reproducer {
-            campaign: &self.options.campaign,
+            campaign: &self.options.run.dir,
             finding: &finding,
             kernel: self.kernel,
             calls: self.shared.calls,
@@ -173,13 +160,24 @@ impl<'s, 't> Reproduction<'s, 't> {
         match outcome {
             // With no trial, it only repeats what an earlier run has said.
             Ok(outcome) if outcome.stage.is_last() && outcome.trials > 0 => {
-                let _ = self.notes.send(Note::Ended(Box::new((finding, outcome))));
+                let _ = self.news.send(News::Note(summary(&finding.id, &outcome)));
             }
             Ok(_) => {}
             Err(error) => self.warn(format!("cannot reproduce finding {}: {error}", finding.id)),
         }
         Ok(())
     }
+}
+
+/// One line on a finding whose reproduction has ended.
+fn summary(id: &str, outcome: &Outcome) -> String {
+    let count = outcome.reproduced;
+    let Some(case) = &outcome.case else {
+        return format!("finding {id} recurred in {count} fresh guests");
+    };
+    let c = outcome.reproduced_c.map(|it| format!(", its C in {it}"));
+    let (size, c) = (case.size(), c.unwrap_or_default());
+    format!("finding {id} has a reproducer of {size}: it fires in {count} fresh guests{c}")
 }
 
 #[cfg(test)]

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use campaign::{EngineMemory, Update};
 use engine::{Engine, Interest};
 use program::CallTable;
 use store::{Batch, Build, Campaign, Generation, Reader, Record};
 
+use super::FuzzOptions;
 use super::costs::Costs;
 use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
 use super::search::{KernelContext, Lessons, Search};
 use super::subject::TreeCache;
-use super::{FuzzOptions, Update};
 use crate::stored::Conditions;
 use crate::{Calls, Error, Result, Selection};
 
@@ -31,10 +32,10 @@ pub fn use_build(
     };
     let mut has_claims = campaign.use_build(build, generation)?;
     if has_claims && !options.setting.guest.blind {
-        let earlier = Conditions::of_claims(&Reader::open(&options.campaign)?)?;
+        let earlier = Conditions::of_claims(&Reader::open(&options.run.dir)?)?;
         let changed = earlier.map_or(Vec::new(), |it| it.differences(conditions));
         if !changed.is_empty() {
-            tell(Update::Warning(format!(
+            tell(Update::Warning(&format!(
                 "the corpus is checked again, since its coverage was measured with another {}",
                 changed.join(", ")
             )));
@@ -57,7 +58,7 @@ pub fn resume<'t>(
 ) -> Result<Search<'t>> {
     let target = &calls.target;
     let table = CallTable::new(target, &selection.enabled()?).map_err(Error::bad_input)?;
-    let OnBuild { learned, confirmed } = OnBuild::load(campaign)?;
+    let OnBuild(EngineMemory { learned, confirmed }) = OnBuild::load(campaign)?;
     let portable = if options.cold {
         OnAnyBuild::default()
     } else {

@@ -1,14 +1,11 @@
-//! What the kernel half shares with a fleet, and how it takes what others share.
+//! What the kernel half shares with a fleet.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use fleet::{Delivery, Files, Half, Space, Unpacked};
+use fleet::{Files, Half, Space, Unpacked};
 use store::{Finding, Mode, Reader};
-use syzlang::Target;
 
-use super::entries;
-use super::search::Import;
 use crate::bugs::{self, Bugs, PLACES_FILE};
 use crate::repro::PROGRAM_FILE;
 
@@ -92,28 +89,6 @@ fn defused(text: &str) -> String {
         }
     };
     text.lines().map(line).collect()
-}
-
-/// The delivered programs that fit this run's descriptions and make only its enabled calls, and the
-/// number of the others. `reasons` says by `CallId` why a call is disabled.
-pub fn check(
-    deliveries: &[Delivery],
-    target: &Target,
-    reasons: &[Option<String>],
-) -> (Vec<Import>, usize) {
-    let (mut imports, mut refused) = (Vec::new(), 0);
-    for Delivery { number, programs } in deliveries {
-        for text in programs {
-            match entries::read(target, reasons, text) {
-                Ok((program, _)) => imports.push(Import {
-                    delivery: *number,
-                    program,
-                }),
-                Err(_) => refused += 1,
-            }
-        }
-    }
-    (imports, refused)
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! `kernel run --expect-clean`: says whether a kernel is rid of a reproducer's bug.
 
 use std::io::Write;
-use std::time::Duration;
 
 use base::text::safe_line;
 use kernel::proof::{self, Check, Checked};
@@ -28,7 +27,7 @@ pub fn check(
     json: bool,
     show: &mut dyn FnMut(&Lab<'_>, &Job, Trial) -> anyhow::Result<()>,
 ) -> anyhow::Result<Verdict> {
-    let (live, guests) = (Live::new(Duration::from_secs(5)), check.guests());
+    let (live, guests) = (Live::new(), check.guests());
     let checked = check.run(lab, &mut |guest| {
         live.show(&[format!("running in fresh guest {guest} of {guests}")]);
     })?;

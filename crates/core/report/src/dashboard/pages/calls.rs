@@ -47,10 +47,10 @@ pub fn page(visit: &Visit<'_>) -> Result<Page, Failure> {
 }
 
 fn unemulated(page: &mut Page, visit: &Visit<'_>) {
-    let env = visit.status.run.env.clone().unwrap_or_default();
+    let half = visit.half_figures();
     page.note("Calls that are not emulated, and how many mutants of the latest run ended on each.");
-    let mutants = env.endings.values().map(|it| *it as f64).sum();
-    let rows = largest_first(&env.unemulated).map(|(name, ended)| {
+    let mutants = half.endings.values().map(|it| *it as f64).sum();
+    let rows = largest_first(&half.unemulated).map(|(name, ended)| {
         let share = Cell::share(ratio(ended as f64, mutants));
         [name.into(), Cell::count(ended), share]
     });

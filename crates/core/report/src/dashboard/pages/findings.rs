@@ -40,7 +40,7 @@ pub fn row(finding: &Finding) -> [Cell; 6] {
 }
 
 fn tally(figures: Option<Reproduced>) -> String {
-    figures.map_or("–".into(), |it| format!("{} of {}", it.hits, it.tries))
+    figures.map_or("–".into(), |it| it.to_string())
 }
 
 pub fn list(visit: &Visit<'_>) -> Result<Page, Failure> {

@@ -7,7 +7,7 @@ use store::{Run, Sample};
 use super::{Visit, findings};
 use crate::dashboard::Failure;
 use crate::dashboard::chart::Chart;
-use crate::dashboard::figures::{amount, count, percent, ratio, span};
+use crate::dashboard::figures::{amount, count, ratio, span};
 use crate::dashboard::page::{Block, Card, Cell, Page};
 
 const FINDINGS_SHOWN: usize = 5;
@@ -99,46 +99,12 @@ fn charts(visit: &Visit<'_>, history: &[Sample], rates: &[(f64, [f64; 2])]) -> V
 }
 
 fn facts(visit: &Visit<'_>) -> Result<Vec<(&'static str, String)>, Failure> {
-    let run = &visit.status.run;
-    let mut facts = match &run.env {
-        Some(env) => vec![
-            ("Command", env.command.clone()),
-            ("Workers", format!("{}, by {}", run.jobs, env.snapshot)),
-            ("Feedback", env.feedback.clone()),
-            ("Passes", count(env.passes)),
-            (
-                "Messages",
-                format!(
-                    "{} of {} fuzzed",
-                    count(env.messages_reached),
-                    count(env.messages)
-                ),
-            ),
-        ],
-        None => {
-            let release = visit.reader.build()?.unwrap_or_default().release;
-            let [succeeded, blocked] = [run.calls_succeeded, run.calls_blocked]
-                .map(|part| percent(ratio(part as f64, run.calls as f64)));
-            let (calls, restarts) = (count(run.calls), count(run.guest_restarts));
-            let guests = format!("{} ({}), restarts: {restarts}", run.jobs, run.accelerator);
-            vec![
-                ("Kernel", format!("Linux {release}, {}", run.kernel)),
-                ("Guests", guests),
-                (
-                    "Calls",
-                    format!("{calls}; {succeeded} succeeded, {blocked} blocked"),
-                ),
-            ]
-        }
-    };
-    let [triage, minimise, retriage] = [
-        run.backlog.triage,
-        run.backlog.minimise,
-        run.backlog.retriage,
-    ]
-    .map(count);
-    let backlog = format!("{triage} to triage, {minimise} to minimise, {retriage} to retriage");
-    facts.extend([("Backlog", backlog), ("Seed", run.seed.to_string())]);
+    let mut facts = visit.half_figures().facts;
+    let release = visit.reader.build()?.unwrap_or_default().release;
+    if !release.is_empty() {
+        facts.insert(0, ("release", format!("Linux {release}")));
+    }
+    facts.push(("seed", visit.status.run.seed.to_string()));
     Ok(facts)
 }
 

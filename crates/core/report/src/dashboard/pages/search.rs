@@ -1,21 +1,20 @@
 //! What each part of the search has earned.
 
-use store::EnvRun;
 use store::search::{SearchFigures, describe};
 
 use super::Visit;
 use super::calls::largest_first;
-use crate::dashboard::Failure;
-use crate::dashboard::figures::{amount, count, ratio, span};
+use crate::dashboard::figures::{amount, ratio, span};
 use crate::dashboard::page::{Block, Cell, Page};
+use crate::dashboard::{Failure, HalfFigures};
 
 pub fn page(visit: &Visit<'_>) -> Result<Page, Failure> {
     let mut page = Page::live("Search");
-    if let Some(env) = &visit.status.run.env {
-        mutants(&mut page, env);
+    if visit.is_env() {
+        mutants(&mut page, &visit.half_figures());
     } else if let Some(figures) = visit.reader.search()? {
-        if let Some(focus) = &figures.focus {
-            page.text("Focus", focus.to_string(), true);
+        if let Some(focus) = visit.site.target.focus(&figures) {
+            page.text("Focus", focus, true);
         }
         pickers(&mut page, &figures.search);
         mechanisms(&mut page, figures.search);
@@ -86,27 +85,14 @@ fn yields<'a>(page: &mut Page, what: &str, rows: impl Iterator<Item = (&'a str, 
     page.table([what, "Uses", "Wins", "Wins for each use"], rows);
 }
 
-fn mutants(page: &mut Page, env: &EnvRun) {
-    let timeout = format!("{} ms at most", amount(env.timeout_seconds * 1e3));
-    page.add(Block::Facts(vec![
-        ("Patches kept for their output", count(env.output_patches)),
-        (
-            "Crashes and hangs that did not recur",
-            count(env.unconfirmed),
-        ),
-        ("Timeout", timeout),
-    ]));
+fn mutants(page: &mut Page, half: &HalfFigures) {
     page.heading("How mutants ended");
-    let total = env.endings.values().map(|it| *it as f64).sum();
-    let rows = largest_first(&env.endings).map(|(name, mutants)| {
+    let total = half.endings.values().map(|it| *it as f64).sum();
+    let rows = largest_first(&half.endings).map(|(name, mutants)| {
         let share = Cell::share(ratio(mutants as f64, total));
         [name.into(), Cell::count(mutants), share]
     });
     page.table(["Ending", "Mutants", "Share"], rows);
-    let mutators = env.mutators.iter();
-    yields(
-        page,
-        "Mutator",
-        mutators.map(|(name, it)| (&**name, it.uses, it.wins)),
-    );
+    let mutators = (half.mutators.iter()).map(|(name, uses, wins)| (&**name, *uses, *wins));
+    yields(page, "Mutator", mutators);
 }

@@ -47,7 +47,9 @@ impl Search<'_> {
         let focus = state.weights.focus.as_ref();
         Figures {
             search: out,
-            focus: focus.map(|(focus, _)| focus.report(|location| state.engine.has_seen(location))),
+            focus: serde_json::json!(
+                focus.map(|(it, _)| it.report(|at| state.engine.has_seen(at)))
+            ),
         }
     }
 }

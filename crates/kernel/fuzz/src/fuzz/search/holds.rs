@@ -8,6 +8,7 @@ use syzlang::{CallId, Target};
 use vm::Execution;
 
 use super::forms::{Form, native};
+use crate::figures::HeldBack;
 
 /// A quick crash is let be until it has occurred this often, which gives a finding all its logs.
 const RECURRED: u32 = 3;
@@ -152,9 +153,9 @@ impl Holds {
             .collect()
     }
 
-    pub fn report(&self, target: &Target, now: Instant) -> Vec<store::HeldBack> {
+    pub fn report(&self, target: &Target, now: Instant) -> Vec<HeldBack> {
         let held = self.held().filter(|(.., it)| it.strikes_at(now) > 0);
-        held.map(|(title, trouble, it)| store::HeldBack {
+        held.map(|(title, trouble, it)| HeldBack {
             call: it.form.name(target),
             beside: (trouble.company(it))
                 .map(|id| target[id].plain_name().to_owned())

@@ -41,7 +41,6 @@ pub use self::figures::Lessons;
 use self::history::History;
 use self::holds::Holds;
 pub use self::imports::Import;
-pub use self::learn::observation;
 use self::mechanism::Mechanism;
 pub use self::mechanisms::{lack, switches};
 pub use self::plan::Plan;
@@ -120,7 +119,7 @@ impl<'t> Search<'t> {
             target: &calls.target,
             options,
             on: mechanisms::on(&options.search, kernel.abilities),
-            rng: Rng::seed_from_u64(options.seed),
+            rng: Rng::seed_from_u64(options.run.seed),
             engine,
             trees,
             imports: Default::default(),
@@ -128,7 +127,7 @@ impl<'t> Search<'t> {
             costs,
             history: History::new(calls.target.calls.len()),
             relations: Default::default(),
-            windows: Windows::new(options.search.strategy, options.jobs),
+            windows: Windows::new(options.search.strategy, options.run.jobs),
             weights: CallWeights::new(table, calls.target.calls.len(), kernel.focus),
             mutator_weights: Mutators::PRIOR,
             good_arguments: Default::default(),
@@ -146,7 +145,7 @@ impl<'t> Search<'t> {
                 switched_off.push(mechanism);
             }
         }
-        let limit = options.max_executions.unwrap_or(u64::MAX);
+        let limit = options.run.max_executions.unwrap_or(u64::MAX);
         let mut search = Self {
             calls,
             state,

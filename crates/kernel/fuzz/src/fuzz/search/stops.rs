@@ -12,6 +12,7 @@ use super::Search;
 use super::forms::Form;
 use super::plan::Plan;
 use super::run::Proposal;
+use crate::figures::HeldBack;
 
 impl Search<'_> {
     /// Counts a guest that stopped. Returns false if the user does not want to hear of it.
@@ -87,7 +88,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    pub fn holds(&self) -> Vec<store::HeldBack> {
+    pub fn holds(&self) -> Vec<HeldBack> {
         self.holds.report(&self.calls.target, Instant::now())
     }
 }

@@ -92,7 +92,7 @@ struct Chain {
 
 impl Chains {
     fn new(state: &State<'_>) -> Self {
-        let (typing, seed) = (state.options.search.resource_typing, state.options.seed);
+        let (typing, seed) = (state.options.search.resource_typing, state.options.run.seed);
         let resources = state.target.resources.len();
         Self {
             typing: (typing != ResourceTyping::Off)

@@ -77,10 +77,8 @@ fn a_relation_needs_its_cause_confirmed_and_outlives_the_run() {
     let mut found = Vec::new();
     // Each piece of code is new only once, and one experiment may miss what another confirms.
     for seed in 0..4 {
-        let options = FuzzOptions {
-            seed,
-            ..without(&[])
-        };
+        let mut options = without(&[]);
+        options.run.seed = seed;
         let first_run = fuzz(&options, 20_000, |_| {});
         assert!(reached(&first_run, "after_missing", 1));
         // Most of its blocks: one is missed if the few calls that reach it all trace comparisons.

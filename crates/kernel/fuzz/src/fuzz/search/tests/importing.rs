@@ -3,7 +3,7 @@
 use fleet::Delivery;
 
 use super::*;
-use crate::fuzz::sharing;
+use crate::fuzz::entries;
 
 #[test]
 fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
@@ -15,8 +15,8 @@ fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
         number: 7,
         programs: programs.map(String::from).into(),
     };
-    let (imports, refused) = sharing::check(&[delivery], &CALLS.target, &reasons);
-    assert_eq!((imports.len(), refused), (2, 3));
+    let imports = entries::imports(&CALLS.target, &reasons, &delivery);
+    assert_eq!(imports.len(), 2);
 
     // Without hints, the search cannot find the value for itself.
     let options = without(&["hints"]);

@@ -169,23 +169,25 @@ impl Kernel {
 
 fn options(search: SearchOptions) -> FuzzOptions {
     FuzzOptions {
-        campaign: "unused".into(),
+        run: campaign::Options {
+            dir: "unused".into(),
+            jobs: 1,
+            seed: 1,
+            time: None,
+            max_executions: None,
+            is_check: false,
+            sync: None,
+            launched: Instant::now(),
+        },
         setting: Default::default(),
         choice: Default::default(),
         search,
         focus: Default::default(),
         rule: Default::default(),
-        jobs: 1,
-        seed: 1,
-        time: None,
-        max_executions: None,
         ignored: Vec::new(),
         repro_percent: 0,
         cold: false,
         retriage_only: false,
-        recheck: false,
-        sync: None,
-        launched: Instant::now(),
     }
 }
 

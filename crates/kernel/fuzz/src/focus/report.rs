@@ -4,6 +4,7 @@ use std::fmt;
 
 use base::text::safe_line;
 use serde::{Deserialize, Serialize};
+use store::search::Figures;
 
 /// The terminal gets this many files of a list, and this many ranges of a file.
 const SHOWN: usize = 20;
@@ -35,6 +36,13 @@ pub struct LineRange {
     pub file: String,
     pub first: u32,
     pub last: u32,
+}
+
+impl FocusReport {
+    /// From the figures that a run has saved. `None` if it had no focus.
+    pub fn of(figures: &Figures) -> Option<Self> {
+        Self::deserialize(&figures.focus).ok()
+    }
 }
 
 /// Several lines, with no newline after the last.

@@ -1,0 +1,205 @@
+//! The search over a recording, as the run loop sees it.
+
+use std::mem::take;
+use std::time::{Duration, Instant};
+
+use base::{Error, Result};
+use campaign::{Checkpoint, Due, Fuzzer, Rechecked, Storable, Supervisor};
+use env::execute::call_name;
+use env::probes::is_block;
+use fleet::Delivery;
+use patch::Patch;
+use rustc_hash::FxHashMap;
+use store::{Finding, Record, Status};
+
+use crate::recheck::Rechecker;
+use crate::replayer::Replayer;
+use crate::search::outputs::Outputs;
+use crate::search::subject::Subject;
+use crate::search::suspects::Confirmed;
+use crate::search::{Import, Search, Shared, Worker};
+use crate::stage::Stage;
+use crate::stored::{Memory, Unsettled, outputs_name};
+use crate::target::End;
+use crate::{EnvFigures, FuzzOptions, finding};
+
+pub struct EnvFuzzer<'a> {
+    pub options: &'a FuzzOptions,
+    pub stage: &'a Stage,
+    pub shared: &'a Shared<'a>,
+    pub rechecker: Rechecker<'a>,
+    /// As of the last save.
+    pub figures: EnvFigures,
+    /// Of the findings that this run has met, by title.
+    pub finding_ids: FxHashMap<String, String>,
+}
+
+impl Storable for Subject {
+    fn text(&self) -> String {
+        self.patch.to_string()
+    }
+
+    fn delivery(&self) -> Option<u64> {
+        self.delivery
+    }
+}
+
+impl Fuzzer for EnvFuzzer<'_> {
+    type Input = Subject;
+
+    const MEMORY_INTERVAL: Duration = Duration::from_secs(5);
+
+    fn recheck(&mut self, finding: &Finding, supervisor: &mut Supervisor<'_>) -> Result<Rechecked> {
+        let (rechecked, report) = match self.rechecker.run(finding) {
+            Ok(None) => (Rechecked::Settled, None),
+            Ok(report) => {
+                (self.finding_ids).insert(finding.title.clone(), finding.id.clone());
+                supervisor.meet(finding);
+                (Rechecked::Settled, report)
+            }
+            Err(error) if error.is_interrupted() => return Err(error),
+            Err(error) => {
+                let id = &finding.id;
+                supervisor.warn(&format!("finding {id} could not be checked: {error}"));
+                (Rechecked::Unclear, None)
+            }
+        };
+        (self.shared.search().suspects).restore(&finding.title, report.as_ref());
+        Ok(rechecked)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        Worker::new(self.shared, Replayer::new(self.stage), 0).replay_whole()
+    }
+
+    fn began(&self) -> Option<Instant> {
+        self.shared.search().counters.began
+    }
+
+    /// A patch must fit the recording, and change only what this run has chosen.
+    fn import(&mut self, delivery: &Delivery) -> usize {
+        let patches = (delivery.programs.iter()).filter_map(|text| text.parse::<Patch>().ok());
+        let allowed = patches.filter(|patch| self.shared.material.allows(patch));
+        let delivery = delivery.number;
+        let imports = Vec::from_iter(allowed.map(|patch| Import { delivery, patch }));
+        let taken = imports.len();
+        self.shared.search().add_imports(imports);
+        taken
+    }
+
+    fn checkpoint(
+        &mut self,
+        due: Due,
+        supervisor: &mut Supervisor<'_>,
+    ) -> Result<Checkpoint<Subject>> {
+        let mut guard = self.shared.search();
+        let search = &mut *guard;
+        let (began, by_purpose) = (search.counters.began, &search.counters.by_purpose);
+        let mut checkpoint = Checkpoint::take(&mut search.engine, due, began, by_purpose);
+        checkpoint.waiting_imports = search.unfinished_imports();
+        let remembered = due.memory.then(|| self.remember(search, &mut checkpoint));
+        self.add_figures(search, &mut checkpoint.status);
+        let confirmed = take(&mut search.suspects.confirmed);
+        let recurrences = take(&mut search.suspects.recurrences);
+        let warnings = take(&mut search.warnings);
+        let unsettled = search.suspects.unsettled().count();
+        drop(guard);
+
+        warnings.iter().for_each(|text| supervisor.warn(text));
+        if due.is_last && unsettled > 0 {
+            supervisor.warn(&format!(
+                "the run ended before {unsettled} of its crashes and timeouts could be confirmed; \
+                 the next run takes them up"
+            ));
+        }
+        for case in confirmed {
+            self.record(case, supervisor)?;
+        }
+        let batch = &mut checkpoint.batch;
+        let by_id = |(title, times)| Some((self.finding_ids.get(&title)?.clone(), times));
+        batch.recurrences = recurrences.into_iter().filter_map(by_id).collect();
+        if let Some((memory, outputs)) = remembered {
+            memory.save(batch);
+            (outputs.into_iter()).for_each(|(name, set)| set.save_as(name, batch));
+        }
+        Ok(checkpoint)
+    }
+
+    fn doubt(&self, unclear_findings: u64) -> Option<Error> {
+        let (search, lost) = (self.shared.search(), End::RuntimeFault(String::new()));
+        let why = if !self.options.run.is_check {
+            return None;
+        } else if search.counters.executions == 0 {
+            "no mutant ran"
+        } else if search.counters.endings.keys().eq([&lost.name()]) {
+            "every mutant was lost or wrecked trapline's runtime"
+        } else if unclear_findings > 0 {
+            "a stored finding could not be checked"
+        } else if search.suspects.unsettled().next().is_some() {
+            "it ended before its crashes and timeouts could be confirmed"
+        } else {
+            return None;
+        };
+        Some(Error::failed(format!("the run proves nothing: {why}")))
+    }
+}
+
+impl EnvFuzzer<'_> {
+    fn record(&mut self, case: Confirmed, supervisor: &mut Supervisor<'_>) -> Result<()> {
+        let messages = &self.shared.material.processes[&case.patch.process].messages;
+        let conditions = self.options.conditions.with_timeout(case.timeout);
+        let finding = finding::record(&mut supervisor.campaign, &case, &conditions, messages)?;
+        supervisor.meet(&finding);
+        self.finding_ids.insert(case.report.title, finding.id);
+        Ok(())
+    }
+
+    /// Copies what is learned, and by name the sets of patches for output that have changed.
+    fn remember(
+        &mut self,
+        search: &mut Search,
+        checkpoint: &mut Checkpoint<Subject>,
+    ) -> (Memory, Vec<(String, Outputs)>) {
+        let (mut outputs, mut kept) = (Vec::new(), 0);
+        for site in &mut search.sites {
+            kept += site.outputs.patches().len() as u64;
+            if take(&mut site.outputs_changed) {
+                outputs.push((outputs_name(site), site.outputs.clone()));
+            }
+        }
+        self.figures.output_patches = kept;
+        Unsettled::of(&search.suspects).save(&mut checkpoint.batch);
+        let name = |source| search.sources[source as usize].clone();
+        let memory = Memory {
+            engine: checkpoint.remember(&search.engine, name),
+            passes: search.passes,
+        };
+        (memory, outputs)
+    }
+
+    fn add_figures(&mut self, search: &Search, status: &mut Status) {
+        let (counters, figures) = (&search.counters, &mut self.figures);
+        let least = self.options.conditions.timeout();
+        let reached = || search.sites.iter().filter(|site| site.usual.is_some());
+        let timeout = reached().map(|site| site.timeout(least)).max();
+        let (endings, unemulated) = (counters.endings.iter(), counters.unemulated.iter());
+        figures.passes = counters.passes;
+        figures.messages = search.sites.len() as u64;
+        figures.messages_reached = reached().count() as u64;
+        figures.timeout_seconds = timeout.unwrap_or(least).as_secs_f64();
+        figures.endings = endings.map(|(&name, &n)| (name.into(), n)).collect();
+        figures.unemulated = unemulated.map(|(&call, &n)| (call_name(call), n)).collect();
+        figures.unconfirmed = search.suspects.unconfirmed;
+        figures.mutators.clear();
+        for (&name, worker) in counters.mutators.values().flatten() {
+            let total = figures.mutators.entry(name.into()).or_default();
+            total.uses += worker.uses;
+            total.wins += worker.wins;
+        }
+        figures.add_to(&mut status.run);
+        status.run.calls = counters.calls;
+        // Edges guide the search, but coverage is told in blocks.
+        let (seen, claimed) = search.engine.coverage_among(|it| is_block(it.into()));
+        (status.coverage_seen, status.coverage_corpus) = (seen as u64, claimed as u64);
+    }
+}
