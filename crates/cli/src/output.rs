@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-pub use base::text::count;
 use base::text::{is_unsafe, safe_line};
 use serde::Serialize;
 use store::Reader;

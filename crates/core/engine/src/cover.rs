@@ -1,47 +1,9 @@
-//! Arithmetic on sets of elements, for auditing and distilling a corpus.
+//! Chooses few sets that hold all elements, for distilling a corpus.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::Observation;
-
-/// Counts the runs of one input in which each element was seen.
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    runs: u32,
-    /// Each one's hits, and the last run that hit.
-    elements: FxHashMap<u64, (u32, u32)>,
-}
-
-impl Tally {
-    /// Adds a run. An element counts once, however many parts showed it.
-    pub fn add(&mut self, observation: &Observation) {
-        self.runs += 1;
-        for (_, element) in observation.elements(usize::MAX) {
-            let (hits, last) = self.elements.entry(element).or_default();
-            *hits += u32::from(*last != self.runs);
-            *last = self.runs;
-        }
-    }
-
-    pub fn runs(&self) -> u32 {
-        self.runs
-    }
-
-    pub fn hits(&self, element: u64) -> u32 {
-        self.elements.get(&element).map_or(0, |&(hits, _)| hits)
-    }
-
-    /// The elements seen in at least `hits` runs, ascending.
-    pub fn seen_in(&self, hits: u32) -> Vec<u64> {
-        let enough = self.elements.iter().filter(|(_, count)| count.0 >= hits);
-        let mut elements: Vec<_> = enough.map(|(&element, _)| element).collect();
-        elements.sort_unstable();
-        elements
-    }
-}
 
 /// The ascending indexes of few sets that together hold every element, none
 /// of them redundant. Each set holds distinct elements. The choice is greedy

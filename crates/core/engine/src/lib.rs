@@ -28,7 +28,7 @@ mod rule;
 mod signal;
 
 pub use bandit::Bandit;
-pub use cover::{Tally, covering_set};
+pub use cover::covering_set;
 pub use engine::{Config, Engine, Summary};
 pub use entry::{Claim, Entry, EntryId, Reason, State};
 pub use input::{Input, Sequence};

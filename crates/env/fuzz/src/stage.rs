@@ -15,7 +15,7 @@ use crate::choice::{Chooser, messages_of};
 use crate::search::{Material, Process};
 use crate::{Choice, Conditions, Error, Result};
 
-const SOURCES_HELP: &str = "help: `trapline env show DIR --all` lists the sources";
+const SOURCES_HELP: &str = "`trapline env show DIR --all` lists the sources";
 
 /// [`Plan::new`] or [`Plan::for_faults`].
 pub type Planner = fn(&Recording, &probes::Options) -> env::Result<Plan>;
@@ -128,8 +128,9 @@ impl Stage {
         let [only, ignore] = chooser.unused();
         if let Some(word) = only.first() {
             return Err(Error::bad_input(format!(
-                "--only {word} names no source that can be fuzzed\n  {SOURCES_HELP}"
-            )));
+                "--only {word} names no source that can be fuzzed"
+            ))
+            .help(SOURCES_HELP));
         }
         let mut messages = processes.values().flat_map(|it| it.messages.all());
         let has_input = messages.any(|it| it.direction == Direction::In && it.can_differ());
@@ -137,14 +138,14 @@ impl Stage {
         if processes.is_empty() {
             return Err(Error::bad_input(format!(
                 "there is no message to fuzz: the program read no input, or every source is ignored \
-                 or left alone by default; it {}\n  {SOURCES_HELP}, and --only NAME chooses one",
+                 or left alone by default; it {}",
                 self.first_ending()
-            )));
+            )).help(format!("{SOURCES_HELP}, and --only NAME chooses one")));
         }
         if !has_input && choice.only.is_empty() {
             warnings.push(format!(
                 "the program read no input that is fuzzed, so mutants can only make its calls fail; \
-                 it {}\n  {SOURCES_HELP}, and --only NAME chooses one",
+                 it {}\n  help: {SOURCES_HELP}, and --only NAME chooses one",
                 self.first_ending()
             ));
         }

@@ -52,13 +52,20 @@ impl<'a> KernelExecutor<'a> {
                  `trapline kernel fuzz --retriage-only` on this one first",
             ));
         }
+        let entries = Stored::read_all(reader)?;
+        let is_unfit = |it: &&Stored| Program::parse(&calls.target, &it.record.text).is_err();
+        if let unfit @ 1.. = entries.iter().filter(is_unfit).count() {
+            warn(&format!(
+                "programs that do not fit the descriptions, and so reach nothing: {unfit}"
+            ));
+        }
         Ok(Self {
             calls,
             machine,
             build,
             setting,
             choice: Choice::read(reader)?,
-            entries: Stored::read_all(reader)?,
+            entries,
             stop,
             warn,
         })

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use base::Error;
+use base::text::count;
 use kernel::{Calls, Setting};
 use program::{ParseError, Program, Stripped, corpusdb};
 use serde_json::json;
@@ -16,7 +17,7 @@ use store::{Reader, Record};
 use super::report::write_reasons;
 use super::sources::{Found, Text};
 use crate::options::{DescriptionsArg, load_calls};
-use crate::output::{Results, count, note, print_json};
+use crate::output::{Results, note, print_json};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without --descriptions, those of the campaign's last run are used.")]

@@ -3,14 +3,13 @@
 use std::fmt;
 use std::path::Path;
 
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use env::recording::Recording;
 use envfuzz::RecordingHalf;
 use fleet::{Half, Storage};
 use kernel::KernelHalf;
 
 use crate::live::Live;
-use crate::output::count;
 
 /// Further damaged objects are only counted, except in JSON.
 const DAMAGED_NAMED: usize = 5;

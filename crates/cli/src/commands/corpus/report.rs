@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use program::Repair;
 use serde::Serialize;
 
 use super::gather::Gathered;
 use super::sources::Unusable;
-use crate::output::count;
 
 /// The text names this many of each sort, and counts the rest.
 const NAMED: usize = 10;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use base::Error;
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use env::execute::Snapshot;
 use env::probes::Wanted;
 use envfuzz::{Choice, Conditions, EnvFigures, FuzzOptions};
@@ -18,7 +18,6 @@ use crate::dashboard::HttpArgs;
 use crate::fuzzing::{self, RunArgs, Wording};
 use crate::interrupt;
 use crate::options::time_within;
-use crate::output::count;
 use crate::sync::SyncArgs;
 
 #[derive(clap::Args)]

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use base::Error;
-use base::text::{safe_line, safe_lines};
+use base::text::{count, safe_line, safe_lines};
 use env::record::{Check, Options, Target};
 use env::recording::Recording;
 use env::replay::Outcome;
 use store::{Campaign, Mode, Reader};
 
 use crate::interrupt;
-use crate::output::{count, note};
+use crate::output::note;
 
 #[derive(clap::Args)]
 pub struct Args {

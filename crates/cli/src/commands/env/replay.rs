@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use base::Error;
-use base::text::{safe_line, safe_lines};
+use base::text::{count, safe_line, safe_lines};
 use env::recording::{Ending, Recording};
 use env::replay::{Outcome, Player, Shown};
 use envfuzz::{Recurrence, Reproducer};
 
 use crate::interrupt;
-use crate::output::{Results, count, note};
+use crate::output::{Results, note};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,10 +91,11 @@ fn play_finding(args: &Args, id: &str) -> anyhow::Result<ExitCode> {
         Recurrence::Other(report) => format!("another fault came instead: {}", report.title),
         Recurrence::Missed(how) => format!("the program {how}"),
     };
-    bail!(
-        "the finding did not recur: {instead}\n  help: `trapline repro DIR {}` tries it several times",
-        reproducer.finding.id
-    )
+    let id = &reproducer.finding.id;
+    Err(
+        Error::failed(format!("the finding did not recur: {instead}"))
+            .help(format!("`trapline repro DIR {id}` tries it several times")),
+    )?
 }
 
 fn show(shown: Shown) -> io::Result<()> {

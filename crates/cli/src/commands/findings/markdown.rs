@@ -3,15 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use env::recording::Recording;
 use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage, is_report_stale};
 use kernel::standalone::CONFIRMATION;
 use store::{Finding, Reproduced};
 use vm::Sandbox;
 
-use crate::output::{count, note};
+use crate::output::note;
 
 /// The last second of the year 9999, which is as far as dates print.
 const LAST_DATE: u64 = 253_402_300_799;
@@ -85,9 +84,9 @@ fn seen(finding: &Finding) -> (&'static str, String) {
 
 /// What its sender should know goes to standard error.
 pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Result<String> {
-    let report = finding.report().ok().flatten().with_context(|| {
+    let report = finding.report().ok().flatten().ok_or_else(|| {
         let folder = finding.path.display();
-        format!("{folder} has no report\n  help: fuzz until the finding recurs")
+        base::Error::failed(format!("{folder} has no report")).help("fuzz until the finding recurs")
     })?;
     let mut document = Document::default();
     document.paragraph(&heading(&finding.title));

@@ -43,8 +43,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let needs = || jobs.iter().map(|job| &job.case.needs);
     let needed = needs().next().map(|it| it.guest.sandbox);
     if args.sandbox.is_none() && needs().any(|it| Some(it.guest.sandbox) != needed) {
-        let refusal = "these files need different sandboxes\n  help: choose one with --sandbox";
-        return Err(Error::bad_input(refusal).into());
+        let refusal = Error::bad_input("these files need different sandboxes");
+        return Err(refusal.help("choose one with --sandbox").into());
     }
     let options = Options {
         title: (args.title).or_else(|| jobs.iter().find_map(|job| job.header.title.clone())),

@@ -101,18 +101,19 @@ pub fn run(
         note("These are the figures of earlier runs; --again takes them anew.");
     }
     let kernel = kernel.image.display();
-    match (&outcome.case, outcome.stage) {
-        (None, Stage::NotFound) => bail!(
-            "the finding did not recur on {kernel}\n  \
-             help: unless that kernel has the fix, run this again, or fuzz on for more occurrences"
-        ),
-        (None, _) => bail!("the finding has not recurred yet"),
-        (Some(_), Stage::Done) if outcome.reproduced.hits == 0 => bail!(
-            "the finding recurred during the search, but not when it was counted\n  \
-             help: count in more guests with --tries"
-        ),
-        (Some(_), _) => Ok(ExitCode::SUCCESS),
-    }
+    let failure = match (&outcome.case, outcome.stage) {
+        (None, Stage::NotFound) => Error::failed(format!("the finding did not recur on {kernel}"))
+            .help(
+                "unless that kernel has the fix, run this again, or fuzz on for more occurrences",
+            ),
+        (None, _) => Error::failed("the finding has not recurred yet"),
+        (Some(_), Stage::Done) if outcome.reproduced.hits == 0 => {
+            Error::failed("the finding recurred during the search, but not when it was counted")
+                .help("count in more guests with --tries")
+        }
+        (Some(_), _) => return Ok(ExitCode::SUCCESS),
+    };
+    Err(failure.into())
 }
 
 fn open_kernel(given: Option<&Path>, origin: &Origin) -> anyhow::Result<Kernel> {

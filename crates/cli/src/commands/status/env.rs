@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use envfuzz::EnvFigures;
 use store::Run;
 
 use super::Fact;
 use super::percent;
-use crate::output::count;
 
 /// The JSON has them all.
 const UNEMULATED_SHOWN: usize = 5;

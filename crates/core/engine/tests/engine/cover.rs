@@ -37,15 +37,3 @@ fn a_covering_set_is_complete_and_has_nothing_to_spare() {
         }
     }
 }
-
-#[test]
-fn a_tally_counts_runs_and_not_calls() {
-    let mut tally = Tally::default();
-    tally.add(&run_of([ok([1, 2]), ok([2, 3])]));
-    tally.add(&run_of([ok([3])]));
-    assert_eq!((tally.runs(), tally.hits(2), tally.hits(9)), (2, 1, 0));
-    assert_eq!(
-        (tally.seen_in(1), tally.seen_in(2)),
-        (vec![1, 2, 3], vec![3])
-    );
-}

@@ -171,19 +171,20 @@ fn a_flaky_campaign_keeps_its_shares_passes_an_audit_and_survives_a_rebuild() {
     let claimed = BTreeSet::from_iter(claims.into_iter().map(location));
     assert_eq!(claimed.len(), summary.coverage_corpus);
     assert!(claimed.len() > 10_000);
-    let mut tally = Tally::default();
+    let mut regained = BTreeSet::new();
     for entry in saved.values().filter(|entry| entry.state == State::Active) {
         for _ in 0..3 {
-            tally.add(&rig.execute(
+            let run = rig.execute(
                 &entry.program,
                 Place {
                     guest: 0,
                     boot: 1000,
                 },
-            ));
+            );
+            let signal = run.calls.iter().flat_map(|call| &call.signal);
+            regained.extend(signal.copied().map(location));
         }
     }
-    let regained = BTreeSet::from_iter(tally.seen_in(1).into_iter().map(location));
     let regained = regained.intersection(&claimed).count();
     println!("audit {regained} of {}", claimed.len());
     assert!(regained * 100 >= claimed.len() * 99);

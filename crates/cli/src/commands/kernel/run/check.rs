@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use kernel::proof::{self, Check, Checked};
 use kernel::repro::{Lab, Trial, chance_of_missing};
 use vm::Cause;
 
 use super::Job;
 use crate::live::Live;
-use crate::output::{Results, count, note};
+use crate::output::{Results, note};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
