@@ -5,6 +5,7 @@
 //! libraries only to write the large corpora that no short run could find.
 
 mod bench;
+mod bugs;
 mod options;
 mod parts;
 mod peers;
@@ -14,23 +15,29 @@ mod results;
 mod saved;
 mod seeded;
 mod sources;
+mod spread;
+mod subjects;
 mod table;
 mod targets;
+mod text;
 mod trapline;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use base::Error;
 use clap::{Parser, ValueEnum};
 use serde_json::json;
 
 use crate::bench::Bench;
 use crate::options::{Options, Part};
+use crate::text::print_error;
 
 fn main() -> ExitCode {
-    let prepared = Options::parse()
-        .checked()
-        .and_then(|options| Ok((results::claim_folder(&options.out)?, options)));
+    let prepared = Options::parse().checked().and_then(|options| {
+        peers::check_builds(&options)?;
+        Ok((results::claim_folder(&options.out)?, options))
+    });
     let (error, code) = match prepared {
         Err(error) => (error, 2),
         Ok((_lock, options)) => match run(options) {
@@ -42,16 +49,12 @@ fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-fn print_error(error: &anyhow::Error) {
-    let text = base::text::safe_lines(&format!("{error:#}"));
-    eprintln!("error: {text}");
-}
-
 fn run(options: Options) -> Result<()> {
     process::adopt_orphans()?;
     let bench = Bench::prepare(options)?;
     let (seeded, mut parts): (Vec<Part>, Vec<Part>) =
         (bench.options.parts().into_iter()).partition(|part| part.is_seeded());
+    let settings = || parts::settings(&bench, &seeded);
     let has_focus = seeded.contains(&Part::Focus);
     if has_focus {
         parts::focus::vmlinux(&bench)?;
@@ -61,7 +64,7 @@ fn run(options: Options) -> Result<()> {
         parts
             .iter()
             .try_for_each(|&part| results::reset(&bench, part))?;
-        seeded::set_aside(&bench, &seeded)?;
+        seeded::set_aside(&bench, &settings())?;
     }
     if !parts.contains(&Part::Fuzz) && parts.iter().any(|part| part.needs_fuzzed_campaign()) {
         parts.insert(0, Part::Fuzz);
@@ -81,7 +84,7 @@ fn run(options: Options) -> Result<()> {
         }
         process::end_orphans()?;
     }
-    failed.extend(seeded::queue::measure(&bench, &seeded));
+    failed.extend(seeded::queue::measure(&bench, settings));
     process::end_orphans()?;
     // Only now, since counting would take processor time from a run.
     if has_focus && let Err(error) = parts::focus::count(&bench) {
@@ -91,8 +94,8 @@ fn run(options: Options) -> Result<()> {
     report::write(&bench, &earlier)?;
     ensure!(
         failed.is_empty(),
-        "could not measure {}\n  help: the causes are above; the next run keeps what is finished",
-        failed.join(", ")
+        Error::failed(format!("could not measure {}", failed.join(", ")))
+            .help("the causes are above; the next run keeps what is finished")
     );
     Ok(())
 }

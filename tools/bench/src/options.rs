@@ -4,10 +4,12 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use clap::{Parser, ValueEnum};
 
-use crate::parts::env::subjects::Subject;
-use crate::parts::repro::PROGRAMS;
+use crate::bugs::PROGRAMS;
+use crate::subjects::Subject;
+use crate::text::value_name;
 use crate::trapline::Profile;
 
 /// Measures trapline against its targets and its peers, and prints Markdown tables.
@@ -220,17 +222,12 @@ impl Options {
                     .with_context(|| format!("{flag} {}", path.display()))?;
             }
         }
-        if let Some(folder) = &self.syzkaller {
-            crate::peers::syzkaller::binaries(folder)?;
-        }
-        if let Some(folder) = &self.envfuzz {
-            crate::peers::envfuzz::check_build(folder)?;
-        }
         for &part in &self.only {
             let (name, peer) = (part.name(), part.peer().unwrap_or_default());
             ensure!(
                 self.can_measure(part),
-                "the part `{name}` needs that peer's binaries\n  help: pass --{peer}"
+                Error::failed(format!("the part `{name}` needs that peer's binaries"))
+                    .help(format!("pass --{peer}"))
             );
         }
         self.out = path::absolute(&self.out).context("--out")?;
@@ -264,12 +261,6 @@ impl Options {
             _ => true,
         }
     }
-}
-
-/// The word that stands for `value` on the command line.
-pub fn value_name(value: impl ValueEnum) -> String {
-    let word = value.to_possible_value();
-    word.map(|it| it.get_name().to_owned()).unwrap_or_default()
 }
 
 fn parse_tree_path(text: &str) -> Result<String> {

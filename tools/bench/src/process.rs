@@ -9,6 +9,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 pub const POLL: Duration = Duration::from_millis(20);
@@ -127,10 +128,9 @@ impl Process {
     }
 
     pub fn failure(&self, what: &str) -> anyhow::Error {
-        anyhow::anyhow!(
-            "a process {what}\n  help: its output is in {}",
-            self.log.display()
-        )
+        Error::failed(format!("a process {what}"))
+            .help(format!("its output is in {}", self.log.display()))
+            .into()
     }
 
     /// The most resident memory that the process alone has held, as of the last sample.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Context, Result};
+use base::Error;
 use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,8 +15,6 @@ use crate::parts::{ablation, canary, depth, engines, env, focus, record, repro, 
 use crate::peers::baseline::Peers;
 use crate::targets::Figures;
 use crate::{results, table, targets};
-
-const UNREADABLE: &str = "cannot read the kept figures\n  help: measure them again with --fresh";
 
 /// Prints the tables and writes them to files. `earlier` are the parts that were finished already.
 pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
@@ -38,8 +37,8 @@ pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
         .iter()
         .map(|(name, part)| (name, part.figures.clone()))
         .collect();
-    let peers = Peers::deserialize(&figures).context(UNREADABLE)?;
-    let figures = Figures::deserialize(&figures).context(UNREADABLE)?;
+    let peers = Peers::deserialize(&figures).map_err(unreadable)?;
+    let figures = Figures::deserialize(&figures).map_err(unreadable)?;
 
     let mut sections = Vec::new();
     if has_single_runs {
@@ -87,4 +86,9 @@ fn single_runs(bench: &Bench, figures: &Figures) -> String {
         table::render(&targets::targets(figures), &targets::asides(figures)),
         humantime::format_duration(bench.options.time)
     )
+}
+
+fn unreadable(cause: serde_json::Error) -> Error {
+    let error = Error::failed("cannot read the kept figures").cause(cause);
+    error.help("measure them again with --fresh")
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -54,12 +55,14 @@ pub fn claim_folder(out: &Path) -> Result<fs::File> {
     let marker = out.join(MARKER);
     ensure!(
         marker.exists() || fs::read_dir(out)?.next().is_none(),
-        "{name} holds files that are not a benchmark's\n  help: give --out a new or empty folder"
+        Error::failed(format!("{name} holds files that are not a benchmark's"))
+            .help("give --out a new or empty folder")
     );
     let file = fs::File::create(marker).with_context(|| format!("cannot write in {name}"))?;
     ensure!(
         file.try_lock().is_ok(),
-        "another benchmark is using {name}\n  help: wait for it, since both would be slowed"
+        Error::failed(format!("another benchmark is using {name}"))
+            .help("wait for it, since both would be slowed")
     );
     Ok(file)
 }

@@ -1,6 +1,7 @@
 //! Verdicts, and the Markdown tables that show them.
 
-use crate::seeded::spread::Spread;
+use crate::spread::Spread;
+use crate::text::number;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Goal {
@@ -113,22 +114,6 @@ pub fn render_spreads(rows: &[(Target, Spread)]) -> String {
     text
 }
 
-/// About three significant digits, or a whole number with its thousands marked.
-pub fn number(value: f64) -> String {
-    if !value.is_finite() {
-        return "unknown".to_owned();
-    }
-    if value.fract() != 0.0 && value < 100.0 {
-        let decimals = 1 + usize::from(value < 10.0) + usize::from(value < 1.0);
-        return format!("{value:.decimals$}");
-    }
-    let mut digits = format!("{value:.0}");
-    for place in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(place, ',');
-    }
-    digits
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -181,15 +166,6 @@ mod tests {
         assert_eq!(
             target(98_999.0, 100_000.0, Goal::AtLeast(0.99)).row(),
             "| Speed | 98,999 | peer: 100,000 | 0.989x | at least 0.99x | **short** |\n"
-        );
-    }
-
-    #[test]
-    fn numbers_are_short_and_grouped() {
-        let shown = [0.0, 0.0312, 4.256, 48.26, 187.4, 7400.0, 1_234_567.0].map(number);
-        assert_eq!(
-            shown,
-            ["0", "0.031", "4.26", "48.3", "187", "7,400", "1,234,567"]
         );
     }
 }

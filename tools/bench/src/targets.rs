@@ -13,7 +13,8 @@ use crate::peers::baseline::{peer, recorded};
 use crate::peers::syzkaller::Syzkaller;
 use crate::peers::trinity::Trinity;
 use crate::table::Goal::{AtLeast, AtMost};
-use crate::table::{Aside, Goal, Reference, Target, number};
+use crate::table::{Aside, Goal, Reference, Target};
+use crate::text::number;
 
 /// The figures of each part that has been measured.
 #[derive(Default, Deserialize)]

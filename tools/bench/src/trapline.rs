@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -70,7 +71,7 @@ impl Run {
 
 /// `run.search` in the status.
 #[derive(Deserialize)]
-pub struct Search {
+pub struct SearchStatus {
     #[serde(flatten)]
     pub switches: Switches,
     #[serde(default)]
@@ -93,7 +94,7 @@ struct CallResults {
     own_code: u64,
 }
 
-impl Search {
+impl SearchStatus {
     /// The 64-bit variants that succeeded or reached code of their own.
     pub fn working_variants(&self) -> u64 {
         let calls = self.calls.iter().filter(|(name, _)| !name.ends_with("@32"));
@@ -125,8 +126,8 @@ impl Trapline {
         let path = std::env::current_exe()?.with_file_name("trapline");
         ensure!(
             path.is_file(),
-            "{} does not exist\n  help: run `make bench`, which builds it",
-            path.display()
+            Error::failed(format!("{} does not exist", path.display()))
+                .help("run `make bench`, which builds it")
         );
         Ok(Self(path))
     }
@@ -172,12 +173,12 @@ impl Trapline {
         self.json(&["status"], campaign)
     }
 
-    pub fn search(&self, campaign: &Path) -> Result<Search> {
+    pub fn search(&self, campaign: &Path) -> Result<SearchStatus> {
         let mut command = process::command(&self.0);
         command.arg("status").arg(campaign);
         let text = process::output(command.args(["--json", "--verbose"]))?;
         let status: serde_json::Value = serde_json::from_str(&text)?;
-        Search::deserialize(&status["run"]["search"])
+        SearchStatus::deserialize(&status["run"]["search"])
             .with_context(|| format!("cannot read `run.search` of {}", campaign.display()))
     }
 

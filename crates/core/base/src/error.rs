@@ -94,13 +94,18 @@ impl Display for Error {
             None => self.message.clone(),
         };
         if let Some(help) = &self.help {
-            text += &format!("\n  help: {help}");
+            text = with_help(text, help);
         }
         f.write_str(&safe_lines(&text))
     }
 }
 
 impl std::error::Error for Error {}
+
+/// A text with the user's next step under it, for a warning that reads as errors do.
+pub fn with_help(text: impl Display, help: impl Display) -> String {
+    format!("{text}\n  help: {help}")
+}
 
 /// Says what a failed system call was for.
 pub trait Context<T> {

@@ -8,4 +8,4 @@ mod error;
 pub mod file;
 pub mod text;
 
-pub use error::{Context, Error, Kind, Result};
+pub use error::{Context, Error, Kind, Result, with_help};

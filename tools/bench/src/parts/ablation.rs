@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::bench::Bench;
-use crate::seeded::spread::Spread;
 use crate::seeded::{Outcome, Setting, conditions, kept};
-use crate::table::number;
+use crate::spread::Spread;
+use crate::text::number;
 use crate::trapline::{Profile, Switches};
 
 /// The rows that have a flag of their own.

@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use base::Error;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -51,10 +52,7 @@ pub fn measure(bench: &Bench) -> Result<Bare> {
         bench.run(Part::Bare, &mut command, Duration::ZERO)?;
         let figures = parse(&String::from_utf8_lossy(&fs::read(&log)?));
         boots.push(figures.with_context(|| {
-            format!(
-                "the bare loop printed no figures\n  help: see {}",
-                log.display()
-            )
+            Error::failed("the bare loop printed no figures").help(format!("see {}", log.display()))
         })?);
     }
     boots.sort_by(|a, b| a.calls_per_second.total_cmp(&b.calls_per_second));

@@ -1,52 +1,15 @@
 //! How soon the planted bugs are found, with every other call enabled too.
 
 use crate::bench::Bench;
-use crate::seeded::spread::Spread;
+use crate::bugs::{BUGS, Bug};
 use crate::seeded::{Outcome, Setting, conditions, kept};
-use crate::table::number;
+use crate::spread::Spread;
+use crate::text::number;
 use crate::trapline::Profile;
 
 const GOAL_SECONDS: f64 = 600.0;
 
-#[derive(Debug, PartialEq)]
-pub struct Bug {
-    name: &'static str,
-    /// How its title ends. The start differs between profiles, and between two watchdogs.
-    ending: &'static str,
-    pub profile: Profile,
-}
-
-const fn bug(name: &'static str, ending: &'static str) -> Bug {
-    Bug {
-        name,
-        ending,
-        profile: Profile::Fast,
-    }
-}
-
-pub static BUGS: &[Bug] = &[
-    bug("One call", " in canary_warn"),
-    bug("A range of sizes", " in canary_resize"),
-    bug("Two calls in order", " in canary_fire"),
-    bug("Five right digits in a row", "canary: the lock is open"),
-    bug("Nested structs", " in canary_spread"),
-    bug("A 32-bit constant", " in canary_magic32"),
-    bug("A 64-bit constant behind a pointer", " in canary_magic64"),
-    bug("A hung task", " in canary_sleep"),
-    bug("A soft lockup", " in canary_spin"),
-    bug("The 32-bit entry", " in canary_compat"),
-    bug("A failed allocation", " in canary_scratch"),
-    Bug {
-        profile: Profile::Kasan,
-        ..bug("A use after free", " in canary_peek")
-    },
-];
-
 impl Bug {
-    pub fn gives(&self, title: &str) -> bool {
-        title.ends_with(self.ending)
-    }
-
     /// A miss counts as slower than any find, so that it weighs on the median.
     fn seconds_in(&self, run: &Outcome) -> f64 {
         let findings = run.findings.iter().filter(|it| self.gives(&it.title));

@@ -5,6 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use base::Error;
 use serde::{Deserialize, Serialize};
 
 use crate::bench::Bench;
@@ -45,7 +46,7 @@ pub fn restarts(bench: &Bench) -> Result<Restarts> {
     let mut ids: BTreeSet<String> = bench.trapline.program_ids(&campaign)?;
     ensure!(
         !ids.is_empty(),
-        "the corpus has nothing to lose\n  help: give a longer --time"
+        Error::failed("the corpus has nothing to lose").help("give a longer --time")
     );
     let mut figures = Restarts {
         programs_before: ids.len(),
@@ -70,7 +71,7 @@ pub fn restarts(bench: &Bench) -> Result<Restarts> {
     // Runs that ended while booting would need no retriage whatever trapline did.
     ensure!(
         figures.executions > 0,
-        "no restart ran a program\n  help: use a quieter machine"
+        Error::failed("no restart ran a program").help("use a quieter machine")
     );
     Ok(figures)
 }
@@ -102,8 +103,8 @@ pub fn rebuild(bench: &Bench) -> Result<Rebuild> {
     let after = bench.trapline.status(&campaign)?;
     ensure!(
         after.run.retriage_executions()? > 0,
-        "nothing was triaged again on {}\n  help: give --changed-kernel a build that differs",
-        kernel.display()
+        Error::failed(format!("nothing was triaged again on {}", kernel.display()))
+            .help("give --changed-kernel a build that differs")
     );
     let left = after.run.backlog.retriage;
     ensure!(

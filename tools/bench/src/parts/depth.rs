@@ -2,8 +2,8 @@
 
 use crate::bench::Bench;
 use crate::peers::baseline::Peers;
-use crate::seeded::spread::Spread;
 use crate::seeded::{Outcome, Setting, conditions, kept};
+use crate::spread::Spread;
 use crate::table::Goal::AtLeast;
 use crate::table::{Target, render_spreads};
 use crate::trapline::Profile;

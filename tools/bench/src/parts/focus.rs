@@ -5,13 +5,14 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use base::Error;
 
 use super::ablation::default_setting;
 use crate::bench::{Bench, fingerprint};
 use crate::results::write_json;
-use crate::seeded::spread::Spread;
 use crate::seeded::{Outcome, Setting, conditions, kept};
 use crate::sources::Sources;
+use crate::spread::Spread;
 use crate::table::Goal::AtLeast;
 use crate::table::{Reference, Target, render_spreads};
 use crate::trapline::Profile;
@@ -30,8 +31,11 @@ pub fn vmlinux(bench: &Bench) -> Result<PathBuf> {
     let vmlinux = bench.kernel(Profile::Fast)?.join("vmlinux");
     ensure!(
         vmlinux.is_file(),
-        "`focus` needs {}, which does not exist\n  help: give --fast-kernel a build folder",
-        vmlinux.display()
+        Error::failed(format!(
+            "`focus` needs {}, which does not exist",
+            vmlinux.display()
+        ))
+        .help("give --fast-kernel a build folder")
     );
     Ok(vmlinux)
 }
@@ -48,9 +52,12 @@ pub fn count(bench: &Bench) -> Result<()> {
             }
             ensure!(
                 run.kernel_build.as_ref() == Some(&build),
-                "{} was rebuilt after the run in {}\n  help: measure again with --fresh",
-                vmlinux.display(),
-                kept::folder(bench, &setting, run.seed).display()
+                Error::failed(format!(
+                    "{} was rebuilt after the run in {}",
+                    vmlinux.display(),
+                    kept::folder(bench, &setting, run.seed).display()
+                ))
+                .help("measure again with --fresh")
             );
             let campaign = kept::campaign(bench, &setting, run.seed);
             let coverage = bench.trapline.coverage(&campaign)?;

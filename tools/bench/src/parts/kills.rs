@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use base::Error;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
@@ -66,7 +67,7 @@ pub fn measure(bench: &Bench) -> Result<Kills> {
     killer.figures.programs_reported = killer.saved.ids.len();
     ensure!(
         killer.figures.while_saving > 0,
-        "no kill came while programs were being saved\n  help: give more --kills"
+        Error::failed("no kill came while programs were being saved").help("give more --kills")
     );
     Ok(killer.figures)
 }

@@ -1,6 +1,7 @@
 //! What a bug that one call sets off costs a run: the same run with that call, and without.
 
 use anyhow::{Result, ensure};
+use base::Error;
 use serde::{Deserialize, Serialize};
 
 use super::fuzz::Fuzz;
@@ -35,8 +36,10 @@ pub fn measure(bench: &Bench) -> Result<KnownBug> {
     let findings = bench.trapline.findings(&bench.folder(part).join("with"))?;
     ensure!(
         findings.iter().any(|finding| finding.title == TITLE),
-        "the run never met the bug of {CALL}, so it shows nothing\n  \
-         help: give it a longer --known-bug-time"
+        Error::failed(format!(
+            "the run never met the bug of {CALL}, so it shows nothing"
+        ))
+        .help("give it a longer --known-bug-time")
     );
     let without = run("without", &[])?;
     Ok(KnownBug { with, without })

@@ -7,13 +7,15 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use program::Rng;
 use rand::{Rng as _, RngCore, SeedableRng};
 use serde::{Deserialize, Serialize};
 
 use crate::bench::{Bench, remove_folder};
 use crate::options::Part;
-use crate::table::{self, Aside, Goal, Reference, Target, number};
+use crate::table::{self, Aside, Goal, Reference, Target};
+use crate::text::number;
 use crate::{process, results};
 
 const ROUNDS: usize = 5;
@@ -188,11 +190,11 @@ fn cost(bench: &Bench, command: &mut Command) -> Result<Cost> {
         .stderr(File::create(&log)?);
     let start = Instant::now();
     let child = command.spawn().map(|child| child.id() as libc::pid_t);
-    let child = child.with_context(|| {
-        format!(
-            "cannot start {}\n  help: install it",
-            command.get_program().display()
-        )
+    let child = child.map_err(|cause| {
+        let name = command.get_program().display();
+        Error::failed(format!("cannot start {name}"))
+            .cause(cause)
+            .help("install it")
     })?;
     let mut status = 0;
     // SAFETY: `rusage` holds only integers, for which zero is valid, and `wait4` writes only to
@@ -204,8 +206,8 @@ fn cost(bench: &Bench, command: &mut Command) -> Result<Cost> {
     let seconds = start.elapsed().as_secs_f64();
     ensure!(
         waited == child && status == 0,
-        "{command:?} failed\n  help: its errors are in {}",
-        log.display()
+        Error::failed(format!("{command:?} failed"))
+            .help(format!("its errors are in {}", log.display()))
     );
     Ok(Cost {
         seconds,

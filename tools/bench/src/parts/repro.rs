@@ -9,12 +9,13 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::canary::{self, BUGS, Bug};
+use super::canary;
 use crate::bench::{Bench, PATIENCE, copy_folder};
+use crate::bugs::{BUGS, Bug, PROGRAMS};
 use crate::options::Part;
 use crate::process::{self, Process};
 use crate::seeded::kept;
-use crate::table::number;
+use crate::text::number;
 use crate::trapline::Profile;
 use crate::{results, trapline};
 
@@ -23,18 +24,6 @@ const REPRO_TIME: &str = "20m";
 const TRIES: u64 = 10;
 const LEAST_C_HITS: u64 = 9;
 const SPARE_CALLS: usize = 1;
-
-macro_rules! programs {
-    ($($name:literal)*) => {
-        [$(($name, include_str!(concat!("../../../../testkernel/canary/programs/", $name, ".prog")))),*]
-    };
-}
-
-/// The shortest program of each bug, by name. The slow ones come first.
-pub const PROGRAMS: [(&str, &str); 12] = programs!(
-    "soft-lockup" "hang" "use-after-free" "state-machine" "nested" "sequence" "warn" "range"
-    "magic32" "magic64" "compat" "failed-allocation"
-);
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Row {

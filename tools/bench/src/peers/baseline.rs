@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use super::syzkaller::{HEARTBEAT, Syzkaller};
 use super::trinity::Trinity;
-use crate::table::{Reference, number};
+use crate::table::Reference;
+use crate::text::number;
 
 /// Ten minutes, unless a name says otherwise, on the reference kernel, in QEMU 7.2 with one
 /// emulated CPU, on two shared AMD EPYC cores: syzkaller 475a4c20 and Trinity 85b22ffb.

@@ -6,11 +6,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 
 use crate::bench::{Bench, PATIENCE};
-use crate::parts::env::subjects::Subject;
-use crate::parts::env::{DEPTH, TIMEOUT_MILLISECONDS, session};
 use crate::process::{self, Process};
+use crate::subjects::{DEPTH, Subject, TIMEOUT_MILLISECONDS, session};
 
 /// What it looks for in the current folder, besides the list of sources to leave alone.
 const FILES: [&str; 5] = ["env-fuzz", "lib", "fcntl.tab", "ioctl.tab", "prctl.tab"];
@@ -33,8 +33,8 @@ pub fn check_build(build: &Path) -> Result<()> {
     for name in FILES {
         ensure!(
             build.join(name).exists(),
-            "{} has no {name}\n  help: give --envfuzz the folder in which EnvFuzz was built",
-            build.display()
+            Error::failed(format!("{} has no {name}", build.display()))
+                .help("give --envfuzz the folder in which EnvFuzz was built")
         );
     }
     Ok(())

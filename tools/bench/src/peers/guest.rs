@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use base::Error;
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 
 use crate::bench::Bench;
@@ -102,10 +103,8 @@ fn image(kernel: &Path) -> Result<PathBuf> {
         .into_iter()
         .find(|place| place.is_file())
         .with_context(|| {
-            format!(
-                "{} holds no bzImage\n  help: give --kernel the image itself",
-                kernel.display()
-            )
+            Error::failed(format!("{} holds no bzImage", kernel.display()))
+                .help("give --kernel the image itself")
         })
 }
 
@@ -171,7 +170,8 @@ fn find_library(name: &str) -> Result<PathBuf> {
     let found = PathBuf::from(found.trim_end());
     // The compiler prints back a name that it cannot find.
     found.is_absolute().then_some(found).with_context(|| {
-        format!("cannot find {name}, which the peer needs\n  help: link the peer statically")
+        Error::failed(format!("cannot find {name}, which the peer needs"))
+            .help("link the peer statically")
     })
 }
 

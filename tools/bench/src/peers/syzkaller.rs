@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -48,8 +49,8 @@ pub fn binaries(folder: &Path) -> Result<[PathBuf; 2]> {
     for binary in &binaries {
         ensure!(
             binary.is_file(),
-            "{} does not exist\n  help: give --syzkaller a checkout that has been built",
-            binary.display()
+            Error::failed(format!("{} does not exist", binary.display()))
+                .help("give --syzkaller a checkout that has been built")
         );
     }
     Ok(binaries)

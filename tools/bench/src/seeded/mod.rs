@@ -3,7 +3,6 @@
 pub mod kept;
 pub mod queue;
 mod running;
-pub mod spread;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,8 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::bench::Bench;
-use crate::options::Part;
-use crate::parts::{ablation, canary, depth, engines, focus};
+use crate::bugs::Bug;
 use crate::trapline::{Profile, Status, Switches};
 
 /// One way to run the fuzzer. Parts that ask for the same one share its runs.
@@ -26,7 +24,7 @@ pub struct Setting {
     /// The defaults that `flags` depart from. Under other defaults its runs answer another question.
     pub defaults: Option<Switches>,
     /// The run ends early once it has found all of these, if there are any.
-    pub bugs: Vec<&'static canary::Bug>,
+    pub bugs: Vec<&'static Bug>,
 }
 
 impl Setting {
@@ -78,33 +76,11 @@ impl Outcome {
     }
 }
 
-/// The settings of `parts`, longest first so that the last runs of a queue end close together.
-pub fn settings(bench: &Bench, parts: &[Part]) -> Vec<Setting> {
-    let mut all = Vec::new();
-    for part in parts {
-        let settings = match part {
-            Part::Depth => vec![depth::setting(bench)],
-            Part::Engines => Vec::from_iter(engines::setting(bench)),
-            Part::Ablation => ablation::settings(bench),
-            Part::Focus => focus::settings(bench).into(),
-            Part::Canary => canary::settings(bench).into(),
-            _ => Vec::new(),
-        };
-        for setting in settings {
-            if !all.contains(&setting) {
-                all.push(setting);
-            }
-        }
-    }
-    all.sort_by_key(|setting| std::cmp::Reverse(setting.time));
-    all
-}
-
-/// Sets aside the runs of `parts`, so that they are measured again.
-pub fn set_aside(bench: &Bench, parts: &[Part]) -> anyhow::Result<()> {
-    for setting in settings(bench, parts) {
+/// Sets aside the runs of `settings`, so that they are measured again.
+pub fn set_aside(bench: &Bench, settings: &[Setting]) -> anyhow::Result<()> {
+    for setting in settings {
         for seed in bench.options.each_seed() {
-            kept::set_aside(bench, &setting, seed)?;
+            kept::set_aside(bench, setting, seed)?;
         }
     }
     Ok(())

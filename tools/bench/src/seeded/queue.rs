@@ -8,17 +8,18 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use super::running::Running;
-use super::{Setting, kept, settings};
+use super::{Setting, kept};
 use crate::bench::Bench;
-use crate::options::Part;
-use crate::print_error;
+use crate::text::print_error;
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// Measures every run of `parts` that is not kept, and returns the names of those that failed.
+/// Measures every run of `settings` that is not kept, and returns the names of those that failed.
+/// It asks for them before each run, since the ablation's rows are known only once a default run
+/// has ended.
 ///
 /// One thread watches all the runs, since a child dies with the thread that started it.
-pub fn measure(bench: &Bench, parts: &[Part]) -> Vec<String> {
+pub fn measure(bench: &Bench, settings: impl Fn() -> Vec<Setting>) -> Vec<String> {
     let (mut running, mut failed) = (Vec::<Running>::new(), Vec::new());
     let mut fail = |name: String, error: anyhow::Error| {
         print_error(&error.context(name.clone()));
@@ -27,7 +28,7 @@ pub fn measure(bench: &Bench, parts: &[Part]) -> Vec<String> {
     let mut tried = BTreeSet::new();
     loop {
         while running.len() < bench.options.at_once.into()
-            && let Some((setting, seed)) = next(bench, parts, &tried)
+            && let Some((setting, seed)) = next(bench, &settings(), &tried)
         {
             let name = run_name(&setting, seed);
             eprintln!("measuring {name}");
@@ -53,9 +54,7 @@ pub fn measure(bench: &Bench, parts: &[Part]) -> Vec<String> {
     }
 }
 
-/// Plans anew each time, since the ablation's rows are known only once a default run has ended.
-fn next(bench: &Bench, parts: &[Part], tried: &BTreeSet<String>) -> Option<(Setting, u64)> {
-    let settings = settings(bench, parts);
+fn next(bench: &Bench, settings: &[Setting], tried: &BTreeSet<String>) -> Option<(Setting, u64)> {
     bench.options.each_seed().find_map(|seed| {
         let is_due = |setting: &&Setting| {
             !tried.contains(&run_name(setting, seed)) && kept::load(bench, setting, seed).is_none()

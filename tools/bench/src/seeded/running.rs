@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::{Found, Outcome, Setting, kept};
 use crate::bench::{Bench, PATIENCE, fingerprint};
 use crate::process::Process;
-use crate::table::number;
+use crate::text::number;
 
 /// Looking costs a process, so it is done seldom. Each finding carries its own time.
 const LOOK_FOR_BUGS_EVERY: Duration = Duration::from_secs(2);

@@ -4,8 +4,6 @@
 
 pub mod report;
 mod run;
-pub mod session;
-pub mod subjects;
 
 use std::fs;
 use std::path::PathBuf;
@@ -17,16 +15,12 @@ use anyhow::{Result, ensure};
 use run::Figures;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::{Value, json};
-use subjects::Subject;
 
 use crate::bench::{Bench, remove_folder};
 use crate::options::Part;
-use crate::print_error;
 use crate::results::Finished;
-
-/// Both fuzzers get these limits, which are the defaults of both.
-pub const DEPTH: &str = "50";
-pub const TIMEOUT_MILLISECONDS: &str = "50";
+use crate::subjects::Subject;
+use crate::text::print_error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Way {

@@ -6,13 +6,14 @@ use clap::ValueEnum;
 use humantime::format_duration;
 
 use super::run::{Figures, Sample};
-use super::subjects::Subject;
 use super::{Run, Way};
 use crate::bench::Bench;
 use crate::peers::envfuzz;
-use crate::seeded::spread::Spread;
+use crate::spread::Spread;
+use crate::subjects::Subject;
 use crate::table::Goal::{self, AtLeast, AtMost};
-use crate::table::{self, Reference, Target, number};
+use crate::table::{self, Reference, Target};
+use crate::text::number;
 
 /// How much memory may grow from the second quarter of a run to the last, and still be flat.
 const FLAT: f64 = 1.1;

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{DEPTH, Run, TIMEOUT_MILLISECONDS, Way, session};
+use super::{Run, Way};
 use crate::bench::{Bench, PATIENCE, copy_folder, fingerprint, remove_folder};
 use crate::peers::envfuzz;
 use crate::process::{self, POLL, Process};
-use crate::table::number;
+use crate::subjects::{DEPTH, TIMEOUT_MILLISECONDS, session};
+use crate::text::number;
 
 /// How often a run's memory is sampled in all.
 const SAMPLES: u32 = 120;
@@ -51,11 +52,11 @@ pub struct Sample {
 #[derive(Deserialize)]
 struct Status {
     coverage_seen: u64,
-    run: Progress,
+    run: EnvRunStatus,
 }
 
 #[derive(Deserialize)]
-struct Progress {
+struct EnvRunStatus {
     seconds: f64,
     executions_by_purpose: BTreeMap<String, u64>,
     env: Details,

@@ -10,17 +10,18 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use base::Error;
 use family::Holdings;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
-use super::env::session;
 use crate::bench::{Bench, PATIENCE};
 use crate::options::Part;
 use crate::process::{self, Process};
 use crate::saved::Saved;
+use crate::subjects::session;
 use crate::trapline::Profile;
 
 /// How often the status is read. A stall is measured to about this much.
@@ -51,11 +52,11 @@ pub struct Sample {
 
 #[derive(Deserialize)]
 struct Status {
-    run: Progress,
+    run: RunStatus,
 }
 
 #[derive(Deserialize)]
-struct Progress {
+struct RunStatus {
     executions: u64,
 }
 
@@ -168,7 +169,7 @@ impl Watch<'_> {
     fn finish(mut self, scratch: &Path) -> Result<Soak> {
         ensure!(
             self.figures.kills > 0,
-            "nothing was killed\n  help: give a longer --soak-time"
+            Error::failed("nothing was killed").help("give a longer --soak-time")
         );
         self.look_for_losses();
         let faults = &mut self.figures.faults;

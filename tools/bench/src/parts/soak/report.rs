@@ -4,9 +4,10 @@ use super::{Sample, Soak};
 use crate::bench::Bench;
 use crate::options::Part;
 use crate::results;
-use crate::seeded::spread::Spread;
+use crate::spread::Spread;
 use crate::table::Goal::AtMost;
-use crate::table::{Aside, Reference, Target, number, render};
+use crate::table::{Aside, Reference, Target, render};
+use crate::text::number;
 
 /// Two guests can each wait for a hung task's report, be diagnosed and boot again within this.
 const LONGEST_PAUSE_SECONDS: f64 = 120.0;

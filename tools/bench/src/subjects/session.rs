@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Signal, kill_process};
 
-use super::subjects::{Client, Exchange, Subject};
+use super::{Client, Exchange, Subject};
 use crate::process::{self, POLL, Process};
 
 const LIMIT: Duration = Duration::from_secs(60);

@@ -1,13 +1,20 @@
 //! The programs that are fuzzed, and what each is given while it is recorded.
 
+pub mod session;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use base::Error;
 use clap::ValueEnum;
 
-use crate::options::value_name;
+use crate::text::value_name;
+
+/// Both fuzzers get these limits, which are the defaults of both.
+pub const DEPTH: &str = "50";
+pub const TIMEOUT_MILLISECONDS: &str = "50";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Subject {
@@ -30,7 +37,7 @@ pub enum Client {
 
 macro_rules! inputs {
     ($($name:literal),*) => {
-        &[$(($name, include_str!(concat!("../../../data/env/", $name)))),*]
+        &[$(($name, include_str!(concat!("../../data/env/", $name)))),*]
     };
 }
 
@@ -167,8 +174,8 @@ fn installed(path: impl Into<PathBuf>) -> Result<PathBuf> {
     let path = path.into();
     ensure!(
         path.is_file(),
-        "{} is missing\n  help: run crates/cli/tests/env/setup",
-        path.display()
+        Error::failed(format!("{} is missing", path.display()))
+            .help("run crates/cli/tests/env/setup")
     );
     Ok(path)
 }

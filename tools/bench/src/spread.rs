@@ -1,6 +1,6 @@
 //! The median and range of one figure over seeds.
 
-use crate::table::number;
+use crate::text::number;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
