@@ -164,7 +164,7 @@ impl Drop for Process {
 }
 
 /// Makes this process the parent of whatever its children leave behind, so that
-/// [`end_orphans`] finds those by kinship and never by name.
+/// [`end_orphans`] finds those as its children and never by name.
 pub fn adopt_orphans() -> Result<()> {
     process::set_child_subreaper(Some(process::getpid())).context("cannot adopt orphans")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base::Error;
 use clap::ValueEnum;
 use serde::Deserialize;

@@ -13,7 +13,8 @@ use object::{Object, ObjectSymbol};
 use crate::process;
 
 /// A function that every kernel has, and its file, which together show where the tree was.
-const LANDMARK: (&str, &str) = ("start_kernel", "init/main.c");
+const LANDMARK_FUNCTION: &str = "start_kernel";
+const LANDMARK_FILE: &str = "init/main.c";
 
 pub struct Sources {
     vmlinux: PathBuf,
@@ -51,7 +52,7 @@ impl Sources {
     }
 
     fn find_tree(&self) -> Result<PathBuf> {
-        let (function, file) = LANDMARK;
+        let (function, file) = (LANDMARK_FUNCTION, LANDMARK_FILE);
         let data = fs::read(&self.vmlinux)?;
         let elf = ElfFile64::<object::Endianness>::parse(&*data)?;
         let symbol = elf.symbol_by_name(function);

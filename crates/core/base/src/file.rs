@@ -1,11 +1,14 @@
 //! The files that users name. Parsers see no byte-order mark in them, and only `\n` line ends.
 
+use std::borrow::Cow;
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use crate::{Error, Result};
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 fn unreadable(path: &Path) -> Error {
     Error::bad_input(format!("cannot read {}", path.display()))
@@ -43,9 +46,20 @@ pub fn read_lines(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>> {
     Ok(plain_lines(&bytes))
 }
 
+/// The text as [`read_text`] would give it, for a user's file that came another way.
+pub fn plain_text(text: &str) -> Cow<'_, str> {
+    if !text.starts_with(BYTE_ORDER_MARK) && !text.contains('\r') {
+        return text.into();
+    }
+    let plain = plain_lines(text.as_bytes());
+    String::from_utf8_lossy(&plain).into_owned().into()
+}
+
 /// Takes off a byte-order mark, and turns `\r\n` and a lone `\r` into `\n`.
 fn plain_lines(text: &[u8]) -> Vec<u8> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = text
+        .strip_prefix(BYTE_ORDER_MARK.as_bytes())
+        .unwrap_or(text);
     let mut plain = Vec::with_capacity(text.len());
     let mut after_return = false;
     for &byte in text {
@@ -101,6 +115,7 @@ mod tests {
             "# a\r\rb\n",
         ] {
             assert_eq!(read(saved.as_bytes()).unwrap(), "# a\n\nb\n", "{saved:?}");
+            assert_eq!(plain_text(saved), "# a\n\nb\n", "{saved:?}");
         }
     }
 

@@ -38,7 +38,8 @@ impl Finding {
         in_folder(&self.path, || folder::write_file(&self.path, name, text))
     }
 
-    /// A file's text without its byte-order mark, or `None` if there is no such file.
+    /// A file's text, as [`base::file`] gives any that a user may have edited,
+    /// or `None` if there is no such file.
     pub fn attachment(&self, name: &str) -> io::Result<Option<String>> {
         let (path, limit, mut bytes) = (self.path.join(name), MAX_MEBIBYTES << 20, Vec::new());
         match fs::metadata(&path) {
@@ -51,7 +52,7 @@ impl Finding {
             return Err(io::Error::other(why));
         }
         let text = String::from_utf8_lossy(&bytes);
-        Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+        Ok(Some(base::file::plain_text(&text).into_owned()))
     }
 
     /// The report of the reproducer, or else of the first occurrence, without the title that heads it.

@@ -1,6 +1,7 @@
 //! The symbol table, and the code that it names.
 
 use std::ops::Range;
+use std::path::Path;
 
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
@@ -9,6 +10,8 @@ use crate::module::is_passing;
 
 const CALL: u8 = 0xe8;
 const CALL_BYTES: usize = 5;
+/// Room for some five million symbols.
+const MAX_MAP_MEBIBYTES: u64 = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function<'a> {
@@ -100,10 +103,15 @@ impl<'a> Binary<'a> {
     }
 }
 
+/// Reads a `System.map` for [`functions_of_map`].
+pub fn read_map(path: &Path) -> base::Result<String> {
+    base::file::read_text(path, MAX_MAP_MEBIBYTES)
+}
+
 /// The functions in the output of `nm`. Each ends where the next symbol starts.
 pub fn functions_of_map(text: &str) -> Vec<Function<'_>> {
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    let mut symbols: Vec<_> = lines
+    let mut symbols: Vec<_> = text
+        .lines()
         .filter_map(|line| {
             let mut words = line.split_whitespace();
             let address = u64::from_str_radix(words.next()?, 16).ok()?;
@@ -133,11 +141,16 @@ mod tests {
     fn a_map_gives_each_function_the_room_up_to_the_next_symbol() {
         let map =
             "\u{feff}10 T one\r\n10 t alias \r\n\r\njunk\r\n40 D data\r\n30 t two.cold\r\n50 T end";
-        let functions = functions_of_map(map);
-        let found: Vec<_> = (functions.iter())
-            .map(|function| (function.name(), function.range.clone()))
-            .collect();
-        let expected = [("one", 16..48), ("alias", 16..48), ("two", 48..64)];
-        assert_eq!(found, expected);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for saved in [map, &map.replace('\n', "")] {
+            std::fs::write(&file, saved).unwrap();
+            let text = read_map(file.path()).unwrap();
+            let functions = functions_of_map(&text);
+            let found: Vec<_> = (functions.iter())
+                .map(|function| (function.name(), function.range.clone()))
+                .collect();
+            let expected = [("one", 16..48), ("alias", 16..48), ("two", 48..64)];
+            assert_eq!(found, expected);
+        }
     }
 }

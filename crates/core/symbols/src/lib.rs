@@ -17,7 +17,7 @@ mod starts;
 pub mod unwind;
 mod users;
 
-pub use binary::{Binary, Function, functions_of_map};
+pub use binary::{Binary, Function, functions_of_map, read_map};
 pub use blocks::Blocks;
 pub use debug::{DebugInfo, Frame, Unit, normal_path};
 pub use declared::Declaration;

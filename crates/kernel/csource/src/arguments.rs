@@ -1,14 +1,28 @@
-//! What a call gets in its registers.
+//! A call with its arguments, and what it gets in its registers.
 
+use kernel_protocol::Effects;
 use kernel_protocol::step::{Encoding, Operand};
+use program::Call;
 use program::view::{Content, Value};
 use syzlang::{CallDef, Kind, Register, Target};
 
-use crate::calls::LoweredCall;
 use crate::expr::Expr;
 use crate::memory::{Pointees, swapped};
 use crate::numbers::Number;
+use crate::steps::Steps;
 use crate::text::word;
+
+/// One call, with its values and the steps that the agent would take for it.
+pub struct LoweredCall<'a> {
+    pub target: &'a Target,
+    pub source: &'a Call,
+    pub def: &'a CallDef,
+    pub values: Vec<Value<'a>>,
+    pub steps: Steps,
+    pub effects: Effects,
+    /// What it is called when its result is printed.
+    pub label: Option<String>,
+}
 
 pub fn places(def: &CallDef) -> Vec<Register> {
     let own = (0..def.args.len() as u8).map(|arg| Register { arg, shift: 0 });
@@ -26,12 +40,12 @@ pub fn registers<'v, 'a>(
         match call.values.get(arg).filter(|_| place.shift == 0) {
             Some(value) if is_step(call.target, value) => {
                 if operand != Operand::Const(0) || index + 1 < places.len() {
-                    let step = pointees.writer.variables.expr(operand, 64);
+                    let step = pointees.declared.variables.expr(operand, 64);
                     registers.push(step.with_prefix("/*unused=*/"));
                 }
             }
             Some(value) => registers.push(whole(pointees, value, &call.def.args[arg].name)),
-            None => registers.push(pointees.writer.variables.expr(operand, 64)),
+            None => registers.push(pointees.declared.variables.expr(operand, 64)),
         }
     }
     registers
@@ -58,7 +72,7 @@ fn whole<'v, 'a>(pointees: &mut Pointees<'_, 'v, 'a>, value: &'v Value<'a>, name
                 _ => 64,
             };
             let number = Number::new(value.ty, number, bits);
-            let expr = swapped(encoding, number.expr(&mut pointees.writer.constants));
+            let expr = swapped(encoding, number.expr(&mut pointees.declared.constants));
             match number.has_name() {
                 true => expr,
                 false => expr.with_prefix(&format!("/*{}=*/", word(name))),
@@ -67,7 +81,7 @@ fn whole<'v, 'a>(pointees: &mut Pointees<'_, 'v, 'a>, value: &'v Value<'a>, name
         Content::Number {
             input: Some(result),
             ..
-        } => pointees.writer.variables.expr(result, 64),
+        } => pointees.declared.variables.expr(result, 64),
         _ => Expr::atom("0"),
     }
 }

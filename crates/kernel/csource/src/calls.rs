@@ -4,51 +4,39 @@ use std::collections::BTreeSet;
 
 use kernel_protocol::step::Operand;
 use kernel_protocol::{CallProperties, Effects};
-use program::Call;
 use program::view::{Content, Value};
-use syzlang::{CallDef, Target};
+use syzlang::Target;
 
+use crate::arguments::{self, LoweredCall};
+use crate::declarations::Declarations;
 use crate::expr::Expr;
+use crate::literals::literal;
 use crate::memory::{self, Filling, Pointees};
 use crate::names::{Constants, Scope};
-use crate::numbers::literal;
 use crate::steps::Steps;
 use crate::structs::Structs;
 use crate::support::Support;
 use crate::text::{comment, string};
 use crate::variables::{self, FAILED, Variable, Variables};
-use crate::{Part, arguments, as_pseudo};
+use crate::{Part, as_pseudo};
 
 /// Collects the constants and the types that the statements use.
 pub struct Writer {
-    pub constants: Constants,
-    pub structs: Structs,
+    pub declared: Declarations,
     /// The C functions of the pseudo-calls that are used.
     pub functions: BTreeSet<&'static str>,
-    /// Of the program that is being written.
-    pub variables: Variables,
     reserved: Scope,
-}
-
-/// One call, with its values and the steps that the agent would take for it.
-pub struct LoweredCall<'a> {
-    pub target: &'a Target,
-    source: &'a Call,
-    pub def: &'a CallDef,
-    pub values: Vec<Value<'a>>,
-    pub steps: Steps,
-    effects: Effects,
-    /// What it is called when its result is printed.
-    label: Option<String>,
 }
 
 impl Writer {
     pub fn new(support: &Support) -> Self {
         Self {
-            constants: Constants::beside(support),
-            structs: Structs::new(Scope::beside(support)),
+            declared: Declarations {
+                constants: Constants::beside(support),
+                structs: Structs::new(Scope::beside(support)),
+                variables: Variables::default(),
+            },
             functions: BTreeSet::new(),
-            variables: Variables::default(),
             reserved: Scope::beside(support),
         }
     }
@@ -70,7 +58,7 @@ impl Writer {
             label: label.map(|label| format!("{label}#{index} {}", target[call.id].name)),
         });
         let calls: Vec<_> = calls.collect();
-        self.variables = self.name_results(target, &calls);
+        self.declared.variables = self.name_results(target, &calls);
         let (mut text, mut was_long) = (String::new(), false);
         for call in &calls {
             let mut lines = self.statement(call);
@@ -122,17 +110,19 @@ impl Writer {
                 self.functions.insert(function);
                 format!("pseudo({function})")
             }
-            None => self
-                .constants
-                .call_number(name, call.def.compat, call.steps.number.into()),
+            None => {
+                self.declared
+                    .constants
+                    .call_number(name, call.def.compat, call.steps.number.into())
+            }
         };
-        let mut pointees = Pointees::new(self, filling);
+        let mut pointees = Pointees::new(&mut self.declared, filling);
         let mut arguments = vec![Expr::atom(number)];
         arguments.extend(arguments::registers(&mut pointees, call, &places));
         let mut writes = pointees.statements();
         if filling == Filling::Raw {
             let steps = call.steps.writes();
-            writes.extend(steps.filter_map(|step| memory::raw(self, &step)));
+            writes.extend(steps.filter_map(|step| memory::raw(&self.declared, &step)));
         }
         arguments.extend(self.properties(call));
         let writes: String = writes.iter().map(|write| write.lines(1, ";")).collect();
@@ -154,7 +144,7 @@ impl Writer {
         let set = set.map(|(name, value)| Expr::atom(format!(".{name} = {value}")));
         let mut fields: Vec<_> = set.collect();
         if let Some(slot) = call.steps.slot.filter(|_| properties.concurrent) {
-            let name = &self.variables.0[&slot].name;
+            let name = &self.declared.variables.0[&slot].name;
             fields.push(Expr::atom(format!(".result = &{name}")));
         }
         fields.extend(match call.steps.refusal(call.def.compat) {
@@ -162,7 +152,8 @@ impl Writer {
             Some((Operand::Const(_), _)) => Some(Expr::atom(".refused = 1")),
             Some((operand, values)) => {
                 let tests = values.iter().map(|value| {
-                    let passed = Expr::apply("(u32)", vec![self.variables.expr(operand, 64)]);
+                    let passed =
+                        Expr::apply("(u32)", vec![self.declared.variables.expr(operand, 64)]);
                     passed.with_prefix(&format!("{value:#x} == "))
                 });
                 Some(Expr::chain(" ||", tests.collect()).with_prefix(".refused = "))
@@ -174,7 +165,7 @@ impl Writer {
     }
 
     fn with_results(&self, call: &LoweredCall<'_>, expr: Expr) -> String {
-        let variable = |slot: u8| &self.variables.0[&slot];
+        let variable = |slot: u8| &self.declared.variables.0[&slot];
         let declare = |kind: &str, Variable { name, unset }: &Variable| {
             format!("\t{kind} {name} = {};\n", literal(*unset, false))
         };

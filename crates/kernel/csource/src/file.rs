@@ -83,12 +83,12 @@ pub fn write(target: &Target, parts: &[Part<'_>], options: &Options) -> String {
     functions
         .own
         .extend(writer.functions.iter().flat_map(|&name| [" ", name]));
-    let structs = &writer.structs.definitions;
+    let structs = &writer.declared.structs.definitions;
     let (support, defined) =
         support.select(&functions.own, &format!("{structs}{}", functions.text));
     let mut file = opening_comment(&plan, parts.len(), options) + &support;
     file += "\n/* The reproducer itself starts here. */\n";
-    let constants = writer.constants.definitions(target, &defined);
+    let constants = writer.declared.constants.definitions(target, &defined);
     if !constants.is_empty() {
         file += &format!("\n{constants}");
     }

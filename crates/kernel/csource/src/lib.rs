@@ -8,8 +8,10 @@
 
 mod arguments;
 mod calls;
+mod declarations;
 mod expr;
 mod file;
+mod literals;
 mod memory;
 mod names;
 mod needs;

@@ -6,9 +6,10 @@ use kernel_protocol::step::{DATA_START, Encoding, Operand, Step};
 use program::view::{Content, Value};
 use syzlang::Register;
 
-use crate::calls::Writer;
+use crate::declarations::Declarations;
 use crate::expr::Expr;
-use crate::numbers::{Number, narrowed};
+use crate::literals::narrowed;
+use crate::numbers::Number;
 use crate::structs::{self, Form, Layout};
 use crate::text::string;
 
@@ -80,15 +81,15 @@ impl Filling {
 
 /// Writes the pointees of one call.
 pub struct Pointees<'w, 'v, 'a> {
-    pub writer: &'w mut Writer,
+    pub declared: &'w mut Declarations,
     filling: Filling,
     waiting: VecDeque<(u32, &'v Value<'a>)>,
 }
 
 impl<'w, 'v, 'a> Pointees<'w, 'v, 'a> {
-    pub fn new(writer: &'w mut Writer, filling: Filling) -> Self {
+    pub fn new(declared: &'w mut Declarations, filling: Filling) -> Self {
         Self {
-            writer,
+            declared,
             filling,
             waiting: VecDeque::new(),
         }
@@ -117,7 +118,7 @@ impl<'w, 'v, 'a> Pointees<'w, 'v, 'a> {
         if is_blank(value) {
             return zeroed(offset, value.size);
         }
-        let layout = self.writer.structs.lay_out(value);
+        let layout = self.declared.structs.lay_out(value);
         let literal = match layout.form {
             Form::Leaf(&Value {
                 content: Content::Bytes(bytes),
@@ -162,14 +163,14 @@ impl<'w, 'v, 'a> Pointees<'w, 'v, 'a> {
                 Some(_) => bytes_initialiser(&encoding.write(number)[..encoding.width()], true),
                 None => {
                     let number = Number::new(value.ty, number, bits);
-                    swapped(encoding, number.expr(&mut self.writer.constants))
+                    swapped(encoding, number.expr(&mut self.declared.constants))
                 }
             },
             Content::Number {
                 input: Some(result),
                 encoding,
                 ..
-            } => swapped(encoding, self.writer.variables.expr(result, bits)),
+            } => swapped(encoding, self.declared.variables.expr(result, bits)),
             _ if structs::is_text(value) => Expr::braces(Vec::new()),
             _ => Expr::atom("0"),
         }
@@ -177,7 +178,7 @@ impl<'w, 'v, 'a> Pointees<'w, 'v, 'a> {
 }
 
 /// The statement for a step that writes.
-pub fn raw(writer: &Writer, step: &Step<'_>) -> Option<Expr> {
+pub fn raw(declared: &Declarations, step: &Step<'_>) -> Option<Expr> {
     let at = |offset, literal| Expr::apply("at", vec![address(offset), literal]);
     Some(match *step {
         Step::Write { offset, bytes } => at(offset, bytes_literal(bytes, false)),
@@ -188,7 +189,7 @@ pub fn raw(writer: &Writer, step: &Step<'_>) -> Option<Expr> {
             value,
         } => {
             let width = encoding.width();
-            let value = writer.variables.expr(value, 64.min(8 * width as u32));
+            let value = declared.variables.expr(value, 64.min(8 * width as u32));
             match base(encoding) {
                 Some(base) => {
                     let form = Expr::atom(format!("{width}, {base}"));

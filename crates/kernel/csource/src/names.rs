@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use syzlang::Target;
 
-use crate::numbers::literal;
+use crate::literals::literal;
 use crate::support::Support;
 use crate::text::{comment, word};
 

@@ -12,8 +12,8 @@ use std::collections::BTreeSet;
 
 use kernel_protocol::mailbox::THREADS;
 
+use crate::literals::literal;
 use crate::needs::{Need, Needs};
-use crate::numbers::literal;
 use crate::text::identifiers;
 
 const CALLING: [&str; 5] = [

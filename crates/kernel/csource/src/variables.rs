@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kernel_protocol::step::Operand;
 
 use crate::expr::Expr;
-use crate::numbers::{literal, narrowed};
+use crate::literals::{literal, narrowed};
 
 /// What a call yields when it fails.
 pub const FAILED: u64 = u64::MAX;

@@ -6,12 +6,13 @@ use serde_json::Value;
 use vm::Sandbox;
 
 use crate::repro::{Case, Needs};
+use crate::{Error, Result};
 
 /// syzkaller repeats until the machine crashes. This many rounds take a second or two.
 const ROUNDS: u32 = 200;
 const MOST_ROUNDS: u32 = 100_000;
 /// The agent does these anyway, or they change nothing that the kernel sees.
-const NO_MATTER: [&str; 18] = [
+const IRRELEVANT: [&str; 18] = [
     "callcomments",
     "closefds",
     "debug",
@@ -41,16 +42,17 @@ pub struct SyzOptions(BTreeMap<String, String>);
 impl SyzOptions {
     /// Looks among the comments at the top. Both forms are in use: `#{"repeat":true,"procs":4}`
     /// and `#{Repeat:true Procs:4}`.
-    pub fn parse(text: &str) -> Result<Option<Self>, String> {
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let lines = text.lines().map(str::trim);
         let comments = (lines.filter(|it| !it.is_empty())).map_while(|it| it.strip_prefix('#'));
         let is_options = |it: &&str| it.starts_with('{') && it.contains(':');
         let Some(line) = comments.map(str::trim).find(is_options) else {
             return Ok(None);
         };
-        let pairs = pairs(line).ok_or(
-            "its line of syzkaller's options cannot be read\n  help: mend that line, or delete it",
-        )?;
+        let pairs = pairs(line).ok_or_else(|| {
+            Error::bad_input("its line of syzkaller's options cannot be read")
+                .help("mend that line, or delete it")
+        })?;
         let is_on = |(_, value): &(String, String)| !matches!(&**value, "" | "false" | "null");
         let named = (pairs.into_iter().filter(is_on)).map(|(key, value)| (plain(&key), value));
         Ok(Some(Self(named.collect())))
@@ -101,7 +103,7 @@ impl SyzOptions {
             "sandbox" => self.sandbox().is_some(),
             "procs" => self.number(name).is_some_and(|it| it <= 1),
             "fault" => has_fault,
-            _ => NO_MATTER.contains(&name),
+            _ => IRRELEVANT.contains(&name),
         };
         let rest = self.0.iter().filter(|(name, _)| !is_followed(name));
         rest.map(|(name, value)| Unfollowed {
@@ -203,7 +205,7 @@ mod tests {
     #[test]
     fn other_comments_are_no_options_and_a_damaged_line_never_panics() {
         for text in ["# {a note}\ngetpid()", "getpid()\n#{\"repeat\":true}"] {
-            assert_eq!(SyzOptions::parse(text), Ok(None));
+            assert_eq!(SyzOptions::parse(text).unwrap(), None);
         }
         assert!(SyzOptions::parse("#{\"repeat\":tru").is_err());
         let mut rng = program::Rng::seed_from_u64(1);

@@ -3,11 +3,12 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::cache::{self, IMAGE, STAMP, Shelf};
+use crate::cache::{self, IMAGE, STAMP, Workspace};
 use crate::config::Config;
 use crate::error::Error;
 use crate::make::{self, Make};
 use crate::profile::Profile;
+use crate::progress::{BuildProgress, Stage};
 use crate::source::Source;
 use crate::{canary, files, seed};
 
@@ -20,66 +21,21 @@ pub struct BuildOptions {
     pub fragments: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Waiting,
-    Unpacking,
-    Mirroring,
-    Seeding,
-    Configuring,
-    Compiling,
-    Linking,
-}
-
-impl Stage {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting for another build of this source",
-            Self::Unpacking => "unpacking the source",
-            Self::Mirroring => "copying the source",
-            Self::Seeding => "copying the profile's build",
-            Self::Configuring => "configuring",
-            Self::Compiling => "compiling",
-            Self::Linking => "linking",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Progress {
-    pub stage: Stage,
-    /// Objects compiled, or files copied.
-    pub done: u64,
-    /// An estimate, never below `done`, or 0 in a stage that counts nothing. An incremental
-    /// build ends well short of it.
-    pub total: u64,
-    /// Something to tell the user, such as an option that did not survive.
-    pub warning: Option<String>,
-}
-
-impl Progress {
-    pub(crate) fn at(stage: Stage) -> Self {
-        Self {
-            stage,
-            done: 0,
-            total: 0,
-            warning: None,
-        }
-    }
-}
-
 /// Builds a kernel, or finds it built, and returns its folder.
 ///
 /// The programs that it starts end when this process does. It does not watch for signals, so
 /// callers must leave SIGINT fatal while it runs.
-pub fn build(options: &BuildOptions, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
+pub fn build(
+    options: &BuildOptions,
+    progress: &mut dyn FnMut(BuildProgress),
+) -> Result<PathBuf, Error> {
     build_in(&cache::cache_dir()?, options, progress)
 }
 
 pub(crate) fn build_in(
     cache: &Path,
     options: &BuildOptions,
-    progress: &mut dyn FnMut(Progress),
+    progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<PathBuf, Error> {
     let mut extra = Config::default();
     for fragment in &options.fragments {
@@ -92,8 +48,8 @@ pub(crate) fn build_in(
     } else {
         "-plain"
     };
-    let shelf = Shelf::new(cache, &(source.name() + suffix));
-    let job = Job::new(&shelf, options.profile, &extra);
+    let workspace = Workspace::new(cache, &(source.name() + suffix));
+    let job = Job::new(&workspace, options.profile, &extra);
 
     // Checked before taking the lock, which a build of another profile may hold for minutes.
     if let Source::Tarball { version, .. } = &source
@@ -104,15 +60,15 @@ pub(crate) fn build_in(
     }
 
     make::check_tools(&env::var_os("PATH").unwrap_or_default())?;
-    let _lock = shelf.lock(|| progress(Progress::at(Stage::Waiting)))?;
-    let version = source.sync(&shelf, progress)?;
+    let _lock = workspace.lock(|| progress(BuildProgress::at(Stage::Waiting)))?;
+    let version = source.sync(&workspace, progress)?;
     if options.profile.has_canary() {
-        canary::install(&shelf.tree())?;
+        canary::install(&workspace.tree())?;
     }
     if job.is_current(&version) {
         job.warn_of_lost_options(progress)?;
     } else {
-        job.run(&shelf, &version, progress)?;
+        job.run(&workspace, &version, progress)?;
     }
     Ok(job.folder)
 }
@@ -125,7 +81,7 @@ struct Job {
 }
 
 impl Job {
-    fn new(shelf: &Shelf, profile: Profile, extra: &Config) -> Self {
+    fn new(workspace: &Workspace, profile: Profile, extra: &Config) -> Self {
         let mut options = profile.options();
         options.apply(extra);
         let name = match extra.to_string().as_str() {
@@ -135,7 +91,7 @@ impl Job {
         Self {
             profile,
             options,
-            folder: shelf.build(&name),
+            folder: workspace.build(&name),
         }
     }
 
@@ -152,19 +108,19 @@ impl Job {
 
     fn run(
         &self,
-        shelf: &Shelf,
+        workspace: &Workspace,
         source_version: &str,
-        progress: &mut dyn FnMut(Progress),
+        progress: &mut dyn FnMut(BuildProgress),
     ) -> Result<(), Error> {
-        let plain = shelf.build(self.profile.as_str());
+        let plain = workspace.build(self.profile.as_str());
         if !self.folder.exists() && cache::is_complete(&plain) {
-            progress(Progress::at(Stage::Seeding));
+            progress(BuildProgress::at(Stage::Seeding));
             seed::copy_build(&plain, &self.folder)?;
         }
         files::create_dir(&self.folder)?;
         files::remove(&self.folder.join(STAMP))?;
         let mut make = Make::new(
-            shelf.tree(),
+            workspace.tree(),
             Some(&self.folder),
             self.folder.join("build.log"),
         )?;
@@ -177,8 +133,12 @@ impl Job {
     }
 
     /// Starting over each time costs no compiling: Kbuild tracks each option's value, not the file.
-    fn configure(&self, make: &mut Make, progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
-        progress(Progress::at(Stage::Configuring));
+    fn configure(
+        &self,
+        make: &mut Make,
+        progress: &mut dyn FnMut(BuildProgress),
+    ) -> Result<(), Error> {
+        progress(BuildProgress::at(Stage::Configuring));
         make.run("tinyconfig", &mut |_| {})?;
         let path = self.folder.join(".config");
         let mut config = Config::read(&path)?;
@@ -188,23 +148,27 @@ impl Job {
         self.warn_of_lost_options(progress)
     }
 
-    fn warn_of_lost_options(&self, progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+    fn warn_of_lost_options(&self, progress: &mut dyn FnMut(BuildProgress)) -> Result<(), Error> {
         for lost in self
             .options
             .lost_in(&Config::read(&self.folder.join(".config"))?)
         {
-            progress(Progress {
+            progress(BuildProgress {
                 warning: Some(base::text::safe_lines(&lost)),
-                ..Progress::at(Stage::Configuring)
+                ..BuildProgress::at(Stage::Configuring)
             });
         }
         Ok(())
     }
 
-    fn compile(&self, make: &mut Make, progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
-        let mut now = Progress {
+    fn compile(
+        &self,
+        make: &mut Make,
+        progress: &mut dyn FnMut(BuildProgress),
+    ) -> Result<(), Error> {
+        let mut now = BuildProgress {
             total: self.profile.objects(),
-            ..Progress::at(Stage::Compiling)
+            ..BuildProgress::at(Stage::Compiling)
         };
         progress(now.clone());
         make.run("all", &mut |line| {

@@ -42,13 +42,13 @@ pub fn cache_dir() -> Result<PathBuf, Error> {
 
 /// The folder of the profile's default kernel (default source, no fragment), if it is built.
 pub fn cached(profile: Profile) -> Option<PathBuf> {
-    let folder = Shelf::new(&cache_dir().ok()?, DEFAULT_SOURCE).build(profile.as_str());
+    let folder = Workspace::new(&cache_dir().ok()?, DEFAULT_SOURCE).build(profile.as_str());
     is_complete(&folder).then_some(folder)
 }
 
 /// Whether this is the bzImage of the default test kernel, in this cache or in another.
 pub fn is_default_image(image: &Path) -> bool {
-    let folder = Shelf::new(Path::new(""), DEFAULT_SOURCE).build(Profile::Fast.as_str());
+    let folder = Workspace::new(Path::new(""), DEFAULT_SOURCE).build(Profile::Fast.as_str());
     image.ends_with(folder.join(IMAGE))
 }
 
@@ -57,11 +57,11 @@ pub(crate) fn is_complete(folder: &Path) -> bool {
 }
 
 /// The part of the cache that holds one source and its builds.
-pub(crate) struct Shelf {
+pub(crate) struct Workspace {
     pub(crate) dir: PathBuf,
 }
 
-impl Shelf {
+impl Workspace {
     pub(crate) fn new(cache: &Path, source_name: &str) -> Self {
         Self {
             dir: cache.join(LAYOUT).join(source_name),

@@ -81,10 +81,10 @@ impl Config {
             .settled()
             .filter(|(name, wanted)| built.value(name) != *wanted);
         lost.map(|(name, wanted)| {
-            format!(
-                "CONFIG_{name}={wanted} was asked for, but it came out as {}\n  \
-                 help: check its name, and what it depends on or is selected by, in Kconfig",
-                built.value(name)
+            let value = built.value(name);
+            base::with_help(
+                format!("CONFIG_{name}={wanted} was asked for, but it came out as {value}"),
+                "check its name, and what it depends on or is selected by, in Kconfig",
             )
         })
         .collect()

@@ -16,15 +16,17 @@ mod kernel;
 mod make;
 mod mirror;
 mod profile;
+mod progress;
 mod seed;
 mod source;
 #[cfg(test)]
 mod tests;
 
-pub use build::{BuildOptions, Progress, Stage, build};
+pub use build::{BuildOptions, build};
 pub use cache::{cache_dir, cached, is_default_image};
 pub use config::Config;
 pub use error::Error;
 pub use gaps::{Gap, Need};
 pub use kernel::Kernel;
 pub use profile::Profile;
+pub use progress::{BuildProgress, Stage};

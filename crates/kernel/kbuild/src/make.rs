@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use crate::cache::Shelf;
+use crate::cache::Workspace;
 use crate::error::{Context, Error};
 
 /// Each with the Debian package that holds it.
@@ -70,9 +70,16 @@ pub(crate) fn check_tools(search_path: &OsStr) -> Result<(), Error> {
     )))
 }
 
+pub(crate) fn was_built_in_place(tree: &Path) -> bool {
+    [".config", "include/config", "arch/x86/include/generated"]
+        .iter()
+        .any(|p| tree.join(p).exists())
+}
+
 /// Removes every product of a build from our copy of the tree.
-pub(crate) fn clean_tree(shelf: &Shelf) -> Result<(), Error> {
-    Make::new(shelf.tree(), None, shelf.dir.join("source.log"))?.run("mrproper", &mut |_| {})
+pub(crate) fn clean_tree(workspace: &Workspace) -> Result<(), Error> {
+    Make::new(workspace.tree(), None, workspace.dir.join("source.log"))?
+        .run("mrproper", &mut |_| {})
 }
 
 pub(crate) struct Make {

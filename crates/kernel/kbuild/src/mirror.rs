@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::build::{Progress, Stage};
-use crate::cache::Shelf;
+use crate::cache::Workspace;
 use crate::error::{Context, Error};
-use crate::{canary, files, make, source};
+use crate::progress::{BuildProgress, Stage};
+use crate::{canary, files, make};
 
 const UNREADABLE: &str = "make the whole tree readable, or move that file out of it";
 
@@ -29,20 +29,20 @@ struct Manifest {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 struct State(u64, u32, i64, i64);
 
-/// Copies edits and deletions to the shelf's tree. The result changes whenever the tree has.
+/// Copies edits and deletions to the workspace's tree. The result changes whenever the tree has.
 pub(crate) fn sync(
     tree: &Path,
-    shelf: &Shelf,
-    progress: &mut dyn FnMut(Progress),
+    workspace: &Workspace,
+    progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<String, Error> {
-    progress(Progress::at(Stage::Mirroring));
-    let mirror = shelf.tree();
-    let manifest_path = shelf.dir.join("source.json");
+    progress(BuildProgress::at(Stage::Mirroring));
+    let mirror = workspace.tree();
+    let manifest_path = workspace.dir.join("source.json");
     let saved = fs::read(&manifest_path).ok().filter(|_| mirror.is_dir());
     let old: Manifest = saved
         .and_then(|json| serde_json::from_slice(&json).ok())
         .unwrap_or_default();
-    let sources = list_sources(tree, shelf)?;
+    let sources = list_sources(tree, workspace)?;
     let (kept, changed): (Vec<_>, Vec<_>) = sources
         .iter()
         .partition(|(path, state)| old.files.get(&key(path)) == Some(state));
@@ -55,7 +55,7 @@ pub(crate) fn sync(
             .iter()
             .map(|(path, state)| (key(path), *state))
             .collect(),
-        unclean: old.unclean || (adds_files && source::was_built_in_place(tree)),
+        unclean: old.unclean || (adds_files && make::was_built_in_place(tree)),
     };
     save(&manifest, &manifest_path)?;
 
@@ -63,17 +63,17 @@ pub(crate) fn sync(
     let total = changed.len() as u64;
     for (done, (path, state)) in (0..).zip(changed) {
         if done % 256 == 0 {
-            progress(Progress {
+            progress(BuildProgress {
                 done,
                 total,
-                ..Progress::at(Stage::Mirroring)
+                ..BuildProgress::at(Stage::Mirroring)
             });
         }
         copy(&tree.join(path), &mirror.join(path))?;
         manifest.files.insert(key(path), *state);
     }
     if manifest.unclean {
-        make::clean_tree(shelf)?;
+        make::clean_tree(workspace)?;
         manifest.unclean = false;
     }
     save(&manifest, &manifest_path)
@@ -92,9 +92,12 @@ fn save(manifest: &Manifest, path: &Path) -> Result<String, Error> {
 }
 
 /// Links are followed, so the mirror has none through which a write could reach the user's files.
-fn list_sources(tree: &Path, shelf: &Shelf) -> Result<Vec<(PathBuf, State)>, Error> {
-    let shelf_dir = shelf.dir.canonicalize().cannot("find", &shelf.dir)?;
-    let shelves = shelf_dir.parent();
+fn list_sources(tree: &Path, workspace: &Workspace) -> Result<Vec<(PathBuf, State)>, Error> {
+    let workspace_dir = workspace
+        .dir
+        .canonicalize()
+        .cannot("find", &workspace.dir)?;
+    let all_workspaces = workspace_dir.parent();
     let relative = |entry: &DirEntry| {
         entry
             .path()
@@ -107,7 +110,9 @@ fn list_sources(tree: &Path, shelf: &Shelf) -> Result<Vec<(PathBuf, State)>, Err
         .follow_links(true)
         .into_iter();
     let mut sources = Vec::new();
-    for entry in walk.filter_entry(|e| Some(e.path()) != shelves && !is_left_out(e, &relative(e))) {
+    for entry in
+        walk.filter_entry(|e| Some(e.path()) != all_workspaces && !is_left_out(e, &relative(e)))
+    {
         match entry.and_then(|entry| Ok((relative(&entry), entry.metadata()?))) {
             Ok((path, found)) if found.is_file() => {
                 let state = State(found.len(), found.mode(), found.mtime(), found.mtime_nsec());

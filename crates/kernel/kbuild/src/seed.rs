@@ -25,14 +25,16 @@ pub(crate) fn copy_build(from: &Path, to: &Path) -> Result<(), Error> {
     }
     files::remove(&partial.join(STAMP))?;
     let real = |path: &Path| {
-        let shelf = path
+        let workspace = path
             .parent()
             .unwrap_or(path)
             .canonicalize()
             .cannot("find", path)?;
         Ok::<_, Error>(format!(
             "{}/",
-            shelf.join(path.file_name().unwrap_or_default()).display()
+            workspace
+                .join(path.file_name().unwrap_or_default())
+                .display()
         ))
     };
     rename_in_commands(&partial.join("tools"), &real(from)?, &real(to)?)?;

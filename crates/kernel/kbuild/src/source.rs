@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::build::{Progress, Stage};
-use crate::cache::{DEFAULT_SOURCE, Shelf};
+use crate::cache::{DEFAULT_SOURCE, Workspace};
 use crate::error::{Context, Error};
+use crate::progress::{BuildProgress, Stage};
 use crate::{files, make, mirror};
 
 const DEFAULT_TARBALL: &str = "/usr/src/linux-source-6.12.tar.xz";
@@ -66,20 +66,20 @@ impl Source {
         format!("{plain}-{}", files::short_hash(path.as_os_str().as_bytes()))
     }
 
-    /// Makes the shelf's tree a clean copy of this source, and returns the copy's version.
+    /// Makes the workspace's tree a clean copy of this source, and returns the copy's version.
     pub(crate) fn sync(
         &self,
-        shelf: &Shelf,
-        progress: &mut dyn FnMut(Progress),
+        workspace: &Workspace,
+        progress: &mut dyn FnMut(BuildProgress),
     ) -> Result<String, Error> {
         match self {
-            Self::Tree(path) => mirror::sync(path, shelf, progress),
+            Self::Tree(path) => mirror::sync(path, workspace, progress),
             Self::Tarball { path, version } => {
-                let stamp = shelf.dir.join("source.stamp");
-                if !files::holds(&stamp, version) || !is_linux(&shelf.tree()) {
-                    progress(Progress::at(Stage::Unpacking));
+                let stamp = workspace.dir.join("source.stamp");
+                if !files::holds(&stamp, version) || !is_linux(&workspace.tree()) {
+                    progress(BuildProgress::at(Stage::Unpacking));
                     files::remove(&stamp)?;
-                    unpack(path, shelf)?;
+                    unpack(path, workspace)?;
                     files::update(&stamp, version.as_bytes())?;
                 }
                 Ok(version.clone())
@@ -88,8 +88,8 @@ impl Source {
     }
 }
 
-fn unpack(tarball: &Path, shelf: &Shelf) -> Result<(), Error> {
-    let staging = shelf.dir.join("source.partial");
+fn unpack(tarball: &Path, workspace: &Workspace) -> Result<(), Error> {
+    let staging = workspace.dir.join("source.partial");
     files::remove(&staging)?;
     files::create_dir(&staging)?;
     let mut tar = Command::new("tar");
@@ -118,21 +118,15 @@ fn unpack(tarball: &Path, shelf: &Shelf) -> Result<(), Error> {
             )
         }
         None => Err(not_linux(tarball)),
-        Some(top) => files::remove(&shelf.tree())
-            .and_then(|()| fs::rename(top, shelf.tree()).cannot("create", &shelf.tree())),
+        Some(top) => files::remove(&workspace.tree())
+            .and_then(|()| fs::rename(top, workspace.tree()).cannot("create", &workspace.tree())),
     };
     files::remove(&staging)?;
     moved?;
-    if was_built_in_place(&shelf.tree()) {
-        make::clean_tree(shelf)?;
+    if make::was_built_in_place(&workspace.tree()) {
+        make::clean_tree(workspace)?;
     }
     Ok(())
-}
-
-pub(crate) fn was_built_in_place(tree: &Path) -> bool {
-    [".config", "include/config", "arch/x86/include/generated"]
-        .iter()
-        .any(|p| tree.join(p).exists())
 }
 
 fn is_linux(tree: &Path) -> bool {

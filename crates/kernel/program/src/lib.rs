@@ -34,8 +34,8 @@ mod walk;
 pub use hints::{Comparison, Hint, hints, tainted};
 pub use image::MAX_IMAGE_BYTES;
 pub use random::{
-    COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, NoCalls,
-    Picker, Rng, Typing, generate, mutate,
+    COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, Picker, Rng,
+    Typing, generate, mutate,
 };
 pub use text::{ParseError, Repair, RepairKind, Stripped};
 pub use tree::{Call, Program, Properties};

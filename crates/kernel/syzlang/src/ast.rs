@@ -3,13 +3,19 @@
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use crate::Include;
 use crate::errors::{Checked, Span};
 
 /// Of brackets within brackets, and of aliases or flag sets within one another.
 pub(crate) const MAX_NESTING: usize = 32;
 /// Of the names and numbers in one type, once template arguments are filled in.
 pub(crate) const MAX_TERMS: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Include {
+    pub path: String,
+    /// Written in quotes, not in angle brackets.
+    pub quoted: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Atom<'a> {

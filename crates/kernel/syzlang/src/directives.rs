@@ -1,6 +1,6 @@
 //! The parts of a description that are C: paths of headers and defined expressions.
 
-use crate::Include;
+use crate::ast::Include;
 use crate::errors::{Checked, Span};
 use crate::lexer::{Line, Token};
 

@@ -52,7 +52,7 @@ impl Mistake {
     fn render(&self, source: &Source) -> String {
         let Span { start, end, .. } = self.span;
         let before = &source.text[..start];
-        let lead = before.rsplit('\n').next().unwrap_or_default();
+        let line_start = before.rsplit('\n').next().unwrap_or_default();
         let rest = source.text[start..].lines().next().unwrap_or_default();
         // One byte for each character keeps the columns true.
         let ascii = |c: char| {
@@ -62,14 +62,15 @@ impl Mistake {
                 '?'
             }
         };
-        let lead = lead.trim_start_matches('\u{feff}');
-        let (column, number) = (lead.chars().count(), before.matches('\n').count() + 1);
+        let (column, number) = (line_start.chars().count(), before.matches('\n').count() + 1);
         let title = Level::ERROR.primary_title(brief(&self.message));
         let mut group = if column > MAX_EXCERPT_CHARS {
             let origin = Origin::path(brief(&source.path));
             title.element(origin.line(number).char_column(column + 1))
         } else {
-            let shown = lead.chars().chain(rest.chars().take(MAX_EXCERPT_CHARS));
+            let shown = line_start
+                .chars()
+                .chain(rest.chars().take(MAX_EXCERPT_CHARS));
             let line = String::from_iter(shown.map(ascii).chain([' ']));
             let stop = (column + source.text[start..end].chars().count().max(1)).min(line.len());
             let snippet = Snippet::source(line)

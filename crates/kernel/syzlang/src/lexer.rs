@@ -32,9 +32,8 @@ pub(crate) struct Line<'a> {
 
 /// The lines of a text, each with the offset at which it starts.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let body = text.trim_start_matches('\u{feff}');
-    let mut next = text.len() - body.len();
-    body.split_inclusive('\n').map(move |line| {
+    let mut next = 0;
+    text.split_inclusive('\n').map(move |line| {
         let start = next;
         next += line.len();
         (start, line.trim_end())

@@ -19,11 +19,12 @@ mod reach;
 mod scope;
 mod target;
 
+pub use ast::Include;
 pub use compile::{Layout, compile, compile_over, layouts};
 pub use condition::{Condition, Operator};
 pub use consts::{Consts, size_constant};
 pub use errors::Errors;
-pub use outline::{Include, Outline, outline};
+pub use outline::{Outline, outline};
 pub use target::*;
 
 pub use self::glob::Glob;

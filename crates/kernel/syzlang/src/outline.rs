@@ -4,20 +4,13 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use crate::ast::{Body, Decl, Expr, MAX_NESTING};
+use crate::ast::{Body, Decl, Expr, Include, MAX_NESTING};
 use crate::parser::parse;
 use crate::scope::{Namespace, POINTER_SIZE, PRELUDE, Primitive, Scope};
 use crate::{Errors, Operator, Source, i386};
 
 /// Past this, templates are running away, which the compiler will report.
 const MAX_EXPANDED_TERMS: usize = 1 << 20;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Include {
-    pub path: String,
-    /// Written in quotes, not in angle brackets.
-    pub quoted: bool,
-}
 
 #[derive(Debug, Default)]
 pub struct Outline {

@@ -134,7 +134,7 @@ impl<'a> Scope<'a> {
     }
 
     /// A type that takes another number of arguments cannot stand in for the one that it replaced,
-    /// which therefore still serves those who were written for it.
+    /// which therefore still serves the declarations that were written for it.
     pub fn type_of(&self, written: &Expr<'a>) -> Option<&'a Decl<'a>> {
         let name = written.name()?;
         let latest = self.get(Namespace::Type, name)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base::Error;
 use program::Rng;
 use rand::{Rng as _, RngCore, SeedableRng};
@@ -144,7 +144,7 @@ fn overhead(
     }
 }
 
-/// The medians of runs that take turns, so that a busy spell falls on all alike.
+/// The medians of runs that take turns, so that a busy machine slows all alike.
 fn rounds(bench: &Bench, program: &[String]) -> Result<Overhead> {
     let mut costs: [Vec<Cost>; 3] = Default::default();
     for _ in 0..ROUNDS {

@@ -81,7 +81,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
             .iter_mut()
             .filter(|it| it.bug.profile == setting.profile);
         let mut own = Vec::from_iter(of_profile);
-        // Programs that had every call to choose from are the harder start.
+        // Campaigns that had every call enabled come first: their findings are harder to shrink.
         for seed in bench.options.each_seed() {
             if own.iter().any(|it| it.found.is_none())
                 && kept::load(bench, &setting, seed).is_some()

@@ -97,9 +97,14 @@ impl Found {
 
     fn add_bytes(&mut self, source: String, bytes: Vec<u8>) {
         match String::from_utf8(bytes) {
-            Ok(text) => self.texts.push(Text { source, text }),
+            Ok(text) => self.add_text(source, &text),
             Err(_) => self.refuse(source, "it is not UTF-8 text".into()),
         }
+    }
+
+    fn add_text(&mut self, source: String, text: &str) {
+        let text = base::file::plain_text(text).into_owned();
+        self.texts.push(Text { source, text });
     }
 
     pub fn add_campaign(&mut self, dir: &Path, reader: &Reader) -> anyhow::Result<()> {
@@ -110,10 +115,8 @@ impl Found {
             )))?;
         }
         reader.programs(|entry| {
-            self.texts.push(Text {
-                source: format!("{name}, program {}", entry.program.id),
-                text: entry.program.text,
-            });
+            let source = format!("{name}, program {}", entry.program.id);
+            self.add_text(source, &entry.program.text);
             anyhow::Ok(())
         })?;
         for damage in reader.take_damage() {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use store::Reader;
 use symbols::{Binary, Blocks, DebugInfo, Module, functions_of_map};
 
+use super::NEEDS_CODE;
 use super::collector::{Code, Collector};
 use super::{Coverage, Reach, Witness, sources, unreadable};
 use crate::{Error, Result};
@@ -156,7 +157,7 @@ fn add_map(
     path: &Path,
     reached: BTreeMap<u64, Witness>,
 ) -> Result<usize> {
-    let text = fs::read_to_string(path).map_err(|cause| unreadable(path, cause))?;
+    let text = symbols::read_map(path).map_err(|error| error.help(NEEDS_CODE))?;
     let code = Code {
         path,
         debug: None,

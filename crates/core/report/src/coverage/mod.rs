@@ -102,7 +102,9 @@ impl Coverage {
     }
 }
 
+const NEEDS_CODE: &str =
+    "a report needs the code that the campaign ran on; `--format pcs` does not";
+
 fn unreadable(path: &Path, cause: impl Display) -> Error {
-    Error::bad_input(format!("cannot read {}: {cause}", path.display()))
-        .help("a report needs the code that the campaign ran on; `--format pcs` does not")
+    Error::bad_input(format!("cannot read {}: {cause}", path.display())).help(NEEDS_CODE)
 }

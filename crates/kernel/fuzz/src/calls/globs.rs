@@ -3,13 +3,14 @@
 //! A guest answers only with the results of calls, so a folder's listing comes back through a
 //! pseudo-call that returns its argument, a word at a time.
 
+use base::text::safe_line;
 use glob::{MatchOptions, Pattern};
 use kernel_protocol::Effects;
 use kernel_protocol::pseudo::Pseudo;
 use kernel_protocol::step::{DATA_START, Encoding, MAX_CALLS, Operand, Step};
 use vm::{CallResult, Request};
 
-use super::probe::Prober;
+use super::prober::Prober;
 use super::questions::{Question, write_name};
 use crate::Result;
 
@@ -61,7 +62,7 @@ fn descend(prober: &mut Prober<'_, '_>, folders: &[String], part: &str) -> Resul
 
 /// What `getdents64` gives for each folder.
 fn listings(prober: &mut Prober<'_, '_>, folders: &[String]) -> Result<Vec<Vec<u8>>> {
-    let describe = |at: usize| format!("# a listing of {}/\n", folders[at].escape_debug());
+    let describe = |at: usize| format!("# a listing of {}/\n", safe_line(&folders[at]));
     let sizes = prober.run(folders.len(), |at| list(&folders[at], 0, 0), describe)?;
     let size = |calls: &[CallResult]| calls.get(1).filter(|it| it.succeeded())?.result;
     let mut pieces = Vec::new();

@@ -4,6 +4,7 @@ mod arch;
 mod effects;
 mod globs;
 mod probe;
+mod prober;
 mod questions;
 mod select;
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use base::text::{safe_bytes, safe_line};
 use kernel_protocol::pseudo::{BLOCK_DEVICE, CHARACTER_DEVICE, LOOP_CONTROL, Pseudo};
 use kernel_protocol::step::{DATA_START, Operand, Step};
 use syzlang::{BufferKind, CallDef, IntValues, Kind, Target};
@@ -61,7 +62,7 @@ impl fmt::Display for Question {
             Self::Family(name) => ("the generic netlink family ", name),
             Self::FileSystem(name) => ("the file system ", name),
         };
-        write!(f, "{kind}{}", String::from_utf8_lossy(name).escape_debug())
+        write!(f, "{kind}{}", safe_bytes(name, safe_line))
     }
 }
 

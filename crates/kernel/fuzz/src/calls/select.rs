@@ -21,6 +21,27 @@ pub struct Choice {
     pub arch: Arch,
 }
 
+impl Choice {
+    /// Why the call cannot be used, on whatever kernel.
+    fn why_barred(&self, call: &CallDef, is_disabled: bool) -> Option<&'static str> {
+        if call.compat {
+            (self.arch == Arch::Bits64).then_some("--arch 64 leaves out the 32-bit entry")
+        } else if is_disabled {
+            Some("named by --disable")
+        } else if call.attributes.disabled {
+            Some("its description disables it")
+        } else if call.attributes.automatic && self.enable.is_empty() {
+            Some("a tool wrote its description; name it with --enable")
+        } else if call.group == CANARY_GROUP && !self.canary {
+            Some("it needs --canary")
+        } else if self.arch == Arch::Bits32 && call.twin.is_none() {
+            impossible(call).or(Some("it has no 32-bit form"))
+        } else {
+            impossible(call)
+        }
+    }
+}
+
 /// Calls are chosen in their 64-bit form, and each twin then follows its call.
 pub struct Selection<'t> {
     pub(super) target: &'t Target,
@@ -44,21 +65,7 @@ impl<'t> Selection<'t> {
             .calls
             .iter()
             .zip(disabled)
-            .map(|(call, disabled)| match () {
-                () if call.compat => {
-                    (choice.arch == Arch::Bits64).then_some("--arch 64 leaves out the 32-bit entry")
-                }
-                () if disabled => Some("named by --disable"),
-                () if call.attributes.disabled => Some("its description disables it"),
-                () if call.attributes.automatic && choice.enable.is_empty() => {
-                    Some("a tool wrote its description; name it with --enable")
-                }
-                () if call.group == CANARY_GROUP && !choice.canary => Some("it needs --canary"),
-                () if choice.arch == Arch::Bits32 && call.twin.is_none() => {
-                    impossible(call).or(Some("it has no 32-bit form"))
-                }
-                () => impossible(call),
-            });
+            .map(|(call, disabled)| choice.why_barred(call, disabled));
         let mut producers = vec![Vec::new(); target.resources.len()];
         for id in target.call_ids().filter(|&id| !target[id].compat) {
             for resource in target[id]

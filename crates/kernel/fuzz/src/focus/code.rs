@@ -11,6 +11,7 @@ use super::sources::Sources;
 use crate::{Error, Result};
 
 const TRACER: &str = "__sanitizer_cov_trace_pc";
+pub(super) const NEEDED_TO_FOCUS: &str = "focusing needs it: copy it or build it again";
 pub(super) const ADD_DEBUG_INFO: &str = "rebuild with CONFIG_DEBUG_INFO_DWARF5=y, neither \
     compressed nor split (CONFIG_DEBUG_INFO_REDUCED=y is enough)";
 
@@ -78,6 +79,6 @@ impl<'a> Code<'a> {
 pub(super) fn unreadable(path: &Path, cause: impl Display) -> Error {
     bad_input(
         format!("cannot read {}: {cause}", path.display()),
-        "focusing needs it: copy it or build it again",
+        NEEDED_TO_FOCUS,
     )
 }

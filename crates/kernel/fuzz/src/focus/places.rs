@@ -1,12 +1,11 @@
 //! `--focus`: folders, files and functions.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use kbuild::Kernel;
 use symbols::{Frame, Function, normal_path};
 
-use super::code::{ADD_DEBUG_INFO, Code, unreadable};
+use super::code::{ADD_DEBUG_INFO, Code, NEEDED_TO_FOCUS};
 use super::sources::Sources;
 use super::{Focus, FocusOptions, TARGET, bad_input, objects};
 use crate::{Error, Result};
@@ -18,7 +17,7 @@ const MAX_PLACE_BYTES: usize = 256;
 const MAX_FUNCTION_BYTES: usize = 1 << 16;
 const GIVE_VMLINUX: &str = "give --kernel the build folder, or put vmlinux beside the image";
 
-struct Search<'c, 'a> {
+struct PlaceFinder<'c, 'a> {
     code: &'c Code<'a>,
     focus: &'c mut Focus,
     /// The place exists, though KCOV may not trace it.
@@ -29,20 +28,20 @@ struct Search<'c, 'a> {
 /// A bare word is a folder if there is one of that name, and otherwise a function.
 pub(super) fn add(code: &Code<'_>, place: &str, focus: &mut Focus) -> Result<()> {
     let place = place.trim();
-    let mut search = Search {
+    let mut finder = PlaceFinder {
         code,
         focus,
         exists: false,
         traced: false,
     };
-    search.path(place)?;
+    finder.path(place)?;
     let mut names = Vec::new();
-    if !search.exists && is_name(place) {
-        names = search.function(place)?;
+    if !finder.exists && is_name(place) {
+        names = finder.function(place)?;
     }
-    match search {
-        Search { traced: true, .. } => Ok(()),
-        Search { exists: true, .. } => Err(bad_input(
+    match finder {
+        PlaceFinder { traced: true, .. } => Ok(()),
+        PlaceFinder { exists: true, .. } => Err(bad_input(
             format!("--focus {place}: it has no code that KCOV traces in this kernel"),
             "check that it is built in, that it runs after boot, and that neither \
              KCOV_INSTRUMENT nor noinstr exempts it",
@@ -51,7 +50,7 @@ pub(super) fn add(code: &Code<'_>, place: &str, focus: &mut Focus) -> Result<()>
     }
 }
 
-impl<'a> Search<'_, 'a> {
+impl<'a> PlaceFinder<'_, 'a> {
     fn path(&mut self, place: &str) -> Result<()> {
         let code = self.code;
         let Some(sources) = &code.sources else {
@@ -146,7 +145,7 @@ pub(super) fn add_from_map(
     let Some(map) = kernel.symbol_map().filter(|_| only_names) else {
         return Err(bad_input(lacking(), GIVE_VMLINUX));
     };
-    let text = fs::read_to_string(&map).map_err(|cause| unreadable(&map, cause))?;
+    let text = symbols::read_map(&map).map_err(|error| error.help(NEEDED_TO_FOCUS))?;
     let functions = symbols::functions_of_map(&text);
     for place in options.places.iter().map(|place| place.trim()) {
         let mut named = functions

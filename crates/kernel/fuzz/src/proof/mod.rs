@@ -1,5 +1,5 @@
 //! Whether a kernel is rid of a bug. Silence alone does not show that: the calls must have been
-//! made, on a kernel that would have spoken.
+//! made, on a kernel that would have reported it.
 
 mod detectors;
 mod doubts;
@@ -15,7 +15,7 @@ use crate::{Calls, Error, Result};
 
 /// Fresh guests for a program whose reliability is not known.
 const GUESTS_UNMEASURED: u32 = 5;
-/// A half-made fix may only put the report off.
+/// An incomplete fix may only delay the report.
 const LEAST_WAIT: Duration = Duration::from_secs(1);
 
 pub enum Verdict {
@@ -30,7 +30,7 @@ pub struct Checked {
     pub verdict: Verdict,
     /// One for each fresh guest that was used.
     pub trials: Vec<Trial>,
-    /// What went otherwise than written in every guest, and may be the doing of a fix.
+    /// Calls that failed or were changed in every guest, which a fix may have caused.
     pub warnings: Vec<String>,
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use program::{ParseError, Program};
+use serde_json::Value;
 use syzlang::Target;
 use vm::GuestOptions;
 
@@ -21,7 +22,7 @@ pub struct Case {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Needs {
-    /// The accelerator and the console's log are the host's business, and count for nothing here.
+    /// The accelerator and the console's log belong to the host, and are ignored here.
     pub guest: GuestOptions,
     /// How often all the programs are run, unless the guest stops first.
     pub rounds: u32,
@@ -43,6 +44,18 @@ impl Default for Needs {
 }
 
 impl Needs {
+    /// Its lines in a reproducer's header: only what differs from the default.
+    pub(super) fn lines(&self) -> Vec<String> {
+        let (guest, wait) = (options::changes(&self.guest), self.wait.as_millis());
+        let lines = [
+            (!guest.is_empty()).then(|| format!("guest: {}", Value::Object(guest))),
+            self.one_worker.then(|| "worker: shared".into()),
+            (self.rounds > 1).then(|| format!("rounds: {}", self.rounds)),
+            (wait > 0).then(|| format!("wait-ms: {wait}")),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+
     /// What differs from one plain run in a default guest. Each phrase completes "it needs ...".
     pub fn phrases(&self) -> Vec<String> {
         let mut phrases = options::phrases(&self.guest);

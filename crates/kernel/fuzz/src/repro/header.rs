@@ -8,7 +8,7 @@ use store::Reproduced;
 use vm::crashlog::Site;
 
 use super::case::{Needs, SEPARATOR};
-use super::options;
+use crate::{Error, Result};
 
 const MAGIC: &str = "# trapline reproducer ";
 const FORMAT: &str = "1";
@@ -29,24 +29,10 @@ pub struct Header {
     pub needs: Needs,
 }
 
-impl Needs {
-    /// Only what differs from the default.
-    pub(super) fn lines(&self) -> Vec<String> {
-        let (guest, wait) = (options::changes(&self.guest), self.wait.as_millis());
-        let lines = [
-            (!guest.is_empty()).then(|| format!("guest: {}", Value::Object(guest))),
-            self.one_worker.then(|| "worker: shared".into()),
-            (self.rounds > 1).then(|| format!("rounds: {}", self.rounds)),
-            (wait > 0).then(|| format!("wait-ms: {wait}")),
-        ];
-        lines.into_iter().flatten().collect()
-    }
-}
-
 impl Header {
     /// `None` for a plain program. An error names its line.
-    pub fn parse(text: &str) -> Result<Option<Self>, String> {
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let lines = (1..).zip(text.lines().map(str::trim));
         let mut lines = lines.filter(|(_, line)| !line.is_empty());
         // A note or a licence may stand above it.
         let mut comments = lines.by_ref().take_while(|(_, line)| line.starts_with('#'));
@@ -54,19 +40,21 @@ impl Header {
             None => return Ok(None),
             Some(FORMAT) => {}
             Some(_) => {
-                return Err(format!(
-                    "it is a reproducer of a later format than {FORMAT}\n  help: update trapline"
-                ));
+                let why = format!("it is a reproducer of a later format than {FORMAT}");
+                return Err(Error::bad_input(why).help("update trapline"));
             }
         }
         if text.lines().filter(|line| line.trim() == SEPARATOR).count() >= MAX_PROGRAMS {
-            return Err(format!("it has more than {MAX_PROGRAMS} programs"));
+            return Err(Error::bad_input(format!(
+                "it has more than {MAX_PROGRAMS} programs"
+            )));
         }
         let mut header = Self::default();
         for (number, line) in lines.map_while(|(at, line)| Some((at, line.strip_prefix('#')?))) {
             if let Some((key, value)) = line.trim().split_once(':') {
-                (header.set(key, value.trim()))
-                    .map_err(|expected| format!("line {number}: `{key}` takes {expected}"))?;
+                (header.set(key, value.trim())).map_err(|expected| {
+                    Error::bad_input(format!("line {number}: `{key}` takes {expected}"))
+                })?;
             }
         }
         Ok(Some(header))

@@ -16,6 +16,8 @@ use crate::bugs::Bugs;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Error, Result};
 
+/// No new round starts after this long: the search runs many candidates, and one with thousands of
+/// slow rounds would hold it up. `kernel run` and rechecks lift the limit and run every round.
 const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 /// The first round goes one by one, so that a report is put down to the right program.
 const QUEUED_LATER: usize = 16;
@@ -68,7 +70,7 @@ pub struct Lab<'m> {
     pub(super) bugs: Bugs,
     /// Calls then give their comparisons, and no coverage.
     pub compares: bool,
-    /// No further round starts after this long.
+    /// [`LONGEST_TRIAL`], unless the caller changes it.
     pub longest_trial: Duration,
 }
 

@@ -6,7 +6,6 @@
 
 mod case;
 mod check;
-mod files;
 mod header;
 pub(crate) mod history;
 pub(crate) mod inbox;
@@ -14,6 +13,7 @@ mod lab;
 mod options;
 mod origin;
 mod progress;
+mod reproducer;
 mod search;
 mod session;
 #[cfg(test)]
@@ -21,7 +21,6 @@ mod tests;
 
 pub use self::case::{Case, Needs};
 pub use self::check::{chance_of_missing, detector, guests_needed};
-pub use self::files::{C_FILE, PROGRAM_FILE, is_report_stale};
 pub use self::header::Header;
 pub(crate) use self::inbox::Sighting;
 pub use self::inbox::store_other_bugs;
@@ -29,7 +28,8 @@ pub use self::lab::{Lab, Machines, Trial};
 pub use self::options::overlaid;
 pub use self::origin::Origin;
 pub use self::progress::Stage;
-pub use self::session::{Outcome, Reproducer, Step};
+pub use self::reproducer::{C_FILE, PROGRAM_FILE, Reproducer, is_report_stale};
+pub use self::session::{Outcome, Step};
 
 /// The fresh guests in which the program, and then its C, are usually counted.
 pub const TRIES: u64 = 10;

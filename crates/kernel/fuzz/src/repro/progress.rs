@@ -27,7 +27,7 @@ pub enum Stage {
 impl Stage {
     /// Where the last work on `finding` ended, on whatever kernel.
     pub fn of(finding: &Finding) -> Self {
-        Progress::read(finding).stage
+        ReproProgress::read(finding).stage
     }
 
     pub fn is_last(self) -> bool {
@@ -38,7 +38,7 @@ impl Stage {
 /// The best case itself is in the reproducer's file, where a user may change it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Progress {
+pub(super) struct ReproProgress {
     pub stage: Stage,
     /// The identity of the kernel that all this is about.
     pub kernel: String,
@@ -84,7 +84,7 @@ impl Form {
     }
 }
 
-impl Progress {
+impl ReproProgress {
     /// What cannot be read is found out again.
     pub fn read(finding: &Finding) -> Self {
         let text = finding.attachment(FILE).ok().flatten();

@@ -1,47 +1,28 @@
-//! One time slice of work on one finding: joins the search to real guests and to the finding's
-//! folder.
+//! Runs the search on one finding: joins it to real guests and to the finding's folder.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use kbuild::Kernel;
 use store::{Finding, Reader, Reproduced, Reservation};
+use vm::Cause;
 use vm::crashlog::{Report, Site};
-use vm::{Cause, GuestOptions};
 
-use super::case::{Case, Needs};
-use super::files::{c_rounds, is_report_stale, stored_place};
+use super::case::Case;
 use super::history;
 use super::inbox::Sighting;
 use super::lab::{Lab, Machines, Trial};
 use super::origin::Origin;
-use super::progress::{Form, Progress, Stage};
-use super::search::{Hit, Rig, Search, Verdict};
+use super::progress::{Form, ReproProgress, Stage};
+use super::reproducer::{Reproducer, c_rounds, is_report_stale, stored_place};
+use super::search::{CaseSearch, Hit, Rig, Verdict};
 use crate::bugs::{Bugs, stored_sites};
-use crate::{Calls, Error, Result, Setting, standalone};
+use crate::{Error, Result, standalone};
 
-/// The time that the C gets: this much, and for each run of a program, up to a limit.
-const C_TIME: [Duration; 3] = [
-    Duration::from_secs(5),
-    Duration::from_millis(100),
-    Duration::from_secs(60),
-];
-
-pub struct Reproducer<'a> {
-    /// The folder of the campaign that has the finding.
-    pub campaign: &'a Path,
-    pub finding: &'a Finding,
-    pub kernel: &'a Kernel,
-    pub calls: &'a Calls,
-    pub setting: &'a Setting,
-    /// Fresh guests to count in.
-    pub tries: u64,
-    /// Forget what has been tried and counted. A reproducer that exists is still tried first.
-    pub again: bool,
-    pub stop: &'a AtomicBool,
-}
+/// The C gets a base time and some for each run of a program, up to a limit.
+const C_BASE_TIME: Duration = Duration::from_secs(5);
+const C_TIME_PER_RUN: Duration = Duration::from_millis(100);
+const C_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub enum Step<'a> {
     /// A trial is about to start.
@@ -58,7 +39,7 @@ pub struct Outcome {
     pub case: Option<Case>,
     pub reproduced: Reproduced,
     pub reproduced_c: Option<Reproduced>,
-    /// In this time slice.
+    /// Since [`Reproducer::run`] was called.
     pub trials: u64,
     pub guests: u64,
 }
@@ -79,7 +60,12 @@ impl Reproducer<'_> {
         let suspects = history::suspects(&histories, &self.plain_needs().guest, hangs);
         let mut earlier = self.read_case()?;
         if suspects.is_empty() && earlier.is_none() {
-            return Err(Error::bad_input(format!("{} holds no program that can be read", self.finding.path.display())).help("if the campaign's own descriptions have changed, pass the old ones with --descriptions"));
+            let folder = self.finding.path.display();
+            let error = Error::bad_input(format!("{folder} holds no program that can be read"));
+            return Err(error.help(
+                "if the campaign's own descriptions have changed, \
+                 pass the old ones with --descriptions",
+            ));
         }
         let progress = self.progress(earlier.as_ref())?;
         let best = earlier.take_if(|_| progress.has_case());
@@ -104,7 +90,7 @@ impl Reproducer<'_> {
             trials: 0,
             guests: 0,
         };
-        let mut search = Search {
+        let mut search = CaseSearch {
             rig: &mut rig,
             target,
             progress,
@@ -119,33 +105,21 @@ impl Reproducer<'_> {
         Ok(search.rig.outcome(&search.progress, &search.best))
     }
 
-    pub(super) fn plain_needs(&self) -> Needs {
-        let guest = GuestOptions {
-            accelerator: None,
-            console_log: None,
-            ..self.setting.clone().absolute().guest
-        };
-        Needs {
-            guest,
-            ..Needs::default()
-        }
-    }
-
     /// The stored progress, if it is about this kernel and the case in the folder.
-    fn progress(&self, case: Option<&Case>) -> Result<Progress> {
+    fn progress(&self, case: Option<&Case>) -> Result<ReproProgress> {
         let kernel = self.setting.identity(self.kernel)?;
         let (stored, key) = (
-            Progress::read(self.finding),
+            ReproProgress::read(self.finding),
             case.map(|it| it.key(&self.calls.target)),
         );
         let is_of_case = !stored.has_case() || key.is_some() && stored.best == key;
         let holds = stored.kernel == kernel && is_of_case && !is_report_stale(self.finding);
         Ok(match !self.again && holds {
             true => stored,
-            false => Progress {
+            false => ReproProgress {
                 kernel,
                 best: stored.best,
-                ..Progress::default()
+                ..ReproProgress::default()
             },
         })
     }
@@ -169,7 +143,7 @@ struct Guests<'a, 't> {
 }
 
 impl Guests<'_, '_> {
-    fn outcome(&self, progress: &Progress, best: &Case) -> Outcome {
+    fn outcome(&self, progress: &ReproProgress, best: &Case) -> Outcome {
         Outcome {
             stage: progress.stage,
             case: progress.has_case().then(|| best.clone()),
@@ -275,9 +249,8 @@ impl Rig for Guests<'_, '_> {
                 return Ok(None);
             }
         };
-        let [least, each, most] = C_TIME;
         let runs = c_rounds(case, form) * case.programs.len() as u32;
-        let limit = most.min(least + each * runs) + case.needs.wait;
+        let limit = C_TIME_LIMIT.min(C_BASE_TIME + C_TIME_PER_RUN * runs) + case.needs.wait;
         let machine = self.lab.machine(&case.needs.guest)?;
         let outcome = standalone::run(machine, &binary, limit, self.reproducer.stop)?;
         (self.trials, self.guests) = (self.trials + 1, self.guests + 1);
@@ -293,14 +266,14 @@ impl Rig for Guests<'_, '_> {
         )?))
     }
 
-    /// Every time slice makes one trial at least, so that short ones add up.
-    fn goes_on(&mut self, progress: &Progress, best: &Case) -> bool {
+    /// The first trial always runs, so that a caller with little time still gets somewhere.
+    fn goes_on(&mut self, progress: &ReproProgress, best: &Case) -> bool {
         let outcome = self.outcome(progress, best);
         (self.tell)(Step::Trying(&outcome));
         self.trials == 0 || (self.goes_on)()
     }
 
-    fn keep(&mut self, progress: &Progress, best: &Case) -> Result<()> {
+    fn keep(&mut self, progress: &ReproProgress, best: &Case) -> Result<()> {
         if let Some(warning) = self.reproducer.keep_edit()? {
             (self.tell)(Step::Warning(warning));
         }

@@ -12,9 +12,9 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use crate::build::build_in;
-use crate::cache::{self, IMAGE, Shelf};
+use crate::cache::{self, IMAGE, Workspace};
 use crate::source::Source;
-use crate::{BuildOptions, Error, Profile, Progress, Stage};
+use crate::{BuildOptions, BuildProgress, Error, Profile, Stage};
 
 pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -31,7 +31,7 @@ struct Fixture {
 struct Built {
     folder: PathBuf,
     image: String,
-    events: Vec<Progress>,
+    events: Vec<BuildProgress>,
 }
 
 impl Built {
@@ -316,20 +316,20 @@ fn sources_that_are_not_linux_are_refused() {
 #[test]
 fn a_second_build_waits_for_the_first() {
     let fixture = Fixture::new();
-    let shelf = Shelf::new(
+    let workspace = Workspace::new(
         &fixture.cache(),
         &Source::open(Some(&fixture.tree)).unwrap().name(),
     );
     let (sender, stages) = mpsc::channel();
     std::thread::scope(|scope| {
-        let lock = shelf.lock(|| {}).unwrap();
+        let lock = workspace.lock(|| {}).unwrap();
         let second = scope.spawn(|| {
             build_in(&fixture.cache(), &fixture.options, &mut |event| {
                 sender.send(event.stage).unwrap()
             })
         });
         assert_eq!(stages.recv().unwrap(), Stage::Waiting);
-        assert!(!shelf.tree().exists());
+        assert!(!workspace.tree().exists());
         drop(lock);
         assert!(cache::is_complete(&second.join().unwrap().unwrap()));
     });

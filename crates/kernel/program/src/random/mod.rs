@@ -29,6 +29,6 @@ pub use good::GoodArguments;
 pub use maker::Maker;
 pub use mutators::{Mutator, Mutators};
 pub use picker::Picker;
-pub use table::{COMPAT_SHARE, CallTable, NoCalls};
+pub use table::{COMPAT_SHARE, CallTable};
 
 pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;

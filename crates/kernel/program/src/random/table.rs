@@ -16,13 +16,6 @@ const UNMAKEABLE: u32 = 8;
 /// The least chance that a new call takes the 32-bit entry, if it can.
 const RAREST_COMPAT: f64 = 0.03;
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "none of the enabled calls can be generated\n  \
-     help: enable a call that is neither `disabled` nor `no_generate`"
-)]
-pub struct NoCalls;
-
 /// The enabled calls, sorted into pools by what they make, take and belong to. A call that is
 /// enabled through both entries is in them once, under its 64-bit id.
 #[derive(Clone, Debug)]
@@ -101,7 +94,7 @@ impl Pool {
 
 impl CallTable {
     /// Every call starts with a weight of 1.
-    pub fn new(target: &Target, enabled: &[CallId]) -> Result<Self, NoCalls> {
+    pub fn new(target: &Target, enabled: &[CallId]) -> base::Result<Self> {
         let mut weights = vec![None; target.calls.len()];
         for &id in enabled
             .iter()
@@ -124,7 +117,10 @@ impl CallTable {
             .filter(|&id| !target[id].attributes.no_generate)
             .collect();
         if ids.is_empty() {
-            return Err(NoCalls);
+            return Err(
+                base::Error::bad_input("none of the enabled calls can be generated")
+                    .help("enable a call that is neither `disabled` nor `no_generate`"),
+            );
         }
         let mut numbers = FxHashMap::default();
         let group_of = target.calls.iter().map(|def| {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use base::text::{is_unsafe, safe_line};
 use winnow::error::ParserError;
 
 use crate::limits::Excess;
@@ -10,7 +11,7 @@ use crate::limits::Excess;
 pub(super) const CALL_HELP: &str = "write one call a line, such as `r0 = dup(0x1)`";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}, column {column}: {message}\n  help: {help}")]
+#[error("line {line}, column {column}: {}", base::with_help(.message, .help))]
 pub struct ParseError {
     /// Counts from 1.
     pub line: usize,
@@ -23,9 +24,9 @@ pub struct ParseError {
 impl ParseError {
     /// The error under the line of `text` that it is about.
     pub fn render(&self, path: impl AsRef<std::path::Path>, text: &str) -> String {
-        let line = lines(text).nth(self.line.saturating_sub(1)).unwrap_or("");
+        let line = text.lines().nth(self.line.saturating_sub(1)).unwrap_or("");
         let source = harmless(line);
-        let path = harmless(&path.as_ref().to_string_lossy());
+        let path = safe_line(&path.as_ref().to_string_lossy());
         let mut starts = source
             .char_indices()
             .map(|(at, _)| at)
@@ -43,22 +44,9 @@ impl ParseError {
     }
 }
 
-/// Replaces, one for one, the characters that a terminal might act on.
+/// Replaces unsafe characters one for one, so that columns stay true.
 fn harmless(text: &str) -> String {
-    let replace = |c: char| match c {
-        '\t' => ' ',
-        '\'' | '"' | '\\' => c,
-        _ if c.escape_debug().len() > 1 => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    };
-    text.chars().map(replace).collect()
-}
-
-/// A carriage return alone ends a line only in a text that has no line feed.
-pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let end = if text.contains('\n') { '\n' } else { '\r' };
-    (text.split_terminator(end)).map(|line| line.strip_suffix('\r').unwrap_or(line))
+    text.replace('\t', " ").replace(is_unsafe, "\u{fffd}")
 }
 
 /// Shortens a name from the text for a message. Names hold only ASCII.

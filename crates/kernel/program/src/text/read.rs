@@ -4,7 +4,7 @@ use kernel_protocol::step::MAX_CALLS;
 use syzlang::Target;
 
 use super::bind::Binder;
-use super::error::{CALL_HELP, Fault, ParseError, lines};
+use super::error::{CALL_HELP, Fault, ParseError};
 use super::repair::{Repair, RepairKind};
 use super::syntax;
 use crate::limits::Excess;
@@ -32,8 +32,10 @@ impl Program {
     /// arguments had to be fitted to these. A call that is not described is an error, since it may
     /// well be described again.
     pub fn parse_stored(target: &Target, text: &str) -> Result<(Self, bool), ParseError> {
+        // The first release stored an imported file as it was saved.
+        let text = base::file::plain_text(text);
         let mut was_fitted = false;
-        let program = read(Binder::new(target), target, text, |kind, mismatch| {
+        let program = read(Binder::new(target), target, &text, |kind, mismatch| {
             if kind == RepairKind::Call {
                 return Err(mismatch);
             }
@@ -78,7 +80,7 @@ fn read<'a>(
     let mut program = Program::default();
     let mut origins = Vec::new();
     let mut dropped = Vec::new();
-    for (number, line) in (1..).zip(lines(text)) {
+    for (number, line) in (1..).zip(text.lines()) {
         let locate = |fault: Fault| fault.locate(number, line);
         let Some(parsed) = syntax::line(line).map_err(locate)? else {
             continue;

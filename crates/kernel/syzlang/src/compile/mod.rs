@@ -228,7 +228,7 @@ impl<'a> Compiler<'a> {
     fn resolve(&mut self) {
         let mut decls = self.scope.in_force();
         // Resources go first, so that both architectures number them alike. The base goes last, so
-        // that its excuses cover none of the user's own mistakes.
+        // that an error in the user's own text is reported, and not put down to the base.
         decls.sort_by_key(|decl| match decl.body {
             Body::Resource { .. } => None,
             _ => Some(self.is_overridden(decl.span.file)),

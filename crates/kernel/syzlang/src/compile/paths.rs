@@ -100,7 +100,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// A path of the user's may have been led astray by a holder that is not theirs.
+    /// A user's path may fail only because a type of the base holds their type.
     fn blame_holder(&mut self, holder: Holder, id: TypeId, mistake: Mistake) -> Checked<()> {
         match holder {
             Holder::Call(at) if self.is_overridden(self.call_notes[at].0.span.file) => {

@@ -104,7 +104,7 @@ impl<'a> Compiler<'a> {
         };
     }
 
-    /// A record lacks what its attributes and conditions do.
+    /// A constant that an attribute or a condition lacks is missing from the record too.
     fn report_part(&mut self, id: TypeId, outcome: Checked<()>) {
         let note = &mut self.notes[id.0 as usize];
         note.missing = note.missing.or(self.missing.map(Lack::Constant));
@@ -120,7 +120,7 @@ impl<'a> Compiler<'a> {
         args: &[Expr<'a>],
     ) -> Checked<Expr<'a>> {
         let filled = expr.substitute(params, args);
-        // A failure has done the most work of all.
+        // A substitution fails when it grows too large, so a failure costs the most.
         self.spend(
             filled.as_ref().map_or(1000, |filled| 2 * filled.terms()),
             expr.span,

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use super::values::too_deep;
 use super::{Compiler, MAX_DEPTH};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
 use crate::errors::{Checked, Mistake, Span};
@@ -27,6 +26,13 @@ pub(super) enum Position {
 
 /// With its size, where that needs no layout.
 pub(super) type Resolved = (Kind, Option<u64>);
+
+pub(super) fn too_deep(decl: &Decl<'_>) -> Mistake {
+    let name = decl.name;
+    decl.span.mistake(format!(
+        "`{name}` refers to itself, or nests more than {MAX_NESTING} deep"
+    ))
+}
 
 impl<'a> Compiler<'a> {
     pub(super) fn ty(

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::types::Position;
+use super::types::{Position, too_deep};
 use super::{Compiler, MAX_SIZE};
 use crate::ast::{Atom, Body, Decl, Expr, MAX_NESTING};
 use crate::errors::{Checked, Mistake};
@@ -215,13 +215,6 @@ impl<'a> Compiler<'a> {
         let decl = self.scope.get(Namespace::Type, expr.word()?)?;
         matches!(decl.body, Body::Resource { .. }).then_some(decl)
     }
-}
-
-pub(super) fn too_deep(decl: &Decl<'_>) -> Mistake {
-    let name = decl.name;
-    decl.span.mistake(format!(
-        "`{name}` refers to itself, or nests more than {MAX_NESTING} deep"
-    ))
 }
 
 pub(super) fn unknown_set(name: &Expr<'_>) -> Mistake {

@@ -7,7 +7,9 @@ fn const_files_give_the_value_for_amd64() {
     let text = "\u{feff}# note\r\narches = 386, amd64, arm\r\n\r\nA = 1 \r\nB = 1, 386:2\r\n\
                 C = 1, arm:amd64:0x3\r\nD = ???\r\nE = 4, amd64:???\r\nF = 386:5";
     let mut consts = Consts::default();
-    consts.read(&source("a.const", text)).unwrap();
+    consts
+        .read(&source("a.const", &through_a_file(text)))
+        .unwrap();
     let values = ["A", "B", "C", "D", "E", "F"].map(|name| consts.get(name));
     assert_eq!(values, [Some(1), Some(1), Some(3), None, None, None]);
 

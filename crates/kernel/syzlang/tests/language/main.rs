@@ -18,6 +18,13 @@ fn source(path: &str, text: &str) -> Source {
     }
 }
 
+/// What the compiler gets of a file that was saved with this text.
+fn through_a_file(saved: &str) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, saved).unwrap();
+    base::file::read_text(file.path(), 1).unwrap()
+}
+
 fn consts() -> Consts {
     let text = "__NR_call = 7\nONE = 1\nTWO = 2\nEIGHT = 8\nGONE = ???";
     let mut consts = Consts::default();

@@ -48,11 +48,11 @@ const SPLINTERS: &str = "[ ] { } ( ) , : - = \" ` ' # \n \r é \u{feff} 0 1 7 64
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let saved = format!("\u{feff}{}", SAMPLE.trim_end().replace('\n', " \t\r\n\r\n"));
-    assert_eq!(
-        format!("{:?}", target(&saved)),
-        format!("{:?}", target(SAMPLE))
-    );
-    assert_refused("\u{feff}call(a x)\r\n", "test.txt:1:8");
+    let clean = format!("{:?}", target(SAMPLE));
+    for saved in [saved.replace('\n', ""), saved] {
+        assert_eq!(format!("{:?}", target(&through_a_file(&saved))), clean);
+    }
+    assert_refused(&through_a_file("\u{feff}call(a x)\r\n"), "test.txt:1:8");
 }
 
 proptest! {

@@ -1,4 +1,4 @@
-//! The processes below a fuzzer that the benchmark started, known by kinship alone.
+//! The processes below a fuzzer that the benchmark started, found through their parents and never by name.
 
 use std::fs;
 

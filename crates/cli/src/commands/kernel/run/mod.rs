@@ -200,10 +200,10 @@ pub fn read_jobs(
     let mut alone = described.no_builtin_descriptions;
     for path in paths {
         let text = base::file::read_text(path, 4)?;
-        let header = Header::parse(&text).map_err(|why| refusal(path, &why))?;
+        let header = Header::parse(&text).map_err(|why| refusal(path, why))?;
         let syzkaller = match header {
             Some(_) => None,
-            None => SyzOptions::parse(&text).map_err(|why| refusal(path, &why))?,
+            None => SyzOptions::parse(&text).map_err(|why| refusal(path, why))?,
         };
         let own_needs = header.as_ref().map(|it| it.needs.clone());
         let mut needs = own_needs.or(syzkaller.as_ref().map(SyzOptions::needs));
@@ -240,7 +240,7 @@ pub fn read_jobs(
         if let Some(name) = case.pseudo_call(&calls.target) {
             Err(refusal(
                 path,
-                &format!("the agent has no pseudo-call {name}"),
+                format!("the agent has no pseudo-call {name}"),
             ))?;
         }
         let unfollowed = syzkaller.map_or(Vec::new(), |it| it.apply(&mut case));
@@ -261,6 +261,6 @@ pub fn read_jobs(
     Ok((calls, jobs))
 }
 
-fn refusal(path: &Path, why: &str) -> Error {
+fn refusal(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::bad_input(format!("{}: {why}", path.display()))
 }

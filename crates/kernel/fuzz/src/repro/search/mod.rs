@@ -10,7 +10,7 @@ use syzlang::Target;
 
 use super::case::Case;
 use super::check::guests_needed;
-use super::progress::{Form, Progress, Stage};
+use super::progress::{Form, ReproProgress, Stage};
 use crate::{Error, Result};
 
 /// Fresh guests for each way to run the last programs, and the fewest for an earlier reproducer.
@@ -24,7 +24,7 @@ const MANY_ROUNDS: u32 = 128;
 /// Fewer hits than this say too little about the rounds that are needed.
 const HITS_TO_TRIM: u64 = 4;
 
-/// What the search needs of the world.
+/// How the search runs cases and stores its state. Tests put a fake kernel behind it.
 pub(super) trait Rig {
     /// Runs `case` once. Without `fresh` it may use a guest that has survived other cases.
     fn run(&mut self, case: &Case, fresh: bool) -> Result<Verdict>;
@@ -32,9 +32,9 @@ pub(super) trait Rig {
     /// Whether the case's C gives the title in a fresh guest. `None` if it cannot be compiled.
     fn run_c(&mut self, case: &Case, form: Form) -> Result<Option<bool>>;
     /// Asked before each step. Without time for another, the search ends as if interrupted.
-    fn goes_on(&mut self, progress: &Progress, best: &Case) -> bool;
+    fn goes_on(&mut self, progress: &ReproProgress, best: &Case) -> bool;
     /// Stores the state, which has changed for the better.
-    fn keep(&mut self, progress: &Progress, best: &Case) -> Result<()>;
+    fn keep(&mut self, progress: &ReproProgress, best: &Case) -> Result<()>;
 }
 
 pub(super) struct Verdict {
@@ -59,17 +59,17 @@ pub(super) struct Hit {
 /// A reproducer that has yet to fire on this kernel, and its figures from before.
 pub(super) type Earlier<'a> = (&'a Case, Option<Reproduced>);
 
-pub(super) struct Search<'a, R> {
+pub(super) struct CaseSearch<'a, R> {
     pub rig: &'a mut R,
     pub target: &'a Target,
-    pub progress: Progress,
+    pub progress: ReproProgress,
     /// It has fired in a fresh guest. It has no programs until one has.
     pub best: Case,
     /// Fresh guests to count in.
     pub tries: u64,
 }
 
-impl<R: Rig> Search<'_, R> {
+impl<R: Rig> CaseSearch<'_, R> {
     /// Goes on from the stage that it is in.
     pub fn run(&mut self, earlier: Option<Earlier<'_>>, suspects: &[Case]) -> Result<()> {
         // Storing it again would undo what the user has done to its files since.

@@ -3,7 +3,7 @@
 use program::Program;
 
 use super::reduce::reduce;
-use super::{Rig, Search, repeated, with_rounds_for};
+use super::{CaseSearch, Rig, repeated, with_rounds_for};
 use crate::Result;
 use crate::repro::case::{Case, Needs};
 use crate::repro::options;
@@ -12,7 +12,7 @@ use crate::repro::progress::Stage;
 /// Guests for each candidate, where only some boots show the bug.
 const BOOTS: u32 = 3;
 
-impl<R: Rig> Search<'_, R> {
+impl<R: Rig> CaseSearch<'_, R> {
     /// Each of these costs a boot, hit or miss, so they are tried once, and first.
     pub(super) fn shrink_options(&mut self) -> Result<Stage> {
         'again: loop {

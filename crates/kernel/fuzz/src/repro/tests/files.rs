@@ -9,7 +9,7 @@ use vm::{Accelerator, GuestOptions, Sandbox};
 
 use super::kernel::TARGET;
 use crate::bugs::Bugs;
-use crate::repro::{Case, Header, Needs, history, overlaid};
+use crate::repro::{Case, Header, Needs, PROGRAM_FILE, history, overlaid};
 
 /// Later releases must go on reading this.
 const FORMAT_1: &str = "\
@@ -27,7 +27,8 @@ meet(0x1)
 ";
 
 fn read(text: &str) -> Result<(Header, Case), String> {
-    let header = Header::parse(text)?.ok_or("no header")?;
+    let header = Header::parse(text).map_err(|error| error.to_string())?;
+    let header = header.ok_or("no header")?;
     let case = Case::parse(&TARGET, text, header.needs.clone());
     Ok((header, case.map_err(|error| error.to_string())?))
 }
@@ -52,7 +53,23 @@ fn a_reproducer_reads_and_prints_alike_however_an_editor_saved_it() {
     };
     assert_eq!(case.needs, needs);
     let untidy = format!("\u{feff}\r\n{}", FORMAT_1.replace('\n', "  \r\n\r\n"));
-    assert_eq!(read(&untidy).unwrap(), (header, case));
+    // `kernel run` reads it as any file, and `repro` as one of a finding's.
+    let dir = tempfile::tempdir().unwrap();
+    let mut campaign = Campaign::open(dir.path(), Mode::Kernel).unwrap();
+    let occurrence = Occurrence {
+        title: "WARNING in f",
+        ..Occurrence::default()
+    };
+    let finding = campaign.record_finding(&occurrence).unwrap();
+    let (path, expected) = (finding.path.join(PROGRAM_FILE), Ok((header, case)));
+    for saved in [untidy.replace('\n', ""), untidy] {
+        std::fs::write(&path, saved).unwrap();
+        assert_eq!(read(&base::file::read_text(&path, 1).unwrap()), expected);
+        assert_eq!(
+            read(&finding.attachment(PROGRAM_FILE).unwrap().unwrap()),
+            expected
+        );
+    }
 }
 
 #[test]
@@ -68,7 +85,10 @@ fn a_reproducer_remembers_that_its_descriptions_stand_alone() {
 fn a_comment_above_the_header_does_not_hide_it() {
     let noted = format!("# SPDX-License-Identifier: MIT\n\n# rounds: 2\n{FORMAT_1}");
     assert_eq!(read(&noted), read(FORMAT_1));
-    assert_eq!(Header::parse(&format!("idle(1)\n{FORMAT_1}")), Ok(None));
+    assert_eq!(
+        Header::parse(&format!("idle(1)\n{FORMAT_1}")).unwrap(),
+        None
+    );
 }
 
 #[test]
@@ -98,7 +118,7 @@ fn a_bad_reproducer_is_refused_with_its_line() {
         let error = read(&FORMAT_1.replace(from, to)).unwrap_err();
         assert!(error.contains(cause), "{to}: {error}");
     }
-    assert_eq!(Header::parse("# rounds: many\nidle(1)\n"), Ok(None));
+    assert_eq!(Header::parse("# rounds: many\nidle(1)\n").unwrap(), None);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use vm::GuestOptions;
 
 use crate::Result;
 use crate::repro::case::Case;
-use crate::repro::progress::{Form, Progress};
+use crate::repro::progress::{Form, ReproProgress};
 use crate::repro::search::{Hit, Rig, Verdict};
 
 /// What each call does is in [`Guest::call`].
@@ -162,7 +162,7 @@ pub struct Simulation {
     pub broken_forms: Vec<Form>,
     pub boots: u64,
     pub other_titles: u64,
-    pub kept: (Progress, Case),
+    pub kept: (ReproProgress, Case),
 }
 
 impl Simulation {
@@ -184,7 +184,7 @@ impl Simulation {
     }
 
     /// What was kept, as a new process would read it.
-    pub fn restart(&mut self, steps: u32) -> (Progress, Case) {
+    pub fn restart(&mut self, steps: u32) -> (ReproProgress, Case) {
         (self.guest, self.steps_left) = (None, steps);
         let json = serde_json::json!(self.kept.0).to_string();
         (serde_json::from_str(&json).unwrap(), self.kept.1.clone())
@@ -221,13 +221,13 @@ impl Rig for Simulation {
         Ok(Some(self.fires(case) && !self.broken_forms.contains(&form)))
     }
 
-    fn goes_on(&mut self, _: &Progress, _: &Case) -> bool {
+    fn goes_on(&mut self, _: &ReproProgress, _: &Case) -> bool {
         let left = self.steps_left.checked_sub(1);
         self.steps_left = left.unwrap_or(0);
         left.is_some()
     }
 
-    fn keep(&mut self, progress: &Progress, best: &Case) -> Result<()> {
+    fn keep(&mut self, progress: &ReproProgress, best: &Case) -> Result<()> {
         self.kept = (progress.clone(), best.clone());
         Ok(())
     }

@@ -12,8 +12,8 @@ use vm::{GuestOptions, Sandbox};
 use self::kernel::{Simulation, TARGET};
 use super::case::Case;
 use super::history;
-use super::progress::{Form, Progress, Stage};
-use super::search::Search;
+use super::progress::{Form, ReproProgress, Stage};
+use super::search::CaseSearch;
 
 const NOISE: &str = "r0 = open(7)\nidle(1)\nwrite(r0, &AUTO='noise', AUTO)\nidle(2)\n";
 const TEN_OF_TEN: Reproduced = Reproduced {
@@ -21,7 +21,7 @@ const TEN_OF_TEN: Reproduced = Reproduced {
     tries: 10,
 };
 
-/// One finding, and all that is kept of it between two time slices.
+/// One finding, and all that is kept of it between two runs of the search.
 struct Work {
     rig: Simulation,
     suspects: Vec<Case>,
@@ -42,9 +42,9 @@ impl Work {
     }
 
     /// Starts from what was stored, with no guest. Says whether it came to an end.
-    fn time_slice(&mut self, steps: u32) -> bool {
+    fn run_steps(&mut self, steps: u32) -> bool {
         let (progress, best) = self.rig.restart(steps);
-        let mut search = Search {
+        let mut search = CaseSearch {
             rig: &mut self.rig,
             target: &TARGET,
             progress,
@@ -57,8 +57,8 @@ impl Work {
         }
     }
 
-    fn finish(&mut self) -> (Progress, Case) {
-        assert!(self.time_slice(100_000));
+    fn finish(&mut self) -> (ReproProgress, Case) {
+        assert!(self.run_steps(100_000));
         self.rig.kept.clone()
     }
 }
@@ -199,7 +199,7 @@ fn an_earlier_reproducer_gets_as_many_guests_as_its_figures_ask_for() {
     for (hits, guests) in [(10, 3), (5, 10), (0, 3)] {
         let mut work = Work::new("lock", &[NOISE]);
         let (progress, best) = work.rig.restart(100);
-        let mut search = Search {
+        let mut search = CaseSearch {
             rig: &mut work.rig,
             target: &TARGET,
             progress,
@@ -244,12 +244,12 @@ fn options_go_unless_the_bug_needs_them() {
 }
 
 #[test]
-fn time_slices_of_one_trial_each_keep_a_sound_best_and_add_up() {
+fn runs_of_one_trial_each_keep_a_sound_best_and_add_up() {
     let mut work = Work::new("lock", &[NOISE, DIALS]);
     let mut calls = usize::MAX;
-    for time_slices in 0.. {
-        assert!(time_slices < 300);
-        if work.time_slice(1) {
+    for runs in 0.. {
+        assert!(runs < 300);
+        if work.run_steps(1) {
             break;
         }
         let best = &work.rig.kept.1;

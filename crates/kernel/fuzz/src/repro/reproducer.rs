@@ -1,22 +1,38 @@
-//! A reproducer's files in its finding's folder.
+//! The finding that is being reproduced, and the reproducer's files in its folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
+use kbuild::Kernel;
 use store::{Finding, Reproduced};
+use vm::GuestOptions;
 use vm::crashlog::Site;
 
-use super::case::Case;
+use super::case::{Case, Needs};
 use super::header::Header;
 use super::origin::Origin;
-use super::progress::{Form, Progress, Stage};
+use super::progress::{Form, ReproProgress, Stage};
 use super::search::repeated;
-use super::session::Reproducer;
 use crate::standalone::{self, Options};
-use crate::{Error, Result};
+use crate::{Calls, Error, Result, Setting};
 
 pub const PROGRAM_FILE: &str = "repro.prog";
 pub const C_FILE: &str = "repro.c";
 const EDITED_FILE: &str = "repro-edited.prog";
+
+pub struct Reproducer<'a> {
+    /// The folder of the campaign that has the finding.
+    pub campaign: &'a Path,
+    pub finding: &'a Finding,
+    pub kernel: &'a Kernel,
+    pub calls: &'a Calls,
+    pub setting: &'a Setting,
+    /// Fresh guests to count in.
+    pub tries: u64,
+    /// Forget what has been tried and counted. A reproducer that exists is still tried first.
+    pub again: bool,
+    pub stop: &'a AtomicBool,
+}
 
 pub(super) fn c_rounds(case: &Case, form: Form) -> u32 {
     match form {
@@ -33,13 +49,25 @@ pub(super) fn stored_place(finding: &Finding) -> Option<Site> {
 /// Whether the finding's report is of another build than its reproducer, and so perhaps of another
 /// bug. The first release kept neither the report nor the place that a reproducer gave.
 pub fn is_report_stale(finding: &Finding) -> bool {
-    let progress = Progress::read(finding);
+    let progress = ReproProgress::read(finding);
     progress.best.is_some()
         && stored_place(finding).is_none()
         && Origin::read(finding).is_some_and(|it| !it.is_build(&progress.kernel))
 }
 
 impl Reproducer<'_> {
+    pub(super) fn plain_needs(&self) -> Needs {
+        let guest = GuestOptions {
+            accelerator: None,
+            console_log: None,
+            ..self.setting.clone().absolute().guest
+        };
+        Needs {
+            guest,
+            ..Needs::default()
+        }
+    }
+
     /// The case in the folder, if there is one.
     pub(super) fn read_case(&self) -> Result<Option<Case>> {
         let path = self.finding.path.join(PROGRAM_FILE);
@@ -51,7 +79,7 @@ impl Reproducer<'_> {
         let Some(text) = text.map_err(|error| unusable(error.to_string()))? else {
             return Ok(None);
         };
-        let mut needs = match Header::parse(&text).map_err(unusable)? {
+        let mut needs = match Header::parse(&text).map_err(|error| unusable(error.to_string()))? {
             Some(header) => header.needs,
             None => self.plain_needs(),
         };
@@ -82,7 +110,7 @@ impl Reproducer<'_> {
         };
         let case = self.read_case().ok().flatten();
         let key = case.map(|case| case.key(&self.calls.target));
-        let is_own = key.is_some() && key == Progress::read(self.finding).best;
+        let is_own = key.is_some() && key == ReproProgress::read(self.finding).best;
         if is_own || self.finding.attachment(EDITED_FILE).ok().flatten().as_ref() == Some(&text) {
             return Ok(None);
         }
@@ -110,7 +138,7 @@ impl Reproducer<'_> {
         let options = Options {
             title: Some(self.finding.title.clone()),
             notes,
-            sandbox: crate::standalone::sandbox_of(needs.guest.sandbox),
+            sandbox: standalone::sandbox_of(needs.guest.sandbox),
             rounds: c_rounds(case, form),
             direct: form == Form::Direct,
             one_worker: needs.one_worker,
@@ -124,7 +152,7 @@ impl Reproducer<'_> {
     /// confirmed again.
     pub(super) fn write(
         &self,
-        progress: &Progress,
+        progress: &ReproProgress,
         best: &Case,
         place: Option<Site>,
     ) -> Result<()> {
@@ -149,7 +177,7 @@ impl Reproducer<'_> {
             self.finding.note_reproduced_with_c(reproduced, c)?;
         }
         // It stays finished too, or the next run would shrink and count it all over again.
-        let stored = Progress::read(self.finding);
+        let stored = ReproProgress::read(self.finding);
         let is_done_elsewhere = stored.stage == Stage::Done && stored.kernel != progress.kernel;
         if !progress.has_case() && is_done_elsewhere && has_earlier() {
             return Ok(());
