@@ -29,9 +29,6 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         "error: {}",
         message.strip_prefix("error: ").unwrap_or(&message)
     ));
-    let bad_input = error.downcast_ref().is_some_and(base::Error::is_bad_input)
-        || error
-            .downcast_ref()
-            .is_some_and(descriptions::Error::is_bad_input);
+    let bad_input = error.downcast_ref().is_some_and(base::Error::is_bad_input);
     ExitCode::from(if bad_input { BAD_INPUT } else { FAILED })
 }

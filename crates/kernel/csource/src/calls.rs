@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kernel_protocol::step::Operand;
 use kernel_protocol::{CallProperties, Effects};
-use program::view::{Content, Value};
+use program::view::Content;
 use syzlang::Target;
 
 use crate::arguments::{self, LoweredCall};

@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use base::{Error, Result};
 use syzlang::{Abi, Consts, size_constant};
 
-use crate::error::Error;
+use crate::error::{BrokenHeaders, unwritable};
 use crate::files;
 use crate::probe::{Headers, Prober};
 
@@ -25,7 +26,7 @@ pub struct Report {
 }
 
 /// Writes `FILE.const` for each of `files`, which may also be folders.
-pub fn extract_consts(files: &[PathBuf], headers: &Headers) -> Result<Vec<Report>, Error> {
+pub fn extract_consts(files: &[PathBuf], headers: &Headers) -> Result<Vec<Report>> {
     let built_in = files::built_in_consts()?;
     files::list(files)?
         .iter()
@@ -33,7 +34,7 @@ pub fn extract_consts(files: &[PathBuf], headers: &Headers) -> Result<Vec<Report
         .collect()
 }
 
-fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report, Error> {
+fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report> {
     let outline = syzlang::outline(&files::read(file)?, &files::neighbours(file))?;
     let names: Vec<String> = outline
         .constants
@@ -49,7 +50,7 @@ fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report, 
     let prober = Prober::new(file, &outline, headers, Abi::I386)?;
     let (narrow, without_i386) = match on_i386(&prober, &expressions, &wide) {
         Ok(values) => (values, None),
-        Err(error @ Error::Headers { .. }) => (vec![None; wide.len()], Some(error)),
+        Err(error) if error.is::<BrokenHeaders>() => (vec![None; wide.len()], Some(error)),
         Err(error) => return Err(error),
     };
 
@@ -76,10 +77,7 @@ fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report, 
             consts.insert_both(&size_constant(tag), amd64, i386);
         }
     }
-    replace(&report.path, &consts.to_string()).map_err(|cause| Error::Write {
-        path: report.path.clone(),
-        cause,
-    })?;
+    replace(&report.path, &consts.to_string()).map_err(|cause| unwritable(&report.path, cause))?;
     Ok(report)
 }
 
@@ -89,7 +87,7 @@ fn on_i386(
     prober: &Prober<'_>,
     expressions: &[String],
     on_amd64: &[Option<u64>],
-) -> Result<Vec<Option<u64>>, Error> {
+) -> Result<Vec<Option<u64>>> {
     let is_useful = |at: &usize| on_amd64[*at].is_some() || expressions[*at].starts_with("__NR_");
     let useful: Vec<usize> = (0..expressions.len()).filter(is_useful).collect();
     let asked = Vec::from_iter(useful.iter().map(|&at| expressions[at].clone()));

@@ -5,12 +5,13 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use base::Result;
 use syzlang::{Abi, Consts, Source};
 
 use crate::BUILT_IN;
-use crate::error::{Error, shown};
+use crate::error::{refused, shown, unreadable};
 
-const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_FILE_MEBIBYTES: u64 = 4;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 /// All that the compiler needs.
@@ -23,7 +24,7 @@ pub(crate) struct Inputs {
 
 impl Inputs {
     /// The built-in descriptions, and these.
-    pub fn read(files: &[PathBuf]) -> Result<Self, Error> {
+    pub fn read(files: &[PathBuf]) -> Result<Self> {
         let built_in = Self {
             built_in: built_in(".txt").collect(),
             own: Vec::new(),
@@ -32,7 +33,7 @@ impl Inputs {
         built_in.with(files)
     }
 
-    pub fn with(mut self, files: &[PathBuf]) -> Result<Self, Error> {
+    pub fn with(mut self, files: &[PathBuf]) -> Result<Self> {
         let mut total = 0;
         for path in files {
             let source = read(path)?;
@@ -45,11 +46,7 @@ impl Inputs {
             }
             if total > MAX_TOTAL_BYTES {
                 let problem = format!("takes the descriptions past {} MiB", MAX_TOTAL_BYTES >> 20);
-                return Err(Error::refused(
-                    path,
-                    problem,
-                    "name only the files that you need",
-                ));
+                return Err(refused(path, &problem, "name only the files that you need"));
             }
         }
         Ok(self)
@@ -66,7 +63,7 @@ fn built_in(suffix: &str) -> impl Iterator<Item = Source> {
     })
 }
 
-pub(crate) fn built_in_consts() -> Result<Consts, Error> {
+pub(crate) fn built_in_consts() -> Result<Consts> {
     let mut consts = Consts::default();
     built_in(".const").try_for_each(|source| consts.read(&source))?;
     Ok(consts)
@@ -94,14 +91,14 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
 }
 
 /// Replaces each folder by the descriptions in it. A file that is named twice counts once.
-pub(crate) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+pub(crate) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
-            let found = in_folder(path).map_err(unreadable(path))?;
+            let found = in_folder(path).map_err(|cause| unreadable(path, cause))?;
             if found.is_empty() {
                 let help = "a description's name ends in .txt, and subfolders are not searched";
-                return Err(Error::refused(path, "holds no descriptions", help));
+                return Err(refused(path, "holds no descriptions", help));
             }
             files.extend(found);
         } else if path
@@ -109,7 +106,7 @@ pub(crate) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
             .is_some_and(|extension| extension == "const")
         {
             let help = "name the description; its .const file is found beside it";
-            return Err(Error::refused(path, "is not a description", help));
+            return Err(refused(path, "is not a description", help));
         } else {
             files.push(path.clone());
         }
@@ -148,10 +145,13 @@ pub(crate) fn neighbours(file: &Path) -> Vec<Source> {
     built_in(".txt").chain(siblings).collect()
 }
 
-pub(crate) fn read(path: &Path) -> Result<Source, Error> {
+pub(crate) fn read(path: &Path) -> Result<Source> {
     // Opening a pipe could wait for ever.
-    if !fs::metadata(path).map_err(unreadable(path))?.is_file() {
-        return Err(Error::refused(
+    if !fs::metadata(path)
+        .map_err(|cause| unreadable(path, cause))?
+        .is_file()
+    {
+        return Err(refused(
             path,
             "is not a regular file",
             "save the text to a file",
@@ -159,13 +159,6 @@ pub(crate) fn read(path: &Path) -> Result<Source, Error> {
     }
     Ok(Source {
         path: shown(path),
-        text: base::file::read_text(path, (MAX_FILE_BYTES >> 20) as u64)?,
+        text: base::file::read_text(path, MAX_FILE_MEBIBYTES)?,
     })
-}
-
-fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Read {
-        path: path.into(),
-        cause,
-    }
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use base::Result;
 use syzlang::{Abi, Layout};
 
-use crate::error::{Error, shown};
+use crate::error::{BrokenHeaders, shown};
 use crate::files::{self, Inputs};
 use crate::probe::{Headers, Prober};
 
@@ -52,11 +53,7 @@ impl fmt::Display for Mismatch {
 
 /// Checks each `foo` or `foo$variant` in `files` against the `struct foo` or `union foo` that its
 /// file's includes define. The `.const` files must have been written.
-pub fn check_layouts(
-    files: &[PathBuf],
-    headers: &Headers,
-    abi: Abi,
-) -> Result<LayoutReport, Error> {
+pub fn check_layouts(files: &[PathBuf], headers: &Headers, abi: Abi) -> Result<LayoutReport> {
     let files = files::list(files)?;
     let layouts = described(&files).or_else(|error| {
         // The files may use types that their siblings declare.
@@ -78,7 +75,7 @@ pub fn check_layouts(
             if !left.is_empty() {
                 left = match report.compare(file, &prober, keyword, left) {
                     // `extract_consts` reports these, and the file's calls then have no twins.
-                    Err(Error::Headers { .. }) if abi == Abi::I386 => break,
+                    Err(error) if error.is::<BrokenHeaders>() && abi == Abi::I386 => break,
                     outcome => outcome?,
                 };
             }
@@ -87,7 +84,7 @@ pub fn check_layouts(
     Ok(report)
 }
 
-fn described(files: &[PathBuf]) -> Result<Vec<Layout>, Error> {
+fn described(files: &[PathBuf]) -> Result<Vec<Layout>> {
     let inputs = Inputs::read(files)?;
     Ok(syzlang::layouts(
         &inputs.built_in,
@@ -104,7 +101,7 @@ impl LayoutReport {
         prober: &Prober<'_>,
         keyword: &str,
         layouts: Vec<&'l Layout>,
-    ) -> Result<Vec<&'l Layout>, Error> {
+    ) -> Result<Vec<&'l Layout>> {
         let mut expressions = Vec::new();
         for Layout { name, offsets, .. } in &layouts {
             let tag = name.split('$').next().unwrap_or(name);

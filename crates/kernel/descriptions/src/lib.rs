@@ -13,7 +13,8 @@ mod probe;
 
 use std::path::PathBuf;
 
-pub use error::Error;
+pub use base::Error;
+use base::Result;
 pub use extract::{Report, extract_consts};
 pub use layouts::{LayoutReport, Mismatch, check_layouts};
 pub use probe::Headers;
@@ -25,19 +26,22 @@ const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.r
 
 /// The built-in descriptions and those in `extra`, which are files or folders of `*.txt` files.
 /// Where both declare a name, `extra` wins.
-pub fn load(extra: &[PathBuf]) -> Result<Target, Error> {
+pub fn load(extra: &[PathBuf]) -> Result<Target> {
     compile(files::Inputs::read(&files::list(extra)?)?)
 }
 
 /// As [`load`], without the built-in descriptions and their constants.
-pub fn load_alone(paths: &[PathBuf]) -> Result<Target, Error> {
+pub fn load_alone(paths: &[PathBuf]) -> Result<Target> {
     if paths.is_empty() {
-        return Err(Error::NothingDescribed);
+        return Err(
+            Error::bad_input("--no-builtin-descriptions leaves no calls")
+                .help("name your own with --descriptions"),
+        );
     }
     compile(files::Inputs::default().with(&files::list(paths)?)?)
 }
 
-fn compile(inputs: files::Inputs) -> Result<Target, Error> {
+fn compile(inputs: files::Inputs) -> Result<Target> {
     Ok(syzlang::compile_over(
         &inputs.built_in,
         &inputs.own,

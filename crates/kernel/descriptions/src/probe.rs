@@ -6,10 +6,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use base::{Error, Result};
 use object::{Object, ObjectSection, ObjectSymbol};
 use syzlang::{Abi, Include, Outline};
 
-use crate::error::Error;
+use crate::error::{BrokenHeaders, refused, shown, unwritable};
 use crate::files::folder_of;
 
 /// The file name under which the compiler reports on a probe. The line gives its index.
@@ -81,7 +82,7 @@ pub struct Headers {
 }
 
 impl Headers {
-    fn check(&self) -> Result<(), Error> {
+    fn check(&self) -> Result<()> {
         let needed = [
             (
                 &self.source,
@@ -96,11 +97,11 @@ impl Headers {
         ];
         for (folder, file, help) in needed {
             if !folder.join(file).is_file() {
-                return Err(Error::refused(folder, format!("has no {file}"), help));
+                return Err(refused(folder, &format!("has no {file}"), help));
             }
         }
         match self.include.iter().find(|folder| !folder.is_dir()) {
-            Some(path) => Err(Error::refused(path, "is not a folder", "check --include")),
+            Some(path) => Err(refused(path, "is not a folder", "check --include")),
             None => Ok(()),
         }
     }
@@ -120,7 +121,7 @@ impl<'a> Prober<'a> {
         outline: &Outline,
         headers: &Headers,
         abi: Abi,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         headers.check()?;
         let beside = folder_of(description);
         let mut folders = Vec::new();
@@ -166,11 +167,8 @@ impl<'a> Prober<'a> {
     }
 
     /// The value of each expression, or `None` where it is not an integer constant.
-    pub fn evaluate(&self, expressions: &[String]) -> Result<Vec<Option<u64>>, Error> {
-        let unwritable = |cause| Error::Write {
-            path: std::env::temp_dir(),
-            cause,
-        };
+    pub fn evaluate(&self, expressions: &[String]) -> Result<Vec<Option<u64>>> {
+        let unwritable = |cause| unwritable(&std::env::temp_dir(), cause);
         let scratch = tempfile::tempdir().map_err(unwritable)?;
         let (input, output) = (
             scratch.path().join("probe.c"),
@@ -215,7 +213,7 @@ impl<'a> Prober<'a> {
     }
 
     /// Returns the compiler's complaints if it fails.
-    fn compile(&self, input: &Path, output: &Path) -> Result<Option<String>, Error> {
+    fn compile(&self, input: &Path, output: &Path) -> Result<Option<String>> {
         let result = Command::new("gcc")
             .env("LC_ALL", "C")
             .args(FLAGS)
@@ -230,7 +228,11 @@ impl<'a> Prober<'a> {
             .arg(output)
             .stdin(Stdio::null())
             .output()
-            .map_err(Error::NoCompiler)?;
+            .map_err(|cause| {
+                Error::failed("cannot run gcc")
+                    .cause(cause)
+                    .help("install gcc, which reads the kernel's headers")
+            })?;
         Ok((!result.status.success()).then(|| String::from_utf8_lossy(&result.stderr).into()))
     }
 
@@ -245,10 +247,11 @@ impl<'a> Prober<'a> {
                 base::text::safe_line(generated.map_or(line, |(_, message)| message))
             )
         });
-        Error::Headers {
-            path: self.description.into(),
+        BrokenHeaders {
+            description: shown(self.description),
             output: Vec::from_iter(lines).join("\n"),
         }
+        .into()
     }
 }
 

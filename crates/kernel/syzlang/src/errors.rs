@@ -128,6 +128,12 @@ impl fmt::Display for Errors {
     }
 }
 
+impl From<Errors> for base::Error {
+    fn from(errors: Errors) -> Self {
+        Self::bad_input(errors)
+    }
+}
+
 impl fmt::Debug for Errors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

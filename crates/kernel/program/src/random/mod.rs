@@ -1,6 +1,7 @@
 //! Generating programs and mutating them: everything that draws random numbers.
 
 mod arguments;
+mod blend;
 mod builder;
 mod burst;
 mod bytes;

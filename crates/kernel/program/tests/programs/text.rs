@@ -22,13 +22,10 @@ ioctl$padded(r0, &(0x7f0000000100)={0x0, 0x1})
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let messy = "\u{feff}# é\r\n\r\n\tr5=socket( 3 ,07,0X0 )  # why\r\n  \r\nclose( r5 ) ";
     let clean = parse("r0 = socket(0x3, 0x7, 0x0)\nclose(r0)\n");
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("as-saved.prog");
     for saved in [messy, &messy.replace('\n', "")] {
         std::fs::write(&file, saved).unwrap();
-        assert_eq!(
-            parse(&base::file::read_text(file.path(), 1).unwrap()),
-            clean
-        );
+        assert_eq!(parse(&base::file::read_text(&file, 1).unwrap()), clean);
         assert_eq!(Program::parse_stored(&KINDS, saved).unwrap().0, clean);
     }
 }

@@ -85,7 +85,7 @@ fn run_all(args: Args) -> anyhow::Result<ExitCode> {
     for (job, check) in jobs.iter().zip(&checks) {
         lab.machine(&job.case.needs.guest)?;
         if args.expect_clean {
-            (check.can_tell()).map_err(|why| refusal(&job.path, &why.to_string()))?;
+            (check.can_tell()).map_err(|why| refusal(&job.path, why))?;
         }
     }
 

@@ -55,7 +55,7 @@ fn a_reproducer_reads_and_prints_alike_however_an_editor_saved_it() {
     let untidy = format!("\u{feff}\r\n{}", FORMAT_1.replace('\n', "  \r\n\r\n"));
     // `kernel run` reads it as any file, and `repro` as one of a finding's.
     let dir = tempfile::tempdir().unwrap();
-    let mut campaign = Campaign::open(dir.path(), Mode::Kernel).unwrap();
+    let mut campaign = Campaign::create_or_open(dir.path(), Mode::Kernel).unwrap();
     let occurrence = Occurrence {
         title: "WARNING in f",
         ..Occurrence::default()
