@@ -21,7 +21,8 @@ pub fn read_bytes(path: &Path, limit_mebibytes: u64) -> Result<Vec<u8>> {
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|cause| unreadable(path).cause(cause))?;
     if bytes.len() as u64 > limit {
-        return Err(unreadable(path).cause(format!("it is larger than {limit_mebibytes} MiB")));
+        let error = unreadable(path).cause(format!("it is larger than {limit_mebibytes} MiB"));
+        return Err(error.help("check that this is the file that you mean"));
     }
     Ok(bytes)
 }
