@@ -93,7 +93,9 @@ fn programs_sleep_while_their_calls_are_disabled() {
     assert!(scratch.figure("/coverage_corpus") < coverage);
     let asleep = scratch.figure("/dormant");
 
-    scratch.ok(&format!("kernel fuzz c {SMALL} --max-execs 1"));
+    scratch.ok(&format!(
+        "kernel fuzz c {SMALL} --forget disable --max-execs 1"
+    ));
     assert!(scratch.figure("/dormant") < asleep);
     assert_eq!(scratch.figure("/coverage_corpus"), coverage);
     assert_eq!(scratch.ids(), ids);

@@ -59,7 +59,7 @@ fn a_recorded_program_is_shown_while_it_is_fuzzed_and_reported_afterwards() {
     browser.click("td a", "parser.c");
     browser.see(".source .missed", MARKUP);
     browser.click("#L12 a[href*=program]", "");
-    browser.see("aside pre", "\nmessage ");
+    browser.see("aside pre", "\ncontent ");
     assert_eq!(browser.evaluate("document.images.length"), 0);
     browser.assert_quiet(&home);
     assert_eq!(fuzzing.end_with(Signal::INT), Some(0));
