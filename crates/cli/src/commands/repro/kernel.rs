@@ -13,7 +13,7 @@ use indicatif::FormattedDuration;
 use kbuild::Kernel;
 use kernel::Calls;
 use kernel::repro::{
-    C_FILE, Origin, Outcome, PROGRAM_FILE, Reproducer, Stage, Step, TRIES, store_other_bugs,
+    C_FILE, Origin, Outcome, PROGRAM_FILE, ReproEvent, Reproducer, Stage, TRIES, store_other_bugs,
 };
 use serde_json::json;
 use store::{Finding, Reader, Reservation};
@@ -75,10 +75,10 @@ pub fn run(
         stop: &stop,
     };
     let live = Live::new();
-    let outcome = reproducer.run(&reservation, &has_time, &mut |step| match step {
-        Step::Trying(now) => live.show(&[progress(now, began.elapsed())]),
-        Step::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
-        Step::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
+    let outcome = reproducer.run(&reservation, &has_time, &mut |event| match event {
+        ReproEvent::Trying(now) => live.show(&[progress(now, began.elapsed())]),
+        ReproEvent::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
+        ReproEvent::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
     });
     (store_other_bugs(dir)?.iter()).for_each(|other| live.announce(other));
     let outcome = outcome?;

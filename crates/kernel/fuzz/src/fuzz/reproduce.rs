@@ -11,7 +11,7 @@ use store::{Finding, Reader};
 use super::FuzzOptions;
 use super::pump::{News, Shared};
 use crate::bugs::stored_sites;
-use crate::repro::{Origin, Outcome, Reproducer, Stage, Step, TRIES};
+use crate::repro::{Origin, Outcome, ReproEvent, Reproducer, Stage, TRIES};
 use crate::{Error, Result};
 
 /// A time slice begins with a boot, so short ones are wasteful. Long ones keep other findings
@@ -144,8 +144,8 @@ impl<'s, 't> Reproduction<'s, 't> {
         let began = Instant::now();
         let goes_on =
             || !self.credit(began.elapsed()).is_zero() && began.elapsed() < LONGEST_TIME_SLICE;
-        let outcome = reproducer.run(&reservation, &goes_on, &mut |step| {
-            if let Step::Warning(text) = step {
+        let outcome = reproducer.run(&reservation, &goes_on, &mut |event| {
+            if let ReproEvent::Warning(text) = event {
                 self.warn(format!("finding {}: {text}", finding.id));
             }
         });

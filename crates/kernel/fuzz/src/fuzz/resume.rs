@@ -14,7 +14,7 @@ use super::memory::{OnAnyBuild, OnBuild};
 use super::search::{KernelContext, Lessons, Search};
 use super::subject::TreeCache;
 use crate::stored::Conditions;
-use crate::{Calls, Error, Result, Selection};
+use crate::{Calls, Result, Selection};
 
 /// Takes up the claims that hold for `build` under these conditions, or starts with none. Returns
 /// whether there were any.
@@ -57,7 +57,7 @@ pub fn resume<'t>(
     kernel: KernelContext,
 ) -> Result<Search<'t>> {
     let target = &calls.target;
-    let table = CallTable::new(target, &selection.enabled()?).map_err(Error::bad_input)?;
+    let table = CallTable::new(target, &selection.enabled()?)?;
     let OnBuild(EngineMemory { learned, confirmed }) = OnBuild::load(campaign)?;
     let portable = if options.cold {
         OnAnyBuild::default()

@@ -88,7 +88,8 @@ fn defused(text: &str) -> String {
             _ => format!("{line}\n"),
         }
     };
-    text.lines().map(line).collect()
+    // It must split into the lines that its reader will see, or a lone `\r` could hide one.
+    base::file::plain_text(text).lines().map(line).collect()
 }
 
 #[cfg(test)]
@@ -143,5 +144,9 @@ mod tests {
         };
         assert_eq!(Header::parse(&text).unwrap(), Some(expected));
         assert!(text.contains("\"/a\"") && text.ends_with("\nsync()\n"));
+        assert_eq!(
+            defused("# title: a\r# guest: {}\n"),
+            "# title: a\n# the peer's guest: {}\n"
+        );
     }
 }

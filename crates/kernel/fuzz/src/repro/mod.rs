@@ -29,7 +29,7 @@ pub use self::options::overlaid;
 pub use self::origin::Origin;
 pub use self::progress::Stage;
 pub use self::reproducer::{C_FILE, PROGRAM_FILE, Reproducer, is_report_stale};
-pub use self::session::{Outcome, Step};
+pub use self::session::{Outcome, ReproEvent};
 
 /// The fresh guests in which the program, and then its C, are usually counted.
 pub const TRIES: u64 = 10;

@@ -24,7 +24,8 @@ const C_BASE_TIME: Duration = Duration::from_secs(5);
 const C_TIME_PER_RUN: Duration = Duration::from_millis(100);
 const C_TIME_LIMIT: Duration = Duration::from_secs(60);
 
-pub enum Step<'a> {
+/// What the caller is told while the search runs.
+pub enum ReproEvent<'a> {
     /// A trial is about to start.
     Trying(&'a Outcome),
     /// A candidate gave another bug. One that is new waits for [`super::store_other_bugs`].
@@ -51,7 +52,7 @@ impl Reproducer<'_> {
         &self,
         _: &Reservation,
         goes_on: &dyn Fn() -> bool,
-        tell: &mut dyn FnMut(Step<'_>),
+        tell: &mut dyn FnMut(ReproEvent<'_>),
     ) -> Result<Outcome> {
         let target = &self.calls.target;
         let histories = self.finding.histories().into_iter();
@@ -129,7 +130,7 @@ struct Guests<'a, 't> {
     lab: Lab<'a>,
     reproducer: &'a Reproducer<'a>,
     goes_on: &'a dyn Fn() -> bool,
-    tell: &'t mut dyn FnMut(Step<'_>),
+    tell: &'t mut dyn FnMut(ReproEvent<'_>),
     /// Of the build that runs.
     identity: String,
     /// The campaign's findings when the work began.
@@ -174,7 +175,7 @@ impl Guests<'_, '_> {
         if !self.others.insert(title.clone()) {
             return Ok(false);
         }
-        (self.tell)(Step::OtherTitle(title));
+        (self.tell)(ReproEvent::OtherTitle(title));
         if !self.known.iter().any(|it| it.is_titled(title)) {
             let mut setting = reproducer.setting.clone();
             setting.guest = case.needs.guest.clone();
@@ -212,7 +213,7 @@ impl Rig for Guests<'_, '_> {
     fn run(&mut self, case: &Case, fresh: bool) -> Result<Verdict> {
         let trial = self.lab.run(case, fresh)?;
         for text in self.lab.machine(&case.needs.guest)?.take_warnings() {
-            (self.tell)(Step::Warning(text));
+            (self.tell)(ReproEvent::Warning(text));
         }
         self.trials += 1;
         self.guests += u64::from(trial.fresh);
@@ -245,7 +246,9 @@ impl Rig for Guests<'_, '_> {
                 return Err(Error::interrupted());
             }
             Err(error) => {
-                (self.tell)(Step::Warning(format!("the C was not checked: {error}")));
+                (self.tell)(ReproEvent::Warning(format!(
+                    "the C was not checked: {error}"
+                )));
                 return Ok(None);
             }
         };
@@ -269,13 +272,13 @@ impl Rig for Guests<'_, '_> {
     /// The first trial always runs, so that a caller with little time still gets somewhere.
     fn goes_on(&mut self, progress: &ReproProgress, best: &Case) -> bool {
         let outcome = self.outcome(progress, best);
-        (self.tell)(Step::Trying(&outcome));
+        (self.tell)(ReproEvent::Trying(&outcome));
         self.trials == 0 || (self.goes_on)()
     }
 
     fn keep(&mut self, progress: &ReproProgress, best: &Case) -> Result<()> {
         if let Some(warning) = self.reproducer.keep_edit()? {
-            (self.tell)(Step::Warning(warning));
+            (self.tell)(ReproEvent::Warning(warning));
         }
         let (place, report) = self.latest.take_if(|_| progress.has_case()).unzip();
         if let Some(report) = report {
