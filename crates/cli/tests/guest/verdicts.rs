@@ -131,3 +131,18 @@ fn a_run_that_lost_every_guest_or_made_no_call_fails() {
         "made no call",
     );
 }
+
+#[test]
+fn a_report_during_boot_is_a_finding_until_the_kernel_boots_quietly() {
+    let scratch = Scratch::new();
+    let line = "kernel fuzz c --enable getpid --max-execs 20 --fail-on-finding";
+    // RCU warns of a fanout below two, and goes on with its default.
+    let warned = scratch.run(&format!("{line} --append rcutree.rcu_fanout_leaf=1"));
+    assert_eq!(warned.code, Some(3), "{}", warned.err);
+    let findings = scratch.list("findings c");
+    assert_eq!(findings.len(), 1);
+    assert_eq!(findings[0]["title"], "WARNING in rcu_init_geometry");
+    assert!(scratch.figure("/run/calls") > 0);
+    let quiet = scratch.ok(&format!("{line} --forget append"));
+    assert!(quiet.err.contains("boots quietly"), "{}", quiet.err);
+}

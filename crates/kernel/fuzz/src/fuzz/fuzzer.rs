@@ -35,6 +35,8 @@ pub struct KernelFuzzer<'s, 't> {
     pub bugs: Arc<Bugs>,
     /// By `CallId`: why a peer's program may not make the call.
     pub reasons: Vec<Option<String>>,
+    /// The title of what the first guest reported while it booted.
+    pub boot_report: Option<String>,
 }
 
 impl Storable for Subject<'_> {

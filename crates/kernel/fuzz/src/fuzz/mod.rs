@@ -24,7 +24,7 @@ use campaign::{Job, Supervisor, Update, Verdict};
 use indicatif::HumanCount;
 use kbuild::Kernel;
 use store::{Campaign, Mode};
-use vm::{Abilities, Booting, Machine};
+use vm::{Abilities, Booting, Cause, Machine};
 
 use self::fuzzer::KernelFuzzer;
 use self::namer::Namer;
@@ -117,7 +117,18 @@ pub fn fuzz(
         build,
         bugs,
         reasons: selection.reasons(),
+        boot_report: None,
     };
+    if let Some(mut stop) = machine.take_boot_report() {
+        shared.namer.name(&mut stop.cause);
+        if let Cause::Report(report) = &stop.cause {
+            fuzzer.boot_report = Some(report.title.clone());
+        }
+        if shared.search().stopped(&stop.cause) {
+            let stopped = Stopped::new(stop, recheck::WHILE_BOOTING.into());
+            fuzzer.record_stop(stopped, &mut supervisor)?;
+        }
+    }
     for (mut stop, programs) in casualties {
         shared.namer.name(&mut stop.cause);
         (shared.search().counters.lives).end(Duration::ZERO, Some(&stop.cause));

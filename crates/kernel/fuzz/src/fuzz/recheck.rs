@@ -15,6 +15,8 @@ use crate::{Error, Result};
 /// Last programs that are quiet prove nothing, so one guest is enough to see whether they are.
 const GUESTS_WITHOUT_REPRODUCER: u32 = 1;
 const NO_REPRODUCER: &str = "it has no reproducer";
+/// Stands in the place of the last programs, for a report that needed none.
+pub const WHILE_BOOTING: &str = "# No program had run: the kernel was booting.\n";
 
 enum Standing {
     Gone,
@@ -33,6 +35,21 @@ impl KernelFuzzer<'_, '_> {
     ) -> Result<Rechecked> {
         let id = &finding.id;
         supervisor.note(&format!("trying finding {id}: {}", finding.title));
+        if finding.histories().iter().any(|it| it == WHILE_BOOTING) {
+            // This run's own boot was the test. Only its first report is seen.
+            match &self.boot_report {
+                Some(title) if finding.is_titled(title) => return Ok(Rechecked::Settled),
+                Some(title) => {
+                    supervisor.note(&format!("finding {id} may be hidden behind {title}"));
+                    return Ok(Rechecked::Unclear);
+                }
+                None if finding.histories().iter().all(|it| it == WHILE_BOOTING) => {
+                    supervisor.note(&format!("finding {id} is gone: the kernel boots quietly"));
+                    return Ok(Rechecked::Settled);
+                }
+                None => {}
+            }
+        }
         let why = match self.standing(finding)? {
             Standing::Gone => {
                 supervisor.note(&format!("finding {id} is gone: its reproducer runs clean"));
