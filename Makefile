@@ -2,7 +2,13 @@
 TIME ?= 2m
 BENCH_ARGS ?=
 
-.PHONY: demo demo-env package test-install test lint fuzz-parsers bench setup
+# The test programs that need a test kernel. `make check` runs all the others.
+KERNEL_TESTS = fleet focus guest isolation layouts lucky properties pseudo reports standalone table
+TEST_FOLDERS = crates/cli/tests $(wildcard crates/*/*/tests tools/*/tests)
+TEST_FILES = $(wildcard $(TEST_FOLDERS:=/*.rs) $(TEST_FOLDERS:=/*/main.rs))
+QUICK_TESTS = $(filter-out $(KERNEL_TESTS),$(sort $(basename $(notdir $(TEST_FILES:/main.rs=)))))
+
+.PHONY: demo demo-env check package test-install test lint fuzz-parsers bench setup
 
 # Builds trapline and the test kernel, and fuzzes it.
 demo: setup
@@ -14,6 +20,14 @@ demo: setup
 demo-env:
 	cargo build --release -p trapline
 	demo/env target/release/trapline target/demo-env
+
+# Runs lint, and every test that needs no kernel.
+check:
+	crates/cli/tests/env/setup
+	testkernel/setup chromium lcov shellcheck
+	$(MAKE) lint
+	cargo test --workspace --lib --bins $(QUICK_TESTS:%=--test %)
+	cargo test --workspace --test reports env::
 
 # Runs every test, real guests included.
 test: setup
