@@ -69,7 +69,9 @@ fn another_build_gets_its_own_addresses() {
         "{shared} addresses are shared"
     );
 
-    scratch.ok(&format!("kernel fuzz c {SMALL} --max-execs 1"));
+    scratch.ok(&format!(
+        "kernel fuzz c {SMALL} --forget kernel --max-execs 1"
+    ));
     assert_eq!(scratch.figure(RETRIAGE), 0);
     assert_eq!(
         (texts(), scratch.ok("cover c --format pcs").out),
