@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kbuild::Kernel;
 use kernel::{Arch, Calls, Choice, Setting};
+use syzlang::descriptions;
 use vm::{Accelerator, GuestOptions, Sandbox};
 
 #[derive(clap::Args)]
@@ -120,7 +121,7 @@ pub struct DescriptionsArg {
 }
 
 impl DescriptionsArg {
-    pub fn load(&self) -> Result<Calls, descriptions::Error> {
+    pub fn load(&self) -> base::Result<Calls> {
         load_calls(&self.descriptions, self.no_builtin_descriptions)
     }
 
@@ -168,7 +169,7 @@ impl OverrideArgs {
 }
 
 /// With `alone`, the built-in descriptions are left out.
-pub fn load_calls(paths: &[PathBuf], alone: bool) -> Result<Calls, descriptions::Error> {
+pub fn load_calls(paths: &[PathBuf], alone: bool) -> base::Result<Calls> {
     let target = match alone {
         true => descriptions::load_alone(paths),
         false => descriptions::load(paths),

@@ -11,7 +11,7 @@ use trapline_fuzz::{check, compact_targets};
 
 static TARGETS: LazyLock<[(Target, CallTable); 3]> = LazyLock::new(|| {
     let [kinds, language] = compact_targets();
-    [kinds, language, descriptions::load(&[]).unwrap()].map(|target| {
+    [kinds, language, syzlang::descriptions::load(&[]).unwrap()].map(|target| {
         let table = CallTable::new(&target, &Vec::from_iter(target.call_ids())).unwrap();
         (target, table)
     })

@@ -160,7 +160,7 @@ mod tests {
 
     /// The sandbox, the rounds, each call's `fail_nth`, and what is not followed.
     fn followed(line: &str) -> (Sandbox, u32, Vec<u32>, Vec<String>) {
-        let target = descriptions::load(&[]).unwrap();
+        let target = syzlang::descriptions::load(&[]).unwrap();
         let text = format!("# A note.\r\n\r\n{line}\r\ngetpid()\ngetuid()\n");
         let options = SyzOptions::parse(&text).unwrap().unwrap();
         let mut case = Case {

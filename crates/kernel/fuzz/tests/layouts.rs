@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use descriptions::Headers;
+use syzlang::descriptions::{self, Headers};
 
 fn headers() -> Headers {
     let (source, build) = kbuild::Kernel::open(None).unwrap().headers().unwrap();
@@ -23,7 +23,7 @@ fn struct_layouts_match_the_compilers() {
     let report = descriptions::check_layouts(
         &[repository().join("descriptions")],
         &headers(),
-        descriptions::Abi::Amd64,
+        syzlang::Abi::Amd64,
     )
     .unwrap();
     let mismatches: Vec<_> = report.mismatches.iter().map(ToString::to_string).collect();

@@ -47,7 +47,7 @@ fn triage(rule: Rule, hits: &[bool]) -> (f64, f64, f64) {
 
 #[test]
 fn sequential_admits_what_three_of_five_does_in_fewer_runs() {
-    let calls = Calls::new(descriptions::load(&[]).unwrap());
+    let calls = Calls::new(syzlang::descriptions::load(&[]).unwrap());
     let machine = Machine::new(&Kernel::open(None).unwrap(), &GuestOptions::default()).unwrap();
     let stop = AtomicBool::new(false);
     let mut runner = Runner::new(&machine, &stop);

@@ -25,7 +25,7 @@ fn kernel_calls() -> BTreeMap<String, u64> {
 fn every_call_in_the_kernels_table_is_described_under_its_number() {
     let expected = kernel_calls();
     assert!(expected.len() > 370, "{TABLE} has {} calls", expected.len());
-    let target = descriptions::load(&[]).unwrap();
+    let target = syzlang::descriptions::load(&[]).unwrap();
     let described: BTreeSet<_> = (target.calls.iter().filter(|call| !call.compat))
         .filter_map(|call| Some((call.base_name().to_owned(), call.number?)))
         .collect();

@@ -1,6 +1,7 @@
-//! Turns description text into checked types and calls.
+//! Turns description text into checked types and calls. [`descriptions`] has the built-in text and
+//! reads users' own.
 //!
-//! This crate reads no files and knows nothing of programs or guests. It is internal to trapline.
+//! This crate knows nothing of programs or guests. It is internal to trapline.
 
 #![forbid(unsafe_code)]
 
@@ -8,6 +9,7 @@ mod ast;
 mod compile;
 mod condition;
 mod consts;
+pub mod descriptions;
 mod directives;
 mod errors;
 mod glob;

@@ -57,7 +57,7 @@ pub fn campaigns<const N: usize>(
     let mut command = bench.fuzz(&start, 0)?;
     bench.run(part, command.args(["--max-execs", "2000"]), Duration::ZERO)?;
 
-    let target = descriptions::load(&[])?;
+    let target = syzlang::descriptions::load(&[])?;
     let table = CallTable::new(&target, &enabled_calls(bench, &target)?)?;
     let folders = sizes.map(|programs| bench.folder(part).join(programs.to_string()));
     for (folder, programs) in folders.iter().zip(sizes) {

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use base::Error;
 use base::text::safe_line;
-use descriptions::{Abi, Headers};
+use syzlang::Abi;
+use syzlang::descriptions::{self, Headers};
 
 use crate::options::KernelArg;
 use crate::output::note;

@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_twin_leaves_behind_what_its_call_does() {
-        let target = descriptions::load(&[]).unwrap();
+        let target = syzlang::descriptions::load(&[]).unwrap();
         let effects = of_all(&target);
         let mut contained = 0;
         for (call, &own) in target.calls.iter().zip(&effects) {
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn only_injected_frames_get_a_private_network() {
-        let target = descriptions::load(&[]).unwrap();
+        let target = syzlang::descriptions::load(&[]).unwrap();
         let effects = of_all(&target);
         let is_private = |name: &str| {
             let index = target.calls.iter().position(|call| call.name == name);

@@ -15,7 +15,7 @@ pub const CANARY: &str =
 
 static CALLS: LazyLock<Calls> = LazyLock::new(|| {
     let own = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/properties/calls.txt");
-    Calls::new(descriptions::load(&[own]).unwrap())
+    Calls::new(syzlang::descriptions::load(&[own]).unwrap())
 });
 
 fn parse(text: &str) -> Program {

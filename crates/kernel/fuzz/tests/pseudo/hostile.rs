@@ -50,7 +50,7 @@ fn untyped_calls() -> Calls {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("untyped.txt");
     std::fs::write(&path, text).unwrap();
-    Calls::new(descriptions::load_alone(&[path]).unwrap_or_else(|error| panic!("{error}")))
+    Calls::new(syzlang::descriptions::load_alone(&[path]).unwrap_or_else(|error| panic!("{error}")))
 }
 
 #[test]

@@ -22,7 +22,7 @@ static NEVER: AtomicBool = AtomicBool::new(false);
 
 fn calls() -> Calls {
     let own = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/pseudo/calls.txt");
-    Calls::new(descriptions::load_alone(&[own]).unwrap_or_else(|error| panic!("{error}")))
+    Calls::new(syzlang::descriptions::load_alone(&[own]).unwrap_or_else(|error| panic!("{error}")))
 }
 
 fn folder(profile: Profile) -> PathBuf {

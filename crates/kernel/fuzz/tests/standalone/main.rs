@@ -25,7 +25,7 @@ static NEVER: AtomicBool = AtomicBool::new(false);
 static CALLS: LazyLock<Calls> = LazyLock::new(|| {
     let tests = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests");
     let own = ["properties/calls.txt", "standalone/odd.txt"].map(|name| tests.join(name));
-    Calls::new(descriptions::load(&own).unwrap_or_else(|error| panic!("{error}")))
+    Calls::new(syzlang::descriptions::load(&own).unwrap_or_else(|error| panic!("{error}")))
 });
 
 fn parse(text: &str) -> Program {

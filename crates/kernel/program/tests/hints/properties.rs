@@ -35,7 +35,7 @@ fn check_sound(target: &Target, before: &Program, after: &Program) {
 
 #[test]
 fn hints_and_marks_keep_programs_valid_and_never_repeat() {
-    let target = &descriptions::load(&[]).unwrap();
+    let target = &syzlang::descriptions::load(&[]).unwrap();
     let table = CallTable::new(target, &target.call_ids().collect::<Vec<_>>()).unwrap();
     let mut rng = Rng::seed_from_u64(1);
     let (mut applied, mut marked) = (0, 0);

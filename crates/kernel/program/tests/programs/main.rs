@@ -31,7 +31,7 @@ static KINDS: LazyLock<Target> = LazyLock::new(|| {
 });
 
 static BUILT_IN: LazyLock<Target> =
-    LazyLock::new(|| descriptions::load(&[]).unwrap_or_else(|error| panic!("{error}")));
+    LazyLock::new(|| syzlang::descriptions::load(&[]).unwrap_or_else(|error| panic!("{error}")));
 
 fn table(target: &Target) -> CallTable {
     CallTable::new(target, &target.call_ids().collect::<Vec<_>>()).unwrap()

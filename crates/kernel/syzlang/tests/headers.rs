@@ -4,7 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
-use trapline_descriptions::{Abi, Headers, check_layouts, extract_consts, load};
+use trapline_syzlang::Abi;
+use trapline_syzlang::descriptions::{Headers, check_layouts, extract_consts, load};
 
 const HEADER: &str = "
 #define WIDGET_RESET (0x5700 + CONFIG_WIDGETS)

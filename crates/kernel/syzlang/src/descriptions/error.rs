@@ -9,7 +9,7 @@ use base::{Error, Kind};
 /// What the C compiler said of a description's headers. Callers can do without them for i386.
 #[derive(Debug, thiserror::Error)]
 #[error("the headers that {description} includes do not compile:\n{output}")]
-pub(crate) struct BrokenHeaders {
+pub(super) struct BrokenHeaders {
     pub description: String,
     pub output: String,
 }
@@ -21,20 +21,20 @@ impl From<BrokenHeaders> for Error {
     }
 }
 
-pub(crate) fn refused(path: &Path, problem: &str, help: &str) -> Error {
+pub(super) fn refused(path: &Path, problem: &str, help: &str) -> Error {
     Error::bad_input(format!("{} {problem}", shown(path))).help(help)
 }
 
-pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Error {
+pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
     let error = Error::bad_input(format!("cannot read {}", shown(path))).cause(cause);
     error.help("name a description file, or a folder of them")
 }
 
-pub(crate) fn unwritable(path: &Path, cause: io::Error) -> Error {
+pub(super) fn unwritable(path: &Path, cause: io::Error) -> Error {
     let error = Error::failed(format!("cannot write {}", shown(path))).cause(cause);
     error.help("check that the folder is writable and has room")
 }
 
-pub(crate) fn shown(path: &Path) -> String {
+pub(super) fn shown(path: &Path) -> String {
     safe_line(&path.to_string_lossy())
 }

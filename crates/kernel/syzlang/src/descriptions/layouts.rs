@@ -4,11 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use base::Result;
-use syzlang::{Abi, Layout};
 
-use crate::error::{BrokenHeaders, shown};
-use crate::files::{self, Inputs};
-use crate::probe::{Headers, Prober};
+use super::error::{BrokenHeaders, shown};
+use super::files::{self, Inputs};
+use super::probe::{Headers, Prober};
+use crate::{Abi, Layout};
 
 #[derive(Debug, Default)]
 pub struct LayoutReport {
@@ -66,7 +66,7 @@ pub fn check_layouts(files: &[PathBuf], headers: &Headers, abi: Abi) -> Result<L
     let mut report = LayoutReport::default();
     for file in &files {
         let source = files::read(file)?;
-        let prober = Prober::new(file, &syzlang::outline(&source, &[])?, headers, abi)?;
+        let prober = Prober::new(file, &crate::outline(&source, &[])?, headers, abi)?;
         let mut left: Vec<_> = layouts
             .iter()
             .filter(|layout| layout.abi == abi && layout.path == source.path)
@@ -86,7 +86,7 @@ pub fn check_layouts(files: &[PathBuf], headers: &Headers, abi: Abi) -> Result<L
 
 fn described(files: &[PathBuf]) -> Result<Vec<Layout>> {
     let inputs = Inputs::read(files)?;
-    Ok(syzlang::layouts(
+    Ok(crate::layouts(
         &inputs.built_in,
         &inputs.own,
         &inputs.consts,

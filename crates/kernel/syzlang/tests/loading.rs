@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use trapline_descriptions::{load, load_alone};
+use trapline_syzlang::descriptions::{load, load_alone};
 
 #[test]
 fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {

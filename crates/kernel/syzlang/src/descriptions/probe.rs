@@ -8,10 +8,10 @@ use std::process::{Command, Stdio};
 
 use base::{Error, Result};
 use object::{Object, ObjectSection, ObjectSymbol};
-use syzlang::{Abi, Include, Outline};
 
-use crate::error::{BrokenHeaders, refused, shown, unwritable};
-use crate::files::folder_of;
+use super::error::{BrokenHeaders, refused, shown, unwritable};
+use super::files::folder_of;
+use crate::{Abi, Include, Outline};
 
 /// The file name under which the compiler reports on a probe. The line gives its index.
 const PROBE_FILE: &str = "trapline-probe";
@@ -108,7 +108,7 @@ impl Headers {
 }
 
 /// The C environment of one description: its includes and its defines.
-pub(crate) struct Prober<'a> {
+pub(super) struct Prober<'a> {
     description: &'a Path,
     abi: Abi,
     search: Vec<OsString>,

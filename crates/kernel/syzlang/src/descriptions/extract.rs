@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use base::{Error, Result};
-use syzlang::{Abi, Consts, size_constant};
 
-use crate::error::{BrokenHeaders, unwritable};
-use crate::files;
-use crate::probe::{Headers, Prober};
+use super::error::{BrokenHeaders, unwritable};
+use super::files;
+use super::probe::{Headers, Prober};
+use crate::{Abi, Consts, size_constant};
 
 /// What was found for one description.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub fn extract_consts(files: &[PathBuf], headers: &Headers) -> Result<Vec<Report
 }
 
 fn extract(file: &Path, headers: &Headers, built_in: &Consts) -> Result<Report> {
-    let outline = syzlang::outline(&files::read(file)?, &files::neighbours(file))?;
+    let outline = crate::outline(&files::read(file)?, &files::neighbours(file))?;
     let names: Vec<String> = outline
         .constants
         .union(&outline.doubtful)

@@ -6,17 +6,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use base::Result;
-use syzlang::{Abi, Consts, Source};
 
-use crate::BUILT_IN;
-use crate::error::{refused, shown, unreadable};
+use super::BUILT_IN;
+use super::error::{refused, shown, unreadable};
+use crate::{Abi, Consts, Source};
 
 const MAX_FILE_MEBIBYTES: u64 = 4;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 /// All that the compiler needs.
 #[derive(Default)]
-pub(crate) struct Inputs {
+pub(super) struct Inputs {
     pub built_in: Vec<Source>,
     pub own: Vec<Source>,
     pub consts: Consts,
@@ -63,13 +63,13 @@ fn built_in(suffix: &str) -> impl Iterator<Item = Source> {
     })
 }
 
-pub(crate) fn built_in_consts() -> Result<Consts> {
+pub(super) fn built_in_consts() -> Result<Consts> {
     let mut consts = Consts::default();
     built_in(".const").try_for_each(|source| consts.read(&source))?;
     Ok(consts)
 }
 
-pub(crate) fn consts_path(description: &Path) -> PathBuf {
+pub(super) fn consts_path(description: &Path) -> PathBuf {
     description.with_added_extension("const")
 }
 
@@ -84,14 +84,14 @@ fn consts_paths(description: &Path) -> [(Abi, PathBuf); 3] {
     [of_one(Abi::Amd64), of_one(Abi::I386), of_all]
 }
 
-pub(crate) fn folder_of(file: &Path) -> &Path {
+pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent()
         .filter(|parent| !parent.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
 }
 
 /// Replaces each folder by the descriptions in it. A file that is named twice counts once.
-pub(crate) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
@@ -132,7 +132,7 @@ fn in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// The descriptions that may declare names which `file` uses: the built-in ones, then whichever
 /// in its folder can be read.
-pub(crate) fn neighbours(file: &Path) -> Vec<Source> {
+pub(super) fn neighbours(file: &Path) -> Vec<Source> {
     let siblings = in_folder(folder_of(file)).unwrap_or_default();
     let mut total = 0;
     let siblings = siblings
@@ -145,7 +145,7 @@ pub(crate) fn neighbours(file: &Path) -> Vec<Source> {
     built_in(".txt").chain(siblings).collect()
 }
 
-pub(crate) fn read(path: &Path) -> Result<Source> {
+pub(super) fn read(path: &Path) -> Result<Source> {
     // Opening a pipe could wait for ever.
     if !fs::metadata(path)
         .map_err(|cause| unreadable(path, cause))?

@@ -1,9 +1,7 @@
 //! The built-in descriptions, users' own, and their constants.
 //!
-//! This crate reads and writes description files and runs the C compiler on kernel headers. It
-//! knows nothing of programs or guests. It is internal to trapline.
-
-#![forbid(unsafe_code)]
+//! This is the one part of the crate that reads and writes files, and runs the C compiler on kernel
+//! headers.
 
 mod error;
 mod extract;
@@ -13,13 +11,12 @@ mod probe;
 
 use std::path::PathBuf;
 
-pub use base::Error;
-use base::Result;
+use base::{Error, Result};
+
+use crate::Target;
 pub use extract::{Report, extract_consts};
 pub use layouts::{LayoutReport, Mismatch, check_layouts};
 pub use probe::Headers;
-pub use syzlang::Abi;
-use syzlang::Target;
 
 /// The name and text of each description and `.const` file.
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
@@ -42,7 +39,7 @@ pub fn load_alone(paths: &[PathBuf]) -> Result<Target> {
 }
 
 fn compile(inputs: files::Inputs) -> Result<Target> {
-    Ok(syzlang::compile_over(
+    Ok(crate::compile_over(
         &inputs.built_in,
         &inputs.own,
         &inputs.consts,
