@@ -91,9 +91,10 @@ pub(crate) fn readable_hunks(old: &[u8], new: &[u8]) -> Vec<Hunk> {
 /// Compares byte by byte, with the whole difference in length at the end or at the start.
 fn in_place(old: &[u8], new: &[u8], at_end: bool) -> Vec<Hunk> {
     let common = old.len().min(new.len());
-    let (skip_old, skip_new) = match at_end {
-        true => (0, 0),
-        false => (old.len() - common, new.len() - common),
+    let (skip_old, skip_new) = if at_end {
+        (0, 0)
+    } else {
+        (old.len() - common, new.len() - common)
     };
     let head = Hunk {
         old: 0..skip_old,

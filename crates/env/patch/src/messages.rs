@@ -111,9 +111,10 @@ impl Messages {
             return 1;
         };
         let own = offset..offset + message.bytes.len() as u64;
-        match content.number == message.number {
-            true => content.parts.len(),
-            false => content.unseen_run(own, message.start).is_some().into(),
+        if content.number == message.number {
+            content.parts.len()
+        } else {
+            content.unseen_run(own, message.start).is_some().into()
         }
     }
 

@@ -73,9 +73,10 @@ fn heading(spliced: Spliced) -> String {
         size,
         ..
     } = spliced.content;
-    let what = match spliced.content.is_file {
-        true => "the file".into(),
-        false => format!("message {number}"),
+    let what = if spliced.content.is_file {
+        "the file".into()
+    } else {
+        format!("message {number}")
     };
     let now = Some(spliced.size()).filter(|now| now != size);
     let now = now.map_or(String::new(), |now| format!(", now {now}"));
@@ -128,7 +129,7 @@ fn describe(steps: &[Step], message: &Message) -> Vec<String> {
             1 => String::new(),
             times => format!(", {times} times"),
         };
-        let lead = if part == 0 { "arrives" } else { "then arrives" };
+        let verb = if part == 0 { "arrives" } else { "then arrives" };
         match &same[0] {
             Step::Short(most) => {
                 let most = count(*most as usize);
@@ -139,10 +140,10 @@ fn describe(steps: &[Step], message: &Message) -> Vec<String> {
                 lines.push(format!("the call fails with {name} ({meaning}){times}"));
             }
             Step::Recorded if parts == 1 => {}
-            Step::Recorded => lines.push(format!("{lead} as recorded{times}")),
+            Step::Recorded => lines.push(format!("{verb} as recorded{times}")),
             Step::Data(bytes) if parts == 1 => lines.extend(differences(&message.bytes, bytes)),
             Step::Data(bytes) => {
-                lines.push(format!("{lead} changed{times}:"));
+                lines.push(format!("{verb} changed{times}:"));
                 let changes = differences(&message.bytes, bytes).into_iter();
                 lines.extend(changes.map(|line| format!("  {line}")));
             }

@@ -140,9 +140,10 @@ impl<'a> Shrinker<'a> {
 fn pieces(length: usize) -> impl Iterator<Item = Range<usize>> {
     let sizes = std::iter::successors(Some(length), |&size| (size > 1).then(|| size.div_ceil(2)));
     sizes.filter(|size| *size > 0).flat_map(move |size| {
-        let step = match length / size > MAX_PIECES {
-            true => length - size,
-            false => size,
+        let step = if length / size > MAX_PIECES {
+            length - size
+        } else {
+            size
         };
         let starts = (0..length).step_by(step);
         starts.map(move |start| start..length.min(start + size))

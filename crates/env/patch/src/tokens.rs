@@ -16,7 +16,7 @@ const MAX_TOKEN: usize = 128;
 pub const MAX_DICTIONARY: usize = 4 << 20;
 /// A literal belongs to the blocks that start up to this many bytes of code before it.
 const CODE_REACH: u64 = 96;
-/// Of each sort, for one lead.
+/// The most words, and the most numbers, for one follow-up.
 const MOST_LOCAL: usize = 64;
 
 /// How often a file's compared strings, listed strings, other words and phrases are picked.

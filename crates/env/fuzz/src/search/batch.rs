@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use engine::EntryId;
 use env::probes::Watch;
-use patch::{Mutant, Mutator, Patch, Pursuit};
+use patch::{FollowUp, Mutant, Mutator, Patch};
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
@@ -74,8 +74,10 @@ impl Search {
             ParentKind::Output => site.outputs.patches().len() > 0,
             ParentKind::Accepted => !site.accepted.is_empty(),
             ParentKind::Rejected => !site.rejected.is_empty(),
-            ParentKind::Sweep => mutator.has_lead(Pursuit::Sweep, site.process, site.message),
-            ParentKind::Nearby => mutator.has_lead(Pursuit::Nearby, site.process, site.message),
+            ParentKind::Sweep => mutator.has_follow_up(FollowUp::Sweep, site.process, site.message),
+            ParentKind::Nearby => {
+                mutator.has_follow_up(FollowUp::Nearby, site.process, site.message)
+            }
         };
         plan.kind = site.parents.choose(is_available, rng);
         let parent = match plan.kind {
@@ -225,7 +227,7 @@ impl<T: Target> Worker<'_, T> {
         for tried in batch {
             if tried.won {
                 self.mutators[vocabulary].credit(tried.mutant.used);
-                self.mutators[vocabulary].pursue(&tried.mutant, &tried.run.signal);
+                self.mutators[vocabulary].plan_follow_ups(&tried.mutant, &tried.run.signal);
             }
         }
         let paid = !chased.is_empty();
@@ -237,8 +239,8 @@ impl<T: Target> Worker<'_, T> {
         let process = &self.shared.material.processes[&plan.parent.process];
         let (mutator, rng) = (&mut self.mutators[process.vocabulary], &mut self.rng);
         let mutants = (0..plan.size).filter_map(|_| {
-            if let Some(pursuit) = plan.kind.pursuit() {
-                return mutator.follow(pursuit, &process.messages, plan.parent.branch, rng);
+            if let Some(follow_up) = plan.kind.follow_up() {
+                return mutator.follow(follow_up, &process.messages, plan.parent.branch, rng);
             }
             let donor = plan.donors.choose(rng).map(Arc::as_ref);
             mutator.mutate(&process.messages, &plan.parent, donor, rng)

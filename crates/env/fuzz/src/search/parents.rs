@@ -4,7 +4,7 @@
 //! Whether such patches make better parents than the recording depends on the program, so each
 //! message finds out.
 
-use patch::Pursuit;
+use patch::FollowUp;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
@@ -23,10 +23,10 @@ pub enum ParentKind {
 
 impl ParentKind {
     /// For these kinds the mutator holds the parents.
-    pub fn pursuit(self) -> Option<Pursuit> {
+    pub fn follow_up(self) -> Option<FollowUp> {
         match self {
-            Self::Sweep => Some(Pursuit::Sweep),
-            Self::Nearby => Some(Pursuit::Nearby),
+            Self::Sweep => Some(FollowUp::Sweep),
+            Self::Nearby => Some(FollowUp::Nearby),
             _ => None,
         }
     }

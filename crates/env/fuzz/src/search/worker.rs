@@ -242,8 +242,8 @@ impl<'a, T: Target> Worker<'a, T> {
     /// the faults that there is time for.
     fn tidy(&mut self) -> Result<()> {
         let mut totals = BTreeMap::<_, Mutations>::new();
-        for tally in self.mutators.iter().flat_map(Mutator::tallies) {
-            let total = totals.entry(tally.name).or_default();
+        for (name, tally) in self.mutators.iter().flat_map(Mutator::tallies) {
+            let total = totals.entry(name).or_default();
             total.uses += tally.uses;
             total.wins += tally.wins;
         }

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use mutation::{Buffer, bytes, length, numbers};
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
-use super::buffer::{Buffer, length};
-use super::weights::Mutation;
+use super::kinds::Mutation;
 use super::window::Window;
-use super::{bytes, faults, numbers, order};
+use super::{faults, order};
 use crate::model::{MAX_DATA, MAX_STEPS};
 use crate::splices::Spliced;
 use crate::tokens::{Local, Word};
@@ -19,10 +19,10 @@ use crate::{Content, Direction, Kind, Message, Messages, Patch, Rewrite, Splice,
 const MAX_GROWTH: usize = 16 << 10;
 /// What UDP can carry.
 const MAX_DATAGRAM: usize = 65_507;
-/// How much of a message is looked at for a piece to copy within it.
-const MAX_COPIED: usize = 2048;
+
 /// How many bytes before and after a change count as near it.
-const NEAR: (usize, usize) = (16, 128);
+const NEAR_BEFORE: usize = 16;
+const NEAR_AFTER: usize = 128;
 
 /// Where a mutation changed bytes.
 #[derive(Clone, Debug)]
@@ -103,9 +103,10 @@ impl<'a> Draft<'a> {
             .place(message.number)
             .is_some_and(|(content, _)| {
                 let steps = self.patch.steps(message.number);
-                match content.is_file {
-                    true => !self.edits_reads || message.bytes.len() > MAX_DATA,
-                    false => steps.is_none_or(|steps| steps.contains(&Step::Recorded)),
+                if content.is_file {
+                    !self.edits_reads || message.bytes.len() > MAX_DATA
+                } else {
+                    steps.is_none_or(|steps| steps.contains(&Step::Recorded))
                 }
             })
     }
@@ -157,7 +158,7 @@ impl<'a> Draft<'a> {
 
     /// Does to a part of a file what these mutations otherwise do to a whole message.
     fn resize_file(&mut self, mutation: Mutation, message: &Message, rng: &mut impl Rng) -> bool {
-        let window = Window::choose(self, message, rng);
+        let window = Window::choose(self.messages, &self.patch, message, self.reach.end, rng);
         let Some(window) = window.filter(|it| it.is_resizable) else {
             return false;
         };
@@ -216,11 +217,7 @@ impl<'a> Draft<'a> {
             Mutation::Insert => self.bytes(message, rng, bytes::insert),
             Mutation::Erase => self.bytes(message, rng, bytes::erase),
             Mutation::Stretch => self.bytes(message, rng, bytes::stretch),
-            Mutation::Copy => self.bytes(message, rng, |buffer, rng| {
-                let start = rng.random_range(0..=buffer.len().saturating_sub(MAX_COPIED));
-                let copy = buffer[start..buffer.len().min(start + MAX_COPIED)].to_vec();
-                bytes::splice(buffer, &copy, rng)
-            }),
+            Mutation::Copy => self.bytes(message, rng, bytes::copy),
             Mutation::TextNumber => self.bytes(message, rng, numbers::in_text),
             Mutation::BinaryNumber => self.bytes(message, rng, numbers::in_binary),
             Mutation::Constant => tokens.number(rng).is_some_and(|number| {
@@ -287,9 +284,10 @@ impl<'a> Draft<'a> {
 
     /// A chosen message after the branch: mostly an input, and a near one more often than not.
     pub fn later(&self, rng: &mut impl Rng) -> Option<&'a Message> {
-        let direction = match rng.random_ratio(1, 8) {
-            true => Direction::Out,
-            false => Direction::In,
+        let direction = if rng.random_ratio(1, 8) {
+            Direction::Out
+        } else {
+            Direction::In
         };
         let numbers = self.reach.start.saturating_add(1)..self.reach.end;
         let all = self.messages.chosen(direction, numbers);
@@ -305,16 +303,17 @@ impl<'a> Draft<'a> {
     ) -> bool {
         if self.stays_near {
             return self.at_spot(message, |buffer, at| {
-                let start = match rng.random_ratio(1, 4) {
-                    true => at.start.saturating_sub(length(NEAR.0, rng) - 1),
-                    false => at.end,
+                let start = if rng.random_ratio(1, 4) {
+                    at.start.saturating_sub(length(NEAR_BEFORE, rng) - 1)
+                } else {
+                    at.end
                 };
-                let end = buffer.len().min(at.end + length(NEAR.1, rng));
+                let end = buffer.len().min(at.end + length(NEAR_AFTER, rng));
                 buffer.within(start..end, |part| change(part, rng))
             });
         }
         if self.splices(message) {
-            let window = Window::choose(self, message, rng);
+            let window = Window::choose(self.messages, &self.patch, message, self.reach.end, rng);
             return window.is_some_and(|it| self.in_window(message, it, |it| change(it, rng)));
         }
         let (changed, spot) = self.patch.edit(message, |steps| {

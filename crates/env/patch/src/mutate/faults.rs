@@ -1,9 +1,9 @@
 //! Short transfers and failing calls. Each mutation says whether it changed anything.
 
+use mutation::length;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::buffer::length;
 use super::order::delivering;
 use crate::model::MAX_STEPS;
 use crate::{Message, Step};

@@ -1,24 +1,23 @@
 //! Makes mutants: a few mutations on top of a parent, at its branch and after it.
 
-mod buffer;
-mod bytes;
 mod draft;
 mod faults;
-mod leads;
-mod numbers;
+mod follow_ups;
+
+mod kinds;
 mod order;
-mod weights;
 mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use draft::{Draft, Spot};
-pub use leads::Pursuit;
-use leads::{Leads, Nearby};
+pub use follow_ups::FollowUp;
+use follow_ups::{FollowUps, Nearby};
+pub use kinds::Used;
+use kinds::{Mutation, Picker};
+use mutation::Tally;
 use rand::Rng;
-use weights::{Mutation, Weights};
-pub use weights::{Tally, Used};
 
 use crate::tokens::Word;
 use crate::{Message, Messages, Patch, Tokens};
@@ -42,11 +41,11 @@ pub struct Mutator {
     tokens: Tokens,
     depth: u64,
     changing_files: bool,
-    weights: Weights,
+    picker: Picker,
     /// The words that have paid, in order.
     proven: Vec<Word>,
     /// By process and branch.
-    leads: BTreeMap<(u32, u64), Leads>,
+    follow_ups: BTreeMap<(u32, u64), FollowUps>,
 }
 
 impl Mutator {
@@ -56,9 +55,9 @@ impl Mutator {
             tokens,
             depth: depth.max(1),
             changing_files: false,
-            weights: Weights::new(),
+            picker: Picker::new(),
             proven: Vec::new(),
-            leads: BTreeMap::new(),
+            follow_ups: BTreeMap::new(),
         }
     }
 
@@ -101,60 +100,68 @@ impl Mutator {
             }
             finish(draft, parent, used)
         })?;
-        self.weights.count_use(mutant.used);
+        self.picker.count_use(mutant.used);
         Some(mutant)
     }
 
     /// Reports that a mutant was worth keeping, so that its kinds of mutation are picked more.
     pub fn credit(&mut self, used: Used) {
-        self.weights.count_win(used);
+        self.picker.count_win(used);
     }
 
-    /// Takes up the leads of a mutant that was the first to reach these locations.
-    pub fn pursue(&mut self, mutant: &Mutant, reached: &[u64]) {
+    /// Plans the follow-ups of a mutant that was the first to reach these locations.
+    pub fn plan_follow_ups(&mut self, mutant: &Mutant, reached: &[u64]) {
         self.tokens.credit(reached);
-        let Some(spot) = (mutant.spot.clone()).filter(|_| Leads::can_hold(&mutant.patch)) else {
+        let Some(spot) = (mutant.spot.clone()).filter(|_| FollowUps::can_hold(&mutant.patch))
+        else {
             return;
         };
         let patch = Arc::new(mutant.patch.clone());
-        let leads = self.leads.entry((patch.process, patch.branch)).or_default();
+        let follow_ups = self
+            .follow_ups
+            .entry((patch.process, patch.branch))
+            .or_default();
         if let Some(word) = spot.word {
             let words = self.tokens.siblings(word);
             match mutant.sweep {
-                Some(id) => leads.widen_sweep(id, word, words),
-                None => leads.begin_sweep(patch.clone(), spot.clone(), word, words),
+                Some(id) => follow_ups.widen_sweep(id, word, words),
+                None => follow_ups.begin_sweep(patch.clone(), spot.clone(), word, words),
             }
             if let Err(place) = self.proven.binary_search(&word) {
                 self.proven.insert(place, word);
             }
         }
-        leads.add_nearby(patch, spot, self.tokens.local(reached), reached.len());
+        follow_ups.add_nearby(patch, spot, self.tokens.local(reached), reached.len());
     }
 
-    pub fn has_lead(&self, pursuit: Pursuit, process: u32, branch: u64) -> bool {
-        (self.leads.get(&(process, branch))).is_some_and(|leads| leads.has(pursuit))
+    pub fn has_follow_up(&self, follow_up: FollowUp, process: u32, branch: u64) -> bool {
+        (self.follow_ups.get(&(process, branch)))
+            .is_some_and(|follow_ups| follow_ups.has(follow_up))
     }
 
-    /// The next mutant that the leads at a branch suggest. A turn may give none.
+    /// The next mutant of the follow-ups at a branch. A turn may give none.
     pub fn follow(
         &mut self,
-        pursuit: Pursuit,
+        follow_up: FollowUp,
         messages: &Messages,
         branch: u64,
         rng: &mut impl Rng,
     ) -> Option<Mutant> {
         let key = (messages.process(), branch);
-        let mut leads = self.leads.remove(&key)?;
-        let mutant = match pursuit {
-            Pursuit::Sweep => self.sweep(&mut leads, messages, rng),
-            Pursuit::Nearby => leads.with_nearby(rng, |it, rng| self.nearby(it, messages, rng)),
+        let mut follow_ups = self.follow_ups.remove(&key)?;
+        let mutant = match follow_up {
+            FollowUp::Sweep => self.sweep(&mut follow_ups, messages, rng),
+            FollowUp::Nearby => {
+                follow_ups.with_nearby(rng, |it, rng| self.nearby(it, messages, rng))
+            }
         };
-        self.leads.insert(key, leads);
-        mutant.inspect(|mutant| self.weights.count_use(mutant.used))
+        self.follow_ups.insert(key, follow_ups);
+        mutant.inspect(|mutant| self.picker.count_use(mutant.used))
     }
 
-    pub fn tallies(&self) -> impl Iterator<Item = Tally> {
-        self.weights.tallies.into_iter()
+    /// By the name of the kind of mutation.
+    pub fn tallies(&self) -> impl Iterator<Item = (&'static str, Tally)> {
+        self.picker.tallies()
     }
 
     fn draft<'a>(
@@ -164,9 +171,10 @@ impl Mutator {
         donor: Option<&'a Patch>,
     ) -> Draft<'a> {
         Draft {
-            patch: match self.changing_files {
-                true => parent.clone(),
-                false => parent.steadied(messages),
+            patch: if self.changing_files {
+                parent.clone()
+            } else {
+                parent.steadied(messages)
             },
             edits_reads: false,
             messages,
@@ -179,8 +187,13 @@ impl Mutator {
         }
     }
 
-    fn sweep(&self, leads: &mut Leads, messages: &Messages, rng: &mut impl Rng) -> Option<Mutant> {
-        let (sweep, word) = leads.next_sweep()?;
+    fn sweep(
+        &self,
+        follow_ups: &mut FollowUps,
+        messages: &Messages,
+        rng: &mut impl Rng,
+    ) -> Option<Mutant> {
+        let (sweep, word) = follow_ups.next_sweep()?;
         let mut draft = self.draft(messages, &sweep.patch, None);
         draft.spot = Some(sweep.spot.clone());
         draft.swap_word(messages.get(sweep.spot.message)?, word, rng);
@@ -189,17 +202,20 @@ impl Mutator {
         Some(Mutant { sweep, ..mutant })
     }
 
-    fn nearby(&self, lead: &Nearby, messages: &Messages, rng: &mut impl Rng) -> Option<Mutant> {
-        let message = messages.get(lead.spot.message)?;
-        let mut draft = self.draft(messages, &lead.patch, None);
-        (draft.spot, draft.stays_near) = (Some(lead.spot.clone()), true);
+    fn nearby(&self, nearby: &Nearby, messages: &Messages, rng: &mut impl Rng) -> Option<Mutant> {
+        let message = messages.get(nearby.spot.message)?;
+        let mut draft = self.draft(messages, &nearby.patch, None);
+        (draft.spot, draft.stays_near) = (Some(nearby.spot.clone()), true);
         let fits = draft.fits(message);
         let fits = |mutation: Mutation| mutation.changes_bytes() && fits(mutation);
-        (0..TRIES).find(|_| match rng.random() {
-            true => draft.put_local(message, &lead.local, rng),
-            false => (self.weights.pick(fits, rng)).is_some_and(|it| draft.apply(it, message, rng)),
+        (0..TRIES).find(|_| {
+            if rng.random() {
+                draft.put_local(message, &nearby.local, rng)
+            } else {
+                (self.picker.pick(fits, rng)).is_some_and(|it| draft.apply(it, message, rng))
+            }
         })?;
-        finish(draft, &lead.patch, Used::only(Mutation::Nearby))
+        finish(draft, &nearby.patch, Used::only(Mutation::Nearby))
     }
 
     /// Applies one mutation that changes something.
@@ -218,7 +234,7 @@ impl Mutator {
         let message = other.filter(|it| it.chosen).unwrap_or(branch);
         let fits = draft.fits(message);
         (0..TRIES).find_map(|_| {
-            let mutation = self.weights.pick(&fits, rng)?;
+            let mutation = self.picker.pick(&fits, rng)?;
             draft.apply(mutation, message, rng).then_some(mutation)
         })
     }

@@ -1,8 +1,8 @@
 //! Mutations of whole messages. Each says whether it changed anything.
 
+use mutation::length;
 use rand::Rng;
 
-use super::buffer::length;
 use crate::model::{MAX_DATA, MAX_STEPS};
 use crate::{Message, Patch, Step};
 

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
+use mutation::Buffer;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::buffer::Buffer;
-use super::draft::Draft;
 use crate::splices::Spliced;
 use crate::{Content, Message, Messages, Patch};
 
@@ -40,16 +39,20 @@ fn narrow(range: Range<u64>, spliced: Spliced, rng: &mut impl Rng) -> Range<u64>
 
 impl Window {
     /// One on the bytes that a message reads. The first read of a file stands for all of the file
-    /// as well, since the mutants of later ones may start too late to change its size.
-    pub fn choose(draft: &Draft, message: &Message, rng: &mut impl Rng) -> Option<Self> {
-        let (messages, patch) = (draft.messages, &draft.patch);
+    /// as well, since the mutants of later ones may start too late to change its size. The mutant
+    /// ends before the message `end`.
+    pub fn choose(
+        messages: &Messages,
+        patch: &Patch,
+        message: &Message,
+        end: u64,
+        rng: &mut impl Rng,
+    ) -> Option<Self> {
         let (content, offset) = messages.place(message.number)?;
         let start = messages.get(patch.branch)?.start;
         let mut range = offset..offset + message.bytes.len() as u64;
         if content.number == message.number && rng.random() {
-            let reached = content
-                .reads
-                .partition_point(|(read, _)| *read < draft.reach.end);
+            let reached = content.reads.partition_point(|(read, _)| *read < end);
             let &(read, offset) = content.reads[..reached].choose(rng)?;
             range = offset..offset + messages.get(read)?.bytes.len() as u64;
         }

@@ -1,6 +1,6 @@
 mod descriptors;
 mod files;
-mod leads;
+mod follow_ups;
 mod mutating;
 mod reaching;
 mod shrinking;

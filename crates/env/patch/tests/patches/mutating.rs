@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use rand::seq::IndexedRandom;
-use trapline_patch::{Direction, Kind, Message, Messages, Mutator, Patch, Pursuit, Step, Tokens};
+use trapline_patch::{Direction, FollowUp, Kind, Message, Messages, Mutator, Patch, Step, Tokens};
 
 use crate::{input, mutants, patch, recording, rng, seeded, server};
 
@@ -79,12 +79,12 @@ proptest! {
             match mutator.mutate(&messages, parent, donor, &mut rng) {
                 Some(mutant) => {
                     check(&mutant.patch, parent, &messages);
-                    mutator.pursue(&mutant, &[1]);
-                    for pursuit in [Pursuit::Sweep, Pursuit::Nearby] {
-                        let followed = mutator.follow(pursuit, &messages, parent.branch, &mut rng);
+                    mutator.plan_follow_ups(&mutant, &[1]);
+                    for follow_up in [FollowUp::Sweep, FollowUp::Nearby] {
+                        let followed = mutator.follow(follow_up, &messages, parent.branch, &mut rng);
                         if let Some(followed) = followed {
                             check(&followed.patch, &Patch::new(1, parent.branch), &messages);
-                            mutator.pursue(&followed, &[1]);
+                            mutator.plan_follow_ups(&followed, &[1]);
                         }
                     }
                     pool.push(mutant.patch);
@@ -117,9 +117,9 @@ fn every_kind_of_mutation_is_used_unless_it_has_no_tokens() {
     for _ in 0..3000 {
         mutator.mutate(&messages, &Patch::new(1, 2), Some(&donor), &mut rng);
     }
-    let unused = mutator.tallies().filter(|it| it.uses == 0);
+    let unused = mutator.tallies().filter(|(_, it)| it.uses == 0);
     assert_eq!(
-        Vec::from_iter(unused.map(|it| it.name)),
+        Vec::from_iter(unused.map(|(name, _)| name)),
         ["constant", "token", "sweep", "nearby"]
     );
 }

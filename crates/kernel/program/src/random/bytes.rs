@@ -1,5 +1,6 @@
 //! Choosing and changing the contents of buffers.
 
+use mutation::{Buffer, Shape, bytes, numbers};
 use rand::RngCore;
 
 use super::dice::Dice;
@@ -17,6 +18,14 @@ const WORDS: &[&[u8]] = &[
     b"a", b"b", b"0", b"1", b"-1", b"name", b"4096", b"on", b"%d", b"max",
 ];
 const SIGNS: &[u8] = b" ,=:.-_*#@!\n";
+
+/// An undescribed buffer is most often a struct of the kernel's, with its header first.
+const STRUCT: Shape = Shape {
+    may_be_text: false,
+    head: 0.5,
+    unaligned: 0.15,
+    little_endian: 0.85,
+};
 
 /// A length within the inclusive range, mostly a short one. Room for output runs longer, since
 /// many calls refuse a buffer that is too small.
@@ -117,41 +126,18 @@ fn resize(rng: &mut Rng, bytes: &mut Vec<u8>, range: (u64, u64)) {
     }
 }
 
-/// The bytes must not be empty.
-pub(super) fn overwrite(rng: &mut Rng, bytes: &mut [u8]) {
-    // Headers come first, and matter most.
-    let reach = if rng.percent(50) {
-        bytes.len().min(32)
-    } else {
-        bytes.len()
-    };
-    let at = rng.index(reach);
+/// Keeps the length, which must not be zero. Returns whether any byte changed.
+pub(super) fn overwrite(rng: &mut Rng, bytes: &mut Vec<u8>) -> bool {
+    let buffer = &mut Buffer::new(bytes, None).with_shape(STRUCT);
     match rng.index(100) {
-        0..20 => bytes[at] ^= 1 << rng.index(8),
-        20..32 => bytes[at] = rng.next_u32() as u8,
-        32..40 => {
-            let count = 1 + rng.index((bytes.len() - at).min(32));
-            let to = rng.index(bytes.len() - count + 1);
-            bytes.copy_within(at..at + count, to);
-        }
+        0..20 => bytes::flip_bit(buffer, rng),
+        20..32 => bytes::set_byte(buffer, rng),
+        32..40 => bytes::copy(buffer, rng),
         _ => {
-            let width = rng.pick(&[1, 2, 4, 4, 8]);
-            let start = if rng.percent(85) { at - at % width } else { at };
-            let end = bytes.len().min(start + width);
-            let word = &mut bytes[start..end];
-            let big_endian = rng.percent(15);
-            if big_endian {
-                word.reverse();
-            }
-            let old = word
-                .iter()
-                .rev()
-                .fold(0, |sum, &byte| sum << 8 | u64::from(byte));
-            let new = ints::changed(rng, old, &syzlang::IntValues::Any, 8 * word.len() as u32);
-            word.copy_from_slice(&new.to_le_bytes()[..end - start]);
-            if big_endian {
-                word.reverse();
-            }
+            let width = rng.pick(&[1, 2, 4, 4, 8]).min(buffer.len());
+            numbers::change_binary(buffer, width, rng, |old, _, rng| {
+                ints::changed(rng, old, &syzlang::IntValues::Any, 8 * width as u32)
+            })
         }
     }
 }

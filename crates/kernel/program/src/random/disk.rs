@@ -22,9 +22,9 @@ pub(super) fn mutated(rng: &mut Rng, stream: &[u8]) -> Option<Vec<u8>> {
     for _ in 0..=rng.magnitude(7) {
         let at = rng.index(windows.len());
         let window = windows.get_mut(at)?;
-        let old = window.to_vec();
-        bytes::overwrite(rng, window);
-        changed |= **window != *old;
+        let mut new = window.to_vec();
+        changed |= bytes::overwrite(rng, &mut new);
+        window.copy_from_slice(&new);
     }
     changed.then(|| deflate(&image))
 }

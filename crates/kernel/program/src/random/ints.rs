@@ -1,5 +1,6 @@
 //! Choosing and changing numbers.
 
+use mutation::numbers::TYPE_BITS;
 use rand::RngCore;
 use syzlang::{IntFormat, IntValues};
 
@@ -100,19 +101,12 @@ pub(super) fn any(rng: &mut Rng, bits: u32) -> u64 {
 
 /// At or next to a power of two, mostly one where some width of integer overflows.
 fn boundary(rng: &mut Rng, bits: u32) -> u64 {
-    let power = rng.pick(&[
-        7,
-        8,
-        12,
-        15,
-        16,
-        31,
-        31,
-        32,
-        63,
-        bits.saturating_sub(1),
-        bits,
-    ]);
+    // The others are the size of a page, the end of an `int`, and the ends of this integer.
+    let power = if rng.percent(65) {
+        rng.pick(&TYPE_BITS)
+    } else {
+        rng.pick(&[12, 31, bits.saturating_sub(1), bits])
+    };
     let base = if power > bits {
         bit(rng, bits)
     } else {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mutation::{Prior, Tally, Tuning, Weights};
 use program::{Mutator, Mutators};
 
 use super::{arguments, faults, races};
@@ -26,24 +27,16 @@ const DONOR: f64 = 0.25;
 /// How often a mutant keeps its parent's failed allocation or concurrency. Those are slow, and
 /// have their own shares of the time.
 const KEEP_PROPERTIES: f64 = 0.25;
-/// Each window leaves the past this much of its weight: a memory of about 100 seconds.
-const FADE: f64 = 0.98;
-/// Each mutator starts with this many wins at the common rate, so that a few more change little.
-const PRIOR_WINS: f64 = 20.0;
-/// By what factor a weight may move from its start, either way.
-const REACH: f64 = 3.0;
-
-#[derive(Clone, Copy, Default)]
-struct Record {
-    uses: u64,
-    wins: u64,
-    recent_wins: f64,
-    recent_seconds: f64,
-}
+/// A mutant costs its time in seconds. The fading, once in each window, gives a memory of about
+/// 100 seconds.
+const TUNING: Tuning = Tuning {
+    prior: Prior::Wins(20.0),
+    max_factor: 3.0,
+    fade: 0.98,
+};
 
 struct Mutate {
-    prior: Mutators<f64>,
-    records: Mutators<Record>,
+    weights: Weights<{ Mutator::ALL.len() }>,
 }
 
 struct MadeBy(Vec<Mutator>);
@@ -54,8 +47,7 @@ impl Mutate {
             state.mutator_weights[Mutator::GoodArguments] = 0.0;
         }
         Self {
-            prior: state.mutator_weights,
-            records: Mutators::default(),
+            weights: Weights::new(state.mutator_weights.0, TUNING),
         }
     }
 
@@ -63,11 +55,11 @@ impl Mutate {
     fn record(&mut self, used: &[Mutator], won: bool, time: Duration) {
         let part = 1.0 / used.len() as f64;
         for &mutator in used {
-            let record = &mut self.records[mutator];
-            record.uses += 1;
-            record.wins += u64::from(won);
-            record.recent_wins += part * f64::from(won);
-            record.recent_seconds += part * time.as_secs_f64();
+            self.weights
+                .count_use(mutator as usize, part * time.as_secs_f64());
+            if won {
+                self.weights.count_win(mutator as usize, part);
+            }
         }
     }
 }
@@ -116,28 +108,18 @@ impl Mechanism for Mutate {
     }
 
     fn end_window(&mut self, state: &mut State<'_>) {
-        if !state.is_on(WEIGHTS.name) {
-            return;
-        }
-        let records = &mut self.records.0;
-        let wins: f64 = records.iter().map(|it| it.recent_wins).sum();
-        let seconds: f64 = records.iter().map(|it| it.recent_seconds).sum();
-        let common_rate = wins / seconds.max(f64::MIN_POSITIVE);
-        for (record, it) in records.iter_mut().zip(Mutator::ALL) {
-            let expected = common_rate * record.recent_seconds;
-            let merit = (record.recent_wins + PRIOR_WINS) / (expected + PRIOR_WINS);
-            state.mutator_weights[it] = self.prior[it] * merit.clamp(REACH.recip(), REACH);
-            record.recent_wins *= FADE;
-            record.recent_seconds *= FADE;
+        if state.is_on(WEIGHTS.name) {
+            self.weights.reweigh();
+            state.mutator_weights = Mutators(self.weights.current);
         }
     }
 
     fn report(&self, state: &State<'_>, out: &mut SearchFigures) {
         let total: f64 = state.mutator_weights.0.iter().sum();
-        for mutator in Mutator::ALL {
+        for (mutator, Tally { uses, wins }) in Mutator::ALL.into_iter().zip(self.weights.tallies) {
             let figures = store::search::Mutator {
-                uses: self.records[mutator].uses,
-                wins: self.records[mutator].wins,
+                uses,
+                wins,
                 share: state.mutator_weights[mutator] / total,
             };
             out.mutators.insert(mutator.name().into(), figures);

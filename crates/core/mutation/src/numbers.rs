@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use rand::Rng;
 
-use super::buffer::{Buffer, field, place, run};
+use crate::buffer::{Buffer, field, run};
 
 const WIDTHS: [usize; 4] = [1, 2, 4, 8];
 /// Where the integer types end.
-const TYPE_BITS: [u32; 8] = [7, 8, 15, 16, 31, 32, 63, 64];
+pub const TYPE_BITS: [u32; 8] = [7, 8, 15, 16, 31, 32, 63, 64];
 const ODD_TEXTS: [&str; 8] = [
     "-0",
     "0.5",
@@ -36,7 +36,7 @@ fn another(old: i128, rest: usize, rng: &mut impl Rng) -> i128 {
     }
 }
 
-/// A number that stands in a message as text.
+/// A number that is written as text.
 struct Written {
     /// With its sign, and without any `0x`.
     range: Range<usize>,
@@ -69,15 +69,16 @@ impl Written {
     }
 
     fn replace(self, buffer: &mut Buffer, value: i128, rng: &mut impl Rng) -> bool {
-        let text = match self.hexadecimal {
-            true => format!("{:x}", value as u64),
-            false => value.to_string(),
+        let text = if self.hexadecimal {
+            format!("{:x}", value as u64)
+        } else {
+            value.to_string()
         };
         buffer.put_field(self.range, text.as_bytes(), rng)
     }
 }
 
-pub(super) fn in_text(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn in_text(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
     let Some(number) = Written::find(buffer, rng) else {
         return false;
     };
@@ -89,8 +90,9 @@ pub(super) fn in_text(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
     number.replace(buffer, value, rng)
 }
 
-/// Changes `width` bytes, in either byte order. `new` gets their value and how many bytes follow.
-fn change_binary<R: Rng>(
+/// Changes `width` bytes, at most 8, in either byte order. `new` gets their value and how many bytes
+/// follow.
+pub fn change_binary<R: Rng>(
     buffer: &mut Buffer,
     width: usize,
     rng: &mut R,
@@ -99,11 +101,11 @@ fn change_binary<R: Rng>(
     let Some(last) = buffer.len().checked_sub(width) else {
         return false;
     };
-    let mut at = place(&buffer[..=last], rng);
-    if rng.random() {
+    let mut at = buffer.place(rng).min(last);
+    if !rng.random_bool(buffer.shape.unaligned) {
         at -= at % width;
     }
-    let big_endian: bool = rng.random();
+    let big_endian = !rng.random_bool(buffer.shape.little_endian);
     let reorder = |mut bytes: [u8; 8]| {
         if big_endian {
             bytes[..width].reverse();
@@ -116,7 +118,7 @@ fn change_binary<R: Rng>(
     buffer.overwrite(at, &reorder(value.to_le_bytes())[..width])
 }
 
-pub(super) fn in_binary(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn in_binary(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
     let width = WIDTHS[rng.random_range(0..WIDTHS.len())];
     change_binary(buffer, width, rng, |old, rest, rng| {
         another(old.into(), rest, rng) as u64
@@ -125,7 +127,7 @@ pub(super) fn in_binary(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
 
 /// Puts in a number that the program compares with, or its neighbour, since compilers turn `>=`
 /// into `>`.
-pub(super) fn put_constant(buffer: &mut Buffer, constant: u64, rng: &mut impl Rng) -> bool {
+pub fn put_constant(buffer: &mut Buffer, constant: u64, rng: &mut impl Rng) -> bool {
     let nudge = [0, 0, 0, 0, 1, -1][rng.random_range(0..6)];
     let value = constant.cast_signed().wrapping_add(nudge);
     match rng.random_range(0..8) {
@@ -147,9 +149,10 @@ pub(super) fn put_constant(buffer: &mut Buffer, constant: u64, rng: &mut impl Rn
                 (-1 << (8 * width - 1)..1i128 << (8 * width)).contains(&value.into())
             };
             let least = WIDTHS.iter().position(|width| holds(*width)).unwrap_or(0);
-            let index = match rng.random() {
-                true => least,
-                false => rng.random_range(least..WIDTHS.len()),
+            let index = if rng.random() {
+                least
+            } else {
+                rng.random_range(least..WIDTHS.len())
             };
             change_binary(buffer, WIDTHS[index], rng, |_, _, _| value.cast_unsigned())
         }

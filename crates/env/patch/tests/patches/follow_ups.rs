@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use symbols::Binary;
-use trapline_patch::{Kind, Messages, Mutant, Mutator, Pursuit, Tokens};
+use trapline_patch::{FollowUp, Kind, Messages, Mutant, Mutator, Tokens};
 
 use crate::reaching::program;
 use crate::{PEER, delivered, input, mutants, recording, rng};
@@ -27,19 +27,19 @@ fn find(mutator: &mut Mutator, messages: &Messages, wanted: &str) -> Mutant {
         .unwrap()
 }
 
-/// What all the leads give, where `pays` says which of that reaches new code.
+/// What all the follow-ups give, where `pays` says which of that reaches new code.
 fn followed(
     (mutator, messages): (&mut Mutator, &Messages),
-    pursuit: Pursuit,
+    follow_up: FollowUp,
     pays: impl Fn(&str) -> bool,
 ) -> Vec<String> {
     let (mut texts, mut rng) = (Vec::new(), rng(1));
-    while mutator.has_lead(pursuit, 1, 1) {
-        if let Some(mutant) = mutator.follow(pursuit, messages, 1, &mut rng) {
+    while mutator.has_follow_up(follow_up, 1, 1) {
+        if let Some(mutant) = mutator.follow(follow_up, messages, 1, &mut rng) {
             let text = delivered(&mutant.patch, messages, 1);
             let text = String::from_utf8_lossy(&text).into_owned();
             if pays(&text) {
-                mutator.pursue(&mutant, &[1]);
+                mutator.plan_follow_ups(&mutant, &[1]);
             }
             texts.push(text);
         }
@@ -53,12 +53,12 @@ fn a_sweep_tries_each_neighbour_of_a_word_once_and_goes_on_while_they_pay() {
     let words = String::from_iter((0..1000).map(|n| format!("\"w{n}\"\n")));
     tokens.add_dictionary(words.as_bytes()).unwrap();
     let (messages, mut mutator) = (one_message("go now"), Mutator::new(tokens, 50));
-    assert!(!mutator.has_lead(Pursuit::Sweep, 1, 1));
+    assert!(!mutator.has_follow_up(FollowUp::Sweep, 1, 1));
     let first = find(&mut mutator, &messages, "w300 now");
-    mutator.pursue(&first, &[1]);
+    mutator.plan_follow_ups(&first, &[1]);
 
     let pays = |text: &str| ["w310 now", "w400 now", "w900 now"].contains(&text);
-    let texts = followed((&mut mutator, &messages), Pursuit::Sweep, pays);
+    let texts = followed((&mut mutator, &messages), FollowUp::Sweep, pays);
     let expected = (214..=496)
         .filter(|n| *n != 300)
         .map(|n| format!("w{n} now"));
@@ -81,8 +81,8 @@ fn what_the_new_code_compares_with_is_put_after_the_change() {
         let messages = one_message("some other words\ngo up\n");
         let mut mutator = Mutator::new(tokens, 50);
         let first = find(&mut mutator, &messages, "some other words\nturn up\n");
-        mutator.pursue(&first, &[location; 4096]);
-        let texts = followed((&mut mutator, &messages), Pursuit::Nearby, |_| false);
+        mutator.plan_follow_ups(&first, &[location; 4096]);
+        let texts = followed((&mut mutator, &messages), FollowUp::Nearby, |_| false);
         assert!(texts.iter().all(|text| text.starts_with("so")));
         texts.iter().filter(|text| text.contains("ideways")).count()
     };
@@ -112,6 +112,6 @@ fn the_tokens_of_a_file_are_favoured_once_mutants_reach_new_code_in_it() {
     };
     let before = count(&mut mutator);
     let win = mutants(&mut mutator, &messages, 1).find(|it| it.used.names().eq(["bit"]));
-    (0..100).for_each(|_| mutator.pursue(win.as_ref().unwrap(), &[address]));
+    (0..100).for_each(|_| mutator.plan_follow_ups(win.as_ref().unwrap(), &[address]));
     assert!(count(&mut mutator) > 4 * before.max(1));
 }

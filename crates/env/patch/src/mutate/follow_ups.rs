@@ -16,16 +16,17 @@ use crate::tokens::{Local, Word};
 
 /// How many words a sweep tries on each side of its first, and past each one that pays. Most first
 /// words pay only as any garbage would, so the first stretch is short.
-const REACH: (usize, usize) = (16, 96);
+const FIRST_REACH: usize = 16;
+const LATER_REACH: usize = 96;
 /// A change gets this many mutants nearby, and as many again for each doubling of what it reached.
 const NEARBY_MUTANTS: u32 = 24;
-/// Of each sort, at one branch.
-const MOST_LEADS: usize = 256;
-/// The patch of a lead is kept in memory, so a large one is left to the corpus.
+/// Of each kind, at one branch.
+const MAX_FOLLOW_UPS: usize = 256;
+/// The patch of a follow-up is kept in memory, so a large one is left to the corpus.
 const LARGEST_PATCH: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pursuit {
+pub enum FollowUp {
     /// Other words in the place of one that paid.
     Sweep,
     /// Changes just after one that paid.
@@ -49,9 +50,9 @@ pub(super) struct Nearby {
     left: u32,
 }
 
-/// The leads of one branch.
+/// The follow-ups of one branch.
 #[derive(Default)]
-pub(super) struct Leads {
+pub(super) struct FollowUps {
     /// A finished sweep stays for a while, since its last mutants may yet pay.
     sweeps: VecDeque<Sweep>,
     begun: u64,
@@ -62,11 +63,11 @@ fn around(index: usize, reach: usize, words: usize) -> Range<usize> {
     index.saturating_sub(reach)..words.min(index + 1 + reach)
 }
 
-impl Leads {
-    pub fn has(&self, pursuit: Pursuit) -> bool {
-        match pursuit {
-            Pursuit::Sweep => self.sweeps.iter().any(|it| it.tried != it.wanted),
-            Pursuit::Nearby => !self.nearby.is_empty(),
+impl FollowUps {
+    pub fn has(&self, follow_up: FollowUp) -> bool {
+        match follow_up {
+            FollowUp::Sweep => self.sweeps.iter().any(|it| it.tried != it.wanted),
+            FollowUp::Nearby => !self.nearby.is_empty(),
         }
     }
 
@@ -76,7 +77,7 @@ impl Leads {
 
     /// `words` is the size of the word's pool.
     pub fn begin_sweep(&mut self, patch: Arc<Patch>, spot: Spot, word: Word, words: usize) {
-        if self.sweeps.len() == MOST_LEADS {
+        if self.sweeps.len() == MAX_FOLLOW_UPS {
             self.sweeps.pop_front();
         }
         self.begun += 1;
@@ -85,14 +86,14 @@ impl Leads {
             patch,
             spot,
             pool: word.pool,
-            wanted: around(word.index, REACH.0, words),
+            wanted: around(word.index, FIRST_REACH, words),
             tried: word.index..word.index + 1,
         });
     }
 
     pub fn widen_sweep(&mut self, id: u64, word: Word, words: usize) {
         if let Some(Sweep { wanted, .. }) = self.sweeps.iter_mut().find(|it| it.id == id) {
-            let more = around(word.index, REACH.1, words);
+            let more = around(word.index, LATER_REACH, words);
             *wanted = wanted.start.min(more.start)..wanted.end.max(more.end);
         }
     }
@@ -113,8 +114,8 @@ impl Leads {
 
     /// `reached` counts the new elements.
     pub fn add_nearby(&mut self, patch: Arc<Patch>, spot: Spot, local: Local, reached: usize) {
-        if self.nearby.len() == MOST_LEADS
-            && let Some(least) = (0..MOST_LEADS).min_by_key(|&index| self.nearby[index].left)
+        if self.nearby.len() == MAX_FOLLOW_UPS
+            && let Some(least) = (0..MAX_FOLLOW_UPS).min_by_key(|&index| self.nearby[index].left)
         {
             self.nearby.swap_remove(least);
         }
@@ -126,7 +127,7 @@ impl Leads {
         });
     }
 
-    /// Gives one turn to a lead, more likely to one that has many left.
+    /// Gives one turn to a follow-up, more likely to one that has many left.
     pub fn with_nearby<R: Rng, T>(
         &mut self,
         rng: &mut R,

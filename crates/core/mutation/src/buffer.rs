@@ -9,8 +9,38 @@ const WINDOW: usize = 512;
 /// Headers are at the start, and decide the most.
 const HEAD: usize = 32;
 
-pub(super) struct Buffer<'a> {
+/// What the bytes are likely to hold. Each number is a chance.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub may_be_text: bool,
+    /// That a change is kept to the first bytes.
+    pub head: f64,
+    /// That a number lies at any offset, and not at a multiple of its width.
+    pub unaligned: f64,
+    pub little_endian: f64,
+}
+
+impl Shape {
+    const UNKNOWN: Self = Self {
+        may_be_text: true,
+        head: 0.25,
+        unaligned: 0.5,
+        little_endian: 0.5,
+    };
+
+    fn place(self, bytes: &[u8], rng: &mut impl Rng) -> usize {
+        let most = if rng.random_bool(self.head) {
+            bytes.len().min(HEAD)
+        } else {
+            bytes.len()
+        };
+        rng.random_range(0..most.max(1))
+    }
+}
+
+pub struct Buffer<'a> {
     bytes: &'a mut Vec<u8>,
+    pub(crate) shape: Shape,
     /// How long it may grow. With `None` it keeps its length.
     limit: Option<usize>,
     /// Where the latest change now lies.
@@ -26,34 +56,25 @@ impl std::ops::Deref for Buffer<'_> {
 }
 
 /// From 1 to `most`, each power of two about as likely as the next.
-pub(super) fn length(most: usize, rng: &mut impl Rng) -> usize {
+pub fn length(most: usize, rng: &mut impl Rng) -> usize {
     let most = most.max(1);
     let scale = 1 << rng.random_range(0..=most.ilog2() + 1);
     rng.random_range(1..=most.min(scale))
 }
 
 /// Some of the bytes, or none if there are none.
-pub(super) fn span(bytes: &[u8], rng: &mut impl Rng) -> Range<usize> {
-    let start = place(bytes, rng);
+pub(crate) fn span(bytes: &[u8], rng: &mut impl Rng) -> Range<usize> {
+    let start = Shape::UNKNOWN.place(bytes, rng);
     start..bytes.len().min(start + length(bytes.len() - start, rng))
 }
 
-/// A byte's index, or zero if there is none.
-pub(super) fn place(bytes: &[u8], rng: &mut impl Rng) -> usize {
-    let most = match rng.random_ratio(1, 4) {
-        true => bytes.len().min(HEAD),
-        false => bytes.len(),
-    };
-    rng.random_range(0..most.max(1))
-}
-
 /// One of the runs of bytes that pass the test. A short one is as likely as a long one.
-pub(super) fn run(
+pub(crate) fn run(
     bytes: &[u8],
     rng: &mut impl Rng,
     test: impl Fn(u8) -> bool,
 ) -> Option<Range<usize>> {
-    let from = place(bytes, rng).saturating_sub(WINDOW / 2);
+    let from = Shape::UNKNOWN.place(bytes, rng).saturating_sub(WINDOW / 2);
     let from = from.min(bytes.len().saturating_sub(WINDOW));
     let starts = (from..bytes.len().min(from + WINDOW))
         .filter(|&at| test(bytes[at]) && (at == 0 || !test(bytes[at - 1])));
@@ -63,27 +84,28 @@ pub(super) fn run(
     Some(start..start + rest.take_while(|byte| test(**byte)).count())
 }
 
-pub(super) fn is_word(byte: u8) -> bool {
+pub(crate) fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// A word, or a wider field such as a path or a number with its sign.
-pub(super) fn field(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
-    match rng.random() {
-        true => run(bytes, rng, is_word),
-        false => run(bytes, rng, |byte| {
+pub(crate) fn field(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
+    if rng.random() {
+        run(bytes, rng, is_word)
+    } else {
+        run(bytes, rng, |byte| {
             is_word(byte) || matches!(byte, b'-' | b'+' | b'.' | b'/' | b'%' | b'@')
-        }),
+        })
     }
 }
 
 /// Without its end.
-pub(super) fn line(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
+pub(crate) fn line(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
     run(bytes, rng, |byte| byte != b'\n' && byte != b'\r')
 }
 
 /// With its end.
-pub(super) fn whole_line(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
+pub(crate) fn whole_line(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
     let Range { start, end } = line(bytes, rng)?;
     let ending = match bytes[end..] {
         [b'\r', b'\n', ..] => 2,
@@ -98,8 +120,19 @@ impl<'a> Buffer<'a> {
         Self {
             bytes,
             limit,
+            shape: Shape::UNKNOWN,
             changed: 0..0,
         }
+    }
+
+    #[must_use]
+    pub fn with_shape(self, shape: Shape) -> Self {
+        Self { shape, ..self }
+    }
+
+    /// A byte's index, or zero if there is none.
+    pub(crate) fn place(&self, rng: &mut impl Rng) -> usize {
+        self.shape.place(self, rng)
     }
 
     /// Replaces a range, and says whether that changed anything. Where the length is fixed, it
@@ -152,7 +185,7 @@ impl<'a> Buffer<'a> {
         let end = start - before.take_while(|byte| !is_word(**byte)).count();
         let digits = self[..end].iter().rev().take(8);
         let number = end - digits.take_while(|byte| byte.is_ascii_digit()).count()..end;
-        if crate::quoted::number(&self[number.clone()]) == Some(old) {
+        if str::from_utf8(&self[number.clone()]).is_ok_and(|text| text.parse() == Ok(old)) {
             self.put(number, new.to_string().as_bytes());
         }
     }
@@ -162,7 +195,7 @@ impl<'a> Buffer<'a> {
         let mut bytes = self[part.clone()].to_vec();
         let others = self.len() - part.len();
         let limit = self.limit.map(|limit| limit.saturating_sub(others));
-        let mut inner = Buffer::new(&mut bytes, limit);
+        let mut inner = Buffer::new(&mut bytes, limit).with_shape(self.shape);
         let changed = change(&mut inner);
         self.changed = part.start + inner.changed.start..part.start + inner.changed.end;
         self.bytes.splice(part, bytes);

@@ -1,12 +1,15 @@
 //! The kinds of mutation, and how often each is picked.
 
+use mutation::{Prior, Tally, Tuning, Weights};
 use rand::Rng;
 
-/// A kind counts as having had this many uses at the average rate of wins, so that a few lucky
-/// ones do not decide.
-const PRIOR_USES: f64 = 2000.0;
-/// No kind's weight moves further from its start than this factor, so none starves.
-const MAX_FACTOR: f64 = 4.0;
+/// A mutant costs 1, and counts in full for each of its kinds.
+const TUNING: Tuning = Tuning {
+    prior: Prior::Cost(2000.0),
+    max_factor: 4.0,
+    fade: 1.0,
+};
+const MUTANTS_PER_REWEIGHING: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mutation {
@@ -42,7 +45,7 @@ impl Mutation {
 }
 
 /// In the order of the enum, each with its name and its first weight. Those with few possible
-/// results weigh little, since they soon only repeat themselves. The last two follow leads, and are
+/// results weigh little, since they soon only repeat themselves. The last two are follow-ups, and are
 /// never picked by weight.
 const KINDS: [(Mutation, &str, f64); 22] = [
     (Mutation::Bit, "bit", 5.0),
@@ -91,38 +94,26 @@ impl Used {
     }
 }
 
-/// How one kind of mutation has done.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tally {
-    pub name: &'static str,
-    /// Mutants that it had a part in.
-    pub uses: u64,
-    pub wins: u64,
-}
-
-pub(super) struct Weights {
-    pub tallies: [Tally; KINDS.len()],
-    current: [f64; KINDS.len()],
+pub(super) struct Picker {
+    weights: Weights<{ KINDS.len() }>,
     mutants: u64,
 }
 
-impl Weights {
+impl Picker {
     pub fn new() -> Self {
         Self {
-            tallies: KINDS.map(|(_, name, _)| Tally {
-                name,
-                uses: 0,
-                wins: 0,
-            }),
-            current: KINDS.map(|(.., weight)| weight),
+            weights: Weights::new(KINDS.map(|(.., weight)| weight), TUNING),
             mutants: 0,
         }
     }
 
     pub fn pick(&self, fits: impl Fn(Mutation) -> bool, rng: &mut impl Rng) -> Option<Mutation> {
-        let weights: [f64; KINDS.len()] = std::array::from_fn(|index| match fits(KINDS[index].0) {
-            true => self.current[index],
-            false => 0.0,
+        let weights: [f64; KINDS.len()] = std::array::from_fn(|index| {
+            if fits(KINDS[index].0) {
+                self.weights.current[index]
+            } else {
+                0.0
+            }
         });
         let mut point = rng.random::<f64>() * weights.iter().sum::<f64>();
         let index = weights.iter().position(|weight| {
@@ -133,27 +124,24 @@ impl Weights {
     }
 
     pub fn count_use(&mut self, used: Used) {
-        used.indices().for_each(|it| self.tallies[it].uses += 1);
+        used.indices()
+            .for_each(|it| self.weights.count_use(it, 1.0));
         self.mutants += 1;
-        if self.mutants.is_multiple_of(256) {
-            self.reweigh();
+        if self.mutants.is_multiple_of(MUTANTS_PER_REWEIGHING) {
+            self.weights.reweigh();
         }
     }
 
     pub fn count_win(&mut self, used: Used) {
-        used.indices().for_each(|it| self.tallies[it].wins += 1);
+        used.indices()
+            .for_each(|it| self.weights.count_win(it, 1.0));
     }
 
-    fn reweigh(&mut self) {
-        let picked = &self.tallies[..Mutation::Sweep as usize];
-        let sum = |count: fn(&Tally) -> u64| picked.iter().map(count).sum::<u64>() as f64;
-        let average = sum(|it| it.wins) / sum(|it| it.uses);
-        if average > 0.0 {
-            for (index, Tally { uses, wins, .. }) in self.tallies.iter().enumerate() {
-                let factor = (*wins as f64 / average + PRIOR_USES) / (*uses as f64 + PRIOR_USES);
-                self.current[index] = KINDS[index].2 * factor.clamp(1.0 / MAX_FACTOR, MAX_FACTOR);
-            }
-        }
+    pub fn tallies(&self) -> impl Iterator<Item = (&'static str, Tally)> {
+        KINDS
+            .iter()
+            .map(|&(_, name, _)| name)
+            .zip(self.weights.tallies)
     }
 }
 
