@@ -114,7 +114,7 @@ impl<I: Storable> Checkpoint<I> {
         run.load_seconds = load_time.as_secs_f64();
         self.batch.status = Some(self.status);
         (self.changes.iter()).for_each(|entry| entries::save(entry, &mut self.batch));
-        let imported = (self.changes.iter()).filter(|it| it.program.delivery().is_some());
+        let imported = (self.changes.iter()).filter(|it| it.input.delivery().is_some());
         let progress = fleet::ImportProgress {
             waiting: self.waiting_imports,
             on_trial: self.imports_on_trial,

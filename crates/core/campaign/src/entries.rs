@@ -72,7 +72,7 @@ pub(crate) fn save(entry: &Entry<impl Storable>, batch: &mut Batch) {
     let mask = |flags: &[bool]| (flags.iter()).rfold(0, |mask, &flag| mask << 1 | u64::from(flag));
     batch.programs.push(store::Program {
         id: entry.id,
-        text: entry.program.text(),
+        text: entry.input.text(),
         minimised: entry.minimised,
         succeeded_calls: mask(&entry.succeeded),
         claiming_calls: mask(&entry.earned),

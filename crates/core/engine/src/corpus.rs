@@ -161,8 +161,8 @@ impl<I: Input> Corpus<I> {
 
     fn push(&mut self, mut entry: Entry<I>) -> usize {
         let index = self.slots.len();
-        entry.succeeded.resize(entry.program.parts(), false);
-        entry.earned.resize(entry.program.parts(), false);
+        entry.succeeded.resize(entry.input.parts(), false);
+        entry.earned.resize(entry.input.parts(), false);
         entry.cost = entry.cost.min(MAX_STORED_COST);
         self.next_id = self.next_id.max(entry.id.saturating_add(1));
         self.indexes.insert(entry.id, index);

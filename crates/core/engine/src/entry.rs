@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Evidence;
 
-/// Names an entry for good, even when its program is replaced.
+/// Names an entry for good, even when its input is replaced.
 pub type EntryId = u64;
 
 /// An element that one entry answers for.
@@ -84,7 +84,7 @@ impl From<&str> for Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry<I> {
     pub id: EntryId,
-    pub program: I,
+    pub input: I,
     pub state: State,
     /// Sorted by element, and empty unless the entry is active. Old claims may
     /// be passed when restoring for retriage: their elements are ignored, and
@@ -94,7 +94,7 @@ pub struct Entry<I> {
     pub succeeded: Vec<bool>,
     /// For each part, whether it earned a claim.
     pub earned: Vec<bool>,
-    /// Minimising is over for good, whether or not it changed the program.
+    /// Minimising is over for good, whether or not it changed the input.
     pub minimised: bool,
     /// Rechecked in a boot that began after its claims were made.
     pub confirmed: bool,
@@ -108,10 +108,10 @@ pub struct Entry<I> {
 
 impl<I> Entry<I> {
     /// An entry about which nothing is known yet.
-    pub fn new(id: EntryId, program: I, state: State) -> Self {
+    pub fn new(id: EntryId, input: I, state: State) -> Self {
         Self {
             id,
-            program,
+            input,
             state,
             claims: Vec::new(),
             succeeded: Vec::new(),

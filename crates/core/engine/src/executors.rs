@@ -26,14 +26,7 @@ pub(crate) struct Executors {
 
 impl Executors {
     /// Notes that an executor asks for work, and returns the epoch of its boot.
-    pub fn asks(
-        &mut self,
-        Place {
-            guest: executor,
-            boot,
-        }: Place,
-        now: Time,
-    ) -> Epoch {
+    pub fn asks(&mut self, Place { executor, boot }: Place, now: Time) -> Epoch {
         let epoch = match self.known.get(&executor) {
             Some(known) if known.boot == boot => known.epoch,
             _ => {

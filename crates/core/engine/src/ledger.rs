@@ -124,7 +124,7 @@ impl Ledger {
         observation: &Observation,
     ) -> (Vec<Target>, Vec<Sighting>) {
         let (mut targets, mut first_seen) = (Vec::new(), Vec::new());
-        for (part, (result, kind)) in observation.calls.iter().zip(input.kinds()).enumerate() {
+        for (part, (result, kind)) in observation.parts.iter().zip(input.kinds()).enumerate() {
             for &element in &result.signal {
                 if self.is_firm(element) || self.chased.contains(&element) {
                     continue;

@@ -6,7 +6,7 @@ use crate::EntryId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     /// The number of the guest or replay that makes it.
-    pub guest: u32,
+    pub executor: u32,
     /// Any number that changes each time this executor starts afresh.
     pub boot: u32,
 }
@@ -46,7 +46,7 @@ pub struct Ticket(pub(crate) u64);
 pub struct Request<I> {
     pub ticket: Ticket,
     pub purpose: Purpose,
-    pub program: I,
+    pub input: I,
 }
 
 /// What a request was doing when its executor died.

@@ -46,17 +46,17 @@ pub struct PartResult {
 /// end of the input are ignored.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    pub calls: Vec<PartResult>,
+    pub parts: Vec<PartResult>,
 }
 
 impl Observation {
     pub(crate) fn outcome(&self, part: usize) -> Outcome {
-        self.calls.get(part).map_or(Outcome::NotRun, |c| c.outcome)
+        self.parts.get(part).map_or(Outcome::NotRun, |c| c.outcome)
     }
 
     /// Each element of the first `parts` parts, with the part that showed it.
     pub(crate) fn elements(&self, parts: usize) -> impl Iterator<Item = (usize, u64)> {
-        let parts = self.calls.iter().take(parts).enumerate();
+        let parts = self.parts.iter().take(parts).enumerate();
         parts.flat_map(|(part, result)| result.signal.iter().map(move |&e| (part, e)))
     }
 }

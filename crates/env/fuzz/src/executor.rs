@@ -12,7 +12,7 @@ use patch::Patch;
 use store::{Batch, Build, Campaign, Generation, Mode, Reader, Record};
 
 use crate::replayer::Replayer;
-use crate::search::suspects::patience;
+use crate::search::suspects::confirmation_timeout;
 use crate::stage::Stage;
 use crate::target::{END, Target, WHOLE};
 use crate::{Choice, Conditions};
@@ -66,7 +66,7 @@ impl EnvExecutor {
             target.advance(patch.process, END, watch)
         } else {
             // Each block that is watched costs a trap, and the message may have had a longer timeout.
-            let timeout = patience(self.conditions.timeout()) * 10;
+            let timeout = confirmation_timeout(self.conditions.timeout()) * 10;
             let depth = self.conditions.depth;
             let runs = target.run(std::slice::from_ref(patch), watch, depth, timeout);
             runs.map(|runs| runs.into_iter().flat_map(|run| run.signal).collect())

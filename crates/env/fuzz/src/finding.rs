@@ -16,7 +16,7 @@ use store::{Campaign, Case, Finding, Reader, Reproduced};
 
 use crate::choice::messages_of;
 use crate::replayer::{Replayer, describe, unwatched};
-use crate::search::suspects::{Confirmed, haste};
+use crate::search::suspects::{Confirmed, mutant_timeout};
 use crate::stage::Stage;
 use crate::{Conditions, Error, Result};
 
@@ -258,7 +258,7 @@ impl Reproducer {
     ) -> Result<(Patch, bool)> {
         let mut replayer = Replayer::new(&self.stage);
         let mut shrinker = Shrinker::new(self.patch.clone(), &self.messages);
-        let (began, timeout, mut tried) = (Instant::now(), haste(self.timeout), 0);
+        let (began, timeout, mut tried) = (Instant::now(), mutant_timeout(self.timeout), 0);
         while let Some(candidate) = shrinker.candidate() {
             tell(ReproStep::Shrinking(tried));
             if began.elapsed() >= time || self.stage.settings.stop.load(Ordering::Relaxed) {

@@ -17,7 +17,7 @@ use crate::replayer::Replayer;
 use crate::search::outputs::Outputs;
 use crate::search::subject::Subject;
 use crate::search::suspects::Confirmed;
-use crate::search::{Import, Search, Shared, Worker};
+use crate::search::{Import, PatchSearch, Shared, Worker};
 use crate::stage::Stage;
 use crate::stored::{Memory, Unsettled, outputs_name};
 use crate::target::End;
@@ -157,7 +157,7 @@ impl EnvFuzzer<'_> {
     /// Copies what is learned, and by name the sets of patches for output that have changed.
     fn remember(
         &mut self,
-        search: &mut Search,
+        search: &mut PatchSearch,
         checkpoint: &mut Checkpoint<Subject>,
     ) -> (Memory, Vec<(String, Outputs)>) {
         let (mut outputs, mut kept) = (Vec::new(), 0);
@@ -177,7 +177,7 @@ impl EnvFuzzer<'_> {
         (memory, outputs)
     }
 
-    fn add_figures(&mut self, search: &Search, status: &mut Status) {
+    fn add_figures(&mut self, search: &PatchSearch, status: &mut Status) {
         let (counters, figures) = (&search.counters, &mut self.figures);
         let least = self.options.conditions.timeout();
         let reached = || search.sites.iter().filter(|site| site.usual.is_some());

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use store::{Batch, Build, Campaign, Generation, Record};
 
 use crate::search::outputs::Outputs;
-use crate::search::{Material, Search};
+use crate::search::{Material, PatchSearch};
 use crate::stored::{Memory, Unsettled, outputs_name};
 use crate::target::WHOLE;
 use crate::{FuzzOptions, Result};
@@ -20,7 +20,7 @@ pub fn resume(
     build: &Build,
     options: &FuzzOptions,
     material: &Material,
-) -> Result<Search> {
+) -> Result<PatchSearch> {
     campaign.use_build(build, Generation::Latest)?;
     let memory = Memory::load(campaign)?;
     let EngineMemory { learned, confirmed } = memory.engine;
@@ -29,7 +29,7 @@ pub fn resume(
         share: RERUN_SHARE,
         ..engine::Config::default()
     });
-    let mut search = Search::new(material, engine);
+    let mut search = PatchSearch::new(material, engine);
     search.passes = memory.passes;
     let names = search.sources.iter().map(String::as_str);
     let numbers: FxHashMap<_, u32> = names.zip(0..).collect();

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use store::{Build, Record, Scope};
 
 use crate::search::outputs::Outputs;
-use crate::search::suspects::{Suspects, haste};
+use crate::search::suspects::{Suspects, mutant_timeout};
 use crate::search::{Material, Site};
 use crate::target::Fault;
 use crate::{Choice, Error, Result};
@@ -157,7 +157,7 @@ impl Unsettled {
             patch: suspect.patch.to_string(),
             key: suspect.fault.key,
             is_hang: suspect.fault.kind == Kind::Hang,
-            timeout_micros: haste(suspect.timeout).as_micros() as u64,
+            timeout_micros: mutant_timeout(suspect.timeout).as_micros() as u64,
         });
         let mut bytes = 0;
         let fits = |sighting: &Sighting| {

@@ -36,12 +36,12 @@ impl<I: Input> Engine<I> {
                     if !self.budget.allows(account) {
                         return None;
                     }
-                    let job = self.take_job(purpose, account, place.guest, epoch)?;
+                    let job = self.take_job(purpose, account, place.executor, epoch)?;
                     Some(self.launch(job, account, place))
                 });
             }
             Scope::Retriage => {
-                self.take_job(Purpose::Retriage, Account::Retriage, place.guest, epoch)
+                self.take_job(Purpose::Retriage, Account::Retriage, place.executor, epoch)
             }
             Scope::Entry(id) => self.start_due_job(id, epoch),
             Scope::Begun => self.take_begun_job(),
@@ -55,7 +55,7 @@ impl<I: Input> Engine<I> {
         let request = Request {
             ticket: Ticket(self.tickets),
             purpose: job.purpose,
-            program: job.input(&self.corpus).clone(),
+            input: job.input(&self.corpus).clone(),
         };
         let estimate = if job.estimate.is_zero() {
             UNKNOWN_COST
@@ -66,7 +66,7 @@ impl<I: Input> Engine<I> {
         self.lanes[job.purpose as usize].in_flight += 1;
         let flight = Flight {
             job,
-            executor: place.guest,
+            executor: place.executor,
             account,
             estimate,
         };

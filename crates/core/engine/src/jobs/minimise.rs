@@ -87,9 +87,9 @@ impl<I: Input> Minimise<I> {
         if stable.iter().any(|claim| !claim.evidence.is_weak()) {
             stable.retain(|claim| !claim.evidence.is_weak());
         }
-        let origins = Vec::from_iter(0..entry.program.parts());
+        let origins = Vec::from_iter(0..entry.input.parts());
         let best = Variant {
-            input: entry.program.clone(),
+            input: entry.input.clone(),
             origins,
         };
         let mut job = Self {
@@ -292,7 +292,7 @@ impl<I: Input> Minimise<I> {
             ..
         } = std::mem::take(&mut self.comparison);
         let entry = &mut cx.corpus.slots[self.index].entry;
-        entry.program = self.best.input.clone();
+        entry.input = self.best.input.clone();
         entry.succeeded = succeeded.iter().map(|count| 2 * count > runs).collect();
         entry.earned = earned;
         entry.cost = cost / runs;
@@ -309,7 +309,7 @@ impl<I: Input> Minimise<I> {
 
 /// The parts that earned claims, and all that they depend on.
 fn core_parts<I: Input>(entry: &Entry<I>) -> Option<Vec<usize>> {
-    let sequence = entry.program.as_sequence()?;
+    let sequence = entry.input.as_sequence()?;
     let mut needed = entry.earned.clone();
     for part in (0..needed.len()).rev() {
         if needed[part] {

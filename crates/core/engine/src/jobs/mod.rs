@@ -86,8 +86,8 @@ impl<I: Input> Job<I> {
         match &self.task {
             Task::Triage(task) => task.input(),
             Task::Minimise(task) => task.input(),
-            Task::Recheck(task) => &corpus.slots[task.index].entry.program,
-            Task::Retriage(task) => &corpus.slots[task.index].entry.program,
+            Task::Recheck(task) => &corpus.slots[task.index].entry.input,
+            Task::Retriage(task) => &corpus.slots[task.index].entry.input,
         }
     }
 

@@ -40,10 +40,7 @@ impl Recheck {
     ) -> JobState {
         self.runs += 1;
         let entry = &mut cx.corpus.slots[self.index].entry;
-        let shown: FxHashSet<_> = run
-            .elements(entry.program.parts())
-            .map(|(_, e)| e)
-            .collect();
+        let shown: FxHashSet<_> = run.elements(entry.input.parts()).map(|(_, e)| e).collect();
         entry.cost = if entry.cost.is_zero() {
             cost
         } else {

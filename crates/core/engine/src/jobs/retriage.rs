@@ -21,7 +21,7 @@ impl Retriage {
         };
         Self {
             index,
-            trial: Trial::new(standard, entry.program.parts()),
+            trial: Trial::new(standard, entry.input.parts()),
         }
     }
 
@@ -111,7 +111,7 @@ impl Retriage {
             .filter(|&(&element, _)| {
                 !ledger.covers(element) && ledger.backoff.strikes(element) == 0
             })
-            .map(|(&element, sighting)| (element, entry.program.kind(sighting.part)))
+            .map(|(&element, sighting)| (element, entry.input.kind(sighting.part)))
             .collect()
     }
 }

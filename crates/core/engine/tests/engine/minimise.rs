@@ -33,7 +33,7 @@ fn earners_and_their_dependencies_are_tried_first_and_only_once_ever() {
         panic!("one change was due")
     };
     assert_eq!(
-        (entry.id, entry.program.kinds(), entry.minimised),
+        (entry.id, entry.input.kinds(), entry.minimised),
         (1, vec![2, 9], true)
     );
     assert_eq!(entry.earned, [false, true]);
@@ -51,7 +51,7 @@ fn hidden_needs_and_needed_arguments_survive() {
     });
     rig.settle();
     assert_eq!(
-        rig.entry(1).program,
+        rig.entry(1).input,
         program(&[2, 9]).with(1, |call| call.arg = 6)
     );
 }
@@ -63,7 +63,7 @@ fn a_successful_call_is_never_made_to_fail() {
         _ => last(step, true),
     });
     rig.settle();
-    assert_eq!(rig.entry(1).program.kinds(), [1, 9]);
+    assert_eq!(rig.entry(1).input.kinds(), [1, 9]);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_step_that_misses_narrowly_gets_three_runs() {
             ..entry
         });
         rig.settle();
-        assert_eq!(rig.entry(1).program.parts(), calls);
+        assert_eq!(rig.entry(1).input.parts(), calls);
         assert_eq!(rig.log.len(), if calls == 1 { 3 + 4 } else { 3 + 3 });
     }
 }
@@ -96,7 +96,7 @@ fn a_clearly_less_reliable_result_is_dropped() {
         rig.rng = rng(seed);
         rig.settle();
         assert!(rig.entry(1).minimised);
-        rig.entry(1).program.parts() == 2
+        rig.entry(1).input.parts() == 2
     });
     assert!(kept.count() >= 180);
 }
@@ -123,7 +123,7 @@ fn minimising_that_keeps_getting_lost_keeps_the_original() {
     let mut rig = rig_for(program(&[1, 2, 3, 9]), |step| last(step, true));
     assert_eq!(rig.lose_all(Loss::Running), 2);
     assert_eq!(
-        (rig.entry(1).program.parts(), rig.entry(1).minimised),
+        (rig.entry(1).input.parts(), rig.entry(1).minimised),
         (4, true)
     );
     assert_eq!(rig.engine.summary().minimise_backlog, 0);

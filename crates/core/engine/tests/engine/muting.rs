@@ -28,7 +28,7 @@ fn an_element_that_is_never_claimed_soon_waits_for_the_next_boot() {
     let mut repeats = |boot| {
         let is_wanted = |_: &u32| {
             engine.see(&[7]);
-            engine.take_wanted(Place { guest: 0, boot }) == [7]
+            engine.take_wanted(Place { executor: 0, boot }) == [7]
         };
         (0..100).filter(is_wanted).count()
     };

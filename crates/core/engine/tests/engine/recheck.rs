@@ -44,7 +44,7 @@ fn a_new_boot_exposes_a_claim_that_rests_on_history() {
 
 #[test]
 fn a_claim_that_holds_in_only_one_of_two_guests_is_released() {
-    let mut rig = Rig::new(|step| ok([1, 2 + u64::from(step.place.guest)]));
+    let mut rig = Rig::new(|step| ok([1, 2 + u64::from(step.place.executor)]));
     rig.places = vec![place(1), place(0)];
     rig.engine.restore(stored(1, program(&[1]), &[1, 2], 2, 2));
     rig.idle(20);

@@ -123,12 +123,15 @@ pub fn steady(step: &mut CallContext) -> PartResult {
 
 pub fn run_of(calls: impl IntoIterator<Item = PartResult>) -> Observation {
     Observation {
-        calls: calls.into_iter().collect(),
+        parts: calls.into_iter().collect(),
     }
 }
 
 pub fn place(guest: u32) -> Place {
-    Place { guest, boot: 0 }
+    Place {
+        executor: guest,
+        boot: 0,
+    }
 }
 
 /// An entry whose last call earned these elements, and whose calls succeed.
@@ -224,10 +227,10 @@ impl Rig {
 
     fn serve(&mut self, place: Place) {
         if let Some(request) = self.engine.next(place, Scope::All) {
-            let run = self.execute(&request.program, place);
+            let run = self.execute(&request.input, place);
             self.engine.complete(request.ticket, &run, MS);
             self.log
-                .push((request.purpose, request.program, place.guest));
+                .push((request.purpose, request.input, place.executor));
         }
     }
 

@@ -10,7 +10,7 @@ fn begun(rig: &mut Rig, executor: u32) -> Vec<Request<Fake>> {
 fn finish(rig: &mut Rig, mut requests: Vec<Request<Fake>>) -> Vec<Purpose> {
     let mut purposes = Vec::new();
     while let Some(request) = requests.pop() {
-        let run = rig.execute(&request.program, place(0));
+        let run = rig.execute(&request.input, place(0));
         rig.engine.complete(request.ticket, &run, MS);
         purposes.push(request.purpose);
         requests.extend(begun(rig, 0));

@@ -41,7 +41,7 @@ fn flaky(step: &mut CallContext) -> PartResult {
 fn mutant(rig: &mut Rig) -> (Fake, Option<EntryId>) {
     let parent = rig.engine.pick(None, &mut rig.rng);
     let id = parent.map(|entry| entry.id);
-    let mut calls = parent.map_or(Vec::new(), |entry| entry.program.0.to_vec());
+    let mut calls = parent.map_or(Vec::new(), |entry| entry.input.0.to_vec());
     calls.truncate(6);
     let (kind, arg) = (rig.rng.random_range(0..KINDS), rig.rng.random_range(0..16));
     calls.insert(
@@ -80,8 +80,8 @@ fn fuzz(rig: &mut Rig, seconds: u64) -> HashMap<Purpose, f64> {
                     rig.engine.lost(request.ticket, loss, Duration::ZERO);
                 }
                 Work::Asked(request) => {
-                    let cost = MS * (4 + request.program.parts() as u32);
-                    let run = rig.execute(&request.program, place);
+                    let cost = MS * (4 + request.input.parts() as u32);
+                    let run = rig.execute(&request.input, place);
                     rig.engine.complete(request.ticket, &run, cost);
                     *spent.entry(request.purpose).or_insert(0.0) += cost.as_secs_f64();
                     total += cost;
@@ -95,7 +95,7 @@ fn fuzz(rig: &mut Rig, seconds: u64) -> HashMap<Purpose, f64> {
                         rig.engine.time_mutant(parent, cost);
                     }
                     rig.engine
-                        .observe(&program, &run, cost, place.guest, parent);
+                        .observe(&program, &run, cost, place.executor, parent);
                     total += cost;
                 }
             }
@@ -175,13 +175,13 @@ fn a_flaky_campaign_keeps_its_shares_passes_an_audit_and_survives_a_rebuild() {
     for entry in saved.values().filter(|entry| entry.state == State::Active) {
         for _ in 0..3 {
             let run = rig.execute(
-                &entry.program,
+                &entry.input,
                 Place {
-                    guest: 0,
+                    executor: 0,
                     boot: 1000,
                 },
             );
-            let signal = run.calls.iter().flat_map(|call| &call.signal);
+            let signal = run.parts.iter().flat_map(|call| &call.signal);
             regained.extend(signal.copied().map(location));
         }
     }

@@ -13,9 +13,9 @@ use super::outputs::{self, Digest};
 use super::parents::ParentKind;
 use super::site::{Depth, Limit};
 use super::subject::observation;
-use super::suspects::haste;
+use super::suspects::mutant_timeout;
 use super::yields::Yield;
-use super::{Rules, Search, Worker};
+use super::{PatchSearch, Rules, Worker};
 use crate::Result;
 use crate::target::{End, Run, Target};
 
@@ -44,7 +44,7 @@ struct Tried {
     won: bool,
 }
 
-impl Search {
+impl PatchSearch {
     fn plan_batch(
         &mut self,
         index: usize,
@@ -91,7 +91,7 @@ impl Search {
                 };
                 let entry = self.engine.pick(Some(ids), rng);
                 plan.entry = entry.map(|entry| entry.id);
-                entry.map(|entry| &entry.program.patch)
+                entry.map(|entry| &entry.input.patch)
             }
         };
         plan.parent = parent.cloned().unwrap_or(plan.parent);
@@ -100,7 +100,7 @@ impl Search {
             .get(&site.process)
             .map_or(&[][..], Vec::as_slice);
         let donors = (0..DONORS).filter_map(|_| self.engine.entry(*ids.choose(rng)?));
-        plan.donors = donors.map(|entry| entry.program.patch.clone()).collect();
+        plan.donors = donors.map(|entry| entry.input.patch.clone()).collect();
         plan
     }
 
@@ -164,7 +164,7 @@ impl Search {
         }
         for fault in run.faults().filter(|_| run.differs) {
             // A mutant that skips messages can get to slow work that lies past the recording's depth.
-            let whole = haste(self.longest_replay * REPLAY_SLACK);
+            let whole = mutant_timeout(self.longest_replay * REPLAY_SLACK);
             let timeout = self.sites[index].timeout(rules.timeout).max(whole);
             self.suspects.sight(fault, patch, timeout);
         }
@@ -212,7 +212,7 @@ impl<T: Target> Worker<'_, T> {
 
         let mut search = shared.search();
         search.counters.in_flight -= plan.size as u64;
-        let (mut batch, worker) = (batch?, self.place.guest);
+        let (mut batch, worker) = (batch?, self.place.executor);
         let chased = search.learn(
             site,
             worker,

@@ -12,8 +12,8 @@ use patch::Patch;
 use rustc_hash::FxHashSet;
 
 use super::site::Depth;
-use super::suspects::patience;
-use super::{Search, Worker};
+use super::suspects::confirmation_timeout;
+use super::{PatchSearch, Worker};
 use crate::Result;
 use crate::target::{End, Run, Target};
 
@@ -42,7 +42,7 @@ impl Depths {
     }
 }
 
-impl Search {
+impl PatchSearch {
     /// Notes the time and the end of the unchanged recording's run from a message.
     fn note_course(&mut self, index: usize, unchanged: &Patch, run: Run, usual: Duration) {
         let (process, message) = (unchanged.process, unchanged.branch);
@@ -65,7 +65,7 @@ impl<T: Target> Worker<'_, T> {
     /// Runs the recording from a message as if it were a mutant, for its time and its signal.
     fn run_unchanged(&mut self, unchanged: &Patch, depth: u32) -> Result<(Run, Duration)> {
         let longest = self.shared.search().longest_replay;
-        let timeout = patience(self.shared.rules.timeout) + longest * 2;
+        let timeout = confirmation_timeout(self.shared.rules.timeout) + longest * 2;
         let began = Instant::now();
         let run = self.run_one(unchanged, Watch::New, depth, timeout)?;
         let time = began.elapsed();

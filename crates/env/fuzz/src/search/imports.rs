@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use env::probes::Watch;
 
 use super::subject::{Subject, observation};
-use super::{Import, Search, Worker, site_of};
+use super::{Import, PatchSearch, Worker, site_of};
 use crate::target::Target;
 use crate::{Error, Result};
 
 /// Imports may take as long as the visit's own mutants do, and this much more.
 const EXTRA_TIME: Duration = Duration::from_millis(50);
 
-impl Search {
+impl PatchSearch {
     pub fn add_imports(&mut self, imports: Vec<Import>) {
         for import in imports {
             if let Some(site) = site_of(&self.sites, &import.patch) {
@@ -34,7 +34,7 @@ impl Search {
 
 impl<T: Target> Worker<'_, T> {
     pub(super) fn try_imports(&mut self, site: usize, time: Duration) -> Result<()> {
-        let (began, worker) = (Instant::now(), self.place.guest);
+        let (began, worker) = (Instant::now(), self.place.executor);
         while began.elapsed() < time + EXTRA_TIME && !self.is_over() {
             let mut search = self.shared.search();
             let Some(import) = search.sites[site].imports.pop_front() else {
@@ -72,7 +72,7 @@ impl<T: Target> Worker<'_, T> {
                 ..search.subject(patch)
             };
             let shown = observation(run.signal.clone(), true);
-            (search.engine).observe(&subject, &shown, cost, self.place.guest, None);
+            (search.engine).observe(&subject, &shown, cost, self.place.executor, None);
         } else {
             search.engine.see(&run.signal);
         }

@@ -86,19 +86,19 @@ pub struct Rules {
 pub struct Shared<'a> {
     pub material: &'a Material,
     pub rules: Rules,
-    pub search: Mutex<Search>,
+    pub search: Mutex<PatchSearch>,
     /// Asks the workers to finish what they have begun, and then to end.
     pub halt: AtomicBool,
 }
 
 impl Shared<'_> {
-    pub fn search(&self) -> MutexGuard<'_, Search> {
+    pub fn search(&self) -> MutexGuard<'_, PatchSearch> {
         // A worker's panic ends the run, and what the others found is still worth saving.
         self.search.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub struct Search {
+pub struct PatchSearch {
     pub engine: Engine<Subject>,
     /// In order of process and message.
     pub sites: Vec<Site>,
@@ -123,7 +123,7 @@ pub struct Search {
     running_imports: FxHashMap<u32, u64>,
 }
 
-impl Search {
+impl PatchSearch {
     pub fn new(material: &Material, engine: Engine<Subject>) -> Self {
         let (mut sources, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut number = |name: &str| {
@@ -162,7 +162,7 @@ impl Search {
     pub fn file_entries(&mut self, material: &Material) {
         for entry in self.engine.entries_after(self.filed) {
             self.filed += 1;
-            let patch = &entry.program.patch;
+            let patch = &entry.input.patch;
             if patch.branch == WHOLE {
                 self.recordings.insert(patch.process, entry.id);
             } else if let Some(site) = site_of(&self.sites, patch)

@@ -6,7 +6,7 @@ use engine::{Place, Purpose, Request, Scope};
 use env::probes::Watch;
 
 use super::subject::{Subject, observation};
-use super::{Search, Worker};
+use super::{PatchSearch, Worker};
 use crate::Result;
 use crate::target::Target;
 
@@ -19,7 +19,7 @@ fn name(purpose: Purpose) -> &'static str {
     }
 }
 
-impl Search {
+impl PatchSearch {
     /// The runs that a worker's latest report calls for. It must take them before it lets go of the
     /// lock, or a worker that stands at another message would get them.
     pub(super) fn take_reruns(&mut self, place: Place) -> Vec<Request<Subject>> {
@@ -68,7 +68,7 @@ impl<T: Target> Worker<'_, T> {
             let depth = self.full_depth(site)?;
             let timeout = self.shared.search().sites[site].timeout(rules.timeout);
             let began = Instant::now();
-            let mut run = self.run_one(&request.program.patch, watch, depth, timeout)?;
+            let mut run = self.run_one(&request.input.patch, watch, depth, timeout)?;
             let cost = began.elapsed();
             watched.extend(&run.signal);
             watched.sort_unstable();
@@ -76,7 +76,7 @@ impl<T: Target> Worker<'_, T> {
 
             let mut search = self.shared.search();
             (search.counters).spend(name(request.purpose), run.differs.into(), cost);
-            search.judge(site, &request.program.patch, &run, rules);
+            search.judge(site, &request.input.patch, &run, rules);
             let accepted = search.sites[site].accepts(&run);
             if !run.is_sound() {
                 search.engine.see(&std::mem::take(&mut run.signal));

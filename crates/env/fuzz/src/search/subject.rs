@@ -31,7 +31,7 @@ pub fn observation(signal: Vec<u64>, accepted: bool) -> Observation {
         Outcome::Failed
     };
     Observation {
-        calls: vec![PartResult { outcome, signal }],
+        parts: vec![PartResult { outcome, signal }],
     }
 }
 

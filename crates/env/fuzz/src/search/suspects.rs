@@ -22,14 +22,14 @@ const HANG_SHARE: f64 = 0.1;
 const MAX_GROUPS: usize = 1 << 16;
 const MAX_WAITING: usize = 256;
 
-pub fn patience(of_mutant: Duration) -> Duration {
+pub fn confirmation_timeout(of_mutant: Duration) -> Duration {
     of_mutant
         .saturating_mul(CONFIRMATION_FACTOR)
         .max(SHORTEST_CONFIRMATION)
 }
 
-/// The inverse of [`patience`].
-pub fn haste(of_confirmation: Duration) -> Duration {
+/// The inverse of [`confirmation_timeout`].
+pub fn mutant_timeout(of_confirmation: Duration) -> Duration {
     of_confirmation / CONFIRMATION_FACTOR
 }
 
@@ -120,7 +120,7 @@ impl Suspects {
         let suspect = Suspect {
             patch: patch.clone(),
             fault,
-            timeout: patience(timeout),
+            timeout: confirmation_timeout(timeout),
         };
         let first = Box::new(suspect.clone());
         let group = Group::Waiting {

@@ -15,7 +15,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use super::Shared;
 use super::outputs::Recent;
 use super::schedule::Visit;
-use super::suspects::{Suspect, patience};
+use super::suspects::{Suspect, confirmation_timeout};
 use crate::figures::Mutations;
 use crate::target::{END, Run, Target, WHOLE};
 use crate::{Error, Result};
@@ -57,7 +57,7 @@ impl<'a, T: Target> Worker<'a, T> {
             shared,
             target,
             place: Place {
-                guest: number,
+                executor: number,
                 boot: 0,
             },
             rng,
@@ -101,7 +101,12 @@ impl<'a, T: Target> Worker<'a, T> {
             return Ok(());
         }
         let whole = Patch::new(process, WHOLE);
-        let run = match self.run_one(&whole, Watch::These(Vec::new()), UNLIMITED, patience(cost)) {
+        let run = match self.run_one(
+            &whole,
+            Watch::These(Vec::new()),
+            UNLIMITED,
+            confirmation_timeout(cost),
+        ) {
             Err(error) if error.is::<env::Unfaithful>() => return Ok(()),
             run => run?,
         };
@@ -247,7 +252,7 @@ impl<'a, T: Target> Worker<'a, T> {
             total.uses += tally.uses;
             total.wins += tally.wins;
         }
-        let worker = self.place.guest;
+        let worker = self.place.executor;
         self.shared
             .search()
             .counters

@@ -91,7 +91,10 @@ impl<'s, 't> Pump<'s, 't> {
         Self {
             shared,
             news,
-            place: Place { guest, boot: 0 },
+            place: Place {
+                executor: guest,
+                boot: 0,
+            },
             until_reruns: 0,
             flights: VecDeque::new(),
             unsent: VecDeque::new(),
@@ -157,7 +160,7 @@ impl<'s, 't> Pump<'s, 't> {
                     self.last_programs.pop_front();
                 }
                 self.last_programs.push_back(Arc::clone(plan.program()));
-                (self.shared.search()).finished(plan, execution, self.place.guest);
+                (self.shared.search()).finished(plan, execution, self.place.executor);
                 self.fruitless = 0;
                 if is_lost && !guest.is_reporting() {
                     return Some(guest.give_up(loss::SLOW));

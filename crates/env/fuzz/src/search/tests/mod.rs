@@ -63,7 +63,7 @@ fn each_message_keeps_the_patches_that_branch_off_there() {
     for site in &search.sites {
         for id in site.entries() {
             let entry = search.engine.entry(id).unwrap();
-            assert_eq!(entry.program.patch.branch, site.message);
+            assert_eq!(entry.input.patch.branch, site.message);
             filed += 1;
         }
     }

@@ -10,7 +10,7 @@ use env::fault::{Kind, Report};
 use env::probes::Watch;
 use patch::{Direction, Message, Messages, Patch, Tokens};
 
-use crate::search::{Material, Process, Rules, Search, Shared, Worker};
+use crate::search::{Material, PatchSearch, Process, Rules, Shared, Worker};
 use crate::target::{End, Fault, Run, Target};
 use crate::{Error, Result};
 
@@ -62,7 +62,7 @@ pub struct Log {
 }
 
 pub struct Ended {
-    pub search: Search,
+    pub search: PatchSearch,
     pub log: Log,
 }
 
@@ -148,7 +148,7 @@ impl Rig {
         let shared = Shared {
             material: &material,
             rules: self.rules,
-            search: Mutex::new(Search::new(&material, Engine::new(Default::default()))),
+            search: Mutex::new(PatchSearch::new(&material, Engine::new(Default::default()))),
             halt: AtomicBool::new(false),
         };
         let log = Mutex::default();

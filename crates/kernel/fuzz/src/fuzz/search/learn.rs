@@ -66,7 +66,7 @@ impl Search<'_> {
             let observed = take_observation(&mut ran);
             let novelty = (state.engine).observe(&subject, &observed, time, guest, proposal.parent);
             first_seen = novelty.first_seen;
-            for (result, observed) in ran.calls.iter_mut().zip(observed.calls) {
+            for (result, observed) in ran.calls.iter_mut().zip(observed.parts) {
                 result.signal = observed.signal;
             }
         }
@@ -175,6 +175,6 @@ fn take_observation(execution: &mut Execution) -> Observation {
         signal: std::mem::take(&mut call.signal),
     });
     Observation {
-        calls: calls.collect(),
+        parts: calls.collect(),
     }
 }

@@ -71,7 +71,7 @@ impl Search<'_> {
             None
         };
         let plan = if let Some(request) = request {
-            let Some(program) = request.program.program() else {
+            let Some(program) = request.input.program() else {
                 engine.lost(request.ticket, Loss::Running, Duration::ZERO);
                 return None;
             };

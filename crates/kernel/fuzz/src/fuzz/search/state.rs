@@ -50,7 +50,7 @@ impl State<'_> {
     /// An entry of the corpus, by its weight.
     pub fn pick_entry(&mut self) -> Option<(EntryId, Arc<Program>)> {
         let entry = self.engine.pick(None, &mut self.rng)?;
-        Some((entry.id, entry.program.program()?))
+        Some((entry.id, entry.input.program()?))
     }
 
     /// Makes something of the calls that the window's chooser picks.

@@ -43,7 +43,7 @@ fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
     assert!(was_on_trial && search.state.imports.unfinished.is_empty());
     assert_eq!(search.counters.by_purpose["import"].0, 2);
     let entries = search.state.engine.entries();
-    let imported = Vec::from_iter(entries.filter(|it| it.program.delivery.is_some()));
+    let imported = Vec::from_iter(entries.filter(|it| it.input.delivery.is_some()));
     assert_eq!(imported.len(), 1);
     let is_magic = |claim: &engine::Claim| claim.element == u64::from(address("magic", 1));
     assert!(imported[0].claims.iter().any(is_magic));

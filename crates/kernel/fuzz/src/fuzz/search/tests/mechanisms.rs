@@ -148,7 +148,7 @@ fn a_mutator_that_wins_gains_weight_unless_weights_are_fixed() {
             let mutant = rig.propose(|_| true);
             let is_parent = |it: &&engine::Entry<_>| Some(it.id) == mutant.parent;
             let parent = rig.state.engine.entries().find(is_parent).unwrap();
-            let is_shorter = mutant.program.calls.len() < engine::Input::parts(&parent.program);
+            let is_shorter = mutant.program.calls.len() < engine::Input::parts(&parent.input);
             rig.show(&mutant, |_, it| it.new_edges = is_shorter.into());
         }
         rig.mechanism.end_window(&mut rig.state);

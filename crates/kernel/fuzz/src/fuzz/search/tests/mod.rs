@@ -24,7 +24,10 @@ use crate::fuzz::costs::Costs;
 use crate::fuzz::subject::{Subject, TreeCache};
 use crate::{Calls, FuzzOptions};
 
-const PLACE: Place = Place { guest: 0, boot: 0 };
+const PLACE: Place = Place {
+    executor: 0,
+    boot: 0,
+};
 const MAGIC: u64 = 0x1234_abcd;
 const ALLOCATIONS: u32 = 3;
 

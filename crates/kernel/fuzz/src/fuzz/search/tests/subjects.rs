@@ -32,7 +32,7 @@ fn a_saved_program_that_cannot_be_read_is_reported_once_and_never_runs() {
     let subject = Subject::saved(&search.state.trees, parse("idle(0x0)"), "idle(".into());
     search.state.engine.restore(engine::Entry {
         id: 1_000_000,
-        program: subject.clone(),
+        input: subject.clone(),
         minimised: false,
         state: engine::State::Retriage { value: 1 },
         claims: Vec::new(),
