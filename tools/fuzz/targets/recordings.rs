@@ -10,9 +10,10 @@ use std::sync::LazyLock;
 
 use env::execute::Script;
 use env::recording::{self, Head, Kind, Recording, Role};
-use env_protocol::{PieceHead, Plain};
+use env_protocol::PieceHead;
 use libfuzzer_sys::arbitrary::{self, Unstructured};
 use tempfile::TempDir;
+use zerocopy::IntoBytes;
 
 const PROCESSES: usize = 3;
 const LIBRARY: &[u8] = &[7; 64];
@@ -79,20 +80,20 @@ fn add_event(stream: &mut Vec<u8>, input: &mut Unstructured) -> arbitrary::Resul
         *number = word(input)?;
     }
     (head.result, head.flags) = (word(input)? as i64, word(input)? as u32);
-    stream.extend(head.bytes());
+    stream.extend(head.as_bytes());
     for _ in 0..input.int_in_range(0..=5)? {
         let role = Role::from_number(input.int_in_range(1..=21)?).unwrap_or(Role::Repeat);
         let bytes = match input.arbitrary()? {
             true if role == Role::Library => {
-                [[word(input)?, word(input)?].bytes(), &own_library()].concat()
+                [[word(input)?, word(input)?].as_bytes(), &own_library()].concat()
             }
             true => input.choose(CONTENTS)?.to_vec(),
             false => some_bytes(input)?.to_vec(),
         };
-        stream.extend(PieceHead::new(role, word(input)?, bytes.len() as u64).bytes());
+        stream.extend(PieceHead::new(role, word(input)?, bytes.len() as u64).as_bytes());
         stream.extend(bytes);
     }
-    stream.extend(PieceHead::default().bytes());
+    stream.extend(PieceHead::default().as_bytes());
     Ok(())
 }
 
@@ -113,7 +114,11 @@ fn store(folder: &Path, input: &mut Unstructured) -> arbitrary::Result<()> {
         let start = place % bytes.len();
         bytes.splice(start..=start, scrap.iter().copied());
     };
-    let start = [Head::new(Kind::Start).bytes(), PieceHead::default().bytes()].concat();
+    let start = [
+        Head::new(Kind::Start).as_bytes(),
+        PieceHead::default().as_bytes(),
+    ]
+    .concat();
     let mut streams = vec![start];
     while !input.is_empty() {
         let process = input.int_in_range(0..=PROCESSES - 1)?;

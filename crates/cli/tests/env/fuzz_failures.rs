@@ -218,6 +218,19 @@ fn chosen_output_is_a_finding_that_is_titled_by_its_traceback() {
 }
 
 #[test]
+fn chosen_output_is_seen_in_what_sendfile_copies() {
+    let scene = Scene::new();
+    let script = "import os\npage = os.open('page', 0)\nos.read(page, 64)\n\
+                  if os.read(0, 1) != b'h': os.sendfile(1, page, 0, 64)\n";
+    scene.write("a.py", script);
+    scene.write("page", "LOST its way\n");
+    scene.record(&["python3", "-IS", "a.py"]).code(0);
+    let flags = ["--only", "stdin", "--finding-on-output", "^LOST"];
+    let found = scene.find("output", "output matches /^LOST/", &flags);
+    assert!(found.file("report.txt").contains("LOST its way"));
+}
+
+#[test]
 fn two_bugs_in_one_function_are_two_findings_in_every_run() {
     let (scene, _) = Scene::recorded("twins");
     for _ in 0..3 {

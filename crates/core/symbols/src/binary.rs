@@ -6,7 +6,7 @@ use std::path::Path;
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
 use crate::Result;
-use crate::module::is_passing;
+use crate::module::is_init_or_exit;
 
 const CALL: u8 = 0xe8;
 const CALL_BYTES: usize = 5;
@@ -28,6 +28,17 @@ impl<'a> Function<'a> {
     }
 }
 
+/// Addresses and bytes of sections.
+pub(crate) type Sections<'a> = [(u64, &'a [u8])];
+
+/// What lies from an address to the end of its section.
+pub(crate) fn bytes_from<'a>(sections: &Sections<'a>, address: u64) -> Option<&'a [u8]> {
+    sections.iter().find_map(|(start, bytes)| {
+        let rest = bytes.get(usize::try_from(address.checked_sub(*start)?).ok()?..)?;
+        (!rest.is_empty()).then_some(rest)
+    })
+}
+
 /// A linked program or an object file.
 pub struct Binary<'a> {
     pub(crate) file: object::File<'a>,
@@ -42,12 +53,28 @@ impl<'a> Binary<'a> {
         for section in file.sections() {
             let name = section.name().unwrap_or_default();
             let is_linked = is_object && section.address() != 0;
-            let is_lasting = section.kind() == SectionKind::Text && !is_passing(name.as_bytes());
+            let is_lasting =
+                section.kind() == SectionKind::Text && !is_init_or_exit(name.as_bytes());
             if name == ".text" || is_linked && is_lasting {
                 text.push((section.address(), section.data()?));
             }
         }
         Ok(Self { file, text })
+    }
+
+    /// The sections of these kinds whose names are wanted.
+    pub(crate) fn sections(
+        &self,
+        kinds: &[SectionKind],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<(u64, &'a [u8])> {
+        let chosen = self
+            .file
+            .sections()
+            .filter(|it| kinds.contains(&it.kind()) && wanted(it.name().unwrap_or_default()));
+        chosen
+            .filter_map(|it| Some((it.address(), it.data().ok()?)))
+            .collect()
     }
 
     /// Every function that has a size, in order of address. Each alias is listed.
@@ -81,10 +108,8 @@ impl<'a> Binary<'a> {
 
     /// `None` for a function outside `.text`, or outside the lasting code of a module.
     pub fn code(&self, function: &Function<'_>) -> Option<&'a [u8]> {
-        self.text.iter().find_map(|&(base, bytes)| {
-            let index = |address: u64| usize::try_from(address.checked_sub(base)?).ok();
-            bytes.get(index(function.range.start)?..index(function.range.end)?)
-        })
+        let length = function.range.end.checked_sub(function.range.start)?;
+        bytes_from(&self.text, function.range.start)?.get(..length as usize)
     }
 
     /// The return addresses of a function's direct calls to `callee`.

@@ -27,16 +27,17 @@ impl<'a> Binary<'a> {
 
 /// `text` is where the code starts if the header leaves that to the loader.
 fn functions(table: &[u8], text: u64) -> Option<Vec<Function<'_>>> {
-    let half = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let u32_at =
+        |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
     let field = |place: usize| Some(u64::from_le_bytes(*table.get(place * 8..)?.first_chunk()?));
-    VERSIONS.contains(&half(table, 0)?).then_some(())?;
+    VERSIONS.contains(&u32_at(table, 0)?).then_some(())?;
     let text = field(TEXT).filter(|start| *start != 0).unwrap_or(text);
     let names = table.get(field(NAMES)? as usize..)?;
     let list = table.get(field(FUNCTIONS)? as usize..)?;
     // The list has each function's start and the place of its record, and then the last one's end.
     let function = |index: usize| {
-        let start = |index: usize| text.checked_add(half(list, index * 8)?.into());
-        let name = half(list, half(list, index * 8 + 4)? as usize + 4)?;
+        let start = |index: usize| text.checked_add(u32_at(list, index * 8)?.into());
+        let name = u32_at(list, u32_at(list, index * 8 + 4)? as usize + 4)?;
         let symbol = CStr::from_bytes_until_nul(names.get(name as usize..)?).ok()?;
         Some(Function {
             symbol: symbol.to_str().ok()?,

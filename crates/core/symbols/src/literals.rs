@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
-use object::{Object, ObjectSection, SectionKind};
+use object::{Object, SectionKind};
 
 use crate::Binary;
+use crate::binary::{Sections, bytes_from};
 
 /// Longer strings are messages to people.
 const MAX_STRING: usize = 64;
@@ -30,18 +31,13 @@ pub struct Literals {
 impl Binary<'_> {
     /// Needs no symbols.
     pub fn literals(&self) -> Literals {
-        let sections = |kinds: &[SectionKind]| -> Vec<_> {
-            let wanted = self.file.sections().filter(|it| kinds.contains(&it.kind()));
-            // Unwinding tables and the loader's own sections only look like text.
-            let own = wanted.filter(|it| {
-                let name = it.name().unwrap_or_default();
-                [".text", ".rodata", ".data"]
-                    .iter()
-                    .any(|start| name.starts_with(start))
-            });
-            own.filter_map(|it| Some((it.address(), it.data().ok()?)))
-                .collect()
+        // Unwinding tables and the loader's own sections only look like text.
+        let is_own = |name: &str| {
+            [".text", ".rodata", ".data"]
+                .iter()
+                .any(|it| name.starts_with(it))
         };
+        let sections = |kinds| self.sections(kinds, is_own);
         let data = sections(&[
             SectionKind::ReadOnlyData,
             SectionKind::ReadOnlyString,
@@ -64,16 +60,14 @@ impl Binary<'_> {
 
     /// What may be pointers to the data, by their own addresses. Some linkers leave one that the
     /// loader relocates at zero.
-    fn pointers(&self, data: &[(u64, &[u8])]) -> BTreeMap<u64, u64> {
+    fn pointers(&self, data: &Sections) -> BTreeMap<u64, u64> {
         let stored = data.iter().flat_map(|&(start, bytes)| {
             let words = bytes.as_chunks().0.iter().zip(0..);
             words.map(move |(word, n)| (start.wrapping_add(8 * n), u64::from_le_bytes(*word)))
         });
         let relocations = self.file.dynamic_relocations().into_iter().flatten();
         let relocated = relocations.map(|(at, it)| (at, it.addend().cast_unsigned()));
-        let is_inside = |(_, to): &(u64, u64)| {
-            (data.iter()).any(|(start, bytes)| to.wrapping_sub(*start) < bytes.len() as u64)
-        };
+        let is_inside = |(_, to): &(u64, u64)| bytes_from(data, *to).is_some();
         stored.chain(relocated).filter(is_inside).collect()
     }
 }
@@ -84,12 +78,13 @@ fn is_text(bytes: &[u8]) -> bool {
 }
 
 /// It may be the tail of another, since linkers merge strings.
-fn string_at<'a>(data: &[(u64, &'a [u8])], address: u64) -> Option<&'a [u8]> {
-    data.iter().find_map(|(start, bytes)| {
-        let rest = bytes.get(usize::try_from(address.checked_sub(*start)?).ok()?..)?;
-        let mut head = rest.iter().take(MAX_STRING + 1);
-        Some(&rest[..head.position(|byte| *byte == 0)?]).filter(|string| is_text(string))
-    })
+fn string_at<'a>(data: &Sections<'a>, address: u64) -> Option<&'a [u8]> {
+    let rest = bytes_from(data, address)?;
+    let length = rest
+        .iter()
+        .take(MAX_STRING + 1)
+        .position(|byte| *byte == 0)?;
+    Some(&rest[..length]).filter(|string| is_text(string))
 }
 
 /// The second operand and its width in bytes, if it is a number.
@@ -108,18 +103,19 @@ fn immediate(instruction: &Instruction) -> Option<(u64, usize)> {
 #[derive(Default)]
 struct Chain {
     bytes: Vec<u8>,
-    /// The base register and the displacement that would continue it.
-    next: (Register, u64),
+    base: Register,
+    /// The displacement that would continue it, and the index of its last instruction.
+    next: u64,
     last: usize,
 }
 
 impl Literals {
-    fn scan(&mut self, code: &[u8], address: u64, data: &[(u64, &[u8])]) {
+    fn scan(&mut self, code: &[u8], address: u64, data: &Sections) {
         // Strings whose address was taken, each with the index of the latest step that used it.
         let (mut loaded, mut passed) = (Vec::new(), Vec::new());
         let mut chain = Chain::default();
         // The last number put in a register, which is how one of 64 bits is compared.
-        let mut held = (Register::None, 0, 0);
+        let (mut holder, mut held, mut held_at) = (Register::None, 0, 0);
         let decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
         for (index, instruction) in decoder.into_iter().enumerate() {
             let ip = instruction.ip();
@@ -134,7 +130,7 @@ impl Literals {
                 (Mnemonic::Mov, Some((value, _))) if first != Register::None => {
                     loaded.retain(recent);
                     loaded.extend(string_at(data, value).map(|string| (string, index)));
-                    held = (first, value, index);
+                    (holder, held, held_at) = (first, value, index);
                 }
                 (mnemonic @ (Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Xor), _) => {
                     if mnemonic != Mnemonic::Xor && first.full_register() == Register::RAX {
@@ -143,9 +139,9 @@ impl Literals {
                             .extend(tested.map(|(it, _)| (ip, it.to_vec())));
                     }
                     let second = instruction.op1_register();
-                    let is_held = first != second && [first, second].contains(&held.0);
-                    let held = (is_held && held.0.is_gpr() && index - held.2 <= REACH)
-                        .then(|| (held.1, held.0.size()));
+                    let is_held = first != second && [first, second].contains(&holder);
+                    let held = (is_held && holder.is_gpr() && index - held_at <= REACH)
+                        .then(|| (held, holder.size()));
                     if let Some(number) = number.or(held).filter(|_| mnemonic != Mnemonic::Test) {
                         self.add_number(ip, number);
                         self.follow(&mut chain, &instruction, number, index);
@@ -201,17 +197,14 @@ impl Literals {
         let (value, width) = number;
         let (base, start) = (it.memory_base(), it.memory_displacement64());
         // Two loads may overlap to cover an odd length.
-        let overlap = chain.next.1.wrapping_sub(start) as usize;
-        let goes_on = base == chain.next.0 && index - chain.last <= REACH;
-        match goes_on && overlap < width && chain.bytes.len() < MAX_STRING {
-            true => chain
-                .bytes
-                .truncate(chain.bytes.len().saturating_sub(overlap)),
-            false => chain.bytes.clear(),
-        }
+        let overlap = chain.next.wrapping_sub(start) as usize;
+        let goes_on = base == chain.base && index - chain.last <= REACH;
+        let continues = goes_on && overlap < width && chain.bytes.len() < MAX_STRING;
+        let kept = chain.bytes.len().saturating_sub(overlap);
+        chain.bytes.truncate(if continues { kept } else { 0 });
         let is_longer = !chain.bytes.is_empty();
         chain.bytes.extend(&value.to_le_bytes()[..width]);
-        (chain.next, chain.last) = ((base, start.wrapping_add(width as u64)), index);
+        (chain.base, chain.next, chain.last) = (base, start.wrapping_add(width as u64), index);
         if is_longer && chain.bytes.iter().any(|byte| *byte != 0) {
             self.compared.push((it.ip(), chain.bytes.clone()));
             if chain.bytes.last() == Some(&0) {

@@ -71,7 +71,8 @@ impl<'a> Module<'a> {
     }
 
     fn stays_as_code(&self, section: &SectionHeader64<Le>) -> bool {
-        section.sh_flags(Le) & u64::from(elf::SHF_EXECINSTR) != 0 && !is_passing(self.name(section))
+        section.sh_flags(Le) & u64::from(elf::SHF_EXECINSTR) != 0
+            && !is_init_or_exit(self.name(section))
     }
 
     /// Each section that is loaded, with its offset. Code comes first.
@@ -153,7 +154,7 @@ impl<'a> Module<'a> {
 }
 
 /// Whether a section of this name is used only while the module is loaded or unloaded.
-pub(crate) fn is_passing(name: &[u8]) -> bool {
+pub(crate) fn is_init_or_exit(name: &[u8]) -> bool {
     name.starts_with(b".init") || name.starts_with(b".exit")
 }
 

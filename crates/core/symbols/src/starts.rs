@@ -6,36 +6,19 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
-use object::{Object, ObjectSection, SectionKind};
+use object::SectionKind;
 
 use crate::Binary;
+use crate::binary::{Sections, bytes_from};
 
 /// The most entries that are read from one jump table.
 const MAX_CASES: usize = 4096;
 
-/// Addresses and bytes of sections.
-type Sections<'a> = [(u64, &'a [u8])];
-
-fn bytes_from<'a>(sections: &Sections<'a>, address: u64) -> Option<&'a [u8]> {
-    sections.iter().find_map(|(start, bytes)| {
-        let rest = bytes.get(usize::try_from(address.checked_sub(*start)?).ok()?..)?;
-        (!rest.is_empty()).then_some(rest)
-    })
-}
-
-impl<'a> Binary<'a> {
+impl Binary<'_> {
     /// In order. Code that neither `.eh_frame` nor a symbol describes is left out.
     pub fn block_starts(&self) -> Vec<u64> {
-        let sections = |kinds: &[SectionKind]| -> Vec<(u64, &'a [u8])> {
-            let chosen = self.file.sections().filter(|section| {
-                // The stubs that lead to other files hold no logic.
-                kinds.contains(&section.kind())
-                    && !section.name().is_ok_and(|name| name.starts_with(".plt"))
-            });
-            chosen
-                .filter_map(|section| Some((section.address(), section.data().ok()?)))
-                .collect()
-        };
+        // The stubs that lead to other files hold no logic.
+        let sections = |kinds| self.sections(kinds, |name| !name.starts_with(".plt"));
         let code = sections(&[SectionKind::Text]);
         let mut functions = self.unwind_ranges();
         // Symbols are second best: some name code that the program copies elsewhere, as V8 does.

@@ -1,7 +1,7 @@
 //! Finding a function without its symbol, by a text that only it prints.
 
 use memchr::memmem;
-use object::{Object, ObjectSection, SectionKind};
+use object::{Object, SectionKind};
 
 use crate::Binary;
 
@@ -13,10 +13,7 @@ const RIP_RELATIVE: u8 = 0x05;
 impl Binary<'_> {
     /// Addresses within the instructions that take the address of this text, or of a pointer to it.
     pub fn users_of(&self, text: &[u8]) -> Vec<u64> {
-        let sections = |kinds: &'static [SectionKind]| {
-            let chosen = self.file.sections().filter(|it| kinds.contains(&it.kind()));
-            chosen.filter_map(|section| Some((section.address(), section.data().ok()?)))
-        };
+        let sections = |kinds| self.sections(kinds, |_| true);
         let mut targets = Vec::new();
         for (start, bytes) in sections(&[SectionKind::ReadOnlyData, SectionKind::ReadOnlyString]) {
             targets.extend(memmem::find_iter(bytes, text).map(|at| start.wrapping_add(at as u64)));

@@ -19,8 +19,8 @@ mod table;
 
 pub use call::{Arg, Call, Class, Descriptors, Flow, Request};
 pub use key::Key;
-pub use memory::{Memory, Region, Role};
-pub use regions::{Before, Known, before, inputs, outputs};
-pub use requests::{descriptors, may_block, position};
-pub use socket::passed_descriptors;
-pub use table::lookup;
+pub use memory::{MAX_VECTOR, Memory, Region, Role};
+pub use regions::{Before, Known, before, failed, inputs, outputs};
+pub use requests::{descriptors, may_block, message_flags, position};
+pub use socket::{header, passed_descriptors};
+pub use table::{args_of, lookup};

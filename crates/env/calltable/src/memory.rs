@@ -14,39 +14,24 @@ pub struct Region {
     pub role: Role,
 }
 
-/// What a region holds. Recordings store these numbers.
+/// What a region holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
 pub enum Role {
-    Other = 0,
+    Other,
     /// Bytes of a message.
-    Payload = 1,
+    Payload,
     /// A path or another string, without its final zero.
-    Path = 2,
+    Path,
     /// A socket address.
-    Address = 3,
+    Address,
     /// Control messages, which may pass descriptors.
-    Control = 4,
+    Control,
     /// The length field that ends each message of `recvmmsg` and `sendmmsg`.
-    Boundary = 5,
-}
-
-impl Role {
-    pub fn from_number(number: u8) -> Option<Self> {
-        Some(match number {
-            0 => Self::Other,
-            1 => Self::Payload,
-            2 => Self::Path,
-            3 => Self::Address,
-            4 => Self::Control,
-            5 => Self::Boundary,
-            _ => return None,
-        })
-    }
+    Boundary,
 }
 
 /// The most entries that the kernel takes in a vector (`UIO_MAXIOV`).
-pub(crate) const MAX_VECTOR: u64 = 1024;
+pub const MAX_VECTOR: u64 = 1024;
 pub(crate) const PAGE: u64 = 4096;
 const MAX_PATH: u64 = 4096;
 

@@ -181,6 +181,7 @@ pub fn inputs(
     }
 }
 
-pub(crate) fn failed(result: i64) -> bool {
+/// Whether a raw result is an error.
+pub fn failed(result: i64) -> bool {
     (-4095..0).contains(&result)
 }

@@ -5,7 +5,6 @@ pub const EPOLL_EVENT: u16 = 12;
 pub const FLOCK: u16 = 32;
 pub const IFREQ: u16 = 40;
 pub const ITIMER: u16 = 32;
-pub const MMSGHDR: u16 = 64;
 pub const MQ_ATTR: u16 = 64;
 pub const MSQID_DS: u16 = 120;
 pub const RLIMIT: u16 = 16;

@@ -1,13 +1,24 @@
 //! Socket addresses, message headers and control messages.
 
-use crate::memory::{MAX_VECTOR, Walk, read_u32, read_words};
-use crate::sizes::MMSGHDR;
+use header::{CONTROL_LENGTH, MESSAGE_LENGTH, NAME_LENGTH};
+
+use crate::memory::{Walk, read_u32, read_words};
 use crate::{Memory, Region, Role};
 
-// Offsets in `mmsghdr`, which starts with a `msghdr`.
-const NAME_LENGTH: u64 = 8;
-const CONTROL_LENGTH: u64 = 40;
-const MESSAGE_LENGTH: u64 = 56;
+/// The layout of `mmsghdr`, which starts with a `msghdr`.
+pub mod header {
+    pub const NAME_LENGTH: u64 = 8;
+    pub const CONTROL: u64 = 32;
+    pub const CONTROL_LENGTH: u64 = 40;
+    pub const FLAGS: u64 = 48;
+    pub const MESSAGE_LENGTH: u64 = 56;
+    const BYTES: u64 = 64;
+
+    /// The address of each header in an array, as far as the kernel reads it.
+    pub fn each(address: u64, count: u64) -> impl Iterator<Item = u64> {
+        (0..count.min(crate::MAX_VECTOR)).map(move |index| address.wrapping_add(index * BYTES))
+    }
+}
 
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
@@ -15,13 +26,9 @@ const CMSGHDR: usize = 16;
 /// `SOL_SOCKET` and `SCM_RIGHTS`, as they lie in a `cmsghdr`.
 const RIGHTS: [u8; 8] = [1, 0, 0, 0, 1, 0, 0, 0];
 
-fn headers(address: u64, count: u64) -> impl Iterator<Item = u64> {
-    (0..count.min(MAX_VECTOR)).map(move |index| address.wrapping_add(index * u64::from(MMSGHDR)))
-}
-
 /// The most room that any of the headers gives for an address.
 pub(crate) fn address_room(memory: &impl Memory, address: u64, count: u64) -> u32 {
-    headers(address, count)
+    header::each(address, count)
         .map_while(|header| read_u32(memory, header.wrapping_add(NAME_LENGTH)))
         .max()
         .unwrap_or(0)
@@ -86,7 +93,7 @@ impl<M: Memory, E: FnMut(Region)> Walk<'_, M, E> {
 
     /// Visits `count` entries of an array of `mmsghdr`, each with the length of its message.
     pub fn batch(&mut self, address: u64, count: u64, mut visit: impl FnMut(&mut Self, u64, u64)) {
-        for header in headers(address, count) {
+        for header in header::each(address, count) {
             let length_at = header.wrapping_add(MESSAGE_LENGTH);
             let Some(length) = read_u32(self.memory, length_at) else {
                 return;

@@ -6,14 +6,16 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::Plain;
 use crate::console::{Consoles, Streams};
-use crate::event::numbered;
+use crate::macros::numbered;
 use crate::place::PAGE;
+use crate::plain;
 
 /// The most processes that can be recorded at once.
 pub const SLOTS: usize = 1024;
 pub const RING_BYTES: usize = 4 << 20;
+/// The runtime wakes the host each time that this much has passed through the ring.
+pub const BELL_BYTES: u32 = RING_BYTES as u32 / 4;
 
 numbered! {
     Mode {
@@ -41,13 +43,6 @@ numbered! {
 }
 
 numbered! {
-    Answer {
-        No = 0,
-        Yes = 1,
-    }
-}
-
-numbered! {
     /// Why a replay stopped.
     Verdict {
         /// It reached the image's end, and exits with `words[0]`, as a shell would report that end.
@@ -67,46 +62,49 @@ numbered! {
     }
 }
 
-/// What the host leaves on the runtime's first stack.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Launch {
-    /// A [`Mode`].
-    pub mode: u64,
-    /// The descriptor of the shared memory.
-    pub descriptor: u64,
-    pub slot: u64,
-    pub host: u64,
-    /// The program's first instruction and stack pointer.
-    pub entry: u64,
-    pub stack: u64,
-    /// For a replay: what to unmap, as pairs of address and length.
-    pub unmap: [[u64; 2]; 32],
-    /// For a replay: the seccomp filter.
-    pub filter: Filter,
-    /// For a base replay: a [`Reset`](crate::control block::Reset). Otherwise zero.
-    pub reset: u64,
-    /// The descriptor of its script, and the lengths of the script's events and of its tables.
-    pub script: [u64; 3],
-    /// The System V segments that hold its control block and its board.
-    pub segments: [u64; 2],
-    /// How much more memory a mutant may ask for than the recorded program did.
-    pub memory: u64,
-    /// The most writable memory that the recorded program can have had.
-    pub recorded_memory: u64,
-    /// What a forked mutant adds to the filter.
-    pub child_filter: Filter,
-}
+plain! {
+    /// What the host leaves on the runtime's first stack.
+    Launch {
+        /// A [`Mode`].
+        mode: u64,
+        /// The descriptor of the shared memory.
+        descriptor: u64,
+        slot: u64,
+        host: u64,
+        /// The program's first instruction and stack pointer.
+        entry: u64,
+        stack: u64,
+        /// For a replay: what to unmap, as pairs of address and length.
+        unmap: [[u64; 2]; 32],
+        /// For a replay: the seccomp filter.
+        filter: Filter,
+        /// Zeros for any other process.
+        base_replay: BaseReplay,
+        /// What a forked mutant adds to the filter.
+        child_filter: Filter,
+    }
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Filter {
-    pub length: u64,
-    pub steps: [u64; 320],
-}
+    BaseReplay {
+        /// A [`Reset`](crate::control_block::Reset).
+        reset: u64,
+        /// The descriptor of its script, and the lengths of the script's two parts.
+        script: u64,
+        event_bytes: u64,
+        table_bytes: u64,
+        /// The ids of two System V segments.
+        control_block: u64,
+        board: u64,
+        /// How much more memory a mutant may ask for than the recorded program did.
+        memory: u64,
+        /// The most writable memory that the recorded program can have had.
+        recorded_memory: u64,
+    }
 
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Launch {}
+    Filter {
+        length: u64,
+        steps: [u64; 320],
+    }
+}
 
 #[repr(C, align(4096))]
 pub struct Hub {
@@ -129,9 +127,9 @@ pub struct Channel {
     pub parent: AtomicU32,
     /// Where the process keeps the shared memory's descriptor.
     pub descriptor: AtomicU32,
-    /// A [`Request`], which the host sets back to zero once it has left an [`Answer`].
+    /// A [`Request`], which the host sets back to zero once it has said whether it is granted.
     pub request: AtomicU32,
-    pub answer: AtomicU32,
+    pub granted: AtomicU32,
     /// The signal of which the process is dying.
     pub fatal_signal: AtomicU32,
     /// A [`Verdict`].

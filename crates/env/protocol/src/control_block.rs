@@ -2,12 +2,11 @@
 //!
 //! It starts as zeros. A mutant can scribble on it, so the host checks what it reads.
 
-use core::cell::UnsafeCell;
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::AtomicU32;
 
-use crate::Plain;
-use crate::event::numbered;
-use crate::script::plain;
+use crate::cells::{Array, Slot};
+use crate::macros::numbered;
+use crate::plain;
 
 /// The most mutants in one order, and the most that their patches and outputs hold together.
 pub const BATCH: usize = 256;
@@ -95,47 +94,65 @@ plain! {
         console: u32,
         length: u32,
     }
-}
 
-#[repr(C)]
-pub struct Report {
-    /// An [`Ending`].
-    pub ending: AtomicU32,
-    pub value: AtomicU32,
-    pub calls: AtomicU32,
-    pub messages: AtomicU32,
-    /// The first call that was not the recorded one, counted from one.
-    pub strayed: AtomicU32,
-    pub applied: AtomicU32,
-    /// How many bytes of output were kept.
-    pub output: AtomicU32,
-    /// What the probes made of it.
-    pub token: AtomicU64,
+    Order {
+        /// Counts up from one in each base replay.
+        number: u32,
+        /// The event before which the base replay is to stand.
+        target: u32,
+        /// How many mutants to run there.
+        count: u32,
+        depth: u32,
+        /// The room for each mutant's output.
+        output: u32,
+        /// Whether to keep only what goes to the standard streams, with a [`Label`] on each write.
+        labelled: u32,
+        /// In nanoseconds of processor time.
+        timeout: u64,
+    }
+
+    Report {
+        /// An [`Ending`].
+        ending: u32,
+        value: u32,
+        counts: Counts,
+        /// How many bytes of output were kept.
+        output: u64,
+        /// Where its entries start and end in the probes' log, in 32 bits each.
+        entries: u64,
+    }
+
+    /// What a mutant has done since its branch.
+    Counts {
+        calls: u32,
+        messages: u32,
+        /// The first call that was not the recorded one, counted from one.
+        strayed: u32,
+        /// How many of the patch's edits it has reached.
+        applied: u32,
+    }
 }
 
 #[repr(C, align(4096))]
 pub struct ControlBlock {
-    /// The host counts this up with each order. The runtime sleeps on it.
+    /// The number of the latest order. The runtime sleeps on it.
     pub ordered: AtomicU32,
     /// The runtime sets this to `ordered` once it is done.
     pub served: AtomicU32,
-    /// The event before which the base replay is to stand.
-    pub target: AtomicU32,
-    /// How many mutants to run there, and how many have been reported.
-    pub count: AtomicU32,
+    /// How many of the order's mutants have been reported.
     pub finished: AtomicU32,
-    pub depth: AtomicU32,
-    /// The room for each mutant's output.
-    pub output: AtomicU32,
-    /// Whether to keep only what goes to the standard streams, with a [`Label`] on each write.
-    pub labelled: AtomicU32,
-    /// In nanoseconds of processor time.
-    pub timeout: AtomicU64,
+    pub order: Slot<Order>,
     /// Mutant `n` has the changes from `bounds[n]` to `bounds[n + 1]`.
-    pub bounds: [AtomicU32; BATCH + 1],
-    pub reports: [Report; BATCH],
-    pub changes: UnsafeCell<[Change; CHANGES]>,
-    pub splices: UnsafeCell<[Splice; SPLICES]>,
-    pub data: UnsafeCell<[u8; DATA_BYTES]>,
-    pub outputs: UnsafeCell<[u8; OUTPUT_BYTES]>,
+    pub bounds: [Slot<u32>; BATCH + 1],
+    pub reports: [Slot<Report>; BATCH],
+    pub changes: Array<Change, CHANGES>,
+    pub splices: Array<Splice, SPLICES>,
+    pub data: Array<u8, DATA_BYTES>,
+    pub outputs: Array<u8, OUTPUT_BYTES>,
+}
+
+impl Change {
+    pub fn is(&self, action: Action) -> bool {
+        self.action == action as u32
+    }
 }

@@ -2,29 +2,11 @@
 //!
 //! Recordings store these bytes, so no number here may ever change its meaning.
 
-use crate::Plain;
+use crate::macros::numbered;
+use crate::plain;
 
 /// The most bytes in one piece. Longer ranges are split.
 pub const MAX_PIECE: u64 = 1 << 30;
-
-macro_rules! numbered {
-    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $case:ident = $number:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[repr(u32)]
-        pub enum $name { $($(#[$note])* $case = $number,)* }
-
-        impl $name {
-            pub fn from_number(number: u32) -> Option<Self> {
-                match number {
-                    $($number => Some(Self::$case),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-pub(crate) use numbered;
 
 numbered! {
     Kind {
@@ -134,36 +116,30 @@ pub mod instruction {
     pub const MARK: u8 = 0xf4;
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
-pub struct Head {
-    /// A [`Kind`].
-    pub kind: u32,
-    pub flags: u32,
-    /// Counted from zero in each image. A new thread may take the number of one that has ended.
-    pub thread: u32,
-    pub number: u32,
-    pub args: [u64; 6],
-    pub result: i64,
-    /// Nanoseconds since 1970.
-    pub time: u64,
-    /// The number of the process or thread that the call started.
-    pub child: u64,
-}
+plain! {
+    #[derive(PartialEq, Eq)]
+    Head {
+        /// A [`Kind`].
+        kind: u32,
+        flags: u32,
+        /// Counted from zero in each image. A new thread may take the number of one that has ended.
+        thread: u32,
+        number: u32,
+        args: [u64; 6],
+        result: i64,
+        /// Nanoseconds since 1970.
+        time: u64,
+        /// The number of the process or thread that the call started.
+        child: u64,
+    }
 
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub struct PieceHead {
-    /// A [`Role`], or zero at the end of the event.
-    pub role: u32,
-    pub length: u32,
-    pub address: u64,
+    PieceHead {
+        /// A [`Role`], or zero at the end of the event.
+        role: u32,
+        length: u32,
+        address: u64,
+    }
 }
-
-// SAFETY: four 32-bit integers and then 64-bit ones leave no padding.
-unsafe impl Plain for Head {}
-// SAFETY: two 32-bit integers and a 64-bit one leave no padding.
-unsafe impl Plain for PieceHead {}
 
 impl PieceHead {
     /// `length` is at most [`MAX_PIECE`].
@@ -182,6 +158,13 @@ impl Head {
             kind: kind as u32,
             ..Self::default()
         }
+    }
+
+    /// The arguments after those that are given are zeros.
+    pub fn with_args(kind: Kind, args: &[u64]) -> Self {
+        let mut head = Self::new(kind);
+        head.args[..args.len()].copy_from_slice(args);
+        head
     }
 
     pub fn is(&self, kind: Kind) -> bool {

@@ -7,7 +7,7 @@ use core::ops::Range;
 
 pub const PAGE: u64 = 4096;
 
-/// Everything below.
+/// The addresses from [`IMAGE`] to the end of [`THREADS`].
 pub const RESERVED: Range<u64> = 0x7000_0000..0x7a00_0000;
 
 /// The runtime's code and data. The first stack grows down from the end.
@@ -46,3 +46,10 @@ pub const PARKED: Range<u64> = 0x4900_0000_0000..BASE_REPLAY.end;
 
 /// Where a mutant gets the mappings that the recording has no address for.
 pub const ARENA: Range<u64> = BASE_REPLAY.end..0x4b00_0000_0000;
+
+/// A stack without a limit gets this much in a replay.
+pub const MAX_STACK: u64 = 4 << 30;
+
+pub fn overlaps(range: &Range<u64>, other: &Range<u64>) -> bool {
+    range.start < other.end && other.start < range.end
+}

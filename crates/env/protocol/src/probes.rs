@@ -3,11 +3,11 @@
 //! All of it starts as zeros. The two sides take turns: the host writes only while the runtime is
 //! idle. The program can scribble on it, so each side checks what it reads.
 
-use core::cell::UnsafeCell;
 use core::ops::Range;
 
-use crate::Plain;
-use crate::event::numbered;
+use crate::cells::{List, Slot};
+use crate::macros::numbered;
+use crate::plain;
 
 /// The probes' own addresses, in a stretch that neither the kernel nor a sanitizer hands out.
 pub const RANGE: Range<u64> = 0x4100_0000_0000..0x4110_0000_0000;
@@ -29,56 +29,6 @@ pub const INT3: u8 = 0xcc;
 /// What the heap guard fills freed memory with where it cannot protect it. No pointer looks so.
 pub const POISON: u8 = 0xdf;
 
-/// A value in shared memory.
-#[repr(transparent)]
-pub struct Slot<T>(UnsafeCell<T>);
-
-// SAFETY: only plain data is copied in and out, by one side at a time.
-unsafe impl<T: Plain> Sync for Slot<T> {}
-
-impl<T: Plain> Slot<T> {
-    pub fn get(&self) -> T {
-        // SAFETY: any bytes are a value, and no reference to the inside is ever given out.
-        unsafe { self.0.get().read_volatile() }
-    }
-
-    pub fn set(&self, value: T) {
-        // SAFETY: as in `get`.
-        unsafe { self.0.get().write_volatile(value) }
-    }
-}
-
-#[repr(C)]
-pub struct List<T, const N: usize> {
-    length: Slot<u64>,
-    items: [Slot<T>; N],
-}
-
-impl<T: Plain, const N: usize> List<T, N> {
-    pub fn items(&self) -> &[Slot<T>] {
-        &self.items[..(self.length.get() as usize).min(N)]
-    }
-
-    /// The places that are still free.
-    pub fn spare(&self) -> &[Slot<T>] {
-        &self.items[self.items().len()..]
-    }
-
-    pub fn set_length(&self, length: usize) {
-        self.length.set(length as u64);
-    }
-
-    /// False if it is full.
-    pub fn push(&self, item: T) -> bool {
-        let Some(place) = self.spare().first() else {
-            return false;
-        };
-        place.set(item);
-        self.set_length(self.items().len() + 1);
-        true
-    }
-}
-
 numbered! {
     Watch {
         /// Report what has not been seen, and mark it as seen.
@@ -91,33 +41,31 @@ numbered! {
     }
 }
 
-/// The code of one file, at one of the addresses where the recording has it.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Mapping {
-    pub address: u64,
-    pub length: u64,
-    /// The [`fingerprint`] of its bytes, since another file may lie there at another time.
-    pub fingerprint: u64,
-    /// The location of its first byte.
-    pub location: u32,
-    /// Not zero if it holds a sanitizer's runtime.
-    pub sanitizer: u32,
-    /// Its ranges in [`Board::blocks`] and [`Board::sites`].
-    pub blocks: [u32; 2],
-    pub sites: [u32; 2],
-}
+plain! {
+    /// The code of one file, at one of the addresses where the recording has it.
+    Mapping {
+        address: u64,
+        length: u64,
+        /// The [`fingerprint`] of its bytes, since another file may lie there at another time.
+        fingerprint: u64,
+        /// The location of its first byte.
+        location: u32,
+        /// Not zero if it holds a sanitizer's runtime.
+        sanitizer: u32,
+        /// Its ranges in [`Board::blocks`] and [`Board::sites`].
+        blocks: [u32; 2],
+        sites: [u32; 2],
+    }
 
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Block {
-    pub location: u32,
-    /// The byte that its `int3` replaces.
-    pub original: u8,
-    pub seen: u8,
-    /// An [`Alarm`], or zero. Such a block keeps its `int3`, and gives no coverage.
-    pub alarm: u8,
-    pub unused: u8,
+    Block {
+        location: u32,
+        /// The byte that its `int3` replaces.
+        original: u8,
+        seen: u8,
+        /// An [`Alarm`], or zero. Such a block keeps its `int3`, and gives no coverage.
+        alarm: u8,
+        unused: u8,
+    }
 }
 
 numbered! {
@@ -170,16 +118,16 @@ impl Use {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Site {
-    /// A [`Use`].
-    pub purpose: u64,
-    pub address: u64,
-    pub extra: u64,
-    /// For counters: the most that there are, and the number of the first one's edge.
-    pub length: u32,
-    pub first_edge: u32,
+plain! {
+    Site {
+        /// A [`Use`].
+        purpose: u64,
+        address: u64,
+        extra: u64,
+        /// For counters: the most that there are, and the number of the first one's edge.
+        length: u32,
+        first_edge: u32,
+    }
 }
 
 numbered! {
@@ -207,7 +155,7 @@ numbered! {
         /// The [`Raised`] of an alarm, and the stack from its `rsp` on.
         Alarm = 10,
         /// Part of what the program wrote straight after the last alarm.
-        Said = 11,
+        AlarmText = 11,
         /// A descriptor in 32 bits, and bytes that were written to it.
         Output = 12,
         /// The byte of the status with which the mutant exited, if [`Board::statuses`] has it.
@@ -225,32 +173,30 @@ impl Entry {
 /// `r8` to `r15`, and `rip`.
 pub type Registers = [u64; 17];
 
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Stop {
-    pub registers: Registers,
-    /// Zero if no signal stopped it.
-    pub signal: u32,
-    /// Not zero if its time ran out.
-    pub timed_out: u32,
-    /// The processor's trap number and error code, and the address that faulted.
-    pub trap: u64,
-    pub error: u64,
-    pub address: u64,
-    /// Where the signal's handler returns to.
-    pub restorer: u64,
-}
+plain! {
+    Stop {
+        registers: Registers,
+        /// Zero if no signal stopped it.
+        signal: u32,
+        /// Not zero if its time ran out.
+        timed_out: u32,
+        /// The processor's trap number and error code, and the address that faulted.
+        trap: u64,
+        error: u64,
+        address: u64,
+        /// Where the signal's handler returns to.
+        restorer: u64,
+    }
 
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Raised {
-    /// An [`Alarm`].
-    pub alarm: u64,
-    pub registers: Registers,
+    Raised {
+        /// An [`Alarm`].
+        alarm: u64,
+        registers: Registers,
+    }
 }
 
 numbered! {
-    Wrong {
+    MisuseKind {
         /// An access that a protected page stopped.
         Overflow = 1,
         UseAfterFree = 2,
@@ -262,43 +208,35 @@ numbered! {
     }
 }
 
-/// Enough of a call to the allocator to unwind a few frames. All zeros if unknown.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Caller {
-    pub rsp: u64,
-    pub rbp: u64,
-    pub stack: [u64; 46],
+plain! {
+    /// Enough of a call to the allocator to unwind a few frames. All zeros if unknown.
+    Caller {
+        rsp: u64,
+        rbp: u64,
+        stack: [u64; 46],
+    }
+
+    /// What the heap guard caught.
+    Misuse {
+        /// A [`MisuseKind`].
+        kind: u64,
+        address: u64,
+        /// Zero if unknown.
+        block: u64,
+        size: u64,
+        allocated: Caller,
+        freed: Caller,
+    }
 }
 
-/// What the heap guard caught.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Misuse {
-    /// A [`Wrong`].
-    pub wrong: u64,
-    pub address: u64,
-    /// Zero if unknown.
-    pub block: u64,
-    pub size: u64,
-    pub allocated: Caller,
-    pub freed: Caller,
+/// The processor's numbers for [`Stop::trap`], and the bits of a page fault's [`Stop::error`].
+pub mod fault {
+    pub const BREAKPOINT: u64 = 3;
+    pub const GENERAL_PROTECTION: u64 = 13;
+    pub const PAGE_FAULT: u64 = 14;
+    pub const WRITING: u64 = 1 << 1;
+    pub const FETCHING: u64 = 1 << 4;
 }
-
-// SAFETY: integers alone, with the 32-bit ones in pairs, leave no padding.
-unsafe impl Plain for Mapping {}
-// SAFETY: a 32-bit integer and four bytes leave no padding.
-unsafe impl Plain for Block {}
-// SAFETY: as for `Mapping`.
-unsafe impl Plain for Site {}
-// SAFETY: as for `Mapping`.
-unsafe impl Plain for Stop {}
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Raised {}
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Caller {}
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Misuse {}
 
 pub type Log = List<u64, LOG_WORDS>;
 

@@ -3,32 +3,16 @@
 //! The host writes it once and seals it. It starts with [`Contents`], which the events follow in
 //! the form that a replay is fed. It is never stored, so its layout may change.
 
-use crate::Plain;
-use crate::event::numbered;
+use crate::macros::numbered;
+use crate::plain;
 
 /// In place of an object's number.
 pub const NO_OBJECT: u32 = u32::MAX;
+/// Descriptors from this one on are not followed.
+pub const MAX_DESCRIPTORS: u32 = 1 << 16;
 /// The key under which signals from outside are listed.
 pub const SIGNAL_KEY: u64 = 1;
 pub const LOOP_SKIP_KEY: u64 = 2;
-
-macro_rules! plain {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default)]
-        #[repr(C)]
-        pub struct $name { $($(#[$note])* pub $field: $type,)* }
-
-        const _: () = assert!(size_of::<$name>() == 0 $(+ $crate::script::plain_size::<$type>())*);
-        // SAFETY: the assertion shows that its fields are plain, and that they fill it.
-        unsafe impl Plain for $name {}
-    )*};
-}
-pub(crate) use plain;
-
-pub(crate) const fn plain_size<T: Plain>() -> usize {
-    size_of::<T>()
-}
 
 plain! {
     /// Where something lies in the script, in bytes.
@@ -108,8 +92,8 @@ plain! {
     /// Something that arrived on an object, or left by it.
     Item {
         event: u32,
-        /// A [`Cargo`].
-        cargo: u32,
+        /// A [`ItemKind`].
+        kind: u32,
         /// The object that was accepted, or the first that `control` passes.
         made: u64,
         /// Its place in a file.
@@ -149,7 +133,7 @@ numbered! {
 }
 
 numbered! {
-    Cargo {
+    ItemKind {
         Message = 1,
         Mapping = 2,
         Connection = 3,
@@ -175,7 +159,7 @@ impl Medium {
 }
 
 impl Item {
-    pub fn is(&self, cargo: Cargo) -> bool {
-        self.cargo == cargo as u32
+    pub fn is(&self, kind: ItemKind) -> bool {
+        self.kind == kind as u32
     }
 }

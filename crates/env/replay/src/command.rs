@@ -62,7 +62,7 @@ pub fn resolve(name: &OsStr) -> Result<PathBuf> {
 }
 
 /// Returns a script's interpreter, or why the file will not do and what would help.
-fn inspect(path: &Path) -> std::result::Result<Option<PathBuf>, (&'static str, &'static str)> {
+fn inspect(path: &Path) -> Result<Option<PathBuf>, (&'static str, &'static str)> {
     if !path.exists() {
         return Err(("was not found", "check the path"));
     }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
-use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -13,78 +12,40 @@ use env_protocol::probes::Board;
 use env_protocol::{Channel, Hub, RING_BYTES, Ring};
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{MapFlags, ProtFlags};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use crate::mapped::{MappedFile, Segment};
 
 pub struct Shared {
-    file: File,
-    address: *mut u8,
+    memory: MappedFile,
     slots: usize,
-    length: u64,
 }
 
 /// The shared memory of a base replay: one channel, a control block and a board.
-pub struct Workplace {
+pub struct BaseMemory {
     pub shared: Shared,
-    control_block: Segment,
-    board: Segment,
+    pub control_block: Segment<ControlBlock>,
+    pub board: Segment<Board>,
 }
 
-impl Workplace {
+impl BaseMemory {
     pub fn new() -> io::Result<Self> {
+        let shared = Shared::new(1)?;
+        // SAFETY: both hold only atomics and cells of plain data.
+        let (control_block, board) = unsafe { (Segment::new()?, Segment::new()?) };
         Ok(Self {
-            shared: Shared::new(1)?,
-            control_block: Segment::new(size_of::<ControlBlock>())?,
-            board: Segment::new(size_of::<Board>())?,
+            shared,
+            control_block,
+            board,
         })
     }
-
-    pub fn segments(&self) -> [u64; 2] {
-        [self.control_block.id as u64, self.board.id as u64]
-    }
-
-    pub fn control_block(&self) -> &ControlBlock {
-        // SAFETY: the segment has its size, starts on a page, and it holds only atomics and cells.
-        unsafe { &*self.control_block.address.cast() }
-    }
-
-    pub fn board(&self) -> &Board {
-        // SAFETY: as for the control block.
-        unsafe { &*self.board.address.cast() }
-    }
 }
 
-/// System V shared memory. The limit on file size would count all of a memory file as large as a
-/// control block, though little of it is ever touched.
-struct Segment {
-    id: i32,
-    address: *mut libc::c_void,
-}
-
-impl Segment {
-    fn new(length: usize) -> io::Result<Self> {
-        // SAFETY: it takes no pointer.
-        let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, libc::SHM_NORESERVE | 0o600) };
-        if id < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the kernel chooses the address, so nothing is replaced.
-        let address = unsafe { libc::shmat(id, null_mut(), 0) };
-        let segment = match address as isize {
-            -1 => Err(io::Error::last_os_error()),
-            _ => Ok(Self { id, address }),
-        };
-        // It now goes with its last user, however that ends. Until then Linux lets a base replay
-        // attach it. SAFETY: this command uses no buffer.
-        unsafe { libc::shmctl(id, libc::IPC_RMID, null_mut()) };
-        segment
-    }
-}
-
-impl Drop for Segment {
-    fn drop(&mut self) {
-        // SAFETY: `new` attached it here, and all references to it borrow its workplace.
-        unsafe { libc::shmdt(self.address) };
-    }
+/// Each recorded process and each image of a script costs a descriptor, and there may be thousands.
+pub fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 /// How many channels fit in the limit on file size, and in a quarter of that on address space.
@@ -102,23 +63,8 @@ impl Shared {
         let file = File::from(rustix::fs::memfd_create("trapline", MemfdFlags::CLOEXEC)?);
         file.set_len(length)?;
         let protection = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel chooses the address, so nothing is replaced.
-        let address = unsafe {
-            rustix::mm::mmap(
-                null_mut(),
-                length as usize,
-                protection,
-                MapFlags::SHARED,
-                &file,
-                0,
-            )
-        }?;
-        let shared = Self {
-            file,
-            address: address.cast(),
-            slots,
-            length,
-        };
+        let memory = MappedFile::new(file, length, protection, MapFlags::SHARED)?;
+        let shared = Self { memory, slots };
         for missing in &shared.hub().slots[slots..] {
             missing.store(u32::MAX, SeqCst);
         }
@@ -130,30 +76,27 @@ impl Shared {
     }
 
     pub fn descriptor(&self) -> RawFd {
-        self.file.as_raw_fd()
+        self.memory.file.as_raw_fd()
     }
 
     pub fn hub(&self) -> &Hub {
-        // SAFETY: the mapping starts with a hub, whose atomics take any value, and lives as long as `self`.
-        unsafe { &*self.address.cast() }
+        // SAFETY: the mapping starts with a hub, whose atomics take any value, and lives as long as
+        // `self`.
+        unsafe { &*(self.memory.address as *const Hub) }
     }
 
     pub fn channel(&self, slot: usize) -> &Channel {
         assert!(slot < self.slots);
+        let address = self.memory.address + Channel::offset(slot as u64) as usize;
         // SAFETY: as for the hub, and the slot lies within the mapping.
-        unsafe {
-            &*self
-                .address
-                .add(Channel::offset(slot as u64) as usize)
-                .cast()
-        }
+        unsafe { &*(address as *const Channel) }
     }
 
     /// Wipes a channel, and offers it to the next process.
     pub fn free(&self, slot: usize) -> io::Result<()> {
         let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         rustix::fs::fallocate(
-            &self.file,
+            &self.memory.file,
             mode,
             Channel::offset(slot as u64),
             size_of::<Channel>() as u64,
@@ -172,23 +115,9 @@ impl Shared {
             tv_sec: limit.as_secs() as i64,
             tv_nsec: limit.subsec_nanos().into(),
         };
+        let (word, limit) = (self.hub().bell.as_ptr(), &raw const limit);
         // SAFETY: the kernel only reads the word and the time, which both outlive the call.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.hub().bell.as_ptr(),
-                libc::FUTEX_WAIT,
-                seen,
-                &raw const limit,
-            )
-        };
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `new` made, and all references to it borrow `self`.
-        let _ = unsafe { rustix::mm::munmap(self.address.cast(), self.length as usize) };
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, seen, limit) };
     }
 }
 

@@ -1,19 +1,19 @@
 //! Putting the runtime into a process that has just executed a program, with ptrace.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::RawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use env_protocol::place::IMAGE;
-use env_protocol::{Launch, Mode, Plain};
+use env_protocol::{Launch, Mode};
 use libc::{c_int, c_uint, pid_t, user_regs_struct};
 use object::{Object, ObjectSegment};
+use zerocopy::IntoBytes;
+
+use crate::proc::{Mapping, mappings_of, memory_of};
 
 /// The ELF parser reads headers in place.
 #[repr(align(8))]
@@ -48,16 +48,10 @@ fn transfer<T>(request: c_uint, task: pid_t, value: &mut T) -> io::Result<()> {
 
 /// The task and status of the next change in a child or tracee of this thread.
 pub fn wait(task: pid_t, flags: c_int) -> io::Result<Option<(pid_t, c_int)>> {
-    let mut status = 0;
+    let (mut status, flags) = (0, flags | libc::__WALL | libc::__WNOTHREAD);
     loop {
         // SAFETY: the kernel writes only the status.
-        let found = unsafe {
-            libc::waitpid(
-                task,
-                &raw mut status,
-                flags | libc::__WALL | libc::__WNOTHREAD,
-            )
-        };
+        let found = unsafe { libc::waitpid(task, &raw mut status, flags) };
         match checked(found) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             done => return done.map(|()| (found != 0).then_some((found, status))),
@@ -98,68 +92,6 @@ pub fn spawn(
     };
     // SAFETY: the closure neither allocates nor takes locks.
     unsafe { command.pre_exec(prepare) }.spawn()
-}
-
-/// One line of `/proc/PID/maps`.
-pub struct Mapping {
-    pub start: u64,
-    pub length: u64,
-    pub protection: u64,
-    pub offset: u64,
-    /// A path, a name in brackets, or empty.
-    pub name: PathBuf,
-}
-
-impl Mapping {
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |byte| *byte == b' ');
-        let mut text = || str::from_utf8(fields.next()?).ok();
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let ((start, end), letters, offset) = (text()?.split_once('-')?, text()?, hex(text()?)?);
-        let bits = letters
-            .bytes()
-            .take(3)
-            .enumerate()
-            .map(|(bit, letter)| u64::from(letter != b'-') << bit);
-        let name = OsStr::from_bytes(fields.nth(2).unwrap_or_default().trim_ascii_start());
-        Some(Self {
-            start: hex(start)?,
-            length: hex(end)? - hex(start)?,
-            protection: bits.sum(),
-            offset,
-            name: name.into(),
-        })
-    }
-
-    pub fn is_vdso(&self) -> bool {
-        self.name.as_os_str() == "[vdso]"
-    }
-
-    /// Its bytes. Pages past its file's end cannot be read, and stay zeros.
-    pub fn read(&self, memory: &File) -> Vec<u8> {
-        let mut bytes = vec![0; self.length as usize];
-        let _ = memory.read_exact_at(&mut bytes, self.start);
-        bytes
-    }
-
-    /// Whether it is the vDSO or one of its kin.
-    pub fn is_the_kernels(&self) -> bool {
-        self.name.as_os_str().as_bytes().starts_with(b"[v")
-    }
-}
-
-pub fn mappings_of(pid: pid_t) -> io::Result<Vec<Mapping>> {
-    let text = std::fs::read(format!("/proc/{pid}/maps"))?;
-    let lines = text.split(|byte| *byte == b'\n');
-    Ok(lines.filter_map(Mapping::parse).collect())
-}
-
-/// A process's memory, which can be written whatever its protection.
-pub fn memory_of(pid: pid_t) -> io::Result<File> {
-    File::options()
-        .read(true)
-        .write(true)
-        .open(format!("/proc/{pid}/mem"))
 }
 
 /// A process that stands at its image's first instruction.
@@ -218,7 +150,7 @@ impl Tracee {
             host: std::process::id().into(),
             entry: self.registers.rip,
             stack: self.registers.rsp,
-            ..Launch::zeroed()
+            ..Launch::default()
         }
     }
 
@@ -232,7 +164,7 @@ impl Tracee {
                 .write_all_at(segment.data().map_err(io::Error::other)?, segment.address())?;
         }
         let rsp = IMAGE.end - size_of::<Launch>() as u64;
-        self.memory.write_all_at(launch.bytes(), rsp)?;
+        self.memory.write_all_at(launch.as_bytes(), rsp)?;
         let mut registers = user_regs_struct {
             rip: runtime.entry(),
             rsp,

@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::mem::offset_of;
 
-use env_protocol::Plain;
+use env_protocol::plain;
 
 use crate::memory;
 
@@ -16,73 +16,71 @@ pub const FLOAT_BYTES: u64 = 16 << 10;
 const FLOAT_NOTES: core::ops::Range<u64> = 464..512;
 const FLOAT_MAGIC: u32 = 0x4650_5853;
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Registers {
-    pub r8: u64,
-    pub r9: u64,
-    pub r10: u64,
-    pub r11: u64,
-    pub r12: u64,
-    pub r13: u64,
-    pub r14: u64,
-    pub r15: u64,
-    pub rdi: u64,
-    pub rsi: u64,
-    pub rbp: u64,
-    pub rbx: u64,
-    pub rdx: u64,
-    pub rax: u64,
-    pub rcx: u64,
-    pub rsp: u64,
-    pub rip: u64,
-    pub flags: u64,
-}
+plain! {
+    Registers {
+        r8: u64,
+        r9: u64,
+        r10: u64,
+        r11: u64,
+        r12: u64,
+        r13: u64,
+        r14: u64,
+        r15: u64,
+        rdi: u64,
+        rsi: u64,
+        rbp: u64,
+        rbx: u64,
+        rdx: u64,
+        rax: u64,
+        rcx: u64,
+        rsp: u64,
+        rip: u64,
+        flags: u64,
+    }
 
-/// `stack_t`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Stack {
-    pub base: u64,
-    pub flags: u64,
-    pub length: u64,
-}
+    /// `stack_t`
+    Stack {
+        base: u64,
+        flags: u64,
+        length: u64,
+    }
 
-/// `ucontext_t`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Context {
-    pub flags: u64,
-    pub link: u64,
-    pub stack: Stack,
-    pub registers: Registers,
-    pub segments: u64,
-    /// Error code, trap number, old mask and fault address.
-    pub fault: [u64; 4],
-    /// The address of the floating-point and vector registers.
-    pub float: u64,
-    pub reserved: [u64; 8],
-    pub mask: u64,
-}
+    /// What the processor said of the thread's last fault.
+    Fault {
+        error: u64,
+        trap: u64,
+        old_mask: u64,
+        address: u64,
+    }
 
-/// `siginfo_t`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Info {
-    pub signal: u32,
-    pub error: u32,
-    pub code: i32,
-    pub rest: [u32; 29],
-}
+    /// `ucontext_t`
+    Context {
+        flags: u64,
+        link: u64,
+        stack: Stack,
+        registers: Registers,
+        segments: u64,
+        fault: Fault,
+        /// The address of the floating-point and vector registers.
+        float: u64,
+        reserved: [u64; 8],
+        mask: u64,
+    }
 
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Registers {}
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Stack {}
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Context {}
-// SAFETY: it holds only 32-bit integers.
-unsafe impl Plain for Info {}
+    /// `siginfo_t`
+    Info {
+        signal: u32,
+        error: u32,
+        code: i32,
+        padding: u32,
+        /// Where a fault was. For a signal that was sent, the sender's id is in the low half.
+        address: u64,
+        /// Of a trapped call.
+        call: u32,
+        architecture: u32,
+        rest: [u32; 24],
+    }
+}
 
 impl Registers {
     /// The register that an instruction names by this number.

@@ -3,7 +3,8 @@
 //! The host copies it into a process that has just executed its program. From then on every system
 //! call of the program raises `SIGSYS`, and the handler records the call, replays it, or
 //! emulates it for a mutant. The runtime has no C library, no heap and no thread-local storage, and
-//! never runs on the program's stack. It knows nothing of recordings as files. It is internal to trapline.
+//! never runs on the program's stack. It knows nothing of recordings as files. It is internal to
+//! trapline.
 
 #![no_std]
 // The kernel's own names for its calls are used in patterns.
@@ -22,6 +23,7 @@ mod signals;
 mod space;
 mod state;
 mod sys;
+mod table;
 mod trap;
 
 pub use port::broken;

@@ -2,7 +2,8 @@
 
 use core::arch::global_asm;
 
-use env_protocol::Plain;
+use env_protocol::place::PAGE;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::context::Context;
 
@@ -53,17 +54,27 @@ pub fn read_into(address: u64, out: &mut [u8]) -> bool {
     copy(out.as_mut_ptr() as u64, address, out.len() as u64) == 0
 }
 
-pub fn read<T: Plain>(address: u64) -> Option<T> {
-    let mut value = T::zeroed();
-    read_into(address, value.bytes_mut()).then_some(value)
+pub fn read<T: FromBytes + IntoBytes>(address: u64) -> Option<T> {
+    let mut value = T::new_zeroed();
+    read_into(address, value.as_mut_bytes()).then_some(value)
 }
 
-pub fn write<T: Plain>(address: u64, value: &T) -> bool {
-    copy(
-        address,
-        value.bytes().as_ptr() as u64,
-        size_of::<T>() as u64,
-    ) == 0
+pub fn write<T: IntoBytes + Immutable + ?Sized>(address: u64, value: &T) -> bool {
+    let bytes = value.as_bytes();
+    copy(address, bytes.as_ptr() as u64, bytes.len() as u64) == 0
+}
+
+/// Passes a range to `visit` a page's worth at a time, each with its offset. False if it faulted.
+pub fn read_range(address: u64, length: u64, mut visit: impl FnMut(u64, &[u8])) -> bool {
+    let mut buffer = [0; PAGE as usize];
+    (0..length).step_by(PAGE as usize).all(|done| {
+        let part = &mut buffer[..(length - done).min(PAGE) as usize];
+        let read = read_into(address.wrapping_add(done), part);
+        if read {
+            visit(done, part);
+        }
+        read
+    })
 }
 
 /// The offset of the first of these bytes that is not as in memory. What cannot be read counts as

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use env_protocol::place::{CHANNEL, HUB};
-use env_protocol::{Answer, Channel, Hub, Request, Verdict};
+use env_protocol::{Channel, Hub, Request, Verdict};
 use linux_raw_sys::errno::ESRCH;
 use linux_raw_sys::general::*;
 
@@ -24,35 +24,28 @@ pub fn channel() -> &'static Channel {
     unsafe { &*(CHANNEL as *const Channel) }
 }
 
-pub fn connect(descriptor: u64, slot: u64) {
-    let hub = sys!(
-        __NR_mmap,
-        HUB,
-        size_of::<Hub>(),
-        READ_WRITE,
-        MAP_SHARED | MAP_FIXED,
-        descriptor,
-        0
+fn map_shared(address: u64, length: usize, descriptor: u64, offset: u64) -> bool {
+    let flags = MAP_SHARED | MAP_FIXED;
+    let mapped = sys!(
+        __NR_mmap, address, length, READ_WRITE, flags, descriptor, offset
     );
-    if sys::failed(hub) || map_channel(CHANNEL, descriptor, slot).is_none() {
+    !sys::failed(mapped)
+}
+
+pub fn connect(descriptor: u64, slot: u64) {
+    if !map_shared(HUB, size_of::<Hub>(), descriptor, 0)
+        || map_channel(CHANNEL, descriptor, slot).is_none()
+    {
         sys::exit(STOPPED);
     }
 }
 
 /// `address` is one of the two that are reserved for channels.
 pub fn map_channel(address: u64, descriptor: u64, slot: u64) -> Option<&'static Channel> {
-    let flags = MAP_SHARED | MAP_FIXED;
-    let mapped = sys!(
-        __NR_mmap,
-        address,
-        size_of::<Channel>(),
-        READ_WRITE,
-        flags,
-        descriptor,
-        Channel::offset(slot)
-    );
+    let offset = Channel::offset(slot);
+    let is_mapped = map_shared(address, size_of::<Channel>(), descriptor, offset);
     // SAFETY: it has just been mapped, and is only ever replaced by another channel.
-    (!sys::failed(mapped)).then(|| unsafe { &*(address as *const Channel) })
+    is_mapped.then(|| unsafe { &*(address as *const Channel) })
 }
 
 pub fn ring_bell() {
@@ -92,7 +85,7 @@ pub fn ask(request: Request, words: &[u64]) -> bool {
     while channel().request.load(SeqCst) != 0 {
         wait_for_host(&channel().request, request as u32);
     }
-    channel().answer.load(SeqCst) == Answer::Yes as u32
+    channel().granted.load(SeqCst) != 0
 }
 
 /// Ends the process, and tells the host why.

@@ -5,18 +5,15 @@
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
+use env_protocol::plain;
 use linux_raw_sys::errno::{EFAULT, EINVAL, ENOMEM, EPERM};
 use linux_raw_sys::general::*;
+use zerocopy::{Immutable, IntoBytes};
 
-use crate::context::{Context, Info, Stack};
+use crate::context::{Context, Fault, Info, Stack};
 use crate::memory;
 use crate::state::{Global, Thread};
-use crate::sys::error;
-
-pub const fn bit(signal: u32) -> u64 {
-    1 << (signal.wrapping_sub(1) % 64)
-}
+use crate::sys::{bit, error};
 
 /// Sent to a thread that keeps others waiting. The kernel never sends it on x86-64.
 pub const NUDGE: u32 = SIGSTKFLT;
@@ -46,34 +43,24 @@ const RED_ZONE: u64 = 128;
 /// The direction, trap and resume flags.
 const CLEARED_FOR_HANDLERS: u64 = 0x1_0500;
 
-/// The kernel's `struct sigaction`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Action {
-    pub handler: u64,
-    pub flags: u64,
-    pub restorer: u64,
-    pub mask: u64,
+plain! {
+    /// The kernel's `struct sigaction`.
+    Action {
+        handler: u64,
+        flags: u64,
+        restorer: u64,
+        mask: u64,
+    }
 }
 
-// SAFETY: it holds only 64-bit integers.
-unsafe impl Plain for Action {}
-
 impl Action {
-    pub const DEFAULT: Self = Self {
-        handler: DEFAULT,
-        flags: 0,
-        restorer: 0,
-        mask: 0,
-    };
-
     pub fn has(&self, flag: u32) -> bool {
         self.flags & u64::from(flag) != 0
     }
 }
 
 #[unsafe(link_section = ".restored")]
-static ACTIONS: Global<[Cell<Action>; 64]> = Global([const { Cell::new(Action::DEFAULT) }; 64]);
+static ACTIONS: Global<[Cell<Action>; 64]> = Global::zeroed();
 
 pub fn action(signal: u32) -> &'static Cell<Action> {
     &ACTIONS[signal.wrapping_sub(1) as usize % 64]
@@ -106,7 +93,7 @@ pub fn inherit(thread: &Thread, blocked: u64, ignored: u64) {
     for signal in (1..=64).filter(|signal| ignored & bit(*signal) != 0) {
         action(signal).set(Action {
             handler: IGNORE,
-            ..Action::DEFAULT
+            ..Action::default()
         });
     }
 }
@@ -125,7 +112,7 @@ pub fn emulate(thread: &Thread, context: &mut Context) -> Option<i64> {
     Some(done.map_or_else(error, |()| 0))
 }
 
-fn give<T: Plain>(address: u64, value: &T) -> Result<(), u32> {
+fn give<T: IntoBytes + Immutable>(address: u64, value: &T) -> Result<(), u32> {
     (address == 0 || memory::write(address, value))
         .then_some(())
         .ok_or(EFAULT)
@@ -183,18 +170,17 @@ fn set_stack(thread: &Thread, pointer: u64, new: u64, old: u64) -> Result<(), u3
     let before = thread.alternate.get();
     if new != 0 {
         let new: Stack = memory::read(new).ok_or(EFAULT)?;
-        thread
-            .alternate
-            .set(match new.flags as u32 & !SS_AUTODISARM {
-                _ if is_on(&before, pointer) => return Err(EPERM),
-                SS_DISABLE => Stack::zeroed(),
-                0 | SS_ONSTACK if new.length < MINSIGSTKSZ.into() => return Err(ENOMEM),
-                0 | SS_ONSTACK => Stack {
-                    flags: new.flags & u64::from(SS_AUTODISARM),
-                    ..new
-                },
-                _ => return Err(EINVAL),
-            });
+        let stack = match new.flags as u32 & !SS_AUTODISARM {
+            _ if is_on(&before, pointer) => return Err(EPERM),
+            SS_DISABLE => Stack::default(),
+            0 | SS_ONSTACK if new.length < MINSIGSTKSZ.into() => return Err(ENOMEM),
+            0 | SS_ONSTACK => Stack {
+                flags: new.flags & u64::from(SS_AUTODISARM),
+                ..new
+            },
+            _ => return Err(EINVAL),
+        };
+        thread.alternate.set(stack);
     }
     give(old, &described(before, pointer))
 }
@@ -213,17 +199,15 @@ pub fn enter_handler(thread: &Thread, context: &mut Context, info: &Info) -> boo
     };
     let float = top.wrapping_sub(context.float_bytes()) & !63;
     let saved_at = float.wrapping_sub((size_of::<Context>() + size_of::<Info>()) as u64) & !15;
-    let (frame, info_at) = (
-        saved_at.wrapping_sub(8),
-        saved_at.wrapping_add(size_of::<Context>() as u64),
-    );
+    let frame = saved_at.wrapping_sub(8);
+    let info_at = saved_at.wrapping_add(size_of::<Context>() as u64);
     let saved = Context {
         stack: described(alternate, pointer),
         // Outside a fault these are left over from whatever trapped last.
         fault: if info.code > 0 && OWN & bit(info.signal) != 0 {
             context.fault
         } else {
-            [0; 4]
+            Fault::default()
         },
         float,
         reserved: [0; 8],
@@ -237,12 +221,10 @@ pub fn enter_handler(thread: &Thread, context: &mut Context, info: &Info) -> boo
     if !written {
         return false;
     }
-    let own = if taken.has(SA_NODEFER) {
-        0
-    } else {
-        bit(info.signal)
-    };
-    thread.mask.set(thread.mask.get() | taken.mask | own);
+    thread.mask.update(|mask| mask | taken.mask);
+    if !taken.has(SA_NODEFER) {
+        thread.mask.update(|mask| mask | bit(info.signal));
+    }
     if taken.has(SA_RESETHAND) {
         action(info.signal).set(Action {
             handler: DEFAULT,
@@ -250,7 +232,7 @@ pub fn enter_handler(thread: &Thread, context: &mut Context, info: &Info) -> boo
         });
     }
     if alternate.flags & u64::from(SS_AUTODISARM) != 0 {
-        thread.alternate.set(Stack::zeroed());
+        thread.alternate.set(Stack::default());
     }
     let registers = &mut context.registers;
     (registers.rip, registers.rsp, registers.rax) = (taken.handler, frame, 0);
@@ -263,18 +245,14 @@ pub fn enter_handler(thread: &Thread, context: &mut Context, info: &Info) -> boo
 fn leave_handler(thread: &Thread, context: &mut Context) -> i64 {
     let frame = context.registers.rsp;
     // Without a frame the program goes on at address zero, and faults as the kernel would make it.
-    let saved = memory::read(frame).unwrap_or(Context::zeroed());
+    let saved: Context = memory::read(frame).unwrap_or_default();
     context.registers = saved.registers;
     match saved.float {
         0 => context.reset_float(),
         float => context.load_float(float),
     }
     thread.mask.set(saved.mask & !UNCATCHABLE);
-    let _ = set_stack(
-        thread,
-        saved.registers.rsp,
-        frame.wrapping_add(core::mem::offset_of!(Context, stack) as u64),
-        0,
-    );
+    let stack_at = frame.wrapping_add(core::mem::offset_of!(Context, stack) as u64);
+    let _ = set_stack(thread, saved.registers.rsp, stack_at, 0);
     saved.registers.rax as i64
 }

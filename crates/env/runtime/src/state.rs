@@ -4,17 +4,17 @@
 //! puts back the threads, the statics in the section `.restored`, and the tables that ask for it.
 
 use core::cell::Cell;
-use core::marker::PhantomData;
 use core::ops::Deref;
 
-use env_protocol::place::{IMAGE, KEPT, RESTORED, TABLE_BYTES, THREAD_BYTES, THREADS};
-use env_protocol::{Launch, Plain};
+use env_protocol::Launch;
+use env_protocol::place::{IMAGE, THREAD_BYTES, THREADS};
 use linux_raw_sys::general::{__NR_mprotect, __NR_prctl, __NR_sigaltstack};
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
+use zerocopy::FromZeros;
 
 use crate::context::{Context, FLOAT_BYTES, Info, Stack};
 use crate::memory;
-use crate::sys::{READ_WRITE, must};
+use crate::sys::{READ_WRITE, bit, must};
 
 /// State that only the running thread may touch.
 pub struct Global<T>(pub T);
@@ -32,30 +32,10 @@ impl<T> Deref for Global<T> {
     }
 }
 
-/// An array of a base replay's that is too large for the runtime's image.
-pub struct Table<T>(u64, PhantomData<fn() -> T>);
-
-impl<T> Table<T> {
-    /// # Safety
-    /// Zeros must be a value of `T`, all of which must lie in cells, and no other table may have
-    /// this place.
-    pub const unsafe fn restored(place: u64) -> Self {
-        assert!(place < (RESTORED.end - RESTORED.start) / TABLE_BYTES);
-        Self(RESTORED.start + place * TABLE_BYTES, PhantomData)
-    }
-
-    /// # Safety
-    /// As for [`Self::restored`].
-    pub const unsafe fn kept(place: u64) -> Self {
-        assert!(place < (KEPT.end - KEPT.start) / TABLE_BYTES);
-        Self(KEPT.start + place * TABLE_BYTES, PhantomData)
-    }
-
-    pub fn items(&self) -> &'static [T] {
-        let count = TABLE_BYTES as usize / size_of::<T>();
-        // SAFETY: a base replay maps zeros there for good, and the constructor's caller vouches for
-        // `T`.
-        unsafe { core::slice::from_raw_parts(self.0 as *const T, count) }
+impl<T: FromZeros> Global<T> {
+    pub const fn zeroed() -> Self {
+        // SAFETY: zeros are a value of `T`. Its own `new_zeroed` cannot be called in a constant.
+        Self(unsafe { core::mem::zeroed() })
     }
 }
 
@@ -75,7 +55,7 @@ pub fn recording() -> bool {
 
 /// Whether this is a replay that runs mutants, or one of those.
 pub fn is_base_replay() -> bool {
-    launch().reset != 0
+    launch().base_replay.reset != 0
 }
 
 /// Every new thread and process must ask for this anew.
@@ -136,7 +116,22 @@ pub struct Emulated {
     pub pending: Cell<u64>,
 }
 
+impl Emulated {
+    pub fn add_pending(&self, signal: u32) {
+        self.pending.update(|pending| pending | bit(signal));
+    }
+
+    pub fn remove_pending(&self, signal: u32) {
+        self.pending.update(|pending| pending & !bit(signal));
+    }
+}
+
 impl Thread {
+    /// Whether the program believes a signal to be blocked.
+    pub fn blocks(&self, signal: u32) -> bool {
+        self.mask.get() & bit(signal) != 0
+    }
+
     /// Makes a slot usable, and forgets its last thread.
     pub fn create(number: u32) -> &'static Self {
         let thread = THREADS + u64::from(number) * THREAD_BYTES;
@@ -170,7 +165,7 @@ impl Thread {
         Stack {
             base: &raw const *self as u64 + own,
             length: THREAD_BYTES - own,
-            ..Stack::zeroed()
+            ..Stack::default()
         }
     }
 

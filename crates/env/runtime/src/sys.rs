@@ -3,7 +3,9 @@
 use core::arch::{asm, global_asm};
 use core::sync::atomic::AtomicU32;
 
+pub use calltable::failed;
 use env_protocol::place::PAGE;
+use linux_raw_sys::errno::ETIMEDOUT;
 use linux_raw_sys::general::*;
 
 use crate::port::broken;
@@ -24,6 +26,10 @@ macro_rules! must {
 pub(crate) use {must, sys};
 
 pub const READ_WRITE: u32 = PROT_READ | PROT_WRITE;
+pub const SECCOMP_SET_MODE_FILTER: u64 = 1;
+/// No machine would grant so much memory. So a mutant's request for it fails, where a smaller one
+/// that is past the mutant's limit ends it.
+pub const IMPOSSIBLE_BYTES: u64 = 1 << 38;
 
 /// This is the crate's one door to the kernel, and is not marked unsafe although a call can do
 /// anything: callers pass either the program's own arguments, or pointers to live locals.
@@ -42,12 +48,13 @@ pub fn call(number: u32, args: &[u64]) -> i64 {
     result
 }
 
-pub fn failed(result: i64) -> bool {
-    (-4095..0).contains(&result)
-}
-
 pub const fn error(number: u32) -> i64 {
     -(number as i64)
+}
+
+/// A signal's bit in a set.
+pub const fn bit(signal: u32) -> u64 {
+    1 << (signal.wrapping_sub(1) % 64)
 }
 
 pub fn require(number: u32, result: i64) -> i64 {
@@ -61,6 +68,14 @@ pub fn whole_pages(length: u64) -> u64 {
     length.saturating_add(PAGE - 1) & !(PAGE - 1)
 }
 
+/// Whether an advice of `madvise` empties its pages.
+pub fn discards_pages(advice: u32) -> bool {
+    matches!(
+        advice,
+        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE
+    )
+}
+
 pub fn map_zeros(address: u64, length: u64, protection: u32) -> i64 {
     let flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     sys!(__NR_mmap, address, length, protection, flags, -1i64, 0)
@@ -69,17 +84,26 @@ pub fn map_zeros(address: u64, length: u64, protection: u32) -> i64 {
 /// Sleeps while `word` holds `value`, for less than a second. Returns whether the time ran out.
 pub fn wait(word: &AtomicU32, value: u32, milliseconds: u64) -> bool {
     let timeout = [0, milliseconds * 1_000_000];
-    sys!(
-        __NR_futex,
-        word.as_ptr(),
-        FUTEX_WAIT,
-        value,
-        &raw const timeout
-    ) == error(linux_raw_sys::errno::ETIMEDOUT)
+    let (word, timeout) = (word.as_ptr(), &raw const timeout);
+    sys!(__NR_futex, word, FUTEX_WAIT, value, timeout) == error(ETIMEDOUT)
 }
 
 pub fn wake(word: &AtomicU32) {
     sys!(__NR_futex, word.as_ptr(), FUTEX_WAKE, i32::MAX);
+}
+
+/// In nanoseconds.
+pub fn now(clock: u32) -> u64 {
+    let mut time = [0u64; 2];
+    sys!(__NR_clock_gettime, clock, &raw mut time);
+    time[0] * 1_000_000_000 + time[1]
+}
+
+/// Changes the kernel's mask of signals, and returns the old one.
+pub fn mask(how: u32, set: u64) -> u64 {
+    let mut old = 0u64;
+    must!(__NR_rt_sigprocmask, how, &raw const set, &raw mut old, 8);
+    old
 }
 
 pub fn exit(status: u32) -> ! {

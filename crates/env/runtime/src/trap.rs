@@ -2,24 +2,22 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use env_protocol::Launch;
 use env_protocol::control_block::Ending;
 use env_protocol::place::{IMAGE, RESERVED};
-use env_protocol::{Launch, Plain};
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
 
 use crate::context::{Context, Info, Registers};
 use crate::emulate::End;
 use crate::instructions::{Instruction, trap_time_stamps};
-use crate::signals::{Action, OWN, RUNTIME_MASK, bit};
+use crate::signals::{Action, OWN, RUNTIME_MASK};
 use crate::space::pages::{self, Write};
 use crate::state::{self, Thread, launch, recording};
-use crate::sys::{self, must, sys, trapline_begin, trapline_restorer};
+use crate::sys::{self, bit, must, trapline_begin, trapline_restorer};
 use crate::{base_replay, memory, port, probes, record, replay};
 
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
-/// Where `Info::rest` holds the architecture of a trapped call.
-const ARCHITECTURE: usize = 4;
 
 /// Why the program has stopped.
 #[derive(Clone, Copy)]
@@ -32,11 +30,11 @@ pub enum Trap<'a> {
 
 impl Trap<'_> {
     /// Lets the probes see it first.
-    pub fn offer(self, context: &mut Context) -> probes::Step {
+    pub fn offer(self, context: &mut Context) -> probes::Next {
         match self {
             Self::Call => probes::call(context),
             Self::Fault(info) => probes::trapped(context, info),
-            Self::Instruction(_) => probes::Step::Pass,
+            Self::Instruction(_) => probes::Next::Pass,
         }
     }
 }
@@ -44,14 +42,7 @@ impl Trap<'_> {
 /// Runs first, on the stack at the end of the runtime's image, where the host has left `launch`.
 pub extern "C" fn start(launch: &'static Launch) -> ! {
     state::set_launch(launch);
-    let (all, mut blocked) = (u64::MAX, 0u64);
-    sys!(
-        __NR_rt_sigprocmask,
-        SIG_SETMASK,
-        &raw const all,
-        &raw mut blocked,
-        8
-    );
+    let blocked = sys::mask(SIG_SETMASK, u64::MAX);
     sys::map_zeros(IMAGE.end, RESERVED.end - IMAGE.end, PROT_NONE);
     port::connect(launch.descriptor, launch.slot);
     let thread = Thread::create(0);
@@ -62,8 +53,7 @@ pub extern "C" fn start(launch: &'static Launch) -> ! {
     } else {
         replay::prepare();
     }
-    let mask = RUNTIME_MASK & !bit(SIGILL);
-    must!(__NR_rt_sigprocmask, SIG_SETMASK, &raw const mask, 0, 8);
+    sys::mask(SIG_SETMASK, RUNTIME_MASK & !bit(SIGILL));
     // SAFETY: the handler is installed, and never returns here.
     unsafe { trapline_begin() }
 }
@@ -128,7 +118,7 @@ fn dispatch(signal: u32, info: &Info, context: &mut Context) {
         return;
     }
     let trap = match (signal, info.code as u32) {
-        (SIGSYS, SYS_USER_DISPATCH) if info.rest[ARCHITECTURE] != AUDIT_ARCH_X86_64 => {
+        (SIGSYS, SYS_USER_DISPATCH) if info.architecture != AUDIT_ARCH_X86_64 => {
             if recording() {
                 port::hub().refused_32_bit.store(1, Relaxed);
             }
@@ -155,7 +145,7 @@ fn begin(context: &mut Context) {
         rip: launch().entry,
         rsp: launch().stack,
         flags: 0x202,
-        ..Registers::zeroed()
+        ..Registers::default()
     };
     context.reset_float();
     if recording() {

@@ -57,9 +57,18 @@ pub fn position(number: u32, args: &[u64; 6]) -> Option<u64> {
     }
 }
 
+/// The `MSG_` flags of a transfer on a socket, and zero for any other call.
+pub fn message_flags(number: u32, args: &[u64; 6]) -> u32 {
+    match number {
+        RECVMSG | SENDMSG => args[2] as u32,
+        RECVFROM | SENDTO | RECVMMSG | SENDMMSG => args[3] as u32,
+        _ => 0,
+    }
+}
+
 /// Whether this use of a call can wait for another task or for time.
 pub fn may_block(number: u32, args: &[u64; 6]) -> bool {
-    const MSG_DONTWAIT: u64 = 0x40;
+    const MSG_DONTWAIT: u32 = 0x40;
     const WNOHANG: u64 = 1;
     match number {
         // Pipes, sockets and terminals have no positions, and a file waits only for its disk.
@@ -70,8 +79,7 @@ pub fn may_block(number: u32, args: &[u64; 6]) -> bool {
         FUTEX => matches!(args[1] & 0x7f, 0 | 6 | 9 | 11 | 13),
         POLL => args[2] as u32 != 0,
         EPOLL_WAIT | EPOLL_PWAIT => args[3] as u32 != 0,
-        RECVMSG | SENDMSG => args[2] & MSG_DONTWAIT == 0,
-        RECVFROM | SENDTO | RECVMMSG | SENDMMSG => args[3] & MSG_DONTWAIT == 0,
+        _ if message_flags(number, args) & MSG_DONTWAIT != 0 => false,
         WAIT4 => args[2] & WNOHANG == 0,
         WAITID => args[3] & WNOHANG == 0,
         _ => lookup(number).is_none_or(|call| call.blocks),

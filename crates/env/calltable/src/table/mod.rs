@@ -61,3 +61,8 @@ const fn index(mut families: &[&[Call]]) -> [Option<Call>; LIMIT] {
     }
     table
 }
+
+/// Empty if the call is unknown.
+pub fn args_of(number: u32) -> &'static [crate::Arg] {
+    lookup(number).map_or(&[], Call::args)
+}

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use env_protocol::control_block::{OUTPUT_BYTES, Reset};
+use env_protocol::control_block::{OUTPUT_BYTES, Order, Reset};
 use patch::Patch;
 
-use super::control_block::{self, Order};
-use super::{Outcome, Script, Settings, Snapshot, UNLIMITED};
+use super::{Outcome, Script, Settings, Snapshot, UNLIMITED, control_block};
 use crate::error::Unfaithful;
 use crate::probes::{Observed, Probes, Watch};
-use crate::replay::process::{self, KILLED, Process, State};
-use crate::shared::Workplace;
+use crate::replay::process::{KILLED, Process, State};
+use crate::shared::BaseMemory;
 use crate::{Error, Result, error};
 
 /// An event that no image has, so that a base replay sent there runs to its end.
@@ -24,8 +23,17 @@ const END: u32 = u32::MAX;
 /// take any of them, and that must neither end a run nor close a message.
 const LOSSES: u32 = 8;
 
-/// An image, and an event in it.
-type Place = (usize, u32);
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Place {
+    image: usize,
+    event: u32,
+}
+
+impl Place {
+    fn end_of(image: usize) -> Self {
+        Self { image, event: END }
+    }
+}
 
 struct BaseReplay {
     process: Process,
@@ -37,7 +45,7 @@ struct BaseReplay {
 /// It belongs to the thread that made it, with which its processes die.
 pub struct Executor {
     base_replay: Option<BaseReplay>,
-    workplace: Workplace,
+    memory: BaseMemory,
     probes: Probes,
     script: Arc<Script>,
     settings: Settings,
@@ -49,13 +57,13 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(script: Arc<Script>, mut settings: Settings) -> Result<Self> {
-        let workplace =
-            Workplace::new().map_err(error::system("share memory with the base replay"))?;
+        let memory =
+            BaseMemory::new().map_err(error::system("share memory with the base replay"))?;
         settings.output = settings.output.min(OUTPUT_BYTES as u32);
         Ok(Self {
             base_replay: None,
-            probes: Probes::attach(settings.plan.clone(), workplace.board()),
-            workplace,
+            probes: Probes::attach(settings.plan.clone(), &memory.board),
+            memory,
             script,
             reset: match settings.snapshot {
                 Snapshot::Restore => Reset::Restore,
@@ -83,18 +91,18 @@ impl Executor {
     /// Moves the base replay to a message, or to the recording's end if there is no such message,
     /// and returns what it met on the way. Going back starts a new base replay.
     pub fn advance_to(&mut self, message: u64, watch: &Watch) -> Result<Observed> {
-        let end = (self.script.images.len() - 1, END);
+        let end = Place::end_of(self.script.images.len() - 1);
         let place = self.place_of(message).unwrap_or(end);
-        self.probes.prepare(self.workplace.board(), watch);
+        self.probes.prepare(&self.memory.board, watch);
         let ahead = self
             .base_replay
             .as_ref()
             .filter(|base_replay| base_replay.place <= place);
-        for image in ahead.map_or(0, |base_replay| base_replay.place.0)..place.0 {
-            self.go_to((image, END))?;
+        for image in ahead.map_or(0, |base_replay| base_replay.place.image)..place.image {
+            self.go_to(Place::end_of(image))?;
         }
         self.go_to(place)?;
-        Ok(self.probes.base_replay(self.workplace.board()))
+        Ok(self.probes.base_replay(&self.memory.board))
     }
 
     /// Runs a mutant for each patch. Those in a row that share a branch take one order.
@@ -108,14 +116,12 @@ impl Executor {
                 .iter()
                 .take_while(|it| it.branch == first.branch)
                 .count();
-            let place = (self.place_of(first.branch))
-                .filter(|_| {
-                    rest[..count]
-                        .iter()
-                        .all(|it| it.process == self.script.process())
-                })
-                .ok_or_else(|| misfit("it belongs to another recording"))?;
-            self.probes.prepare(self.workplace.board(), watch);
+            let is_ours = rest[..count]
+                .iter()
+                .all(|it| it.process == self.script.process());
+            let place = self.place_of(first.branch).filter(|_| is_ours);
+            let place = place.ok_or_else(|| misfit("it belongs to another recording"))?;
+            self.probes.prepare(&self.memory.board, watch);
             self.go_to(place)?;
             self.run_here(place, &rest[..count], &mut outcomes)?;
         }
@@ -123,32 +129,38 @@ impl Executor {
     }
 
     fn place_of(&self, message: u64) -> Option<Place> {
-        match message {
-            0 => Some((
+        let (image, event) = match message {
+            0 => (
                 self.script.images.len() - 1,
                 self.script.images.last()?.first_call?,
-            )),
-            _ => self.script.message(message).map(|it| (it.image, it.event)),
-        }
+            ),
+            _ => self
+                .script
+                .message(message)
+                .map(|it| (it.image, it.event))?,
+        };
+        Some(Place { image, event })
     }
 
     fn start(&self, image: usize) -> Result<BaseReplay> {
-        let (shared, control_block) = (&self.workplace.shared, self.workplace.control_block());
+        let (shared, control_block) = (&self.memory.shared, &self.memory.control_block);
         shared
             .free(0)
             .map_err(error::system("share memory with the base replay"))?;
         control_block.ordered.store(0, SeqCst);
-        let (place, image) = ((image, 0), &self.script.images[image]);
-        let base_replay = process::BaseReplay {
-            reset: self.reset,
-            script: image.file.descriptor(),
-            script_lengths: image.file.lengths(),
-            segments: self.workplace.segments(),
+        let (place, image) = (Place { image, event: 0 }, &self.script.images[image]);
+        let setup = env_protocol::BaseReplay {
+            reset: self.reset as u64,
             memory: self.settings.memory,
             recorded_memory: image.memory,
+            script: image.file.descriptor() as u64,
+            event_bytes: image.file.event_bytes(),
+            table_bytes: image.file.table_bytes(),
+            control_block: self.memory.control_block.id(),
+            board: self.memory.board.id(),
         };
         Ok(BaseReplay {
-            process: Process::start(&image.start, shared, self.gdb.as_deref(), Some(base_replay))?,
+            process: Process::start(&image.start, shared, self.gdb.as_deref(), Some(setup))?,
             place,
             orders: 0,
             has_run_mutants: false,
@@ -177,10 +189,10 @@ impl Executor {
             .map(|base_replay| base_replay.place)
         {
             Some(here) if here == place => return Ok(()),
-            Some(here) if here.0 == place.0 && here < place => {}
+            Some(here) if here.image == place.image && here < place => {}
             _ => {
                 self.restart();
-                self.base_replay = Some(self.start(place.0)?);
+                self.base_replay = Some(self.start(place.image)?);
             }
         }
         let is_suspect = self
@@ -188,10 +200,10 @@ impl Executor {
             .as_ref()
             .is_some_and(|base_replay| base_replay.has_run_mutants);
         let state = self.order(place, 0, 0)?;
-        let event = self.workplace.shared.channel(0).matched.load(SeqCst);
+        let event = self.memory.shared.channel(0).matched.load(SeqCst);
         let replayed = match state {
             State::Running => return Ok(()),
-            State::Finished if place.1 == END => return Ok(()),
+            State::Finished if place.event == END => return Ok(()),
             State::Abandoned => return Err(Error::interrupted()),
             // A mutant's stray write may have damaged the snapshot.
             _ if is_suspect => return self.try_to_go_to(place),
@@ -200,7 +212,7 @@ impl Executor {
             State::Diverged(how) => how,
             State::Broken(how) => return Err(error::system("replay")(how)),
         };
-        let image = &self.script.images[place.0];
+        let image = &self.script.images[place.image];
         Err(image.divergence(event, &replayed))
     }
 
@@ -213,9 +225,9 @@ impl Executor {
     ) -> Result<()> {
         let room = self.settings.output;
         let count = control_block::write_patches(
-            self.workplace.control_block(),
+            &self.memory.control_block,
             &self.script,
-            place.0,
+            place.image,
             patches,
             room,
         );
@@ -225,23 +237,19 @@ impl Executor {
         let depth = match patches[0].branch {
             0 => UNLIMITED,
             branch => {
-                let lead = self.script.message(branch).map_or(0, |it| it.lead);
-                self.settings.depth.saturating_add(lead)
+                let depth_before = self.script.message(branch).map_or(0, |it| it.depth_before);
+                self.settings.depth.saturating_add(depth_before)
             }
         };
         let state = self.order(place, count as u32, depth)?;
-        let (control_block, board) = (self.workplace.control_block(), self.workplace.board());
+        let (control_block, board) = (&self.memory.control_block, &self.memory.board);
         let finished = count.min(control_block.finished.load(SeqCst) as usize);
-        outcomes.extend(control_block.reports[..finished].iter().enumerate().map(
-            |(mutant, report)| {
-                let observed = self.probes.observe(board, report.token.load(Relaxed));
-                Outcome::new(
-                    report,
-                    control_block::output(control_block, mutant, room),
-                    observed,
-                )
-            },
-        ));
+        for (mutant, report) in control_block.reports[..finished].iter().enumerate() {
+            let report = report.get();
+            let output = control_block::output(control_block, mutant, report.output, room);
+            let observed = self.probes.observe(board, report.entries);
+            outcomes.push(Outcome::new(&report, output, observed));
+        }
         let how = match state {
             _ if finished == count => return Ok(()),
             // The probes had no room for more.
@@ -266,11 +274,11 @@ impl Executor {
         base_replay.has_run_mutants |= count > 0;
         let order = Order {
             number: base_replay.orders,
-            target: place.1,
+            target: place.event,
             count,
             depth,
             output: self.settings.output,
-            labelled: self.labelled,
+            labelled: self.labelled.into(),
             timeout: self
                 .settings
                 .timeout
@@ -278,7 +286,7 @@ impl Executor {
                 .try_into()
                 .unwrap_or(u64::MAX),
         };
-        let (shared, control_block) = (&self.workplace.shared, self.workplace.control_block());
+        let (shared, control_block) = (&self.memory.shared, &self.memory.control_block);
         let is_served = || control_block.served.load(SeqCst) == order.number;
         let mut bell = shared.bell();
         control_block::place(control_block, &order);
@@ -298,9 +306,8 @@ impl Executor {
                 return Ok(State::Running);
             }
             let expected = match count {
-                0 => {
-                    self.script.images[place.0].time_before(shared.channel(0).matched.load(SeqCst))
-                }
+                0 => self.script.images[place.image]
+                    .time_before(shared.channel(0).matched.load(SeqCst)),
                 _ => order.timeout,
             };
             match base_replay.process.state(shared, Some(expected))? {

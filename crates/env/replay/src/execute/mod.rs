@@ -16,11 +16,12 @@ use std::time::Duration;
 
 pub use env_protocol::control_block::UNLIMITED;
 use env_protocol::control_block::{Label, OUTPUT_BYTES, Reset};
-use env_protocol::{Plain, flag};
+use env_protocol::flag;
 pub use executor::Executor;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
 pub use script::{Message, Script};
+use zerocopy::FromBytes;
 
 pub use crate::describe::call_name;
 use crate::probes::{Plan, Watch};
@@ -123,11 +124,9 @@ fn show_prefix(script: &Script, branch: u64, show: Show) -> std::io::Result<()> 
 /// Returns the output without its labels.
 fn show_labelled(mut output: &[u8], show: Show) -> std::io::Result<Vec<u8>> {
     let mut plain = Vec::new();
-    while let Some(head) = output.split_off(..size_of::<Label>()) {
-        let mut label = Label::default();
-        label.bytes_mut().copy_from_slice(head);
+    while let Ok((label, rest)) = Label::read_from_prefix(output) {
         let bytes;
-        (bytes, output) = output.split_at(output.len().min(label.length as usize));
+        (bytes, output) = rest.split_at(rest.len().min(label.length as usize));
         plain.extend_from_slice(bytes);
         show(Shown::Output {
             to_stderr: label.console & flag::STDERR != 0,

@@ -1,7 +1,5 @@
 //! How a mutant ended, and what it did on the way.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use env_protocol::control_block::{self, Report};
 
 use crate::probes::Observed;
@@ -58,8 +56,8 @@ impl Outcome {
     }
 
     pub(super) fn new(report: &Report, output: Vec<u8>, observed: Observed) -> Self {
-        let value = report.value.load(Relaxed);
-        let ending = match control_block::Ending::from_number(report.ending.load(Relaxed)) {
+        let value = report.value;
+        let ending = match control_block::Ending::from_number(report.ending) {
             Some(control_block::Ending::Exit) => Ending::Exit(value as u8),
             Some(control_block::Ending::Depth) => Ending::Depth,
             Some(control_block::Ending::Calls) => Ending::Calls,
@@ -76,10 +74,10 @@ impl Outcome {
             ending,
             output,
             observed,
-            calls: report.calls.load(Relaxed),
-            messages: report.messages.load(Relaxed),
-            strayed: Some(report.strayed.load(Relaxed)).filter(|call| *call != 0),
-            applied: report.applied.load(Relaxed),
+            calls: report.counts.calls,
+            messages: report.counts.messages,
+            strayed: Some(report.counts.strayed).filter(|call| *call != 0),
+            applied: report.counts.applied,
         }
     }
 }

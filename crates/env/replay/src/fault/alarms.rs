@@ -63,8 +63,9 @@ pub(super) fn is_sequel(last: &Cause, evidence: &Evidence, plan: &Plan) -> bool 
 }
 
 fn is_ubsan_handler(frame: &Frame, plan: &Plan) -> bool {
-    let symbol = (frame.place).and_then(|(module, at)| plan.module(module).symbol(at));
-    symbol.is_some_and(|symbol| symbol.starts_with(UBSAN_HANDLERS))
+    frame
+        .symbol(plan)
+        .is_some_and(|symbol| symbol.starts_with(UBSAN_HANDLERS))
 }
 
 /// The lines of a panic's message. A hook of the program's own may print none.
@@ -90,11 +91,8 @@ fn of_rust(text: &str, frames: Vec<Frame>) -> Option<Cause> {
     let message = panic_message(text);
     let source = message.first().and_then(|line| panic_source(line));
     // That is how `println!` ends a program whose output is gone, as `SIGPIPE` ends one in C.
-    if source.is_none()
-        && message
-            .iter()
-            .any(|it| it.contains("failed printing to std"))
-    {
+    let cannot_print = |line: &&str| line.contains("failed printing to std");
+    if source.is_none() && message.iter().any(cannot_print) {
         return None;
     }
     let line = match message.is_empty() {

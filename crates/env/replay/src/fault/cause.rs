@@ -1,8 +1,7 @@
 //! Deciding what went wrong in a mutant, and which frames are to blame.
 
-use std::fmt::Write;
-
-use env_protocol::probes::{Misuse, Stop, Wrong};
+use env_protocol::probes::fault::*;
+use env_protocol::probes::{Misuse, MisuseKind, Stop};
 use symbols::unwind::RSP;
 
 use super::stack::{self, Frame, Unwinder};
@@ -10,12 +9,6 @@ use super::{Evidence, Kind, sanitizer, wanted};
 use crate::describe;
 use crate::probes::Plan;
 
-const BREAKPOINT: u64 = 3;
-const GENERAL_PROTECTION: u64 = 13;
-const PAGE_FAULT: u64 = 14;
-/// Bits of a page fault's error code.
-const WRITING: u64 = 1 << 1;
-const FETCHING: u64 = 1 << 4;
 /// A function may use so much below its stack pointer.
 const RED_ZONE: u64 = 128;
 
@@ -81,15 +74,13 @@ impl Cause {
             None if let Some(status) = evidence.status.filter(|_| !faulted) => {
                 wanted::of_status(status, frames, evidence)
             }
-            None if stop.timed_out != 0 => Self {
-                style: Style::Function,
-                ..Self::new(
-                    Kind::Hang,
-                    "hang",
-                    "Its time ran out in this loop.".into(),
-                    frames,
-                )
-            },
+            None if stop.timed_out != 0 => {
+                let line = "Its time ran out in this loop.".into();
+                Self {
+                    style: Style::Function,
+                    ..Self::new(Kind::Hang, "hang", line, frames)
+                }
+            }
             None => Self::of_signal(&stop, frames, evidence, plan)?,
         };
         if cause.kind == Kind::Crash && stop.trap != 0 {
@@ -160,30 +151,28 @@ impl Cause {
         frames: Vec<Frame>,
         unwinder: &Unwinder,
     ) -> Option<Self> {
-        let wrong = Wrong::from_number(misuse.wrong as u32)?;
+        let kind = MisuseKind::from_number(misuse.kind as u32)?;
         let [allocated, freed] = [&misuse.allocated, &misuse.freed].map(|it| unwinder.callers(it));
-        let what = match wrong {
-            Wrong::Overflow | Wrong::PastOverflow => "heap overflow",
-            Wrong::UseAfterFree | Wrong::PastUseAfterFree => "use after free",
-            Wrong::DoubleFree => "double free",
-            Wrong::InvalidFree => "invalid free",
+        let what = match kind {
+            MisuseKind::Overflow | MisuseKind::PastOverflow => "heap overflow",
+            MisuseKind::UseAfterFree | MisuseKind::PastUseAfterFree => "use after free",
+            MisuseKind::DoubleFree => "double free",
+            MisuseKind::InvalidFree => "invalid free",
         };
-        let mut line = match wrong {
-            Wrong::DoubleFree | Wrong::InvalidFree => "The program freed".to_owned(),
-            Wrong::PastOverflow | Wrong::PastUseAfterFree => "An earlier access went to".to_owned(),
+        let start = match kind {
+            MisuseKind::DoubleFree | MisuseKind::InvalidFree => "The program freed".to_owned(),
+            MisuseKind::PastOverflow | MisuseKind::PastUseAfterFree => {
+                "An earlier access went to".to_owned()
+            }
             _ if stop.trap == PAGE_FAULT => format!("The guard stopped {}", access(stop)),
             _ => "The program followed a pointer from freed memory,".to_owned(),
         };
-        let _ = write!(
-            line,
-            " {:#x}{}.",
-            misuse.address,
-            position(misuse, wrong, stop)
-        );
+        let position = position(misuse, kind, stop);
+        let line = format!("{start} {:#x}{position}.", misuse.address);
         let mut cause = Self::new(Kind::Crash, what, line, frames);
-        let origin = match wrong {
-            Wrong::PastOverflow => Some(("allocated", &allocated)),
-            Wrong::PastUseAfterFree => Some(("freed", &freed)),
+        let origin = match kind {
+            MisuseKind::PastOverflow => Some(("allocated", &allocated)),
+            MisuseKind::PastUseAfterFree => Some(("freed", &freed)),
             _ => None,
         };
         if let Some((how, frames)) = origin {
@@ -192,7 +181,7 @@ impl Cause {
                 .parts
                 .insert(1, Part::Line("It was noticed here:".to_owned()));
         }
-        if allocated.is_empty() && wrong != Wrong::InvalidFree {
+        if allocated.is_empty() && kind != MisuseKind::InvalidFree {
             let line = "The block was allocated before the first change.";
             cause.parts.push(Part::Line(line.to_owned()));
         }
@@ -208,14 +197,8 @@ impl Cause {
 
 /// The frame whose stack protector has found its canary changed.
 fn smashed(frames: &[Frame], plan: &Plan) -> Option<Frame> {
-    let symbol = |frame: &Frame| {
-        frame
-            .place
-            .and_then(|(module, at)| plan.module(module).symbol(at))
-    };
-    let check = frames
-        .iter()
-        .position(|frame| symbol(frame) == Some("__stack_chk_fail"))?;
+    let is_check = |frame: &Frame| frame.symbol(plan) == Some("__stack_chk_fail");
+    let check = frames.iter().position(is_check)?;
     frames.get(check + 1).copied()
 }
 
@@ -228,15 +211,10 @@ fn access(stop: &Stop) -> &'static str {
 }
 
 /// Where the address lies in relation to its block, if that is known.
-fn position(misuse: &Misuse, wrong: Wrong, stop: &Stop) -> String {
-    let Misuse {
-        address,
-        block,
-        size,
-        ..
-    } = *misuse;
-    let through_poison = wrong == Wrong::UseAfterFree && stop.trap != PAGE_FAULT;
-    let in_chain = wrong == Wrong::PastOverflow && misuse.allocated.rsp == 0;
+fn position(misuse: &Misuse, kind: MisuseKind, stop: &Stop) -> String {
+    let (address, block, size) = (misuse.address, misuse.block, misuse.size);
+    let through_poison = kind == MisuseKind::UseAfterFree && stop.trap != PAGE_FAULT;
+    let in_chain = kind == MisuseKind::PastOverflow && misuse.allocated.rsp == 0;
     match address.checked_sub(block) {
         _ if in_chain => ", or near it, where the allocator keeps the size of a block".to_owned(),
         _ if block == 0 || through_poison => String::new(),

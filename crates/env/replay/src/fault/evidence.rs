@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use env_protocol::probes::{Alarm, Entry, Misuse, Raised, Registers, Stop};
 use symbols::unwind::RSP;
-
-use crate::probes::plain;
+use zerocopy::FromBytes;
 
 /// Stretches of the program's stacks, each with its address.
 #[derive(Default)]
@@ -40,8 +39,7 @@ pub(super) struct Alarmed {
 
 impl Alarmed {
     fn read(bytes: &[u8]) -> Option<Self> {
-        let (head, stack) = bytes.split_at_checked(size_of::<Raised>())?;
-        let Raised { alarm, registers } = plain(head)?;
+        let (Raised { alarm, registers }, stack) = Raised::read_from_prefix(bytes).ok()?;
         Some(Self {
             alarm: Alarm::from_number(alarm as u32)?,
             registers,
@@ -75,8 +73,8 @@ impl Evidence {
                 let numbers = bytes.as_chunks().0.iter();
                 self.mapped = numbers.copied().map(u32::from_le_bytes).collect();
             }
-            Entry::Stop => self.stop = plain(&bytes),
-            Entry::Handled => self.handled = plain(&bytes),
+            Entry::Stop => self.stop = FromBytes::read_from_bytes(&bytes).ok(),
+            Entry::Handled => self.handled = FromBytes::read_from_bytes(&bytes).ok(),
             Entry::Stack => {
                 if let Some(address) = bytes.first_chunk().copied().map(u64::from_le_bytes) {
                     bytes.drain(..size_of_val(&address));
@@ -84,10 +82,10 @@ impl Evidence {
                 }
             }
             Entry::Report => self.report.extend(bytes),
-            Entry::Misuse => self.misuse = plain(&bytes),
+            Entry::Misuse => self.misuse = FromBytes::read_from_bytes(&bytes).ok(),
             Entry::Survived => self.survived.push(std::mem::take(&mut self.report)),
             Entry::Alarm => self.alarms.extend(Alarmed::read(&bytes)),
-            Entry::Said => {
+            Entry::AlarmText => {
                 if let Some(alarmed) = self.alarms.last_mut() {
                     alarmed.said.extend(bytes);
                 }

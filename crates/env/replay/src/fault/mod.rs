@@ -54,7 +54,8 @@ pub struct Fault {
     pub key: u64,
     /// The heap guard caught it, so a recording may hold it and yet have run well.
     pub is_misuse: bool,
-    /// It is only how the program ended after a fault that it has reported, as by `abort` after a panic.
+    /// It is only how the program ended after a fault that it has reported, as by `abort` after a
+    /// panic.
     pub is_sequel: bool,
     cause: Box<Cause>,
 }

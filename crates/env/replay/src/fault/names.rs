@@ -9,7 +9,7 @@ use crate::probes::Plan;
 use crate::probes::module::{Module, is_tool};
 
 /// A longer name, such as a template's, is cut.
-const MAX_NAME: usize = 120;
+pub(super) const MAX_NAME: usize = 120;
 
 /// The functions that only pass a fault on, where they are linked into the program itself. Leading
 /// underscores do not count, and a last `*` stands for any end.
@@ -66,7 +66,7 @@ fn is_plumbing(function: &str) -> bool {
     let name = function
         .trim_start_matches(['_', '<', '&'])
         .trim_start_matches("dyn ");
-    let stem = match function.starts_with("__") {
+    let family = match function.starts_with("__") {
         true => name.split('_').next().unwrap_or(name),
         false => name,
     };
@@ -79,7 +79,7 @@ fn is_plumbing(function: &str) -> bool {
         .is_some_and(|(kind, method)| !kind.contains("::") && is_plumbing(method));
     is_tool(function)
         || is_standard_method
-        || STRING_FUNCTIONS.contains(&stem)
+        || STRING_FUNCTIONS.contains(&family)
         || PLUMBING.iter().any(matches)
 }
 

@@ -50,16 +50,10 @@ fn write_stack(text: &mut String, frames: &[Frame], names: &mut Names) {
         if names.is_empty() {
             let _ = writeln!(text, "{start} (in no file)");
         }
-        for Name {
-            function,
-            has_symbol,
-            place,
-            ..
-        } in names
-        {
-            let _ = match has_symbol {
-                true => writeln!(text, "{start} in {function} {place}"),
-                false => writeln!(text, "{start} {place}"),
+        for name in names {
+            let _ = match name.has_symbol {
+                true => writeln!(text, "{start} in {} {}", name.function, name.place),
+                false => writeln!(text, "{start} {}", name.place),
             };
         }
     }

@@ -1,8 +1,8 @@
 //! Unwinding a copy of a stack.
 
-use env_protocol::Plain;
 use rustc_hash::FxHashMap;
 use symbols::unwind::{Caller, RBP, RIP, RSP, Registers};
+use zerocopy::IntoBytes;
 
 use super::evidence::Memory;
 use crate::probes::Plan;
@@ -15,6 +15,13 @@ pub(super) struct Frame {
     pub address: u64,
     /// The module, and an address in its file that lies within the running instruction or call.
     pub place: Option<(usize, u64)>,
+}
+
+impl Frame {
+    pub fn symbol<'a>(&self, plan: &'a Plan) -> Option<&'a str> {
+        self.place
+            .and_then(|(module, at)| plan.module(module).symbol(at))
+    }
 }
 
 pub(super) struct Unwinder<'a> {
@@ -45,7 +52,7 @@ impl Unwinder<'_> {
         registers[RIP] = Some(caller.stack[0]);
         registers[RSP] = caller.rsp.checked_add(8);
         registers[RBP] = Some(caller.rbp);
-        let memory = Memory(vec![(caller.rsp, caller.stack.bytes().to_vec())]);
+        let memory = Memory(vec![(caller.rsp, caller.stack.as_bytes().to_vec())]);
         self.unwind(registers, true, &memory)
     }
 
@@ -109,9 +116,8 @@ fn by_frame_pointer(registers: &Registers, memory: &Memory) -> Option<Caller> {
 pub(super) fn recursing(frames: &[Frame], plan: &Plan) -> Option<Frame> {
     let mut counts = FxHashMap::<_, usize>::default();
     for (module, address) in frames.iter().filter_map(|frame| frame.place) {
-        *counts
-            .entry((module, plan.module(module).function(address)))
-            .or_default() += 1;
+        let function = plan.module(module).function(address);
+        *counts.entry((module, function)).or_default() += 1;
     }
     let most = counts.values().copied().max().filter(|most| *most >= 3)?;
     // The functions of one cycle differ by a turn, according to where the stack is cut.

@@ -5,56 +5,13 @@ use std::ops::Range;
 use base::text::head;
 
 use super::cause::{Cause, Style};
+use super::names::MAX_NAME;
 
-const MAX_NAME: usize = 120;
 /// The first elements of the paths of Go's standard packages.
-const GO_LIBRARY: [&str; 45] = [
-    "archive",
-    "bufio",
-    "bytes",
-    "cmp",
-    "compress",
-    "container",
-    "context",
-    "crypto",
-    "database",
-    "debug",
-    "embed",
-    "encoding",
-    "errors",
-    "flag",
-    "fmt",
-    "go",
-    "hash",
-    "html",
-    "image",
-    "index",
-    "internal",
-    "io",
-    "iter",
-    "log",
-    "maps",
-    "math",
-    "mime",
-    "net",
-    "os",
-    "panic",
-    "path",
-    "reflect",
-    "regexp",
-    "runtime",
-    "slices",
-    "sort",
-    "strconv",
-    "strings",
-    "sync",
-    "syscall",
-    "text",
-    "time",
-    "unicode",
-    "unique",
-    "vendor",
-];
+const GO_LIBRARY: &str = "archive bufio bytes cmp compress container context crypto database debug \
+    embed encoding errors flag fmt go hash html image index internal io iter \
+    log maps math mime net os panic path reflect regexp runtime slices sort \
+    strconv strings sync syscall text time unicode unique vendor";
 /// How the frames of the libraries of Java and of Node.js start.
 const OTHER_LIBRARIES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "node:"];
 
@@ -90,12 +47,11 @@ pub(super) fn of_go<'a>(what: &'a str, text: &'a str) -> Option<Traceback<'a>> {
             let function = call.strip_suffix(')')?.rsplit_once('(')?.0;
             let place = place.strip_prefix('\t')?.split(" +0x").next()?;
             let (package, rest) = function.split_once('/').unwrap_or((function, ""));
-            let package = package
-                .split('.')
-                .next()
-                .filter(|_| rest.is_empty())
-                .unwrap_or(package);
-            (!GO_LIBRARY.contains(&package)).then(|| (function, place.to_owned()))
+            let package = match rest {
+                "" => package.split('.').next()?,
+                _ => package,
+            };
+            (!GO_LIBRARY.split(' ').any(|it| it == package)).then(|| (function, place.to_owned()))
         });
         Some(Vec::from_iter(frames)).filter(|own| !own.is_empty())
     };
@@ -108,10 +64,7 @@ pub(super) fn around<'a>(lines: &[&'a str], line: usize) -> Option<(Traceback<'a
     let is_indented = |line: &&str| line.starts_with([' ', '\t']);
     let from = |first: usize| {
         let body = lines.get(first + 1..)?;
-        let body = &body[..body
-            .iter()
-            .position(|it| !is_indented(it))
-            .unwrap_or(body.len())];
+        let body = &body[..body.iter().take_while(|it| is_indented(it)).count()];
         let end = first + 1 + body.len();
         let (traceback, end) = match lines[first].ends_with("Traceback (most recent call last):") {
             true => (of_python(body, lines.get(end)?), end + 1),

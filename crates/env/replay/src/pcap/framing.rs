@@ -18,14 +18,28 @@ type Packets = io::Result<Vec<Vec<u8>>>;
 /// A sender and a receiver.
 type Way = (SocketAddr, SocketAddr);
 
-/// One direction of a connection.
+/// One direction of a connection. If both its ends were recorded, each byte is seen twice, and only
+/// the first sighting makes a packet.
 #[derive(Default)]
 struct Stream {
-    /// How far the sender and the receiver have got. If both were recorded, each byte is seen
-    /// twice, and only the first sighting makes a packet.
-    seen: [u64; 2],
-    /// Whether the sender and the receiver have seen its end.
-    ended: [bool; 2],
+    sender: Side,
+    receiver: Side,
+}
+
+#[derive(Default)]
+struct Side {
+    bytes: u64,
+    has_ended: bool,
+}
+
+impl Stream {
+    /// The side of a program that moves messages this way, and then the other.
+    fn sides(&mut self, direction: Direction) -> (&mut Side, &mut Side) {
+        match direction {
+            Direction::In => (&mut self.receiver, &mut self.sender),
+            Direction::Out => (&mut self.sender, &mut self.receiver),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,19 +89,15 @@ impl Network {
     /// The handshake, if this is the first that is seen of a connection.
     pub fn start(&mut self, link: Link, direction: Direction) -> Packets {
         // A message after the end belongs to a new connection between the same ports.
-        let own = usize::from(direction == Direction::In);
-        let going = self
-            .streams
-            .get(&way(link, direction))
-            .is_some_and(|stream| !stream.ended[own]);
-        let (client, server) = way(
-            link,
-            if link.accepted {
-                Direction::In
-            } else {
-                Direction::Out
-            },
-        );
+        let known = self.streams.get_mut(&way(link, direction));
+        let going = known
+            .map(|it| it.sides(direction))
+            .is_some_and(|(own, _)| !own.has_ended);
+        let (client, server) = if link.accepted {
+            (link.peer, link.local)
+        } else {
+            (link.local, link.peer)
+        };
         let ways = [(client, server), (server, client)];
         if !link.stream || going {
             return Ok(Vec::new());
@@ -117,15 +127,11 @@ impl Network {
                 .map_err(io::Error::other)?;
             return Ok(vec![packet]);
         }
-        let seen = &mut self.streams.entry(way).or_default().seen;
-        let own = usize::from(direction == Direction::In);
-        let repeated = seen[1 - own].saturating_sub(seen[own]);
-        seen[own] += bytes.len() as u64;
-        for part in bytes
-            .get(repeated as usize..)
-            .unwrap_or_default()
-            .chunks(MAX_PAYLOAD)
-        {
+        let (own, other) = self.streams.entry(way).or_default().sides(direction);
+        let repeated = other.bytes.saturating_sub(own.bytes);
+        own.bytes += bytes.len() as u64;
+        let new = bytes.get(repeated as usize..).unwrap_or_default();
+        for part in new.chunks(MAX_PAYLOAD) {
             packets.push(self.segment(way, Segment::Data, part)?);
             // Without acknowledgements the window would seem to overflow.
             packets.push(self.segment((to, from), Segment::Ack, &[])?);
@@ -138,9 +144,8 @@ impl Network {
         let Some(stream) = self.streams.get_mut(&way) else {
             return Ok(Vec::new());
         };
-        let repeated = stream.ended.contains(&true);
-        stream.ended[usize::from(direction == Direction::In)] = true;
-        if repeated {
+        let (own, other) = stream.sides(direction);
+        if std::mem::replace(&mut own.has_ended, true) || other.has_ended {
             return Ok(Vec::new());
         }
         Ok(vec![

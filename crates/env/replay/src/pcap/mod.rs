@@ -14,6 +14,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use base::text::head;
 use framing::{MAX_PAYLOAD, Network};
 use pcap_file::DataLink;
 use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
@@ -24,7 +25,7 @@ use pcap_file::pcapng::blocks::opt_common::CommonOption;
 use pcap_file::pcapng::{PcapNgWriteError, PcapNgWriter};
 
 use crate::recording::Recording;
-use crate::sources::{Direction, Message, Step, walk};
+use crate::sources::{Direction, Message, Transfer, walk};
 use crate::{Error, Result, error};
 
 /// Wireshark's tags for an exported PDU: the name of its dissector, `data`, and the end of tags.
@@ -34,39 +35,38 @@ const MAX_LABEL: usize = 8192;
 
 /// Writes the chosen messages to a new file that only its owner can read, and counts the packets.
 pub fn write(recording: &Recording, path: &Path, chosen: impl Fn(&Message) -> bool) -> Result<u64> {
-    let file = crate::recording::create_private(path).map_err(|error| match error.kind() {
+    let file = crate::recording::create_new_private(path).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => Error::bad_input(format!("{} already exists", path.display()))
             .help("name a new file for the capture, or delete this one first"),
         _ => error::file(path)(error),
     })?;
-    let written = Capture::new(file)
-        .map_err(error::file(path))
-        .and_then(|mut capture| {
-            let failure = walk(recording, |step| {
-                let added = match step {
-                    Step::Message(message) if message.peeked || !chosen(&message) => Ok(()),
-                    Step::Message(message) => capture.message(&message),
-                    Step::Ended {
-                        link,
-                        direction,
-                        time,
-                    } => {
-                        let packets = capture.network.end(link, direction);
-                        packets.and_then(|packets| {
-                            packets
-                                .iter()
-                                .try_for_each(|packet| capture.packet(0, time, packet, Vec::new()))
-                        })
-                    }
-                };
-                added.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-            })?;
-            failure
-                .map_or_else(|| capture.out.get_mut().flush(), Err)
-                .map_err(error::file(path))?;
-            Ok(capture.packets)
-        });
+    let written = write_to(file, path, recording, chosen);
     written.inspect_err(|_| drop(std::fs::remove_file(path)))
+}
+
+fn write_to(
+    file: File,
+    path: &Path,
+    recording: &Recording,
+    chosen: impl Fn(&Message) -> bool,
+) -> Result<u64> {
+    let mut capture = Capture::new(file).map_err(error::file(path))?;
+    let failure = walk(recording, |transfer| {
+        let added = match transfer {
+            Transfer::Message(message) if message.peeked || !chosen(&message) => Ok(()),
+            Transfer::Message(message) => capture.message(&message),
+            Transfer::Ended {
+                link,
+                direction,
+                time,
+            } => {
+                (capture.network.end(link, direction)).and_then(|it| capture.frames(time, it, &[]))
+            }
+        };
+        added.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    })?;
+    let flushed = failure.map_or_else(|| capture.out.get_mut().flush(), Err);
+    flushed.map(|()| capture.packets).map_err(error::file(path))
 }
 
 struct Capture {
@@ -91,9 +91,9 @@ impl Capture {
 
     fn describe(&mut self, link: DataLink, name: &str) -> io::Result<()> {
         let mut interface = InterfaceDescriptionBlock::new(link, 0);
-        interface
-            .options
-            .push(InterfaceDescriptionOption::IfName(label(name).into()));
+        interface.options.push(InterfaceDescriptionOption::IfName(
+            head(name, MAX_LABEL).into(),
+        ));
         self.out
             .write_pcapng_block(interface)
             .map(drop)
@@ -105,7 +105,7 @@ impl Capture {
         interface: u32,
         time: u64,
         data: &[u8],
-        options: Vec<EnhancedPacketOption>,
+        options: &[EnhancedPacketOption],
     ) -> io::Result<()> {
         self.packets += 1;
         let block = EnhancedPacketBlock {
@@ -113,12 +113,24 @@ impl Capture {
             timestamp: Duration::from_nanos(time),
             original_len: data.len() as u32,
             data: data.into(),
-            options,
+            options: options.to_vec(),
         };
         self.out
             .write_pcapng_block(block)
             .map(drop)
             .map_err(io_error)
+    }
+
+    /// Writes IP packets, which all go on the first interface.
+    fn frames(
+        &mut self,
+        time: u64,
+        packets: Vec<Vec<u8>>,
+        options: &[EnhancedPacketOption],
+    ) -> io::Result<()> {
+        packets
+            .iter()
+            .try_for_each(|it| self.packet(0, time, it, options))
     }
 
     fn message(&mut self, message: &Message) -> io::Result<()> {
@@ -131,21 +143,18 @@ impl Capture {
             "process {}, message {}, {way} {}",
             message.process,
             message.number,
-            label(name)
+            head(name, MAX_LABEL)
         );
-        let options = vec![
+        let options = &[
             EnhancedPacketOption::Flags(flags),
             EnhancedPacketOption::Common(CommonOption::Comment(Cow::Borrowed(&comment))),
         ];
         let bytes = message.parts().collect::<Vec<_>>().concat();
         if let Some(link) = message.link {
-            for packet in self.network.start(link, message.direction)? {
-                self.packet(0, time, &packet, Vec::new())?;
-            }
+            let handshake = self.network.start(link, message.direction)?;
+            self.frames(time, handshake, &[])?;
             let packets = self.network.carry(link, message.direction, &bytes)?;
-            return packets
-                .iter()
-                .try_for_each(|packet| self.packet(0, time, packet, options.clone()));
+            return self.frames(time, packets, options);
         }
         for part in bytes.chunks(MAX_PAYLOAD) {
             let next = self.interfaces.len() as u32 + 1;
@@ -153,19 +162,10 @@ impl Capture {
             if interface == next {
                 self.describe(DataLink::WIRESHARK_UPPER_PDU, name)?;
             }
-            self.packet(
-                interface,
-                time,
-                &[PLAIN_DATA, part].concat(),
-                options.clone(),
-            )?;
+            self.packet(interface, time, &[PLAIN_DATA, part].concat(), options)?;
         }
         Ok(())
     }
-}
-
-fn label(name: &str) -> &str {
-    &name[..name.floor_char_boundary(MAX_LABEL)]
 }
 
 fn io_error(error: PcapNgWriteError) -> io::Error {

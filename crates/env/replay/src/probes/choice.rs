@@ -31,7 +31,7 @@ pub struct Wanted {
 
 impl Wanted {
     /// A pattern for [`Self::outputs`], whose `^` and `$` match at each line.
-    pub fn pattern(text: &str) -> std::result::Result<Regex, regex::Error> {
+    pub fn pattern(text: &str) -> Result<Regex, regex::Error> {
         RegexBuilder::new(text).multi_line(true).build()
     }
 

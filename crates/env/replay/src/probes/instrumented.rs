@@ -1,6 +1,6 @@
 //! Finding what a mutant takes over in each file: counters, their callbacks, and the allocator.
 
-use env_protocol::probes::{COUNTER_BYTES, COUNTERS, MAX_EDGES, Use};
+use env_protocol::probes::{COUNTER_BYTES, COUNTERS, MAX_EDGES, Site, Use};
 use memchr::memmem;
 use symbols::{Binary, Definition};
 
@@ -26,36 +26,22 @@ const ALLOCATOR: [(&str, Use); 11] = [
     ("malloc_trim", Use::Trim),
 ];
 
-/// A site, with addresses as its file gives them.
-pub(super) struct Site {
-    pub purpose: Use,
-    pub address: u64,
-    pub extra: u64,
-    pub length: u32,
-    pub first_edge: u32,
+/// Its addresses are those that its file gives.
+fn site_at(purpose: Use, address: u64) -> Site {
+    Site {
+        purpose: purpose as u64,
+        address,
+        ..Site::default()
+    }
 }
 
-impl Site {
-    fn at(purpose: Use, address: u64) -> Self {
-        Self {
-            purpose,
-            address,
-            extra: 0,
-            length: 0,
-            first_edge: 0,
-        }
-    }
-
-    /// Where it lies when its file is moved by `bias`.
-    pub fn placed(&self, bias: u64) -> env_protocol::probes::Site {
-        let is_ours = self.address == COUNTERS;
-        env_protocol::probes::Site {
-            purpose: self.purpose as u64,
-            address: self.address.wrapping_add(if is_ours { 0 } else { bias }),
-            extra: self.extra.wrapping_add(bias),
-            length: self.length,
-            first_edge: self.first_edge,
-        }
+/// Where a site lies when its file is moved by `bias`.
+pub(super) fn placed(site: &Site, bias: u64) -> Site {
+    let is_ours = site.address == COUNTERS;
+    Site {
+        address: site.address.wrapping_add(if is_ours { 0 } else { bias }),
+        extra: site.extra.wrapping_add(bias),
+        ..*site
     }
 }
 
@@ -69,13 +55,13 @@ pub(super) struct Found {
     pub own_allocator: bool,
 }
 
-struct Search<'a> {
+struct Symbols<'a> {
     module: &'a Module,
     binary: Binary<'a>,
     definitions: Vec<Definition<'a>>,
 }
 
-impl Search<'_> {
+impl Symbols<'_> {
     fn address(&self, symbol: &str) -> Option<u64> {
         let found = self.definitions.iter().find(|it| it.symbol == symbol);
         found.map(|definition| definition.range.start)
@@ -90,7 +76,7 @@ impl Search<'_> {
         let fits = self.binary.section(".text")?.contains(&last)
             && !self.definitions.iter().any(follows)
             && !(address..=last).any(other);
-        fits.then(|| Site::at(purpose, address))
+        fits.then(|| site_at(purpose, address))
     }
 
     fn afl_pointers(&self) -> impl Iterator<Item = Site> {
@@ -100,36 +86,36 @@ impl Search<'_> {
             let (distance, rest) = code[at..].split_first_chunk()?;
             let next = self.module.region.address.wrapping_add(at as u64 + 4);
             let pointer = next.wrapping_add_signed(i32::from_le_bytes(*distance).into());
-            (rest.starts_with(AFL_LOG[1])).then(|| Site::at(Use::CounterPointer, pointer))
+            (rest.starts_with(AFL_LOG[1])).then(|| site_at(Use::CounterPointer, pointer))
         })
     }
 }
 
 /// For each module, in order. Edges are numbered in that order too, after those of our own counters.
 pub(super) fn find(modules: &[Module], heap_guard: bool) -> Vec<Found> {
-    let searches = modules.iter().map(|module| {
+    let files = modules.iter().map(|module| {
         let binary = Binary::parse(&module.bytes).ok()?;
-        Some(Search {
+        Some(Symbols {
             module,
             definitions: binary.definitions(),
             binary,
         })
     });
-    let searches: Vec<_> = searches.collect();
-    let any = |test: &dyn Fn(&Search) -> bool| searches.iter().flatten().any(test);
+    let files: Vec<_> = files.collect();
+    let any = |test: &dyn Fn(&Symbols) -> bool| files.iter().flatten().any(test);
     // AFL++ keeps the numbers of its counters in the guards.
-    let guards = any(&|search| search.binary.section("__sancov_guards").is_some())
-        && !any(&|search| search.address("__afl_area_ptr").is_some());
+    let guards = any(&|file| file.binary.section("__sancov_guards").is_some())
+        && !any(&|file| file.address("__afl_area_ptr").is_some());
     let mut edges = COUNTER_BYTES;
-    let found = searches.iter().map(|search| match search {
-        Some(search) => in_module(search, guards, heap_guard, &mut edges),
+    let found = files.iter().map(|file| match file {
+        Some(file) => in_module(file, guards, heap_guard, &mut edges),
         None => Found::default(),
     });
     found.collect()
 }
 
-fn in_module(search: &Search, guards: bool, heap_guard: bool, edges: &mut u64) -> Found {
-    let defines = |symbols: &[&str]| symbols.iter().any(|it| search.address(it).is_some());
+fn in_module(file: &Symbols, guards: bool, heap_guard: bool, edges: &mut u64) -> Found {
+    let defines = |symbols: &[&str]| symbols.iter().any(|it| file.address(it).is_some());
     let mut found = Found {
         sanitizer: defines(&[
             "__asan_init",
@@ -137,7 +123,7 @@ fn in_module(search: &Search, guards: bool, heap_guard: bool, edges: &mut u64) -
             "__tsan_init",
             "__sanitizer_set_report_path",
         ]),
-        own_allocator: defines(&["malloc"]) && !search.module.is_glibc(),
+        own_allocator: defines(&["malloc"]) && !file.module.is_glibc(),
         ..Found::default()
     };
     let mut counters = |site: Site, length: u64| {
@@ -154,27 +140,27 @@ fn in_module(search: &Search, guards: bool, heap_guard: bool, edges: &mut u64) -
         found.sites.extend(sites);
     };
     if let (Some(pointer), Some(extra)) = (
-        search.address("__afl_area_ptr"),
-        search.address("__afl_final_loc"),
+        file.address("__afl_area_ptr"),
+        file.address("__afl_final_loc"),
     ) {
         let site = Site {
             extra,
-            ..Site::at(Use::AflCounters, pointer)
+            ..site_at(Use::AflCounters, pointer)
         };
         add("AFL++", vec![counters(site, AFL_COUNTERS)]);
     }
     let sections = ["__sancov_cntrs", "__sancov_bools"].into_iter();
     for section in sections.chain(guards.then_some("__sancov_guards")) {
-        if let Some(range) = search.binary.section(section) {
-            let site = Site::at(Use::Counters, range.start);
+        if let Some(range) = file.binary.section(section) {
+            let site = site_at(Use::Counters, range.start);
             add(
                 "SanitizerCoverage",
                 vec![counters(site, range.end - range.start)],
             );
         }
     }
-    let pointers = search.afl_pointers().collect();
-    let callback = search.callback("__sanitizer_cov_trace_pc", Use::PcCallback);
+    let pointers = file.afl_pointers().collect();
+    let callback = file.callback("__sanitizer_cov_trace_pc", Use::PcCallback);
     for (name, mut sites) in [
         ("AFL++", pointers),
         ("SanitizerCoverage", Vec::from_iter(callback)),
@@ -182,21 +168,21 @@ fn in_module(search: &Search, guards: bool, heap_guard: bool, edges: &mut u64) -
         if !sites.is_empty() {
             sites.push(Site {
                 length: COUNTER_BYTES as u32,
-                ..Site::at(Use::Counters, COUNTERS)
+                ..site_at(Use::Counters, COUNTERS)
             });
         }
         add(name, sites);
     }
     if guards {
-        let callback = search.callback("__sanitizer_cov_trace_pc_guard", Use::GuardCallback);
+        let callback = file.callback("__sanitizer_cov_trace_pc_guard", Use::GuardCallback);
         found.sites.extend(callback);
     }
-    if heap_guard && search.module.is_glibc() {
+    if heap_guard && file.module.is_glibc() {
         for (symbol, purpose) in ALLOCATOR {
             // Two of the names may be one function.
-            let address = search.address(symbol);
+            let address = file.address(symbol);
             let new = address.filter(|at| found.sites.iter().all(|site| site.address != *at));
-            found.sites.extend(new.map(|at| Site::at(purpose, at)));
+            found.sites.extend(new.map(|at| site_at(purpose, at)));
         }
     }
     found

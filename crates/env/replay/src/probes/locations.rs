@@ -1,7 +1,8 @@
 //! Numbers for the bytes of a recording's code.
 //!
 //! Each stretch of code gets the next free locations, in the order in which the recording first
-//! maps it. So they depend on the recording alone, and not on what is covered or how blocks are found.
+//! maps it. So they depend on the recording alone, and not on what is covered or how blocks are
+//! found.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -102,9 +103,8 @@ impl Locations {
     fn add(&mut self, event: &Event, process: u32, entry: u64) -> Option<()> {
         let head = &event.head;
         let maps = head.is(Kind::Call) && i64::from(head.number) == libc::SYS_mmap;
-        ((maps || head.is(Kind::Map)) && head.args[2] & libc::PROT_EXEC as u64 != 0)
-            .then_some(())?;
-        let piece = (event.pieces.iter()).find(|piece| piece.role == Role::Library)?;
+        let is_code = (maps || head.is(Kind::Map)) && head.args[2] & libc::PROT_EXEC as u64 != 0;
+        let piece = (event.pieces.iter()).find(|piece| is_code && piece.role == Role::Library)?;
         let library = Library::from_bytes(&piece.bytes)?;
         let in_file = library.offset..library.offset.checked_add(library.length)?;
         let same = |region: &Region| region.hash == library.hash && region.in_file == in_file;
@@ -112,7 +112,9 @@ impl Locations {
         if index.is_none() {
             let last = self.regions.last();
             let location = last.map_or(0, |last| last.location + last.length() as u32);
-            (library.length < (EDGE - location).into()).then_some(())?;
+            if library.length >= (EDGE - location).into() {
+                return None;
+            }
             let marks = event.pieces.iter().filter_map(|mark| {
                 let offset = mark.address.wrapping_sub(piece.address) as usize;
                 (mark.role == Role::Content).then_some((offset, *mark.bytes.first()?))

@@ -12,11 +12,12 @@ mod trace;
 use std::sync::Arc;
 
 pub use choice::{Options, Wanted};
-use env_protocol::Plain;
-use env_protocol::probes::{self as shared, Board, Entry, Slot};
+use env_protocol::cells::Slot;
+use env_protocol::probes::{self as shared, Board, Entry};
 pub use locations::Locations;
 pub use plan::Plan;
 pub use trace::{CallHash, divergence};
+use zerocopy::FromBytes;
 
 use crate::fault::{Evidence, Fault};
 
@@ -111,9 +112,9 @@ impl Probes {
         board.mutants.set_length(0);
     }
 
-    /// `token` is what the runtime gave for a mutant since the last [`Self::prepare`].
-    pub fn observe(&self, board: &Board, token: u64) -> Observed {
-        let span = (token >> 32) as usize..token as u32 as usize;
+    /// `entries` is from the report of a mutant since the last [`Self::prepare`].
+    pub fn observe(&self, board: &Board, entries: u64) -> Observed {
+        let span = (entries >> 32) as usize..entries as u32 as usize;
         self.read(board.mutants.items().get(span).unwrap_or_default())
     }
 
@@ -142,7 +143,9 @@ impl Probes {
             }
             bytes.truncate(value as usize);
             match entry {
-                Entry::Call => observed.calls.extend(plain(&bytes).map(CallHash::new)),
+                Entry::Call => observed
+                    .calls
+                    .extend(FromBytes::read_from_bytes(&bytes).map(CallHash::new)),
                 _ => evidence.add(entry, bytes),
             }
         }
@@ -153,13 +156,4 @@ impl Probes {
         observed.fault = Fault::last(&evidence, &self.plan);
         observed
     }
-}
-
-/// `None` unless the bytes are exactly one value.
-pub(crate) fn plain<T: Plain>(bytes: &[u8]) -> Option<T> {
-    let mut value = T::zeroed();
-    (bytes.len() == size_of::<T>()).then(|| {
-        value.bytes_mut().copy_from_slice(bytes);
-        value
-    })
 }

@@ -64,7 +64,7 @@ pub(crate) fn is_tool(symbol: &str) -> bool {
 
 pub(crate) struct Module {
     pub region: Region,
-    /// The file's name, as plain text.
+    /// The file's name in ASCII. Stored titles hold it, so its escapes must not change.
     pub name: String,
     pub bytes: Vec<u8>,
     pub unwind: UnwindTable,

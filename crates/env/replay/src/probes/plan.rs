@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use env_protocol::probes::{
-    Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, fingerprint,
+    Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, Site, Use, fingerprint,
 };
 use symbols::Binary;
 
@@ -21,7 +21,7 @@ pub struct Plan {
     modules: Vec<Module>,
     /// With the number of each one's module.
     mappings: Vec<(Mapping, usize)>,
-    sites: Vec<env_protocol::probes::Site>,
+    sites: Vec<Site>,
     blocks: Vec<Block>,
     /// The names of the files that have blocks, and what gives edges to each that has those.
     covered: Vec<String>,
@@ -72,9 +72,9 @@ impl Plan {
         let (region, name) = (&module.region, &module.name);
         let mut code = module.code().to_vec();
         for &(offset, mark) in &region.marks {
-            code.get_mut(offset)
-                .into_iter()
-                .for_each(|byte| *byte = mark);
+            if let Some(byte) = code.get_mut(offset) {
+                *byte = mark;
+            }
         }
         let first = self.blocks.len();
         if chosen {
@@ -104,7 +104,8 @@ impl Plan {
                 ));
                 break;
             }
-            (self.sites).extend(found.sites.iter().map(|site| site.placed(bias)));
+            let place = |site| instrumented::placed(site, bias);
+            self.sites.extend(found.sites.iter().map(place));
             let mapping = Mapping {
                 address,
                 length: region.length(),
@@ -129,9 +130,8 @@ impl Plan {
             let block = Block {
                 location: module.region.location + offset as u32,
                 original,
-                seen: 0,
                 alarm: alarm as u8,
-                unused: 0,
+                ..Block::default()
             };
             match self.blocks[first..].binary_search_by_key(&block.location, |it| it.location) {
                 Ok(at) => self.blocks[first + at] = block,
@@ -287,9 +287,10 @@ fn edge(element: u64) -> Option<(usize, u8)> {
 /// `code` has the recording's marks.
 fn blocks(module: &Module, code: &[u8], found: &Found) -> Vec<Block> {
     let starts = Binary::parse(&module.bytes).map(|binary| binary.block_starts());
-    let replaced: Vec<_> = (found.sites.iter())
-        .map(|site| site.address..site.address.saturating_add(site.purpose.replaced() as u64))
-        .collect();
+    let replaced = Vec::from_iter(found.sites.iter().filter_map(|site| {
+        let length = Use::from_number(site.purpose as u32)?.replaced() as u64;
+        Some(site.address..site.address.saturating_add(length))
+    }));
     let blocks = starts
         .unwrap_or_default()
         .into_iter()
@@ -302,9 +303,7 @@ fn blocks(module: &Module, code: &[u8], found: &Found) -> Vec<Block> {
             usable.then_some(Block {
                 location: module.region.location + offset as u32,
                 original,
-                seen: 0,
-                alarm: 0,
-                unused: 0,
+                ..Block::default()
             })
         });
     blocks.collect()

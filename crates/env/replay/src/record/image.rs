@@ -1,13 +1,13 @@
 //! The events that describe an image as the kernel has loaded it.
 
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use env_protocol::place::RESERVED;
-use env_protocol::{Head, Kind, Launch, Plain, Role};
+use env_protocol::place::{RESERVED, overlaps};
+use env_protocol::{Head, Kind, Launch, Role};
+use zerocopy::IntoBytes;
 
 use super::libraries::Libraries;
 use super::vdso;
@@ -26,44 +26,32 @@ pub fn capture(
 ) -> io::Result<Vec<Event>> {
     let link = executable(tracee.pid);
     let program = fs::read_link(&link)?;
-    let args = [
-        launch.entry,
-        launch.stack,
-        hide_vdso(tracee, launch.stack)?,
-        0,
-        0,
-        0,
-    ];
-    let mut start = Event::new(Head {
-        args,
-        time: super::now(),
-        ..Head::new(Kind::Start)
-    });
+    let args = [launch.entry, launch.stack, hide_vdso(tracee, launch.stack)?];
+    let time = super::now();
+    let event = |kind, args: [u64; 3]| {
+        Event::new(Head {
+            time,
+            ..Head::with_args(kind, &args)
+        })
+    };
+    let mut start = event(Kind::Start, args);
     start.push(Role::File, 0, program.as_os_str().as_bytes().to_vec());
-    start.push(
-        Role::Command,
-        0,
-        fs::read(format!("/proc/{}/cmdline", tracee.pid))?,
-    );
-    let time = start.head.time;
+    let command = fs::read(format!("/proc/{}/cmdline", tracee.pid))?;
+    start.push(Role::Command, 0, command);
     let mut events = vec![start];
-    for mapping in tracee
-        .mappings()?
+    let mappings = tracee.mappings()?;
+    for mapping in mappings
         .iter()
-        .filter(|mapping| mapping.is_vdso() || !mapping.is_the_kernels())
+        .filter(|it| it.is_vdso() || !it.is_the_kernels())
     {
-        if mapping.start < RESERVED.end && RESERVED.start < mapping.start + mapping.length {
+        if overlaps(&(mapping.start..mapping.start + mapping.length), &RESERVED) {
             return Err(io::Error::other(format!(
                 "it lies at {:#x}, which trapline needs",
                 RESERVED.start
             )));
         }
-        let args = [mapping.start, mapping.length, mapping.protection, 0, 0, 0];
-        let mut event = Event::new(Head {
-            args,
-            time,
-            ..Head::new(Kind::Map)
-        });
+        let args = [mapping.start, mapping.length, mapping.protection];
+        let mut event = event(Kind::Map, args);
         let is_file = mapping.name.is_absolute();
         let file = if mapping.name == program {
             &link
@@ -72,10 +60,7 @@ pub fn capture(
         };
         // The kernel has cleared the tail of the writable ones.
         let is_pristine = is_file && mapping.protection & libc::PROT_WRITE as u64 == 0;
-        if let Some(pieces) = is_pristine
-            .then(|| libraries.name(file, mapping, &tracee.memory))
-            .flatten()
-        {
+        if is_pristine && let Some(pieces) = libraries.name(file, mapping, &tracee.memory) {
             event.pieces = pieces;
         } else if is_file || mapping.name == Path::new("[stack]") {
             event.push(Role::Content, mapping.start, mapping.read(&tracee.memory));
@@ -94,10 +79,8 @@ pub fn capture(
 fn hide_vdso(tracee: &Tracee, stack: u64) -> io::Result<u64> {
     let word = |address| {
         let mut word = 0u64;
-        tracee
-            .memory
-            .read_exact_at(word.bytes_mut(), address)
-            .map(|()| word)
+        let read = tracee.memory.read_exact_at(word.as_mut_bytes(), address);
+        read.map(|()| word)
     };
     let mut at = stack + 8 * (word(stack)? + 2);
     while word(at)? != 0 {
@@ -110,7 +93,7 @@ fn hide_vdso(tracee: &Tracee, stack: u64) -> io::Result<u64> {
             libc::AT_ENTRY => entry = word(at + 8)?,
             libc::AT_SYSINFO_EHDR => tracee
                 .memory
-                .write_all_at([libc::AT_IGNORE, 0].bytes(), at)?,
+                .write_all_at([libc::AT_IGNORE, 0].as_bytes(), at)?,
             _ => {}
         }
     }

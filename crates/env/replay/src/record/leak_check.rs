@@ -4,7 +4,7 @@ use std::{fs, io};
 
 use memchr::memmem;
 
-use crate::tracee::{self, Mapping};
+use crate::proc::{self, Mapping};
 
 const NAME: &str = "LSAN_OPTIONS";
 
@@ -24,7 +24,7 @@ pub fn write_environment(pid: i32, caller: u64, descriptor: u32) -> io::Result<b
 /// A sanitizer makes its calls itself, from the file that holds the name of its options. That holds
 /// whether it is linked in, loaded as a library or stripped of its symbols.
 fn is_sanitizer(pid: i32, caller: u64) -> io::Result<bool> {
-    let (mappings, memory) = (tracee::mappings_of(pid)?, tracee::memory_of(pid)?);
+    let (mappings, memory) = (proc::mappings_of(pid)?, proc::memory_of(pid)?);
     let holds_caller = |it: &&Mapping| caller.wrapping_sub(it.start) < it.length;
     let Some(code) = mappings.iter().find(holds_caller) else {
         return Ok(false);

@@ -10,9 +10,9 @@ use std::path::Path;
 use env_protocol::Role;
 use env_protocol::instruction::MARK;
 
-use crate::marks;
+use super::marks;
+use crate::proc::Mapping;
 use crate::recording::{Library, Piece, open_regular};
-use crate::tracee::Mapping;
 
 struct Known {
     hash: [u8; 32],
@@ -45,13 +45,8 @@ impl Libraries {
             .entry(key)
             .or_insert_with(|| read(&mut file))
             .as_ref()?;
-        let (offset, length) = (
-            mapping.offset,
-            status
-                .len()
-                .saturating_sub(mapping.offset)
-                .min(mapping.length),
-        );
+        let offset = mapping.offset;
+        let length = status.len().saturating_sub(offset).min(mapping.length);
         let library = Library {
             offset,
             length,
@@ -64,11 +59,8 @@ impl Libraries {
             bytes: library.to_bytes(),
         }];
         if mapping.protection & libc::PROT_EXEC as u64 != 0 {
-            for mark in known
-                .marks
-                .iter()
-                .filter(|mark| mark.wrapping_sub(offset) < length)
-            {
+            let is_mapped = |mark: &&u64| mark.wrapping_sub(offset) < length;
+            for mark in known.marks.iter().filter(is_mapped) {
                 let address = mapping.start.wrapping_add(mark - offset);
                 if memory.write_all_at(&[MARK], address).is_ok() {
                     pieces.push(Piece {

@@ -4,6 +4,7 @@ mod console;
 mod image;
 mod leak_check;
 mod libraries;
+mod marks;
 mod process;
 mod tree;
 mod vdso;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use calltable::Class;
 use env_protocol::{Channel, Head, Kind, Role, Verdict, flag};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::warnings::Warnings;
@@ -41,13 +42,9 @@ impl Live {
         parent: Option<&Process>,
         stream: StreamWriter,
     ) -> std::io::Result<Self> {
-        let handle = match Pid::from_raw(pid.min(i32::MAX as u32) as i32)
-            .map(|pid| pidfd_open(pid, PidfdFlags::empty()))
-        {
-            None
-            | Some(Err(
-                rustix::io::Errno::SRCH | rustix::io::Errno::INVAL | rustix::io::Errno::NOENT,
-            )) => None,
+        let id = Pid::from_raw(pid.min(i32::MAX as u32) as i32);
+        let handle = match id.map(|id| pidfd_open(id, PidfdFlags::empty())) {
+            None | Some(Err(Errno::SRCH | Errno::INVAL | Errno::NOENT)) => None,
             Some(handle) => Some(handle?),
         };
         let summary = Process {
@@ -63,12 +60,11 @@ impl Live {
             printed: 0,
             seal: Seal::default(),
         };
-        let parser = Parser::default();
         Ok(Self {
             summary,
             stream,
             handle,
-            parser,
+            parser: Parser::default(),
             exec: None,
             library: Vec::new(),
             traced: None,
@@ -135,13 +131,10 @@ impl Live {
     }
 
     fn receive(&mut self, mut event: Event, warnings: &mut Warnings) -> Result<()> {
-        let head = event.head;
-        let class = calltable::lookup(head.number)
-            .filter(|_| head.is(Kind::Call))
-            .map(|call| call.class);
-        self.exit = (class == Some(Class::Exit)).then(|| (head.args[0] as u8, Instant::now()));
+        let exits = event.call().is_some_and(|call| call.class == Class::Exit);
+        self.exit = exits.then(|| (event.head.args[0] as u8, Instant::now()));
         self.exec = None;
-        if class == Some(Class::Exec) && head.result == 0 {
+        if event.executes() {
             self.exec = Some(event);
             return Ok(());
         }
@@ -203,17 +196,12 @@ impl Live {
             self.begin_image(&[])?;
         }
         self.summary.ending = if lost { Ending::Lost } else { ending };
-        let signal = if let Ending::Killed(signal) = self.summary.ending {
-            signal.into()
-        } else {
-            0
-        };
-        self.stream.append(&Event::new(Head {
-            number: signal,
-            args: [ending.status().into(), 0, 0, 0, 0, 0],
-            time: super::now(),
-            ..Head::new(Kind::End)
-        }))?;
+        let mut end = Head::with_args(Kind::End, &[ending.status().into()]);
+        end.time = super::now();
+        if let Ending::Killed(signal) = self.summary.ending {
+            end.number = signal.into();
+        }
+        self.stream.append(&Event::new(end))?;
         self.summary.seal = self.stream.finish()?;
         Ok((self.summary, ending))
     }

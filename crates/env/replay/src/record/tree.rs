@@ -8,23 +8,25 @@ use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use env_protocol::{Answer, Mode, Request, SLOTS};
+use env_protocol::{Mode, Request, SLOTS};
 use rustix::process::{Resource, Signal};
 
 use super::libraries::Libraries;
 use super::process::Live;
 use super::warnings::Warnings;
 use super::{console, image, leak_check};
+use crate::proc::{self, Mapping};
 use crate::recording::{Ending, Folder, Growth, Index, Process};
 use crate::shared::{self, Shared};
 use crate::sources::Surroundings;
-use crate::tracee::{self, Mapping, Tracee};
+use crate::tracee::{self, Tracee};
 use crate::{Result, command, error};
 
-const IDLE: Duration = Duration::from_millis(10);
-const EXPECTANT: Duration = Duration::from_micros(100);
+/// How long to sleep between steps, and how long if a change is due that rings no bell.
+const IDLE_WAIT: Duration = Duration::from_millis(10);
+const BUSY_WAIT: Duration = Duration::from_micros(100);
 /// A fork whose parent has gone and whose child has not shown itself by then never happened.
-const STILLBORN: Duration = Duration::from_secs(2);
+const FORK_WAIT: Duration = Duration::from_secs(2);
 /// The shared memory's descriptor is the highest that `select` allows, out of the program's way.
 const DESCRIPTORS: u64 = 1024;
 
@@ -47,29 +49,20 @@ pub struct Tree<'a> {
 impl<'a> Tree<'a> {
     pub fn start(folder: &'a Folder, command: &mut Command) -> Result<Self> {
         let shared = Shared::new(SLOTS).map_err(error::system("share memory with the program"))?;
-        // Under Yama a process can be traced only by an ancestor, which a daemon would otherwise lose.
+        // Under Yama a process can be traced only by an ancestor, which a daemon would otherwise
+        // lose.
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-        let mut limit = rustix::process::getrlimit(Resource::Nofile);
-        let place = limit
-            .current
-            .unwrap_or(DESCRIPTORS)
-            .min(DESCRIPTORS)
-            .saturating_sub(1) as u32;
+        let limit = rustix::process::getrlimit(Resource::Nofile).current;
+        let place = limit.unwrap_or(u64::MAX).clamp(1, DESCRIPTORS) as u32 - 1;
         let stream = folder.stream(1)?;
-        let child =
-            tracee::spawn(command, shared.descriptor(), place as i32, false).map_err(|error| {
-                match error.raw_os_error() {
-                    Some(libc::EPERM) => error::system("trace the program")(error),
-                    _ => command::refusal(
-                        command.get_program(),
-                        error,
-                        "check that it runs without trapline",
-                    ),
-                }
-            })?;
-        // Each process costs the host a descriptor.
-        limit.current = limit.maximum;
-        let _ = rustix::process::setrlimit(Resource::Nofile, limit);
+        let child = tracee::spawn(command, shared.descriptor(), place as i32, false);
+        let refusal = |error, help| command::refusal(command.get_program(), error, help);
+        let child = child.map_err(|error| match error.raw_os_error() {
+            Some(libc::EPERM) => error::system("trace the program")(error),
+            _ => refusal(error, "check that it runs without trapline"),
+        })?;
+        // Only now, so that the program has the user's own limit.
+        shared::raise_descriptor_limit();
         shared.hub().processes.store(1, SeqCst);
         shared.hub().slots[0].store(1, SeqCst);
         let channel = shared.channel(0);
@@ -92,13 +85,7 @@ impl<'a> Tree<'a> {
         let tracee =
             Tracee::spawned(child.id() as i32).map_err(error::system("trace the program"))?;
         let entered = tree.enter(0, tracee)?;
-        entered.map_err(|error| {
-            command::refusal(
-                command.get_program(),
-                error,
-                "only ordinary x86-64 programs can be recorded",
-            )
-        })?;
+        entered.map_err(|error| refusal(error, "only ordinary x86-64 programs can be recorded"))?;
         Ok(tree)
     }
 
@@ -127,12 +114,8 @@ impl<'a> Tree<'a> {
     pub fn step(&mut self) -> Result<bool> {
         let bell = self.shared.bell();
         // Whatever a process did before it went, its forks included, is seen by what follows.
-        let gone: Vec<_> = self
-            .live
-            .iter()
-            .filter(|(_, live)| live.has_gone())
-            .map(|(slot, _)| *slot)
-            .collect();
+        let gone = self.live.iter().filter(|(_, live)| live.has_gone());
+        let gone = Vec::from_iter(gone.map(|(slot, _)| *slot));
         self.discover()?;
         self.reap()?;
         for slot in self.live.keys().copied().collect::<Vec<_>>() {
@@ -144,14 +127,9 @@ impl<'a> Tree<'a> {
         if self.live.is_empty() && self.expected.is_empty() {
             return Ok(false);
         }
-        self.shared.wait(
-            bell,
-            if self.live.values().any(Live::is_changing) {
-                EXPECTANT
-            } else {
-                IDLE
-            },
-        );
+        let is_busy = self.live.values().any(Live::is_changing);
+        self.shared
+            .wait(bell, if is_busy { BUSY_WAIT } else { IDLE_WAIT });
         Ok(true)
     }
 
@@ -170,13 +148,8 @@ impl<'a> Tree<'a> {
     }
 
     fn discover(&mut self) -> Result<()> {
-        let numbers = self
-            .shared
-            .hub()
-            .slots
-            .iter()
-            .map(|number| number.load(SeqCst))
-            .zip(0..self.shared.slots());
+        let numbers = self.shared.hub().slots.iter().map(|it| it.load(SeqCst));
+        let numbers = numbers.zip(0..self.shared.slots());
         let mut new: Vec<_> = numbers
             .filter(|(number, slot)| *number != 0 && !self.live.contains_key(slot))
             .collect();
@@ -184,11 +157,8 @@ impl<'a> Tree<'a> {
         for (number, slot) in new {
             let channel = self.shared.channel(slot);
             let (pid, parent) = (channel.pid.load(SeqCst), channel.parent.load(SeqCst));
-            let running = self
-                .live
-                .values()
-                .map(|live| &live.summary)
-                .find(|process| process.number == parent);
+            let mut summaries = self.live.values().map(|live| &live.summary);
+            let running = summaries.find(|process| process.number == parent);
             let since = *self.expected.entry(slot).or_insert_with(Instant::now);
             match running.or(self.ended.get(&parent)) {
                 Some(parent) if pid != 0 && pid != u32::MAX && parent.number < number => {
@@ -196,7 +166,7 @@ impl<'a> Tree<'a> {
                     self.live
                         .insert(slot, live.map_err(error::system("watch a process"))?);
                 }
-                _ if pid == u32::MAX || (running.is_none() && since.elapsed() > STILLBORN) => {
+                _ if pid == u32::MAX || (running.is_none() && since.elapsed() > FORK_WAIT) => {
                     self.free(slot)?
                 }
                 _ => continue,
@@ -245,23 +215,16 @@ impl<'a> Tree<'a> {
                 live.traced = None;
                 self.executed(slot, task)?;
             } else {
-                let signal = if status >> 16 == 0 {
-                    libc::WSTOPSIG(status)
-                } else {
-                    0
+                let signal = match status >> 16 {
+                    0 => libc::WSTOPSIG(status),
+                    _ => 0,
                 };
-                let leaving =
-                    self.shared.channel(slot).request.load(SeqCst) == Request::Detach as u32;
-                let _ = tracee::request(
-                    if leaving {
-                        libc::PTRACE_DETACH
-                    } else {
-                        libc::PTRACE_CONT
-                    },
-                    task,
-                    signal,
-                );
-                live.traced = live.traced.filter(|_| !leaving);
+                if self.shared.channel(slot).request.load(SeqCst) == Request::Detach as u32 {
+                    let _ = tracee::request(libc::PTRACE_DETACH, task, signal);
+                    live.traced = None;
+                } else {
+                    let _ = tracee::request(libc::PTRACE_CONT, task, signal);
+                }
             }
         }
         Ok(())
@@ -293,11 +256,8 @@ impl<'a> Tree<'a> {
         if !tracee.is_64_bit() {
             return Ok(Err(io::Error::other("it is a 32-bit program")));
         }
-        let launch = tracee.launch(
-            Mode::Record,
-            self.shared.channel(slot).descriptor.load(SeqCst),
-            slot,
-        );
+        let descriptor = self.shared.channel(slot).descriptor.load(SeqCst);
+        let launch = tracee.launch(Mode::Record, descriptor, slot);
         let image = image::capture(&tracee, &launch, &mut self.libraries);
         let image = match image.and_then(|image| tracee.inject(&launch).map(|()| image)) {
             Ok(image) => image,
@@ -356,17 +316,14 @@ impl<'a> Tree<'a> {
                     name: PathBuf::new(),
                 };
                 let file = PathBuf::from(format!("/proc/{pid}/fd/{}", first as u32));
-                let pieces = tracee::memory_of(pid)
+                let pieces = proc::memory_of(pid)
                     .ok()
                     .and_then(|memory| self.libraries.name(&file, &mapping, &memory));
                 live.library = pieces.unwrap_or_default();
                 !live.library.is_empty()
             }
         };
-        channel.answer.store(
-            if granted { Answer::Yes } else { Answer::No } as u32,
-            SeqCst,
-        );
+        channel.granted.store(granted.into(), SeqCst);
         channel.request.store(0, SeqCst);
         shared::wake(&channel.request);
         Ok(())

@@ -62,8 +62,11 @@ fn about(event: &Event) -> Option<String> {
         };
     }
     if head.has(flag::UNKNOWN) {
-        let kinds = calltable::lookup(head.number).map_or(&[][..], |call| call.args());
-        let request = head.args[usize::from(kinds.first() == Some(&Arg::Fd))] as u32;
+        let kinds = calltable::args_of(head.number);
+        let request = match kinds.first() {
+            Some(Arg::Fd) => head.args[1] as u32,
+            _ => head.args[0] as u32,
+        };
         return Some(format!(
             "{} request {request:#x} is not known, so what it wrote to memory is not recorded",
             name()

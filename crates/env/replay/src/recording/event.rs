@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use env_protocol::{Head, Kind, MAX_PIECE, PieceHead, Plain, Role, flag};
+use calltable::Call;
+use env_protocol::{Head, Kind, MAX_PIECE, PieceHead, Role, flag};
+use zerocopy::{FromBytes, IntoBytes};
 
 /// An event past either limit is damage. One call moves at most 2 GiB, but mappings can be larger.
 const MAX_EVENT_BYTES: u64 = 16 << 30;
@@ -47,6 +49,25 @@ impl Event {
         found.map(|piece| piece.bytes.as_slice())
     }
 
+    /// What the table knows of its call, if it is one.
+    pub(crate) fn call(&self) -> Option<&'static Call> {
+        calltable::lookup(self.head.number).filter(|_| self.head.is(Kind::Call))
+    }
+
+    /// Whether it is an `execve` that has succeeded.
+    pub(crate) fn executes(&self) -> bool {
+        self.head.result == 0
+            && self
+                .call()
+                .is_some_and(|call| call.class == calltable::Class::Exec)
+    }
+
+    /// Whether it is a read that has met the end of its stream.
+    pub(crate) fn reads_end(&self) -> bool {
+        let has_room = self.head.args[2] != 0 || i64::from(self.head.number) == libc::SYS_recvmsg;
+        self.head.result == 0 && has_room
+    }
+
     /// The parts of the message that the call sent.
     pub fn sent(&self) -> impl Iterator<Item = &[u8]> {
         let parts = self
@@ -68,7 +89,7 @@ impl Event {
 
 impl Piece {
     pub(crate) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(PieceHead::new(self.role, self.address, self.bytes.len() as u64).bytes())?;
+        out.write_all(PieceHead::new(self.role, self.address, self.bytes.len() as u64).as_bytes())?;
         out.write_all(&self.bytes)
     }
 }
@@ -84,7 +105,7 @@ pub(crate) struct Library {
 impl Library {
     pub fn to_bytes(&self) -> Vec<u8> {
         [
-            [self.offset, self.length].bytes(),
+            [self.offset, self.length].as_bytes(),
             &self.hash,
             self.path.as_os_str().as_bytes(),
         ]
@@ -92,14 +113,14 @@ impl Library {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (offset, rest) = bytes.split_first_chunk()?;
-        let (length, rest) = rest.split_first_chunk()?;
-        let (hash, path) = rest.split_first_chunk()?;
+        let ([offset, length], rest) = <[u64; 2]>::read_from_prefix(bytes).ok()?;
+        let (&hash, path) = rest.split_first_chunk()?;
+        let path = OsStr::from_bytes(path).into();
         Some(Self {
-            offset: u64::from_le_bytes(*offset),
-            length: u64::from_le_bytes(*length),
-            hash: *hash,
-            path: OsStr::from_bytes(path).into(),
+            offset,
+            length,
+            hash,
+            path,
         })
     }
 }
@@ -159,16 +180,13 @@ impl Parser {
     }
 }
 
-fn gather<T: Plain>(partial: &mut Vec<u8>, input: &mut &[u8]) -> Option<T> {
+fn gather<T: FromBytes>(partial: &mut Vec<u8>, input: &mut &[u8]) -> Option<T> {
     let part;
     (part, *input) = input.split_at((size_of::<T>() - partial.len()).min(input.len()));
     partial.extend_from_slice(part);
-    (partial.len() == size_of::<T>()).then(|| {
-        let mut value = T::zeroed();
-        value.bytes_mut().copy_from_slice(partial);
-        partial.clear();
-        value
-    })
+    let value = T::read_from_bytes(partial).ok()?;
+    partial.clear();
+    Some(value)
 }
 
 #[cfg(test)]
@@ -224,7 +242,7 @@ mod tests {
     fn format_1_events_keep_their_layout() {
         // Thread 2 called read(3, 0x1000, 9) at time 7, and got "hi".
         let words: [u64; 13] = [4, 2, 3, 0x1000, 9, 0, 0, 0, 2, 7, 0, 1 | 2 << 32, 0x1000];
-        let bytes = [words.bytes(), b"hi", &[0; 16]].concat();
+        let bytes = [words.as_bytes(), b"hi", &[0; 16]].concat();
         let mut event = Event::new(Head {
             thread: 2,
             args: [3, 0x1000, 9, 0, 0, 0],

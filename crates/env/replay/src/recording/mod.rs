@@ -3,6 +3,7 @@
 mod event;
 mod index;
 mod repeats;
+mod status;
 mod stream;
 mod writer;
 
@@ -13,9 +14,10 @@ pub use event::{Event, Piece};
 pub(crate) use event::{Library, Parser};
 pub use index::{Ending, Process};
 pub(crate) use index::{Index, Seal, open_regular};
+pub(crate) use status::Status;
 pub use stream::Events;
 pub(crate) use stream::Growth;
-pub(crate) use writer::{Folder, StreamWriter, create_private};
+pub(crate) use writer::{Folder, StreamWriter, create_new_private};
 
 pub use crate::describe::event as describe;
 use crate::{Error, Result, error};
@@ -84,7 +86,7 @@ impl Recording {
             let copy = dir.join(FOLDER).join(&name);
             let original = self.folder.join(name);
             let mut original = open_regular(&original).map_err(error::file(original))?;
-            create_private(&copy)
+            create_new_private(&copy)
                 .and_then(|mut file| std::io::copy(&mut original, &mut file))
                 .map_err(error::file(copy))?;
         }

@@ -9,8 +9,9 @@ use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use env_protocol::{PieceHead, Plain, Role};
+use env_protocol::{PieceHead, Role};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use zerocopy::IntoBytes;
 
 use super::{Event, Piece};
 
@@ -81,7 +82,7 @@ pub(super) struct Repeats {
 
 impl Repeats {
     pub fn write(&mut self, event: &Event, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(event.head.bytes())?;
+        out.write_all(event.head.as_bytes())?;
         let mut room = WINDOW_BYTES;
         for piece in &event.pieces {
             let Some(number) = self.repeated(&piece.bytes, room) else {
@@ -101,7 +102,7 @@ impl Repeats {
             }
             .write_to(out)?;
         }
-        out.write_all(PieceHead::default().bytes())
+        out.write_all(PieceHead::default().as_bytes())
     }
 
     /// The number of an earlier piece with these bytes, if they are no more than `room`. If there

@@ -176,7 +176,7 @@ impl Iterator for Events {
 mod tests {
     use super::*;
 
-    fn inflate(packed: impl BufRead) -> std::result::Result<Vec<u8>, String> {
+    fn inflate(packed: impl BufRead) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
         let read = Frames::new(packed).unwrap().read_to_end(&mut bytes);
         read.map(|_| bytes).map_err(|error| error.to_string())

@@ -34,7 +34,7 @@ impl Folder {
 
     pub fn stream(&self, process: u32) -> Result<StreamWriter> {
         let path = stream_path(&self.0, process);
-        create_private(&path).map_err(error::file(&path))?;
+        create_new_private(&path).map_err(error::file(&path))?;
         Ok(StreamWriter {
             path,
             frame: Vec::new(),
@@ -51,7 +51,7 @@ impl Folder {
     /// Writes the index, whose arrival makes the recording whole.
     pub fn finish(&self, index: Index) -> Result<Recording> {
         let (draft, path) = (self.0.join("index.draft"), self.0.join(INDEX));
-        let written = create_private(&draft).and_then(|mut file| {
+        let written = create_new_private(&draft).and_then(|mut file| {
             file.write_all(index.to_text()?.as_bytes())?;
             fs::rename(&draft, &path)
         });
@@ -69,7 +69,7 @@ impl Folder {
 }
 
 /// Creates a new file that only its owner can read.
-pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+pub(crate) fn create_new_private(path: &Path) -> io::Result<File> {
     File::options()
         .write(true)
         .create_new(true)

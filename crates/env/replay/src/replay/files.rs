@@ -7,6 +7,9 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use env_protocol::{Head, PieceHead, Role};
+use zerocopy::IntoBytes;
+
 use crate::recording::{Library, Piece, open_regular};
 use crate::{Error, Result, error};
 
@@ -29,13 +32,39 @@ impl Files {
         }
     }
 
-    /// Passes on what a [`Role::Library`](env_protocol::Role::Library) piece stands for, in parts, each
-    /// with its address.
-    pub fn expand<E: From<Error>>(
+    /// Passes an event's bytes to `put` as a runtime reads them, with each library's bytes in place
+    /// of its name. Returns what `put` gave for the bytes of each piece that is no library.
+    pub fn write_event<T: Default, E: From<Error>>(
+        &mut self,
+        head: &Head,
+        pieces: &[Piece],
+        mut put: impl FnMut(&[u8]) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
+        put(head.as_bytes())?;
+        let mut put_piece = |role, address, bytes: &[u8]| {
+            put(PieceHead::new(role, address, bytes.len() as u64).as_bytes())?;
+            put(bytes)
+        };
+        let placed = pieces.iter().map(|piece| match piece.role {
+            Role::Library => {
+                self.expand(piece, |at, bytes| {
+                    put_piece(Role::Content, at, bytes).map(drop)
+                })?;
+                Ok(T::default())
+            }
+            role => put_piece(role, piece.address, &piece.bytes),
+        });
+        let placed = placed.collect::<Result<_, E>>()?;
+        put(PieceHead::default().as_bytes())?;
+        Ok(placed)
+    }
+
+    /// Passes on the bytes of a library's mapping in parts, each with its address.
+    fn expand<E: From<Error>>(
         &mut self,
         piece: &Piece,
-        mut put: impl FnMut(u64, &[u8]) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut put: impl FnMut(u64, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         if self.are_empty {
             return Ok(());
         }

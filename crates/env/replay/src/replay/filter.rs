@@ -8,8 +8,8 @@ use std::io;
 use env_protocol::control_block::Reset;
 use env_protocol::{Filter, Launch};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule, TargetArch,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, TargetArch,
 };
 
 /// An argument, the bits of it that count, and their value.
@@ -19,6 +19,7 @@ type Line = (i64, &'static [Condition]);
 
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 const ALL: i32 = -1;
+const PLAIN_MEMORY: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 const ARCH_SET_GS: i32 = 0x1001;
 const ARCH_SET_FS: i32 = 0x1002;
 
@@ -35,11 +36,7 @@ const ALLOWED: &[Line] = &[
     // To repeat the recorded memory map, in private and anonymous memory.
     (
         libc::SYS_mmap,
-        &[(
-            3,
-            libc::MAP_TYPE | libc::MAP_ANONYMOUS,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        )],
+        &[(3, libc::MAP_TYPE | PLAIN_MEMORY, PLAIN_MEMORY)],
     ),
     (libc::SYS_munmap, &[]),
     (libc::SYS_mprotect, &[]),
@@ -79,7 +76,7 @@ fn compile<'a>(
     lines: impl IntoIterator<Item = (i64, &'a [Condition])>,
     listed: SeccompAction,
     others: SeccompAction,
-) -> Result<BpfProgram, seccompiler::BackendError> {
+) -> Result<BpfProgram, BackendError> {
     let mut calls = BTreeMap::<_, Vec<_>>::new();
     for (call, conditions) in lines {
         let rules = calls.entry(call).or_default();
@@ -98,10 +95,7 @@ fn compile<'a>(
     SeccompFilter::new(calls, others, listed, TargetArch::x86_64)?.try_into()
 }
 
-fn encode(
-    filter: &mut Filter,
-    program: Result<BpfProgram, seccompiler::BackendError>,
-) -> io::Result<()> {
+fn encode(filter: &mut Filter, program: Result<BpfProgram, BackendError>) -> io::Result<()> {
     let program = program.map_err(io::Error::other)?;
     let places = (filter.steps.get_mut(..program.len()))
         .ok_or_else(|| io::Error::other("the filter is too long"))?;
@@ -117,15 +111,13 @@ fn encode(
 
 /// Leaves the filters for the runtime of process `pid` to install.
 pub fn put(launch: &mut Launch, pid: i32) -> io::Result<()> {
-    let (allow, deny) = (
-        SeccompAction::Allow,
-        SeccompAction::Errno(libc::EPERM as u32),
-    );
+    let allow = SeccompAction::Allow;
+    let deny = SeccompAction::Errno(libc::EPERM as u32);
     // To show a debugger the abort that ended the program.
     let abort_itself: &[Condition] = &[(0, ALL, pid), (2, ALL, libc::SIGABRT)];
     let mut lines = vec![(libc::SYS_tgkill, abort_itself)];
     lines.extend(ALLOWED);
-    if let Some(reset) = Reset::from_number(launch.reset as u32) {
+    if let Some(reset) = Reset::from_number(launch.base_replay.reset as u32) {
         lines.extend(TIMING);
         if reset == Reset::Fork {
             lines.extend(FORKING);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::process::{Child, Command};
@@ -57,12 +57,11 @@ continue
 
 impl Debugger {
     pub fn attach(pid: u32, entry: u64, args: &[OsString]) -> Result<Self> {
-        let file = rustix::fs::memfd_create("gdb", MemfdFlags::CLOEXEC)
-            .map_err(io::Error::from)
-            .map(File::from);
-        let file =
-            file.and_then(|mut file| file.write_all(script(pid, entry).as_bytes()).map(|()| file));
-        let file = file.map_err(error::system("write gdb's script"))?;
+        let write = || {
+            let mut file = File::from(rustix::fs::memfd_create("gdb", MemfdFlags::CLOEXEC)?);
+            file.write_all(script(pid, entry).as_bytes()).map(|()| file)
+        };
+        let file = write().map_err(error::system("write gdb's script"))?;
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
         let child = Command::new("gdb")
             .args(["-q", "-x", &path])

@@ -11,21 +11,21 @@ use crate::Result;
 use crate::recording::{Event, Events, Recording};
 
 /// An event, and where it stands.
-pub struct Step {
+pub struct PlacedEvent {
     pub event: Event,
     pub process: u32,
     /// How many calls of its process came before it.
     pub calls: u64,
 }
 
-pub type Steps<'a> = Box<dyn Iterator<Item = Result<Step>> + 'a>;
+pub type History<'a> = Box<dyn Iterator<Item = Result<PlacedEvent>> + 'a>;
 
-pub fn own(process: u32, events: Events) -> Steps<'static> {
+pub fn own(process: u32, events: Events) -> History<'static> {
     let mut count = 0;
     Box::new(events.map(move |event| {
         let (event, calls) = (event?, count);
         count += u64::from(event.head.is(Kind::Call));
-        Ok(Step {
+        Ok(PlacedEvent {
             event,
             process,
             calls,
@@ -33,7 +33,7 @@ pub fn own(process: u32, events: Events) -> Steps<'static> {
     }))
 }
 
-pub fn of(recording: &Recording, process: u32) -> Result<Steps<'_>> {
+pub fn of(recording: &Recording, process: u32) -> Result<History<'_>> {
     let mut parts = vec![(process, 0..usize::MAX)];
     let mut child = recording.process(process)?;
     while let Some(parent) = child.parent {
@@ -44,14 +44,13 @@ pub fn of(recording: &Recording, process: u32) -> Result<Steps<'_>> {
         }
         child = recording.process(parent)?;
     }
-    Ok(Box::new(parts.into_iter().rev().flat_map(
-        |(process, range)| -> Steps {
-            match recording.events(process) {
-                Ok(events) => Box::new(own(process, events).take(range.end).skip(range.start)),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
-        },
-    )))
+    let steps = |(process, range): (u32, Range<usize>)| -> History {
+        match recording.events(process) {
+            Ok(events) => Box::new(own(process, events).take(range.end).skip(range.start)),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
+    };
+    Ok(Box::new(parts.into_iter().rev().flat_map(steps)))
 }
 
 /// The parent's events from its latest start, if it has one, up to the fork.

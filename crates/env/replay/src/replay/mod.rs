@@ -10,13 +10,12 @@ mod session;
 use std::ffi::OsString;
 use std::io;
 
-use calltable::Class;
 use env_protocol::{Kind, flag};
 use files::Files;
-use history::{Step, Steps};
+use history::{History, PlacedEvent};
 use session::{Halt, Session};
 
-use crate::recording::{Event, Events, Recording};
+use crate::recording::{Events, Recording};
 use crate::{Error, Result, describe, error};
 
 #[derive(Debug)]
@@ -82,11 +81,11 @@ impl<'a> Player<'a> {
         self.play_steps(history::own(1, events), 1, 0)
     }
 
-    fn play_steps(&mut self, mut steps: Steps, process: u32, mut images: u32) -> Result<Outcome> {
+    fn play_steps(&mut self, mut steps: History, process: u32, mut images: u32) -> Result<Outcome> {
         let damaged =
             |reason| error::damaged(format!("the recording of process {process}"), reason);
         let (show, trace) = (&mut self.show, self.trace);
-        let mut observe = |step: &Step| match show {
+        let mut observe = |step: &PlacedEvent| match show {
             Some(show) if step.process == process => {
                 show_step(*show, step, trace).map_err(error::output)
             }
@@ -118,7 +117,7 @@ impl<'a> Player<'a> {
             let halt = loop {
                 let step = next()?;
                 ended = ended || step.event.head.is(Kind::End);
-                let last = ended || executes(&step.event);
+                let last = ended || step.event.executes();
                 match session.feed(step, &mut self.files) {
                     Err(halt) => break halt,
                     Ok(()) if last => break session.finish(),
@@ -134,28 +133,15 @@ impl<'a> Player<'a> {
     }
 }
 
-fn executes(event: &Event) -> bool {
-    let head = &event.head;
-    head.is(Kind::Call)
-        && head.result == 0
-        && calltable::lookup(head.number).is_some_and(|call| call.class == Class::Exec)
-}
-
 /// The runtime has found the program's bytes equal to the event's, so these are the program's.
-fn show_step(show: Show, step: &Step, trace: bool) -> io::Result<()> {
+fn show_step(show: Show, step: &PlacedEvent, trace: bool) -> io::Result<()> {
     let head = &step.event.head;
-    if trace && head.is(Kind::Call) {
-        show(Shown::Trace(&format!(
-            "{:>6} {}",
-            step.calls + 1,
-            describe::event(&step.event)
-        )))?;
-    } else if trace && !head.is(Kind::Map) && !head.is(Kind::Enter) && !head.is(Kind::Instruction) {
-        show(Shown::Trace(&format!(
-            "{:>6} {}",
-            "--",
-            describe::event(&step.event)
-        )))?;
+    let is_traced = !head.is(Kind::Map) && !head.is(Kind::Enter) && !head.is(Kind::Instruction);
+    if trace && is_traced {
+        let number = head.is(Kind::Call).then(|| (step.calls + 1).to_string());
+        let number = number.as_deref().unwrap_or("--");
+        let event = describe::event(&step.event);
+        show(Shown::Trace(&format!("{number:>6} {event}")))?;
     }
     if head.has(flag::STDOUT | flag::STDERR) {
         for bytes in step.event.sent() {

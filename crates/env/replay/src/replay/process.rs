@@ -2,15 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use env_protocol::control_block::Reset;
-use env_protocol::{Channel, Head, Kind, Mode, Role, Verdict};
+use env_protocol::{BaseReplay, Channel, Head, Kind, Mode, Role, Verdict};
 use rustix::io::FdFlags;
 
 use super::filter;
@@ -25,16 +24,6 @@ const IDLE: Duration = Duration::from_millis(10);
 /// so many times what the recorded program took.
 const PATIENCE: Duration = Duration::from_secs(20);
 const SLOWDOWN: u32 = 20;
-
-/// What makes a replay a base replay.
-pub struct BaseReplay<'a> {
-    pub reset: Reset,
-    pub script: BorrowedFd<'a>,
-    pub script_lengths: [u64; 2],
-    pub segments: [u64; 2],
-    pub memory: u64,
-    pub recorded_memory: u64,
-}
 
 pub enum State {
     Running,
@@ -78,12 +67,9 @@ impl Process {
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())
                 .stderr(Stdio::null());
-            if let Some(script) = base_replay
-                .as_ref()
-                .map(|base_replay| base_replay.script.as_raw_fd())
-            {
-                // SAFETY: the descriptor is open until the command has started, and the closure
-                // makes one call, which neither allocates nor takes locks.
+            if let Some(script) = base_replay.map(|it| it.script as i32) {
+                // SAFETY: the caller keeps the script open, and the closure makes one call, which
+                // neither allocates nor takes locks.
                 unsafe {
                     command.pre_exec(move || {
                         let script = BorrowedFd::borrow_raw(script);
@@ -129,21 +115,13 @@ impl Process {
         };
         let mut launch = tracee.launch(mode, shared.descriptor() as u32, 0);
         [launch.entry, launch.stack] = [start.args[0], start.args[1]];
-        if let Some(base_replay) = base_replay {
-            launch.reset = base_replay.reset as u64;
-            let [events, tables] = base_replay.script_lengths;
-            launch.script = [base_replay.script.as_raw_fd() as u64, events, tables];
-            launch.segments = base_replay.segments;
-            (launch.memory, launch.recorded_memory) =
-                (base_replay.memory, base_replay.recorded_memory);
-        }
+        launch.base_replay = base_replay.unwrap_or_default();
         let mappings = tracee.mappings()?;
         // gdb looks for the vDSO, which lies where it did if the same file was executed.
-        for (place, mapping) in launch.unmap.iter_mut().zip(
-            mappings
-                .iter()
-                .filter(|mapping| self.gdb.is_none() || !mapping.is_the_kernels()),
-        ) {
+        let unwanted = mappings
+            .iter()
+            .filter(|it| self.gdb.is_none() || !it.is_the_kernels());
+        for (place, mapping) in launch.unmap.iter_mut().zip(unwanted) {
             *place = [mapping.start, mapping.length];
         }
         filter::put(&mut launch, tracee.pid)?;

@@ -5,11 +5,9 @@ use std::ffi::OsString;
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
-use env_protocol::{PieceHead, Plain, Role};
-
 use super::Outcome;
 use super::files::Files;
-use super::history::Step;
+use super::history::PlacedEvent;
 use super::process::{Process, State};
 use crate::recording::Event;
 use crate::shared::{self, Shared};
@@ -31,11 +29,11 @@ pub struct Session<'a> {
     process: Process,
     shared: Shared,
     /// Fed, and not yet matched.
-    ahead: VecDeque<Step>,
+    ahead: VecDeque<PlacedEvent>,
     matched: u64,
     /// The time stamp of the last event that was matched.
     reached: u64,
-    observe: &'a mut dyn FnMut(&Step) -> Result<()>,
+    observe: &'a mut dyn FnMut(&PlacedEvent) -> Result<()>,
     cancelled: &'a dyn Fn() -> bool,
 }
 
@@ -43,7 +41,7 @@ impl<'a> Session<'a> {
     pub fn start(
         start: &Event,
         gdb: Option<&[OsString]>,
-        observe: &'a mut dyn FnMut(&Step) -> Result<()>,
+        observe: &'a mut dyn FnMut(&PlacedEvent) -> Result<()>,
         cancelled: &'a dyn Fn() -> bool,
     ) -> Result<Self> {
         let shared = Shared::new(1).map_err(error::system("share memory with the replay"))?;
@@ -58,37 +56,19 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn feed(&mut self, mut step: Step, files: &mut Files) -> std::result::Result<(), Halt> {
+    pub fn feed(&mut self, mut step: PlacedEvent, files: &mut Files) -> Result<(), Halt> {
         // While it is fed, a report can name the event by its head.
         let pieces = std::mem::take(&mut step.event.pieces);
         let head = step.event.head;
         self.ahead.push_back(step);
-        self.put(head.bytes())?;
-        for piece in &pieces {
-            match piece.role {
-                Role::Library => files.expand(piece, |address, bytes| {
-                    self.put_piece(Role::Content, address, bytes)
-                })?,
-                role => self.put_piece(role, piece.address, &piece.bytes)?,
-            }
-        }
+        files.write_event(&head, &pieces, |bytes| self.put(bytes))?;
         if let Some(step) = self.ahead.back_mut() {
             step.event.pieces = pieces;
         }
-        self.put(PieceHead::default().bytes())
+        Ok(())
     }
 
-    fn put_piece(
-        &mut self,
-        role: Role,
-        address: u64,
-        bytes: &[u8],
-    ) -> std::result::Result<(), Halt> {
-        self.put(PieceHead::new(role, address, bytes.len() as u64).bytes())?;
-        self.put(bytes)
-    }
-
-    fn put(&mut self, mut bytes: &[u8]) -> std::result::Result<(), Halt> {
+    fn put(&mut self, mut bytes: &[u8]) -> Result<(), Halt> {
         while !bytes.is_empty() {
             let bell = self.shared.bell();
             match shared::put(&self.shared.channel(0).ring, bytes) {
@@ -120,7 +100,7 @@ impl<'a> Session<'a> {
     }
 
     /// Sees how the replay is doing, and waits a moment.
-    fn attend(&mut self, bell: u32) -> std::result::Result<(), Halt> {
+    fn attend(&mut self, bell: u32) -> Result<(), Halt> {
         self.catch_up()?;
         let next = self.ahead.front();
         let recorded = next.map(|next| next.event.head.time.saturating_sub(self.reached));
@@ -141,10 +121,8 @@ impl<'a> Session<'a> {
 
     fn diverged(&self, replayed: String) -> Halt {
         let Some(step) = self.ahead.front() else {
-            return error::system("replay")(io::Error::other(format!(
-                "between two events it {replayed}"
-            )))
-            .into();
+            let cause = io::Error::other(format!("between two events it {replayed}"));
+            return error::system("replay")(cause).into();
         };
         let recorded = describe::event(&step.event);
         let error = error::unfaithful(step.process, step.calls + 1, &recorded, &replayed);

@@ -56,14 +56,12 @@ pub(crate) fn text(bytes: &[u8]) -> String {
     safe_bytes(&bytes[..bytes.len().min(MAX_NAME)], safe_line)
 }
 
-/// A name stops growing here, however deep a program goes by relative steps.
-const MAX_FOLDER: usize = 4096;
-
 /// `path` as seen from `folder`. `..` is taken by the letter, since links are not recorded.
 pub(crate) fn join(folder: &str, path: &str) -> String {
     let folder = match folder {
         _ if path.starts_with('/') => "/",
-        _ if folder.len() > MAX_FOLDER => "...",
+        // A name stops growing here, however deep a program goes by relative steps.
+        _ if folder.len() > MAX_NAME => "...",
         _ => folder,
     };
     let root = if folder.starts_with('/') { "/" } else { "" };
@@ -80,4 +78,10 @@ pub(crate) fn join(folder: &str, path: &str) -> String {
         true => ".".to_owned(),
         false => format!("{root}{}", parts.join("/")),
     }
+}
+
+/// `redis` for `redis-server`, and `python` for `python3.11`.
+pub(super) fn first_word(name: &str) -> &str {
+    let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
+    words.next().unwrap_or_default()
 }

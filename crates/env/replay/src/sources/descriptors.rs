@@ -5,20 +5,17 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::rc::{Rc, Weak};
 
 use calltable::{Arg, Call, Descriptors, Flow};
 use patch::Descriptor;
 
-use super::address::{Address, join, text};
+use super::address::{Address, first_word, join, text};
 use super::launch::Launches;
-use super::{Direction, Link, Source, SourceKind, Step, kinds};
+use super::socket::{Socket, join_group};
+use super::{Direction, Link, Source, SourceKind, Transfer, kinds};
 use crate::recording::{Event, Kind, Role};
-
-/// Where `sockaddr_nl` holds the groups to join.
-const NETLINK_GROUPS: Range<usize> = 8..12;
 
 /// What the kernel calls an open file: copies of a descriptor share it.
 pub(super) type Open = Rc<RefCell<Opened>>;
@@ -30,88 +27,11 @@ pub(super) struct Opened {
     twin: Weak<RefCell<Opened>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Socket {
-    descriptor: Descriptor,
-    /// How its names start: `tcp`, `udp`, `unix` and so on.
-    scheme: String,
-    pub stream: bool,
-    local: Option<Address>,
-    peer: Option<Address>,
-    /// Whether the program chose its port or path.
-    bound: bool,
-    /// The accepting end of a connection, or the second of a pair.
-    pub second: bool,
-}
-
-impl Socket {
-    fn new(args: &[u64; 6]) -> Self {
-        let (family, kind, protocol) = (args[0] as i32, args[1] as i32 & 0xf, args[2] as i32);
-        let descriptor = kinds::of_socket(family, kind, protocol);
-        let scheme = match (family, descriptor) {
-            (_, Descriptor::Tcp) => "tcp".into(),
-            (_, Descriptor::Udp) => "udp".into(),
-            (libc::AF_INET | libc::AF_INET6, ..) => format!("ip-{protocol}"),
-            (libc::AF_UNIX, ..) => "unix".into(),
-            (libc::AF_NETLINK, ..) => format!("netlink-{protocol}"),
-            _ => format!("family-{family}"),
-        };
-        Self {
-            descriptor,
-            scheme,
-            stream: kind == libc::SOCK_STREAM,
-            local: None,
-            peer: None,
-            bound: false,
-            second: false,
-        }
-    }
-
-    /// The name of what passes between this socket and a peer.
-    pub fn name(&self, peer: Option<&Address>) -> Option<Rc<str>> {
-        let scheme = &self.scheme;
-        let name = match (
-            peer,
-            self.local.as_ref().filter(|_| self.bound || peer.is_none()),
-        ) {
-            (Some(peer), Some(local)) => format!("{scheme}:{peer}@{local}"),
-            (Some(end), None) | (None, Some(end)) => format!("{scheme}:{end}"),
-            (None, None) => return None,
-        };
-        Some(name.into())
-    }
-
-    pub fn link(&self, peer: Option<&Address>) -> Option<Link> {
-        let [local, peer] = [self.local.as_ref(), peer.or(self.peer.as_ref())].map(|end| {
-            let unknown = SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), 0);
-            end.and_then(Address::internet).unwrap_or(unknown)
-        });
-        matches!(&*self.scheme, "tcp" | "udp").then_some(Link {
-            local,
-            peer,
-            stream: self.stream,
-            accepted: self.second,
-        })
-    }
-}
-
 impl Opened {
     /// The same at both ends of a Unix socket.
     pub fn channel(&self) -> String {
-        match &self.socket {
-            Some(
-                Socket {
-                    second: true,
-                    local: Some(address),
-                    ..
-                }
-                | Socket {
-                    peer: Some(address),
-                    ..
-                },
-            ) => address.to_string(),
-            _ => self.source.name.to_string(),
-        }
+        let address = self.socket.as_ref().and_then(Socket::server_address);
+        address.map_or_else(|| self.source.name.to_string(), Address::to_string)
     }
 
     pub fn connection(&self) -> Option<Link> {
@@ -129,14 +49,14 @@ pub(super) struct Flight {
 
 /// What the processes of a recording have in common.
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct Common {
     counts: HashMap<String, u64>,
     /// By channel, and by whether they go to its second end.
     pub flights: HashMap<(String, bool), Flight>,
     pub launches: Launches,
 }
 
-impl Shared {
+impl Common {
     fn count(&mut self, what: &str) -> u64 {
         let count = self.counts.entry(what.to_owned()).or_default();
         *count += 1;
@@ -228,13 +148,11 @@ impl Table {
         let descriptor = descriptor as u32;
         let name = || format!("descriptor:{descriptor}");
         let inherited = || open(name(), SourceKind::Inherited, None);
-        self.open
-            .entry(descriptor)
-            .or_insert_with(inherited)
-            .clone()
+        let entry = self.open.entry(descriptor);
+        entry.or_insert_with(inherited).clone()
     }
 
-    pub fn close(&mut self, range: RangeInclusive<u32>, time: u64, steps: &mut Vec<Step>) {
+    pub fn close(&mut self, range: RangeInclusive<u32>, time: u64, transfers: &mut Vec<Transfer>) {
         if range.is_empty() {
             return;
         }
@@ -244,7 +162,7 @@ impl Table {
         for (_, open) in self.open.extract_if(range, |_, _| true) {
             if let Some(link) = Rc::into_inner(open).and_then(|last| last.into_inner().connection())
             {
-                steps.push(Step::Ended {
+                transfers.push(Transfer::Ended {
                     link,
                     direction: Direction::Out,
                     time,
@@ -254,35 +172,39 @@ impl Table {
     }
 
     /// Takes the process's next event into account.
-    pub fn follow<'a>(&mut self, event: &'a Event, shared: &mut Shared, steps: &mut Vec<Step<'a>>) {
+    pub fn follow<'a>(
+        &mut self,
+        event: &'a Event,
+        common: &mut Common,
+        transfers: &mut Vec<Transfer<'a>>,
+    ) {
         let head = &event.head;
         self.events += 1;
-        shared.launches.follow(self.process, &self.folder, event);
+        common.launches.follow(self.process, &self.folder, event);
         if head.is(Kind::Start) {
             self.own_ends.clear();
         }
-        let Some(call) = calltable::lookup(head.number).filter(|_| head.is(Kind::Call)) else {
+        let Some(call) = event.call() else {
             return;
         };
         let [first, second, ..] = head.args;
         let effect = calltable::descriptors(head.number, &head.args);
-        let connecting = call.name() == "connect"
-            && [libc::EINPROGRESS, libc::EINTR]
-                .map(|error| -i64::from(error))
-                .contains(&head.result);
+        let error = head.result.wrapping_neg() as i32;
+        let connecting =
+            call.name() == "connect" && matches!(error, libc::EINPROGRESS | libc::EINTR);
         if head.result < 0 && !connecting && effect != Descriptors::Closes {
             return;
         }
         let made = match effect {
-            Descriptors::Opens => self.opened(call, event, shared),
-            Descriptors::Accepts => self.accepted(event, shared),
+            Descriptors::Opens => self.opened(call, event, common),
+            Descriptors::Accepts => self.accepted(event, common),
             Descriptors::Duplicates => self.get(first),
-            Descriptors::OpensPair => return self.paired(call, event, shared),
+            Descriptors::OpensPair => return self.paired(call, event, common),
             Descriptors::Closes => {
-                return self.close(first as u32..=first as u32, head.time, steps);
+                return self.close(first as u32..=first as u32, head.time, transfers);
             }
             Descriptors::ClosesRange => {
-                return self.close(first as u32..=second as u32, head.time, steps);
+                return self.close(first as u32..=second as u32, head.time, transfers);
             }
             Descriptors::None => {
                 match call.name() {
@@ -293,12 +215,12 @@ impl Table {
                     }
                     "lseek" => self.sought(first),
                     "setsockopt" => self.configured(event),
-                    name @ ("fstat" | "newfstatat" | "statx") => self.examined(name, event),
+                    "fstat" | "newfstatat" | "statx" => self.examined(event),
                     _ => {
-                        let earlier = steps.len();
-                        self.moved(call, event, shared, steps);
+                        let earlier = transfers.len();
+                        self.moved(call, event, common, transfers);
                         if call.flow == Flow::Out && self.holds_other_end(first) {
-                            mark_loop(&mut steps[earlier..]);
+                            mark_loop(&mut transfers[earlier..]);
                         }
                     }
                 }
@@ -306,20 +228,16 @@ impl Table {
             }
         };
         let descriptor = head.result as u32;
-        self.close(descriptor..=descriptor, head.time, steps);
+        self.close(descriptor..=descriptor, head.time, transfers);
         self.open.insert(descriptor, made);
     }
 
     /// Learns from a file's status what its descriptor refers to.
-    fn examined(&mut self, call: &str, event: &Event) {
-        let names_path = event.piece(Role::Path).is_some_and(|path| !path.is_empty());
-        let written = event.piece(Role::Written).filter(|_| !names_path);
+    fn examined(&mut self, event: &Event) {
         let open = self.open.get(&(event.head.args[0] as u32));
-        if let Some(((mode, device), open)) =
-            written.and_then(|it| kinds::status(call, it)).zip(open)
-        {
+        if let Some((status, open)) = event.status_of_descriptor().zip(open) {
             let descriptor = &mut open.borrow_mut().source.descriptor;
-            *descriptor = kinds::with_status(*descriptor, mode, device);
+            *descriptor = kinds::with_status(*descriptor, status.mode, status.special);
         }
     }
 
@@ -354,7 +272,7 @@ impl Table {
         }
     }
 
-    fn opened(&mut self, call: &Call, event: &Event, shared: &mut Shared) -> Open {
+    fn opened(&mut self, call: &Call, event: &Event, common: &mut Common) -> Open {
         if call.path_arg().is_some() {
             let path = self.path(call, event);
             return match descriptor_named_by(&path) {
@@ -368,69 +286,44 @@ impl Table {
                 let socket = Socket::new(&event.head.args);
                 open(socket.scheme.clone(), SourceKind::Socket, Some(socket))
             }
-            "memfd_create" => open_as(
-                format!("memfd:{}", label()),
-                SourceKind::File,
-                Descriptor::MemoryFile,
-            ),
             "mq_open" => open(format!("queue:{}", label()), SourceKind::Other, None),
-            "ioctl" => open_as(
-                shared.numbered("terminal"),
-                SourceKind::Other,
-                Descriptor::Terminal,
-            ),
+            "memfd_create" => {
+                let name = format!("memfd:{}", label());
+                open_as(name, SourceKind::File, Descriptor::MemoryFile)
+            }
             name => {
                 // `eventfd2` makes an eventfd, and `inotify_init` an inotify.
-                let what = name
-                    .split(|letter: char| !letter.is_ascii_alphabetic())
-                    .next();
-                let descriptor = match name {
-                    "pidfd_getfd" | "open_by_handle_at" => Descriptor::Unknown,
-                    _ => Descriptor::Events,
+                let (what, descriptor) = match name {
+                    "ioctl" => ("terminal", Descriptor::Terminal),
+                    "pidfd_getfd" | "open_by_handle_at" => (first_word(name), Descriptor::Unknown),
+                    _ => (first_word(name), Descriptor::Events),
                 };
-                open_as(
-                    shared.numbered(what.unwrap_or(name)),
-                    SourceKind::Other,
-                    descriptor,
-                )
+                open_as(common.numbered(what), SourceKind::Other, descriptor)
             }
         }
     }
 
-    fn accepted(&mut self, event: &Event, shared: &mut Shared) -> Open {
+    fn accepted(&mut self, event: &Event, common: &mut Common) -> Open {
         let listener = self.get(event.head.args[0]);
         let listener = listener.borrow();
-        let address = |role| event.piece(role).and_then(Address::parse);
-        let peer = address(Role::Peer).or_else(|| address(Role::ReceivedAddress));
-        let mut socket = listener.socket.clone().unwrap_or_else(|| {
-            let family = match peer {
-                Some(Address::Internet(_)) => libc::AF_INET,
-                _ => libc::AF_UNIX,
-            };
-            Socket::new(&[family as u64, libc::SOCK_STREAM as u64, 0, 0, 0, 0])
-        });
-        socket.local = address(Role::Local).or(socket.local);
-        (socket.peer, socket.bound, socket.second) = (peer, true, true);
-        let name = match &socket.peer {
-            Some(peer) => socket.name(Some(peer)),
-            // Most clients of a Unix socket have no name, so they are counted.
-            None => socket.name(Some(&Address::Unix(
-                shared.count(&listener.source.name).to_string(),
-            ))),
-        };
+        let socket = Socket::accepted(listener.socket.clone(), event);
+        // Most clients of a Unix socket have no name, so they are counted.
+        let counted = || Address::Unix(common.count(&listener.source.name).to_string());
+        let name = socket.name(Some(&socket.peer.clone().unwrap_or_else(counted)));
         open(name.unwrap_or_default(), SourceKind::Accepted, Some(socket))
     }
 
-    fn paired(&mut self, call: &Call, event: &Event, shared: &mut Shared) {
+    fn paired(&mut self, call: &Call, event: &Event, common: &mut Common) {
         let socket = (call.name() == "socketpair").then(|| Socket::new(&event.head.args));
         let (what, kind) = match socket {
             Some(_) => ("socketpair", SourceKind::Socket),
             None => ("pipe", SourceKind::Pipe),
         };
-        let name = shared.numbered(what);
+        let name = common.numbered(what);
         let ends = event.piece(Role::Written).unwrap_or_default().as_chunks().0;
         let pair = [false, true].map(|second| {
-            let socket = socket.clone().map(|socket| Socket { second, ..socket });
+            let mut socket = socket.clone();
+            socket.iter_mut().for_each(|socket| socket.second = second);
             open(&*name, kind, socket)
         });
         for ((end, open), twin) in ends.iter().zip(&pair).zip(pair.iter().rev()) {
@@ -443,58 +336,16 @@ impl Table {
 
     fn addressed(&mut self, call: &str, event: &Event) {
         let open = self.get(event.head.args[0]);
-        let Opened {
-            source,
-            socket: Some(socket),
-            ..
-        } = &mut *open.borrow_mut()
-        else {
-            return;
-        };
-        let address = |role| event.piece(role).and_then(Address::parse);
-        let given = address(Role::SentAddress);
-        let own = match call {
-            "bind" => given.clone(),
-            _ => address(Role::ReceivedAddress),
-        };
-        socket.local = address(Role::Local).or(own).or(socket.local.take());
-        let groups = event
-            .piece(Role::SentAddress)
-            .and_then(|it| it.get(NETLINK_GROUPS));
-        match call {
-            "bind" if groups.is_some_and(|groups| groups != [0; 4]) => join_group(source),
-            "connect" => source.descriptor = kinds::connected(source.descriptor),
-            _ => {}
-        }
-        match call {
-            // A port that the kernel picks is the mark of a client, unless it then listens.
-            "bind" => {
-                socket.bound = given
-                    .is_some_and(|given| given.internet().is_none_or(|given| given.port() != 0))
-            }
-            "listen" => socket.bound = true,
-            "connect" => {
-                socket.peer = address(Role::Peer)
-                    .filter(|peer| peer.internet().is_some())
-                    .or(given)
-            }
-            _ => return,
-        }
-        if let Some(name) = socket.name(socket.peer.as_ref()) {
-            source.name = name;
+        let Opened { source, socket, .. } = &mut *open.borrow_mut();
+        if let Some(socket) = socket {
+            socket.follow(call, event, source);
         }
     }
 }
 
-fn join_group(source: &mut Source) {
-    if source.descriptor == Descriptor::Netlink {
-        source.descriptor = Descriptor::NetlinkListener;
-    }
-}
-
-fn mark_loop(steps: &mut [Step]) {
-    for step in steps {
-        if let Step::Message(message) = step {
+fn mark_loop(transfers: &mut [Transfer]) {
+    for transfer in transfers {
+        if let Transfer::Message(message) = transfer {
             message.source.descriptor = Descriptor::Loop;
         }
     }

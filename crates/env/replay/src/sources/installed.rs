@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 
-use super::address::join;
+use super::address::{first_word, join};
 use super::launch::Launch;
 
 /// The prefixes under which a system installs software.
@@ -25,7 +25,7 @@ const COMPILED: [&str; 5] = ["pyc", "class", "jsa", "elc", "beam"];
 const SETTINGS_ENDINGS: [&str; 7] = ["conf", "cfg", "cnf", "ini", "toml", "yaml", "yml"];
 /// How the entries of `/etc` start that the standard libraries read. A static program holds their
 /// names, though they are not its own.
-const STANDARD_SETTINGS: [&str; 22] = [
+const STANDARD_SETTINGS: [&str; 23] = [
     "ca-cert",
     "gai.conf",
     "group",
@@ -48,6 +48,7 @@ const STANDARD_SETTINGS: [&str; 22] = [
     "services",
     "shadow",
     "ssl",
+    "terminfo",
 ];
 /// What may stand next to a path within one argument, as in `--config=FILE` or `sh -c 'a <FILE'`.
 const SEPARATORS: &str = " =:,@<>;|&()'\"";
@@ -98,12 +99,6 @@ fn parts(path: &Path) -> impl Iterator<Item = &str> {
         Component::Normal(name) => name.to_str(),
         _ => None,
     })
-}
-
-/// `redis` for `redis-server`, and `python` for `python3.11`.
-fn first_word(name: &str) -> &str {
-    let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
-    words.next().unwrap_or_default()
 }
 
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
@@ -258,7 +253,7 @@ impl Layout {
     /// or has its path in a program itself and not just in a library.
     fn is_own_setting(&mut self, path: &Path) -> bool {
         let entry = parts(path).nth(1).unwrap_or_default();
-        if STANDARD_SETTINGS.iter().any(|it| entry.starts_with(it)) || entry == "terminfo" {
+        if STANDARD_SETTINGS.iter().any(|it| entry.starts_with(it)) {
             return false;
         }
         let top = format!("/etc/{entry}");

@@ -3,12 +3,6 @@
 use libc::*;
 use patch::Descriptor;
 
-/// Where `struct stat` and `struct statx` hold a file's mode and its device's numbers.
-const STAT_MODE: usize = 24;
-const STAT_DEVICE: usize = 40;
-const STATX_MODE: usize = 28;
-const STATX_DEVICE: usize = 128;
-
 /// Going by a path alone, or by what a link in `/proc/self/fd` says.
 pub(super) fn of_path(path: &str) -> Descriptor {
     let starts = |starts: &[&str]| starts.iter().any(|start| path.starts_with(start));
@@ -43,18 +37,6 @@ pub(super) fn with_status(guess: Descriptor, mode: u32, device: u64) -> Descript
         (0, ..) => Descriptor::Events,
         _ => Descriptor::Unknown,
     }
-}
-
-/// The mode and the device in what a call of the `stat` family wrote.
-pub(super) fn status(call: &str, written: &[u8]) -> Option<(u32, u64)> {
-    let word = |at: usize| Some(u32::from_le_bytes(*written.get(at..)?.first_chunk()?));
-    Some(match call {
-        "statx" => (
-            word(STATX_MODE)? & 0xffff,
-            makedev(word(STATX_DEVICE)?, word(STATX_DEVICE + 4)?),
-        ),
-        _ => (word(STAT_MODE)?, word(STAT_DEVICE)?.into()),
-    })
 }
 
 pub(super) fn of_socket(family: i32, kind: i32, protocol: i32) -> Descriptor {

@@ -3,40 +3,16 @@
 use calltable::{Call, Flow};
 
 use super::address::Address;
-use super::descriptors::{Open, Shared, Table, open};
-use super::{Direction, Message, SourceKind, Step};
+use super::descriptors::{Common, Open, Table, open};
+use super::{Direction, Message, SourceKind, Transfer};
 use crate::recording::{Event, Library, Piece, Role};
 
-/// The roles of one direction's pieces.
-struct Roles {
-    payload: Role,
-    address: Role,
-    control: Role,
-    boundary: Role,
-}
-
-impl Direction {
-    fn roles(self) -> Roles {
-        let [payload, address, control, boundary] = match self {
-            Self::In => [
-                Role::Received,
-                Role::ReceivedAddress,
-                Role::ReceivedControl,
-                Role::ReceivedBoundary,
-            ],
-            Self::Out => [
-                Role::Sent,
-                Role::SentAddress,
-                Role::SentControl,
-                Role::SentBoundary,
-            ],
-        };
-        Roles {
-            payload,
-            address,
-            control,
-            boundary,
-        }
+/// The roles of one direction's payload, address, control messages and boundary.
+fn roles(direction: Direction) -> [Role; 4] {
+    use Role::*;
+    match direction {
+        Direction::In => [Received, ReceivedAddress, ReceivedControl, ReceivedBoundary],
+        Direction::Out => [Sent, SentAddress, SentControl, SentBoundary],
     }
 }
 
@@ -50,27 +26,27 @@ impl Table {
         &mut self,
         call: &Call,
         event: &'a Event,
-        shared: &mut Shared,
-        steps: &mut Vec<Step<'a>>,
+        common: &mut Common,
+        transfers: &mut Vec<Transfer<'a>>,
     ) {
         let args = &event.head.args;
         match call.flow {
-            Flow::In => self.transferred(call, event, Direction::In, shared, steps),
-            Flow::Out => self.transferred(call, event, Direction::Out, shared, steps),
+            Flow::In => self.transferred(call, event, Direction::In, common, transfers),
+            Flow::Out => self.transferred(call, event, Direction::Out, common, transfers),
             Flow::Copy { from, to, .. } if event.head.result > 0 => {
                 for (arg, direction) in [(from, Direction::In), (to, Direction::Out)] {
                     let open = self.get(args[usize::from(arg)]);
                     let pieces = with_role(&event.pieces, Role::Copied).collect();
-                    steps.push(Step::Message(
+                    transfers.push(Transfer::Message(
                         self.message(event, &open, direction, pieces, None),
                     ));
                 }
             }
             _ if call.name() == "mmap" && args[3] as i32 & libc::MAP_ANONYMOUS == 0 => {
-                self.mapped(event, steps)
+                self.mapped(event, transfers)
             }
             _ if call.name() == "shutdown" && args[1] as i32 != libc::SHUT_RD => {
-                self.ended(event, Direction::Out, steps);
+                self.ended(event, Direction::Out, transfers);
             }
             _ => {}
         }
@@ -108,9 +84,9 @@ impl Table {
         }
     }
 
-    fn ended(&mut self, event: &Event, direction: Direction, steps: &mut Vec<Step>) {
+    fn ended(&mut self, event: &Event, direction: Direction, transfers: &mut Vec<Transfer>) {
         if let Some(link) = self.get(event.head.args[0]).borrow().connection() {
-            steps.push(Step::Ended {
+            transfers.push(Transfer::Ended {
                 link,
                 direction,
                 time: event.head.time,
@@ -123,51 +99,35 @@ impl Table {
         call: &Call,
         event: &'a Event,
         direction: Direction,
-        shared: &mut Shared,
-        steps: &mut Vec<Step<'a>>,
+        common: &mut Common,
+        transfers: &mut Vec<Transfer<'a>>,
     ) {
-        let (args, roles) = (&event.head.args, direction.roles());
+        let (args, [payload, address, control, boundary]) = (&event.head.args, roles(direction));
         let open = self.get(args[0]);
-        let datagrams = open
-            .borrow()
-            .socket
-            .as_ref()
-            .is_some_and(|socket| !socket.stream);
-        let flags = match call.name() {
-            "recvmsg" => args[2],
-            "recvfrom" | "recvmmsg" => args[3],
-            _ => 0,
-        };
-        let peeked = flags as i32 & libc::MSG_PEEK != 0;
+        let datagrams = open.borrow().socket.as_ref().is_some_and(|it| !it.stream);
+        let flags = calltable::message_flags(call.number, args) as i32;
+        let peeked = direction == Direction::In && flags & libc::MSG_PEEK != 0;
         let count = if call.name().ends_with("mmsg") {
             event.head.result as usize
         } else {
             1
         };
-        for group in event
-            .pieces
-            .split(|piece| piece.role == roles.boundary)
-            .take(count)
-        {
-            let pieces: Vec<_> = with_role(group, roles.payload).collect();
+        for group in event.pieces.split(|it| it.role == boundary).take(count) {
+            let pieces: Vec<_> = with_role(group, payload).collect();
             if !pieces.is_empty() || datagrams {
-                let peer =
-                    with_role(group, roles.address).find_map(|piece| Address::parse(&piece.bytes));
+                let peer = with_role(group, address).find_map(|piece| Address::parse(&piece.bytes));
                 let message = self.message(event, &open, direction, pieces, peer);
-                steps.push(Step::Message(Message {
+                transfers.push(Transfer::Message(Message {
                     peeked,
                     group,
                     ..message
                 }));
-            } else if direction == Direction::In
-                && event.head.result == 0
-                && (args[2] != 0 || call.name() == "recvmsg")
-            {
-                self.ended(event, direction, steps);
+            } else if direction == Direction::In && event.reads_end() {
+                self.ended(event, direction, transfers);
             }
-            for control in with_role(group, roles.control) {
+            for control in with_role(group, control) {
                 calltable::passed_descriptors(&control.bytes, &mut |descriptor| {
-                    self.passed(descriptor as u32, &open, direction, shared);
+                    self.passed(descriptor as u32, &open, direction, common);
                 });
             }
         }
@@ -178,12 +138,12 @@ impl Table {
         descriptor: u32,
         through: &Open,
         direction: Direction,
-        shared: &mut Shared,
+        common: &mut Common,
     ) {
         let through = through.borrow();
         let second = through.socket.as_ref().is_some_and(|socket| socket.second);
         let to_second = second == (direction == Direction::In);
-        let flight = shared
+        let flight = common
             .flights
             .entry((through.channel(), to_second))
             .or_default();
@@ -194,13 +154,13 @@ impl Table {
                 let sent = flight.sent.pop_front();
                 flight.early += u64::from(sent.is_none());
                 let arrived = sent
-                    .unwrap_or_else(|| open(shared.numbered("passed"), SourceKind::Other, None));
+                    .unwrap_or_else(|| open(common.numbered("passed"), SourceKind::Other, None));
                 self.open.insert(descriptor, arrived);
             }
         }
     }
 
-    fn mapped<'a>(&mut self, event: &'a Event, steps: &mut Vec<Step<'a>>) {
+    fn mapped<'a>(&mut self, event: &'a Event, transfers: &mut Vec<Transfer<'a>>) {
         let open = self.get(event.head.args[4]);
         let library = event.piece(Role::Library).and_then(Library::from_bytes);
         if library.is_some() {
@@ -210,7 +170,7 @@ impl Table {
         if library.is_some() || !pieces.is_empty() {
             let message = self.message(event, &open, Direction::In, pieces, None);
             let length = library.map_or(message.length, |library| library.length);
-            steps.push(Step::Message(Message { length, ..message }));
+            transfers.push(Transfer::Message(Message { length, ..message }));
         }
     }
 }

@@ -8,6 +8,7 @@ mod installed;
 mod kinds;
 mod launch;
 mod messages;
+mod socket;
 mod surroundings;
 mod survey;
 mod tally;
@@ -22,7 +23,7 @@ use std::rc::Rc;
 
 pub(crate) use address::{join, text};
 pub(crate) use descriptors::descriptor_named_by;
-use descriptors::{Shared, Table};
+use descriptors::{Common, Table};
 pub use installed::Owner;
 use patch::Descriptor;
 use serde::Serialize;
@@ -118,7 +119,7 @@ impl Message<'_> {
     }
 }
 
-pub(crate) enum Step<'a> {
+pub(crate) enum Transfer<'a> {
     Message(Message<'a>),
     /// Nothing more will go this way on a connection.
     Ended {
@@ -133,9 +134,9 @@ pub fn messages<B>(
     recording: &Recording,
     mut visit: impl FnMut(&Message) -> ControlFlow<B>,
 ) -> Result<Option<B>> {
-    walk(recording, |step| match step {
-        Step::Message(message) => visit(&message),
-        Step::Ended { .. } => ControlFlow::Continue(()),
+    walk(recording, |transfer| match transfer {
+        Transfer::Message(message) => visit(&message),
+        Transfer::Ended { .. } => ControlFlow::Continue(()),
     })
 }
 
@@ -148,37 +149,31 @@ struct Running {
 
 pub(crate) fn walk<B>(
     recording: &Recording,
-    visit: impl FnMut(Step) -> ControlFlow<B>,
+    visit: impl FnMut(Transfer) -> ControlFlow<B>,
 ) -> Result<Option<B>> {
-    walk_sharing(recording, &mut Shared::default(), visit)
+    walk_with(recording, &mut Common::default(), visit)
 }
 
-fn walk_sharing<B>(
+fn walk_with<B>(
     recording: &Recording,
-    shared: &mut Shared,
-    mut visit: impl FnMut(Step) -> ControlFlow<B>,
+    common: &mut Common,
+    mut visit: impl FnMut(Transfer) -> ControlFlow<B>,
 ) -> Result<Option<B>> {
     let inherited = &recording.surroundings().inherited;
     let mut running = HashMap::new();
     let mut queue = BinaryHeap::new();
-    let mut waiting: HashSet<_> = recording
-        .processes()
-        .iter()
-        .map(|process| process.number)
-        .collect();
+    let mut waiting = HashSet::<_>::from_iter(recording.processes().iter().map(|it| it.number));
     let mut starting: Vec<(u32, Table, u64)> = Vec::new();
     let mut unstarted = recording.processes().iter();
     loop {
         for (number, table, time) in starting.drain(..) {
             waiting.remove(&number);
-            running.insert(
-                number,
-                Running {
-                    events: recording.events(number)?,
-                    next: None,
-                    table,
-                },
-            );
+            let process = Running {
+                events: recording.events(number)?,
+                next: None,
+                table,
+            };
+            running.insert(number, process);
             queue.push(Reverse((time, number)));
         }
         let Some(Reverse((time, number))) = queue.pop() else {
@@ -195,12 +190,12 @@ fn walk_sharing<B>(
             continue;
         };
         let event = process.next.take();
-        let mut steps = Vec::new();
+        let mut transfers = Vec::new();
         let time = event
             .as_ref()
             .map_or(time, |event| event.head.time.max(time));
         if let Some(event) = &event {
-            process.table.follow(event, shared, &mut steps);
+            process.table.follow(event, common, &mut transfers);
             if let Some(child) = event.forked().filter(|child| waiting.contains(child)) {
                 starting.push((child, process.table.fork(child), time));
             }
@@ -213,11 +208,11 @@ fn walk_sharing<B>(
             }
             Some(next) => queue.push(Reverse((next.head.time.max(time), number))),
             None => {
-                process.table.close(0..=u32::MAX, time, &mut steps);
+                process.table.close(0..=u32::MAX, time, &mut transfers);
                 running.remove(&number);
             }
         }
-        if let ControlFlow::Break(value) = steps.into_iter().try_for_each(&mut visit) {
+        if let ControlFlow::Break(value) = transfers.into_iter().try_for_each(&mut visit) {
             return Ok(Some(value));
         }
     }

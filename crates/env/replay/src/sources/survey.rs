@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use patch::Descriptor;
 
-use super::descriptors::Shared;
+use super::descriptors::Common;
 use super::installed::{Layout, Owner};
-use super::{Direction, SourceKind, Step, kinds, walk_sharing};
+use super::{Direction, SourceKind, Transfer, kinds, walk_with};
 use crate::Result;
 use crate::recording::{Ending, Recording, flag};
 
@@ -29,13 +29,13 @@ pub struct Survey {
 
 impl Survey {
     pub fn new(recording: &Recording) -> Result<Self> {
-        let (mut shared, mut complaints) = (Shared::default(), HashMap::<_, Vec<u8>>::new());
+        let (mut common, mut complaints) = (Common::default(), HashMap::<_, Vec<u8>>::new());
         let mut messages = HashMap::<_, Vec<_>>::new();
         // Whether each file was mapped as code.
         let mut files = HashMap::<Rc<str>, bool>::new();
         let mut written_memory = HashSet::new();
-        walk_sharing(recording, &mut shared, |step| {
-            if let Step::Message(message) = step {
+        walk_with(recording, &mut common, |transfer| {
+            if let Transfer::Message(message) = transfer {
                 if message.direction == Direction::Out && message.event.head.has(flag::STDERR) {
                     let kept = complaints.entry(message.process).or_default();
                     message.parts().for_each(|part| kept.extend(part));
@@ -64,7 +64,7 @@ impl Survey {
 
         let libraries = files.iter().filter(|file| *file.1).map(|file| &**file.0);
         let folder = &recording.surroundings().folder;
-        let mut layout = Layout::new(folder, &shared.launches.all, libraries);
+        let mut layout = Layout::new(folder, &common.launches.all, libraries);
         let (mut owners, mut on_disk) = (BTreeMap::new(), HashMap::new());
         for (name, is_library) in &files {
             if let Some(owner) = layout.owner(name).filter(|_| !is_library) {
@@ -85,7 +85,7 @@ impl Survey {
         Ok(Self {
             descriptors: descriptors.collect(),
             owners,
-            failed_launches: shared.launches.failed,
+            failed_launches: common.launches.failed,
             complaints,
         })
     }

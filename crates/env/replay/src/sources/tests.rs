@@ -101,11 +101,11 @@ proptest! {
 
     #[test]
     fn any_events_give_numbered_messages_with_plain_names(events in vec(event(), 0..60)) {
-        let (mut table, mut shared, mut steps) = (Table::new(1, &Default::default()), Shared::default(), Vec::new());
-        events.iter().for_each(|event| table.follow(event, &mut shared, &mut steps));
+        let (mut table, mut common, mut transfers) = (Table::new(1, &Default::default()), Common::default(), Vec::new());
+        events.iter().for_each(|event| table.follow(event, &mut common, &mut transfers));
         let mut number = 0;
-        for step in steps {
-            if let Step::Message(message) = step {
+        for transfer in transfers {
+            if let Transfer::Message(message) = transfer {
                 number += 1;
                 prop_assert_eq!(message.number, number);
                 prop_assert!(!message.source.name.is_empty() && !message.source.name.contains(char::is_control));

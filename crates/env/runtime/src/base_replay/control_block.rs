@@ -1,13 +1,13 @@
 //! The runtime's side of the control block: orders, patches, outputs and reports.
 
 use core::cell::Cell;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 
-use env_protocol::Plain;
 use env_protocol::control_block::{
-    Action, CHANGES, Change, ControlBlock, DATA_BYTES, Label, OUTPUT_BYTES, Report, SPLICES, Splice,
+    Action, Change, ControlBlock, Label, OUTPUT_BYTES, Order, Report, Splice,
 };
 use env_protocol::place::CONTROL_BLOCK;
+use zerocopy::IntoBytes;
 
 use crate::state::Global;
 use crate::{memory, port, sys};
@@ -20,30 +20,11 @@ const UNEDITED: &[Change] = &[Change {
 }];
 
 /// A copy of the host's order, which no mutant can change.
-#[derive(Clone, Copy)]
-pub struct Order {
-    number: u32,
-    pub target: u32,
-    pub count: u32,
-    pub depth: u32,
-    pub timeout: u64,
-    output: u32,
-    labelled: bool,
-}
-
-static ORDER: Global<Cell<Order>> = Global(Cell::new(Order {
-    number: 0,
-    target: 0,
-    count: 0,
-    depth: 0,
-    timeout: 0,
-    output: 0,
-    labelled: false,
-}));
+static ORDER: Global<Cell<Order>> = Global::zeroed();
 /// The running mutant's place in the order, its changes, and how much output it has left.
-static MUTANT: Global<Cell<usize>> = Global(Cell::new(0));
+static MUTANT: Global<Cell<usize>> = Global::zeroed();
 static PATCH: Global<Cell<&[Change]>> = Global(Cell::new(&[]));
-static WRITTEN: Global<Cell<u32>> = Global(Cell::new(0));
+static WRITTEN: Global<Cell<u32>> = Global::zeroed();
 
 fn control_block() -> &'static ControlBlock {
     // SAFETY: a base replay maps it first of all, and it holds only atomics and cells.
@@ -65,12 +46,7 @@ pub fn next_order() {
     MUTANT.set(0);
     ORDER.set(Order {
         number: control_block.ordered.load(SeqCst),
-        target: control_block.target.load(SeqCst),
-        count: control_block.count.load(SeqCst),
-        depth: control_block.depth.load(SeqCst),
-        timeout: control_block.timeout.load(SeqCst),
-        output: control_block.output.load(SeqCst),
-        labelled: control_block.labelled.load(SeqCst) != 0,
+        ..control_block.order.get()
     });
 }
 
@@ -80,11 +56,9 @@ pub fn progress() -> u32 {
 }
 
 pub fn take_patch() {
-    let [first, end] =
-        [0, 1].map(|at| control_block().bounds[MUTANT.get() + at].load(Relaxed) as usize);
-    // SAFETY: the host leaves the changes alone until the order is done, and any bytes are changes.
-    let all: &[Change; CHANGES] = unsafe { &*control_block().changes.get() };
-    PATCH.set(all.get(first..end).unwrap_or_default());
+    let [first, end] = [0, 1].map(|at| control_block().bounds[MUTANT.get() + at].get() as usize);
+    // SAFETY: the host leaves the changes alone until the order is done.
+    PATCH.set(unsafe { control_block().changes.get(first, end.wrapping_sub(first)) });
     WRITTEN.set(0);
 }
 
@@ -105,17 +79,13 @@ pub fn steps(item: u32) -> &'static [Change] {
 
 pub fn data(start: u32, length: u32) -> &'static [u8] {
     // SAFETY: as for the changes.
-    let all: &[u8; DATA_BYTES] = unsafe { &*control_block().data.get() };
-    let start = start as usize;
-    all.get(start..start + length as usize).unwrap_or_default()
+    unsafe { control_block().data.get(start as usize, length as usize) }
 }
 
 pub fn splices(change: &Change) -> &'static [Splice] {
+    let (start, count) = (change.start as usize, change.value as usize);
     // SAFETY: as for the changes.
-    let all: &[Splice; SPLICES] = unsafe { &*control_block().splices.get() };
-    let start = change.start as usize;
-    all.get(start..start + change.value as usize)
-        .unwrap_or_default()
+    unsafe { control_block().splices.get(start, count) }
 }
 
 /// Keeps what the mutant sends, as far as there is room. `console` is that of its object.
@@ -125,26 +95,26 @@ pub fn keep_output(console: u32, address: u64, length: u64) {
         let length = length.min((order.output - WRITTEN.get()).into());
         let at = MUTANT.get() as u64 * u64::from(order.output) + u64::from(WRITTEN.get());
         if length > 0 && at + length <= OUTPUT_BYTES as u64 {
-            let left = memory::copy(control_block().outputs.get() as u64 + at, address, length);
+            let to = control_block().outputs.as_ptr() as u64 + at;
+            let left = memory::copy(to, address, length);
             WRITTEN.update(|written| written + (length - left) as u32);
         }
     };
-    if order.labelled {
+    if order.labelled != 0 {
         if console == 0 {
             return;
         }
         let length = length as u32;
         let label = Label { console, length };
-        append(label.bytes().as_ptr() as u64, size_of::<Label>() as u64);
+        append(label.as_bytes().as_ptr() as u64, size_of::<Label>() as u64);
     }
     append(address, length);
 }
 
-/// Lets `fill` complete the mutant's report, and hands it in.
-pub fn report(fill: impl FnOnce(&Report)) {
-    let report = &control_block().reports[MUTANT.get()];
-    report.output.store(WRITTEN.get(), Relaxed);
-    fill(report);
+/// Hands in the mutant's report, with the length of its output.
+pub fn report(mut report: Report) {
+    report.output = WRITTEN.get().into();
+    control_block().reports[MUTANT.get()].set(report);
     control_block().finished.store(progress() + 1, SeqCst);
 }
 

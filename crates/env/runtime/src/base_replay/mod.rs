@@ -10,9 +10,8 @@ mod snapshot;
 pub mod timer;
 
 use core::cell::Cell;
-use core::sync::atomic::Ordering::Relaxed;
 
-use env_protocol::control_block::{Ending, Reset};
+use env_protocol::control_block::{Ending, Report, Reset};
 use env_protocol::place::{
     CONTROL_BLOCK, KEPT, RESERVED, RESTORED, SAVED, SCRIPT, SCRIPT_TABLES, THREADS,
 };
@@ -22,7 +21,7 @@ use linux_raw_sys::general::*;
 
 use crate::context::Context;
 use crate::emulate::{self, End, Flow};
-use crate::probes::{self, Step};
+use crate::probes::{self, Next};
 use crate::state::{Global, launch};
 use crate::sys::{self, READ_WRITE, must, sys};
 use crate::trap::{self, Trap};
@@ -32,11 +31,11 @@ use crate::{port, replay, space};
 const OWN_MEMORY: u64 = 1 << 30;
 
 /// Whether mutants have begun to run from where the base replay stands, and whether one is running.
-static BRANCHED: Global<Cell<bool>> = Global(Cell::new(false));
-static MUTATING: Global<Cell<bool>> = Global(Cell::new(false));
+static BRANCHED: Global<Cell<bool>> = Global::zeroed();
+static MUTATING: Global<Cell<bool>> = Global::zeroed();
 
 fn reset() -> Option<Reset> {
-    Reset::from_number(launch().reset as u32)
+    Reset::from_number(launch().base_replay.reset as u32)
 }
 
 pub fn is_mutating() -> bool {
@@ -45,17 +44,16 @@ pub fn is_mutating() -> bool {
 
 /// Does what the filter will not allow later.
 pub fn prepare() {
-    let launch = launch();
-    for (segment, address) in launch.segments.into_iter().zip([CONTROL_BLOCK, BOARD]) {
-        must!(__NR_shmat, segment, address, 0);
-    }
-    let [script, events, tables] = launch.script;
+    let setup = &launch().base_replay;
+    must!(__NR_shmat, setup.control_block, CONTROL_BLOCK, 0);
+    must!(__NR_shmat, setup.board, BOARD, 0);
+    let (script, events, tables) = (setup.script, setup.event_bytes, setup.table_bytes);
     for (start, length, offset) in [(0, events, 0), (SCRIPT_TABLES, tables, events)] {
         let (address, flags) = (SCRIPT + start, MAP_SHARED | MAP_FIXED);
         must!(__NR_mmap, address, length, PROT_READ, flags, script, offset);
     }
     let saved = match reset() {
-        Some(Reset::Restore) => launch.memory,
+        Some(Reset::Restore) => setup.memory,
         _ => 0,
     };
     for range in [
@@ -69,8 +67,9 @@ pub fn prepare() {
             sys::require(__NR_mmap, mapped);
         }
     }
-    // The emulation keeps to the cap. This holds even if it does not. A lower limit stays.
-    let limit = [launch.recorded_memory, launch.memory, saved, OWN_MEMORY];
+    // This enforces the cap on memory even if the emulation fails to. It cannot raise a lower
+    // limit.
+    let limit = [setup.recorded_memory, setup.memory, saved, OWN_MEMORY];
     let limit = [limit.into_iter().fold(0, u64::saturating_add); 2];
     sys!(__NR_prlimit64, 0, RLIMIT_DATA, &raw const limit, 0);
     trap::catch(timer::TICK, 0);
@@ -82,7 +81,7 @@ pub fn prepare() {
 /// Runs before the image is built.
 pub fn begin() {
     control_block::next_order();
-    probes::start(0);
+    probes::start();
     emulate::begin();
 }
 
@@ -99,12 +98,14 @@ pub fn serve(context: &mut Context) -> bool {
         while control_block::progress() >= control_block::order().count || !probes::has_room() {
             control_block::next_order();
             if control_block::order().target != here {
-                leave_branch();
+                if BRANCHED.replace(false) {
+                    space::release();
+                }
                 return false;
             }
         }
         if !BRANCHED.replace(true) {
-            emulate::branch(here);
+            emulate::start_at(here);
             if reset() == Some(Reset::Restore) {
                 snapshot::take(context);
             }
@@ -127,15 +128,9 @@ pub fn serve(context: &mut Context) -> bool {
     }
 }
 
-fn leave_branch() {
-    if BRANCHED.replace(false) {
-        space::release();
-    }
-}
-
 /// Reports a mutant, and goes back to the branch. False if the process has yet to die.
 fn finish(context: &mut Context, End(ending, value): End) -> bool {
-    let token = probes::after_mutant(
+    let entries = probes::after_mutant(
         context,
         match ending {
             Ending::Exit => probes::End::Exit(Some(value as u8)),
@@ -146,11 +141,12 @@ fn finish(context: &mut Context, End(ending, value): End) -> bool {
             _ => probes::End::Limit,
         },
     );
-    control_block::report(|report| {
-        report.ending.store(ending as u32, Relaxed);
-        report.value.store(value, Relaxed);
-        report.token.store(token, Relaxed);
-        emulate::fill_in(report);
+    control_block::report(Report {
+        ending: ending as u32,
+        value,
+        counts: emulate::counts(),
+        entries,
+        output: 0,
     });
     MUTATING.set(false);
     match reset() {
@@ -192,10 +188,10 @@ pub fn trapped(context: &mut Context, trap: Trap) {
     };
     let trap = bus_error.as_ref().map_or(trap, Trap::Fault);
     let flow = match trap.offer(context) {
-        Step::Resume => return,
-        Step::Stop => Err(End(Ending::Probe, 0)),
-        Step::Exhausted => Err(End(Ending::Memory, 0)),
-        Step::Pass => emulate::trapped(context, trap),
+        Next::Resume => return,
+        Next::Stop => Err(End(Ending::Probe, 0)),
+        Next::Exhausted => Err(End(Ending::Memory, 0)),
+        Next::Pass => emulate::trapped(context, trap),
     };
     carry_on(context, flow);
 }

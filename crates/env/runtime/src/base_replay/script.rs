@@ -2,7 +2,8 @@
 
 use env_protocol::place::SCRIPT;
 use env_protocol::script::{Contents, Extent, File, Item, Note, Object, Span};
-use env_protocol::{Head, PieceHead, Plain, Role};
+use env_protocol::{Head, PieceHead, Role};
+use zerocopy::{FromBytes, IntoBytes};
 
 /// One of the script's events.
 #[derive(Clone, Copy)]
@@ -18,12 +19,11 @@ pub struct Piece {
 }
 
 pub fn contents() -> &'static Contents {
-    // SAFETY: a base replay maps its script before it reads anything, and the script starts with
-    // these.
+    // SAFETY: a base replay maps its script before it reads anything, and these come first.
     unsafe { &*(SCRIPT as *const Contents) }
 }
 
-pub fn table<T: Plain>(span: Span) -> &'static [T] {
+pub fn table<T: FromBytes>(span: Span) -> &'static [T] {
     let count = span.length as usize / size_of::<T>();
     // SAFETY: spans come from the host, which aligns each table and seals the script.
     unsafe { core::slice::from_raw_parts((SCRIPT + span.start) as *const T, count) }
@@ -33,7 +33,7 @@ pub fn bytes(span: Span) -> &'static [u8] {
     table(span)
 }
 
-fn value<T: Plain>(at: u64) -> T {
+fn value<T: FromBytes>(at: u64) -> T {
     // SAFETY: callers pass a place in the script at which the host wrote a `T`.
     unsafe { ((SCRIPT + at) as *const T).read_unaligned() }
 }
@@ -52,6 +52,10 @@ pub fn file(number: u32) -> Option<&'static File> {
 
 pub fn extents(file: &File) -> &'static [Extent] {
     table(file.extents)
+}
+
+pub fn events() -> u32 {
+    table::<Note>(contents().notes).len() as u32
 }
 
 pub fn event(index: u32) -> Option<Event> {
@@ -102,10 +106,10 @@ impl Event {
 
 impl Piece {
     /// Its first bytes, followed by zeros if there are too few.
-    pub fn value<T: Plain>(&self) -> T {
-        let mut value = T::zeroed();
+    pub fn value<T: FromBytes + IntoBytes>(&self) -> T {
+        let mut value = T::new_zeroed();
         let length = self.bytes.len().min(size_of::<T>());
-        value.bytes_mut()[..length].copy_from_slice(&self.bytes[..length]);
+        value.as_mut_bytes()[..length].copy_from_slice(&self.bytes[..length]);
         value
     }
 }

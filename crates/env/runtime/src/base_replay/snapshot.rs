@@ -15,10 +15,9 @@ unsafe extern "C" {
     static trapline_restored_end: u8;
 }
 
-static STATICS: Global<Cell<[u8; STATIC_BYTES]>> = Global(Cell::new([0; STATIC_BYTES]));
-static FLOAT: Global<Cell<[u8; FLOAT_BYTES as usize]>> =
-    Global(Cell::new([0; FLOAT_BYTES as usize]));
-static CONTEXT: Global<Cell<Option<Context>>> = Global(Cell::new(None));
+static STATICS: Global<Cell<[u8; STATIC_BYTES]>> = Global::zeroed();
+static FLOAT: Global<Cell<[u8; FLOAT_BYTES as usize]>> = Global::zeroed();
+static CONTEXT: Global<Cell<Context>> = Global::zeroed();
 
 /// The address and length of the statics that go back.
 fn statics() -> (u64, u64) {
@@ -30,7 +29,7 @@ pub fn take(context: &Context) {
     let (start, length) = statics();
     memory::copy(STATICS.as_ptr() as u64, start, length);
     memory::copy(FLOAT.as_ptr() as u64, context.float, context.float_bytes());
-    CONTEXT.set(Some(*context));
+    CONTEXT.set(*context);
     space::hold();
 }
 
@@ -40,8 +39,7 @@ pub fn restore(context: &mut Context) {
     memory::copy(start, STATICS.as_ptr() as u64, length);
     space::restore();
     threads::load_bases(bases, threads::current());
-    if let Some(saved) = CONTEXT.get() {
-        (context.registers, context.segments) = (saved.registers, saved.segments);
-        context.load_float(FLOAT.as_ptr() as u64);
-    }
+    let saved = CONTEXT.get();
+    (context.registers, context.segments) = (saved.registers, saved.segments);
+    context.load_float(FLOAT.as_ptr() as u64);
 }

@@ -8,7 +8,7 @@ use linux_raw_sys::general::*;
 
 use crate::space::pages;
 use crate::state::Global;
-use crate::sys::{must, sys};
+use crate::sys::{self, must};
 
 pub const TICK: u32 = SIGPROF;
 const TICK_MICROSECONDS: u64 = 4000;
@@ -19,7 +19,7 @@ const LEARNING_FAULT: u64 = 15_000;
 /// A tick that comes during a call is lost, so the time is also checked at each so many calls.
 const CALLS_PER_CHECK: u32 = 256;
 
-static CALLS: Global<Cell<u32>> = Global(Cell::new(0));
+static CALLS: Global<Cell<u32>> = Global::zeroed();
 /// In nanoseconds of processor time. It is set at the mutant's first tick.
 static DEADLINE: Global<Cell<Option<u64>>> = Global(Cell::new(None));
 
@@ -41,20 +41,12 @@ pub fn runs_out_at_call(timeout: u64) -> bool {
         && left(timeout).is_none()
 }
 
-fn now() -> u64 {
-    let mut time = [0u64; 2];
-    sys!(__NR_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &raw mut time);
-    time[0] * 1_000_000_000 + time[1]
-}
-
 /// The time that the mutant has left at this tick. `None` if it has to end.
 pub fn left(timeout: u64) -> Option<u64> {
     let credit = pages::take_faults() * LEARNING_FAULT;
     DEADLINE.update(|deadline| Some(deadline?.saturating_add(credit)));
-    let left = match DEADLINE
-        .get()
-        .map(|deadline| deadline.saturating_sub(now()))
-    {
+    let now = || sys::now(CLOCK_THREAD_CPUTIME_ID);
+    let left = match DEADLINE.get().map(|it| it.saturating_sub(now())) {
         None => timeout,
         Some(0) if crate::probes::timed_out() => timeout.min(GRACE),
         Some(0) => return None,

@@ -1,27 +1,20 @@
 //! The buffers that a transfer names.
 
+use calltable::MAX_VECTOR;
 use linux_raw_sys::errno::{EFAULT, EINVAL};
 use linux_raw_sys::general::*;
 
 use super::call::{Halt, fail, fetch};
 use crate::{memory, space};
 
-/// The most entries in a vector, and the most bytes that the kernel moves at once.
-pub const MAX_VECTOR: u64 = 1024;
+/// The most bytes that the kernel moves at once.
 const MAX_TRANSFER: u64 = 0x7fff_f000;
-
-/// Offsets in `mmsghdr`, which starts with a `msghdr`, and its size.
-pub const NAME_LENGTH: u64 = 8;
-pub const CONTROL_LENGTH: u64 = 40;
-pub const MESSAGE_FLAGS: u64 = 48;
-pub const MESSAGE_LENGTH: u64 = 56;
-pub const HEADER_BYTES: u64 = 64;
 
 /// Writes to the program's memory, and never to the runtime's.
 pub fn put(address: u64, bytes: &[u8]) -> Result<(), Halt> {
     let length = bytes.len() as u64;
     let allowed = !space::is_reserved(&(address..address.saturating_add(length)));
-    match allowed && memory::copy(address, bytes.as_ptr() as u64, length) == 0 {
+    match allowed && memory::write(address, bytes) {
         true => Ok(()),
         false => fail(EFAULT),
     }
@@ -39,8 +32,9 @@ pub fn put_sized(address: u64, length_at: u64, bytes: &[u8]) -> Result<(), Halt>
 
 #[derive(Clone, Copy)]
 pub struct Buffers {
-    /// A buffer and its length, or an array of `iovec` and theirs.
-    place: [u64; 2],
+    /// A buffer and its count of bytes, or an array of `iovec` and its count of entries.
+    address: u64,
+    count: u64,
     is_vector: bool,
     pub length: u64,
 }
@@ -48,7 +42,8 @@ pub struct Buffers {
 impl Buffers {
     pub fn one(address: u64, length: u64) -> Self {
         Self {
-            place: [address, length],
+            address,
+            count: length,
             is_vector: false,
             length: length.min(MAX_TRANSFER),
         }
@@ -64,7 +59,8 @@ impl Buffers {
             total = total.saturating_add(length);
         }
         Ok(Self {
-            place: [address, count],
+            address,
+            count,
             is_vector: true,
             length: total.min(MAX_TRANSFER),
         })
@@ -87,13 +83,13 @@ impl Buffers {
 
     /// The addresses and lengths of `count` bytes, from byte `skip` on.
     pub fn parts(self, mut skip: u64, mut count: u64) -> impl Iterator<Item = (u64, u64)> {
-        let entries = if self.is_vector { self.place[1] } else { 1 };
+        let entries = if self.is_vector { self.count } else { 1 };
         (0..entries)
             .map_while(move |index| {
                 let [base, length] = match self.is_vector {
                     _ if count == 0 => return None,
-                    true => memory::read(self.place[0].wrapping_add(index * 16))?,
-                    false => self.place,
+                    true => memory::read(self.address.wrapping_add(index * 16))?,
+                    false => [self.address, self.count],
                 };
                 let skipped = skip.min(length);
                 let taken = count.min(length - skipped);

@@ -2,9 +2,10 @@
 
 use calltable::{Class, Descriptors, Key};
 use env_protocol::script::NO_OBJECT;
-use env_protocol::{Head, Kind, Plain};
+use env_protocol::{Head, Kind};
 use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{
     End, buffers, clock, descriptors, epoll, input, maps, opening, output, progress, raise,
@@ -42,15 +43,15 @@ pub fn fail<T>(error: u32) -> Result<T, Halt> {
 }
 
 /// Reads an argument from the program's memory.
-pub fn fetch<T: Plain>(address: u64) -> Result<T, Halt> {
+pub fn fetch<T: FromBytes + IntoBytes>(address: u64) -> Result<T, Halt> {
     memory::read(address).ok_or(Halt::Error(EFAULT))
 }
 
 /// Writes a result to the program's memory, unless it has passed null.
-pub fn give<T: Plain>(address: u64, value: &T) -> Result<(), Halt> {
+pub fn give<T: IntoBytes + Immutable>(address: u64, value: &T) -> Result<(), Halt> {
     match address {
         0 => Ok(()),
-        _ => buffers::put(address, value.bytes()),
+        _ => buffers::put(address, value.as_bytes()),
     }
 }
 

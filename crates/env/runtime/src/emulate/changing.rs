@@ -20,12 +20,12 @@ fn edits(open: &Open) -> impl Iterator<Item = &'static [Change]> {
     all.filter(move |steps| (first..end).contains(&steps[0].item))
 }
 
-/// A read that only fails before it goes as recorded leaves the file as it is.
+/// Whether a file is answered read by read. An edit that only adds errors before the recorded bytes
+/// does not count, since it leaves the content as it is.
 pub fn changes(open: &Open) -> bool {
     let only_fails = |steps: &[Change]| {
         steps.split_last().is_some_and(|(last, others)| {
-            queue::is(last, Action::Recorded)
-                && others.iter().all(|it| queue::is(it, Action::Error))
+            last.is(Action::Recorded) && others.iter().all(|it| it.is(Action::Error))
         })
     };
     !Content::of(open).is_steady() || !edits(open).all(only_fails)
@@ -54,7 +54,7 @@ pub fn size(open: &Open, recorded: u64) -> u64 {
 }
 
 /// The message at a position, unless the mutant has written over it.
-fn unspoilt_message(call: &Call, open: &Open, position: u64, room: u64) -> Option<u32> {
+fn intact_message(call: &Call, open: &Open, position: u64, room: u64) -> Option<u32> {
     let index = file::message_at(call, open, position)?;
     let overwritten = !progress::is_faithful()
         && writes::to(Content::of(open).key).any(|written| {
@@ -78,7 +78,7 @@ pub fn read(call: &mut Call, open: &Open, from: Option<u64>, room: u64, sink: Si
     let mut count = 0;
     loop {
         if queue.active().is_none() {
-            let Some(index) = unspoilt_message(call, open, position, room) else {
+            let Some(index) = intact_message(call, open, position, room) else {
                 break;
             };
             input::take(call, open, index)?;

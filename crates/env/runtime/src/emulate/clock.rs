@@ -1,4 +1,4 @@
-//! Time and chance. A mutant's clocks go on from the recorded ones, and never run backwards.
+//! Time and random bytes. A mutant's clocks go on from the recorded ones, and never run backwards.
 
 use core::cell::Cell;
 
@@ -19,9 +19,9 @@ use crate::sys;
 
 const MOST_RANDOM_BYTES: u64 = 1 << 20;
 const SECOND: u64 = 1_000_000_000;
-/// What passes at each look at a clock that the recorded program did not take. It doubles at
-/// every second look in a row, so that a loop which waits for the time soon ends.
-const GLANCE: u64 = 10_000;
+/// The nanoseconds that pass at each reading of a clock that the recording lacks. They double at
+/// every second reading in a row, so that a loop which waits for the time soon ends.
+const READING_TIME: u64 = 10_000;
 /// Clocks from this one on share a place.
 const CLOCKS: usize = 12;
 
@@ -32,8 +32,9 @@ struct Time {
     shown: [Cell<Option<u64>>; CLOCKS + 1],
     time_stamp: Cell<u64>,
     draws: Cell<u64>,
-    /// The call that took the last glance, and how many came straight before it.
-    glances: Cell<[u32; 2]>,
+    /// The call that made the last such reading, and how many came straight before it.
+    last_reading: Cell<u32>,
+    streak: Cell<u32>,
 }
 
 #[unsafe(link_section = ".restored")]
@@ -42,7 +43,8 @@ static TIME: Global<Time> = Global(Time {
     shown: [const { Cell::new(None) }; CLOCKS + 1],
     time_stamp: Cell::new(0),
     draws: Cell::new(0),
-    glances: Cell::new([0; 2]),
+    last_reading: Cell::new(0),
+    streak: Cell::new(0),
 });
 
 /// The same in every run of a mutant.
@@ -52,11 +54,11 @@ fn random() -> u64 {
     word ^ word >> 32
 }
 
-fn glance() -> u64 {
-    let ([last, streak], call) = (TIME.glances.get(), progress::calls());
-    let streak = if call == last + 1 { streak + 1 } else { 0 };
-    TIME.glances.set([call, streak]);
-    GLANCE << (streak / 2).min(24)
+fn reading_time() -> u64 {
+    let follows = TIME.last_reading.replace(progress::calls()) + 1 == progress::calls();
+    let streak = if follows { TIME.streak.get() + 1 } else { 0 };
+    TIME.streak.set(streak);
+    READING_TIME << (streak / 2).min(24)
 }
 
 pub fn let_pass(nanoseconds: u64) {
@@ -125,9 +127,9 @@ pub fn follow(head: &Head) {
 
 pub fn tell(call: &mut Call) -> Answer {
     let (clock, address, unit) = reading(call.number, &call.args);
-    let first_look = || script::nearest(call.key, progress::cursor());
+    let first_reading = || script::nearest(call.key, progress::cursor());
     if let Some(event) =
-        (call.step).or_else(|| shown(clock).get().map_or_else(first_look, |_| None))
+        (call.step).or_else(|| shown(clock).get().map_or_else(first_reading, |_| None))
     {
         let result = recorded::repeat(call, event)?;
         follow(&call.head(result));
@@ -135,7 +137,7 @@ pub fn tell(call: &mut Call) -> Answer {
             return Ok(result);
         }
     } else {
-        let_pass(glance());
+        let_pass(reading_time());
     }
     let (seconds, rest) = (now(clock) / SECOND, now(clock) % SECOND);
     if call.number == __NR_time {
@@ -175,19 +177,14 @@ pub fn instruction(
     registers: &Registers,
     recorded: Option<Event>,
 ) -> [u64; 4] {
-    let recorded = recorded.map(|event| event.head());
-    let values = recorded.map(
-        |Head {
-             args: [_, a, b, c, d, _],
-             ..
-         }| [a, b, c, d],
-    );
+    let args = recorded.map(|event| event.head().args);
+    let values = args.map(|[_, a, b, c, d, _]| [a, b, c, d]);
     match instruction.number {
         CPUID => values.unwrap_or_else(|| instruction.run(registers)),
         RDRAND => values.unwrap_or_else(|| [random(), 0, 0, 0]),
         _ => {
             let [low, _, processor, high] = values.unwrap_or_default();
-            let step = if values.is_some() { 0 } else { glance() };
+            let step = if values.is_some() { 0 } else { reading_time() };
             TIME.time_stamp
                 .update(|last| (last + step).max(low | high << 32));
             let stamp = TIME.time_stamp.get();

@@ -4,24 +4,26 @@ use core::cell::Cell;
 
 use calltable::{Arg, Descriptors};
 use env_protocol::Head;
-use env_protocol::script::{Medium, NO_OBJECT, Object};
+use env_protocol::script::{MAX_DESCRIPTORS, Medium, NO_OBJECT, Object};
 use linux_raw_sys::errno::{EBADF, EMFILE};
 use linux_raw_sys::general::*;
+use zerocopy_derive::FromZeros;
 
 use super::call::{Halt, key_of};
 use super::epoll;
 use super::queue::Queue;
 use crate::base_replay::script;
-use crate::memory;
-use crate::state::{Global, Table};
-use crate::sys;
+use crate::state::Global;
+use crate::table::table;
+use crate::{memory, sys};
 
-pub const LIMIT: u64 = 1 << 16;
+pub const LIMIT: u64 = MAX_DESCRIPTORS as u64;
 pub const FIONBIO: u32 = 0x5421;
 /// The flags that `F_SETFL` changes.
 const CHANGEABLE: u32 = O_NONBLOCK | O_APPEND;
 
 /// What the kernel calls an open file.
+#[derive(FromZeros)]
 pub struct Open {
     /// How many descriptors refer to it.
     copies: Cell<u32>,
@@ -39,15 +41,12 @@ pub struct Open {
     pub ended: Cell<bool>,
 }
 
-// SAFETY: zeros are a closed descriptor, and nothing else has this place.
-static DESCRIPTORS: Table<Cell<u32>> = unsafe { Table::restored(1) };
-// SAFETY: zeros are an unused entry, all fields are cells, and nothing else has this place.
-static OPENS: Table<Open> = unsafe { Table::restored(2) };
-// SAFETY: zeros are objects that were never opened, and nothing else has this place.
-static OPENED: Table<Cell<bool>> = unsafe { Table::restored(3) };
+table!(DESCRIPTORS: Cell<u32> = RESTORED[1]);
+table!(OPENS: Open = RESTORED[2]);
+table!(OPENED: Cell<bool> = RESTORED[3]);
 /// No descriptor from this one on has ever been open.
 #[unsafe(link_section = ".restored")]
-static HIGHEST: Global<Cell<u64>> = Global(Cell::new(0));
+static HIGHEST: Global<Cell<u64>> = Global::zeroed();
 
 impl Open {
     pub fn medium(&self) -> Medium {
@@ -153,7 +152,7 @@ pub fn adopt(control: &[u8], mut object: u32) {
 
 /// The first argument of a call that holds flags.
 pub fn flags_of(number: u32, args: &[u64; 6]) -> u32 {
-    let kinds = calltable::lookup(number).map_or(&[][..], |call| call.args());
+    let kinds = calltable::args_of(number);
     let found = kinds.iter().position(|kind| *kind == Arg::Flags);
     match number {
         __NR_creat => O_CREAT | O_WRONLY | O_TRUNC,

@@ -2,10 +2,12 @@
 
 use core::cell::Cell;
 
+use env_protocol::Head;
 use env_protocol::script::Medium;
-use env_protocol::{Head, Plain};
 use linux_raw_sys::errno::{EEXIST, EINVAL, ENOENT, EPERM};
 use linux_raw_sys::general::*;
+use zerocopy::IntoBytes;
+use zerocopy_derive::FromZeros;
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
@@ -13,12 +15,13 @@ use super::waiting::{self, READABLE, Turn, WRITABLE};
 use super::{clock, recorded};
 use crate::base_replay::script::Event;
 use crate::memory;
-use crate::state::{Global, Table};
+use crate::state::Global;
+use crate::table::table;
 
 /// The size of `epoll_event`: the events, and then the program's own word in two halves.
 const EVENT_BYTES: u64 = 12;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromZeros)]
 struct Watch {
     /// The numbers of the open files of the list, and of what is watched.
     list: u32,
@@ -30,10 +33,9 @@ struct Watch {
     spent: u32,
 }
 
-// SAFETY: it holds only integers, and nothing else has this place.
-static WATCHES: Table<Cell<Watch>> = unsafe { Table::restored(4) };
+table!(WATCHES: Cell<Watch> = RESTORED[4]);
 #[unsafe(link_section = ".restored")]
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
+static COUNT: Global<Cell<usize>> = Global::zeroed();
 
 fn all() -> &'static [Cell<Watch>] {
     &WATCHES.items()[..COUNT.get()]
@@ -151,7 +153,7 @@ pub fn wait(call: &mut Call) -> Answer {
                 let events = u32::from(then[0]) & (POLLIN | POLLOUT);
                 of(list)
                     .map(Cell::get)
-                    .any(|watch| watch.data.bytes() == &then[4..] && events & !watch.events == 0)
+                    .any(|watch| watch.data.as_bytes() == &then[4..] && events & !watch.events == 0)
             })
     };
     if let Some(event) = turn.precedent(call, timeout, still_watched) {

@@ -1,6 +1,6 @@
 //! Calls that read, write or seek in a file, and so work on its [`Content`].
 
-use env_protocol::script::{Cargo, Medium};
+use env_protocol::script::{ItemKind, Medium};
 use linux_raw_sys::errno::{EINVAL, ENXIO, ESPIPE};
 use linux_raw_sys::general::*;
 
@@ -18,13 +18,13 @@ const LOOKAHEAD: usize = 256;
 
 /// The recorded message that a read at this position stands for.
 pub fn message_at(call: &Call, open: &Open, position: u64) -> Option<u32> {
-    let cargo = match call.number {
-        __NR_mmap => Cargo::Mapping,
-        _ => Cargo::Message,
+    let kind = match call.number {
+        __NR_mmap => ItemKind::Mapping,
+        _ => ItemKind::Message,
     };
     let mut fitting = open.input.waiting().take(LOOKAHEAD).filter(|index| {
         let item = queue::item(*index);
-        item.offset == position && item.is(cargo)
+        item.offset == position && item.is(kind)
     });
     let first = fitting.next()?;
     let in_step = call.step.and_then(|step| {
@@ -80,13 +80,11 @@ pub fn write(open: &Open, position: Option<u64>, buffers: Buffers, count: u64) -
 /// The size to tell the program. `recorded` is what the same question got in the recording.
 pub fn size(call: &Call, open: &Open, recorded: Option<u64>) -> Result<u64, Halt> {
     let content = Content::of(open);
-    match changing::changes(open) {
-        true => Ok(changing::size(
-            open,
-            recorded.unwrap_or(content.seen_size()),
-        )),
-        false => content.tell_size(call.number),
+    if !changing::changes(open) {
+        return content.tell_size(call.number);
     }
+    let recorded = recorded.unwrap_or(content.seen_size());
+    Ok(changing::size(open, recorded))
 }
 
 pub fn seek(call: &mut Call) -> Answer {
@@ -98,7 +96,7 @@ pub fn seek(call: &mut Call) -> Answer {
     {
         return Ok(result);
     }
-    // Any other failure may hang on the size or the position.
+    // Any other failure may depend on the size or the position.
     if call.stepped() == Some(sys::error(ESPIPE)) {
         return fail(ESPIPE);
     }
@@ -114,13 +112,9 @@ pub fn seek(call: &mut Call) -> Answer {
             };
         }
         SEEK_END => {
-            let ends = call.precedent().map(|event| event.head().result);
-            let recorded = ends.filter(|end| *end >= 0);
-            size(
-                call,
-                open,
-                recorded.map(|end| (end as u64).wrapping_sub(distance)),
-            )?
+            let end = call.precedent().map(|it| it.head().result);
+            let end = end.and_then(|end| u64::try_from(end).ok());
+            size(call, open, end.map(|end| end.wrapping_sub(distance)))?
         }
         _ => return fail(EINVAL),
     };

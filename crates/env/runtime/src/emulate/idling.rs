@@ -7,7 +7,6 @@ use core::cell::Cell;
 
 use calltable::Descriptors;
 use env_protocol::control_block::{Ending, UNLIMITED};
-use env_protocol::script::Note;
 use env_protocol::{Head, Kind};
 use linux_raw_sys::errno::{EAGAIN, ECHILD};
 use linux_raw_sys::general::{__NR_futex, __NR_sched_yield};
@@ -16,7 +15,6 @@ use super::call::{Call, key_of};
 use super::{End, Flow, progress, tasks};
 use crate::base_replay::{control_block, script};
 use crate::context::Context;
-use crate::signals::bit;
 use crate::state::Global;
 use crate::sys::error;
 
@@ -48,7 +46,7 @@ impl Pause {
 
 /// What a mutant has done since it last got further in the recording.
 #[derive(Clone, Copy)]
-struct Stay {
+struct Stall {
     cursor: u32,
     /// The mutant's count of calls at the start, and when time last passed.
     began: u32,
@@ -59,25 +57,25 @@ struct Stay {
 }
 
 #[unsafe(link_section = ".restored")]
-static STAY: Global<Cell<Option<Stay>>> = Global(Cell::new(None));
+static STALL: Global<Cell<Option<Stall>>> = Global(Cell::new(None));
 
-fn stay() -> Stay {
+fn stall() -> Stall {
     let cursor = progress::cursor();
-    let current = STAY.get().filter(|stay| stay.cursor == cursor);
-    let stay = current.unwrap_or(Stay {
+    let current = STALL.get().filter(|stall| stall.cursor == cursor);
+    let stall = current.unwrap_or(Stall {
         cursor,
         began: progress::calls(),
         time_passed: progress::calls(),
         pauses: [0; 3],
         recorded: [0; 3],
     });
-    STAY.set(Some(stay));
-    stay
+    STALL.set(Some(stall));
+    stall
 }
 
 pub fn allows(pause: Pause) -> bool {
-    let (stay, kind) = (stay(), pause as usize);
-    stay.pauses[kind] < pause.allowance().saturating_add(stay.recorded[kind])
+    let (stall, kind) = (stall(), pause as usize);
+    stall.pauses[kind] < pause.allowance().saturating_add(stall.recorded[kind])
 }
 
 /// Counts a pause at the call where the running thread stands.
@@ -90,16 +88,16 @@ fn count_at(pause: Pause, key: impl FnOnce() -> u64) -> Flow {
     if !allows(pause) {
         return Err(End(Ending::Idle, 0));
     }
-    let (mut stay, kind) = (stay(), pause as usize);
-    stay.pauses[kind] += 1;
-    if stay.pauses[kind] == pause.allowance() {
-        let alike = script::later(key(), stay.cursor);
-        stay.recorded[kind] = alike.filter(|event| event.head().result <= 0).count() as u32;
+    let (mut stall, kind) = (stall(), pause as usize);
+    stall.pauses[kind] += 1;
+    if stall.pauses[kind] == pause.allowance() {
+        let alike = script::later(key(), stall.cursor);
+        stall.recorded[kind] = alike.filter(|event| event.head().result <= 0).count() as u32;
     }
     if !matches!(pause, Pause::Poll) {
-        stay.time_passed = progress::calls();
+        stall.time_passed = progress::calls();
     }
-    STAY.set(Some(stay));
+    STALL.set(Some(stall));
     Ok(())
 }
 
@@ -121,12 +119,12 @@ pub fn answered(call: &Call, result: i64) -> Flow {
 /// Time stands still while any thread runs, but a busy thread may be waiting for one that sleeps.
 /// True once for each long stretch of calls.
 pub fn lets_time_pass() -> bool {
-    let (stay, time_passed) = (stay(), progress::calls());
-    let is_due = time_passed - stay.time_passed >= BUSY_CALLS;
+    let (stall, time_passed) = (stall(), progress::calls());
+    let is_due = time_passed - stall.time_passed >= BUSY_CALLS;
     if is_due {
-        STAY.set(Some(Stay {
+        STALL.set(Some(Stall {
             time_passed,
-            ..stay
+            ..stall
         }));
     }
     is_due
@@ -138,13 +136,10 @@ pub fn stop_as_recorded() -> Flow {
     if !progress::calls().is_multiple_of(BUSY_CALLS) {
         return Ok(());
     }
-    let (stay, events) = (
-        stay(),
-        script::table::<Note>(script::contents().notes).len() as u32,
-    );
+    let (stall, events) = (stall(), script::events());
     let next = progress::next_signal().or_else(|| script::event(events.wrapping_sub(1)));
     let Some(event) = next.filter(|event| {
-        progress::calls() - stay.began > event.index.saturating_sub(stay.cursor) + BUSY_CALLS
+        progress::calls() - stall.began > event.index.saturating_sub(stall.cursor) + BUSY_CALLS
             && was_busy_before(event.index)
     }) else {
         return Ok(());
@@ -155,7 +150,7 @@ pub fn stop_as_recorded() -> Flow {
         Some(Kind::Signal) => {
             progress::pass_signal(event.index);
             if let Some(thread) = tasks::numbered(head.thread) {
-                (thread.emulated.pending).update(|pending| pending | bit(head.number));
+                thread.emulated.add_pending(head.number);
             }
         }
         _ => {}

@@ -1,7 +1,8 @@
 //! Reads, which drain what is left of their source.
 
+use calltable::{MAX_VECTOR, header};
 use env_protocol::Role;
-use env_protocol::script::{Cargo, Item, Medium};
+use env_protocol::script::{Item, ItemKind, Medium};
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ESPIPE};
 use linux_raw_sys::general::*;
 
@@ -28,7 +29,7 @@ struct Got {
 }
 
 pub fn answer(call: &mut Call) -> Answer {
-    let [descriptor, header, third, fourth, address, length_at] = call.args;
+    let [descriptor, header, _, _, address, length_at] = call.args;
     let open = descriptors::get(descriptor)?;
     if open.input.active().is_none() {
         call.fail_in_step()?;
@@ -41,11 +42,7 @@ pub fn answer(call: &mut Call) -> Answer {
     }
     let buffers = Buffers::of(call.number, call.args)?;
     let position = calltable::position(call.number, &call.args);
-    let flags = match call.number {
-        __NR_recvfrom => fourth as u32,
-        __NR_recvmsg => third as u32,
-        _ => 0,
-    };
+    let flags = calltable::message_flags(call.number, &call.args);
     let is_unedited = is_unedited(open);
     let got = match open.medium() {
         Medium::File if position.is_some_and(|position| (position as i64) < 0) => {
@@ -70,13 +67,8 @@ pub fn answer(call: &mut Call) -> Answer {
             complete_header(header, &got, flags)?;
             let then = event.head();
             for piece in event.pieces().filter(|piece| piece.role == Role::Written) {
-                buffers::put(
-                    piece
-                        .address
-                        .wrapping_sub(then.args[1])
-                        .wrapping_add(header),
-                    piece.bytes,
-                )?;
+                let offset = piece.address.wrapping_sub(then.args[1]);
+                buffers::put(header.wrapping_add(offset), piece.bytes)?;
             }
             return Ok(then.result);
         }
@@ -92,7 +84,7 @@ fn sender(got: &Got) -> &'static [u8] {
 
 fn complete_header(header: u64, got: &Got, flags: u32) -> Result<(), Halt> {
     let [name, _, _, _, place, room] = fetch::<[u64; 6]>(header)?;
-    buffers::put_sized(name, header + buffers::NAME_LENGTH, sender(got))?;
+    buffers::put_sized(name, header + header::NAME_LENGTH, sender(got))?;
     let mut remarks = if got.cut { MSG_TRUNC } else { 0 };
     let mut control = got.item.map_or(&[][..], |item| script::bytes(item.control));
     if control.len() as u64 > room {
@@ -102,25 +94,24 @@ fn complete_header(header: u64, got: &Got, flags: u32) -> Result<(), Halt> {
     if let Some(item) = got.item.filter(|_| flags & MSG_PEEK == 0) {
         descriptors::adopt(control, item.made as u32);
     }
-    give(header + buffers::CONTROL_LENGTH, &(control.len() as u64))?;
-    give(header + buffers::MESSAGE_FLAGS, &remarks)
+    give(header + header::CONTROL_LENGTH, &(control.len() as u64))?;
+    give(header + header::FLAGS, &remarks)
 }
 
 /// Messages that were recorded in one call arrive in one.
 fn receive_many(call: &mut Call, open: &Open) -> Answer {
     let [_, headers, count, flags, ..] = call.args;
-    let count = u64::from(count as u32).min(buffers::MAX_VECTOR);
-    for done in 0..count {
-        let header = headers.wrapping_add(done * buffers::HEADER_BYTES);
+    let count = u64::from(count as u32).min(MAX_VECTOR);
+    for (done, header) in (0..).zip(header::each(headers, count)) {
         let got = match receive(call, open, Buffers::of_header(header)?, flags as u32) {
-            Err(Halt::Error(_) | Halt::Wait(_)) if done > 0 => return Ok(done as i64),
+            Err(Halt::Error(_) | Halt::Wait(_)) if done > 0 => return Ok(done),
             got => got?,
         };
         complete_header(header, &got, flags as u32)?;
-        give(header + buffers::MESSAGE_LENGTH, &(got.length as u32))?;
+        give(header + header::MESSAGE_LENGTH, &(got.length as u32))?;
         let next = (open.input.active()).or_else(|| open.input.waiting().next().map(queue::item));
         if got.item.is_none() || next.map(|item| item.event) != got.item.map(|item| item.event) {
-            return Ok(done as i64 + 1);
+            return Ok(done + 1);
         }
     }
     Ok(count as i64)
@@ -140,7 +131,7 @@ pub fn is_unedited(open: &Open) -> bool {
 /// Takes an item off its queue. The mutant is in step from the item's event on.
 pub fn take(call: &mut Call, open: &Open, index: u32) -> Result<(), Halt> {
     let item = queue::item(index);
-    if item.is(Cargo::Message) || item.is(Cargo::Mapping) {
+    if item.is(ItemKind::Message) || item.is(ItemKind::Mapping) {
         progress::count_message()?;
         open.input.begin(index, open.blocks());
     }
@@ -154,8 +145,6 @@ pub fn take(call: &mut Call, open: &Open, index: u32) -> Result<(), Halt> {
 
 /// A recorded peek can show more than the next read took, or what none ever did.
 fn peek_in_step(call: &Call, open: &Open, buffers: Buffers) -> Result<Option<Got>, Halt> {
-    let next = open.input.waiting().next();
-
     let Some(event) = call.step.filter(|_| is_unedited(open)) else {
         return Ok(None);
     };
@@ -165,7 +154,7 @@ fn peek_in_step(call: &Call, open: &Open, buffers: Buffers) -> Result<Option<Got
         buffers.fill(at, &piece.bytes[..count])?;
         (at, cut) = (at + count as u64, cut || count < piece.bytes.len());
     }
-    let item = next.map(queue::item);
+    let item = open.input.waiting().next().map(queue::item);
     Ok((!cut).then(|| Got {
         length: event.head().result as u64,
         cut: open.medium() == Medium::Datagrams && item.is_some_and(|item| item.bytes.length > at),
@@ -196,13 +185,13 @@ fn receive(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result
             }
             None => match queue.waiting().next() {
                 // The cursor stays before the read that is to follow.
-                Some(index) if peeks && queue::item(index).is(Cargo::Message) => {
+                Some(index) if peeks && queue::item(index).is(ItemKind::Message) => {
                     progress::count_message()?;
                     queue.skip_to(index + 1);
                     queue.begin(index, open.blocks());
                     continue;
                 }
-                Some(index) if queue::item(index).is(Cargo::Message) => {
+                Some(index) if queue::item(index).is(ItemKind::Message) => {
                     take(call, open, index)?;
                     continue;
                 }

@@ -5,10 +5,11 @@ use core::ops::Range;
 
 use env_protocol::Role;
 use env_protocol::control_block::Ending;
-use env_protocol::place::{ARENA, PAGE};
+use env_protocol::place::{ARENA, PAGE, overlaps};
 use env_protocol::script::Medium;
 use linux_raw_sys::errno::{EEXIST, EFAULT, EINVAL, ENODEV, ENOMEM};
 use linux_raw_sys::general::*;
+use zerocopy_derive::FromZeros;
 
 use super::call::{Answer, Call, Halt, fail};
 use super::{End, buffers, changing, descriptors, file, views};
@@ -17,13 +18,12 @@ use crate::memory;
 use crate::replay::mappings::{BREAK, PROTECTIONS, announce};
 use crate::space::{self, regions, span};
 use crate::state::{Global, launch};
-use crate::sys::{self, READ_WRITE, whole_pages};
+use crate::sys::{self, IMPOSSIBLE_BYTES, READ_WRITE, whole_pages};
 
-/// No machine would grant a request for this much, so it fails where a smaller one ends the mutant.
-const ABSURD: u64 = 1 << 38;
 /// The addresses that a program may map.
 const USABLE: Range<u64> = 0x1_0000..0x7fff_ffff_f000;
 
+#[derive(FromZeros)]
 struct Maps {
     /// How much of the arena has been given out. Nothing is given out twice.
     arena: Cell<u64>,
@@ -32,16 +32,13 @@ struct Maps {
 }
 
 #[unsafe(link_section = ".restored")]
-static MAPS: Global<Maps> = Global(Maps {
-    arena: Cell::new(0),
-    gained: Cell::new(0),
-});
+static MAPS: Global<Maps> = Global::zeroed();
 
 fn is_allowed(range: &Range<u64>) -> bool {
     USABLE.start <= range.start
         && range.end <= USABLE.end
         && !space::is_reserved(range)
-        && !space::overlaps(range, &env_protocol::probes::RANGE)
+        && !overlaps(range, &env_protocol::probes::RANGE)
 }
 
 fn is_available(range: &Range<u64>) -> bool {
@@ -62,12 +59,17 @@ fn require(result: i64) -> Result<(), Halt> {
 }
 
 fn gain(call: &Call, length: u64) -> Result<(), Halt> {
-    match MAPS.gained.get().saturating_add(length) {
-        _ if call.step.is_some() => {}
-        _ if length >= ABSURD => return fail(ENOMEM),
-        gained if gained > launch().memory => return out_of_memory(),
-        gained => MAPS.gained.set(gained),
+    if call.step.is_some() {
+        return Ok(());
     }
+    if length >= IMPOSSIBLE_BYTES {
+        return fail(ENOMEM);
+    }
+    let gained = MAPS.gained.get().saturating_add(length);
+    if gained > launch().base_replay.memory {
+        return out_of_memory();
+    }
+    MAPS.gained.set(gained);
     Ok(())
 }
 
@@ -122,15 +124,9 @@ pub fn answer(call: &mut Call) -> Answer {
         __NR_mmap => return map(call),
         __NR_shmat | __NR_shmdt => return Err(End(Ending::Unemulated, call.number).into()),
         _ if !address.is_multiple_of(PAGE) => return fail(EINVAL),
-        _ if length != 0 && !is_allowed(&range) => {
-            return fail(if call.number == __NR_munmap {
-                EINVAL
-            } else {
-                ENOMEM
-            });
-        }
+        __NR_munmap if length == 0 || !is_allowed(&range) => return fail(EINVAL),
+        _ if length != 0 && !is_allowed(&range) => return fail(ENOMEM),
         __NR_mremap => return remap(call),
-        __NR_munmap if length == 0 => return fail(EINVAL),
         __NR_munmap => {
             views::keep_stores(range.clone());
             lose(writable_in(range));
@@ -144,11 +140,8 @@ pub fn answer(call: &mut Call) -> Answer {
                 0 => lose(writable_in(range)),
                 _ => gain(call, range.end - range.start - writable_in(range))?,
             }
-            require(space::protect(
-                address,
-                length,
-                (third & PROTECTIONS) as u32,
-            ))?;
+            let protection = (third & PROTECTIONS) as u32;
+            require(space::protect(address, length, protection))?;
         }
     }
     Ok(0)
@@ -157,7 +150,7 @@ pub fn answer(call: &mut Call) -> Answer {
 fn advise(call: &Call, range: Range<u64>) -> Answer {
     match call.args[2] as u32 {
         MADV_WIPEONFORK | MADV_GUARD_INSTALL => return fail(EINVAL),
-        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE => {
+        advice if sys::discards_pages(advice) => {
             views::keep_stores(range.clone());
             space::discard(range.start, range.end - range.start);
             if let Some(event) = call.step {
@@ -174,7 +167,7 @@ fn set_break(call: &mut Call, wanted: u64) -> Answer {
     let (old, new) = (whole_pages(BREAK.get()), whole_pages(wanted));
     let refused = Ok(BREAK.get() as i64);
     if new > old {
-        if new - old >= ABSURD || !is_available(&(old..new)) {
+        if new - old >= IMPOSSIBLE_BYTES || !is_available(&(old..new)) {
             return refused;
         }
         // The recorded program may have asked for much less.
@@ -221,10 +214,8 @@ fn map(call: &mut Call) -> Answer {
         _ => wish,
     };
     if protection & PROT_WRITE != 0 || open.is_some() {
-        gain(
-            call,
-            whole_pages(length).saturating_sub(writable_in(span(address, length))),
-        )?;
+        let replaced = writable_in(span(address, length));
+        gain(call, whole_pages(length).saturating_sub(replaced))?;
     }
     let Some(open) = open else {
         require(space::map(address, length, protection))?;
@@ -275,19 +266,14 @@ fn remap(call: &mut Call) -> Answer {
         old
     } else if may_stay && !moved_then && is_available(&span(old + old_length, length - old_length))
     {
-        require(space::map(
-            old + old_length,
-            length - old_length,
-            region.protection,
-        ))?;
+        let (end, added) = (old + old_length, length - old_length);
+        require(space::map(end, added, region.protection))?;
         old
     } else {
         let new = match span(target, length) {
             _ if flags & MREMAP_MAYMOVE == 0 => return fail(ENOMEM),
             _ if flags & MREMAP_FIXED == 0 => place(recorded, length)?,
-            range if is_allowed(&range) && !space::overlaps(&range, &span(old, old_length)) => {
-                target
-            }
+            range if is_allowed(&range) && !overlaps(&range, &span(old, old_length)) => target,
             _ => return fail(EINVAL),
         };
         require(space::map(new, length, READ_WRITE))?;

@@ -33,7 +33,7 @@ mod writes;
 pub use clock::follow_instruction;
 use env_protocol::control_block::Ending;
 use env_protocol::{Head, Kind};
-pub use progress::fill_in;
+pub use progress::{counts, start_at};
 pub use schedule::{resume, ticked};
 pub use views::bus_error;
 
@@ -55,11 +55,6 @@ pub type Flow = Result<(), End>;
 pub fn begin() {
     tasks::begin(threads::current());
     descriptors::inherit();
-}
-
-/// Makes ready for mutants that start at an event.
-pub fn branch(event: u32) {
-    progress::start_at(event);
 }
 
 /// Brings the model up to date with a call that the base replay has replayed.

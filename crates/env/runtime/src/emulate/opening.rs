@@ -2,7 +2,7 @@
 //! [`descriptors::follow`].
 
 use calltable::Descriptors;
-use env_protocol::script::{Cargo, Medium, NO_OBJECT};
+use env_protocol::script::{ItemKind, Medium, NO_OBJECT};
 use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ENOENT};
 use linux_raw_sys::general::*;
 
@@ -92,7 +92,7 @@ fn accept(call: &mut Call) -> Answer {
     let [listener, address, length_at, ..] = call.args;
     let open = descriptors::get(listener)?;
     let next = open.input.waiting().next();
-    let Some(index) = next.filter(|index| queue::item(*index).is(Cargo::Connection)) else {
+    let Some(index) = next.filter(|index| queue::item(*index).is(ItemKind::Connection)) else {
         call.step = None;
         return Err(match open.blocks() {
             true => Halt::Wait(None),

@@ -1,11 +1,12 @@
 //! Writes, which succeed unless the patch says otherwise.
 
+use calltable::{MAX_VECTOR, header};
 use env_protocol::place::PAGE;
 use env_protocol::script::Medium;
 use linux_raw_sys::errno::{EBADF, EFAULT, EINVAL, EPIPE};
 use linux_raw_sys::general::*;
 
-use super::buffers::{self, Buffers};
+use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
@@ -24,14 +25,13 @@ pub fn answer(call: &mut Call) -> Answer {
     if call.number != __NR_sendmmsg {
         return send(call, open, Buffers::of(call.number, call.args)?);
     }
-    let count = u64::from(count as u32).min(buffers::MAX_VECTOR);
-    for done in 0..count {
-        let header = headers.wrapping_add(done * buffers::HEADER_BYTES);
+    let count = u64::from(count as u32).min(MAX_VECTOR);
+    for (done, header) in (0..).zip(header::each(headers, count)) {
         let length = match send(call, open, Buffers::of_header(header)?) {
-            Err(Halt::Error(_)) if done > 0 => return Ok(done as i64),
+            Err(Halt::Error(_)) if done > 0 => return Ok(done),
             length => length? as u32,
         };
-        give(header + buffers::MESSAGE_LENGTH, &length)?;
+        give(header + header::MESSAGE_LENGTH, &length)?;
     }
     Ok(count as i64)
 }
@@ -87,8 +87,11 @@ fn complete(open: &Open, count: u64, length: u64) {
     }
 }
 
-fn console(open: &Open) -> u32 {
-    open.recorded().map_or(0, |object| object.console)
+/// Passes on what the mutant sends to the host, for its output and for the user's patterns.
+fn keep(descriptor: u64, open: &Open, address: u64, length: u64) {
+    let console = open.recorded().map_or(0, |object| object.console);
+    control_block::keep_output(console, address, length);
+    probes::wrote(descriptor as u32, address, length);
 }
 
 fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
@@ -103,8 +106,7 @@ fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
         }
     }
     for (address, length) in buffers.parts(0, count) {
-        control_block::keep_output(console(open), address, length);
-        probes::wrote(call.args[0] as u32, address, length);
+        keep(call.args[0], open, address, length);
     }
     let recorded = open.output.active().map(|item| script::bytes(item.bytes));
     if !progress::has_strayed() && !recorded.is_some_and(|bytes| is_same(buffers, count, bytes)) {
@@ -128,30 +130,23 @@ fn is_same(buffers: Buffers, count: u64, mut recorded: &[u8]) -> bool {
 }
 
 pub fn send_file(call: &mut Call) -> Answer {
-    let [to, from, position_at, length, ..] = call.args;
-    let (to, from) = (writable(call, to)?, descriptors::get(from)?);
+    let [descriptor, from, position_at, length, ..] = call.args;
+    let (to, from) = (writable(call, descriptor)?, descriptors::get(from)?);
     if from.medium() != Medium::File {
         return fail(EINVAL);
     }
     let position = (position_at != 0).then(|| fetch(position_at)).transpose()?;
     let room = admit(call, to, length)?;
     let count = file::read(call, from, position, room, &mut |_, bytes| {
-        control_block::keep_output(console(to), bytes.as_ptr() as u64, bytes.len() as u64);
+        let (address, length) = (bytes.as_ptr() as u64, bytes.len() as u64);
+        keep(descriptor, to, address, length);
         if to.medium() == Medium::File {
-            let length = bytes.len() as u64;
-            file::write(
-                to,
-                None,
-                Buffers::one(bytes.as_ptr() as u64, length),
-                length,
-            )?;
+            file::write(to, None, Buffers::one(address, length), length)?;
         }
         Ok(())
     })?;
     complete(to, room, length);
-    give(
-        position_at,
-        &position.unwrap_or(0u64).wrapping_add(count as u64),
-    )?;
+    let end = position.unwrap_or(0u64).wrapping_add(count as u64);
+    give(position_at, &end)?;
     Ok(count)
 }

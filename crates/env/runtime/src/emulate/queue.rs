@@ -6,11 +6,12 @@ use core::ops::Range;
 use calltable::Flow;
 use env_protocol::Head;
 use env_protocol::control_block::{Action, Change};
-use env_protocol::script::{Cargo, Item};
+use env_protocol::script::{Item, ItemKind};
 use linux_raw_sys::errno::{EAGAIN, EINTR};
 use linux_raw_sys::general::{
     __NR_accept, __NR_accept4, __NR_getdents, __NR_getdents64, __NR_mmap,
 };
+use zerocopy_derive::FromZeros;
 
 use super::descriptors::{self, Open};
 use super::progress;
@@ -18,6 +19,7 @@ use super::spliced::Bytes;
 use crate::base_replay::{control_block, script};
 use crate::signals;
 
+#[derive(FromZeros)]
 pub struct Queue {
     next: Cell<u32>,
     end: Cell<u32>,
@@ -39,12 +41,8 @@ pub enum Front {
     Moves(Bytes, u64),
 }
 
-pub fn is(change: &Change, action: Action) -> bool {
-    change.action == action as u32
-}
-
 fn holds_bytes(change: &Change) -> bool {
-    is(change, Action::Data) || is(change, Action::Recorded) || is(change, Action::Spliced)
+    change.is(Action::Data) || change.is(Action::Recorded) || change.is(Action::Spliced)
 }
 
 /// The bytes of one step of an item.
@@ -107,11 +105,11 @@ impl Queue {
     pub fn front(&self) -> Option<Front> {
         let (item, steps) = (self.active()?, self.steps());
         let first = steps.first()?;
-        if is(first, Action::Error) {
+        if first.is(Action::Error) {
             return Some(Front::Fails(first.value));
         }
         let bytes = bytes_of(item, steps.iter().find(|change| holds_bytes(change))?);
-        let limit = match is(first, Action::Short) {
+        let limit = match first.is(Action::Short) {
             true => first.value.max(1).into(),
             false => u64::MAX,
         };
@@ -185,9 +183,10 @@ pub fn follow(head: &Head, event: u32) {
             __NR_accept | __NR_accept4 => (open(0), None),
             __NR_mmap => (open(4), None),
             __NR_getdents | __NR_getdents64 => {
-                return open(0)
-                    .into_iter()
-                    .for_each(|open| open.listed.set(event + 1));
+                if let Some(open) = open(0) {
+                    open.listed.set(event + 1);
+                }
+                return;
             }
             _ => return,
         },
@@ -198,7 +197,7 @@ pub fn follow(head: &Head, event: u32) {
     }
     if let Some(open) = from {
         for item in open.input.pass(event) {
-            open.ended.set(item.is(Cargo::End));
+            open.ended.set(item.is(ItemKind::End));
             descriptors::adopt(script::bytes(item.control), item.made as u32);
         }
     }

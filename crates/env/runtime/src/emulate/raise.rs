@@ -1,7 +1,7 @@
 //! A mutant's signals: its faults, those that it sends itself, and the recorded ones.
 
 use env_protocol::control_block::Ending;
-use env_protocol::{Kind, Plain, flag};
+use env_protocol::{Kind, flag};
 use linux_raw_sys::errno::{EINVAL, ESRCH};
 use linux_raw_sys::general::*;
 
@@ -10,8 +10,9 @@ use super::{End, Flow, progress, tasks};
 use crate::base_replay::script::Event;
 use crate::context::{Context, Info};
 use crate::replay::threads;
-use crate::signals::{self, Effect, bit};
+use crate::signals::{self, Effect};
 use crate::state::Thread;
+use crate::sys::bit;
 
 /// The signals that show a bug.
 const CRASHES: u64 = bit(SIGILL)
@@ -22,7 +23,7 @@ const CRASHES: u64 = bit(SIGILL)
     | bit(SIGSEGV)
     | bit(SIGSYS);
 
-const MSG_NOSIGNAL: u64 = 0x4000;
+const MSG_NOSIGNAL: u32 = 0x4000;
 
 fn death(signal: u32) -> End {
     match CRASHES & bit(signal) {
@@ -42,7 +43,7 @@ fn deliver(context: &mut Context, info: &Info) -> Flow {
 }
 
 pub fn fault(context: &mut Context, info: &Info) -> Flow {
-    let masked = threads::current().mask.get() & bit(info.signal) != 0;
+    let masked = threads::current().blocks(info.signal);
     if masked || signals::effect(info.signal) != Effect::Handled {
         return Err(death(info.signal));
     }
@@ -53,13 +54,10 @@ pub fn fault(context: &mut Context, info: &Info) -> Flow {
 
 /// Delivers a recorded signal to the running thread.
 pub fn repeat(context: &mut Context, event: Event) -> Flow {
-    let info: Info = event
-        .pieces()
-        .next()
-        .map_or(Info::zeroed(), |piece| piece.value());
+    let first = event.pieces().next();
+    let info: Info = first.map(|piece| piece.value()).unwrap_or_default();
     progress::pass_signal(event.index);
-    let pending = &threads::current().emulated.pending;
-    pending.update(|pending| pending & !bit(info.signal));
+    threads::current().emulated.remove_pending(info.signal);
     deliver(context, &info)
 }
 
@@ -73,10 +71,14 @@ pub fn deliver_pending(context: &mut Context) -> Flow {
     if !has_pending(thread) {
         return Ok(());
     }
-    let mut info = Info::zeroed();
-    info.signal = (thread.emulated.pending.get() & !thread.mask.get()).trailing_zeros() + 1;
-    (info.code, info.rest[1]) = (SI_TKILL, tasks::pid());
-    (thread.emulated.pending).update(|pending| pending & !bit(info.signal));
+    let signal = (thread.emulated.pending.get() & !thread.mask.get()).trailing_zeros() + 1;
+    let info = Info {
+        signal,
+        code: SI_TKILL,
+        address: tasks::pid().into(),
+        ..Info::default()
+    };
+    thread.emulated.remove_pending(info.signal);
     if let Some(event) =
         progress::take_if(|head| head.is(Kind::Signal) && head.number == info.signal)
     {
@@ -87,19 +89,12 @@ pub fn deliver_pending(context: &mut Context) -> Flow {
 
 /// The signal that comes with `EPIPE`. Most programs die of it, and never see the error.
 pub fn broken_pipe(call: &Call) -> Flow {
-    let flags = match call.number {
-        __NR_sendto | __NR_sendmmsg => call.args[3],
-        __NR_sendmsg => call.args[2],
-        _ => 0,
-    };
-    let masked = call.thread.mask.get() & bit(SIGPIPE) != 0;
+    let flags = calltable::message_flags(call.number, &call.args);
+    let masked = call.thread.blocks(SIGPIPE);
     match signals::effect(SIGPIPE) {
         _ if masked || flags & MSG_NOSIGNAL != 0 => {}
         Effect::Fatal => return Err(death(SIGPIPE)),
-        Effect::Handled => {
-            let pending = &call.thread.emulated.pending;
-            pending.update(|pending| pending | bit(SIGPIPE));
-        }
+        Effect::Handled => call.thread.emulated.add_pending(SIGPIPE),
         _ => {}
     }
     Ok(())
@@ -114,7 +109,7 @@ pub fn send(call: &mut Call) -> Answer {
         __NR_tgkill | __NR_rt_tgsigqueueinfo => (third, named(second)),
         _ if first == 0 || first == tasks::pid() => {
             let mut threads = tasks::from(call.thread.number());
-            let willing = threads.find(|thread| thread.mask.get() & bit(second) == 0);
+            let willing = threads.find(|thread| !thread.blocks(second));
             (second, willing.or(Some(call.thread)))
         }
         _ => (second, None),
@@ -122,17 +117,14 @@ pub fn send(call: &mut Call) -> Answer {
     let Some(receiver) = receiver else {
         return (call.precedent()).map_or(fail(ESRCH), |event| Ok(event.head().result));
     };
-    let masked = receiver.mask.get() & bit(signal) != 0;
+    let masked = receiver.blocks(signal);
     match signal {
         0 | SIGSTOP => {}
         65.. => return fail(EINVAL),
         _ if !masked && signals::effect(signal) == Effect::Fatal => {
             return Err(death(signal).into());
         }
-        _ => receiver
-            .emulated
-            .pending
-            .update(|pending| pending | bit(signal)),
+        _ => receiver.emulated.add_pending(signal),
     }
     Ok(0)
 }

@@ -19,7 +19,7 @@ const FIONREAD: u32 = 0x541b;
 /// Writes what the kernel wrote in an event, to where this call's arguments point.
 pub fn repeat(call: &Call, event: Event) -> Answer {
     let head = event.head();
-    let kinds = calltable::lookup(call.number).map_or(&[][..], |known| known.args());
+    let kinds = calltable::args_of(call.number);
     let is_number = |kind: &Arg| {
         matches!(
             kind,

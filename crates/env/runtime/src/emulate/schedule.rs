@@ -18,7 +18,7 @@ use crate::base_replay::script;
 use crate::context::Context;
 use crate::probes;
 use crate::replay::threads;
-use crate::signals::{self, Effect, bit};
+use crate::signals::{self, Effect};
 use crate::state::{Global, Thread};
 use crate::sys::error;
 
@@ -26,7 +26,7 @@ use crate::sys::error;
 const TURN: u32 = 32;
 
 #[unsafe(link_section = ".restored")]
-static STREAK: Global<Cell<u32>> = Global(Cell::new(0));
+static STRAYED_CALLS: Global<Cell<u32>> = Global::zeroed();
 /// How many calls the mutant had made at the last tick.
 #[unsafe(link_section = ".restored")]
 static CALLS_AT_TICK: Global<Cell<Option<u32>>> = Global(Cell::new(None));
@@ -35,13 +35,14 @@ static CALLS_AT_TICK: Global<Cell<Option<u32>>> = Global(Cell::new(None));
 enum Tried {
     Runs,
     Gone,
-    /// It waits for at most so long, and whether for nothing else.
-    Waits(Option<u64>, bool),
+    /// It waits for input, for at most so many nanoseconds.
+    Waits(Option<u64>),
+    Sleeps(u64),
 }
 
 /// Answers calls until the program has to run.
 pub fn resume(context: &mut Context) -> Flow {
-    let yields = context.call().0 == __NR_sched_yield || STREAK.get() >= TURN;
+    let yields = context.call().0 == __NR_sched_yield || STRAYED_CALLS.get() >= TURN;
     idling::stop_as_recorded()?;
     run(context, yields, yields && idling::lets_time_pass())
 }
@@ -55,14 +56,12 @@ pub fn ticked(context: &mut Context, is_late: bool) -> Flow {
         return Ok(());
     }
     let here = context.registers.rip;
-    let is_due = |loop_skip: &script::Event| {
-        loop_skip.index == progress::cursor() || loop_skip.head().args[0].abs_diff(here) < PAGE
+    let is_due = |skip: &script::Event| {
+        skip.index == progress::cursor() || skip.head().args[0].abs_diff(here) < PAGE
     };
-    match script::later(LOOP_SKIP_KEY, progress::cursor())
-        .next()
-        .filter(is_due)
-    {
-        Some(loop_skip) => progress::pass(loop_skip.index),
+    let next = script::later(LOOP_SKIP_KEY, progress::cursor()).next();
+    match next.filter(is_due) {
+        Some(skip) => progress::pass(skip.index),
         None if is_late => {}
         None => return Ok(()),
     }
@@ -76,13 +75,14 @@ fn run(context: &mut Context, yields: bool, time_passes: bool) -> Flow {
     let mut first = match follow_recording(context, yields)? {
         Some(thread) => thread.number(),
         None if yields => {
-            STREAK.set(0);
+            STRAYED_CALLS.set(0);
             threads::current().number() + 1
         }
         None => threads::current().number(),
     };
     'round: loop {
-        let mut soonest: Option<(bool, u64, &Thread)> = None;
+        // The shortest sleep, and the shortest wait that has a timeout.
+        let (mut sleep, mut wait) = (None, None);
         for thread in tasks::from(first) {
             threads::switch(context, thread.number());
             match attempt(context, false)? {
@@ -92,28 +92,34 @@ fn run(context: &mut Context, yields: bool, time_passes: bool) -> Flow {
                     first = follow_recording(context, false)?.map_or(first, Thread::number);
                     continue 'round;
                 }
-                Tried::Waits(Some(time), _) if time_passes => {
+                Tried::Waits(Some(time)) | Tried::Sleeps(time) if time_passes => {
                     clock::let_pass(time);
                     return attempt(context, true).map(drop);
                 }
-                Tried::Waits(Some(time), sleeps) => {
-                    let sleeps = sleeps && idling::allows(Pause::Sleep);
-                    let later =
-                        |(idles, other, _): &(bool, u64, _)| (*idles, *other) <= (!sleeps, time);
-                    soonest = soonest.filter(later).or(Some((!sleeps, time, thread)));
+                Tried::Sleeps(time) if idling::allows(Pause::Sleep) => {
+                    keep_shorter(&mut sleep, time, thread)
                 }
-                Tried::Waits(None, _) => {}
+                Tried::Waits(Some(time)) | Tried::Sleeps(time) => {
+                    keep_shorter(&mut wait, time, thread)
+                }
+                Tried::Waits(None) => {}
             }
         }
         // Sleeps end first. Then comes what is left of the signals, and only then do waits time out.
-        if soonest.is_none_or(|(idles, ..)| idles) && interrupt(context)? {
+        if sleep.is_none() && interrupt(context)? {
             return Ok(());
         }
-        let (idles, time, thread) = soonest.ok_or(End(Ending::Idle, 0))?;
+        let (time, thread) = sleep.or(wait).ok_or(End(Ending::Idle, 0))?;
         threads::switch(context, thread.number());
-        idling::count(if idles { Pause::Wait } else { Pause::Sleep }, context)?;
+        idling::count(sleep.map_or(Pause::Wait, |_| Pause::Sleep), context)?;
         clock::let_pass(time);
         return attempt(context, true).map(drop);
+    }
+}
+
+fn keep_shorter<'a>(shortest: &mut Option<(u64, &'a Thread)>, time: u64, thread: &'a Thread) {
+    if shortest.is_none_or(|(other, _)| time < other) {
+        *shortest = Some((time, thread));
     }
 }
 
@@ -150,12 +156,9 @@ fn follow_recording(context: &mut Context, yields: bool) -> Result<Option<&'stat
                 if !head.has(flag::FAULT)
                     && let Some(thread) = thread =>
             {
-                if thread.mask.get() & bit(head.number) != 0 {
+                if thread.blocks(head.number) {
                     progress::pass_signal(event.index);
-                    thread
-                        .emulated
-                        .pending
-                        .update(|pending| pending | bit(head.number));
+                    thread.emulated.add_pending(head.number);
                 } else {
                     threads::switch(context, thread.number());
                     if thread.replayed.in_call.replace(false) {
@@ -186,15 +189,15 @@ fn attempt(context: &mut Context, expired: bool) -> Result<Tried, End> {
         Ok(result) => result,
         Err(Halt::Error(number)) => error(number),
         Err(Halt::Wait(_) | Halt::Sleep(_)) if raise::has_pending(thread) => error(EINTR),
-        Err(Halt::Wait(time)) => return Ok(Tried::Waits(time, false)),
-        Err(Halt::Sleep(time)) => return Ok(Tried::Waits(Some(time), true)),
+        Err(Halt::Wait(time)) => return Ok(Tried::Waits(time)),
+        Err(Halt::Sleep(time)) => return Ok(Tried::Sleeps(time)),
         Err(Halt::Gone | Halt::End(_)) => 0,
     };
     match call.step {
         Some(event) => progress::pass(event.index),
         None => {
             progress::stray();
-            STREAK.update(|streak| streak + 1);
+            STRAYED_CALLS.update(|calls| calls + 1);
             idling::answered(&call, result)?;
         }
     }
@@ -235,7 +238,7 @@ fn interrupt(context: &mut Context) -> Result<bool, End> {
         number,
         __NR_rt_sigsuspend | __NR_ppoll | __NR_pselect6 | __NR_epoll_pwait | __NR_epoll_pwait2
     );
-    let masked = thread.mask.get() & bit(head.number) != 0 && !has_own_mask;
+    let masked = thread.blocks(head.number) && !has_own_mask;
     if masked || signals::effect(head.number) != Effect::Handled {
         return Ok(false);
     }

@@ -1,9 +1,11 @@
 //! `stat` and its kin, whose sizes must agree with what a file's reads give.
 
-use env_protocol::Plain;
+use core::mem::offset_of;
+
 use env_protocol::script::{Medium, Status};
 use linux_raw_sys::errno::ENOENT;
 use linux_raw_sys::general::*;
+use zerocopy::IntoBytes;
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::content::Content;
@@ -12,9 +14,6 @@ use super::{buffers, defaults, file};
 use crate::base_replay::script::Event;
 use crate::memory;
 
-/// Where `statx` and `stat` hold the size, and how far after it the count of blocks.
-const STATX_SIZE_AT: (u64, u64) = (40, 8);
-const STAT_SIZE_AT: (u64, u64) = (48, 16);
 const BLOCK_BYTES: u64 = 4096;
 
 /// A call that asks for a status.
@@ -54,16 +53,16 @@ impl Question {
 
     /// Puts the file's present size into the answer that `event` has given.
     pub fn correct(&self, call: &Call, event: Event) -> Result<(), Halt> {
-        let (size_at, to_blocks) = match call.number {
-            __NR_statx => STATX_SIZE_AT,
-            _ => STAT_SIZE_AT,
+        let (size_at, blocks_at) = match call.number {
+            __NR_statx => (offset_of!(statx, stx_size), offset_of!(statx, stx_blocks)),
+            _ => (offset_of!(stat, st_size), offset_of!(stat, st_blocks)),
         };
         let open = self.open(call)?;
         let content = open.map_or_else(|| Content::new(event.note.file as u32, 0), Content::of);
         if call.step.is_some() && content.is_as_recorded() && open.is_none() {
             return Ok(());
         }
-        let recorded = fetch(self.address + size_at)?;
+        let recorded = fetch(self.address + size_at as u64)?;
         let size = match open {
             Some(open) if open.medium() == Medium::File => file::size(call, open, Some(recorded))?,
             None if content.recorded.is_some() && content.is_steady() => {
@@ -72,8 +71,8 @@ impl Question {
             _ => recorded,
         };
         if size != recorded {
-            give(self.address + size_at, &size)?;
-            give(self.address + size_at + to_blocks, &sectors(size))?;
+            give(self.address + size_at as u64, &size)?;
+            give(self.address + blocks_at as u64, &sectors(size))?;
         }
         Ok(())
     }
@@ -115,12 +114,12 @@ impl Question {
             words[0] = u64::from(STATX_BASIC_STATS) | BLOCK_BYTES << 32;
             words[2..7].copy_from_slice(&[1, mode << 32, inode, size, sectors(size)]);
             words[17] = (device >> 8 & 0xfff) | (device & 0xff | device >> 12 & !0xff) << 32;
-            buffers::put(self.address, words.bytes())?;
+            buffers::put(self.address, words.as_bytes())?;
         } else {
             let mut words = [0u64; 18];
             words[..4].copy_from_slice(&[device, inode, 1, mode]);
             words[6..9].copy_from_slice(&[size, BLOCK_BYTES, sectors(size)]);
-            buffers::put(self.address, words.bytes())?;
+            buffers::put(self.address, words.as_bytes())?;
         }
         Ok(0)
     }

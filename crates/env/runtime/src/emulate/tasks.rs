@@ -22,7 +22,7 @@ const ARCH_GET_FS: u64 = 0x1003;
 
 /// No thread from this one on has ever been alive.
 #[unsafe(link_section = ".restored")]
-static SLOTS: Global<Cell<u32>> = Global(Cell::new(0));
+static SLOTS: Global<Cell<u32>> = Global::zeroed();
 
 pub fn pid() -> u32 {
     script::contents().pid as u32

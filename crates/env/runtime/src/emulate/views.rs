@@ -109,9 +109,9 @@ pub fn follow(head: &Head) {
             let moved = all().find_map(|view| view.within(span(address, length)));
             remove(span(address, length));
             let Range { start, end } = span(result, third);
-            moved
-                .into_iter()
-                .for_each(|view| add(View { start, end, ..view }));
+            if let Some(view) = moved {
+                add(View { start, end, ..view });
+            }
         }
         __NR_mmap => {
             let Range { start, end } = span(result, length);
@@ -189,9 +189,8 @@ pub fn guard_tail(open: &Open, range: Range<u64>, filled: u64) {
 
 /// The signal that Linux gives for a fault past the end of a mapped file, if this is one.
 pub fn bus_error(fault: &Info) -> Option<Info> {
-    let address = u64::from(fault.rest[1]) | u64::from(fault.rest[2]) << 32;
     let is_past_end =
-        |view: View| (view.start + whole_pages(view.filled())..view.end).contains(&address);
+        |view: View| (view.start + whole_pages(view.filled())..view.end).contains(&fault.address);
     (fault.signal == SIGSEGV && all().any(is_past_end)).then_some(Info {
         signal: SIGBUS,
         code: BUS_ADRERR as i32,

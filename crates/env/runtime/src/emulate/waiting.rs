@@ -3,10 +3,11 @@
 //! All can be written to. Of those that have input left, only the one whose input was recorded first
 //! can be read. So messages keep their order, and a last request to stop comes last.
 
+use env_protocol::Role;
 use env_protocol::script::Medium;
-use env_protocol::{Plain, Role};
 use linux_raw_sys::errno::{EFAULT, EINTR, EINVAL};
 use linux_raw_sys::general::*;
+use zerocopy::IntoBytes;
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
@@ -108,7 +109,7 @@ pub fn poll(call: &mut Call) -> Answer {
             .as_chunks::<8>()
             .0;
         let same = |(then, index): (&[u8; 8], u64)| {
-            entry(index).is_ok_and(|now| now.bytes()[..6] == then[..6])
+            entry(index).is_ok_and(|now| now.as_bytes()[..6] == then[..6])
         };
         head.args[1] as u32 == count as u32 && recorded.iter().zip(0..).all(same)
     };
@@ -147,7 +148,7 @@ pub fn select(call: &mut Call) -> Answer {
     let (places, length) = ([reads, writes, errors], count.div_ceil(64) as usize * 8);
     let mut sets = [[0u64; SET_WORDS]; 3];
     for (set, place) in sets.iter_mut().zip(places).filter(|(_, place)| *place != 0) {
-        if !memory::read_into(place, &mut set.bytes_mut()[..length]) {
+        if !memory::read_into(place, &mut set.as_mut_bytes()[..length]) {
             return fail(EFAULT);
         }
     }
@@ -168,7 +169,7 @@ pub fn select(call: &mut Call) -> Answer {
             && pieces.all(|piece| {
                 match head.args[1..4].iter().position(|at| *at == piece.address) {
                     Some(set) => {
-                        let mut pairs = piece.bytes.iter().zip(sets[set].bytes());
+                        let mut pairs = piece.bytes.iter().zip(sets[set].as_bytes());
                         piece.bytes.len() <= length && pairs.all(|(then, now)| then & !now == 0)
                     }
                     None => true,
@@ -193,7 +194,7 @@ pub fn select(call: &mut Call) -> Answer {
         let _ = give(timeout_at, &[0u64; 2]);
     }
     for (result, place) in results.iter().zip(places).filter(|(_, place)| *place != 0) {
-        buffers::put(place, &result.bytes()[..length])?;
+        buffers::put(place, &result.as_bytes()[..length])?;
     }
     Ok(found)
 }

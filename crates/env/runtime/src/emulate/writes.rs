@@ -2,15 +2,18 @@
 
 use core::cell::Cell;
 
+use zerocopy_derive::FromZeros;
+
 use super::buffers::Buffers;
 use crate::memory;
-use crate::state::{Global, Table};
+use crate::state::Global;
+use crate::table::table;
 
 /// A write that goes on where the last one ended takes no new place.
 const MOST_WRITES: usize = 1024;
 
 /// A write, or a truncation.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromZeros)]
 pub struct Written {
     file: u64,
     pub offset: u64,
@@ -21,24 +24,13 @@ pub struct Written {
     length: u32,
 }
 
-static WRITES: Global<[Cell<Written>; MOST_WRITES]> = Global(
-    [const {
-        Cell::new(Written {
-            file: 0,
-            offset: 0,
-            size: 0,
-            start: 0,
-            length: 0,
-        })
-    }; MOST_WRITES],
-);
-// SAFETY: any bytes will do, and nothing else has this place.
-static BYTES: Table<Cell<u8>> = unsafe { Table::kept(3) };
+static WRITES: Global<[Cell<Written>; MOST_WRITES]> = Global::zeroed();
+table!(BYTES: Cell<u8> = KEPT[3]);
 #[unsafe(link_section = ".restored")]
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
+static COUNT: Global<Cell<usize>> = Global::zeroed();
 /// A bit for each file that has had a write for which there was no room. Some files share one.
 #[unsafe(link_section = ".restored")]
-static FORGOTTEN: Global<Cell<u64>> = Global(Cell::new(0));
+static FORGOTTEN: Global<Cell<u64>> = Global::zeroed();
 
 impl Written {
     pub fn bytes(&self) -> &'static [u8] {

@@ -3,9 +3,10 @@
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
+use env_protocol::cells::List;
 use env_protocol::probes::{Alarm, Entry, Raised, mix};
 use linux_raw_sys::general::__NR_write;
+use zerocopy::IntoBytes;
 
 use super::{code, log, stop};
 use crate::context::{Context, Registers};
@@ -20,8 +21,7 @@ const MAX_WRITE: u64 = 4 << 10;
 const STANDARD_ERROR: u64 = 2;
 
 /// The hashes of the mutant's alarms.
-static HASHES: Global<[Cell<u64>; MAX_DISTINCT]> = Global([const { Cell::new(0) }; MAX_DISTINCT]);
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
+static HASHES: Global<List<u64, MAX_DISTINCT>> = Global::zeroed();
 /// The last alarm, and for how many more calls its text is taken down.
 static OPEN: Global<Cell<Option<(Alarm, u32)>>> = Global(Cell::new(None));
 
@@ -53,17 +53,16 @@ pub fn raised(alarm: Alarm, registers: &Registers) {
         return;
     }
     OPEN.set(None);
-    let (hash, known) = (hash_of_stack(registers.rsp), &HASHES[..COUNT.get()]);
-    if known.len() == MAX_DISTINCT || known.iter().any(|known| known.get() == hash) {
+    let hash = hash_of_stack(registers.rsp);
+    if HASHES.items().iter().any(|known| known.get() == hash) || !HASHES.push(hash) {
         return;
     }
-    HASHES[COUNT.replace(known.len() + 1)].set(hash);
     let raised = Raised {
         alarm: alarm as u64,
         registers: stop::in_dwarf_order(registers),
     };
     code::report();
-    log::if_spare(Entry::Alarm, raised.bytes(), registers.rsp, STACK_BYTES);
+    log::if_spare(Entry::Alarm, raised.as_bytes(), registers.rsp, STACK_BYTES);
     OPEN.set(Some((alarm, calls_of(alarm))));
 }
 
@@ -76,7 +75,7 @@ pub fn call(context: &Context) {
     if let (__NR_write, [descriptor, address, length, ..]) = context.call()
         && (descriptor == STANDARD_ERROR || alarm == Alarm::UndefinedBehavior)
     {
-        log::if_spare(Entry::Said, &[], address, length.min(MAX_WRITE));
+        log::if_spare(Entry::AlarmText, &[], address, length.min(MAX_WRITE));
     }
 }
 
@@ -86,5 +85,5 @@ pub fn is_open() -> bool {
 
 pub fn finish() {
     OPEN.set(None);
-    COUNT.set(0);
+    HASHES.set_length(0);
 }

@@ -5,23 +5,24 @@
 
 use core::cell::Cell;
 
+use env_protocol::cells::Slot;
 use env_protocol::place::PAGE;
-use env_protocol::probes::{Alarm, Block, Entry, INT3, Mapping, Slot, Watch, mix};
+use env_protocol::probes::{Alarm, Block, Entry, INT3, Mapping, Watch, mix};
 
-use super::code::{self, Pen};
+use super::code::{self, CodeWriter};
 use super::{IN_MUTANT, alarms, board, log, watch};
 use crate::context::Registers;
 use crate::memory;
 use crate::state::Global;
 
 /// The board's epoch when this process last planted.
-static PLANTED: Global<Cell<u32>> = Global(Cell::new(0));
+static PLANTED: Global<Cell<u32>> = Global::zeroed();
 /// Whether the code differs from what the board asked for then.
-static STALE: Global<Cell<bool>> = Global(Cell::new(false));
-static HASH: Global<Cell<u64>> = Global(Cell::new(0));
+static STALE: Global<Cell<bool>> = Global::zeroed();
+static HASH: Global<Cell<u64>> = Global::zeroed();
 /// After a timeout every block is planted again. Of those that are then hit, the one with the
 /// shallowest stack is in the function that holds the loop, wherever the timeout struck.
-static HUNTING: Global<Cell<bool>> = Global(Cell::new(false));
+static SEEKS_LOOP: Global<Cell<bool>> = Global::zeroed();
 static SHALLOWEST: Global<Cell<Option<Registers>>> = Global(Cell::new(None));
 /// The address of the alarm whose `int3` is out, so that its function can run.
 static DISARMED: Global<Cell<Option<u64>>> = Global(Cell::new(None));
@@ -52,7 +53,7 @@ fn each(mapping: &Mapping, mut visit: impl FnMut(Block, u64, u8) -> bool) -> boo
 }
 
 pub fn plant(mapping: &Mapping) {
-    let all = HUNTING.get() || matches!(watch(), Watch::All | Watch::Trace);
+    let all = SEEKS_LOOP.get() || matches!(watch(), Watch::All | Watch::Trace);
     let wanted = |block: &Block| {
         let is_planted = match block.alarm {
             0 => all || block.seen == 0,
@@ -68,9 +69,9 @@ pub fn plant(mapping: &Mapping) {
         byte == INT3 || byte == block.original
     });
     if intact && differs {
-        let mut pen = Pen::default();
+        let mut writer = CodeWriter::default();
         each(mapping, |block, address, byte| {
-            byte == wanted(&block) || pen.write(address, wanted(&block))
+            byte == wanted(&block) || writer.write(address, wanted(&block))
         });
     }
 }
@@ -107,7 +108,7 @@ pub fn hit(registers: &mut Registers) -> bool {
         return false;
     };
     let block = slot.get();
-    if !Pen::default().write(address, block.original) {
+    if !CodeWriter::default().write(address, block.original) {
         crate::port::broken(0, 0);
     }
     registers.rip = address;
@@ -121,7 +122,7 @@ pub fn hit(registers: &mut Registers) -> bool {
         }
         return true;
     }
-    if HUNTING.get() && SHALLOWEST.get().is_none_or(|old| registers.rsp > old.rsp) {
+    if SEEKS_LOOP.get() && SHALLOWEST.get().is_none_or(|old| registers.rsp > old.rsp) {
         SHALLOWEST.set(Some(*registers));
     }
     let report = || log::coverage(Entry::Block, block.location.into());
@@ -149,7 +150,7 @@ pub fn rearm() {
     if let Some(address) = DISARMED.take()
         && at(address).is_some_and(|slot| memory::read(address) == Some(slot.get().original))
     {
-        Pen::default().write(address, INT3);
+        CodeWriter::default().write(address, INT3);
     }
 }
 
@@ -165,21 +166,22 @@ pub fn take_hash() -> u64 {
     HASH.take()
 }
 
-pub fn is_hunting() -> bool {
-    HUNTING.get()
+/// Whether a mutant is running past its timeout, to show which function holds its loop.
+pub fn seeks_loop() -> bool {
+    SEEKS_LOOP.get()
 }
 
-/// False if the hunt is on already.
-pub fn start_hunt() -> bool {
-    let new = !HUNTING.replace(true);
+/// False if it has started already.
+pub fn start_seeking_loop() -> bool {
+    let new = !SEEKS_LOOP.replace(true);
     if new {
         plant_all();
     }
     new
 }
 
-pub fn end_hunt() -> Option<Registers> {
-    if HUNTING.take() {
+pub fn end_seeking_loop() -> Option<Registers> {
+    if SEEKS_LOOP.take() {
         plant_all();
     }
     SHALLOWEST.take()

@@ -11,7 +11,7 @@ use crate::state::Global;
 /// Coverage and output leave this many words free, so that the account of a fault always fits.
 const KEPT_FOR_FAULTS: usize = 128 << 10;
 
-static FIRST: Global<Cell<usize>> = Global(Cell::new(0));
+static FIRST: Global<Cell<usize>> = Global::zeroed();
 
 fn log() -> &'static Log {
     match IN_MUTANT.get() {

@@ -14,16 +14,18 @@ mod stop;
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
+pub use blocks::seeks_loop;
 use env_protocol::probes::{BOARD, Board, Entry, Watch};
+pub use heap::old::set_break;
 use linux_raw_sys::general::{SI_KERNEL, SIGSEGV, SIGTRAP};
+use zerocopy::IntoBytes;
 
 use crate::context::{Context, Info};
 use crate::state::Global;
 
 /// What the caller of a hook does next.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Step {
+pub enum Next {
     /// Go on as if there were no probes.
     Pass,
     /// Return to the program.
@@ -36,8 +38,7 @@ pub enum Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
-    /// It exited with this status, executed a program or came to wait for good, and so did whatever
-    /// handler it is in.
+    /// It exited with this status. `None` if it executed a program, or came to wait for good.
     Exit(Option<u8>),
     /// Any other end that is no finding in itself.
     Limit,
@@ -46,8 +47,8 @@ pub enum End {
     Probe,
 }
 
-static STARTED: Global<Cell<bool>> = Global(Cell::new(false));
-static IN_MUTANT: Global<Cell<bool>> = Global(Cell::new(false));
+static STARTED: Global<Cell<bool>> = Global::zeroed();
+static IN_MUTANT: Global<Cell<bool>> = Global::zeroed();
 
 fn board() -> &'static Board {
     // SAFETY: it is mapped before `start`, without which no hook gets here, and holds only slots.
@@ -59,14 +60,9 @@ fn watch() -> Watch {
 }
 
 /// The board must be mapped.
-pub fn start(first_break: u64) {
+pub fn start() {
     STARTED.set(true);
     sites::start();
-    set_break(first_break);
-}
-
-pub fn set_break(first_break: u64) {
-    heap::old::set_break(first_break);
 }
 
 /// A mapping of code has its bytes and its protection.
@@ -79,29 +75,29 @@ pub fn code_mapped(address: u64) {
 }
 
 /// An instruction of the program has raised a signal.
-pub fn trapped(context: &mut Context, info: &Info) -> Step {
+pub fn trapped(context: &mut Context, info: &Info) -> Next {
     if !STARTED.get() {
-        return Step::Pass;
+        return Next::Pass;
     }
     if (info.signal, info.code as u32) == (SIGTRAP, SI_KERNEL)
         && blocks::hit(&mut context.registers)
     {
-        return Step::Resume;
+        return Next::Resume;
     }
     if !IN_MUTANT.get() {
-        return Step::Pass;
+        return Next::Pass;
     }
     stop::raised(context, info.signal);
     if info.signal == SIGSEGV && heap::faulted(context) {
-        return Step::Stop;
+        return Next::Stop;
     }
-    Step::Pass
+    Next::Pass
 }
 
 /// The program has made a call, which is not yet answered.
-pub fn call(context: &mut Context) -> Step {
+pub fn call(context: &mut Context) -> Next {
     if !STARTED.get() {
-        return Step::Pass;
+        return Next::Pass;
     }
     if let Some(function) = sites::hooked(context) {
         context.rewind();
@@ -111,13 +107,13 @@ pub fn call(context: &mut Context) -> Step {
     if watch() == Watch::Trace {
         let counted = if IN_MUTANT.get() { sites::hash() } else { 0 };
         let hash = blocks::take_hash() ^ counted;
-        log::value(Entry::Call, [context.call().0.into(), hash].bytes());
+        log::value(Entry::Call, [context.call().0.into(), hash].as_bytes());
         blocks::replant();
     }
     if !IN_MUTANT.get() {
         blocks::follow();
         heap::old::base_replay_moved();
-        return Step::Pass;
+        return Next::Pass;
     }
     stop::called(context);
     alarms::call(context);
@@ -127,7 +123,7 @@ pub fn call(context: &mut Context) -> Step {
 /// A mutant has written these bytes.
 pub fn wrote(descriptor: u32, address: u64, length: u64) {
     if IN_MUTANT.get() && board().wants_output.get() != 0 {
-        log::if_spare(Entry::Output, descriptor.bytes(), address, length);
+        log::if_spare(Entry::Output, descriptor.as_bytes(), address, length);
     }
 }
 
@@ -166,12 +162,7 @@ pub fn before_mutant() {
 
 /// Whether the mutant should run a little longer, to show which function holds its loop.
 pub fn timed_out() -> bool {
-    IN_MUTANT.get() && blocks::start_hunt()
-}
-
-/// Whether the mutant is running that little longer.
-pub fn seeks_loop() -> bool {
-    blocks::is_hunting()
+    IN_MUTANT.get() && blocks::start_seeking_loop()
 }
 
 /// Returns whether the user has asked for this end to be a finding.
@@ -191,7 +182,7 @@ pub fn after_mutant(context: &Context, end: End) -> u64 {
     if !IN_MUTANT.get() {
         return 0;
     }
-    let looping = blocks::end_hunt().filter(|_| end == End::Timeout);
+    let looping = blocks::end_seeking_loop().filter(|_| end == End::Timeout);
     sites::report();
     let misused = heap::report(end);
     let reported = sanitizer::finish();

@@ -6,7 +6,7 @@ use env_protocol::probes::Entry;
 use linux_raw_sys::errno::EACCES;
 use linux_raw_sys::general::*;
 
-use super::{Step, code, log};
+use super::{Next, code, log};
 use crate::context::Context;
 use crate::memory;
 use crate::state::Global;
@@ -19,7 +19,7 @@ const MAX_CALLS: u32 = 5000;
 /// The calls and the bytes since the report began.
 static REPORT: Global<Cell<Option<(u32, u64)>>> = Global(Cell::new(None));
 /// Whether the report has come to its summary, and the sanitizer has not said that it aborts.
-static MAY_GO_ON: Global<Cell<bool>> = Global(Cell::new(false));
+static MAY_GO_ON: Global<Cell<bool>> = Global::zeroed();
 
 fn is_by_sanitizer(context: &Context) -> bool {
     code::holding(context.registers.rip).is_some_and(|at| at.sanitizer != 0)
@@ -44,7 +44,7 @@ fn begins_report(context: &Context) -> bool {
         && ((has(b"==ERROR: ") && has(b"Sanitizer")) || has(b"==WARNING: MemorySanitizer: "))
 }
 
-pub fn call(context: &mut Context) -> Step {
+pub fn call(context: &mut Context) -> Next {
     // A sanitizer asks the C library whether it writes to a terminal.
     let is_by_program = || !is_by_sanitizer(context) && context.call().0 != __NR_ioctl;
     if MAY_GO_ON.get() && (is_by_program() || begins_report(context)) {
@@ -54,13 +54,13 @@ pub fn call(context: &mut Context) -> Step {
     }
     let Some((calls, bytes)) = (REPORT.get()).or_else(|| begins_report(context).then_some((0, 0)))
     else {
-        return Step::Pass;
+        return Next::Pass;
     };
     REPORT.set(Some((calls + 1, bytes)));
     let (number, [_, address, length, ..]) = context.call();
     context.registers.rax = match number {
-        _ if calls > MAX_CALLS => return Step::Stop,
-        __NR_exit | __NR_exit_group | __NR_kill | __NR_tgkill => return Step::Stop,
+        _ if calls > MAX_CALLS => return Next::Stop,
+        __NR_exit | __NR_exit_group | __NR_kill | __NR_tgkill => return Next::Stop,
         __NR_write => {
             if writes(context, b"SUMMARY: ") {
                 MAY_GO_ON.set(true);
@@ -77,9 +77,9 @@ pub fn call(context: &mut Context) -> Step {
         | __NR_vfork | __NR_clone | __NR_stat | __NR_newfstatat | __NR_readlink => {
             error(EACCES) as u64
         }
-        _ => return Step::Pass,
+        _ => return Next::Pass,
     };
-    Step::Resume
+    Next::Resume
 }
 
 /// Returns whether the mutant made a report.

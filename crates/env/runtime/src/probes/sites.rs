@@ -1,13 +1,13 @@
 //! A compiler's instrumentation and the allocator's entry points, which are taken over for as long
 //! as a mutant runs. The base replay never sees that, so it stays faithful whatever they do.
 
-use core::cell::Cell;
-
+use env_protocol::cells::List;
 use env_protocol::place::{HUB, PAGE};
+use env_protocol::plain;
 use env_protocol::probes::{COUNTER_BYTES, COUNTERS, Entry, Site, Use, Watch, bucket, mix};
 use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ};
 
-use super::code::{self, Pen};
+use super::code::{self, CodeWriter};
 use super::{board, log, watch};
 use crate::context::Context;
 use crate::memory;
@@ -42,12 +42,15 @@ const JUMP_TO_STUB: u64 = 0xb8 | STUB << 8 | 0xe0ff << 40;
 /// AFL's assembler adds a site for each source file.
 const MAX_APPLIED: usize = 2048;
 
-/// The number of a site that the mutant has, and the bytes that were there.
-type Applied = (u32, [u8; 8]);
+plain! {
+    /// A site that the mutant has, and the bytes that were there.
+    Applied {
+        number: u32,
+        original: [u8; 8],
+    }
+}
 
-static APPLIED: Global<[Cell<Applied>; MAX_APPLIED]> =
-    Global([const { Cell::new((0, [0; 8])) }; MAX_APPLIED]);
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
+static APPLIED: Global<List<Applied, MAX_APPLIED>> = Global::zeroed();
 
 pub fn start() {
     sys::map_zeros(COUNTERS, COUNTER_BYTES + PAGE, READ_WRITE);
@@ -64,8 +67,8 @@ fn numbered(number: u32) -> Option<(Use, Site)> {
 }
 
 fn applied() -> impl Iterator<Item = (Use, Site, [u8; 8])> {
-    APPLIED[..COUNT.get()].iter().filter_map(|cell| {
-        let (number, original) = cell.get();
+    APPLIED.items().iter().filter_map(|slot| {
+        let Applied { number, original } = slot.get();
         numbered(number).map(|(purpose, site)| (purpose, site, original))
     })
 }
@@ -74,13 +77,13 @@ fn is_allocator(purpose: Use) -> bool {
     purpose as u32 >= Use::Malloc as u32
 }
 
-fn replace(pen: &mut Pen, purpose: Use, address: u64, bytes: [u8; 8]) {
+fn replace(writer: &mut CodeWriter, purpose: Use, address: u64, bytes: [u8; 8]) {
     if purpose == Use::CounterPointer {
         memory::write(address, &bytes);
         return;
     }
     for (byte, address) in bytes[..purpose.replaced()].iter().zip(address..) {
-        pen.write(address, *byte);
+        writer.write(address, *byte);
     }
 }
 
@@ -101,25 +104,24 @@ fn counters(purpose: Use, site: &Site) -> Option<(u64, u64)> {
 
 /// Returns whether the allocator is among them.
 pub fn apply() -> bool {
-    let (mut pen, mut allocator) = (Pen::default(), false);
+    let (mut writer, mut allocator) = (CodeWriter::default(), false);
     for number in code::mapped().flat_map(|mapping| mapping.sites[0]..mapping.sites[1]) {
-        let (Some((purpose, site)), Some(place)) = (numbered(number), APPLIED.get(COUNT.get()))
-        else {
+        let Some((purpose, site)) = numbered(number) else {
             continue;
         };
         let mut original = [0; 8];
-        if !memory::read_into(site.address, &mut original[..purpose.replaced()]) {
+        if !memory::read_into(site.address, &mut original[..purpose.replaced()])
+            || !APPLIED.push(Applied { number, original })
+        {
             continue;
         }
-        place.set((number, original));
-        COUNT.set(COUNT.get() + 1);
         let new = match purpose {
             Use::CounterPointer => COUNTERS,
             Use::GuardCallback => COUNT_IN_GUARD,
             Use::PcCallback => JUMP_TO_STUB,
             _ => SYSCALL,
         };
-        replace(&mut pen, purpose, site.address, new.to_le_bytes());
+        replace(&mut writer, purpose, site.address, new.to_le_bytes());
         allocator |= is_allocator(purpose);
         if let Some((address, length)) = counters(purpose, &site) {
             memory::clear(address, length);
@@ -130,11 +132,11 @@ pub fn apply() -> bool {
 }
 
 pub fn undo() {
-    let mut pen = Pen::default();
+    let mut writer = CodeWriter::default();
     for (purpose, site, original) in applied() {
-        replace(&mut pen, purpose, site.address, original);
+        replace(&mut writer, purpose, site.address, original);
     }
-    COUNT.set(0);
+    APPLIED.set_length(0);
 }
 
 /// The allocator's function that this call stands for.
@@ -154,7 +156,7 @@ fn each_edge(mut visit: impl FnMut(u64, u8)) {
         let Some((address, length)) = counters(purpose, &site) else {
             continue;
         };
-        code::read_range(address, length, |done, part| {
+        memory::read_range(address, length, |done, part| {
             let first = u64::from(site.first_edge) + done;
             let mut scan = |counts: &[u8], offset: usize| {
                 let numbered = counts.iter().zip(first + offset as u64..);

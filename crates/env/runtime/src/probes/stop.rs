@@ -2,10 +2,10 @@
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
 use env_protocol::place::PAGE;
 use env_protocol::probes::{Entry, Stop};
 use linux_raw_sys::general::{__NR_kill, __NR_rt_sigreturn, __NR_tgkill, SIGABRT};
+use zerocopy::IntoBytes;
 
 use super::{End, code, log};
 use crate::context::{Context, Registers};
@@ -13,6 +13,8 @@ use crate::memory;
 use crate::signals::{self, Effect};
 use crate::state::Global;
 
+/// Its place in DWARF's order.
+const RSP: usize = 7;
 const STACK_BYTES: u64 = 256 << 10;
 /// After an overflow the stack pointer lies below the stack, by as much as one frame.
 const MAX_FRAME: u64 = 16 << 20;
@@ -33,7 +35,7 @@ pub fn in_dwarf_order(at: &Registers) -> env_protocol::probes::Registers {
 fn stop_at(at: &Registers) -> Stop {
     Stop {
         registers: in_dwarf_order(at),
-        ..Stop::zeroed()
+        ..Stop::default()
     }
 }
 
@@ -46,12 +48,11 @@ fn note(stop: Stop) {
 }
 
 pub fn raised(context: &Context, signal: u32) {
-    let [error, trap, _, address] = context.fault;
     note(Stop {
         signal,
-        trap,
-        error,
-        address,
+        trap: context.fault.trap,
+        error: context.fault.error,
+        address: context.fault.address,
         ..stop_at(&context.registers)
     });
 }
@@ -72,6 +73,7 @@ pub fn called(context: &Context) {
     }
 }
 
+/// If the pointer lies below the stack, the copy starts at the lowest byte that can be read.
 fn report_stack(pointer: u64) {
     let readable = |offset: u64| memory::read::<u8>(pointer.wrapping_add(offset)).is_some();
     let mut steps = core::iter::successors(Some(PAGE), |step| Some(step * 2));
@@ -84,15 +86,15 @@ fn report_stack(pointer: u64) {
         offset = inside;
         while offset - outside > 1 {
             let middle = outside.midpoint(offset);
-            *(if readable(middle) {
-                &mut offset
+            if readable(middle) {
+                offset = middle;
             } else {
-                &mut outside
-            }) = middle;
+                outside = middle;
+            }
         }
     }
     let start = pointer.wrapping_add(offset);
-    log::copied(Entry::Stack, start.bytes(), start, STACK_BYTES);
+    log::copied(Entry::Stack, start.as_bytes(), start, STACK_BYTES);
 }
 
 /// `looping` is where a hang's loop lies, and `caught` says that a probe has found something.
@@ -114,10 +116,10 @@ pub fn report(context: &Context, looping: Option<Registers>, end: End, caught: b
     }
     stop.timed_out = (end == End::Timeout).into();
     code::report();
-    log::value(Entry::Stop, stop.bytes());
+    log::value(Entry::Stop, stop.as_bytes());
     report_stack(registers.rsp);
     if let Some((handled, _)) = handled {
-        log::value(Entry::Handled, handled.bytes());
-        report_stack(handled.registers[7]);
+        log::value(Entry::Handled, handled.as_bytes());
+        report_stack(handled.registers[RSP]);
     }
 }

@@ -6,11 +6,11 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use env_protocol::Role;
 use env_protocol::place::PAGE;
-use env_protocol::{Plain, Role};
-use linux_raw_sys::general::{
-    __NR_lseek, __NR_pwrite64, __NR_pwritev, __NR_pwritev2, PROT_WRITE, SEEK_CUR,
-};
+use linux_raw_sys::general::{__NR_lseek, PROT_WRITE, SEEK_CUR};
+use zerocopy::IntoBytes;
+use zerocopy_derive::FromZeros;
 
 use super::log::Entry;
 use crate::state::Global;
@@ -19,7 +19,7 @@ use crate::sys::{self, READ_WRITE, sys, whole_pages};
 /// Mappings past this many are recorded once, and not followed.
 const FOLLOWED: usize = 4096;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromZeros)]
 pub struct Backed {
     pub start: u64,
     pub end: u64,
@@ -30,17 +30,8 @@ pub struct Backed {
     pub offset: u64,
 }
 
-const UNUSED: Backed = Backed {
-    start: 0,
-    end: 0,
-    protection: 0,
-    shared: false,
-    file: [0; 2],
-    offset: 0,
-};
-
-static TABLE: Global<[Cell<Backed>; FOLLOWED]> = Global([const { Cell::new(UNUSED) }; FOLLOWED]);
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
+static TABLE: Global<[Cell<Backed>; FOLLOWED]> = Global::zeroed();
+static COUNT: Global<Cell<usize>> = Global::zeroed();
 
 impl Backed {
     fn within(&self, range: &Range<u64>) -> Option<Self> {
@@ -55,20 +46,17 @@ impl Backed {
 
     /// Logs what part of the mapping holds now, for a replay to write whatever the protection.
     pub fn log(&self, entry: &mut Entry, range: Range<u64>) {
-        let Some(Self {
-            start,
-            end,
-            protection,
-            ..
-        }) = self.within(&range)
-        else {
+        let Some(part) = self.within(&range) else {
             return;
         };
-        let first = start & !(PAGE - 1);
-        let pages = whole_pages(end) - first;
-        entry.bytes(Role::Protection, first, [pages, READ_WRITE.into()].bytes());
-        entry.memory(Role::Content, start, end - start);
-        entry.bytes(Role::Protection, first, [pages, protection.into()].bytes());
+        let first = part.start & !(PAGE - 1);
+        let protect = |entry: &mut Entry, protection: u32| {
+            let words = [whole_pages(part.end) - first, protection.into()];
+            entry.bytes(Role::Protection, first, words.as_bytes());
+        };
+        protect(entry, READ_WRITE);
+        entry.memory(Role::Content, part.start, part.end - part.start);
+        protect(entry, part.protection);
     }
 }
 
@@ -123,18 +111,14 @@ pub fn log_write(entry: &mut Entry, number: u32, args: &[u64; 6], count: u64) {
         return;
     };
     for backed in files().filter(|backed| backed.file == [status.st_dev, status.st_ino]) {
-        let offset = match number {
-            __NR_pwrite64 | __NR_pwritev | __NR_pwritev2 if args[3] != u64::MAX => args[3],
-            _ => (sys!(__NR_lseek, args[0], 0, SEEK_CUR) as u64).saturating_sub(count),
-        };
+        let own = || (sys!(__NR_lseek, args[0], 0, SEEK_CUR) as u64).saturating_sub(count);
+        let offset = calltable::position(number, args).unwrap_or_else(own);
         let address = |offset: u64| {
             backed
                 .start
                 .saturating_add(offset.saturating_sub(backed.offset))
         };
-        backed.log(
-            entry,
-            address(offset)..address(offset.saturating_add(count)),
-        );
+        let written = address(offset)..address(offset.saturating_add(count));
+        backed.log(entry, written);
     }
 }

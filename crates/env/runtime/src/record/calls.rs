@@ -1,6 +1,6 @@
 //! Making one of the program's calls, and logging it.
 
-use calltable::{Before, Call, Class, Flow, Known};
+use calltable::{Before, Call, Class, Flow, Known, Region};
 use env_protocol::{Head, Kind, flag};
 use linux_raw_sys::errno::{EFBIG, EINVAL, ENOSYS, EPIPE};
 use linux_raw_sys::general::*;
@@ -8,15 +8,14 @@ use linux_raw_sys::prctl::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_
 
 use super::log::Entry;
 use super::{
-    backing, console, delivery, descriptors, leak_check, mappings, run_lock, tasks, vfork, window,
+    backing, console, delivery, descriptors, fork, leak_check, mappings, run_lock, tasks, vfork,
+    window,
 };
 use crate::context::Context;
 use crate::memory::{self, Program};
-use crate::signals::{self, Effect, NUDGE, bit};
+use crate::signals::{self, Effect, NUDGE};
 use crate::state::Thread;
-use crate::sys::{self, error};
-
-const SECCOMP_SET_MODE_FILTER: u64 = 1;
+use crate::sys::{self, SECCOMP_SET_MODE_FILTER, bit, error};
 
 /// A call on its way through the runtime.
 pub struct Attempt<'a> {
@@ -34,26 +33,17 @@ impl Attempt<'_> {
 
     /// Logs the call with all that the table knows of it. The caller may add more.
     pub fn entry(&self) -> Entry {
-        let Head {
-            number,
-            args,
-            result,
-            ..
-        } = self.head;
-        let known = calltable::outputs(number, &args, &self.before, result, &Program, &mut |_| {});
-        let flags = self.head.flags | if known == Known::No { flag::UNKNOWN } else { 0 };
-        let mut entry = Entry::begin(self.thread, Head { flags, ..self.head });
-        calltable::outputs(
-            number,
-            &args,
-            &self.before,
-            result,
-            &Program,
-            &mut |region| entry.output(region),
-        );
-        calltable::inputs(number, &args, result, &Program, &mut |region| {
-            entry.input(region)
-        });
+        let (number, args, result) = (self.head.number, &self.head.args, self.head.result);
+        let outputs = |mut emit: &mut dyn FnMut(Region)| {
+            calltable::outputs(number, args, &self.before, result, &Program, &mut emit)
+        };
+        let mut head = self.head;
+        if outputs(&mut |_| {}) == Known::No {
+            head.flags |= flag::UNKNOWN;
+        }
+        let mut entry = Entry::begin(self.thread, head);
+        outputs(&mut |region| entry.output(region));
+        calltable::inputs(number, args, result, &Program, &mut |it| entry.input(it));
         entry
     }
 
@@ -138,7 +128,7 @@ fn dispatch(attempt: &mut Attempt, context: &mut Context) -> Option<()> {
         }
         match call.class {
             Class::MemoryMap => mappings::record(attempt),
-            Class::Task => tasks::clone(attempt, context),
+            Class::Task => fork::clone(attempt, context),
             Class::Exit => tasks::exit(attempt),
             Class::Exec => return tasks::exec(attempt),
             _ if number == __NR_set_tid_address => tasks::set_tid_address(attempt),
@@ -158,7 +148,9 @@ pub fn refusal(call: &Call, args: &[u64; 6]) -> Option<i64> {
         // The kernel writes these locks while their threads sleep.
         __NR_futex => {
             let operation = args[1] as u32 & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
-            matches!(operation, FUTEX_LOCK_PI..=FUTEX_TRYLOCK_PI | FUTEX_WAIT_REQUEUE_PI..=FUTEX_LOCK_PI2).then_some(error(ENOSYS))
+            let is_lock = matches!(operation, FUTEX_LOCK_PI..=FUTEX_TRYLOCK_PI);
+            let is_requeue = matches!(operation, FUTEX_WAIT_REQUEUE_PI..=FUTEX_LOCK_PI2);
+            (is_lock || is_requeue).then_some(error(ENOSYS))
         }
         // The host could not tell which process an id in another namespace names.
         __NR_clone | __NR_unshare if first & CLONE_NEWPID != 0 => Some(error(EINVAL)),
@@ -170,7 +162,7 @@ pub fn refusal(call: &Call, args: &[u64; 6]) -> Option<i64> {
         }
         // A filter would judge the runtime's calls too. Without a filter, the call is only a probe.
         __NR_prctl if first == PR_SET_SECCOMP && (args[1] == 1 || args[2] != 0) => Some(0),
-        __NR_seccomp if args == &[0, 0, 0, args[3], args[4], args[5]] => Some(0),
+        __NR_seccomp if args[..3] == [0; 3] => Some(0),
         __NR_seccomp if args[0] == SECCOMP_SET_MODE_FILTER && args[2] != 0 => Some(0),
         _ => None,
     }
@@ -212,11 +204,7 @@ fn blocking(attempt: &Attempt) -> Option<i64> {
         run_lock::release();
     }
     let result = loop {
-        let nudge = if delivery::pending(thread).is_some() {
-            0
-        } else {
-            bit(NUDGE)
-        };
+        let nudge = delivery::pending(thread).map_or(bit(NUDGE), |_| 0);
         let result = window::call(number, args, delivery::real_mask(thread) | nudge);
         if result.is_some() || signal_goes_first(thread, number, &args) {
             break result;

@@ -5,7 +5,7 @@
 
 use core::ffi::CStr;
 
-use calltable::{Arg, Call, Descriptors, Flow};
+use calltable::{Arg, Call, Descriptors, Flow, header};
 use env_protocol::console::{FileId, discards};
 use env_protocol::flag;
 use linux_raw_sys::general::*;
@@ -14,16 +14,11 @@ use crate::memory;
 use crate::port::{channel, hub};
 use crate::sys::{self, sys};
 
-const CLOSE_RANGE_CLOEXEC: u64 = 4;
 /// The device number of `/dev/tty`.
 const OWN_TERMINAL: u64 = 5 << 8;
 const MAX_LINKS: usize = 8;
 /// Enough for the 253 descriptors of a message, with credentials before them.
 const CONTROL_BYTES: usize = 2048;
-const MMSGHDR_BYTES: u64 = 64;
-/// Where `msghdr` has the address and the length of its control messages.
-const CONTROL_OFFSET: u64 = 32;
-const MAX_BATCH: u64 = 1024;
 
 /// The flag of the standard stream to which a call writes, or zero.
 pub fn written_by(call: &Call, args: &[u64; 6]) -> u32 {
@@ -48,7 +43,7 @@ pub fn follow(call: &Call, args: &[u64; 6], result: i64) {
         Descriptors::Closes => consoles.set(first, 0),
         _ if sys::failed(result) => {}
         Descriptors::Duplicates => consoles.set(new, consoles.stream_of(first)),
-        Descriptors::ClosesRange if args[2] & CLOSE_RANGE_CLOEXEC == 0 => {
+        Descriptors::ClosesRange => {
             consoles.retain(|descriptor| !(first..=second).contains(&descriptor));
         }
         Descriptors::Opens if call.number == __NR_pidfd_getfd => {
@@ -118,13 +113,8 @@ fn descriptor_linked_to(call: &Call, args: &[u64; 6]) -> Option<u32> {
     memory::read_into(args[call.path_arg()?], &mut path);
     for _ in 0..MAX_LINKS {
         let link = CStr::from_bytes_until_nul(&path).ok()?.to_bytes();
-        let length = sys!(
-            __NR_readlinkat,
-            folder,
-            link.as_ptr(),
-            target.as_mut_ptr(),
-            target.len() - 1
-        );
+        let (to, room) = (target.as_mut_ptr(), target.len() - 1);
+        let length = sys!(__NR_readlinkat, folder, link.as_ptr(), to, room);
         let target = target.get(..length as usize)?;
         let slash = link.iter().rposition(|byte| *byte == b'/');
         let name_at = slash.map_or(0, |at| at + 1);
@@ -132,11 +122,8 @@ fn descriptor_linked_to(call: &Call, args: &[u64; 6]) -> Option<u32> {
         if let Some(descriptor) = name.and_then(|name| name.parse().ok()) {
             return Some(descriptor);
         }
-        let start = if target.first() == Some(&b'/') {
-            0
-        } else {
-            name_at
-        };
+        let is_absolute = target.starts_with(b"/");
+        let start = if is_absolute { 0 } else { name_at };
         let end = start + target.len();
         *path.get_mut(end)? = 0;
         path[start..end].copy_from_slice(target);
@@ -146,8 +133,8 @@ fn descriptor_linked_to(call: &Call, args: &[u64; 6]) -> Option<u32> {
 
 /// Visits the descriptors in the control messages of `count` message headers.
 fn each_passed(headers: u64, count: u64, mut visit: impl FnMut(u32)) {
-    for index in 0..count.min(MAX_BATCH) {
-        let field = headers.wrapping_add(index * MMSGHDR_BYTES + CONTROL_OFFSET);
+    for start in header::each(headers, count) {
+        let field = start.wrapping_add(header::CONTROL);
         let Some([address, length]) = memory::read::<[u64; 2]>(field).filter(|it| it[1] != 0)
         else {
             continue;

@@ -3,16 +3,17 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use env_protocol::{Head, Kind, Plain, Role, flag};
+use env_protocol::{Head, Kind, Role, flag};
 use linux_raw_sys::general::*;
+use zerocopy::IntoBytes;
 
 use super::log::Entry;
 use super::{loop_skip, window};
 use crate::context::{Context, Info};
 use crate::port::{self, channel};
-use crate::signals::{self, Action, Effect, IGNORE, NUDGE, OWN, UNCATCHABLE, action, bit, effect};
+use crate::signals::{self, Action, Effect, IGNORE, NUDGE, OWN, UNCATCHABLE, action, effect};
 use crate::state::Thread;
-use crate::sys::{self, sys};
+use crate::sys::{self, bit, sys};
 use crate::trap;
 
 /// Catches the signals of a new image, and returns those that it inherited as ignored.
@@ -20,13 +21,11 @@ pub fn take_over(thread: &Thread, blocked: u64) -> u64 {
     let signals = || (1..=64).filter(|signal| UNCATCHABLE & bit(*signal) == 0);
     let mut ignored = 0;
     for signal in signals() {
-        let mut found = Action::DEFAULT;
+        let mut found = Action::default();
         sys!(__NR_rt_sigaction, signal, 0, &raw mut found, 8);
-        ignored |= if found.handler == IGNORE {
-            bit(signal)
-        } else {
-            0
-        };
+        if found.handler == IGNORE {
+            ignored |= bit(signal);
+        }
     }
     signals::inherit(thread, blocked & !bit(NUDGE), ignored);
     signals().for_each(install);
@@ -46,7 +45,7 @@ pub fn install(signal: u32) {
             let real = Action {
                 handler: wanted.handler,
                 flags,
-                ..Action::DEFAULT
+                ..Action::default()
             };
             sys!(__NR_rt_sigaction, signal, &raw const real, 0, 8);
         }
@@ -73,9 +72,7 @@ pub fn signalled(context: &mut Context, info: &Info) {
         }
         return;
     }
-    if OWN & bit(info.signal) != 0
-        && (thread.mask.get() & bit(info.signal) != 0 || pending(thread).is_some())
-    {
+    if OWN & bit(info.signal) != 0 && (thread.blocks(info.signal) || pending(thread).is_some()) {
         thread.recorded.held.update(|held| held | bit(info.signal));
         return;
     }
@@ -98,7 +95,7 @@ pub fn poll(thread: &Thread) {
     if pending(thread).is_some() {
         return;
     }
-    let mut info = Info::zeroed();
+    let mut info = Info::default();
     let freed = thread.recorded.held.get() & !thread.mask.get();
     if freed != 0 {
         info.signal = freed.trailing_zeros() + 1;
@@ -109,21 +106,15 @@ pub fn poll(thread: &Thread) {
         .filter(|signal| effect(*signal) != Effect::Harmless)
         .fold(0, |set, signal| set | bit(signal));
     let (set, no_time) = (wanted & !thread.mask.get() & !bit(NUDGE), [0u64; 2]);
-    if sys!(
-        __NR_rt_sigtimedwait,
-        &raw const set,
-        &raw mut info,
-        &raw const no_time,
-        8
-    ) > 0
-    {
+    let (set, no_time) = (&raw const set, &raw const no_time);
+    if sys!(__NR_rt_sigtimedwait, set, &raw mut info, no_time, 8) > 0 {
         keep(thread, &info);
     }
 }
 
 /// Delivers the signal that is kept, if there is one.
 pub fn deliver(thread: &Thread, context: &mut Context, flags: u32) {
-    let info = thread.recorded.pending.replace(Info::zeroed());
+    let info = thread.recorded.pending.replace(Info::default());
     if info.signal == 0 {
         return;
     }
@@ -142,31 +133,20 @@ pub fn deliver(thread: &Thread, context: &mut Context, flags: u32) {
 pub fn fault(thread: &Thread, context: &mut Context, info: &Info) {
     // Where a file's mapping runs past its end, a replay has plain memory and would not fault.
     let unrepeatable = info.signal == SIGBUS && info.code == BUS_ADRERR as i32;
-    let leapt = unrepeatable && loop_skip::loop_skip(thread, context);
-    log(
-        thread,
-        context,
-        info,
-        if leapt { flag::AT_ONCE } else { flag::FAULT },
-    );
-    if effect(info.signal) != Effect::Handled || thread.mask.get() & bit(info.signal) != 0 {
+    let skipped = unrepeatable && loop_skip::log(thread, context);
+    let flags = if skipped { flag::AT_ONCE } else { flag::FAULT };
+    log(thread, context, info, flags);
+    if effect(info.signal) != Effect::Handled || thread.blocks(info.signal) {
         die(info.signal);
     }
     enter(thread, context, info);
 }
 
 fn log(thread: &Thread, context: &Context, info: &Info, flags: u32) {
-    let args = [context.registers.rip, 0, 0, 0, 0, 0];
-    let mut entry = Entry::begin(
-        thread,
-        Head {
-            number: info.signal,
-            flags,
-            args,
-            ..Head::new(Kind::Signal)
-        },
-    );
-    entry.bytes(Role::State, 0, info.bytes());
+    let mut head = Head::with_args(Kind::Signal, &[context.registers.rip]);
+    (head.number, head.flags) = (info.signal, flags);
+    let mut entry = Entry::begin(thread, head);
+    entry.bytes(Role::State, 0, info.as_bytes());
     entry.end();
 }
 
@@ -182,9 +162,9 @@ fn enter(thread: &Thread, context: &mut Context, info: &Info) {
 fn die(signal: u32) -> ! {
     channel().fatal_signal.store(signal, SeqCst);
     port::ring_bell();
-    let (default, set) = (Action::DEFAULT, bit(signal));
+    let default = Action::default();
     sys!(__NR_rt_sigaction, signal, &raw const default, 0, 8);
     sys!(__NR_tgkill, sys!(__NR_getpid), sys!(__NR_gettid), signal);
-    sys!(__NR_rt_sigprocmask, SIG_UNBLOCK, &raw const set, 0, 8);
+    sys::mask(SIG_UNBLOCK, bit(signal));
     sys::exit(128 + signal)
 }

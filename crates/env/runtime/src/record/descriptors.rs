@@ -22,17 +22,10 @@ pub fn protect(call: &Call, args: &[u64; 6]) -> Option<i64> {
     let (own, first, second) = (own(), args[0] as u32, args[1] as u32);
     match call.number {
         __NR_close_range if (first..=second).contains(&own) => {
-            let below = if first < own {
-                sys!(__NR_close_range, first, own - 1, args[2])
-            } else {
-                0
-            };
-            let above = if own < second {
-                sys!(__NR_close_range, own + 1, second, args[2])
-            } else {
-                0
-            };
-            Some(below.min(above))
+            let close = |from: u32, to: u32| sys!(__NR_close_range, from, to, args[2]);
+            let below = (first < own).then(|| close(first, own - 1));
+            let above = (own < second).then(|| close(own + 1, second));
+            Some(below.unwrap_or(0).min(above.unwrap_or(0)))
         }
         _ if call.descriptor_arg() == Some(0) && first == own => Some(error(EBADF)),
         __NR_dup2 | __NR_dup3 if second == own => {
@@ -62,13 +55,8 @@ pub fn log_details(entry: &mut Entry, number: u32, args: &[u64; 6], result: i64)
         __NR_sendfile if result > 0 => {
             let end = memory::read(args[2])
                 .unwrap_or_else(|| sys!(__NR_lseek, args[1], 0, SEEK_CUR) as u64);
-            entry.file(
-                Role::Copied,
-                0,
-                args[1],
-                end.saturating_sub(result as u64),
-                result as u64,
-            );
+            let count = result as u64;
+            entry.file(Role::Copied, 0, args[1], end.saturating_sub(count), count);
         }
         _ => {}
     }

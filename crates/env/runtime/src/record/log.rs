@@ -4,16 +4,14 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use calltable::Region;
 use env_protocol::place::PAGE;
-use env_protocol::{Head, MAX_PIECE, PieceHead, Plain, RING_BYTES, Role};
-use linux_raw_sys::general::{__NR_clock_gettime, __NR_pread64, CLOCK_REALTIME};
+use env_protocol::{BELL_BYTES, Head, MAX_PIECE, PieceHead, RING_BYTES, Role};
+use linux_raw_sys::general::{__NR_pread64, CLOCK_REALTIME};
+use zerocopy::IntoBytes;
 
 use crate::memory;
 use crate::port::{self, channel};
 use crate::state::Thread;
-use crate::sys::sys;
-
-/// The host is woken each time that this much has been written. Otherwise it looks by the clock.
-const BELL_BYTES: u32 = RING_BYTES as u32 / 4;
+use crate::sys::{self, sys};
 
 /// An event that is being written.
 #[must_use]
@@ -22,25 +20,17 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn begin(thread: &Thread, head: Head) -> Self {
-        let mut now = [0u64; 2];
-        sys!(__NR_clock_gettime, CLOCK_REALTIME, &raw mut now);
+    pub fn begin(thread: &Thread, mut head: Head) -> Self {
         let mut entry = Self {
             written: channel().ring.written.load(SeqCst),
         };
-        entry.put(
-            Head {
-                thread: thread.number(),
-                time: now[0] * 1_000_000_000 + now[1],
-                ..head
-            }
-            .bytes(),
-        );
+        (head.thread, head.time) = (thread.number(), sys::now(CLOCK_REALTIME));
+        entry.put(head.as_bytes());
         entry
     }
 
     pub fn end(mut self) {
-        self.put(PieceHead::default().bytes());
+        self.put(PieceHead::default().as_bytes());
         let before = channel().ring.written.swap(self.written, SeqCst);
         if before / BELL_BYTES != self.written / BELL_BYTES {
             port::ring_bell();
@@ -48,7 +38,7 @@ impl Entry {
     }
 
     pub fn bytes(&mut self, role: Role, address: u64, bytes: &[u8]) {
-        self.put(PieceHead::new(role, address, bytes.len() as u64).bytes());
+        self.put(PieceHead::new(role, address, bytes.len() as u64).as_bytes());
         self.put(bytes);
     }
 
@@ -105,7 +95,7 @@ impl Entry {
     ) {
         for start in (0..length).step_by(MAX_PIECE as usize) {
             let part = (length - start).min(MAX_PIECE);
-            self.put(PieceHead::new(role, address + start, part).bytes());
+            self.put(PieceHead::new(role, address + start, part).as_bytes());
             self.fill(part, |to, done, room| fill(to, start + done, room));
         }
     }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use env_protocol::place::RESERVED;
+use env_protocol::place::{RESERVED, overlaps};
 use env_protocol::{Request, Role, flag};
 use linux_raw_sys::errno::{EINVAL, ENOMEM};
 use linux_raw_sys::general::*;
@@ -11,7 +11,7 @@ use super::backing::{self, Backed};
 use super::calls::Attempt;
 use super::descriptors;
 use crate::port;
-use crate::space::{overlaps, span};
+use crate::space::span;
 use crate::sys::{self, READ_WRITE, error, sys, whole_pages};
 
 const IPC_STAT: u32 = 2;
@@ -119,25 +119,16 @@ fn remap(attempt: &mut Attempt) {
 }
 
 fn advise(attempt: &mut Attempt, range: Range<u64>) {
-    let result = match attempt.head.args[2] as u32 {
+    let (advice, length) = (attempt.head.args[2] as u32, range.end - range.start);
+    attempt.head.result = match advice {
         // A replay of the child would still see the parent's pages.
         MADV_WIPEONFORK | MADV_GUARD_INSTALL => return attempt.refuse(error(EINVAL)),
         // The kernel would drop these pages at a time of its own choosing.
-        MADV_FREE => sys!(
-            __NR_madvise,
-            range.start,
-            range.end - range.start,
-            MADV_DONTNEED
-        ),
-        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_REMOVE => attempt.make(),
-        _ => {
-            attempt.make();
-            return attempt.entry().end();
-        }
+        MADV_FREE => sys!(__NR_madvise, range.start, length, MADV_DONTNEED),
+        _ => attempt.make(),
     };
-    attempt.head.result = result;
     let mut entry = attempt.entry();
-    if result == 0 {
+    if attempt.head.result == 0 && sys::discards_pages(advice) {
         backing::within(range.clone()).for_each(|backed| backed.log(&mut entry, range.clone()));
     }
     entry.end();

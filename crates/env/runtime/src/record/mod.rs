@@ -8,6 +8,7 @@ mod calls;
 mod console;
 mod delivery;
 mod descriptors;
+mod fork;
 mod leak_check;
 mod log;
 mod loop_skip;
@@ -36,22 +37,9 @@ pub fn prepare(thread: &Thread, blocked: u64) {
     let ignored = delivery::take_over(thread, blocked);
     let mut stack_limit = [0u64; 2];
     sys!(__NR_prlimit64, 0, RLIMIT_STACK, 0, &raw mut stack_limit);
-    let args = [
-        sys!(__NR_brk, 0) as u64,
-        thread.mask.get(),
-        ignored,
-        stack_limit[0],
-        0,
-        0,
-    ];
-    Entry::begin(
-        thread,
-        Head {
-            args,
-            ..Head::new(Kind::Enter)
-        },
-    )
-    .end();
+    let first_break = sys!(__NR_brk, 0) as u64;
+    let args = [first_break, thread.mask.get(), ignored, stack_limit[0]];
+    Entry::begin(thread, Head::with_args(Kind::Enter, &args)).end();
 }
 
 pub fn begin(context: &mut Context) {
@@ -66,15 +54,9 @@ pub fn trapped(context: &mut Context, trap: Trap) {
         Trap::Instruction(instruction) => {
             let values @ [a, b, c, d] = instruction.run(&context.registers);
             let args = [context.registers.rip, a, b, c, d, instruction.form()];
-            Entry::begin(
-                thread,
-                Head {
-                    number: instruction.number,
-                    args,
-                    ..Head::new(Kind::Instruction)
-                },
-            )
-            .end();
+            let mut head = Head::with_args(Kind::Instruction, &args);
+            head.number = instruction.number;
+            Entry::begin(thread, head).end();
             instruction.complete(&mut context.registers, values);
         }
     }

@@ -68,13 +68,8 @@ impl Iterator for Text {
 
     fn next(&mut self) -> Option<u8> {
         if self.unread.is_empty() {
-            self.unread = 0..sys!(
-                __NR_read,
-                self.descriptor,
-                self.buffer.as_mut_ptr(),
-                self.buffer.len()
-            )
-            .max(0) as usize;
+            let (to, room) = (self.buffer.as_mut_ptr(), self.buffer.len());
+            self.unread = 0..sys!(__NR_read, self.descriptor, to, room).max(0) as usize;
         }
         self.buffer.get(self.unread.next()?).copied()
     }

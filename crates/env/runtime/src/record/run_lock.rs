@@ -17,13 +17,13 @@ const TURN_CALLS: u32 = 32;
 static NEXT: AtomicU32 = AtomicU32::new(0);
 static SERVED: AtomicU32 = AtomicU32::new(0);
 /// Each ticket has a word of its own to sleep on, so that a hand-over wakes one thread.
-static SEATS: [AtomicU32; MAX_THREADS as usize] =
+static WAKE_WORDS: [AtomicU32; MAX_THREADS as usize] =
     [const { AtomicU32::new(0) }; MAX_THREADS as usize];
 static HOLDER: AtomicU32 = AtomicU32::new(0);
 static CALLS: AtomicU32 = AtomicU32::new(0);
 
-fn seat(ticket: u32) -> &'static AtomicU32 {
-    &SEATS[(ticket % MAX_THREADS) as usize]
+fn wake_word(ticket: u32) -> &'static AtomicU32 {
+    &WAKE_WORDS[(ticket % MAX_THREADS) as usize]
 }
 
 /// Gives the run lock to a process's only thread.
@@ -39,12 +39,12 @@ pub fn is_wanted() -> bool {
 pub fn take(thread: &Thread) {
     let ticket = NEXT.fetch_add(1, SeqCst);
     loop {
-        let seen = seat(ticket).load(SeqCst);
+        let seen = wake_word(ticket).load(SeqCst);
         let ahead = ticket.wrapping_sub(SERVED.load(SeqCst));
         if ahead == 0 {
             break;
         }
-        if sys::wait(seat(ticket), seen, NUDGE_MILLISECONDS) && ahead == 1 {
+        if sys::wait(wake_word(ticket), seen, NUDGE_MILLISECONDS) && ahead == 1 {
             sys!(__NR_tgkill, sys!(__NR_getpid), HOLDER.load(SeqCst), NUDGE);
         }
     }
@@ -56,8 +56,8 @@ pub fn release() {
     HOLDER.store(0, SeqCst);
     let next = SERVED.fetch_add(1, SeqCst).wrapping_add(1);
     if NEXT.load(SeqCst) != next {
-        seat(next).fetch_add(1, SeqCst);
-        sys::wake(seat(next));
+        wake_word(next).fetch_add(1, SeqCst);
+        sys::wake(wake_word(next));
     }
 }
 

@@ -19,15 +19,15 @@ use crate::sys::{READ_WRITE, must, sys};
 
 /// That is where `posix_spawn` reports a failure, and where the caller's variables lie.
 const STACK_BYTES: u64 = 8 * PAGE;
-/// A child that makes a `vfork` of its own lends the half that it does not share with its parent.
-const LOAN_BYTES: u64 = (THREADS - HANDBACK) / 2;
-/// A loan holds the stack as the child got it and as it left it, a count and the addresses of the
-/// pages that it changed, and those pages.
+/// A child that makes a `vfork` of its own uses the half that it does not share with its parent.
+const HALF: u64 = (THREADS - HANDBACK) / 2;
+/// Each half holds the stack as the child got it and as it left it, a count and the addresses of
+/// the pages that it changed, and those pages.
 const STACK_AFTER: u64 = STACK_BYTES;
 const PAGE_COUNT: u64 = 2 * STACK_BYTES;
 const ADDRESSES: u64 = PAGE_COUNT + 8;
 const PAGES: u64 = PAGE_COUNT + PAGE;
-const MAX_PAGES: u64 = (LOAN_BYTES - PAGES) / PAGE;
+const MAX_PAGES: u64 = (HALF - PAGES) / PAGE;
 /// A larger mapping would slow down every start of a program.
 const MAX_SEARCHED: u64 = 4 << 30;
 
@@ -36,10 +36,10 @@ const EXCLUSIVE: u64 = 1 << 56;
 const OF_FILE: u64 = 1 << 61;
 
 /// In the child of a `vfork`.
-static FROM_PARENT: Global<Cell<Option<Loan>>> = Global(Cell::new(None));
+static FROM_PARENT: Global<Cell<Option<Handback>>> = Global(Cell::new(None));
 
 #[derive(Clone, Copy)]
-pub struct Loan {
+pub struct Handback {
     stack: u64,
     length: u64,
     /// Where the memory that the two processes share starts.
@@ -48,14 +48,14 @@ pub struct Loan {
     is_whole: bool,
 }
 
-impl Loan {
+impl Handback {
     pub fn new(stack: u64) -> Self {
         let shared = match FROM_PARENT.get() {
-            Some(outer) if outer.shared == HANDBACK => HANDBACK + LOAN_BYTES,
+            Some(outer) if outer.shared == HANDBACK => HANDBACK + HALF,
             _ => HANDBACK,
         };
         let flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
-        must!(__NR_mmap, shared, LOAN_BYTES, READ_WRITE, flags, -1i64, 0);
+        must!(__NR_mmap, shared, HALF, READ_WRITE, flags, -1i64, 0);
         let length = STACK_BYTES - memory::copy(shared, stack, STACK_BYTES);
         memory::copy(shared + STACK_AFTER, shared, length);
         Self {
@@ -140,24 +140,24 @@ fn take_page(entry: &mut Entry, page: u64, copy: u64, kept: &Range<u64>) {
 
 /// The process has changed its mappings or forked, which its parent's memory could not follow.
 pub fn hand_back_stack_only() {
-    FROM_PARENT.update(|loan| {
-        loan.map(|loan| Loan {
+    FROM_PARENT.update(|handback| {
+        handback.map(|handback| Handback {
             is_whole: false,
-            ..loan
+            ..handback
         })
     });
 }
 
 /// Runs in every new process, with `None` after a plain fork.
-pub fn enter_child(loan: Option<Loan>) {
-    FROM_PARENT.set(loan);
+pub fn enter_child(handback: Option<Handback>) {
+    FROM_PARENT.set(handback);
 }
 
 /// Runs before the process exits or executes a program.
 pub fn hand_back() {
-    if let Some(loan) = FROM_PARENT.get() {
-        memory::copy(loan.shared + STACK_AFTER, loan.stack, loan.length);
-        let count = loan.is_whole.then(|| loan.leave_changed_pages()).flatten();
-        memory::write(loan.shared + PAGE_COUNT, &count.unwrap_or(0));
+    if let Some(own) = FROM_PARENT.get() {
+        memory::copy(own.shared + STACK_AFTER, own.stack, own.length);
+        let count = own.is_whole.then(|| own.leave_changed_pages()).flatten();
+        memory::write(own.shared + PAGE_COUNT, &count.unwrap_or(0));
     }
 }

@@ -1,6 +1,6 @@
 //! Answering a call from its event.
 
-use calltable::{Arg, Class};
+use calltable::{Arg, Class, Region};
 use env_protocol::place::MAX_THREADS;
 use env_protocol::{Head, Role, Verdict, flag};
 use linux_raw_sys::general::*;
@@ -13,7 +13,7 @@ use crate::{port, signals, sys};
 
 pub fn is_same(head: &Head, context: &Context) -> bool {
     let (number, args) = context.call();
-    let kinds = calltable::lookup(number).map_or(&[][..], |call| call.args());
+    let kinds = calltable::args_of(number);
     let same = |((kind, now), then): ((&Arg, u64), u64)| match kind {
         Arg::Int | Arg::Flags | Arg::Fd | Arg::DirFd => now as u32 == then as u32,
         _ => now == then,
@@ -72,14 +72,10 @@ pub fn cloned(thread: &Thread, context: &mut Context, head: &Head) {
 }
 
 fn is_input(role: Role) -> bool {
+    use Role::*;
     matches!(
         role,
-        Role::Sent
-            | Role::SentAddress
-            | Role::SentControl
-            | Role::SentBoundary
-            | Role::Path
-            | Role::Read
+        Sent | SentAddress | SentControl | SentBoundary | Path | Read
     )
 }
 
@@ -95,37 +91,27 @@ fn apply_and_compare(head: &Head) {
     let mut next = next_input();
     // Counts the bytes of a message, across its parts.
     let mut sent = 0;
-    calltable::inputs(
-        head.number,
-        &head.args,
-        head.result,
-        &Program,
-        &mut |region| {
-            let mut done = 0;
-            while done < region.length {
-                let Some(piece) = next
-                    .take()
-                    .filter(|piece| piece.address == region.address + done)
-                else {
-                    differs(sent + done);
-                };
-                let length = piece.length;
-                if let Some(offset) = piece.first_difference() {
-                    differs(sent + done + offset);
-                }
-                done += length;
-                next = next_input();
-            }
-            if done != region.length {
-                differs(sent + region.length);
-            }
-            sent += if region.role == calltable::Role::Payload {
-                done
-            } else {
-                0
+    let mut compare = |region: Region| {
+        let mut done = 0;
+        while done < region.length {
+            let Some(piece) = next.take().filter(|it| it.address == region.address + done) else {
+                differs(sent + done);
             };
-        },
-    );
+            let length = piece.length;
+            if let Some(offset) = piece.first_difference() {
+                differs(sent + done + offset);
+            }
+            done += length;
+            next = next_input();
+        }
+        if done != region.length {
+            differs(sent + region.length);
+        }
+        if region.role == calltable::Role::Payload {
+            sent += done;
+        }
+    };
+    calltable::inputs(head.number, &head.args, head.result, &Program, &mut compare);
     if next.is_some() {
         differs(sent);
     }

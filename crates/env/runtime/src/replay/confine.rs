@@ -5,9 +5,7 @@ use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER};
 
 use crate::state::launch;
-use crate::sys::{must, sys};
-
-const SECCOMP_SET_MODE_FILTER: u32 = 1;
+use crate::sys::{SECCOMP_SET_MODE_FILTER, must, sys};
 
 pub fn install(filter: &Filter) {
     let program = [filter.length, filter.steps.as_ptr() as u64];

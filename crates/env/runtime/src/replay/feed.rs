@@ -4,20 +4,18 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use env_protocol::script::{Contents, Span};
-use env_protocol::{Head, PieceHead, Plain, RING_BYTES, Role};
+use env_protocol::{BELL_BYTES, Head, PieceHead, Role};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::base_replay::script;
 use crate::memory;
 use crate::port::{self, channel};
 use crate::state::{Global, is_base_replay};
 
-/// The host is woken each time that this much has been read.
-const BELL_BYTES: u32 = RING_BYTES as u32 / 4;
-
-static TAKEN: Global<Cell<u32>> = Global(Cell::new(0));
+static TAKEN: Global<Cell<u32>> = Global::zeroed();
 /// A base replay's place in its script, in bytes and in events.
 static READ: Global<Cell<u64>> = Global(Cell::new(size_of::<Contents>() as u64));
-static INDEX: Global<Cell<u32>> = Global(Cell::new(0));
+static INDEX: Global<Cell<u32>> = Global::zeroed();
 static HEAD: Global<Cell<Option<Head>>> = Global(Cell::new(None));
 
 /// A piece whose bytes are next in the ring, and must be used or skipped.
@@ -64,25 +62,19 @@ impl Piece {
         take(self.length, |_, _| {});
     }
 
-    /// Returns whether all of it could be written.
-    pub fn write_to(self, address: u64) -> bool {
-        let mut whole = true;
+    /// Leaves out what cannot be written.
+    pub fn write_to(self, address: u64) {
         take(self.length, |bytes, done| {
-            whole &= memory::copy(
-                address.wrapping_add(done),
-                bytes.as_ptr() as u64,
-                bytes.len() as u64,
-            ) == 0;
+            memory::write(address.wrapping_add(done), bytes);
         });
-        whole
     }
 
-    pub fn value<T: Plain>(self) -> T {
+    pub fn value<T: FromBytes + IntoBytes>(self) -> T {
         if self.length == size_of::<T>() as u64 {
             return value();
         }
         self.skip();
-        T::zeroed()
+        T::new_zeroed()
     }
 
     /// The offset of the first byte that is not as in memory. What cannot be read counts as zeros.
@@ -96,10 +88,10 @@ impl Piece {
     }
 }
 
-fn value<T: Plain>() -> T {
-    let mut value = T::zeroed();
+fn value<T: FromBytes + IntoBytes>() -> T {
+    let mut value = T::new_zeroed();
     take(size_of::<T>() as u64, |bytes, done| {
-        value.bytes_mut()[done as usize..][..bytes.len()].copy_from_slice(bytes)
+        value.as_mut_bytes()[done as usize..][..bytes.len()].copy_from_slice(bytes)
     });
     value
 }

@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use env_protocol::place::PAGE;
+use env_protocol::place::{MAX_STACK, PAGE};
 use env_protocol::{Head, Role, Verdict, flag};
 use linux_raw_sys::errno::{EFAULT, ENOMEM};
 use linux_raw_sys::general::*;
@@ -12,14 +12,12 @@ use crate::state::{Global, launch};
 use crate::sys::{self, READ_WRITE, error, sys, whole_pages};
 use crate::{memory, port, probes, space};
 
-/// A stack without a limit gets this much.
-const MAX_STACK: u64 = 4 << 30;
 pub const PROTECTIONS: u64 = (PROT_READ | PROT_WRITE | PROT_EXEC) as u64;
 
 #[unsafe(link_section = ".restored")]
-pub static BREAK: Global<Cell<u64>> = Global(Cell::new(0));
+pub static BREAK: Global<Cell<u64>> = Global::zeroed();
 /// The bottom, the top and the protection of the first thread's stack.
-static STACK: Global<Cell<[u64; 3]>> = Global(Cell::new([0; 3]));
+static STACK: Global<Cell<[u64; 3]>> = Global::zeroed();
 
 fn check(result: i64) {
     if sys::failed(result) {
@@ -61,17 +59,8 @@ fn grow_stack(limit: u64) {
     let [bottom, top, protection] = STACK.get();
     let mut length = bottom.saturating_sub(top.saturating_sub(limit.min(MAX_STACK) & !(PAGE - 1)));
     let flags = MAP_FIXED_NOREPLACE | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    while length > 0
-        && sys::failed(sys!(
-            __NR_mmap,
-            bottom - length,
-            length,
-            protection,
-            flags,
-            -1i64,
-            0
-        ))
-    {
+    let map = |start: u64, length| sys!(__NR_mmap, start, length, protection, flags, -1i64, 0);
+    while length > 0 && sys::failed(map(bottom - length, length)) {
         length = (length / 2) & !(PAGE - 1);
     }
     space::note(bottom - length..bottom, protection as u32);
@@ -82,6 +71,8 @@ fn grow_stack(limit: u64) {
 pub fn before_pieces(head: &Head) {
     let [address, length, third, fourth, _, segment] = head.args;
     let result = head.result as u64;
+    // `madvise` acts on what is mapped, even when it then fails over a hole.
+    let has_acted = result == 0 || (head.result == error(ENOMEM) && !head.has(flag::REFUSED));
     match head.number {
         __NR_mprotect | __NR_pkey_mprotect
             if head.result == 0 && third as u32 & PROT_GROWSDOWN != 0 =>
@@ -93,28 +84,14 @@ pub fn before_pieces(head: &Head) {
         __NR_mprotect | __NR_pkey_mprotect if head.result == 0 => {
             check(protect(address, length, third))
         }
-        // It acts on what is mapped, even when it then fails over a hole.
-        __NR_madvise
-            if head.result == 0 || (head.result == error(ENOMEM) && !head.has(flag::REFUSED)) =>
-        {
-            if matches!(
-                third as u32,
-                MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE
-            ) {
-                space::discard(address, length);
-            }
+        __NR_madvise if has_acted && sys::discards_pages(third as u32) => {
+            space::discard(address, length)
         }
         _ if sys::failed(head.result) => {}
         __NR_mmap if head.has(flag::BACKED) => check(space::map(result, length, READ_WRITE)),
         __NR_mmap => check(space::map(result, length, (third & PROTECTIONS) as u32)),
         __NR_munmap => check(space::unmap(address, length)),
-        __NR_mremap => remap(
-            address,
-            whole_pages(length),
-            result,
-            whole_pages(third),
-            fourth as u32,
-        ),
+        __NR_mremap => remap(address, length, result, third, fourth as u32),
         __NR_brk => set_break(result),
         __NR_shmat => check(space::map(result, segment, READ_WRITE)),
         __NR_shmdt if segment != 0 => check(space::unmap(address, segment)),
@@ -136,6 +113,7 @@ pub fn after_pieces(head: &Head) {
 }
 
 fn remap(old: u64, old_length: u64, new: u64, length: u64, flags: u32) {
+    let (old_length, length) = (whole_pages(old_length), whole_pages(length));
     let flags = if new == old {
         0
     } else {
@@ -147,11 +125,11 @@ fn remap(old: u64, old_length: u64, new: u64, length: u64, flags: u32) {
     }
     // The kernel may have joined the recorded mappings into one, and not these.
     if new == old {
-        return check(space::map(
+        let (end, added) = (
             old.wrapping_add(old_length),
             length.wrapping_sub(old_length),
-            READ_WRITE,
-        ));
+        );
+        return check(space::map(end, added, READ_WRITE));
     }
     check(space::map(new, length, READ_WRITE));
     if memory::copy(new, old, length.min(old_length)) != 0 {
@@ -179,9 +157,7 @@ pub fn apply(piece: Piece) {
         | Role::ReceivedControl
         | Role::ReceivedBoundary
         | Role::Written
-        | Role::Content => {
-            piece.write_to(address);
-        }
+        | Role::Content => piece.write_to(address),
         Role::Protection => {
             let [length, protection] = piece.value::<[u64; 2]>();
             check(protect(address, length, protection));

@@ -9,21 +9,21 @@ pub mod threads;
 use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 
-use env_protocol::{Head, Kind, Mode, Plain, Role, Verdict, flag};
+use env_protocol::{Head, Kind, Mode, Role, Verdict, flag};
 use linux_raw_sys::general::{__NR_tgkill, SIGABRT};
 
 use crate::context::{Context, Info};
 use crate::instructions::Instruction;
 use crate::port::{self, channel};
-use crate::probes::Step;
-use crate::signals::{self, Effect, OWN, bit};
+use crate::probes::Next;
+use crate::signals::{self, Effect, OWN};
 use crate::state::{Global, Thread, is_base_replay, launch};
-use crate::sys::{self, sys};
+use crate::sys::{self, bit, sys};
 use crate::trap::{self, Trap};
 use crate::{base_replay, emulate};
 
 /// Set while a debugger is shown the program's last signal.
-static ENDED: Global<Cell<bool>> = Global(Cell::new(false));
+static ENDED: Global<Cell<bool>> = Global::zeroed();
 
 pub fn is_debugged() -> bool {
     launch().mode == Mode::Debug as u64
@@ -73,7 +73,7 @@ pub fn signalled() {
 
 pub fn trapped(context: &mut Context, trap: Trap) {
     signalled();
-    if matches!(trap.offer(context), Step::Resume) {
+    if matches!(trap.offer(context), Next::Resume) {
         return;
     }
     let (thread, head, here) = (threads::current(), feed::head(), context.registers.rip);
@@ -157,7 +157,7 @@ fn play(thread: &Thread, context: &mut Context, head: &Head) -> bool {
         }
         Some(Kind::Thread) if !in_call => calls::apply_pieces(),
         Some(Kind::LoopSkip) if !in_call => {
-            loop_skip(context);
+            skip_loop(context);
             return false;
         }
         _ => {
@@ -169,7 +169,7 @@ fn play(thread: &Thread, context: &mut Context, head: &Head) -> bool {
 }
 
 fn deliver(thread: &Thread, context: &mut Context) {
-    let mut info = Info::zeroed();
+    let mut info = Info::default();
     while let Some(piece) = feed::piece() {
         info = piece.value();
     }
@@ -178,7 +178,7 @@ fn deliver(thread: &Thread, context: &mut Context) {
     }
 }
 
-fn loop_skip(context: &mut Context) {
+fn skip_loop(context: &mut Context) {
     while let Some(piece) = feed::piece() {
         match (piece.role, piece.address) {
             (Role::State, 0) => context.registers = piece.value(),

@@ -13,7 +13,7 @@ use crate::sys::sys;
 const SET_BASE: [u32; 2] = [ARCH_SET_FS, 0x1001];
 
 #[unsafe(link_section = ".restored")]
-static CURRENT: Global<Cell<u32>> = Global(Cell::new(0));
+static CURRENT: Global<Cell<u32>> = Global::zeroed();
 
 pub fn current() -> &'static Thread {
     Thread::numbered(CURRENT.get())

@@ -7,7 +7,7 @@ mod undo;
 use core::cell::Cell;
 use core::ops::Range;
 
-use env_protocol::place::{BASE_REPLAY, PAGE, RESERVED};
+use env_protocol::place::{BASE_REPLAY, PAGE, RESERVED, overlaps};
 use linux_raw_sys::errno::ENOMEM;
 use linux_raw_sys::general::*;
 use regions::Region;
@@ -19,14 +19,10 @@ use crate::sys::{self, error, sys, whole_pages};
 const CLEARED_IN_PLACE: u64 = 64 * PAGE;
 
 /// Whether there is a snapshot to go back to.
-static HELD: Global<Cell<bool>> = Global(Cell::new(false));
+static HELD: Global<Cell<bool>> = Global::zeroed();
 
 pub fn span(address: u64, length: u64) -> Range<u64> {
     address..address.saturating_add(whole_pages(length))
-}
-
-pub fn overlaps(range: &Range<u64>, other: &Range<u64>) -> bool {
-    range.start < other.end && other.start < range.end
 }
 
 /// Whether any of a range is the runtime's.

@@ -8,12 +8,15 @@ use core::cell::Cell;
 use core::ops::Range;
 
 use env_protocol::place::{MAX_THREADS, PAGE, RESTORED, SAVED, THREAD_BYTES, THREADS};
+use env_protocol::probes::fault::WRITING;
 use linux_raw_sys::general::*;
+use zerocopy_derive::FromZeros;
 
 use super::regions::{self, Region};
-use crate::context::Context;
-use crate::state::{Global, Table, Thread, launch};
+use crate::context::{Context, Fault};
+use crate::state::{Global, Thread, launch};
 use crate::sys::{READ_WRITE, must, sys, whole_pages};
+use crate::table::table;
 
 /// One restore in so many looks at which pages have changed.
 const LOOK_EVERY: u32 = 8;
@@ -28,10 +31,8 @@ const LONGEST_STRIDE: u64 = 32;
 /// Copies beyond this many go back to the system when the snapshot does.
 const RESIDENT_COPIES: usize = 4096;
 const BUCKETS: u64 = 1 << 14;
-/// The bit of a page fault's error code.
-const WRITE_FAULT: u64 = 2;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromZeros)]
 struct Page {
     address: u64,
     /// Where its copy lies. An entry keeps this when it is no longer used.
@@ -41,11 +42,10 @@ struct Page {
     idle: u32,
 }
 
-// SAFETY: zeros are an unused entry, and nothing else has this place.
-static PAGES: Table<Cell<Page>> = unsafe { Table::kept(1) };
-// SAFETY: zeros are an empty bucket, and nothing else has this place.
-static HEADS: Table<Cell<u32>> = unsafe { Table::kept(2) };
+table!(PAGES: Cell<Page> = KEPT[1]);
+table!(HEADS: Cell<u32> = KEPT[2]);
 
+#[derive(FromZeros)]
 struct Learning {
     count: Cell<usize>,
     /// How many there were when the mutant began, and the most that there have been.
@@ -57,14 +57,7 @@ struct Learning {
     last: Cell<[u64; 2]>,
 }
 
-static LEARNING: Global<Learning> = Global(Learning {
-    count: Cell::new(0),
-    settled: Cell::new(0),
-    most: Cell::new(0),
-    restores: Cell::new(0),
-    faults: Cell::new(0),
-    last: Cell::new([0; 2]),
-});
+static LEARNING: Global<Learning> = Global::zeroed();
 
 /// What a fault turned out to be.
 #[derive(PartialEq, Eq)]
@@ -174,11 +167,9 @@ pub fn forget() {
 
 /// Looks into a `SIGSEGV`, of the program's or of the runtime's.
 pub fn learn(context: &Context) -> Write {
-    let [code, .., address] = context.fault;
-    let Some(region) = (super::HELD.get() && code & WRITE_FAULT != 0)
-        .then(|| region_at(address))
-        .flatten()
-    else {
+    let Fault { error, address, .. } = context.fault;
+    let is_watched_write = super::HELD.get() && error & WRITING != 0;
+    let Some(region) = is_watched_write.then(|| region_at(address)).flatten() else {
         return Write::Forbidden;
     };
     let (page, [low, high]) = (address & !(PAGE - 1), LEARNING.last.get());
@@ -192,7 +183,8 @@ pub fn learn(context: &Context) -> Write {
     };
     LEARNING.last.set([range.start, range.end]);
     LEARNING.faults.update(|faults| faults + 1);
-    let room = PAGES.items().len().min((launch().memory / PAGE) as usize);
+    let allowed = launch().base_replay.memory / PAGE;
+    let room = PAGES.items().len().min(allowed as usize);
     let length = range.end - range.start;
     if LEARNING.count.get() + (length / PAGE) as usize > room
         || sys!(__NR_mprotect, range.start, length, region.protection) != 0
@@ -247,12 +239,8 @@ fn retain(mut keep: impl FnMut(usize, Page) -> bool) {
 /// caller protects the range again.
 pub fn give_up(range: Range<u64>) {
     if (learned().iter()).any(|page| range.contains(&page.get().address)) {
-        must!(
-            __NR_mprotect,
-            range.start,
-            range.end - range.start,
-            READ_WRITE
-        );
+        let length = range.end - range.start;
+        must!(__NR_mprotect, range.start, length, READ_WRITE);
         retain(|_, page| {
             let inside = range.contains(&page.address);
             if inside {
@@ -289,12 +277,8 @@ pub fn restore() {
 /// Protects the idle pages again, and those from index `admitted` on. Neighbours share a call.
 fn prune(admitted: usize) {
     let guard = |run: Region| {
-        must!(
-            __NR_mprotect,
-            run.start,
-            run.length(),
-            guarded(run.protection)
-        );
+        let protection = guarded(run.protection);
+        must!(__NR_mprotect, run.start, run.length(), protection);
     };
     let mut run: Option<Region> = None;
     retain(|index, page| {

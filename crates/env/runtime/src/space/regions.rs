@@ -5,11 +5,13 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::ENOMEM;
 use linux_raw_sys::general::__NR_mmap;
+use zerocopy_derive::FromZeros;
 
 use crate::port;
-use crate::state::{Global, Table};
+use crate::state::Global;
+use crate::table::table;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromZeros)]
 pub struct Region {
     pub start: u64,
     pub end: u64,
@@ -18,10 +20,9 @@ pub struct Region {
     pub fresh: bool,
 }
 
-// SAFETY: zeros are an empty region, and nothing else has this place.
-static REGIONS: Table<Cell<Region>> = unsafe { Table::restored(0) };
+table!(REGIONS: Cell<Region> = RESTORED[0]);
 #[unsafe(link_section = ".restored")]
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
+static COUNT: Global<Cell<usize>> = Global::zeroed();
 
 impl Region {
     pub fn length(&self) -> u64 {

@@ -9,15 +9,17 @@ use core::ops::Range;
 use env_protocol::place::{PAGE, PARKED};
 use linux_raw_sys::errno::EFAULT;
 use linux_raw_sys::general::*;
+use zerocopy_derive::FromZeros;
 
 use super::pages;
 use super::regions::{self, Region};
-use crate::state::{Global, Table};
+use crate::state::Global;
 use crate::sys::{self, error, must, sys};
+use crate::table::table;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromZeros)]
 #[repr(u32)]
-enum Deed {
+enum Change {
     Mapped = 0,
     /// It now lies at this address.
     Parked(u64),
@@ -25,27 +27,33 @@ enum Deed {
     Protected(u32),
 }
 
-// SAFETY: zeros are an empty range that was mapped, and nothing else has this place.
-static LOG: Table<Cell<(Deed, [u64; 2])>> = unsafe { Table::kept(0) };
-static COUNT: Global<Cell<usize>> = Global(Cell::new(0));
-static PARKED_BYTES: Global<Cell<u64>> = Global(Cell::new(0));
+/// With the start and the length of its range.
+#[derive(Clone, Copy, FromZeros)]
+struct Entry(Change, u64, u64);
+
+table!(LOG: Cell<Entry> = KEPT[0]);
+static COUNT: Global<Cell<usize>> = Global::zeroed();
+static PARKED_BYTES: Global<Cell<u64>> = Global::zeroed();
 
 /// False if the log is full.
-fn log(deed: Deed, range: Range<u64>) -> bool {
+fn log(change: Change, range: Range<u64>) -> bool {
     let Some(place) = LOG.items().get(COUNT.get()) else {
         return false;
     };
-    place.set((deed, [range.start, range.end - range.start]));
+    place.set(Entry(change, range.start, range.end - range.start));
     COUNT.update(|count| count + 1);
     true
 }
 
 pub fn mapped(range: Range<u64>) -> bool {
-    log(Deed::Mapped, range)
+    log(Change::Mapped, range)
 }
 
 pub fn protected(region: Region) -> bool {
-    log(Deed::Protected(region.protection), region.start..region.end)
+    log(
+        Change::Protected(region.protection),
+        region.start..region.end,
+    )
 }
 
 /// Moves the snapshot's mappings out of a range. False if there is no room for them.
@@ -53,7 +61,7 @@ pub fn park(range: Range<u64>) -> bool {
     for region in regions::within(range).filter(|region| !region.fresh) {
         let place = PARKED.start + PARKED_BYTES.get();
         if region.length() > PARKED.end - place
-            || !log(Deed::Parked(place), region.start..region.end)
+            || !log(Change::Parked(place), region.start..region.end)
         {
             return false;
         }
@@ -79,13 +87,13 @@ fn shift(from: u64, to: u64, length: u64) {
 
 pub fn all() {
     for entry in LOG.items()[..COUNT.replace(0)].iter().rev() {
-        let (deed, [start, length]) = entry.get();
-        match deed {
-            Deed::Mapped => {
+        let Entry(change, start, length) = entry.get();
+        match change {
+            Change::Mapped => {
                 sys!(__NR_munmap, start, length);
             }
-            Deed::Parked(place) => shift(place, start, length),
-            Deed::Protected(protection) => {
+            Change::Parked(place) => shift(place, start, length),
+            Change::Protected(protection) => {
                 pages::give_up(start..start + length);
                 must!(__NR_mprotect, start, length, pages::guarded(protection));
             }

@@ -2,55 +2,40 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Range;
 
 use env_protocol::control_block::CALLS_PER_MESSAGE;
-use env_protocol::place::{ARENA, BASE_REPLAY};
 use env_protocol::script::{
-    Cargo, Contents, File, Item, LOOP_SKIP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
+    Contents, File, Item, ItemKind, LOOP_SKIP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
 };
-use env_protocol::{Head, Kind, PieceHead, Plain, Role, flag};
+use env_protocol::{Kind, Role, flag};
 
 use super::contents::Input;
-use super::files::{self, Survey};
+use super::files::{CallView, Tracker};
+use super::footprint::Footprint;
+use super::messages::Parts;
 use super::objects::Objects;
 use super::sealed::{MAX_EVENT_BYTES, Unsealed};
-use super::{Image, Mention, Message};
+use super::{Image, Message, Origin};
 use crate::error::Unfuzzable;
 use crate::recording::Event;
 use crate::replay::files::Files;
-use crate::replay::history::Step;
+use crate::replay::history::PlacedEvent;
 use crate::sources::Direction;
 use crate::{Error, Result, error};
-
-/// A stack without a limit gets this much in a replay.
-const MAX_STACK: u64 = 4 << 30;
-
-/// The pieces of a message, by their places in its event.
-pub struct Parts {
-    pub payload: Vec<usize>,
-    pub address: Option<usize>,
-    pub control: Option<usize>,
-    pub peeked: bool,
-    /// Whether its descriptor is known to be a regular file.
-    pub is_of_file: bool,
-}
 
 pub struct Builder {
     process: u32,
     start: Event,
     file: Unsealed,
     objects: Objects,
-    survey: Survey,
+    tracker: Tracker,
     notes: Vec<Note>,
     keys: Vec<[u64; 2]>,
-    mentions: Vec<Mention>,
+    origins: Vec<Origin>,
     first_call: Option<u32>,
     /// Its messages, each with its place among its object's items.
     messages: Vec<(Message, Option<u32>)>,
-    memory: u64,
-    first_break: u64,
-    highest_break: u64,
+    footprint: Footprint,
 }
 
 fn unwritten(error: io::Error) -> Error {
@@ -65,82 +50,69 @@ impl Builder {
             start,
             file: Unsealed::new().map_err(unwritten)?,
             objects: Objects::new(),
-            survey: Survey::new(folder),
+            tracker: Tracker::new(folder),
             notes: Vec::new(),
             keys: Vec::new(),
-            mentions: Vec::new(),
+            origins: Vec::new(),
             first_call: None,
             messages: Vec::new(),
-            memory: 0,
-            first_break: 0,
-            highest_break: 0,
+            footprint: Footprint::default(),
         })
     }
 
     pub fn folder(&self) -> &String {
-        &self.survey.folder
-    }
-
-    fn refuse(&self, reason: String, help: &'static str) -> Error {
-        let message = format!("process {} cannot be fuzzed", self.process);
-        Error::bad_input(message)
-            .cause(Unfuzzable(reason))
-            .help(help)
-    }
-
-    fn put(&mut self, bytes: &[u8]) -> Result<Span> {
-        if self.file.events.end() + bytes.len() as u64 > MAX_EVENT_BYTES {
-            let reason = format!(
-                "its recording holds more than {} GiB",
-                MAX_EVENT_BYTES >> 30
-            );
-            return Err(self.refuse(reason, "record a shorter run, or one with smaller inputs"));
-        }
-        self.file.events.put(bytes).map_err(unwritten)
-    }
-
-    fn put_piece(&mut self, role: Role, address: u64, bytes: &[u8]) -> Result<Span> {
-        self.put(PieceHead::new(role, address, bytes.len() as u64).bytes())?;
-        self.put(bytes)
+        &self.tracker.folder
     }
 
     pub fn add(
         &mut self,
-        step: &Step,
+        step: &PlacedEvent,
         messages: Vec<(Message, Parts)>,
         files: &mut Files,
     ) -> Result<()> {
         let (event, head, index) = (&step.event, &step.event.head, self.notes.len() as u32);
-        self.measure(head)?;
+        let refuse = |reason, help| {
+            let message = format!("process {} cannot be fuzzed", self.process);
+            Error::bad_input(message)
+                .cause(Unfuzzable(reason))
+                .help(help)
+        };
+        if let Some(address) = self.footprint.add(head) {
+            let reason = format!("it maps memory at {address:#x}, which trapline needs");
+            let help = "build it without ThreadSanitizer and MemorySanitizer";
+            return Err(refuse(reason, help));
+        }
+        let events = &mut self.file.events;
         let mut note = Note {
-            at: self.put(head.bytes())?.start,
+            at: events.end(),
             key: 0,
             made: NO_OBJECT,
             file: NO_OBJECT.into(),
             library: event.piece(Role::Library).is_some().into(),
         };
-        let mut spans = Vec::new();
-        for piece in &event.pieces {
-            spans.push(match piece.role {
-                Role::Library => {
-                    files.expand(piece, |at, bytes| {
-                        self.put_piece(Role::Content, at, bytes).map(drop)
-                    })?;
-                    Span::default()
-                }
-                role => self.put_piece(role, piece.address, &piece.bytes)?,
-            });
-        }
-        self.put(PieceHead::default().bytes())?;
+        let spans = files.write_event(head, &event.pieces, |bytes| {
+            if events.end() + bytes.len() as u64 > MAX_EVENT_BYTES {
+                let most = MAX_EVENT_BYTES >> 30;
+                let reason = format!("its recording holds more than {most} GiB");
+                let help = "record a shorter run, or one with smaller inputs";
+                return Err(refuse(reason, help));
+            }
+            events.put(bytes).map_err(unwritten)
+        })?;
         let mut listed = match Kind::from_number(head.kind) {
             Some(Kind::Signal) if !head.has(flag::FAULT) => Some(SIGNAL_KEY),
             Some(Kind::LoopSkip) => Some(LOOP_SKIP_KEY),
             _ => None,
         };
-        if let Some(call) = calltable::lookup(head.number).filter(|_| head.is(Kind::Call)) {
+        if let Some(call) = event.call() {
             let key = self.objects.key(call, event);
-            self.survey
-                .observe((call, event, index), &spans, &self.objects);
+            self.tracker.observe(&CallView {
+                call,
+                event,
+                index,
+                spans: &spans,
+                objects: &self.objects,
+            });
             for (message, parts) in messages {
                 let end = self.objects.end_of(call, event, message.direction);
                 self.add_message(message, &parts, end, event, &spans)?;
@@ -149,16 +121,16 @@ impl Builder {
             note.key = key.0;
             if !head.has(flag::CHILD) {
                 listed = Some(key.0);
-                self.first_call = self
-                    .first_call
-                    .or((step.process == self.process).then_some(index));
+                if step.process == self.process {
+                    self.first_call.get_or_insert(index);
+                }
             }
         } else if head.is(Kind::Call) {
             note.key = calltable::Key::EMPTY.with(head.number.into()).0;
         }
         self.keys.extend(listed.map(|key| [key, index.into()]));
         self.notes.push(note);
-        self.mentions.push(Mention {
+        self.origins.push(Origin {
             at: note.at,
             process: step.process,
             calls: step.calls,
@@ -180,12 +152,9 @@ impl Builder {
         message.bytes = match parts.payload[..] {
             [only] => spans[only],
             _ => {
-                let bytes = parts
-                    .payload
-                    .iter()
-                    .map(|at| event.pieces[*at].bytes.as_slice());
-                let joined = bytes.collect::<Vec<_>>().concat();
-                self.file.rest.put(&joined).map_err(unwritten)?
+                let parts = parts.payload.iter().map(|at| &event.pieces[*at].bytes[..]);
+                let joined = Vec::from_iter(parts).concat();
+                self.file.tables.put(&joined).map_err(unwritten)?
             }
         };
         let Some((object, offset)) = end else {
@@ -208,16 +177,16 @@ impl Builder {
         } else if !is_library {
             // What the program has peeked at must not change before it is read.
             message.event = draft.peeked_at.take_if(|_| incoming).unwrap_or(index);
-            let cargo = if message.mapped {
-                Cargo::Mapping
+            let kind = if message.mapped {
+                ItemKind::Mapping
             } else {
-                Cargo::Message
+                ItemKind::Message
             };
             let items = draft.items(message.direction);
             place = Some(items.len() as u32);
             items.push(Item {
                 event: index,
-                cargo: cargo as u32,
+                kind: kind as u32,
                 made: made.into(),
                 offset,
                 bytes: message.bytes,
@@ -230,53 +199,12 @@ impl Builder {
         Ok(())
     }
 
-    /// Adds up the writable memory that the program may have had, and checks where it lay.
-    fn measure(&mut self, head: &Head) -> Result<()> {
-        let [first, second, third, fourth, _, segment] = head.args;
-        let result = head.result as u64;
-        let writable = |length| match third as i32 & libc::PROT_WRITE != 0 || head.has(flag::BACKED)
-        {
-            true => length,
-            false => 0,
-        };
-        let range = |start: u64, length| start..start.saturating_add(length);
-        let (mapped, gained): (Range<u64>, _) =
-            match (Kind::from_number(head.kind), head.number.into()) {
-                (Some(Kind::Map), _) => (range(first, second), second),
-                (Some(Kind::Enter), _) => {
-                    (self.first_break, self.highest_break) = (first, first);
-                    (0..0, fourth.min(MAX_STACK))
-                }
-                _ if !head.is(Kind::Call) || head.result < 0 => (0..0, 0),
-                (_, libc::SYS_mmap) => (range(result, second), writable(second)),
-                (_, libc::SYS_mprotect | libc::SYS_pkey_mprotect) => (0..0, writable(second)),
-                (_, libc::SYS_mremap) => (range(result, third), third.saturating_sub(second)),
-                (_, libc::SYS_shmat) => (range(result, segment), segment),
-                (_, libc::SYS_brk) => {
-                    self.highest_break = self.highest_break.max(result);
-                    (0..0, 0)
-                }
-                _ => (0..0, 0),
-            };
-        self.memory = self.memory.saturating_add(gained);
-        for taken in [BASE_REPLAY.start..ARENA.end, env_protocol::probes::RANGE] {
-            if mapped.start < taken.end && taken.start < mapped.end {
-                let reason = format!("it maps memory at {:#x}, which trapline needs", taken.start);
-                return Err(self.refuse(
-                    reason,
-                    "build it without ThreadSanitizer and MemorySanitizer",
-                ));
-            }
-        }
-        Ok(())
-    }
-
     /// Writes the table of files, and has each file's first read branch before the program learns
     /// anything of the file.
     fn put_files(&mut self, inputs: &mut BTreeMap<u64, Input>) -> io::Result<Span> {
         self.objects.find_files();
         let drafts = &mut self.objects.drafts;
-        let files = std::mem::take(&mut self.survey).finish(drafts, &mut self.file)?;
+        let files = std::mem::take(&mut self.tracker).finish(drafts, &mut self.file)?;
         for (number, file) in (0..).zip(&files) {
             let key = drafts[file.objects[0] as usize].file;
             for &object in &file.objects {
@@ -289,34 +217,24 @@ impl Builder {
         }
         let events = Vec::from_iter(self.messages.iter().map(|(message, _)| message.event));
         let mut reads = Vec::from_iter(files.iter().map(|_| Vec::new()));
-        for (message, _) in self
-            .messages
-            .iter_mut()
-            .filter(|(_, place)| place.is_some())
-        {
-            let number = drafts[message.object as usize].content as usize;
-            if let Some(reads) = reads
-                .get_mut(number)
-                .filter(|_| message.direction == Direction::In)
+        for (message, place) in &mut self.messages {
+            if place.is_some()
+                && message.direction == Direction::In
+                && let Some(reads) = reads.get_mut(drafts[message.object as usize].content as usize)
             {
                 reads.push(message);
             }
         }
         let mut rows = Vec::new();
         for ((number, file), mut reads) in (0..).zip(files).zip(reads) {
-            let files::File {
-                model,
-                status,
-                objects,
-                ..
-            } = file;
+            let model = file.model;
             let extents = Vec::from_iter(model.extents.iter().map(|(extent, _)| *extent));
             let mut row = File {
-                key: drafts[objects[0] as usize].file,
+                key: drafts[file.objects[0] as usize].file,
                 size: model.size,
-                extents: self.file.rest.put_table(&extents)?,
-                writes: self.file.rest.put_table(&model.writes)?,
-                status,
+                extents: self.file.tables.put_table(&extents)?,
+                writes: self.file.tables.put_table(&model.writes)?,
+                status: file.status,
                 steady: model.is_steady.into(),
                 ..File::default()
             };
@@ -335,7 +253,7 @@ impl Builder {
                 let [from, to] =
                     [row.start, row.first_read].map(|at| events.partition_point(|it| *it < at));
                 let by_calls = (row.first_read - row.start) / CALLS_PER_MESSAGE;
-                first.lead = by_calls + to.saturating_sub(from) as u32;
+                first.depth_before = by_calls + to.saturating_sub(from) as u32;
                 let input = Input {
                     file: number,
                     model,
@@ -345,7 +263,7 @@ impl Builder {
             }
             rows.push(row);
         }
-        self.file.rest.put_table(&rows)
+        self.file.tables.put_table(&rows)
     }
 
     pub fn finish(
@@ -357,7 +275,7 @@ impl Builder {
         let files = self.put_files(inputs).map_err(unwritten)?;
         let tables = self.objects.finish();
         self.keys.sort_unstable();
-        let rest = &mut self.file.rest;
+        let rest = &mut self.file.tables;
         let mut write = || {
             Ok(Contents {
                 pid: pid.into(),
@@ -372,12 +290,8 @@ impl Builder {
         let contents = write().map_err(unwritten)?;
         for (mut message, place) in self.messages {
             let object = message.object as usize;
-            if let Some((draft, laid)) = self
-                .objects
-                .drafts
-                .get(object)
-                .zip(tables.objects.get(object))
-            {
+            if let Some(draft) = self.objects.drafts.get(object) {
+                let laid = &tables.objects[object];
                 let [first, _] = match message.direction {
                     Direction::In => laid.inputs,
                     Direction::Out => laid.outputs,
@@ -392,9 +306,9 @@ impl Builder {
         Ok(Image {
             start: self.start,
             file: self.file.seal(&contents).map_err(unwritten)?,
-            mentions: self.mentions,
+            origins: self.origins,
             first_call: self.first_call,
-            memory: (self.memory).saturating_add(self.highest_break - self.first_break),
+            memory: self.footprint.writable_bytes(),
         })
     }
 }

@@ -1,7 +1,5 @@
 //! The bytes that patches splice: each steady file as a whole, and each other input that is long.
 
-use env_protocol::script::Span;
-
 use super::files::Model;
 use super::{Message, Script};
 use crate::sources::Direction;
@@ -56,12 +54,11 @@ impl Script {
     fn file(&self, first: &Message, Input { model, reads, .. }: &Input) -> patch::Content {
         let moment = |event| moment(first.image, event);
         let script = &self.images[first.image].file;
-        let bytes = |span: Span| script.bytes_from(span.start)[..span.length as usize].to_vec();
         // What the program has stored through a mapping is its own.
         let extents = model.extents.iter().filter(|_| model.is_steady);
         let parts = extents.map(|(extent, event)| patch::Part {
             offset: extent.offset,
-            bytes: bytes(extent.bytes),
+            bytes: script.bytes(extent.bytes).to_vec(),
             seen: moment(*event),
         });
         let sized = model.sized_at.map_or(u64::MAX, moment);

@@ -5,15 +5,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow, Key};
-use env_protocol::script::{Cargo, Item, Medium, NO_OBJECT, Object, Span};
+use env_protocol::script::{Item, ItemKind, MAX_DESCRIPTORS, Medium, NO_OBJECT, Object, Span};
 use env_protocol::{Role, flag};
 
-use super::files::status_in;
 use crate::recording::Event;
 use crate::sources::Direction;
 
-/// The runtime's table has room for descriptors below this one.
-const LIMIT: u32 = 1 << 16;
 /// The offset of what is appended to a file.
 pub const UNKNOWN: u64 = u64::MAX;
 
@@ -39,7 +36,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Until then, an inherited one may stand anywhere.
+    /// Until it has, the position of an inherited one is unknown.
     pub fn has_moved(&self) -> bool {
         self.seeks || self.position != 0
     }
@@ -105,7 +102,7 @@ impl Objects {
     }
 
     fn refer(&mut self, descriptor: u32, object: u32) {
-        if descriptor < LIMIT {
+        if descriptor < MAX_DESCRIPTORS {
             self.known.insert(descriptor);
             self.open.insert(descriptor, object);
         }
@@ -131,7 +128,7 @@ impl Objects {
         let anonymous = call.name() == "mmap" && head.args[3] as i32 & libc::MAP_ANONYMOUS != 0;
         for (kind, value) in call.args().iter().zip(head.args.map(|arg| arg as u32)) {
             if matches!(kind, Arg::Fd | Arg::DirFd)
-                && value < LIMIT
+                && value < MAX_DESCRIPTORS
                 && !anonymous
                 && self.known.insert(value)
                 && head.result != -i64::from(libc::EBADF)
@@ -209,15 +206,15 @@ impl Objects {
                 let peer = [Role::ReceivedAddress, Role::Peer]
                     .iter()
                     .find_map(|role| event.pieces.iter().position(|piece| piece.role == *role));
-                self.draft(first).into_iter().for_each(|listener| {
+                if let Some(listener) = self.draft(first) {
                     listener.inputs.push(Item {
                         event: index,
-                        cargo: Cargo::Connection as u32,
+                        kind: ItemKind::Connection as u32,
                         made: made.into(),
                         address: peer.map(|at| spans[at]).unwrap_or_default(),
                         ..Item::default()
-                    })
-                });
+                    });
+                }
                 self.create(head.result as u32, medium, None);
             }
             Descriptors::OpensPair => {
@@ -261,7 +258,6 @@ impl Objects {
         let Some(draft) = self.draft(head.args[if maps { 4 } else { 0 }]) else {
             return;
         };
-        let names_no_path = event.piece(Role::Path).is_none_or(<[u8]>::is_empty);
         match (call.flow, call.name()) {
             (Flow::None, "lseek") if head.result >= 0 => {
                 if head.args[2] as i32 == libc::SEEK_CUR && !draft.has_moved() {
@@ -269,8 +265,8 @@ impl Objects {
                 }
                 (draft.position, draft.seeks) = (count, true)
             }
-            _ if names_no_path && let Some((status, _)) = status_in(call, event) => {
-                match status.mode as u32 & libc::S_IFMT {
+            _ if let Some(status) = event.status_of_descriptor() => {
+                match status.mode & libc::S_IFMT {
                     libc::S_IFREG => draft.is_regular = true,
                     libc::S_IFIFO | libc::S_IFCHR | libc::S_IFSOCK
                         if draft.medium == Medium::File =>
@@ -287,10 +283,10 @@ impl Objects {
         if call.flow != Flow::None && head.has(flag::STDOUT | flag::STDERR) {
             draft.console = head.flags & (flag::STDOUT | flag::STDERR);
         }
-        if call.flow == Flow::In && draft.medium == Medium::Stream && ends_stream(call, event) {
+        if call.flow == Flow::In && draft.medium == Medium::Stream && ends_stream(event) {
             draft.inputs.push(Item {
                 event: index,
-                cargo: Cargo::End as u32,
+                kind: ItemKind::End as u32,
                 offset: UNKNOWN,
                 ..Item::default()
             });
@@ -299,12 +295,9 @@ impl Objects {
 
     /// Settles which of the inherited and passed objects are files.
     pub fn find_files(&mut self) {
-        for draft in self
-            .drafts
-            .iter_mut()
-            .filter(|it| it.medium == Medium::Stream)
-        {
-            if draft.seeks || draft.is_regular && !draft.inputs.is_empty() {
+        for draft in &mut self.drafts {
+            let is_file = draft.seeks || (draft.is_regular && !draft.inputs.is_empty());
+            if draft.medium == Medium::Stream && is_file {
                 draft.medium = Medium::File;
             }
         }
@@ -331,21 +324,17 @@ impl Objects {
 pub fn open_flags(call: &Call, event: &Event) -> i32 {
     match (call.name(), call.path_arg()) {
         ("creat", _) => libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC,
-        ("openat2", _) => {
-            let how = event.piece(Role::Read).and_then(<[u8]>::first_chunk);
-            how.map_or(0, |flags| i32::from_le_bytes(*flags))
-        }
+        // Its flags lie in memory that a recording does not hold.
+        ("openat2", _) => libc::O_RDONLY,
         (_, Some(at)) => event.head.args[at + 1] as i32,
         (_, None) => libc::O_RDWR,
     }
 }
 
 /// Whether a read met the end of its stream, or lost its peer.
-fn ends_stream(call: &Call, event: &Event) -> bool {
-    match event.head.result.wrapping_neg() as i32 {
-        0 => event.head.args[2] != 0 || call.name() == "recvmsg",
-        error => matches!(error, libc::ECONNRESET | libc::ETIMEDOUT | libc::EIO),
-    }
+fn ends_stream(event: &Event) -> bool {
+    let error = event.head.result.wrapping_neg() as i32;
+    event.reads_end() || matches!(error, libc::ECONNRESET | libc::ETIMEDOUT | libc::EIO)
 }
 
 /// Returns where the rows start and end.

@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 
-use env_protocol::Plain;
 use env_protocol::place::{PAGE, SCRIPT_TABLES};
 use env_protocol::script::{Contents, Span};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::mapped::MappedFile;
 
 /// The most bytes of events, libraries included.
 pub const MAX_EVENT_BYTES: u64 = SCRIPT_TABLES;
@@ -38,14 +40,9 @@ impl Part {
         Ok(Span { start, length })
     }
 
-    pub fn put_table<T: Plain>(&mut self, rows: &[T]) -> io::Result<Span> {
+    pub fn put_table<T: IntoBytes + Immutable>(&mut self, rows: &[T]) -> io::Result<Span> {
         self.put(&[0; 8][..(self.end().wrapping_neg() % 8) as usize])?;
-        let start = self.end();
-        for row in rows {
-            self.put(row.bytes())?;
-        }
-        let length = self.end() - start;
-        Ok(Span { start, length })
+        self.put(rows.as_bytes())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -60,7 +57,7 @@ impl Part {
 
 pub struct Unsealed {
     pub events: Part,
-    pub rest: Part,
+    pub tables: Part,
     file: File,
 }
 
@@ -75,7 +72,7 @@ impl Unsealed {
         };
         Ok(Self {
             events: part(Some(file.try_clone()?), size_of::<Contents>() as u64),
-            rest: part(None, SCRIPT_TABLES),
+            tables: part(None, SCRIPT_TABLES),
             file,
         })
     }
@@ -93,68 +90,48 @@ impl Unsealed {
     pub fn seal(mut self, contents: &Contents) -> io::Result<Sealed> {
         self.events.flush()?;
         let (file, events) = (self.file, self.events.end().next_multiple_of(PAGE));
-        let length = events + self.rest.buffer.len() as u64;
-        file.write_all_at(&self.rest.buffer, events)?;
-        file.write_all_at(contents.bytes(), 0)?;
+        let length = events + self.tables.buffer.len() as u64;
+        file.write_all_at(&self.tables.buffer, events)?;
+        file.write_all_at(contents.as_bytes(), 0)?;
         file.set_len(length)?;
         rustix::fs::fcntl_add_seals(
             &file,
             SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW,
         )?;
-        // SAFETY: the kernel chooses the address, so nothing is replaced.
-        let address = unsafe {
-            let (read, private) = (ProtFlags::READ, MapFlags::PRIVATE);
-            rustix::mm::mmap(
-                std::ptr::null_mut(),
-                length as usize,
-                read,
-                private,
-                &file,
-                0,
-            )
-        }? as usize;
-        Ok(Sealed {
-            file,
-            address,
-            events,
-            length,
-        })
+        let memory = MappedFile::new(file, length, ProtFlags::READ, MapFlags::PRIVATE)?;
+        Ok(Sealed { memory, events })
     }
 }
 
 pub struct Sealed {
-    file: File,
-    address: usize,
-    /// Where the events end in the file, and the rest starts.
+    memory: MappedFile,
+    /// Where the events end in the file, and the tables start.
     events: u64,
-    length: u64,
 }
 
 impl Sealed {
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+    pub fn descriptor(&self) -> RawFd {
+        self.memory.file.as_raw_fd()
     }
 
-    /// Of the events, and of the rest.
-    pub fn lengths(&self) -> [u64; 2] {
-        [self.events, self.length - self.events]
+    pub fn event_bytes(&self) -> u64 {
+        self.events
+    }
+
+    pub fn table_bytes(&self) -> u64 {
+        self.memory.length as u64 - self.events
     }
 
     /// What follows the place at which a [`Span`] starts.
     pub fn bytes_from(&self, start: u64) -> &[u8] {
-        let in_rest = start.checked_sub(SCRIPT_TABLES);
-        &self.bytes()[in_rest.map_or(start, |at| self.events + at) as usize..]
-    }
-
-    fn bytes(&self) -> &[u8] {
+        let (address, length) = (self.memory.address as *const u8, self.memory.length);
         // SAFETY: the mapping lives as long as `self`, and its seals keep it from changing.
-        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.length as usize) }
+        let all = unsafe { std::slice::from_raw_parts(address, length) };
+        let in_tables = start.checked_sub(SCRIPT_TABLES);
+        &all[in_tables.map_or(start, |at| self.events + at) as usize..]
     }
-}
 
-impl Drop for Sealed {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `seal` made, and all references to it borrow `self`.
-        let _ = unsafe { rustix::mm::munmap(self.address as *mut _, self.length as usize) };
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        &self.bytes_from(span.start)[..span.length as usize]
     }
 }

@@ -3,12 +3,11 @@
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
 use env_protocol::place::PAGE;
-use env_protocol::probes::{Caller, HEAP, Misuse, Wrong};
+use env_protocol::probes::{Caller, HEAP, Misuse, MisuseKind};
 use linux_raw_sys::general::{__NR_mprotect, PROT_NONE};
 
-use super::{ALIGNMENT, Caught, Records, catch, changed, fill};
+use super::{ALIGNMENT, BLOCKS, Caught, Records, catch, changed, fill};
 use crate::memory;
 use crate::state::Global;
 use crate::sys::{self, READ_WRITE, sys, whole_pages};
@@ -24,11 +23,9 @@ const MAX_LIVE: u64 = 20_000;
 /// Fills the bytes that alignment leaves between a block and its protected page, and some before it.
 const CANARY: u8 = 0xab;
 
-/// In order of address.
-static BLOCKS: Global<Records> = Global(Records::new(0));
 /// How much of each area has been handed out.
-static GUARDED_USED: Global<Cell<u64>> = Global(Cell::new(0));
-static PLAIN_USED: Global<Cell<u64>> = Global(Cell::new(0));
+static GUARDED_USED: Global<Cell<u64>> = Global::zeroed();
+static PLAIN_USED: Global<Cell<u64>> = Global::zeroed();
 /// The number of guarded blocks in use, and their bytes.
 static LIVE: Global<Cell<(u64, u64)>> = Global(Cell::new((0, 0)));
 
@@ -63,7 +60,7 @@ pub fn allocate(size: u64, alignment: u64, caller: &Caller) -> u64 {
         block: limit - room,
         size,
         allocated: *caller,
-        ..Misuse::zeroed()
+        ..Misuse::default()
     };
     let (start, end) = pages(&record);
     if count >= MAX_LIVE
@@ -100,11 +97,11 @@ fn allocate_plain(size: u64, alignment: u64) -> u64 {
 /// The block that starts here, if it is in use.
 fn live(block: u64) -> Result<&'static Cell<Misuse>, Caught> {
     let Some(cell) = nearest(block) else {
-        return Err(catch(Wrong::InvalidFree, block, &Misuse::zeroed()));
+        return Err(catch(MisuseKind::InvalidFree, block, &Misuse::default()));
     };
     match cell.get() {
-        record if record.block != block => Err(catch(Wrong::InvalidFree, block, &record)),
-        record if is_freed(&record) => Err(catch(Wrong::DoubleFree, block, &record)),
+        record if record.block != block => Err(catch(MisuseKind::InvalidFree, block, &record)),
+        record if is_freed(&record) => Err(catch(MisuseKind::DoubleFree, block, &record)),
         _ => Ok(cell),
     }
 }
@@ -138,7 +135,7 @@ pub fn free(block: u64, caller: &Caller) -> Result<(), Caught> {
 fn check_canaries(record: &Misuse) -> Result<(), Caught> {
     let mut canaries = canaries(record).into_iter();
     match canaries.find_map(|(address, length)| changed(address, length, CANARY)) {
-        Some(address) => Err(catch(Wrong::PastOverflow, address, record)),
+        Some(address) => Err(catch(MisuseKind::PastOverflow, address, record)),
         None => Ok(()),
     }
 }
@@ -164,17 +161,17 @@ fn nearest(address: u64) -> Option<&'static Cell<Misuse>> {
     around.min_by_key(distance)
 }
 
-/// Puts a fault down to the nearest block, as one of two wrongs.
-pub fn explain(address: u64, outside: Wrong, freed: Wrong) -> Option<Caught> {
+/// Puts a fault down to the nearest block, as one of two kinds of misuse.
+pub fn explain(address: u64, outside: MisuseKind, freed: MisuseKind) -> Option<Caught> {
     let record = nearest(address)?.get();
     let (start, end) = pages(&record);
-    let wrong = match (is_freed(&record), (start..end).contains(&address)) {
+    let kind = match (is_freed(&record), (start..end).contains(&address)) {
         (true, true) => freed,
         // The program itself has protected its block.
         (false, true) => return None,
         (_, false) => outside,
     };
-    Some(catch(wrong, address, &record))
+    Some(catch(kind, address, &record))
 }
 
 pub fn release() {

@@ -5,26 +5,24 @@ pub mod old;
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
 use env_protocol::place::PAGE;
-use env_protocol::probes::{Caller, Entry, HEAP, Misuse, Use, Wrong};
+use env_protocol::probes::fault::PAGE_FAULT;
+use env_protocol::probes::{Caller, Entry, HEAP, Misuse, MisuseKind, Use};
 use linux_raw_sys::errno::{EINVAL, ENOMEM};
+use zerocopy::IntoBytes;
 
-use super::{End, Step, log};
-use crate::context::{Context, Registers};
+use super::{End, Next, log};
+use crate::context::{Context, Fault, Registers};
 use crate::memory;
 use crate::state::Global;
-use crate::sys::whole_pages;
+use crate::sys::{IMPOSSIBLE_BYTES, READ_WRITE, failed, map_zeros, whole_pages};
 
-const PAGE_FAULT: u64 = 14;
 /// What `malloc` promises.
 const ALIGNMENT: u64 = 16;
-/// No machine would grant a request for this much, so it fails where a smaller one ends the mutant.
-const ABSURD: u64 = 1 << 38;
 
-static ACTIVE: Global<Cell<bool>> = Global(Cell::new(false));
+static ACTIVE: Global<Cell<bool>> = Global::zeroed();
 /// Whether the guard has just had no room for a block that the real allocator could give.
-static EXHAUSTED: Global<Cell<bool>> = Global(Cell::new(false));
+static EXHAUSTED: Global<Cell<bool>> = Global::zeroed();
 /// The first thing that the mutant did wrong.
 static CAUGHT: Global<Cell<Option<Misuse>>> = Global(Cell::new(None));
 
@@ -32,10 +30,10 @@ static CAUGHT: Global<Cell<Option<Misuse>>> = Global(Cell::new(None));
 pub(super) struct Caught;
 
 /// `about` describes the block.
-fn catch(wrong: Wrong, address: u64, about: &Misuse) -> Caught {
+fn catch(kind: MisuseKind, address: u64, about: &Misuse) -> Caught {
     if CAUGHT.get().is_none() {
         CAUGHT.set(Some(Misuse {
-            wrong: wrong as u64,
+            kind: kind as u64,
             address,
             ..*about
         }));
@@ -47,7 +45,7 @@ fn fill(address: u64, length: u64, byte: u8) {
     let pattern = [byte; 256];
     for done in (0..length).step_by(pattern.len()) {
         let part = (length - done).min(pattern.len() as u64);
-        memory::copy(address + done, pattern.as_ptr() as u64, part);
+        memory::write(address + done, &pattern[..part as usize]);
     }
 }
 
@@ -86,7 +84,7 @@ fn free(block: u64, caller: &Caller) -> Result<u64, Caught> {
 
 fn obtain(size: u64, alignment: u64, caller: &Caller) -> u64 {
     let block = guarded::allocate(size, alignment, caller);
-    EXHAUSTED.set(block == 0 && size.max(alignment) < ABSURD);
+    EXHAUSTED.set(block == 0 && size.max(alignment) < IMPOSSIBLE_BYTES);
     block
 }
 
@@ -105,13 +103,13 @@ fn reallocate(block: u64, size: u64, caller: &Caller) -> Result<u64, Caught> {
 }
 
 /// Does the work of the allocator's function, at whose first instruction the program stands.
-pub fn answer(function: Use, registers: &mut Registers) -> Step {
+pub fn answer(function: Use, registers: &mut Registers) -> Next {
     let mut caller = Caller {
         rsp: registers.rsp,
         rbp: registers.rbp,
-        ..Caller::zeroed()
+        ..Caller::default()
     };
-    memory::read_into(caller.rsp, caller.stack.bytes_mut());
+    memory::read_into(caller.rsp, caller.stack.as_mut_bytes());
     let (first, second, third) = (registers.rdi, registers.rsi, registers.rdx);
     let allocate = |size, alignment: u64| {
         let alignment = alignment.max(ALIGNMENT).checked_next_power_of_two();
@@ -139,30 +137,35 @@ pub fn answer(function: Use, registers: &mut Registers) -> Step {
         _ => Ok(allocate(first, 0)),
     };
     if EXHAUSTED.take() {
-        return Step::Exhausted;
+        return Next::Exhausted;
     }
     let Ok(result) = result else {
-        return Step::Stop;
+        return Next::Stop;
     };
     (registers.rax, registers.rip) = (result, caller.stack[0]);
     registers.rsp = registers.rsp.wrapping_add(8);
-    Step::Resume
+    Next::Resume
 }
 
 /// Whether a `SIGSEGV` came from a misuse of the heap.
 pub fn faulted(context: &Context) -> bool {
-    let [_, trap, _, address] = context.fault;
+    let Fault { trap, address, .. } = context.fault;
     ACTIVE.get()
         && match trap {
-            PAGE_FAULT => guarded::explain(address, Wrong::Overflow, Wrong::UseAfterFree),
+            PAGE_FAULT => guarded::explain(address, MisuseKind::Overflow, MisuseKind::UseAfterFree),
             _ => old::explain(context.registers),
         }
         .is_some()
 }
 
 pub fn copy_faulted(context: &Context) {
-    if let (true, [_, PAGE_FAULT, _, address]) = (ACTIVE.get(), context.fault) {
-        guarded::explain(address, Wrong::PastOverflow, Wrong::PastUseAfterFree);
+    let Fault { trap, address, .. } = context.fault;
+    if ACTIVE.get() && trap == PAGE_FAULT {
+        guarded::explain(
+            address,
+            MisuseKind::PastOverflow,
+            MisuseKind::PastUseAfterFree,
+        );
     }
 }
 
@@ -174,7 +177,7 @@ pub fn report(end: End) -> bool {
     }
     let caught = CAUGHT.take();
     caught
-        .inspect(|misuse| log::value(Entry::Misuse, misuse.bytes()))
+        .inspect(|misuse| log::value(Entry::Misuse, misuse.as_bytes()))
         .is_some()
 }
 
@@ -182,6 +185,11 @@ pub fn release() {
     guarded::release();
     CAUGHT.set(None);
 }
+
+/// The blocks that the mutant has allocated, in order of address.
+static BLOCKS: Global<Records> = Global(Records::at(HEAP.start));
+/// The blocks from before the branch that it has freed.
+static FREED: Global<Records> = Global(Records::at(HEAP.start + Records::BYTES));
 
 /// Accounts of blocks, in memory that is mapped when it is first needed.
 struct Records {
@@ -194,10 +202,9 @@ impl Records {
     const MAX: usize = 1 << 16;
     const BYTES: u64 = (Self::MAX * size_of::<Misuse>()) as u64;
 
-    /// The `number`th table at the start of the heap's range.
-    const fn new(number: u64) -> Self {
+    const fn at(address: u64) -> Self {
         Self {
-            address: HEAP.start + number * Self::BYTES,
+            address,
             count: Cell::new(0),
             mapped: Cell::new(false),
         }
@@ -210,15 +217,15 @@ impl Records {
 
     /// False if there is no room.
     fn push(&self, record: Misuse) -> bool {
-        use crate::sys::{READ_WRITE, failed, map_zeros};
         if !self.mapped.get() {
             (self.mapped).set(!failed(map_zeros(self.address, Self::BYTES, READ_WRITE)));
         }
-        let (index, room) = (self.count.get(), self.count.get() < Self::MAX);
-        if room && self.mapped.get() {
+        let index = self.count.get();
+        let has_room = self.mapped.get() && index < Self::MAX;
+        if has_room {
             self.count.set(index + 1);
             self.all()[index].set(record);
         }
-        self.count.get() > index
+        has_room
     }
 }

@@ -5,11 +5,10 @@
 
 use core::cell::Cell;
 
-use env_protocol::Plain;
 use env_protocol::place::PAGE;
-use env_protocol::probes::{Caller, Misuse, POISON, Wrong};
+use env_protocol::probes::{Caller, Misuse, MisuseKind, POISON};
 
-use super::{ALIGNMENT, Caught, Records, catch, changed, fill};
+use super::{ALIGNMENT, Caught, FREED, catch, changed, fill};
 use crate::context::Registers;
 use crate::memory;
 use crate::state::Global;
@@ -22,10 +21,9 @@ const MIN_CHUNK: u64 = 32;
 const POISONED: u64 = 4096;
 const POISON_WORD: u64 = u64::from_ne_bytes([POISON; 8]);
 
-static FIRST_CHUNK: Global<Cell<u64>> = Global(Cell::new(0));
+static FIRST_CHUNK: Global<Cell<u64>> = Global::zeroed();
 /// Where the chain ended at the branch, once that is known.
 static CHAIN_END: Global<Cell<Option<u64>>> = Global(Cell::new(None));
-static FREED: Global<Records> = Global(Records::new(1));
 
 pub fn set_break(first_break: u64) {
     FIRST_CHUNK.set(first_break.wrapping_add(ALIGNMENT - 1) & !(ALIGNMENT - 1));
@@ -45,7 +43,9 @@ pub fn begin() {
 /// The size of the chunk at this address, if it is a possible one.
 fn chunk_size(chunk: u64) -> Option<u64> {
     let size = memory::read::<u64>(chunk.wrapping_add(8))? & !FLAGS;
-    (size >= MIN_CHUNK && size.is_multiple_of(ALIGNMENT)).then_some(())?;
+    if size < MIN_CHUNK || !size.is_multiple_of(ALIGNMENT) {
+        return None;
+    }
     memory::read::<u8>(chunk.checked_add(size - 1)?).map(|_| size)
 }
 
@@ -66,12 +66,12 @@ pub fn size(block: u64) -> Result<u64, Caught> {
     let chunk = chunk_size(block.wrapping_sub(16)).filter(|_| block.is_multiple_of(ALIGNMENT));
     let Some(chunk) = chunk else {
         check()?;
-        return Err(catch(Wrong::InvalidFree, block, &Misuse::zeroed()));
+        return Err(catch(MisuseKind::InvalidFree, block, &Misuse::default()));
     };
     if memory::read(block) == Some(POISON_WORD)
         && let Some(record) = freed().find(|record| record.block == block)
     {
-        return Err(catch(Wrong::DoubleFree, block, &record));
+        return Err(catch(MisuseKind::DoubleFree, block, &record));
     }
     Ok(chunk - if head & IS_MAPPED != 0 { 16 } else { 8 })
 }
@@ -82,7 +82,7 @@ pub fn free(block: u64, caller: &Caller) -> Result<(), Caught> {
         block,
         size,
         freed: *caller,
-        ..Misuse::zeroed()
+        ..Misuse::default()
     };
     if FREED.push(record) {
         fill(block, size.min(POISONED), POISON);
@@ -102,13 +102,13 @@ pub fn check() -> Result<(), Caught> {
         let about = Misuse {
             block: if last == 0 { 0 } else { last + 16 },
             size: if last == 0 { 0 } else { end - last - 8 },
-            ..Misuse::zeroed()
+            ..Misuse::default()
         };
-        return Err(catch(Wrong::PastOverflow, end + 8, &about));
+        return Err(catch(MisuseKind::PastOverflow, end + 8, &about));
     }
     freed().try_for_each(
         |record| match changed(record.block, record.size.min(POISONED), POISON) {
-            Some(address) => Err(catch(Wrong::PastUseAfterFree, address, &record)),
+            Some(address) => Err(catch(MisuseKind::PastUseAfterFree, address, &record)),
             None => Ok(()),
         },
     )
@@ -121,7 +121,7 @@ pub fn explain(mut registers: Registers) -> Option<Caught> {
     let about = match FREED.all() {
         [] => return None,
         [only] => only.get(),
-        _ => Misuse::zeroed(),
+        _ => Misuse::default(),
     };
-    Some(catch(Wrong::UseAfterFree, pointer, &about))
+    Some(catch(MisuseKind::UseAfterFree, pointer, &about))
 }

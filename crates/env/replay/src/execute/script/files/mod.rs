@@ -2,7 +2,7 @@
 
 mod model;
 mod names;
-mod survey;
+mod tracker;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,7 +10,7 @@ use std::io;
 use env_protocol::script::{Medium, Status};
 pub use model::Model;
 use model::{Fact, Sighting};
-pub use survey::{Survey, status_in};
+pub use tracker::{CallView, Tracker};
 
 use super::objects::Draft;
 use super::sealed::Unsealed;
@@ -40,19 +40,16 @@ impl File {
     }
 }
 
-impl Survey {
+impl Tracker {
     pub fn finish(mut self, drafts: &[Draft], script: &mut Unsealed) -> io::Result<Vec<File>> {
         let mut groups = BTreeMap::<_, (Vec<u32>, Vec<Sighting>)>::new();
-        for (object, _) in (0..)
+        let files = (0..)
             .zip(drafts)
-            .filter(|(_, it)| it.medium == Medium::File)
-        {
+            .filter(|(_, it)| it.medium == Medium::File);
+        for (object, _) in files {
             let node = self.names.of_object(object);
-            groups
-                .entry(self.names.root(node))
-                .or_default()
-                .0
-                .push(object);
+            let (objects, _) = groups.entry(self.names.root(node)).or_default();
+            objects.push(object);
         }
         for (node, sighting) in self.sightings {
             if let Some((_, sightings)) = groups.get_mut(&self.names.root(node)) {

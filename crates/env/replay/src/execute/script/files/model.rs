@@ -51,7 +51,7 @@ pub struct Model {
     /// In order, each with the event that first showed it.
     pub extents: Vec<(Extent, u32)>,
     pub writes: Vec<Write>,
-    /// The first event that had to do with it, and the first that hung on its size.
+    /// The first event that had to do with it, and the first that depended on its size.
     pub met_at: Option<u32>,
     pub sized_at: Option<u32>,
     /// Where each event that showed bytes began.
@@ -106,16 +106,10 @@ fn first_size(sightings: &[Sighting]) -> u64 {
                 least = least.max(offset.saturating_add(bytes.length).saturating_sub(appended));
             }
             Fact::Size(size) if size > written => return size.saturating_sub(appended),
-            Fact::Writes {
-                offset: None,
-                bytes,
-            } => appended += bytes.length,
-            Fact::Writes {
-                offset: Some(offset),
-                bytes,
-            } => {
-                written = written.max(offset.saturating_add(bytes.length));
-            }
+            Fact::Writes { offset, bytes } => match offset {
+                Some(offset) => written = written.max(offset.saturating_add(bytes.length)),
+                None => appended += bytes.length,
+            },
             Fact::Extends(size) => written = written.max(size),
             Fact::Truncates(size) => return least.max(size),
             _ => {}
@@ -124,7 +118,7 @@ fn first_size(sightings: &[Sighting]) -> u64 {
     least
 }
 
-struct Reasoning<'a> {
+struct Solver<'a> {
     model: Model,
     known: Known,
     size: u64,
@@ -137,7 +131,7 @@ impl Model {
     pub fn explain(sightings: &[Sighting], script: &mut Unsealed) -> io::Result<Self> {
         let size = first_size(sightings).min(MAX_SIZE);
         let has = |test: fn(&Fact) -> bool| sightings.iter().any(|it| test(&it.fact));
-        let mut reasoning = Reasoning {
+        let mut solver = Solver {
             model: Self {
                 size,
                 met_at: sightings.first().map(|it| it.event),
@@ -151,16 +145,16 @@ impl Model {
             script,
         };
         for sighting in sightings {
-            let fits = reasoning.take(sighting)?;
-            reasoning.model.is_steady &= fits;
+            let fits = solver.take(sighting)?;
+            solver.model.is_steady &= fits;
         }
-        let mut model = reasoning.model;
+        let mut model = solver.model;
         model.extents.sort_by_key(|(extent, _)| extent.offset);
         Ok(model)
     }
 }
 
-impl Reasoning<'_> {
+impl Solver<'_> {
     /// Returns whether it fits what is known.
     fn take(&mut self, &Sighting { event, fact, .. }: &Sighting) -> io::Result<bool> {
         if !matches!(fact, Fact::Shows { .. }) {

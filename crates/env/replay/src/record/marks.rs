@@ -4,21 +4,20 @@
 //! bytes also occur inside other instructions and in data. A match therefore counts only within a
 //! function that the unwind table lists, and that decodes cleanly from its start to its end.
 
-use std::ops::Range;
+use std::cell::LazyCell;
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use memchr::memmem;
 use object::{Object, ObjectSection, SectionKind};
+use symbols::Binary;
 
 /// The file offsets of each such instruction's `0f` byte, in order.
 pub fn find(file: &[u8]) -> Vec<u64> {
     let Ok(elf) = object::File::parse(file) else {
         return Vec::new();
     };
-    let unwind = elf.section_by_name(".eh_frame");
-    let functions = unwind
-        .and_then(|table| Some(functions(table.data().ok()?, table.address())))
-        .unwrap_or_default();
+    let functions =
+        LazyCell::new(|| Binary::parse(file).map_or(Vec::new(), |it| it.unwind_ranges()));
     let mut marks = Vec::new();
     for section in elf
         .sections()
@@ -30,41 +29,24 @@ pub fn find(file: &[u8]) -> Vec<u64> {
         let random =
             memmem::find_iter(code, b"\x0f\xc7").filter(|at| code.get(at + 2) >= Some(&0xf0));
         let mut matches: Vec<_> = memmem::find_iter(code, b"\x0f\xa2").chain(random).collect();
+        if matches.is_empty() {
+            continue;
+        }
         matches.sort_unstable();
-        for function in &functions {
+        for function in functions.iter() {
             let [start, end] = [function.start, function.end]
                 .map(|at| at.wrapping_sub(section.address()) as usize);
             let first = matches.get(matches.partition_point(|at| *at < start));
-            if let Some(body) = code
-                .get(start..end)
-                .filter(|_| first.is_some_and(|at| *at < end))
+            if first.is_some_and(|at| *at < end)
+                && let Some(body) = code.get(start..end)
             {
-                marks.extend(
-                    in_function(body)
-                        .into_iter()
-                        .map(|at| offset + (start + at) as u64),
-                );
+                let found = in_function(body).into_iter();
+                marks.extend(found.map(|at| offset + (start + at) as u64));
             }
         }
     }
     marks.sort_unstable();
     marks
-}
-
-/// The address ranges in `.eh_frame`, where every x86-64 toolchain writes 32-bit relative ones.
-fn functions(table: &[u8], address: u64) -> Vec<Range<u64>> {
-    let word = |at: usize| Some(u32::from_le_bytes(*table.get(at..)?.first_chunk()?));
-    let (mut found, mut at) = (Vec::new(), 0);
-    while let Some(length @ 1..) = word(at) {
-        if let (Some(1..), Some(start), Some(size)) = (word(at + 4), word(at + 8), word(at + 12)) {
-            let start = address
-                .wrapping_add(at as u64 + 8)
-                .wrapping_add_signed((start as i32).into());
-            found.push(start..start.wrapping_add(size.into()));
-        }
-        at += 4 + length as usize;
-    }
-    found
 }
 
 fn in_function(body: &[u8]) -> Vec<usize> {
@@ -113,9 +95,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn any_bytes_yield_only_marks_on_an_escape_byte(bytes in vec(prop_oneof![any::<u8>(), Just(0x0f), Just(0xa2), Just(0)], 0..64), address: u64) {
+        fn any_bytes_yield_only_marks_on_an_escape_byte(bytes in vec(prop_oneof![any::<u8>(), Just(0x0f), Just(0xa2), Just(0)], 0..64)) {
             prop_assert!(in_function(&bytes).iter().all(|at| bytes[*at] == 0x0f));
-            prop_assert!(functions(&bytes, address).len() <= bytes.len() / 5);
         }
     }
 }
