@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use program::{CallTable, Program, Rng};
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use syzlang::Target;
 use trapline_fuzz::{check, compact_targets};
 

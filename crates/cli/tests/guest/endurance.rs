@@ -1,6 +1,6 @@
 //! What must never stop a campaign, lose its work or pass for a kernel bug.
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rustix::process::{Resource, Rlimit, Signal, kill_process, prlimit};
 
 use crate::harness::{SMALL, Scratch, parent_of_living, wait_until};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rand::Rng;
+use rand::RngExt;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::agenda::{Agenda, Booking};
@@ -287,7 +287,7 @@ impl<I: Input> Corpus<I> {
     pub fn pick(
         &mut self,
         among: Option<&[EntryId]>,
-        rng: &mut (impl Rng + ?Sized),
+        rng: &mut (impl RngExt + ?Sized),
     ) -> Option<&Entry<I>> {
         let index = match among {
             Some(ids) => self

@@ -5,7 +5,7 @@ mod reruns;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use rand::Rng;
+use rand::RngExt;
 use rustc_hash::FxHashMap;
 
 use crate::budget::{Account, Budget};
@@ -159,7 +159,7 @@ impl<I: Input> Engine<I> {
     pub fn pick(
         &mut self,
         among: Option<&[EntryId]>,
-        rng: &mut (impl Rng + ?Sized),
+        rng: &mut (impl RngExt + ?Sized),
     ) -> Option<&Entry<I>> {
         self.corpus.pick(among, rng)
     }

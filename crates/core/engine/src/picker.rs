@@ -1,6 +1,6 @@
 //! Weighted choice among entries, in logarithmic time.
 
-use rand::Rng;
+use rand::RngExt;
 
 /// A Fenwick tree of weights. They are integers, so that sums never drift.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Picker {
         }
     }
 
-    pub fn pick(&self, rng: &mut (impl Rng + ?Sized)) -> Option<usize> {
+    pub fn pick(&self, rng: &mut (impl RngExt + ?Sized)) -> Option<usize> {
         (self.total > 0).then(|| self.find(rng.random_range(0..self.total)))
     }
 
@@ -42,7 +42,7 @@ impl Picker {
     pub fn pick_among(
         &self,
         mut indexes: impl Iterator<Item = usize> + Clone,
-        rng: &mut (impl Rng + ?Sized),
+        rng: &mut (impl RngExt + ?Sized),
     ) -> Option<usize> {
         let total: u64 = indexes.clone().map(|index| self.weights[index]).sum();
         let point = (total > 0).then(|| rng.random_range(0..total))?;

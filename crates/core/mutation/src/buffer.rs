@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rand::Rng;
+use rand::RngExt;
 
 /// How far a search for a word, a line or a number looks, which bounds its time.
 const WINDOW: usize = 512;
@@ -28,7 +28,7 @@ impl Shape {
         little_endian: 0.5,
     };
 
-    fn place(self, bytes: &[u8], rng: &mut impl Rng) -> usize {
+    fn place(self, bytes: &[u8], rng: &mut impl RngExt) -> usize {
         let most = if rng.random_bool(self.head) {
             bytes.len().min(HEAD)
         } else {
@@ -56,14 +56,14 @@ impl std::ops::Deref for Buffer<'_> {
 }
 
 /// From 1 to `most`, each power of two about as likely as the next.
-pub fn length(most: usize, rng: &mut impl Rng) -> usize {
+pub fn length(most: usize, rng: &mut impl RngExt) -> usize {
     let most = most.max(1);
     let scale = 1 << rng.random_range(0..=most.ilog2() + 1);
     rng.random_range(1..=most.min(scale))
 }
 
 /// Some of the bytes, or none if there are none.
-pub(crate) fn span(bytes: &[u8], rng: &mut impl Rng) -> Range<usize> {
+pub(crate) fn span(bytes: &[u8], rng: &mut impl RngExt) -> Range<usize> {
     let start = Shape::UNKNOWN.place(bytes, rng);
     start..bytes.len().min(start + length(bytes.len() - start, rng))
 }
@@ -71,7 +71,7 @@ pub(crate) fn span(bytes: &[u8], rng: &mut impl Rng) -> Range<usize> {
 /// One of the runs of bytes that pass the test. A short one is as likely as a long one.
 pub(crate) fn run(
     bytes: &[u8],
-    rng: &mut impl Rng,
+    rng: &mut impl RngExt,
     test: impl Fn(u8) -> bool,
 ) -> Option<Range<usize>> {
     let from = Shape::UNKNOWN.place(bytes, rng).saturating_sub(WINDOW / 2);
@@ -89,7 +89,7 @@ pub(crate) fn is_word(byte: u8) -> bool {
 }
 
 /// A word, or a wider field such as a path or a number with its sign.
-pub(crate) fn field(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
+pub(crate) fn field(bytes: &[u8], rng: &mut impl RngExt) -> Option<Range<usize>> {
     if rng.random() {
         run(bytes, rng, is_word)
     } else {
@@ -100,12 +100,12 @@ pub(crate) fn field(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
 }
 
 /// Without its end.
-pub(crate) fn line(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
+pub(crate) fn line(bytes: &[u8], rng: &mut impl RngExt) -> Option<Range<usize>> {
     run(bytes, rng, |byte| byte != b'\n' && byte != b'\r')
 }
 
 /// With its end.
-pub(crate) fn whole_line(bytes: &[u8], rng: &mut impl Rng) -> Option<Range<usize>> {
+pub(crate) fn whole_line(bytes: &[u8], rng: &mut impl RngExt) -> Option<Range<usize>> {
     let Range { start, end } = line(bytes, rng)?;
     let ending = match bytes[end..] {
         [b'\r', b'\n', ..] => 2,
@@ -131,7 +131,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// A byte's index, or zero if there is none.
-    pub(crate) fn place(&self, rng: &mut impl Rng) -> usize {
+    pub(crate) fn place(&self, rng: &mut impl RngExt) -> usize {
         self.shape.place(self, rng)
     }
 
@@ -161,7 +161,7 @@ impl<'a> Buffer<'a> {
 
     /// Replaces a field. If its length stands just before it, in one byte or in decimal, that is
     /// mostly kept right, or the parser would never get to the new field.
-    pub fn put_field(&mut self, range: Range<usize>, new: &[u8], rng: &mut impl Rng) -> bool {
+    pub fn put_field(&mut self, range: Range<usize>, new: &[u8], rng: &mut impl RngExt) -> bool {
         let (start, old) = (range.start, range.len());
         if !self.put(range, new) {
             return false;

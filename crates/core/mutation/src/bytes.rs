@@ -1,6 +1,6 @@
 //! Mutations that take a buffer as bytes, words and lines. Each says whether it changed any.
 
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use crate::buffer::{Buffer, field, is_word, length, line, span, whole_line};
@@ -12,7 +12,7 @@ const MAX_COPIED: usize = 2048;
 /// What ends, quotes, escapes or nests something in many formats.
 const SPECIAL: &[u8] = b"\0\x01\x7f\x80\xff\n\r\t \"'\\%/.,:;=&#*-<>[]{}()";
 
-fn any_byte(rng: &mut impl Rng) -> u8 {
+fn any_byte(rng: &mut impl RngExt) -> u8 {
     match rng.random_range(0..3) {
         0 => rng.random(),
         1 => rng.random_range(b' '..=b'~'),
@@ -20,7 +20,7 @@ fn any_byte(rng: &mut impl Rng) -> u8 {
     }
 }
 
-pub fn flip_bit(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn flip_bit(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let at = buffer.place(rng);
     let flipped = buffer
         .get(at)
@@ -28,7 +28,7 @@ pub fn flip_bit(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
     flipped.is_some_and(|byte| buffer.overwrite(at, &[byte]))
 }
 
-pub fn set_byte(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn set_byte(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let at = buffer.place(rng);
     let byte = if buffer.shape.may_be_text {
         any_byte(rng)
@@ -38,13 +38,13 @@ pub fn set_byte(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
     buffer.overwrite(at, &[byte])
 }
 
-pub fn insert(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn insert(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let new: Vec<_> = (0..length(8, rng)).map(|_| any_byte(rng)).collect();
     let at = rng.random_range(0..=buffer.len());
     buffer.put(at..at, &new)
 }
 
-pub fn erase(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn erase(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let range = match rng.random_range(0..6) {
         0 => field(buffer, rng),
         1 => whole_line(buffer, rng),
@@ -55,7 +55,7 @@ pub fn erase(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
 }
 
 /// Repeats a few bytes many times, which makes fields long and nesting deep.
-pub fn stretch(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn stretch(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let total = length(LONGEST_RUN, rng);
     if rng.random()
         && let Some(range) = field(buffer, rng)
@@ -74,14 +74,14 @@ pub fn stretch(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
 }
 
 /// Copies a piece of the buffer to another place in it.
-pub fn copy(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn copy(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let start = rng.random_range(0..=buffer.len().saturating_sub(MAX_COPIED));
     let copy = buffer[start..buffer.len().min(start + MAX_COPIED)].to_vec();
     splice(buffer, &copy, rng)
 }
 
 /// Brings in a piece of `other`, which may be a copy of the same bytes.
-pub fn splice(buffer: &mut Buffer, other: &[u8], rng: &mut impl Rng) -> bool {
+pub fn splice(buffer: &mut Buffer, other: &[u8], rng: &mut impl RngExt) -> bool {
     let (from, at) = (span(other, rng), buffer.place(rng));
     // Most of the other ways look for lines and fields.
     if !buffer.shape.may_be_text {
@@ -106,7 +106,7 @@ pub fn splice(buffer: &mut Buffer, other: &[u8], rng: &mut impl Rng) -> bool {
 }
 
 /// Puts a token where a parser is likely to look for one.
-pub fn put_token(buffer: &mut Buffer, token: &[u8], rng: &mut impl Rng) -> bool {
+pub fn put_token(buffer: &mut Buffer, token: &[u8], rng: &mut impl RngExt) -> bool {
     let way = rng.random_range(0..12);
     let range = match way {
         0..=6 => field(buffer, rng),
@@ -146,7 +146,7 @@ pub fn put_token(buffer: &mut Buffer, token: &[u8], rng: &mut impl Rng) -> bool 
 }
 
 /// Puts a token at `at`, less whatever start of it is already there.
-pub fn complete(buffer: &mut Buffer, at: usize, token: &[u8], rng: &mut impl Rng) -> bool {
+pub fn complete(buffer: &mut Buffer, at: usize, token: &[u8], rng: &mut impl RngExt) -> bool {
     let is_there = |length: &usize| buffer[..at].ends_with(&token[..*length]);
     let rest = &token[(1..token.len()).rev().find(is_there).unwrap_or(0)..];
     let covered = if rng.random() { rest.len() } else { 0 };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rand::Rng;
+use rand::RngExt;
 
 use crate::buffer::{Buffer, field, run};
 
@@ -21,7 +21,7 @@ const ODD_TEXTS: [&str; 8] = [
 ];
 
 /// A number that is near `old`, or at the edge of something. `rest` bytes follow it.
-fn another(old: i128, rest: usize, rng: &mut impl Rng) -> i128 {
+fn another(old: i128, rest: usize, rng: &mut impl RngExt) -> i128 {
     let nudge = rng.random_range(-1..=1);
     match rng.random_range(0..10) {
         0 | 1 => old + rng.random_range(-16..=16),
@@ -45,7 +45,7 @@ struct Written {
 }
 
 impl Written {
-    fn find(bytes: &[u8], rng: &mut impl Rng) -> Option<Self> {
+    fn find(bytes: &[u8], rng: &mut impl RngExt) -> Option<Self> {
         let mut range = run(bytes, rng, |byte| byte.is_ascii_digit())?;
         if let [b'0', b'x' | b'X', next, ..] = bytes[range.start..]
             && next.is_ascii_hexdigit()
@@ -68,7 +68,7 @@ impl Written {
         })
     }
 
-    fn replace(self, buffer: &mut Buffer, value: i128, rng: &mut impl Rng) -> bool {
+    fn replace(self, buffer: &mut Buffer, value: i128, rng: &mut impl RngExt) -> bool {
         let text = if self.hexadecimal {
             format!("{:x}", value as u64)
         } else {
@@ -78,7 +78,7 @@ impl Written {
     }
 }
 
-pub fn in_text(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn in_text(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let Some(number) = Written::find(buffer, rng) else {
         return false;
     };
@@ -92,7 +92,7 @@ pub fn in_text(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
 
 /// Changes `width` bytes, at most 8, in either byte order. `new` gets their value and how many bytes
 /// follow.
-pub fn change_binary<R: Rng>(
+pub fn change_binary<R: RngExt>(
     buffer: &mut Buffer,
     width: usize,
     rng: &mut R,
@@ -118,7 +118,7 @@ pub fn change_binary<R: Rng>(
     buffer.overwrite(at, &reorder(value.to_le_bytes())[..width])
 }
 
-pub fn in_binary(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
+pub fn in_binary(buffer: &mut Buffer, rng: &mut impl RngExt) -> bool {
     let width = WIDTHS[rng.random_range(0..WIDTHS.len())];
     change_binary(buffer, width, rng, |old, rest, rng| {
         another(old.into(), rest, rng) as u64
@@ -127,7 +127,7 @@ pub fn in_binary(buffer: &mut Buffer, rng: &mut impl Rng) -> bool {
 
 /// Puts in a number that the program compares with, or its neighbour, since compilers turn `>=`
 /// into `>`.
-pub fn put_constant(buffer: &mut Buffer, constant: u64, rng: &mut impl Rng) -> bool {
+pub fn put_constant(buffer: &mut Buffer, constant: u64, rng: &mut impl RngExt) -> bool {
     let nudge = [0, 0, 0, 0, 1, -1][rng.random_range(0..6)];
     let value = constant.cast_signed().wrapping_add(nudge);
     match rng.random_range(0..8) {

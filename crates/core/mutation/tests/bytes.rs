@@ -1,4 +1,4 @@
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 use trapline_mutation::{Buffer, Shape, bytes, numbers};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rand::Rng;
+use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use symbols::Binary;
 
@@ -163,21 +163,26 @@ impl Tokens {
     }
 
     /// One of the program's.
-    pub(crate) fn word(&self, rng: &mut impl Rng) -> Option<Word> {
+    pub(crate) fn word(&self, rng: &mut impl RngExt) -> Option<Word> {
         self.pick(&self.words, false, rng)
     }
 
     /// One of a dictionary's.
-    pub(crate) fn entry(&self, rng: &mut impl Rng) -> Option<Word> {
+    pub(crate) fn entry(&self, rng: &mut impl RngExt) -> Option<Word> {
         self.pick(&self.words, true, rng)
     }
 
-    pub(crate) fn number(&self, rng: &mut impl Rng) -> Option<u64> {
+    pub(crate) fn number(&self, rng: &mut impl RngExt) -> Option<u64> {
         let Word { pool, index } = self.pick(&self.numbers, false, rng)?;
         Some(self.numbers[pool].tokens[index])
     }
 
-    fn pick<T>(&self, pools: &[Pool<T>], of_dictionary: bool, rng: &mut impl Rng) -> Option<Word> {
+    fn pick<T>(
+        &self,
+        pools: &[Pool<T>],
+        of_dictionary: bool,
+        rng: &mut impl RngExt,
+    ) -> Option<Word> {
         let weights = pools.iter().map(|pool| match pool.file {
             Some(file) if !of_dictionary => pool.weight * (1.0 + f64::from(self.files[file].wins)),
             None if of_dictionary => pool.weight,

@@ -154,7 +154,7 @@ fn plain(key: &str) -> String {
 #[cfg(test)]
 mod tests {
     use program::Program;
-    use rand::{Rng, SeedableRng};
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
 

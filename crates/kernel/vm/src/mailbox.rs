@@ -254,7 +254,7 @@ impl Mailbox {
 #[cfg(test)]
 mod tests {
     use kernel_protocol::step::PAGE_SIZE;
-    use rand::{Rng, SeedableRng};
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use base::Error;
 use program::Rng;
-use rand::{Rng as _, RngCore, SeedableRng};
+use rand::{Rng as _, RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
 use crate::bench::{Bench, remove_folder};

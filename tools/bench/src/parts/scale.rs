@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use program::{CallTable, Rng};
 use rand::seq::IndexedRandom;
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use store::{Batch, Campaign, Claim, Generation, Mode, Reader, Standing};
 use syzlang::{CallId, Target};

@@ -1,6 +1,6 @@
 //! The rules, simulated. `--nocapture` prints the figures of docs/internals/triage.md.
 
-use rand::Rng;
+use rand::RngExt;
 use trapline_engine::*;
 
 use crate::rig::*;

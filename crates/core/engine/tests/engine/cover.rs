@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use rand::Rng;
+use rand::RngExt;
 use trapline_engine::*;
 
 use crate::rig::*;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use rand::Rng;
+use rand::RngExt;
 use trapline_engine::*;
 
 use crate::rig::*;

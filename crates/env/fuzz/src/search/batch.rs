@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use engine::EntryId;
 use env::probes::Watch;
 use patch::{FollowUp, Mutant, Mutator, Patch};
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::outputs::{self, Digest};
@@ -51,7 +51,7 @@ impl PatchSearch {
         depth: u32,
         rules: &Rules,
         mutator: &Mutator,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> BatchPlan {
         self.counters.began.get_or_insert_with(Instant::now);
         let site = &self.sites[index];

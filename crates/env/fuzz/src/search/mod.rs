@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use engine::{Engine, EntryId};
 use patch::{Messages, Patch, Tokens};
-use rand::Rng;
+use rand::RngExt;
 use rustc_hash::FxHashMap;
 
 use self::counters::Counters;
@@ -195,7 +195,7 @@ impl PatchSearch {
         }
     }
 
-    fn plan_pass(&mut self, base_replay: Duration, rng: &mut impl Rng) -> Vec<Visit> {
+    fn plan_pass(&mut self, base_replay: Duration, rng: &mut impl RngExt) -> Vec<Visit> {
         self.passes = self.passes.saturating_add(1);
         if !std::mem::replace(&mut self.surveyed, true) {
             return schedule::first_pass(&self.sites);

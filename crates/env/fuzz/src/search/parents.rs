@@ -5,7 +5,7 @@
 //! message finds out.
 
 use patch::FollowUp;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::yields::Yield;
@@ -53,7 +53,7 @@ impl Parents {
     pub fn choose(
         &self,
         is_available: impl Fn(ParentKind) -> bool,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> ParentKind {
         let mean_rate = Yield::mean_rate(self.0.iter());
         let weight = |&(kind, prior): &(ParentKind, f64)| {

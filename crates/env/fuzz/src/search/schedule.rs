@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rand::Rng;
+use rand::RngExt;
 use rustc_hash::FxHashMap;
 
 use super::site::Site;
@@ -68,7 +68,7 @@ pub fn later_pass(
     sites: &mut [Site],
     passes: u64,
     base_replay: Duration,
-    rng: &mut impl Rng,
+    rng: &mut impl RngExt,
 ) -> Vec<Visit> {
     let grown = FIRST_SECONDS * GROWTH.powi(passes.min(64) as i32);
     let seconds = (grown.min(LONGEST_SECONDS)).max(BASE_REPLAY_FACTOR * base_replay.as_secs_f64());

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use mutation::{Buffer, bytes, length, numbers};
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::kinds::Mutation;
@@ -92,7 +92,7 @@ fn change_step(
     (changed, spot)
 }
 
-fn any<T>(mut all: impl ExactSizeIterator<Item = T>, rng: &mut impl Rng) -> Option<T> {
+fn any<T>(mut all: impl ExactSizeIterator<Item = T>, rng: &mut impl RngExt) -> Option<T> {
     all.nth(rng.random_range(0..all.len().max(1)))
 }
 
@@ -124,7 +124,7 @@ impl<'a> Draft<'a> {
     }
 
     /// One of the messages that the patch changes.
-    pub fn changed_message(&self, rng: &mut impl Rng) -> Option<&'a Message> {
+    pub fn changed_message(&self, rng: &mut impl RngExt) -> Option<&'a Message> {
         let edited = self.patch.edits.iter().map(|it| it.message);
         let rewritten = self.patch.rewrites.iter().map(|it| it.content);
         let number = edited.chain(rewritten).choose(rng)?;
@@ -157,7 +157,12 @@ impl<'a> Draft<'a> {
     }
 
     /// Does to a part of a file what these mutations otherwise do to a whole message.
-    fn resize_file(&mut self, mutation: Mutation, message: &Message, rng: &mut impl Rng) -> bool {
+    fn resize_file(
+        &mut self,
+        mutation: Mutation,
+        message: &Message,
+        rng: &mut impl RngExt,
+    ) -> bool {
         let window = Window::choose(self.messages, &self.patch, message, self.reach.end, rng);
         let Some(window) = window.filter(|it| it.is_resizable) else {
             return false;
@@ -201,7 +206,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Says whether it changed anything.
-    pub fn apply<R: Rng>(&mut self, mutation: Mutation, message: &Message, rng: &mut R) -> bool {
+    pub fn apply<R: RngExt>(&mut self, mutation: Mutation, message: &Message, rng: &mut R) -> bool {
         let tokens = self.tokens;
         if !mutation.changes_bytes() {
             self.spot = None;
@@ -256,7 +261,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Puts another word in the spot.
-    pub fn swap_word(&mut self, message: &Message, word: Word, rng: &mut impl Rng) -> bool {
+    pub fn swap_word(&mut self, message: &Message, word: Word, rng: &mut impl RngExt) -> bool {
         let text = self.tokens.text(word);
         let changed = self.at_spot(message, |it, range| it.put_field(range, text, rng));
         self.note_word(word);
@@ -264,7 +269,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Puts one of these literals just after the spot, or near it.
-    pub fn put_local<R: Rng>(&mut self, message: &Message, local: &Local, rng: &mut R) -> bool {
+    pub fn put_local<R: RngExt>(&mut self, message: &Message, local: &Local, rng: &mut R) -> bool {
         let word = local.words.choose(rng).filter(|_| rng.random_ratio(2, 3));
         let is_next = rng.random_ratio(1, 3);
         match (word, local.numbers.choose(rng)) {
@@ -283,7 +288,7 @@ impl<'a> Draft<'a> {
     }
 
     /// A chosen message after the branch: mostly an input, and a near one more often than not.
-    pub fn later(&self, rng: &mut impl Rng) -> Option<&'a Message> {
+    pub fn later(&self, rng: &mut impl RngExt) -> Option<&'a Message> {
         let direction = if rng.random_ratio(1, 8) {
             Direction::Out
         } else {
@@ -295,7 +300,7 @@ impl<'a> Draft<'a> {
         any(all.take(count), rng)
     }
 
-    fn bytes<R: Rng>(
+    fn bytes<R: RngExt>(
         &mut self,
         message: &Message,
         rng: &mut R,
@@ -359,7 +364,7 @@ impl<'a> Draft<'a> {
         })
     }
 
-    fn token(&mut self, message: &Message, word: Option<Word>, rng: &mut impl Rng) -> bool {
+    fn token(&mut self, message: &Message, word: Option<Word>, rng: &mut impl RngExt) -> bool {
         word.is_some_and(|word| {
             let text = self.tokens.text(word);
             let changed = self.bytes(message, rng, |it, rng| bytes::put_token(it, text, rng));
@@ -388,7 +393,7 @@ impl<'a> Draft<'a> {
 
     /// Bytes from the donor, or from any chosen message. An output may hold what the program
     /// expects to get back.
-    fn material(&self, rng: &mut impl Rng) -> Option<&'a [u8]> {
+    fn material(&self, rng: &mut impl RngExt) -> Option<&'a [u8]> {
         let direction = match rng.random_range(0..8) {
             0..4 if let Some(donor) = self.donor
                 && let Some(Step::Data(bytes)) =

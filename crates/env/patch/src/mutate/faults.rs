@@ -1,14 +1,14 @@
 //! Short transfers and failing calls. Each mutation says whether it changed anything.
 
 use mutation::length;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::order::delivering;
 use crate::model::MAX_STEPS;
 use crate::{Message, Step};
 
-pub(super) fn fail(steps: &mut Vec<Step>, message: &Message, rng: &mut impl Rng) -> bool {
+pub(super) fn fail(steps: &mut Vec<Step>, message: &Message, rng: &mut impl RngExt) -> bool {
     if steps.len() >= MAX_STEPS {
         return false;
     }
@@ -22,7 +22,7 @@ pub(super) fn fail(steps: &mut Vec<Step>, message: &Message, rng: &mut impl Rng)
 }
 
 /// Splits a message once, or lets it trickle.
-pub(super) fn cut_short(steps: &mut Vec<Step>, message: &Message, rng: &mut impl Rng) -> bool {
+pub(super) fn cut_short(steps: &mut Vec<Step>, message: &Message, rng: &mut impl RngExt) -> bool {
     let Some((at, bytes)) = delivering(steps, message, rng) else {
         return false;
     };

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::draft::Spot;
 use crate::Patch;
@@ -128,7 +128,7 @@ impl FollowUps {
     }
 
     /// Gives one turn to a follow-up, more likely to one that has many left.
-    pub fn with_nearby<R: Rng, T>(
+    pub fn with_nearby<R: RngExt, T>(
         &mut self,
         rng: &mut R,
         turn: impl FnOnce(&Nearby, &mut R) -> Option<T>,

@@ -1,7 +1,7 @@
 //! The kinds of mutation, and how often each is picked.
 
 use mutation::{Prior, Tally, Tuning, Weights};
-use rand::Rng;
+use rand::RngExt;
 
 /// A mutant costs 1, and counts in full for each of its kinds.
 const TUNING: Tuning = Tuning {
@@ -107,7 +107,7 @@ impl Picker {
         }
     }
 
-    pub fn pick(&self, fits: impl Fn(Mutation) -> bool, rng: &mut impl Rng) -> Option<Mutation> {
+    pub fn pick(&self, fits: impl Fn(Mutation) -> bool, rng: &mut impl RngExt) -> Option<Mutation> {
         let weights: [f64; KINDS.len()] = std::array::from_fn(|index| {
             if fits(KINDS[index].0) {
                 self.weights.current[index]

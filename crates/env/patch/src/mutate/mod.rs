@@ -17,7 +17,7 @@ use follow_ups::{FollowUps, Nearby};
 pub use kinds::Used;
 use kinds::{Mutation, Picker};
 use mutation::Tally;
-use rand::Rng;
+use rand::RngExt;
 
 use crate::tokens::Word;
 use crate::{Message, Messages, Patch, Tokens};
@@ -83,7 +83,7 @@ impl Mutator {
         messages: &Messages,
         parent: &Patch,
         donor: Option<&Patch>,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> Option<Mutant> {
         let branch = messages.get(parent.branch).filter(|it| it.chosen)?;
         let mutant = (0..TRIES).find_map(|_| {
@@ -145,7 +145,7 @@ impl Mutator {
         follow_up: FollowUp,
         messages: &Messages,
         branch: u64,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> Option<Mutant> {
         let key = (messages.process(), branch);
         let mut follow_ups = self.follow_ups.remove(&key)?;
@@ -191,7 +191,7 @@ impl Mutator {
         &self,
         follow_ups: &mut FollowUps,
         messages: &Messages,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> Option<Mutant> {
         let (sweep, word) = follow_ups.next_sweep()?;
         let mut draft = self.draft(messages, &sweep.patch, None);
@@ -202,7 +202,12 @@ impl Mutator {
         Some(Mutant { sweep, ..mutant })
     }
 
-    fn nearby(&self, nearby: &Nearby, messages: &Messages, rng: &mut impl Rng) -> Option<Mutant> {
+    fn nearby(
+        &self,
+        nearby: &Nearby,
+        messages: &Messages,
+        rng: &mut impl RngExt,
+    ) -> Option<Mutant> {
         let message = messages.get(nearby.spot.message)?;
         let mut draft = self.draft(messages, &nearby.patch, None);
         (draft.spot, draft.stays_near) = (Some(nearby.spot.clone()), true);
@@ -223,7 +228,7 @@ impl Mutator {
         &self,
         draft: &mut Draft<'a>,
         branch: &'a Message,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> Option<Mutation> {
         let other = match rng.random_range(0..8) {
             _ if !draft.changes(branch.number) => None,

@@ -1,7 +1,7 @@
 //! Mutations of whole messages. Each says whether it changed anything.
 
 use mutation::length;
-use rand::Rng;
+use rand::RngExt;
 
 use crate::model::{MAX_DATA, MAX_STEPS};
 use crate::{Message, Patch, Step};
@@ -13,7 +13,7 @@ const REPEATED_BYTES: usize = 16 << 10;
 pub(super) fn delivering<'a>(
     steps: &'a [Step],
     message: &'a Message,
-    rng: &mut impl Rng,
+    rng: &mut impl RngExt,
 ) -> Option<(usize, &'a [u8])> {
     let indexed = steps.iter().enumerate();
     let mut all = indexed.filter_map(|(index, step)| Some((index, step.bytes(message)?)));
@@ -22,7 +22,7 @@ pub(super) fn delivering<'a>(
 }
 
 /// Takes out one step, which drops the message if it is the only one.
-pub(super) fn drop_step(steps: &mut Vec<Step>, rng: &mut impl Rng) -> bool {
+pub(super) fn drop_step(steps: &mut Vec<Step>, rng: &mut impl RngExt) -> bool {
     let any = !steps.is_empty();
     if any {
         steps.remove(rng.random_range(0..steps.len()));
@@ -30,7 +30,7 @@ pub(super) fn drop_step(steps: &mut Vec<Step>, rng: &mut impl Rng) -> bool {
     any
 }
 
-pub(super) fn repeat(steps: &mut Vec<Step>, message: &Message, rng: &mut impl Rng) -> bool {
+pub(super) fn repeat(steps: &mut Vec<Step>, message: &Message, rng: &mut impl RngExt) -> bool {
     let Some((at, bytes)) = delivering(steps, message, rng) else {
         return false;
     };
@@ -42,7 +42,7 @@ pub(super) fn repeat(steps: &mut Vec<Step>, message: &Message, rng: &mut impl Rn
 }
 
 /// Lets other bytes arrive before, after or in place of the message's own.
-pub(super) fn add(steps: &mut Vec<Step>, other: &[u8], rng: &mut impl Rng) -> bool {
+pub(super) fn add(steps: &mut Vec<Step>, other: &[u8], rng: &mut impl RngExt) -> bool {
     if steps.len() >= MAX_STEPS || !(1..=MAX_DATA).contains(&other.len()) {
         return false;
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use mutation::Buffer;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use crate::splices::Spliced;
@@ -21,7 +21,7 @@ pub(super) struct Window {
 }
 
 /// Where a window lies in a range that is wider: often at an end, or at an earlier change.
-fn narrow(range: Range<u64>, spliced: Spliced, rng: &mut impl Rng) -> Range<u64> {
+fn narrow(range: Range<u64>, spliced: Spliced, rng: &mut impl RngExt) -> Range<u64> {
     let Some(last) = (range.end.checked_sub(WIDTH)).filter(|last| *last > range.start) else {
         return range;
     };
@@ -46,7 +46,7 @@ impl Window {
         patch: &Patch,
         message: &Message,
         end: u64,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> Option<Self> {
         let (content, offset) = messages.place(message.number)?;
         let start = messages.get(patch.branch)?.start;
@@ -104,7 +104,7 @@ impl Window {
     }
 
     /// Cuts the content off within the window. Says whether that removed anything.
-    pub fn end(&self, messages: &Messages, patch: &mut Patch, rng: &mut impl Rng) -> bool {
+    pub fn end(&self, messages: &Messages, patch: &mut Patch, rng: &mut impl RngExt) -> bool {
         let Some(content) = messages.content(self.content).filter(|_| self.is_resizable) else {
             return false;
         };

@@ -6,7 +6,7 @@ use kbuild::Profile;
 use kernel_protocol::Effects;
 use kernel_protocol::pseudo::ALL;
 use rand::seq::IndexedRandom;
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trapline_kernel::{Calls, Runner};
 
 use crate::cases::{self, Case};

@@ -7,7 +7,7 @@ use std::process::Command;
 use base64::Engine;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// What the file in the file system ends with, and each partition starts with.
 pub const MARK: &[u8; 8] = b"trapline";

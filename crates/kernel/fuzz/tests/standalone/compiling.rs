@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use program::{Program, Rng};
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trapline_kernel::standalone::{self, Options, Sandbox};
 
 use crate::{CALLS, compile, generated, parse, source};

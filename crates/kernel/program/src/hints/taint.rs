@@ -1,6 +1,6 @@
 //! Marking arguments with values that can be recognised among operands.
 
-use rand::Rng as _;
+use rand::RngExt;
 use syzlang::{BufferKind, Dir, IntFormat, IntValues, Kind, Target};
 
 use super::operands::rarity;

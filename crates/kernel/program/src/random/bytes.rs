@@ -1,7 +1,7 @@
 //! Choosing and changing the contents of buffers.
 
 use mutation::{Buffer, Shape, bytes, numbers};
-use rand::RngCore;
+use rand::Rng as _;
 
 use super::dice::Dice;
 use super::{Rng, ints};

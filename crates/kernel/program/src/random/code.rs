@@ -1,6 +1,6 @@
 //! Making machine code: mostly the instructions that a hypervisor has to emulate.
 
-use rand::RngCore;
+use rand::Rng as _;
 use syzlang::Machine;
 
 use super::dice::Dice;

@@ -1,6 +1,6 @@
 //! Short names for the draws that this module makes all the time.
 
-use rand::Rng as _;
+use rand::RngExt;
 
 use super::Rng;
 

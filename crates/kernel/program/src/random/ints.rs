@@ -1,7 +1,7 @@
 //! Choosing and changing numbers.
 
 use mutation::numbers::TYPE_BITS;
-use rand::RngCore;
+use rand::Rng as _;
 use syzlang::{IntFormat, IntValues};
 
 use super::Rng;

@@ -1,6 +1,6 @@
 //! Which calls there are to choose from, and which go together.
 
-use rand::Rng as _;
+use rand::RngExt;
 use rustc_hash::FxHashMap;
 use syzlang::{BufferKind, CallDef, CallId, Kind, ResourceId, Target, TypeId};
 

@@ -1,5 +1,5 @@
 use kernel_protocol::step::{Operand, Step};
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use syzlang::Target;
 use trapline_program::{CallTable, Comparison, Program, Rng, generate, hints, tainted};
 

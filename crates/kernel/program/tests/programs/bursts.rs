@@ -1,4 +1,4 @@
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trapline_program::{GoodArguments, Maker, Program, Rng};
 
 use crate::properties::check;

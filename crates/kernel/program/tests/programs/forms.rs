@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use kernel_protocol::step::{Operand, Step};
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use syzlang::{Consts, Source, Target};
 use trapline_program::{Program, Properties, Rng, mutate};
 

@@ -1,5 +1,5 @@
 use kernel_protocol::step::{DATA_SIZE, MAX_PROGRAM_BYTES, Operand, Step};
-use rand::{Rng as _, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use syzlang::Target;
 use trapline_program::{Program, Rng, generate, mutate};
 

@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use base::Error;
 use family::Holdings;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 

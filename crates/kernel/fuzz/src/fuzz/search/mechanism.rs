@@ -1,7 +1,7 @@
 //! The interface between the search and its mechanisms, and the names that they all use.
 
 pub use program::Program;
-pub use rand::Rng;
+pub use rand::RngExt;
 pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 pub use store::search::SearchFigures;

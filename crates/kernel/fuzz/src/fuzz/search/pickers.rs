@@ -1,7 +1,7 @@
 //! The four pickers, as far as they are more than weights.
 
 use program::{CallTable, Picker, Rng};
-use rand::Rng as _;
+use rand::RngExt;
 use syzlang::CallId;
 
 use super::history::History;

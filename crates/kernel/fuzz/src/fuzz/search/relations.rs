@@ -1,7 +1,7 @@
 //! Which earlier calls enable a call, as experiments have confirmed.
 
 use program::Rng;
-use rand::Rng as _;
+use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rustc_hash::FxHashMap;
 use syzlang::CallId;

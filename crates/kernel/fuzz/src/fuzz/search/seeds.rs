@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use program::{Program, Rng};
-use rand::Rng as _;
+use rand::RngExt;
 use rustc_hash::FxHashMap;
 use syzlang::CallId;
 

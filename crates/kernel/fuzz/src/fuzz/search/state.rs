@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use engine::{Engine, EntryId};
 use program::{GoodArguments, Maker, Mutators, Program, Rng};
-use rand::Rng as _;
+use rand::RngExt;
 use syzlang::Target;
 
 use super::constants::Constants;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use engine::Loss;
-use rand::Rng;
+use rand::RngExt;
 use vm::crashlog::Kind;
 use vm::{Cause, Execution, loss};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use store::{Campaign, Mode, Occurrence, Reproduced};
 use vm::crashlog::Site;
 use vm::{Accelerator, GuestOptions, Sandbox};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kernel_protocol::step::{Operand, Step};
 use program::{Call, Program};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use syzlang::{Consts, Source, Target};
 use vm::GuestOptions;
 
