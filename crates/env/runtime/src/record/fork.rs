@@ -69,8 +69,10 @@ fn fork(attempt: &mut Attempt, context: &mut Context, args: [u64; 6]) {
     let result = sys!(__NR_clone, real, 0, parent_tid, child_tid, tls);
     attempt.head.result = result;
     if result == 0 {
+        // The parent may have exited already, and its channel is then wiped.
+        port::connect(descriptor.into(), slot);
         vfork::enter_child(handback);
-        return start_process(attempt, context, number, slot, args);
+        return start_process(attempt, context, number, args);
     }
     let set_pid = |pid| _ = child.pid.compare_exchange(0, pid, SeqCst, SeqCst);
     if sys::failed(result) {
@@ -100,17 +102,10 @@ fn fork(attempt: &mut Attempt, context: &mut Context, args: [u64; 6]) {
     entry.end();
 }
 
-fn start_process(
-    attempt: &mut Attempt,
-    context: &mut Context,
-    number: u32,
-    slot: u64,
-    args: [u64; 6],
-) {
+fn start_process(attempt: &mut Attempt, context: &mut Context, number: u32, args: [u64; 6]) {
     let [flags, stack, parent_tid, child_tid, ..] = args;
     let has = |flag: u32| flags as u32 & flag != 0;
     let thread = attempt.thread;
-    port::connect(descriptors::own().into(), slot);
     become_only_thread(thread);
     channel().pid.store(thread.recorded.tid.get(), SeqCst);
     port::ring_bell();
