@@ -1,8 +1,8 @@
 //! The runs that the engine asks for. They are made while the base replay stands at their message.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use engine::{Place, Purpose, Request, Scope};
+use engine::{Loss, Place, Purpose, Request, Scope};
 use env::probes::Watch;
 
 use super::subject::{Subject, observation};
@@ -24,6 +24,15 @@ impl PatchSearch {
     /// lock, or a worker that stands at another message would get them.
     pub(super) fn take_reruns(&mut self, place: Place) -> Vec<Request<Subject>> {
         std::iter::from_fn(|| self.engine.next(place, Scope::Begun)).collect()
+    }
+
+    /// Gives up requests that cannot be run, so that their signal can be found again. The engine asks
+    /// again a few times, and no worker at another message must get those.
+    fn give_up(&mut self, mut requests: Vec<Request<Subject>>, place: Place) {
+        while let Some(request) = requests.pop() {
+            (self.engine).lost(request.ticket, Loss::Waiting, Duration::ZERO);
+            requests.extend(self.take_reruns(place));
+        }
     }
 }
 
@@ -65,11 +74,22 @@ impl<T: Target> Worker<'_, T> {
             } else {
                 Watch::These(watched.clone())
             };
-            let depth = self.full_depth(site)?;
-            let timeout = self.shared.search().sites[site].timeout(rules.timeout);
-            let began = Instant::now();
-            let mut run = self.run_one(&request.input.patch, watch, depth, timeout)?;
-            let cost = began.elapsed();
+            let ran = self.full_depth(site).and_then(|depth| {
+                let timeout = self.shared.search().sites[site].timeout(rules.timeout);
+                let began = Instant::now();
+                let run = self.run_one(&request.input.patch, watch, depth, timeout)?;
+                Ok((run, began.elapsed()))
+            });
+            let (mut run, cost) = match ran {
+                Err(error) if error.is::<env::Unfaithful>() => {
+                    requests.push(request);
+                    let mut search = self.shared.search();
+                    search.give_up(requests, self.place);
+                    search.file_entries(self.shared.material);
+                    return Err(error);
+                }
+                ran => ran?,
+            };
             watched.extend(&run.signal);
             watched.sort_unstable();
             watched.dedup();

@@ -198,6 +198,17 @@ fn messages_before_a_divergence_are_still_fuzzed() {
 }
 
 #[test]
+fn a_divergence_in_triage_leaves_nothing_on_trial() {
+    let ended = Rig::new(2, 500).reruns_diverging_at(2).run(&|step| {
+        if step.changed && step.branch == 2 {
+            step.blocks.push(100);
+        }
+    });
+    assert!(ended.search.sites[1].closed);
+    assert_eq!(ended.search.engine.on_trial().count(), 0);
+}
+
+#[test]
 fn a_message_that_has_paid_gets_most_of_a_pass_and_outgoing_ones_little() {
     let mut sites = Rig::new(6, 0).run(&|_| {}).search.sites;
     for (index, site) in sites.iter_mut().enumerate() {

@@ -80,6 +80,8 @@ pub struct Rig {
     until_found: bool,
     passes: u64,
     reaches: u64,
+    /// The last message at which a run that asks for signal works.
+    reruns_reach: u64,
 }
 
 impl Rig {
@@ -98,6 +100,7 @@ impl Rig {
             until_found: false,
             passes: u64::MAX,
             reaches: u64::MAX,
+            reruns_reach: u64::MAX,
         }
     }
 
@@ -121,6 +124,11 @@ impl Rig {
 
     pub fn diverging_at(mut self, message: u64) -> Self {
         self.reaches = message - 1;
+        self
+    }
+
+    pub fn reruns_diverging_at(mut self, message: u64) -> Self {
+        self.reruns_reach = message - 1;
         self
     }
 
@@ -209,6 +217,10 @@ impl Simulated<'_> {
     }
 }
 
+fn divergence() -> Error {
+    Error::of(base::Kind::Failed, env::Unfaithful("it diverges".into()))
+}
+
 impl Target for Simulated<'_> {
     fn restart(&mut self) {}
 
@@ -221,10 +233,7 @@ impl Target for Simulated<'_> {
             self.shared.halt.store(true, Ordering::Relaxed);
         }
         if message > self.rig.reaches {
-            Err(Error::of(
-                base::Kind::Failed,
-                env::Unfaithful("it diverges".into()),
-            ))
+            Err(divergence())
         } else {
             Ok(Vec::new())
         }
@@ -237,6 +246,10 @@ impl Target for Simulated<'_> {
         _: u32,
         timeout: Duration,
     ) -> Result<Vec<Run>> {
+        let is_rerun = matches!(&watch, Watch::These(watched) if !watched.is_empty());
+        if is_rerun && patches[0].branch > self.rig.reruns_reach {
+            return Err(divergence());
+        }
         let run = |patch: &Patch| {
             let mut step = self.execute(patch, timeout, false);
             let mut log = self.log.lock().unwrap();
