@@ -112,7 +112,9 @@ fn a_check_names_each_file_that_is_cut_changed_or_missing() {
 #[test]
 fn a_recording_without_a_database_is_checked() {
     let (scene, _) = Scene::recorded("clocks");
-    fs::remove_file(scene.campaign.join("campaign.db")).unwrap();
+    for name in ["campaign.db", "campaign.db-wal", "campaign.db-shm"] {
+        fs::remove_file(scene.campaign.join(name)).unwrap();
+    }
     scene.on_campaign("corpus check", &[]).code(0);
     cut(&scene.campaign.join("recording/process-1.zst"));
     let check = scene.on_campaign("corpus check", &[]);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::corpus::NO_BUILD;
 use crate::database::{self, Database};
 use crate::error::{Problem, Result, in_folder};
-use crate::folder::{self, Contents, DATABASE, LOG, SALVAGED};
+use crate::folder::{self, Contents, DATABASE, FINDINGS, LOG, SALVAGED};
 use crate::lock::WriterLock;
 use crate::table::{PROGRAMS, SET_ASIDE, TABLES};
 use crate::{Batch, Build, Case, Damage, Entry, Finding, Mode, Occurrence, Scope};
@@ -91,6 +91,15 @@ impl Campaign {
     /// Whether `dir` has a campaign's database, sound or not.
     pub fn exists(dir: &Path) -> bool {
         folder::require_database(dir).is_ok()
+    }
+
+    /// Says so if `dir` has no database, and holds what is only ever made beside one.
+    pub fn lost_database(dir: &Path) -> Option<Damage> {
+        let left = [FINDINGS, LOG].into_iter().find(|it| dir.join(it).exists());
+        left.filter(|_| !Self::exists(dir)).map(|left| Damage {
+            what: DATABASE.into(),
+            reason: format!("it is missing, though {left} is there; restore it from a copy"),
+        })
     }
 
     pub fn open_existing(dir: &Path, mode: Mode) -> Result<Self> {

@@ -49,7 +49,12 @@ fn check(dir: &Path) -> anyhow::Result<Check> {
     let mut of_recording = Recording::damage(dir)?;
     let mut check = Check::default();
     // A recording that was copied to another worker has no database until it is fuzzed.
-    if Campaign::exists(dir) || !Recording::exists(dir) {
+    if let Some(lost) = Campaign::lost_database(dir) {
+        check.damage.push(lost);
+        if !Recording::exists(dir) {
+            of_recording.clear();
+        }
+    } else if Campaign::exists(dir) || !Recording::exists(dir) {
         check = Campaign::check(dir)?;
         let reader = Reader::open(dir)?;
         let is_env = Recording::exists(dir) || reader.status()?.mode == Some(Mode::Env);
