@@ -14,6 +14,7 @@ mod fuzz_findings;
 mod fuzz_fleet;
 mod fuzz_harness;
 mod fuzz_inputs;
+mod fuzz_reach;
 mod guards;
 mod harness;
 mod limits;

@@ -1,6 +1,8 @@
 //! Which of a recording's messages are fuzzed.
 
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use env::execute::{Message, Script, call_name};
 use env::sources::{Direction, SourceKind, Survey};
@@ -28,29 +30,41 @@ pub struct Chooser<'a> {
     survey: &'a Survey,
     only: Vec<Word<'a>>,
     ignore: Vec<Word<'a>>,
+    /// By the names of files: their [`Survey::paths`].
+    paths: HashMap<Arc<str>, [String; 2]>,
+    /// The sources that it has passed over because the program has reason to trust them.
+    pub left_alone: HashSet<Arc<str>>,
 }
 
 struct Word<'a> {
     text: &'a str,
     /// `None` for a name that is no valid glob.
     glob: Option<Pattern>,
+    /// The same from the recorded working folder, for files.
+    path_glob: Option<Pattern>,
+    real_path: String,
     used: bool,
 }
 
 impl Word<'_> {
     /// A source that is left alone by default must be named exactly, so that `*` is harmless. For
     /// an installed file, a glob that spells out a part of the name will do.
-    fn names(&mut self, message: &Message, exactly: bool) -> bool {
+    fn names(&mut self, message: &Message, paths: &[String], exactly: bool) -> bool {
         let name = &*message.source;
         let kind = match message.library {
             true => SourceKind::Library,
             false => message.kind,
         };
-        let matches = || self.glob.as_ref().is_some_and(|glob| glob.matches(name));
+        let matches = || {
+            let path_matches = |glob: &Pattern| paths.iter().any(|path| glob.matches(path));
+            self.glob.as_ref().is_some_and(|glob| glob.matches(name))
+                || self.path_glob.as_ref().is_some_and(path_matches)
+        };
         let is_file = !message.library && !message.internal;
         let is_aimed = is_file && self.text.contains(char::is_alphanumeric);
         let is_library = message.library && self.text == kind.word();
         let names = self.text == name
+            || paths.contains(&self.real_path)
             || is_library
             || !exactly && self.text == kind.word()
             || (!exactly || is_aimed) && matches();
@@ -61,27 +75,46 @@ impl Word<'_> {
 
 impl<'a> Chooser<'a> {
     pub fn new(choice: &'a Choice, survey: &'a Survey) -> Self {
-        let word = |text: &'a String| Word {
-            text,
-            glob: Pattern::new(text).ok(),
-            used: false,
+        let [folder, _] = survey.paths(".");
+        let word = |text: &'a String| {
+            let [path, real_path] = survey.paths(text);
+            let path_glob = path.replacen(&folder, &Pattern::escape(&folder), 1);
+            Word {
+                text,
+                glob: Pattern::new(text).ok(),
+                path_glob: Pattern::new(&path_glob).ok(),
+                real_path,
+                used: false,
+            }
         };
         Self {
             survey,
             only: choice.only.iter().map(word).collect(),
             ignore: choice.ignore.iter().map(word).collect(),
+            paths: HashMap::new(),
+            left_alone: HashSet::new(),
         }
     }
 
     pub fn chooses(&mut self, message: &Message) -> bool {
         let is_owned = self.survey.owner(&message.source).is_some();
         let left_alone = message.library || message.internal || is_owned;
+        let paths: &[String] = match message.kind {
+            SourceKind::File | SourceKind::Library => (self.paths.entry(message.source.clone()))
+                .or_insert_with_key(|name| self.survey.paths(name)),
+            _ => &[],
+        };
         // Every word is asked, so that each learns whether it was used.
         let any = |words: &mut [Word], exactly| {
-            let each = words.iter_mut().map(|word| word.names(message, exactly));
+            let each = words
+                .iter_mut()
+                .map(|word| word.names(message, paths, exactly));
             each.filter(|&names| names).count() > 0
         };
         let wanted = any(&mut self.only, left_alone) || self.only.is_empty() && !left_alone;
+        if left_alone && !wanted {
+            self.left_alone.insert(message.source.clone());
+        }
         !any(&mut self.ignore, false) && wanted
     }
 

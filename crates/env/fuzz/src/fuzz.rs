@@ -42,7 +42,8 @@ pub fn fuzz(
     let mut stage = Stage::open(dir, &options.conditions, Plan::new, stop)?;
     stage.settings.snapshot = options.snapshot;
     let mut warnings = stage.settings.plan.warnings().to_vec();
-    let material = stage.choose(&options.choice, &options.tokens, &mut warnings)?;
+    let mut notes = Vec::new();
+    let material = stage.choose(&options.choice, &options.tokens, &mut warnings, &mut notes)?;
     warnings.iter().for_each(|text| tell(Update::Warning(text)));
 
     let (loading, command, plan) = (Instant::now(), stage.command(), &stage.settings.plan);
@@ -56,6 +57,7 @@ pub fn fuzz(
     let messages = count(search.sites.len() as u64, "message", "messages");
     supervisor.note(&format!("fuzzing {command:.200}, seed {}", run.seed));
     supervisor.note(&format!("changing {messages} of {}", name_some(&sources)));
+    notes.iter().for_each(|text| supervisor.note(text));
     supervisor.note(&format!("covering {}", plan.summary()));
     let usable = (!options.blackbox).then_some(&sources[..]);
     supervisor.join_fleet(|| RecordingHalf::new(&stage.recording), usable)?;

@@ -91,15 +91,19 @@ impl Target for Replayer<'_> {
 
     fn may_fail(&self, process: u32) -> bool {
         use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
-        let process = self.stage.recording.process(process);
-        let failed = process.is_ok_and(|process| match process.ending {
+        let recording = &self.stage.recording;
+        let has_failed = |process: &recording::Process| match process.ending {
             // A sanitizer exits, and so may a program's own handler.
             recording::Ending::Exited(status) => status != 0,
             recording::Ending::Killed(signal) => {
                 [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP].contains(&signal.into())
             }
             recording::Ending::Lost => false,
-        });
+        };
+        let children = || execute::followed_children(recording, process).unwrap_or_default();
+        let failed = recording.process(process).is_ok_and(has_failed)
+            || recording.processes().iter().any(has_failed)
+                && children().into_iter().any(has_failed);
         failed || self.stage.heap_guard || self.stage.settings.plan.sees_quiet_faults()
     }
 

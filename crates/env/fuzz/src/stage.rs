@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use base::text::count;
 use env::execute::{Script, Settings};
 use env::probes::{self, Plan};
 use env::recording::Recording;
 use env::sources::Survey;
-use patch::{Direction, Tokens};
+use patch::{Direction, Messages, Tokens};
 
 use crate::choice::{Chooser, messages_of};
 use crate::search::{Material, Process};
@@ -85,6 +86,7 @@ impl Stage {
         choice: &Choice,
         dictionary: &Tokens,
         warnings: &mut Vec<String>,
+        notes: &mut Vec<String>,
     ) -> Result<Material> {
         let numbers = match &choice.processes[..] {
             [] => Vec::from_iter(self.recording.processes().iter().map(|it| it.number)),
@@ -96,6 +98,7 @@ impl Stage {
         // A script takes megabytes, so those of a tree wait until the search gets to them.
         let outliner = (numbers.len() > 1).then(|| Script::outliner(&self.recording));
         let mut outliner = outliner.transpose()?;
+        let (mut followed, mut unreached) = (None, None);
         for &number in &numbers {
             self.check_stop()?;
             let script = match &mut outliner {
@@ -113,6 +116,8 @@ impl Stage {
             if !messages.all().iter().any(|message| message.chosen) {
                 continue;
             }
+            followed = followed.or(script.followed.map(|child| (number, child)));
+            unreached = unreached.or_else(|| unreached_child(&script, &messages));
             let files = self.covered_files(number);
             let vocabulary = programs.iter().position(|it| *it == files);
             let vocabulary = vocabulary.unwrap_or_else(|| {
@@ -154,6 +159,16 @@ impl Stage {
                 .iter()
                 .map(|it| format!("--ignore {it} names no source")),
         );
+        warnings.extend(unreached);
+        notes.extend(followed.map(|(parent, child)| {
+            format!("mutants of process {parent} go on as its child, process {child}")
+        }));
+        if !chooser.left_alone.is_empty() {
+            let sources = count(chooser.left_alone.len() as u64, "source", "sources");
+            notes.push(format!(
+                "leaving {sources} alone, such as libraries; `trapline env show DIR --all` lists them"
+            ));
+        }
         let vocabulary = |files: Vec<_>| tokens_of(&files, dictionary.clone(), warnings);
         Ok(Material {
             changing_files: choice.changing_files,
@@ -194,6 +209,19 @@ impl Stage {
         let files = self.settings.plan.files(process);
         files.map(|(path, shift)| (path.into(), shift)).collect()
     }
+}
+
+/// A warning, if a child may use chosen input that its parent read, where no mutant gets to.
+fn unreached_child(script: &Script, messages: &Messages) -> Option<String> {
+    let inputs = (messages.all().iter()).filter(|it| it.chosen && it.direction == Direction::In);
+    let mut children = script.unreached.iter();
+    let (child, _) = children.find(|it| inputs.clone().any(|read| it.1.contains(&read.number)))?;
+    Some(format!(
+        "a change to what process {} reads before it forks does not reach its child, process \
+         {child}, so bugs that it causes there are missed\n  \
+         help: record the program with its option to stay in the foreground or in one process",
+        script.process()
+    ))
 }
 
 fn tokens_of(files: &[(PathBuf, u64)], mut tokens: Tokens, warnings: &mut Vec<String>) -> Tokens {

@@ -33,6 +33,9 @@ plain! {
         files: Span,
         /// Pairs of a descriptor that is open from the start, and its object, in 32 bits each.
         inherited: Span,
+        /// The forks at which the script takes the child's side: pairs of the event and the child's
+        /// process id, in 32 bits each.
+        followed: Span,
     }
 
     Note {

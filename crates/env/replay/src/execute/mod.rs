@@ -20,7 +20,7 @@ use env_protocol::flag;
 pub use executor::Executor;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
-pub use script::{Message, Script};
+pub use script::{Message, Script, followed_children};
 use zerocopy::FromBytes;
 
 pub use crate::describe::call_name;

@@ -51,7 +51,7 @@ const STANDARD_SETTINGS: [&str; 23] = [
     "terminfo",
 ];
 /// What may stand next to a path within one argument, as in `--config=FILE` or `sh -c 'a <FILE'`.
-const SEPARATORS: &str = " =:,@<>;|&()'\"";
+pub(super) const SEPARATORS: &str = " =:,@<>;|&()'\"";
 
 /// Whose a file is, if it is not the program's input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -86,11 +86,13 @@ pub(super) struct Layout {
     /// What the command lines name, with links followed.
     named_files: BTreeSet<PathBuf>,
     named_folders: BTreeSet<PathBuf>,
+    /// The data files that the program's inputs name, with links followed.
+    named_data: BTreeSet<PathBuf>,
     /// For entries of `/etc`: whether a program holds their path.
     mentioned: HashMap<String, bool>,
 }
 
-fn real(path: &Path) -> PathBuf {
+pub(super) fn real(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
@@ -101,7 +103,7 @@ fn parts(path: &Path) -> impl Iterator<Item = &str> {
     })
 }
 
-fn has_ending(path: &Path, endings: &[&str]) -> bool {
+pub(super) fn has_ending(path: &Path, endings: &[&str]) -> bool {
     (path.extension()).is_some_and(|ending| endings.iter().any(|it| ending == *it))
 }
 
@@ -119,6 +121,7 @@ impl Layout {
             names: BTreeSet::new(),
             named_files: BTreeSet::new(),
             named_folders: BTreeSet::new(),
+            named_data: BTreeSet::new(),
             mentioned: HashMap::new(),
         };
         let programs = launches.iter().map(|it| (&it.program, &it.executed));
@@ -184,6 +187,15 @@ impl Layout {
         }
     }
 
+    /// Takes a path that stands in one of the program's inputs for input too, unless it is code.
+    pub fn add_mention(&mut self, path: &str) {
+        let path = real(&self.path(path));
+        let is_packaged = parts(&path).any(|part| PACKAGE_FOLDERS.contains(&part));
+        if !is_packaged && !has_ending(&path, &COMPILED) {
+            self.named_data.insert(path);
+        }
+    }
+
     /// `None` for the program's input.
     pub fn owner(&mut self, name: &str) -> Option<Owner> {
         let path = self.path(name);
@@ -193,7 +205,7 @@ impl Layout {
             return Some(Owner::Installed);
         }
         let is_in_named = real.ancestors().any(|it| self.named_folders.contains(it));
-        if self.named_files.contains(&real) || is_in_named {
+        if self.named_files.contains(&real) || self.named_data.contains(&real) || is_in_named {
             return None;
         }
         // A link in the working folder is the user's way to hand a file to the program.

@@ -7,6 +7,7 @@ mod descriptors;
 mod installed;
 mod kinds;
 mod launch;
+mod mentions;
 mod messages;
 mod socket;
 mod surroundings;

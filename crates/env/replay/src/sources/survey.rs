@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::rc::Rc;
 
 use patch::Descriptor;
 
 use super::descriptors::Common;
-use super::installed::{Layout, Owner};
-use super::{Direction, SourceKind, Transfer, kinds, walk_with};
+use super::installed::{Layout, Owner, real};
+use super::mentions::Mentions;
+use super::{Direction, SourceKind, Transfer, join, kinds, walk_with};
 use crate::Result;
 use crate::recording::{Ending, Recording, flag};
 
@@ -19,6 +21,8 @@ const NOT_STARTED: [u8; 2] = [126, 127];
 const COMPLAINT_BYTES: usize = 400;
 
 pub struct Survey {
+    /// Where the recording began.
+    folder: String,
     /// By process, and then in order of message.
     descriptors: HashMap<u32, Vec<Descriptor>>,
     /// Libraries are not among them.
@@ -34,8 +38,10 @@ impl Survey {
         // Whether each file was mapped as code.
         let mut files = HashMap::<Rc<str>, bool>::new();
         let mut written_memory = HashSet::new();
+        let mut mentions = Mentions::default();
         walk_with(recording, &mut common, |transfer| {
             if let Transfer::Message(message) = transfer {
+                mentions.follow(&message);
                 if message.direction == Direction::Out && message.event.head.has(flag::STDERR) {
                     let kept = complaints.entry(message.process).or_default();
                     message.parts().for_each(|part| kept.extend(part));
@@ -65,6 +71,7 @@ impl Survey {
         let libraries = files.iter().filter(|file| *file.1).map(|file| &**file.0);
         let folder = &recording.surroundings().folder;
         let mut layout = Layout::new(folder, &common.launches.all, libraries);
+        mentions.name_files(&mut layout);
         let (mut owners, mut on_disk) = (BTreeMap::new(), HashMap::new());
         for (name, is_library) in &files {
             if let Some(owner) = layout.owner(name).filter(|_| !is_library) {
@@ -83,6 +90,7 @@ impl Survey {
         let descriptors = (messages.into_iter())
             .map(|(process, sources)| (process, sources.into_iter().map(descriptor).collect()));
         Ok(Self {
+            folder: folder.clone(),
             descriptors: descriptors.collect(),
             owners,
             failed_launches: common.launches.failed,
@@ -95,6 +103,13 @@ impl Survey {
         let all = self.descriptors.get(&process);
         let found = all.and_then(|all| all.get(message.checked_sub(1)? as usize));
         found.copied().unwrap_or(Descriptor::Unknown)
+    }
+
+    /// A file's name as an absolute path, and the same with links followed.
+    pub fn paths(&self, name: &str) -> [String; 2] {
+        let path = join(&self.folder, name);
+        let real = real(Path::new(&path)).to_string_lossy().into_owned();
+        [path, real]
     }
 
     /// Whose a source is, if it is a file and not the program's input.

@@ -67,6 +67,8 @@ pub struct Call {
     /// The object that it has opened, and the thread that it has started.
     pub made: u32,
     pub child: u32,
+    /// Those that its event would have.
+    pub flags: u32,
 }
 
 fn text_key(address: u64) -> Key {
@@ -112,6 +114,7 @@ impl Call {
             expired,
             made: NO_OBJECT,
             child: 0,
+            flags: 0,
         }
     }
 
@@ -121,6 +124,7 @@ impl Call {
             args: self.args,
             result,
             child: self.child.into(),
+            flags: self.flags,
             ..Head::new(Kind::Call)
         }
     }

@@ -24,8 +24,17 @@ const ARCH_GET_FS: u64 = 0x1003;
 #[unsafe(link_section = ".restored")]
 static SLOTS: Global<Cell<u32>> = Global::zeroed();
 
+/// At how many forks the mutant has gone on as the child.
+#[unsafe(link_section = ".restored")]
+static FOLLOWED: Global<Cell<usize>> = Global::zeroed();
+
+fn followed_forks() -> &'static [[u32; 2]] {
+    script::table(script::contents().followed)
+}
+
 pub fn pid() -> u32 {
-    script::contents().pid as u32
+    let last = followed_forks().get(FOLLOWED.get().wrapping_sub(1));
+    last.map_or(script::contents().pid as u32, |[_, pid]| *pid)
 }
 
 /// The threads that are alive, starting with number `first` and going round.
@@ -90,13 +99,7 @@ pub fn answer(call: &mut Call, context: &mut Context) -> Answer {
         }
         __NR_exit | __NR_exit_group => Err(End(Ending::Exit, first as u32 & 0xff).into()),
         __NR_clone if first as u32 & CLONE_THREAD != 0 => start_thread(call, context),
-        // A child exists only as what the recorded one told its parent.
-        __NR_clone | __NR_fork | __NR_vfork => {
-            match (call.step).or_else(|| script::later(call.key, progress::cursor()).next()) {
-                Some(event) => recorded::repeat(call, event),
-                None => fail(EAGAIN),
-            }
-        }
+        __NR_clone | __NR_fork | __NR_vfork => fork(call),
         __NR_execve | __NR_execveat => match call.precedent().map(|event| event.head().result) {
             Some(result) if sys::failed(result) => Ok(result),
             _ => Err(End(Ending::Executed, 0).into()),
@@ -109,6 +112,26 @@ pub fn answer(call: &mut Call, context: &mut Context) -> Answer {
             .step
             .map_or(fail(ENOSYS), |event| recorded::repeat(call, event)),
     }
+}
+
+/// The mutant takes the side that the script does. The other side exists only as what it told this
+/// one in the recording.
+fn fork(call: &mut Call) -> Answer {
+    let event = call.step.or_else(|| {
+        // This one is due even if reading ahead has taken the mutant past it.
+        let followed = followed_forks().get(FOLLOWED.get());
+        let followed = followed.and_then(|[event, _]| script::event(*event));
+        let followed = followed.filter(|event| event.note.key == call.key);
+        let other = script::later(call.key, progress::cursor()).next();
+        (followed.into_iter().chain(other)).min_by_key(|event| event.index)
+    });
+    let event = event.ok_or(Halt::Error(EAGAIN))?;
+    if let Some(at) = (followed_forks().iter()).position(|[index, _]| *index == event.index) {
+        FOLLOWED.set(at + 1);
+        progress::pass(event.index);
+        call.flags = flag::CHILD;
+    }
+    recorded::repeat(call, event)
 }
 
 fn start_thread(call: &mut Call, context: &mut Context) -> Answer {

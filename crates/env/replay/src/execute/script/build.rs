@@ -33,6 +33,7 @@ pub struct Builder {
     keys: Vec<[u64; 2]>,
     origins: Vec<Origin>,
     first_call: Option<u32>,
+    followed: Vec<[u32; 2]>,
     /// Its messages, each with its place among its object's items.
     messages: Vec<(Message, Option<u32>)>,
     footprint: Footprint,
@@ -55,6 +56,7 @@ impl Builder {
             keys: Vec::new(),
             origins: Vec::new(),
             first_call: None,
+            followed: Vec::new(),
             messages: Vec::new(),
             footprint: Footprint::default(),
         })
@@ -62,6 +64,11 @@ impl Builder {
 
     pub fn folder(&self) -> &String {
         &self.tracker.folder
+    }
+
+    /// The next event is a fork, from which mutants go on as the child with this process id.
+    pub fn follow_child(&mut self, pid: u32) {
+        self.followed.push([self.notes.len() as u32, pid]);
     }
 
     pub fn add(
@@ -285,6 +292,7 @@ impl Builder {
                 items: rest.put_table(&tables.items)?,
                 files,
                 inherited: rest.put_table(&self.objects.inherited)?,
+                followed: rest.put_table(&self.followed)?,
             })
         };
         let contents = write().map_err(unwritten)?;

@@ -15,6 +15,7 @@ use crate::sources::{self, Direction, SourceKind};
 /// What the names of the loader's own files start with.
 const LOADER_FILES: &str = "/etc/ld.so.";
 
+#[derive(Clone)]
 pub struct Message {
     /// As in `env show`.
     pub number: u64,
@@ -50,6 +51,7 @@ pub struct Message {
 }
 
 /// The pieces of a message, by their places in its event.
+#[derive(Clone)]
 pub struct Parts {
     pub payload: Vec<usize>,
     pub address: Option<usize>,
@@ -62,10 +64,10 @@ pub struct Parts {
 /// By process: its messages, each after the index of its event.
 pub(super) type Found = HashMap<u32, VecDeque<(u64, Message, Parts)>>;
 
-pub(super) fn find_messages(recording: &Recording, only: Option<u32>) -> Result<Found> {
+pub(super) fn find_messages(recording: &Recording, only: Option<&[u32]>) -> Result<Found> {
     let (mut found, mut names) = (Found::new(), HashMap::new());
     sources::messages(recording, |message| {
-        if only.is_some_and(|process| message.process != process) {
+        if only.is_some_and(|processes| !processes.contains(&message.process)) {
             return ControlFlow::<()>::Continue(());
         }
         let (head, all) = (&message.event.head, &message.event.pieces);

@@ -5,22 +5,24 @@ mod build;
 mod contents;
 mod files;
 mod footprint;
+mod forks;
 mod messages;
 mod objects;
 mod sealed;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use build::Builder;
 use contents::Input;
 use env_protocol::Kind;
+pub use forks::followed_children;
 pub use messages::Message;
 use messages::{Found, find_messages, mark_internal};
 use sealed::Sealed;
 
-use crate::recording::{Event, Parser, Recording};
+use crate::recording::{Event, Parser, Process, Recording};
 use crate::replay::files::Files;
-use crate::replay::history;
 use crate::{Error, Result, describe, error, shared};
 
 /// What a report needs to know of an event.
@@ -68,46 +70,71 @@ pub struct Script {
     /// By the number of the first read.
     inputs: BTreeMap<u64, Input>,
     pub(super) images: Vec<Image>,
+    /// The last of its [`followed_children`].
+    pub followed: Option<u32>,
+    /// The children that go on with its program and that mutants do not reach, each with the numbers
+    /// of the messages that the program had moved by then.
+    pub unreached: Vec<(u32, Range<u64>)>,
 }
 
 impl Script {
     pub fn new(recording: &Recording, process: u32) -> Result<Self> {
-        let mut found = find_messages(recording, Some(process))?;
-        Self::build(recording, process, &mut found, Files::default())
+        let children = followed_children(recording, process)?;
+        let all = Vec::from_iter(children.iter().map(|it| it.number).chain([process]));
+        let found = find_messages(recording, Some(&all))?;
+        Self::build(recording, process, &children, &found, Files::default())
     }
 
     /// Makes scripts that lack their libraries, and so serve only to look at their messages. One
     /// pass over the recording does for all of them.
     pub fn outliner(recording: &Recording) -> Result<impl FnMut(u32) -> Result<Self>> {
-        let mut found = find_messages(recording, None)?;
-        Ok(move |process| Self::build(recording, process, &mut found, Files::empty()))
+        let found = find_messages(recording, None)?;
+        Ok(move |process| {
+            let children = followed_children(recording, process)?;
+            Self::build(recording, process, &children, &found, Files::empty())
+        })
     }
 
     fn build(
         recording: &Recording,
         process: u32,
-        found: &mut Found,
+        children: &[&Process],
+        found: &Found,
         mut files: Files,
     ) -> Result<Self> {
         let pid = recording.process(process)?.pid;
         shared::raise_descriptor_limit();
-        let mut found = found.remove(&process).unwrap_or_default();
+        let found_in = |process| found.get(&process).cloned().unwrap_or_default();
+        let (mut current, mut found) = (process, found_in(process));
+        let own = found.len();
+        let (mut unreached, mut numbers) = (Vec::new(), 1..1);
         let mut builder = None::<Builder>;
         let (mut images, mut messages, mut own_events) = (Vec::new(), Vec::new(), 0);
         let mut inputs = BTreeMap::new();
-        for step in history::of(recording, process)? {
+        for step in forks::history(recording, process, children)? {
             let step = step?;
             let mut moved = Vec::new();
-            if step.process == process {
+            if step.process != current
+                && let Some(child) = children.iter().find(|it| it.number == step.process)
+                && let Some(builder) = &mut builder
+            {
+                builder.follow_child(child.pid);
+                (current, found, own_events) = (child.number, found_in(child.number), 0);
+            }
+            if step.process == current {
                 while let Some((_, mut message, parts)) =
                     found.pop_front_if(|it| it.0 == own_events)
                 {
-                    message.image = images.len();
+                    (message.image, message.number) = (images.len(), numbers.end);
+                    numbers.end += 1;
                     moved.push((message, parts));
                 }
                 own_events += 1;
+                let copy = forks::copy_made_by(recording, &step.event);
+                unreached.extend(copy.map(|child| (child.number, numbers.clone())));
             }
             if step.event.head.is(Kind::Start) {
+                numbers.start = numbers.end;
                 let folder = builder
                     .as_ref()
                     .map_or(&recording.surroundings().folder, Builder::folder);
@@ -122,12 +149,20 @@ impl Script {
         let name = format!("the recording of process {process}");
         let last = builder.ok_or_else(|| error::damaged(name, "it has no start"))?;
         images.push(last.finish(pid, &mut messages, &mut inputs)?);
+        // Mutants get the children's messages as they were recorded. Their own scripts change those.
+        messages.truncate(own);
+        inputs.retain(|_, input: &mut Input| {
+            input.reads.retain(|(number, _)| *number <= own as u64);
+            !input.reads.is_empty()
+        });
         mark_internal(&mut messages);
         Ok(Self {
             process,
             messages,
             inputs,
             images,
+            followed: children.last().map(|it| it.number),
+            unreached,
         })
     }
 
