@@ -11,8 +11,8 @@ use crate::mutants::{Subject, text};
 
 const RECORDED: &str = "mode = calm\n";
 const SIZING_WAYS: [&str; 6] = ["fstat", "stat", "statx", "ftell", "fionread", "mmap"];
-const OTHER_WAYS: [&str; 8] = [
-    "read", "pieces", "pread", "readv", "absolute", "symlink", "copy", "shared",
+const OTHER_WAYS: [&str; 9] = [
+    "stdio", "read", "pieces", "pread", "readv", "absolute", "symlink", "copy", "shared",
 ];
 const CAVEAT: &str = "input changes while it is read";
 
@@ -63,6 +63,23 @@ fn a_file_grows_however_its_size_is_asked_for() {
     for way in SIZING_WAYS {
         loader(&[way, "long"], RECORDED).find("crash", "overflow", &[]);
     }
+}
+
+#[test]
+fn mutants_start_after_the_status_that_stdio_asks_for_and_before_any_other() {
+    for flags in [&[][..], &["-static"]] {
+        let calls = |words: &[&str]| {
+            let scene = Scene::new();
+            scene.write("input", RECORDED);
+            let subject = Subject::recorded(&scene, "planted_loader", flags, words);
+            let outcome = subject.run(&[splicing(&subject, r#"11 0 "er""#)]).remove(0);
+            assert_eq!(outcome.ending, Ending::Exit(0));
+            outcome.calls
+        };
+        // Two reads; the status and one read.
+        assert_eq!([calls(&["stdio"]), calls(&["fstat"])], [2, 2]);
+    }
+    loader(&["stdio", "long"], RECORDED).find("crash", "overflow", &[]);
 }
 
 #[test]

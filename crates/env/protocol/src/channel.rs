@@ -39,6 +39,8 @@ numbered! {
         /// The code at `words[0]` has opened the process's environment. If it is LeakSanitizer's,
         /// write what it should read to the file at descriptor `words[1]`.
         Environment = 4,
+        /// Granted if the code at `words[0]` is that with which stdio chooses a file's buffer.
+        Stdio = 5,
     }
 }
 

@@ -104,6 +104,8 @@ pub mod flag {
     pub const BACKED: u32 = 1 << 7;
     /// A fork left its two processes with writable memory in common.
     pub const SHARES: u32 = 1 << 8;
+    /// The code that asked for a file's status does not look at the size in it.
+    pub const SIZE_UNUSED: u32 = 1 << 9;
 }
 
 /// Values of [`Head::number`] for [`Kind::Instruction`].

@@ -40,6 +40,10 @@ impl Mapping {
         })
     }
 
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.length
+    }
+
     pub fn is_vdso(&self) -> bool {
         self.name.as_os_str() == "[vdso]"
     }

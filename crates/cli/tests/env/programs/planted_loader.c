@@ -98,6 +98,11 @@ static void load(const char *way)
         size_t count = fread(got, 1, first_size, file);
         check(!ferror(file));
         loaded(got, count);
+    } else if way_is ("stdio") {
+        FILE *file = fdopen(fd, "r");
+        size_t count = fread(got, 1, ROOM, file);
+        check(!ferror(file));
+        loaded(got, count);
     } else if way_is ("fionread") {
         int left;
         check(ioctl(fd, FIONREAD, &left) == 0);

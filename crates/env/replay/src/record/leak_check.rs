@@ -25,8 +25,7 @@ pub fn write_environment(pid: i32, caller: u64, descriptor: u32) -> io::Result<b
 /// whether it is linked in, loaded as a library or stripped of its symbols.
 fn is_sanitizer(pid: i32, caller: u64) -> io::Result<bool> {
     let (mappings, memory) = (proc::mappings_of(pid)?, proc::memory_of(pid)?);
-    let holds_caller = |it: &&Mapping| caller.wrapping_sub(it.start) < it.length;
-    let Some(code) = mappings.iter().find(holds_caller) else {
+    let Some(code) = mappings.iter().find(|it| it.holds(caller)) else {
         return Ok(false);
     };
     let is_constant = |it: &&Mapping| it.protection & libc::PROT_WRITE as u64 == 0;

@@ -1,22 +1,30 @@
 //! Programs and libraries, which a recording names by path and hash and does not store.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::Read;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use env_protocol::Role;
 use env_protocol::instruction::MARK;
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::marks;
-use crate::proc::Mapping;
+use crate::proc::{self, Mapping};
 use crate::recording::{Library, Piece, open_regular};
+
+/// glibc's function that gives a stream its buffer. Of the file's status it uses the kind, the
+/// device and the block size.
+const BUFFER_CHOOSER: &[u8] = b"_IO_file_doallocate";
 
 struct Known {
     hash: [u8; 32],
     marks: Vec<u64>,
+    /// Where in the file [`BUFFER_CHOOSER`] lies.
+    buffer_chooser: Option<Range<u64>>,
 }
 
 /// By device, inode, length and time of change.
@@ -33,16 +41,9 @@ impl Libraries {
         if (status.dev(), status.ino()) != (named.dev(), named.ino()) {
             return None;
         }
-        let key = [
-            status.dev(),
-            status.ino(),
-            status.len(),
-            status.ctime() as u64,
-            status.ctime_nsec() as u64,
-        ];
         let known = self
             .0
-            .entry(key)
+            .entry(key(&status))
             .or_insert_with(|| read(&mut file))
             .as_ref()?;
         let offset = mapping.offset;
@@ -73,6 +74,35 @@ impl Libraries {
         }
         Some(pieces)
     }
+
+    /// Whether a process has [`BUFFER_CHOOSER`] at an address. `None` if no library there has it.
+    pub fn chooses_buffers(&self, pid: i32, address: u64) -> Option<bool> {
+        let mappings = proc::mappings_of(pid).ok()?;
+        let code = mappings.iter().find(|it| it.holds(address))?;
+        let known = self.0.get(&key(&code.name.metadata().ok()?))?.as_ref()?;
+        let offset = address - code.start + code.offset;
+        Some(known.buffer_chooser.as_ref()?.contains(&offset))
+    }
+}
+
+fn key(status: &Metadata) -> [u64; 5] {
+    [
+        status.dev(),
+        status.ino(),
+        status.len(),
+        status.ctime() as u64,
+        status.ctime_nsec() as u64,
+    ]
+}
+
+fn find_buffer_chooser(bytes: &[u8]) -> Option<Range<u64>> {
+    let file = object::File::parse(bytes).ok()?;
+    let mut symbols = file.dynamic_symbols().chain(file.symbols());
+    let symbol = symbols.find(|it| it.is_definition() && it.name_bytes() == Ok(BUFFER_CHOOSER))?;
+    let section = file.section_by_index(symbol.section_index()?).ok()?;
+    let (section_start, _) = section.file_range()?;
+    let start = section_start.checked_add(symbol.address().checked_sub(section.address())?)?;
+    Some(start..start.checked_add(symbol.size())?)
 }
 
 fn read(file: &mut File) -> Option<Known> {
@@ -85,5 +115,6 @@ fn read(file: &mut File) -> Option<Known> {
     Some(Known {
         hash: blake3::hash(&bytes).into(),
         marks: marks::find(&bytes),
+        buffer_chooser: find_buffer_chooser(&bytes),
     })
 }

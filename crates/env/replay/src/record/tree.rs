@@ -307,6 +307,7 @@ impl<'a> Tree<'a> {
             Some(Request::Environment) => {
                 leak_check::write_environment(pid, first, start as u32).unwrap_or(false)
             }
+            Some(Request::Stdio) => self.libraries.chooses_buffers(pid, first).unwrap_or(false),
             Some(Request::Library) => {
                 let mapping = Mapping {
                     start,

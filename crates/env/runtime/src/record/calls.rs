@@ -8,8 +8,8 @@ use linux_raw_sys::prctl::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_
 
 use super::log::Entry;
 use super::{
-    backing, console, delivery, descriptors, fork, leak_check, mappings, run_lock, tasks, vfork,
-    window,
+    backing, console, delivery, descriptors, fork, leak_check, mappings, run_lock, stdio, tasks,
+    vfork, window,
 };
 use crate::context::Context;
 use crate::memory::{self, Program};
@@ -132,7 +132,7 @@ fn dispatch(attempt: &mut Attempt, context: &mut Context) -> Option<()> {
             Class::Exit => tasks::exit(attempt),
             Class::Exec => return tasks::exec(attempt),
             _ if number == __NR_set_tid_address => tasks::set_tid_address(attempt),
-            _ => return plain(attempt, call, context.registers.rip),
+            _ => return plain(attempt, call, context),
         }
     }
     Some(())
@@ -168,7 +168,7 @@ pub fn refusal(call: &Call, args: &[u64; 6]) -> Option<i64> {
     }
 }
 
-fn plain(attempt: &mut Attempt, call: &Call, caller: u64) -> Option<()> {
+fn plain(attempt: &mut Attempt, call: &Call, context: &Context) -> Option<()> {
     let Head { number, args, .. } = attempt.head;
     attempt.head.flags |= console::written_by(call, &args);
     if number == __NR_sched_yield {
@@ -186,7 +186,10 @@ fn plain(attempt: &mut Attempt, call: &Call, caller: u64) -> Option<()> {
     let result = result?;
     attempt.head.result = result;
     console::follow(call, &args, result);
-    leak_check::turn_off(call, &args, result, caller);
+    leak_check::turn_off(call, &args, result, context.registers.rip);
+    if stdio::chooses_buffer(&attempt.head, context.registers.rsp) {
+        attempt.head.flags |= flag::SIZE_UNUSED;
+    }
     let mut entry = attempt.entry();
     descriptors::log_details(&mut entry, number, &args, result);
     if call.flow == Flow::Out && result > 0 {

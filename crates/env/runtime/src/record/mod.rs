@@ -15,6 +15,7 @@ mod loop_skip;
 mod mappings;
 mod proc;
 mod run_lock;
+mod stdio;
 mod tasks;
 mod vfork;
 mod window;

@@ -42,6 +42,8 @@ pub struct Sighting {
     /// `None` if it went by a path.
     pub object: Option<u32>,
     pub fact: Fact,
+    /// Whether the program may act on it, so that a mutant that changes it has to start earlier.
+    pub is_used: bool,
 }
 
 #[derive(Default)]
@@ -134,7 +136,7 @@ impl Model {
         let mut solver = Solver {
             model: Self {
                 size,
-                met_at: sightings.first().map(|it| it.event),
+                met_at: sightings.iter().find(|it| it.is_used).map(|it| it.event),
                 is_steady: has(|it| matches!(it, Fact::Is(_)))
                     || !has(|it| matches!(it, Fact::Doubtful)),
                 ..Self::default()
@@ -156,8 +158,9 @@ impl Model {
 
 impl Solver<'_> {
     /// Returns whether it fits what is known.
-    fn take(&mut self, &Sighting { event, fact, .. }: &Sighting) -> io::Result<bool> {
-        if !matches!(fact, Fact::Shows { .. }) {
+    fn take(&mut self, sighting: &Sighting) -> io::Result<bool> {
+        let Sighting { event, fact, .. } = *sighting;
+        if sighting.is_used && !matches!(fact, Fact::Shows { .. }) {
             self.model.sized_at.get_or_insert(event);
         }
         let fits = |offset: u64, bytes: Span| offset.saturating_add(bytes.length) <= MAX_SIZE;

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use calltable::{Arg, Call, Descriptors, Flow};
-use env_protocol::Role;
 use env_protocol::place::PAGE;
 use env_protocol::script::{Span, Status};
+use env_protocol::{Role, flag};
 
 use super::model::{Fact, Sighting};
 use super::names::{Names, Node};
@@ -99,6 +99,7 @@ impl Tracker {
             event: view.index,
             object,
             fact,
+            is_used: !view.event.head.has(flag::SIZE_UNUSED),
         };
         self.sightings.push((node, sighting));
     }
