@@ -1,11 +1,12 @@
 //! A mutant gets as far as the recording did, and hangs only if it never pauses.
 
+use std::io::Write;
 use std::time::Duration;
 
 use env::execute::{Ending, Snapshot};
 use env::probes::Watch;
 
-use crate::harness::Scene;
+use crate::harness::{Scene, run};
 use crate::mutants::{BOTH_WAYS, Subject, order};
 
 fn far(work: &str) -> (Scene, Subject) {
@@ -65,5 +66,17 @@ fn a_crash_after_thousands_of_lines_is_found_unless_a_depth_is_chosen() {
         "stumble",
         &["--forget", "depth", "--only", "stdin"],
     );
+    scene.recurs(&found, 1);
+}
+
+#[test]
+fn a_crash_after_thousands_of_reads_that_needs_an_early_byte_is_found() {
+    let scene = Scene::new();
+    let program = scene.compile("far_byte", &[]);
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(&[b'a'; 3000]).unwrap();
+    drop(writer);
+    run(scene.recorder(&[], &[&program]).stdin(reader)).code(0);
+    let found = scene.find("crash", "stumble", &[]);
     scene.recurs(&found, 1);
 }

@@ -30,6 +30,18 @@ pub const FIRST_BATCH: usize = 8;
 const FIRST_READ_SHARE: f64 = 0.5;
 /// The worth of a read that has no bytes to change, where any other has 1.
 const ONLY_FAILS: f64 = 0.05;
+/// In a source of more messages than this, a part of the worth goes by rank. Its first bytes
+/// decide how the rest is read, and an even share would leave them a visit in many minutes.
+const LONG_SOURCE: f64 = 64.0;
+const BY_RANK: f64 = 0.5;
+
+/// The worth of the `rank`th of `count` messages, from 1. The mean is about 1.
+fn worth_by_rank(rank: f64, count: f64) -> f64 {
+    if count <= LONG_SOURCE {
+        return 1.0;
+    }
+    1.0 - BY_RANK + BY_RANK * count / (rank * (count.ln() + 1.0))
+}
 
 pub struct Site {
     pub process: u32,
@@ -88,7 +100,7 @@ pub struct Limit {
 
 impl Site {
     /// One for each chosen message. `number` gives the number of a source's name.
-    pub fn all_of(messages: &Messages, mut number: impl FnMut(&str) -> u32) -> Vec<Self> {
+    pub fn all_of<'a>(messages: &'a Messages, mut number: impl FnMut(&str) -> u32) -> Vec<Self> {
         let chosen = || messages.all().iter().filter(|message| message.chosen);
         let is_outgoing = |message: &patch::Message| message.direction == Direction::Out;
         let mut counts = FxHashMap::<_, f64>::default();
@@ -96,12 +108,16 @@ impl Site {
             let flow = (&message.source, is_outgoing(message));
             *counts.entry(flow).or_default() += 1.0;
         }
-        let site = |message: &patch::Message| {
+        let mut ranks = FxHashMap::<_, f64>::default();
+        let site = |message: &'a patch::Message| {
+            let flow = (&message.source, is_outgoing(message));
+            let rank = ranks.entry(flow).or_default();
+            *rank += 1.0;
             // A source's worth grows only with the root of its number of messages.
-            let siblings = counts[&(&message.source, is_outgoing(message))];
+            let siblings = counts[&flow];
             let share = match messages.stands_for(message) {
                 0 => ONLY_FAILS,
-                reads => (reads as f64 * FIRST_READ_SHARE).max(1.0),
+                reads => (reads as f64 * FIRST_READ_SHARE).max(worth_by_rank(*rank, siblings)),
             };
             Self {
                 start: message.start,
@@ -185,5 +201,19 @@ impl Site {
         if timed_out {
             self.timed_out += cost;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::worth_by_rank;
+
+    #[test]
+    fn a_long_source_favours_its_start_and_leaves_each_message_half_of_its_share() {
+        let worths = Vec::from_iter((1..=3000).map(|rank| worth_by_rank(rank.into(), 3000.0)));
+        let [start, all] = [&worths[..8], &worths].map(|it| it.iter().sum::<f64>());
+        assert!(start > all / 8.0 && (2800.0..=3000.0).contains(&all));
+        assert!(worths.iter().all(|worth| *worth >= 0.5));
+        assert_eq!(worth_by_rank(1.0, 20.0), worth_by_rank(20.0, 20.0));
     }
 }

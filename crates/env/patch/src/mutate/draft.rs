@@ -139,8 +139,10 @@ impl<'a> Draft<'a> {
         let (is_spliced, is_file) = (self.splices(message), self.splices_file(message));
         let (is_small, resizable) = (message.bytes.len() <= MAX_DATA, limit(message).is_some());
         let (can_be_short, can_fail) = (message.can_be_short(), !message.errors().is_empty());
+        let can_spread = self.can_spread(message);
         move |mutation| match mutation {
             Mutation::Combine => true,
+            Mutation::Spread => can_spread,
             Mutation::Error => can_fail,
             // Linux cuts a read of a regular file short only at its end.
             Mutation::Short | Mutation::Reorder if is_file => false,
@@ -256,6 +258,7 @@ impl<'a> Draft<'a> {
             Mutation::Short => (self.patch).edit(message, |it| faults::cut_short(it, message, rng)),
             Mutation::Error => (self.patch).edit(message, |it| faults::fail(it, message, rng)),
             Mutation::Combine => self.combine(),
+            Mutation::Spread => self.spread(message, rng),
             Mutation::Sweep | Mutation::Nearby => false,
         }
     }
@@ -300,7 +303,7 @@ impl<'a> Draft<'a> {
         any(all.take(count), rng)
     }
 
-    fn bytes<R: RngExt>(
+    pub fn bytes<R: RngExt>(
         &mut self,
         message: &Message,
         rng: &mut R,

@@ -33,6 +33,7 @@ pub(super) enum Mutation {
     Short,
     Error,
     Combine,
+    Spread,
     Sweep,
     Nearby,
 }
@@ -47,7 +48,7 @@ impl Mutation {
 /// In the order of the enum, each with its name and its first weight. Those with few possible
 /// results weigh little, since they soon only repeat themselves. The last two are follow-ups, and are
 /// never picked by weight.
-const KINDS: [(Mutation, &str, f64); 22] = [
+const KINDS: [(Mutation, &str, f64); 23] = [
     (Mutation::Bit, "bit", 5.0),
     (Mutation::Byte, "byte", 9.0),
     (Mutation::Insert, "insert", 4.0),
@@ -68,6 +69,7 @@ const KINDS: [(Mutation, &str, f64); 22] = [
     (Mutation::Short, "short", 4.0),
     (Mutation::Error, "error", 2.0),
     (Mutation::Combine, "combine", 10.0),
+    (Mutation::Spread, "spread", 60.0),
     (Mutation::Sweep, "sweep", 0.0),
     (Mutation::Nearby, "nearby", 0.0),
 ];

@@ -6,6 +6,7 @@ mod follow_ups;
 
 mod kinds;
 mod order;
+mod spread;
 mod window;
 
 use std::collections::BTreeMap;

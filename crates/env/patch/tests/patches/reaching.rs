@@ -125,3 +125,20 @@ fn what_was_found_on_two_sources_is_combined() {
             && delivered(&it.patch, &messages, 4) == b"RESTART"
     }));
 }
+
+#[test]
+fn few_mutants_change_each_early_message_of_a_long_stream_and_move_no_byte() {
+    let messages = recording((0..3000).map(|_| input(PEER, Kind::Stream, "a")));
+    let mut mutator = Mutator::new(Tokens::default(), u64::MAX);
+    let spread = mutants(&mut mutator, &messages, 1).take(300);
+    let spread = spread.filter(|it| it.used.names().eq(["spread"]));
+    let mut unchanged = Vec::from_iter(1..=100);
+    for mutant in spread {
+        mutant.patch.check(&messages).unwrap();
+        for edit in &mutant.patch.edits {
+            assert_eq!(delivered(&mutant.patch, &messages, edit.message).len(), 1);
+            unchanged.retain(|number| *number != edit.message);
+        }
+    }
+    assert_eq!(unchanged, [0; 0]);
+}
