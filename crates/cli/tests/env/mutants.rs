@@ -112,6 +112,27 @@ pub fn order(subject: &Subject, word: &str) -> Patch {
     subject.replacing("hello", &[data(word)])
 }
 
+#[test]
+fn what_a_mutant_adds_to_the_heap_is_gone_for_the_next() {
+    let (_scene, subject) = obedient(&[]);
+    let mut executor = subject.executor(Snapshot::Restore);
+    let (exit, fault) = (Ending::Exit(0), Ending::Signal(11));
+    for (way, ending) in [
+        ("fill", &exit),
+        ("fill far", &exit),
+        ("fill from below", &exit),
+        ("fill and protect", &exit),
+        ("fill and unmap", &exit),
+        ("fill and map", &exit),
+        ("fill and stray", &fault),
+    ] {
+        let patches = [way, "stray", "fill"].map(|word| order(&subject, word));
+        let outcomes = executor.run(&patches, &Watch::New).unwrap();
+        let endings = Vec::from_iter(outcomes.iter().map(|it| &it.ending));
+        assert_eq!(endings, [ending, &fault, &exit], "{way}");
+    }
+}
+
 /// Orders that change the program's state, each with the start of the state that follows.
 const CHANGES: [(&str, &str); 14] = [
     ("write", "1 2 600 5 10 0 0"),

@@ -53,6 +53,15 @@ static char *map(void *address, size_t length, int flags)
     return mmap(address, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 }
 
+/* Grows the heap by pages that must be zeros, and fills them. */
+static char *fill(int pages)
+{
+    char *start = sbrk(pages * PAGE);
+    for (int at = 0; at < pages * PAGE; at++)
+        check(start[at]++ == 0);
+    return start;
+}
+
 #define on(word) if (strcmp(order, word) == 0)
 
 int main(void)
@@ -92,6 +101,13 @@ int main(void)
     on("move") block = mremap(block, PAGES * PAGE, 9 * PAGES * PAGE, MREMAP_MAYMOVE), block[0]++;
     on("grow") counter = *(char *)memset(sbrk(4 << 20), 1, 4 << 20);
     on("regrow") *(char *)sbrk(2 * PAGE) = 1, sbrk(-2 * PAGE), counter = 1 + ((char *)sbrk(2 * PAGE))[PAGE];
+    on("fill") fill(101);
+    on("fill far") fill(600), sbrk(-550 * PAGE), fill(550);
+    on("fill from below") sbrk(-2 * PAGE), fill(103), sbrk(-103 * PAGE), fill(103);
+    on("fill and protect") mprotect(fill(101), PAGE, PROT_READ), fill(1);
+    on("fill and unmap") munmap(fill(101), PAGE);
+    on("fill and map") *map(fill(99) + 100 * PAGE, PAGE, MAP_FIXED) = 1;
+    on("fill and stray") fill(101), counter = ((volatile char *)sbrk(-PAGE))[-1];
     on("join") finish(waiting, 1);
     on("thread") pthread_create(&started, NULL, helper, NULL), finish(started, 1), finish(waiting, 1);
     on("exit in thread") finish(waiting, 2);

@@ -5,7 +5,7 @@ use core::cell::Cell;
 use crate::context::{Context, FLOAT_BYTES};
 use crate::replay::threads;
 use crate::state::Global;
-use crate::{memory, space};
+use crate::{emulate, memory, space};
 
 /// Room for the statics in the section `.restored`. The linker's script checks that they fit.
 const STATIC_BYTES: usize = 8 << 10;
@@ -30,7 +30,7 @@ pub fn take(context: &Context) {
     memory::copy(STATICS.as_ptr() as u64, start, length);
     memory::copy(FLOAT.as_ptr() as u64, context.float, context.float_bytes());
     CONTEXT.set(*context);
-    space::hold();
+    space::hold(emulate::heap_room());
 }
 
 pub fn restore(context: &mut Context) {

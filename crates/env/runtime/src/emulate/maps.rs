@@ -163,6 +163,12 @@ fn advise(call: &Call, range: Range<u64>) -> Answer {
     Ok(call.stepped().unwrap_or(0))
 }
 
+/// The addresses that the heap will grow into first, or none if they are taken.
+pub fn heap_room() -> Range<u64> {
+    let room = span(whole_pages(BREAK.get()), space::SPARE_BYTES);
+    if is_available(&room) { room } else { 0..0 }
+}
+
 fn set_break(call: &mut Call, wanted: u64) -> Answer {
     let (old, new) = (whole_pages(BREAK.get()), whole_pages(wanted));
     let refused = Ok(BREAK.get() as i64);
@@ -175,12 +181,12 @@ fn set_break(call: &mut Call, wanted: u64) -> Answer {
             call.step = None;
         }
         gain(call, new - old)?;
-        require(space::map(old, new - old, READ_WRITE))?;
+        require(space::grow_heap(old..new))?;
     } else if wanted == 0 || !space::is_mapped(new..old) {
         return refused;
     } else if new < old {
         lose(old - new);
-        require(space::unmap(new, old - new))?;
+        require(space::shrink_heap(new..old))?;
     }
     BREAK.set(wanted);
     Ok(wanted as i64)

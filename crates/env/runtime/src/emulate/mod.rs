@@ -33,6 +33,7 @@ mod writes;
 pub use clock::follow_instruction;
 use env_protocol::control_block::Ending;
 use env_protocol::{Head, Kind};
+pub use maps::heap_room;
 pub use progress::{counts, start_at};
 pub use schedule::{resume, ticked};
 pub use views::bus_error;

@@ -2,6 +2,7 @@
 
 pub mod pages;
 pub mod regions;
+mod spare;
 mod undo;
 
 use core::cell::Cell;
@@ -11,6 +12,7 @@ use env_protocol::place::{BASE_REPLAY, PAGE, RESERVED, overlaps};
 use linux_raw_sys::errno::ENOMEM;
 use linux_raw_sys::general::*;
 use regions::Region;
+pub use spare::{SPARE_BYTES, grow_heap, shrink_heap};
 
 use crate::state::{Global, is_base_replay};
 use crate::sys::{self, error, sys, whole_pages};
@@ -39,20 +41,23 @@ pub fn is_mapped(range: Range<u64>) -> bool {
     mapped.sum::<u64>() == range.end - range.start
 }
 
-/// Takes a snapshot.
-pub fn hold() {
+/// Takes a snapshot. `heap_room` is free, and starts at the heap's end.
+pub fn hold(heap_room: Range<u64>) {
+    spare::reserve(heap_room);
     HELD.set(true);
     pages::watch();
 }
 
 pub fn restore() {
     undo::all();
+    spare::restore();
     pages::restore();
 }
 
 /// Forgets the snapshot, if there is one. Memory must be as it was then.
 pub fn release() {
     if HELD.replace(false) {
+        spare::release();
         pages::forget();
     }
 }
@@ -82,6 +87,7 @@ pub fn note_move(old: Range<u64>, new: Range<u64>, old_is_kept: bool) {
 /// Puts zeros in place of whatever a range held.
 pub fn map(address: u64, length: u64, protection: u32) -> i64 {
     let range = span(address, length);
+    spare::disturb(&range);
     if HELD.get() && !(undo::park(range.clone()) && undo::mapped(range.clone())) {
         return error(ENOMEM);
     }
@@ -94,6 +100,7 @@ pub fn map(address: u64, length: u64, protection: u32) -> i64 {
 
 pub fn unmap(address: u64, length: u64) -> i64 {
     let range = span(address, length);
+    spare::disturb(&range);
     if HELD.get() && !undo::park(range.clone()) {
         return error(ENOMEM);
     }
@@ -108,6 +115,7 @@ pub fn protect(address: u64, length: u64, protection: u32) -> i64 {
     if !is_base_replay() {
         return sys!(__NR_mprotect, address, length, protection);
     }
+    spare::disturb(&span(address, length));
     for region in regions::within(span(address, length)) {
         let watched = HELD.get() && !region.fresh;
         if region.protection == protection {
