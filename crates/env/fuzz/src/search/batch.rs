@@ -189,9 +189,13 @@ impl PatchSearch {
     fn keep_output(&mut self, index: usize, tried: &mut Tried) {
         let (site, capacity) = (&mut self.sites[index], outputs::capacity(self.passes));
         let digest = tried.digest.take();
+        // Any output is new to a message that has none, which says nothing of that message.
+        let is_first = site.outputs.patches().len() == 0;
         if digest.is_some_and(|digest| site.outputs.offer(digest, &tried.mutant.patch, capacity)) {
             site.outputs_changed = true;
-            site.recent.reward += OUTPUT_REWARD;
+            if !is_first {
+                site.recent.reward += OUTPUT_REWARD;
+            }
         }
     }
 }

@@ -87,9 +87,8 @@ pub fn later_pass(
 /// Each message's part of the time. They add up to 1, unless all are closed.
 pub(super) fn shares(sites: &[Site]) -> Vec<f64> {
     let mean_rate = Yield::mean_rate(sites.iter().map(|site| &site.recent));
-    let weight = |site: &Site| {
-        f64::from(!site.closed) * site.prior * (BARREN + site.recent.against(mean_rate))
-    };
+    let weight =
+        |site: &Site| f64::from(!site.closed) * site.prior * (BARREN + site.promise(mean_rate));
     let weights = Vec::from_iter(sites.iter().map(weight));
     let sum = |outgoing: bool| -> f64 {
         let side = sites

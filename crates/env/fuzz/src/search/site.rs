@@ -53,6 +53,8 @@ pub struct Site {
     pub outgoing: bool,
     /// Its worth before anything is known.
     pub prior: f64,
+    /// How many ordinary messages it counts for.
+    counts_for: f64,
     /// No mutant can run here.
     pub closed: bool,
     /// How long the recording runs from here, within the depth. `None` until the first visit.
@@ -126,6 +128,7 @@ impl Site {
                 source: number(&message.source),
                 outgoing: is_outgoing(message),
                 prior: share * (1.0 + (message.bytes.len() as f64).ln_1p()) / siblings.sqrt(),
+                counts_for: share.max(1.0),
                 closed: false,
                 usual: None,
                 depth: Depth::Untimed,
@@ -143,6 +146,14 @@ impl Site {
             }
         };
         chosen().map(site).collect()
+    }
+
+    /// What it has lately brought for each second, as a multiple of the mean. One that counts for
+    /// many messages gets the time of as many before it is taken to be barren.
+    pub fn promise(&self, mean_rate: f64) -> f64 {
+        let mut of_one = self.recent;
+        of_one.fade(self.counts_for.recip());
+        (self.recent.against(mean_rate)).max(of_one.against(mean_rate))
     }
 
     pub fn entries(&self) -> Vec<EntryId> {
