@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use base::text::safe_lines;
+use base::with_help;
 use kbuild::{Kernel, Need};
 use vm::{Accelerator, Guest, GuestOptions, Machine, qemu_version};
 
@@ -76,7 +77,7 @@ impl Checkup {
         let help = "turn on virtualisation (nested, in a virtual machine) and join the kvm group";
         self.say(
             Grade::Note,
-            &format!("no KVM, so guests are emulated: {obstacle}\n  help: {help}"),
+            &with_help(format!("no KVM, so guests are emulated: {obstacle}"), help),
         )
     }
 
@@ -88,15 +89,20 @@ impl Checkup {
         if kernel.config.is_none() {
             self.say(
                 Grade::Note,
-                "its options cannot be checked\n  help: give its build folder, which has .config",
+                &with_help(
+                    "its options cannot be checked",
+                    "give its build folder, which has .config",
+                ),
             )?;
         }
         let is_bare = (kernel.config.as_ref()).is_some_and(|it| !it.is_built_in("DEBUG_INFO"));
         if is_bare || kernel.vmlinux.is_none() {
             self.say(
                 Grade::Note,
-                "no vmlinux with debug information, so reports get no source lines\n  \
-                 help: set CONFIG_DEBUG_INFO_DWARF5=y, and give --kernel the build folder",
+                &with_help(
+                    "no vmlinux with debug information, so reports get no source lines",
+                    "set CONFIG_DEBUG_INFO_DWARF5=y, and give --kernel the build folder",
+                ),
             )?;
         }
         let gaps = kernel.gaps();
@@ -109,7 +115,10 @@ impl Checkup {
             let (option, why) = (gap.option, gap.why);
             self.say(
                 grade,
-                &format!("no {option}: {why}\n  help: set {option}=y and rebuild{otherwise}"),
+                &with_help(
+                    format!("no {option}: {why}"),
+                    format!("set {option}=y and rebuild{otherwise}"),
+                ),
             )?;
         }
         if has_qemu && gaps.iter().all(|gap| gap.need != Need::Required) {

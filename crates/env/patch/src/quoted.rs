@@ -10,10 +10,7 @@ pub(crate) type Problem = String;
 
 /// The lines that say something, trimmed and numbered from one.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    // Neither format allows a raw carriage return inside a line.
-    let end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
-    let all = text.split(move |byte| *byte == end).map(<[u8]>::trim_ascii);
+    let all = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
     (1..)
         .zip(all)
         .filter(|(_, line)| !line.is_empty() && !line.starts_with(b"#"))

@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use base::Context;
+use base::with_help;
 use base::{Error, Result};
 use kbuild::{Kernel, Need};
 use kernel_protocol::boot;
@@ -155,11 +156,10 @@ impl Machine {
         let repeats = (self.options.appended()).any(|(name, _)| name == "kasan_multi_shot");
         if self.has_kasan && taints & KASAN_TAINT != 0 && !repeats {
             self.is_kasan_spent.store(true, Ordering::Relaxed);
-            self.warn(
-                "the kernel reported a memory error while it booted, and KASAN reports only once\n  \
-                 help: read it with --console-log FILE, or pass --append kasan_multi_shot"
-                    .into(),
-            );
+            self.warn(with_help(
+                "the kernel reported a memory error while it booted, and KASAN reports only once",
+                "read it with --console-log FILE, or pass --append kasan_multi_shot",
+            ));
         }
         Ok(())
     }

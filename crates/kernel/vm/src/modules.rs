@@ -40,12 +40,7 @@ impl Modules {
         }
         let mut modules = Self(Vec::new());
         for path in paths {
-            let module = modules.read_next(kernel, path);
-            modules.0.push(
-                module.map_err(|why| {
-                    Error::bad_input(format!("--module {}: {why}", path.display()))
-                })?,
-            );
+            modules.0.push(modules.read_next(kernel, path)?);
         }
         Ok(modules)
     }
@@ -91,43 +86,41 @@ impl Modules {
         self.0.iter().map(line).collect()
     }
 
-    fn read_next(&self, kernel: &Kernel, path: &Path) -> std::result::Result<Module, String> {
+    fn read_next(&self, kernel: &Kernel, path: &Path) -> Result<Module> {
+        let refuse = |why: &str| Error::bad_input(format!("--module {}: {why}", path.display()));
         for option in ["CONFIG_MODULES", "CONFIG_KALLSYMS"] {
             if (kernel.config.as_ref()).is_some_and(|config| !config.is_built_in(option)) {
-                return Err(format!(
-                    "{} lacks {option}\n  help: set {option}=y and rebuild; the kasan profile has it",
-                    kernel.image.display()
-                ));
+                let error = refuse(&format!("{} lacks {option}", kernel.image.display()));
+                return Err(error.help(format!(
+                    "set {option}=y and rebuild; the kasan profile has it"
+                )));
             }
         }
-        let metadata = path.metadata().map_err(|error| error.to_string())?;
+        let metadata = path.metadata().map_err(|it| refuse(&it.to_string()))?;
         if !metadata.is_file() || metadata.len() > MAX_BYTES {
-            return Err("not a file of at most 512 MiB".into());
+            return Err(refuse("not a file of at most 512 MiB"));
         }
-        let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-        let no_module = |why: &str| format!("{why}\n  help: give a .ko file, not compressed");
+        let bytes = std::fs::read(path).map_err(|it| refuse(&it.to_string()))?;
+        let no_module = |why: &str| refuse(why).help("give a .ko file, not compressed");
         let file = symbols::Module::parse(&bytes).map_err(|it| no_module(&it.to_string()))?;
         let is_word = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_graphic());
         let name = file.info("name").filter(|name| is_word(name));
         let (name, magic) =
             (name.zip(file.info("vermagic"))).ok_or_else(|| no_module("it is no kernel module"))?;
-        let release = magic.split(' ').next().unwrap_or_default();
+        let (release, own) = (magic.split(' ').next().unwrap_or_default(), &kernel.release);
         // With symbol versions, the kernel goes by those.
-        if release != kernel.release && !magic.contains("modversions") {
-            return Err(format!(
-                "it was built for Linux {release:?}, and the kernel is {}\n  help: {REBUILD}",
-                kernel.release
-            ));
+        if release != own && !magic.contains("modversions") {
+            let why = format!("it was built for Linux {release:?}, and the kernel is {own}");
+            return Err(refuse(&why).help(REBUILD));
         }
         let is_earlier = |name: &str| self.0.iter().any(|it| it.name == name.replace('-', "_"));
         if is_earlier(name) {
-            return Err(format!("the module {name} is given twice"));
+            return Err(refuse(&format!("the module {name} is given twice")));
         }
         let mut needed = file.info("depends").unwrap_or_default().split(',');
         if let Some(other) = needed.find(|other| !other.is_empty() && !is_earlier(other)) {
-            return Err(format!(
-                "it needs the module {other:?}\n  help: give that one first, with its own --module"
-            ));
+            let error = refuse(&format!("it needs the module {other:?}"));
+            return Err(error.help("give that one first, with its own --module"));
         }
         let code = file.code();
         let earlier: usize = self.0.iter().map(|it| it.code.len()).sum();
@@ -135,10 +128,10 @@ impl Modules {
             || (code.iter())
                 .any(|it| it.offset.saturating_add(it.size) > ROOM || !is_word(&it.name))
         {
-            return Err(format!(
+            return Err(refuse(&format!(
                 "a module may have 32 MiB of code, and all modules {} named sections of code",
                 header::MAX_SECTIONS
-            ));
+            )));
         }
         Ok(Module {
             path: path.into(),

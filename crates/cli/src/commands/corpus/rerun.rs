@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use base::Error;
 use base::text::safe_line;
+use base::with_help;
 use campaign::{Executor, Progress};
 use envfuzz::EnvExecutor;
 use kbuild::Kernel;
@@ -120,9 +121,11 @@ fn rerun<T>(
 /// They claim nothing yet, so an audit passes over them and distilling may leave them out.
 fn warn_of_untriaged(waiting: u64) {
     if waiting > 0 {
-        note(&format!(
-            "warning: {waiting} of the corpus's entries await retriage, and what they reach does not count\n  \
-             help: fuzz on until `trapline status` shows none"
+        note(&with_help(
+            format!(
+                "warning: {waiting} of the corpus's entries await retriage, and what they reach does not count"
+            ),
+            "fuzz on until `trapline status` shows none",
         ));
     }
 }

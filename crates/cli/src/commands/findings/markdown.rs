@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use base::text::{count, safe_line};
+use base::with_help;
 use env::recording::Recording;
 use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage, is_report_stale};
 use kernel::standalone::CONFIRMATION;
@@ -96,8 +97,9 @@ pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Resul
     };
     if !is_finished {
         let (dir, id) = (safe_line(&dir.to_string_lossy()), &finding.id);
-        note(&format!(
-            "warning: it has no finished reproducer\n  help: run `trapline repro {dir} {id}` first"
+        note(&with_help(
+            "warning: it has no finished reproducer",
+            format!("run `trapline repro {dir} {id}` first"),
         ));
     }
     note(match is_kernel {
@@ -159,10 +161,10 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
             needs.push("--no-builtin-descriptions".into());
         }
         if !own.is_empty() || !guest.modules.is_empty() || guest.setup.is_some() {
-            note(
-                "warning: the reproducer names files of this machine by their paths\n  \
-                 help: send them along; the reader passes them with --descriptions, --module or --setup",
-            );
+            note(&with_help(
+                "warning: the reproducer names files of this machine by their paths",
+                "send them along; the reader passes them with --descriptions, --module or --setup",
+            ));
         }
     }
     if !needs.is_empty() {

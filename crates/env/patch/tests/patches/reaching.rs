@@ -65,7 +65,12 @@ fn a_file_that_is_no_program_is_refused() {
 fn each_form_of_a_dictionary_entry_reaches_a_message() {
     let text = "\u{feff}# words\r\n\r\n\"bare\" \r\nnamed_1 = \"\\x00\\xFF\\\\\"\r\nrare@2=\"a\"b\\\"\"\r\n\"\"";
     let mut tokens = Tokens::default();
-    assert_eq!(tokens.add_dictionary(text.as_bytes()).unwrap(), 3);
+    assert_eq!(
+        tokens
+            .add_dictionary(base::file::plain_text(text).as_bytes())
+            .unwrap(),
+        3
+    );
     for token in [&b"bare"[..], b"\0\xff\\", b"a\"b\""] {
         assert!(turns(&tokens, b"word", token));
     }

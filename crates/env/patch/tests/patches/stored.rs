@@ -39,7 +39,13 @@ fn an_untidy_patch_reads_like_a_clean_one() {
         "\u{feff}\r\n# why\r\n{}",
         FORMAT_1.replace('\n', " \t\r\n\r\n")
     );
-    assert_eq!(untidy.parse::<Patch>().unwrap().to_string(), FORMAT_1);
+    assert_eq!(
+        base::file::plain_text(&untidy)
+            .parse::<Patch>()
+            .unwrap()
+            .to_string(),
+        FORMAT_1
+    );
 }
 
 #[test]

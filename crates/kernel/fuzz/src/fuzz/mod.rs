@@ -13,6 +13,7 @@ mod recheck;
 mod reproduce;
 mod resume;
 mod search;
+mod search_options;
 mod sharing;
 mod subject;
 
@@ -32,8 +33,8 @@ pub use self::options::FuzzOptions;
 use self::pump::{First, Pump, Shared, Stopped};
 use self::reproduce::Reproduction;
 use self::search::KernelContext;
-pub use self::search::options::{ResourceTyping, SearchOptions, Strategy};
 pub use self::search::switches as mechanisms;
+pub use self::search_options::{ResourceTyping, SearchOptions, Strategy};
 pub use self::sharing::KernelHalf;
 use crate::bugs::Bugs;
 use crate::focus::Focus;

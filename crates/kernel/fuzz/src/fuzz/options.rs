@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::search::options::SearchOptions;
+use super::search_options::SearchOptions;
 use crate::focus::FocusOptions;
 use crate::{Choice, Setting};
 

@@ -12,11 +12,11 @@ mod probe;
 use std::path::PathBuf;
 
 use base::{Error, Result};
-
-use crate::Target;
 pub use extract::{Report, extract_consts};
 pub use layouts::{LayoutReport, Mismatch, check_layouts};
 pub use probe::Headers;
+
+use crate::Target;
 
 /// The name and text of each description and `.const` file.
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use base::Error;
 use base::text::{safe_line, safe_lines};
+use base::with_help;
 use kernel::proof::Check;
 use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
 use kernel::{Calls, SyzOptions, Unfollowed};
@@ -184,8 +185,9 @@ fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
         ),
     ];
     for (_, what, needs) in missing.into_iter().filter(|it| it.0) {
-        note(&format!(
-            "warning: the guest offers no {what}, so programs run without\n  help: it needs {needs}"
+        note(&with_help(
+            format!("warning: the guest offers no {what}, so programs run without"),
+            format!("it needs {needs}"),
         ));
     }
 }

@@ -13,7 +13,6 @@ mod imports;
 mod learn;
 mod mechanism;
 mod mechanisms;
-pub mod options;
 mod pickers;
 mod plan;
 mod relations;

@@ -5,8 +5,8 @@ use rand::RngExt;
 use syzlang::CallId;
 
 use super::history::History;
-use super::options::PickerKind;
 use super::relations::Relations;
+use crate::fuzz::search_options::PickerKind;
 
 const STAY_IN_GROUP: f64 = 0.7;
 const SKIP_COLD_PAIR: f64 = 0.5;

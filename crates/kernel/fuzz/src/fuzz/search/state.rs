@@ -10,7 +10,6 @@ use syzlang::Target;
 use super::constants::Constants;
 use super::history::History;
 use super::imports::Imports;
-use super::options::PickerKind;
 use super::pickers::Picking;
 use super::relations::Relations;
 use super::run::Picked;
@@ -18,6 +17,7 @@ use super::weights::CallWeights;
 use super::windows::{Chooser, Windows};
 use crate::fuzz::costs::Costs;
 use crate::fuzz::options::FuzzOptions;
+use crate::fuzz::search_options::PickerKind;
 use crate::fuzz::subject::{Subject, TreeCache};
 
 /// The part of the programs whose calls are chosen uniformly, whoever has the window.

@@ -7,11 +7,11 @@ use program::{COMPAT_SHARE, CallTable};
 use syzlang::CallId;
 
 use super::history::History;
-use super::options::PickerKind;
 use super::run::Run;
 use super::steering::{Steering, Visit};
 use super::windows::{Chooser, Force};
 use crate::focus::Focus;
+use crate::fuzz::search_options::PickerKind;
 
 pub struct CallWeights {
     /// Weighed by cost alone.

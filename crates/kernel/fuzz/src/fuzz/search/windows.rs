@@ -6,7 +6,7 @@ use std::time::Duration;
 use engine::Bandit;
 use store::search::SearchFigures;
 
-use super::options::{PickerKind, Strategy};
+use crate::fuzz::search_options::{PickerKind, Strategy};
 
 /// Of each guest's time.
 const WINDOW: Duration = Duration::from_secs(2);

@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 
 use super::generate;
 use crate::fuzz::search::mechanism::*;
-use crate::fuzz::search::options::ResourceTyping;
 use crate::fuzz::search::windows::Chooser;
+use crate::fuzz::search_options::ResourceTyping;
 
 pub const DEFINITION: Definition = Definition {
     build: |state| Box::new(Chains::new(state)),

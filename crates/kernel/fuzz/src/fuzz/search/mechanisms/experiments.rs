@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use engine::location;
 
 use crate::fuzz::search::mechanism::*;
-use crate::fuzz::search::options::{PickerKind, Strategy};
 use crate::fuzz::search::relations::Relation;
+use crate::fuzz::search_options::{PickerKind, Strategy};
 
 pub const DEFINITION: Definition = Definition {
     build: |_| Box::new(Experiments::default()),

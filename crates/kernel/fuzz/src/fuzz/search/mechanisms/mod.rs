@@ -18,7 +18,7 @@ mod remote;
 use vm::Abilities;
 
 use super::mechanism::Definition;
-use super::options::SearchOptions;
+use crate::fuzz::search_options::SearchOptions;
 
 /// They are asked and told in this order. Of those without a share, the first that proposes
 /// anything has its way.

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Strategy;
-use crate::fuzz::search::options::PickerKind;
+use crate::fuzz::search_options::PickerKind;
 
 fn only(picker: PickerKind) -> FuzzOptions {
     options(SearchOptions {

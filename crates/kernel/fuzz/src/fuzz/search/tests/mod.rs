@@ -18,9 +18,9 @@ use rand::SeedableRng;
 use syzlang::{CallId, Consts, Source};
 use vm::{Abilities, CallResult, Execution};
 
-use super::options::SearchOptions;
 use super::{KernelContext, Mode, Plan, Search};
 use crate::fuzz::costs::Costs;
+use crate::fuzz::search_options::SearchOptions;
 use crate::fuzz::subject::{Subject, TreeCache};
 use crate::{Calls, FuzzOptions};
 

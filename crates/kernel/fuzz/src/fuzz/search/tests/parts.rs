@@ -6,7 +6,6 @@ use program::{Picker, Rng};
 use rand::SeedableRng;
 
 use super::super::history::History;
-use super::super::options::PickerKind;
 use super::super::pickers::Picking;
 use super::super::relations::{Relation, Relations};
 use super::super::seeds::{Seed, Seeds};
@@ -14,6 +13,7 @@ use super::super::steering::{Steering, Visit};
 use super::super::windows::{Chooser, Force, Windows};
 use super::*;
 use crate::Strategy;
+use crate::fuzz::search_options::PickerKind;
 
 fn history() -> History {
     History::new(CALLS.target.calls.len())
