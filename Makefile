@@ -35,8 +35,9 @@ test: setup
 	crates/cli/tests/env/setup
 	crates/cli/tests/fleet/setup
 	testkernel/setup chromium e2fsprogs lcov
-	cargo run -p trapline -- kernel build --profile fast
-	cargo run -p trapline -- kernel build --profile kasan
+	cargo test --workspace --no-run
+	target/debug/trapline kernel build --profile fast
+	target/debug/trapline kernel build --profile kasan
 	cargo test --workspace
 
 # Builds a Debian package in target/package.
