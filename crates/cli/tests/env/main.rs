@@ -16,6 +16,7 @@ mod fuzz_harness;
 mod fuzz_inputs;
 mod fuzz_reach;
 mod guards;
+mod guesses;
 mod harness;
 mod limits;
 mod mutants;

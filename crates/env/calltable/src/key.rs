@@ -21,6 +21,19 @@ impl Key {
         (bytes.iter()).fold(Self::EMPTY, |key, byte| key.with((*byte).into()))
     }
 
+    /// Those of the root, of each folder on the way to a path, and of the path itself.
+    pub fn along(path: &[u8]) -> impl Iterator<Item = Self> {
+        let parts = (path.split(|byte| *byte == b'/')).filter(|part| !matches!(*part, b"" | b"."));
+        core::iter::once(Self::EMPTY).chain(parts.scan(Self::EMPTY, |key, part| {
+            *key = key.with(Self::of_text(part).0);
+            Some(*key)
+        }))
+    }
+
+    pub fn of_path(path: &[u8]) -> Self {
+        Self::along(path).last().unwrap_or(Self::EMPTY)
+    }
+
     /// `object` tells what a descriptor refers to, if it is open. `text` hashes the string at an
     /// address. The sizes of transfers, the timeouts of waits and the flags of opens do not count.
     pub fn of_call(

@@ -274,7 +274,8 @@ impl Reproducer {
                 }
                 outcomes => outcomes?,
             };
-            let reports = outcomes.first().map(|it| replayer.reports(it));
+            let sound = outcomes.first().filter(|it| it.wrong_guess.is_none());
+            let reports = sound.map(|it| replayer.reports(it));
             shrinker.report(self.is_kept(first, &reports.unwrap_or_default()));
         }
         Ok((shrinker.best().clone(), true))

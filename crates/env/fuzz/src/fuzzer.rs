@@ -189,7 +189,9 @@ impl EnvFuzzer<'_> {
         figures.timeout_seconds = timeout.unwrap_or(least).as_secs_f64();
         figures.endings = endings.map(|(&name, &n)| (name.into(), n)).collect();
         figures.unemulated = unemulated.map(|(&call, &n)| (call_name(call), n)).collect();
-        figures.unconfirmed = search.suspects.unconfirmed;
+        figures.wrong_guesses = search.suspects.wrong_guesses.clone();
+        let guessed = figures.wrong_guesses.values().sum();
+        figures.unconfirmed = search.suspects.unconfirmed.saturating_sub(guessed);
         figures.mutators.clear();
         for (&name, worker) in counters.mutators.values().flatten() {
             let total = figures.mutators.entry(name.into()).or_default();

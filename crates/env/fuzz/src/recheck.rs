@@ -74,6 +74,11 @@ impl<'a> Rechecker<'a> {
                 describe(&outcome.ending)
             )));
         }
+        if let Some(path) = &outcome.wrong_guess {
+            return Err(Error::failed(format!(
+                "its run needs {path}, which the recording lacks"
+            )));
+        }
         let reports = replayer.reports(&outcome);
         match (recurrence(finding, &reports), reports.last()) {
             (None, Some(other)) if outcome.observed.fault.is_some() => Err(Error::failed(format!(

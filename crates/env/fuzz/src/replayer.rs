@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use env::execute::{self, Ending, Executor, Outcome, Settings, View};
+use env::execute::{self, Ending, Executor, Outcome, Settings, View, WrongGuess};
 use env::fault::Report;
 use env::probes::{Observed, Watch};
 use env::recording;
 use patch::Patch;
 
-use crate::Result;
 use crate::stage::Stage;
 use crate::target::{End, Fault, Run, Target};
+use crate::{Error, Result};
 
 /// It must stay on the thread that made it, since its process ends with that thread.
 pub struct Replayer<'a> {
@@ -122,7 +122,11 @@ impl Target for Replayer<'_> {
     }
 
     fn confirm(&mut self, patch: &Patch, key: u64, timeout: Duration) -> Result<Option<Report>> {
-        let observed = (self.afresh(patch, timeout, &unwatched(), View::default())?).observed;
+        let outcome = self.afresh(patch, timeout, &unwatched(), View::default())?;
+        if let Some(path) = outcome.wrong_guess {
+            return Err(Error::failed("a fault follows from a wrong guess").cause(WrongGuess(path)));
+        }
+        let observed = outcome.observed;
         let last = observed.fault.as_ref().filter(|fault| !fault.is_sequel);
         let fault = observed.faults().find(|fault| fault.key == key).or(last);
         Ok(fault.map(|fault| self.stage.settings.plan.explain(fault)))
@@ -140,9 +144,11 @@ fn run_of(outcome: Outcome) -> Run {
         reported,
         ..
     } = outcome.observed;
+    // Those after a wrong guess must not stand in for real ones with the same stack.
+    let mark = u64::from(outcome.wrong_guess.is_some());
     let brief = |it: env::fault::Fault| Fault {
         kind: it.kind,
-        key: it.key,
+        key: it.key ^ mark,
         is_misuse: it.is_misuse,
     };
     let end = match outcome.ending {

@@ -35,6 +35,7 @@ pub trait Target {
     ) -> Result<Vec<Run>>;
 
     /// Runs a patch in a fresh process. Reports the fault with this key, or else the one that ends it.
+    /// If that came after a wrong guess, the error's cause is an [`env::execute::WrongGuess`].
     fn confirm(&mut self, patch: &Patch, key: u64, timeout: Duration) -> Result<Option<Report>>;
 
     /// Lets [`Watch::New`] report these elements once more.

@@ -14,6 +14,8 @@ pub const CHANGES: usize = 1 << 16;
 pub const SPLICES: usize = 1 << 16;
 pub const DATA_BYTES: usize = 64 << 20;
 pub const OUTPUT_BYTES: usize = 16 << 20;
+/// An order's mutants have equal shares of this for their [`Guess`]es.
+pub const GUESS_BYTES: usize = 4 << 20;
 
 /// In place of a depth: no count of messages or calls ends the mutant.
 pub const UNLIMITED: u32 = u32::MAX;
@@ -64,6 +66,19 @@ numbered! {
         Probe = 9,
         /// At call `value`.
         Unemulated = 10,
+    }
+}
+
+numbered! {
+    /// What a mutant was told without the recording's word for it. It is kept as one byte, which a
+    /// path and a zero follow.
+    Guess {
+        /// The path leads to nothing, or to an empty folder.
+        Missing = 1,
+        /// The mutant has changed it in a way that is not followed.
+        Unfollowed = 2,
+        /// No guess, but the place among them at which a panic or a UBSan report began.
+        Alarm = 3,
     }
 }
 
@@ -118,6 +133,8 @@ plain! {
         counts: Counts,
         /// How many bytes of output were kept.
         output: u64,
+        /// How many bytes its guesses take.
+        guesses: u64,
         /// Where its entries start and end in the probes' log, in 32 bits each.
         entries: u64,
     }
@@ -149,6 +166,7 @@ pub struct ControlBlock {
     pub splices: Array<Splice, SPLICES>,
     pub data: Array<u8, DATA_BYTES>,
     pub outputs: Array<u8, OUTPUT_BYTES>,
+    pub guesses: Array<u8, GUESS_BYTES>,
 }
 
 impl Change {

@@ -36,6 +36,18 @@ plain! {
         /// The forks at which the script takes the child's side: pairs of the event and the child's
         /// process id, in 32 bits each.
         followed: Span,
+        /// The working folder at the start. Empty if it is unknown.
+        folder: Span,
+        /// [`KnownPath`]s in order.
+        paths: Span,
+    }
+
+    /// A file or a folder that the recording shows to exist.
+    KnownPath {
+        /// The key of its path from the root.
+        path: u64,
+        /// The key of a call that opened it. Zero for a folder.
+        open: u64,
     }
 
     Note {
@@ -66,6 +78,8 @@ plain! {
         position: u64,
         /// The number of its [`File`].
         content: u64,
+        /// From the root, if it was opened by a path.
+        path: Span,
     }
 
     /// What lies behind all the objects and paths that lead to one file.

@@ -33,6 +33,13 @@ pub fn outcomes(env: &EnvFigures) -> Vec<Fact> {
         let faults = count(env.unconfirmed, "crash or timeout", "crashes or timeouts");
         format!("{faults} did not come back in a fresh process")
     });
+    let guess = |(path, times)| {
+        let faults = count(times, "fault", "faults");
+        format!("{faults} after the unrecorded {path}")
+    };
+    let guesses = commonest(&env.wrong_guesses)
+        .take(UNEMULATED_SHOWN)
+        .map(guess);
     let lines = [
         (
             "endings",
@@ -40,6 +47,7 @@ pub fn outcomes(env: &EnvFigures) -> Vec<Fact> {
         ),
         ("unemulated", calls.collect()),
         ("unconfirmed", Vec::from_iter(unconfirmed)),
+        ("set aside", guesses.collect()),
     ];
     let said = lines.into_iter().filter(|(_, items)| !items.is_empty());
     said.map(|(name, items)| (name, items.join(", "))).collect()

@@ -1,6 +1,6 @@
 //! Faults on their way to becoming findings. Each stack is confirmed once, and then only counted.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use env::fault::{Kind, Report};
@@ -87,6 +87,8 @@ pub struct Suspects {
     /// By title, and not yet saved.
     pub recurrences: FxHashMap<String, u64>,
     pub unconfirmed: u64,
+    /// Those of them that came after a wrong guess, by its path.
+    pub wrong_guesses: BTreeMap<String, u64>,
 }
 
 impl Suspects {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use engine::Place;
-use env::execute::UNLIMITED;
+use env::execute::{UNLIMITED, WrongGuess};
 use env::fault::Kind;
 use env::probes::Watch;
 use patch::{Mutator, Patch};
@@ -304,6 +304,11 @@ impl<'a, T: Target> Worker<'a, T> {
         {
             Ok(_) if self.shared.material.forbids_finding(&suspect.patch) => None,
             Err(error) if error.is::<env::Unfaithful>() => None,
+            Err(ref error) if let Some(WrongGuess(path)) = error.cause_as() => {
+                let guesses = &mut self.shared.search().suspects.wrong_guesses;
+                *guesses.entry(path.clone()).or_default() += 1;
+                None
+            }
             report => report?,
         };
         let (cost, differs) = (began.elapsed(), !suspect.patch.is_empty());

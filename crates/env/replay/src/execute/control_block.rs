@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use env_protocol::control_block::{
-    Action, BATCH, Change, ControlBlock, FIRST_FILE, OUTPUT_BYTES, Order, Report, Splice,
+    Action, BATCH, Change, ControlBlock, FIRST_FILE, GUESS_BYTES, OUTPUT_BYTES, Order, Report,
+    Splice,
 };
 use patch::{Patch, Step};
 
@@ -149,6 +150,18 @@ fn encode(
     }
     changes.sort_by_key(|change| change.item);
     Some(())
+}
+
+/// The guesses of a finished mutant, in an order of `count`.
+pub fn guesses(control: &ControlBlock, mutant: usize, length: u64, count: usize) -> Vec<u8> {
+    let room = GUESS_BYTES / count;
+    // SAFETY: the mutant has ended, and the later ones have other ranges.
+    unsafe {
+        control
+            .guesses
+            .get(mutant * room, room.min(length as usize))
+    }
+    .to_vec()
 }
 
 /// What a finished mutant has sent. Each of the order's mutants had `room` bytes for that.

@@ -248,7 +248,8 @@ impl Executor {
             let report = report.get();
             let output = control_block::output(control_block, mutant, report.output, room);
             let observed = self.probes.observe(board, report.entries);
-            outcomes.push(Outcome::new(&report, output, observed));
+            let guesses = control_block::guesses(control_block, mutant, report.guesses, count);
+            outcomes.push(Outcome::new(&report, output, observed, &guesses));
         }
         let how = match state {
             _ if finished == count => return Ok(()),

@@ -6,6 +6,7 @@
 
 mod control_block;
 mod executor;
+mod guesses;
 mod outcome;
 mod script;
 
@@ -18,6 +19,7 @@ pub use env_protocol::control_block::UNLIMITED;
 use env_protocol::control_block::{Label, OUTPUT_BYTES, Reset};
 use env_protocol::flag;
 pub use executor::Executor;
+pub use guesses::WrongGuess;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
 pub use script::{Message, Script, followed_children};

@@ -2,6 +2,7 @@
 
 use env_protocol::control_block::{self, Report};
 
+use super::guesses;
 use crate::probes::Observed;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +41,8 @@ pub struct Outcome {
     pub strayed: Option<u32>,
     /// How many of the patch's edits it reached.
     pub applied: u32,
+    /// If it has a fault: a path about which it was told something false.
+    pub wrong_guess: Option<String>,
 }
 
 impl Outcome {
@@ -52,10 +55,16 @@ impl Outcome {
             messages: 0,
             strayed: None,
             applied: 0,
+            wrong_guess: None,
         }
     }
 
-    pub(super) fn new(report: &Report, output: Vec<u8>, observed: Observed) -> Self {
+    pub(super) fn new(
+        report: &Report,
+        output: Vec<u8>,
+        mut observed: Observed,
+        guesses: &[u8],
+    ) -> Self {
         let value = report.value;
         let ending = match control_block::Ending::from_number(report.ending) {
             Some(control_block::Ending::Exit) => Ending::Exit(value as u8),
@@ -70,9 +79,11 @@ impl Outcome {
             Some(control_block::Ending::Unemulated) => Ending::Unemulated(value),
             None => return Self::own_fault("a mutant's report was overwritten".to_owned()),
         };
+        let wrong_guess = guesses::check(guesses, &mut observed);
         Self {
             ending,
             output,
+            wrong_guess,
             observed,
             calls: report.counts.calls,
             messages: report.counts.messages,

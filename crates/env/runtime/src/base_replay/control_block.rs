@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 
 use env_protocol::control_block::{
-    Action, Change, ControlBlock, Label, OUTPUT_BYTES, Order, Report, Splice,
+    Action, Change, ControlBlock, GUESS_BYTES, Guess, Label, OUTPUT_BYTES, Order, Report, Splice,
 };
 use env_protocol::place::CONTROL_BLOCK;
 use zerocopy::IntoBytes;
@@ -25,6 +25,7 @@ static ORDER: Global<Cell<Order>> = Global::zeroed();
 static MUTANT: Global<Cell<usize>> = Global::zeroed();
 static PATCH: Global<Cell<&[Change]>> = Global(Cell::new(&[]));
 static WRITTEN: Global<Cell<u32>> = Global::zeroed();
+static GUESSED: Global<Cell<usize>> = Global::zeroed();
 
 fn control_block() -> &'static ControlBlock {
     // SAFETY: a base replay maps it first of all, and it holds only atomics and cells.
@@ -60,6 +61,7 @@ pub fn take_patch() {
     // SAFETY: the host leaves the changes alone until the order is done.
     PATCH.set(unsafe { control_block().changes.get(first, end.wrapping_sub(first)) });
     WRITTEN.set(0);
+    GUESSED.set(0);
 }
 
 pub fn patch() -> &'static [Change] {
@@ -111,9 +113,22 @@ pub fn keep_output(console: u32, address: u64, length: u64) {
     append(address, length);
 }
 
+/// Keeps a guess about a path, if there is room.
+pub fn keep_guess(guess: Guess, path: &[u8]) {
+    let room = GUESS_BYTES / order().count.max(1) as usize;
+    if GUESSED.get() + path.len() + 2 <= room {
+        for part in [&[guess as u8], path, &[0]] {
+            let at = MUTANT.get() * room + GUESSED.get();
+            control_block().guesses.write(at, part);
+            GUESSED.update(|bytes| bytes + part.len());
+        }
+    }
+}
+
 /// Hands in the mutant's report, with the length of its output.
 pub fn report(mut report: Report) {
     report.output = WRITTEN.get().into();
+    report.guesses = GUESSED.get() as u64;
     control_block().reports[MUTANT.get()].set(report);
     control_block().finished.store(progress() + 1, SeqCst);
 }

@@ -146,7 +146,7 @@ fn finish(context: &mut Context, End(ending, value): End) -> bool {
         value,
         counts: emulate::counts(),
         entries,
-        output: 0,
+        ..Report::default()
     });
     MUTATING.set(false);
     match reset() {

@@ -50,7 +50,12 @@ pub fn left(timeout: u64) -> Option<u64> {
         None => timeout,
         Some(0) if crate::probes::timed_out() => timeout.min(GRACE),
         Some(0) => return None,
-        Some(left) => return Some(left),
+        Some(left) => {
+            if left < timeout / 2 && !crate::probes::seeks_loop() {
+                crate::emulate::fire_timer();
+            }
+            return Some(left);
+        }
     };
     DEADLINE.set(Some(now().saturating_add(left)));
     Some(left)

@@ -7,8 +7,9 @@ use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::paths::Found;
 use super::{
-    End, buffers, clock, descriptors, epoll, input, maps, opening, output, progress, raise,
+    End, buffers, clock, descriptors, epoll, input, maps, opening, output, paths, progress, raise,
     recorded, tasks, waiting,
 };
 use crate::base_replay::script::{self, Event};
@@ -60,6 +61,8 @@ pub struct Call {
     pub number: u32,
     pub args: [u64; 6],
     pub key: u64,
+    /// Where in the program it is made.
+    pub address: u64,
     /// The expected event, if this call repeats it. Whoever answers it otherwise clears this.
     pub step: Option<Event>,
     /// Whether its wait has timed out.
@@ -69,6 +72,10 @@ pub struct Call {
     pub child: u32,
     /// Those that its event would have.
     pub flags: u32,
+    /// What it has opened, if no recorded call tells that.
+    pub found: Found,
+    /// Whether the mutant has changed its path, so that no recorded answer holds.
+    pub is_changed: bool,
 }
 
 fn text_key(address: u64) -> Key {
@@ -110,11 +117,14 @@ impl Call {
             number,
             args,
             key,
+            address: context.registers.rip,
             step: progress::expected().filter(repeats),
             expired,
             made: NO_OBJECT,
             child: 0,
             flags: 0,
+            found: Found::Unknown,
+            is_changed: false,
         }
     }
 
@@ -144,7 +154,8 @@ impl Call {
 
     /// The event that asked the same, at this point or as near to it as can be.
     pub fn precedent(&self) -> Option<Event> {
-        (self.step).or_else(|| script::nearest(self.key, progress::cursor()))
+        let nearest = || script::nearest(self.key, progress::cursor());
+        self.step.or_else(nearest).filter(|_| !self.is_changed)
     }
 
     /// Waits, and has this result once the time is up.
@@ -163,6 +174,9 @@ impl Call {
             record::refusal(known, &self.args).or_else(|| signals::emulate(self.thread, context))
         {
             return Ok(result);
+        }
+        if paths::is_changed(self) {
+            (self.step, self.is_changed) = (None, true);
         }
         match self.number {
             __NR_read | __NR_pread64 | __NR_readv | __NR_preadv | __NR_preadv2 | __NR_recvfrom

@@ -1,6 +1,6 @@
 //! Answers to questions that the recorded program never asked.
 //!
-//! The world is taken to hold nothing else: paths do not exist, peers refuse, and requests to change
+//! The world is taken to hold nothing else: other paths do not exist, peers refuse, and requests to change
 //! something succeed. A call that has no such answer ends the mutant as unemulated.
 
 use calltable::Arg;
@@ -9,9 +9,9 @@ use env_protocol::script::Medium;
 use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
 
-use super::call::{Answer, Call, fail, give, key_of};
-use super::{End, buffers, descriptors, progress, writes};
-use crate::base_replay::script;
+use super::call::{Answer, Call, fail, give};
+use super::paths::{self, Found};
+use super::{End, buffers, descriptors};
 use crate::memory::ZEROS;
 
 const USER: i64 = 1000;
@@ -19,23 +19,6 @@ const SO_TYPE: u64 = 3;
 const SOL_SOCKET: u64 = 1;
 /// `sockaddr_in` for port 0 of the loopback address.
 const LOOPBACK: [u8; 16] = [2, 0, 0, 0, 127, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0];
-
-/// The key of the path that a call names, if the recorded program or the mutant has opened it.
-pub fn opened_path(call: &Call, known: &calltable::Call) -> Option<(u64, u32)> {
-    let at = known.path_arg()?;
-    let folder = if at == 0 {
-        AT_FDCWD as u64
-    } else {
-        call.args[at - 1]
-    };
-    let key = key_of(__NR_openat, &[folder, call.args[at], 0, 0, 0, 0]);
-    match script::nearest(key, progress::cursor()) {
-        Some(event) if event.head().result >= 0 => Some((key, event.note.made)),
-        _ => writes::to(key)
-            .next()
-            .map(|_| (key, env_protocol::script::NO_OBJECT)),
-    }
-}
 
 /// Fills the call's outputs of a fixed size with zeros.
 fn zeros(call: &Call, known: &calltable::Call) -> Answer {
@@ -49,17 +32,21 @@ fn zeros(call: &Call, known: &calltable::Call) -> Answer {
 
 pub fn answer(call: &Call, known: &calltable::Call) -> Answer {
     let [first, second, third, fourth, fifth, _] = call.args;
+    let exists = || matches!(paths::find(call), Found::File(..) | Found::Folder);
     match call.number {
-        __NR_access | __NR_faccessat | __NR_faccessat2 => {
-            opened_path(call, known).map_or(fail(ENOENT), |_| Ok(0))
-        }
-        __NR_readlink | __NR_readlinkat => {
-            fail(opened_path(call, known).map_or(ENOENT, |_| EINVAL))
-        }
-        __NR_statfs | __NR_inotify_add_watch => fail(ENOENT),
+        __NR_access | __NR_faccessat | __NR_faccessat2 if exists() => Ok(0),
+        __NR_readlink | __NR_readlinkat if exists() => fail(EINVAL),
+        __NR_access
+        | __NR_faccessat
+        | __NR_faccessat2
+        | __NR_readlink
+        | __NR_readlinkat
+        | __NR_statfs
+        | __NR_inotify_add_watch => paths::missing(call),
+        __NR_mkdir | __NR_mkdirat | __NR_rmdir | __NR_unlink | __NR_unlinkat | __NR_rename
+        | __NR_renameat | __NR_renameat2 | __NR_link | __NR_linkat => paths::change(call),
         __NR_getxattr | __NR_lgetxattr | __NR_fgetxattr => fail(ENODATA),
-        __NR_getcwd if second < 2 => fail(ERANGE),
-        __NR_getcwd => buffers::put(first, b"/\0").map(|()| 2),
+        __NR_getcwd => paths::working_folder(first, second),
         __NR_ioctl => fail(ENOTTY),
         __NR_fcntl if matches!(second as u32, F_GETLK | F_OFD_GETLK) => {
             buffers::put(third, &(F_UNLCK as u16).to_le_bytes()).map(|()| 0)
@@ -96,16 +83,6 @@ pub fn answer(call: &Call, known: &calltable::Call) -> Answer {
         | __NR_truncate
         | __NR_ftruncate
         | __NR_fallocate
-        | __NR_rename
-        | __NR_renameat
-        | __NR_renameat2
-        | __NR_mkdir
-        | __NR_mkdirat
-        | __NR_rmdir
-        | __NR_link
-        | __NR_linkat
-        | __NR_unlink
-        | __NR_unlinkat
         | __NR_symlink
         | __NR_symlinkat
         | __NR_mknod

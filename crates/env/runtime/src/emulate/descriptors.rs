@@ -11,6 +11,7 @@ use zerocopy_derive::FromZeros;
 
 use super::call::{Halt, key_of};
 use super::epoll;
+use super::pipes::{self, Pair};
 use super::queue::Queue;
 use crate::base_replay::script;
 use crate::state::Global;
@@ -39,6 +40,9 @@ pub struct Open {
     pub listed: Cell<u32>,
     /// Whether a read has met its end.
     pub ended: Cell<bool>,
+    /// Whether it is a folder that the recorded program never opened.
+    pub is_folder: Cell<bool>,
+    pub pair: Cell<Pair>,
 }
 
 table!(DESCRIPTORS: Cell<u32> = RESTORED[1]);
@@ -72,9 +76,14 @@ fn slot(descriptor: u64) -> Option<&'static Cell<u32>> {
     DESCRIPTORS.items()[..LIMIT as usize].get(descriptor as u32 as usize)
 }
 
+/// The open file with this [`Open::number`].
+pub fn numbered(number: u32) -> Option<&'static Open> {
+    OPENS.items().get((number as usize).wrapping_sub(1))
+}
+
 pub fn get(descriptor: u64) -> Result<&'static Open, Halt> {
     slot(descriptor)
-        .and_then(|slot| OPENS.items().get((slot.get() as usize).wrapping_sub(1)))
+        .and_then(|slot| numbered(slot.get()))
         .ok_or(Halt::Error(EBADF))
 }
 
@@ -98,6 +107,7 @@ fn close(descriptor: u64) {
         open.copies.update(|copies| copies - 1);
         if open.copies.get() == 0 {
             epoll::forget(open);
+            pipes::forget(open);
         }
     }
 }
@@ -133,6 +143,8 @@ fn open(descriptor: u64, object: u32, flags: u32, medium: Medium, file: u64) {
     open.output.reset(recorded.outputs);
     open.listed.set(0);
     open.ended.set(false);
+    open.is_folder.set(false);
+    open.pair.set(Pair::default());
     refer(descriptor, open);
 }
 
@@ -208,6 +220,9 @@ pub fn follow(head: &Head, made: u32) {
             let pair = memory::read::<[u32; 2]>(pair_at(number, args));
             for (descriptor, end) in pair.into_iter().flatten().zip(0..) {
                 opened(descriptor.into(), made.saturating_add(end));
+            }
+            if let Some([Ok(one), Ok(other)]) = pair.map(|ends| ends.map(|end| get(end.into()))) {
+                pipes::join(one, other);
             }
         }
         Descriptors::Duplicates => get(args[0])

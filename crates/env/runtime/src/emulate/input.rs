@@ -3,14 +3,14 @@
 use calltable::{MAX_VECTOR, header};
 use env_protocol::Role;
 use env_protocol::script::{Item, ItemKind, Medium};
-use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ESPIPE};
+use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, EISDIR, ESPIPE};
 use linux_raw_sys::general::*;
 
 use super::buffers::{self, Buffers};
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
-use super::{clock, file, progress, recorded, tasks};
+use super::{clock, file, pipes, progress, recorded, tasks};
 use crate::base_replay::{control_block, script};
 
 const MSG_PEEK: u32 = 0x2;
@@ -31,6 +31,15 @@ struct Got {
 pub fn answer(call: &mut Call) -> Answer {
     let [descriptor, header, _, _, address, length_at] = call.args;
     let open = descriptors::get(descriptor)?;
+    pipes::before_read(call, open);
+    if pipes::is_diverted(open) {
+        call.step = call
+            .step
+            .filter(|_| pipes::held(open) > 0 && call.stepped() > Some(0));
+    }
+    if open.is_folder.get() {
+        return fail(EISDIR);
+    }
     if open.input.active().is_none() {
         call.fail_in_step()?;
     }
@@ -120,6 +129,7 @@ fn receive_many(call: &mut Call, open: &Open) -> Answer {
 /// Whether the next read will get what was recorded.
 pub fn is_unedited(open: &Open) -> bool {
     open.input.active().is_none()
+        && !pipes::is_diverted(open)
         && open
             .input
             .waiting()
@@ -170,6 +180,9 @@ fn receive(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result
     }
     if buffers.length == 0 && !whole {
         return Ok(Got::default());
+    }
+    if pipes::is_diverted(open) {
+        return receive_own(call, open, buffers, flags);
     }
     if let Some(item) = queue.active() {
         call.step = call.step.filter(|step| step.index == item.event);
@@ -231,6 +244,27 @@ fn receive(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result
     }
 }
 
+/// A read of what the process has sent itself.
+fn receive_own(call: &Call, open: &Open, buffers: Buffers, flags: u32) -> Result<Got, Halt> {
+    match pipes::receive(call, open, buffers, flags & MSG_PEEK != 0)? {
+        Some([length, count]) => {
+            progress::count_message()?;
+            Ok(Got {
+                length: if flags & MSG_TRUNC != 0 {
+                    length
+                } else {
+                    count
+                },
+                item: None,
+                cut: count < length,
+            })
+        }
+        None if pipes::has_ended(open) => Ok(Got::default()),
+        None if !open.blocks() || flags & MSG_DONTWAIT != 0 => fail(EAGAIN),
+        None => Err(Halt::Wait(None)),
+    }
+}
+
 /// A read from a source that has nothing left.
 fn drained(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result<Got, Halt> {
     call.step = None;
@@ -257,6 +291,7 @@ fn drained(call: &mut Call, open: &Open, buffers: Buffers, flags: u32) -> Result
 /// How many bytes the next read could get.
 pub fn available(call: &Call, open: &Open) -> Result<u64, Halt> {
     Ok(match (open.input.front(), open.input.waiting().next()) {
+        _ if pipes::is_diverted(open) => pipes::held(open),
         _ if open.medium() == Medium::File => {
             file::size(call, open, None)?.saturating_sub(open.position.get())
         }

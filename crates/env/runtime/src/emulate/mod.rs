@@ -18,6 +18,8 @@ mod input;
 mod maps;
 mod opening;
 mod output;
+mod paths;
+mod pipes;
 mod progress;
 mod queue;
 mod raise;
@@ -26,6 +28,7 @@ mod schedule;
 mod spliced;
 mod status;
 mod tasks;
+mod timers;
 mod views;
 mod waiting;
 mod writes;
@@ -36,6 +39,7 @@ use env_protocol::{Head, Kind};
 pub use maps::heap_room;
 pub use progress::{counts, start_at};
 pub use schedule::{resume, ticked};
+pub use timers::fire as fire_timer;
 pub use views::bus_error;
 
 use crate::base_replay::script;
@@ -56,6 +60,7 @@ pub type Flow = Result<(), End>;
 pub fn begin() {
     tasks::begin(threads::current());
     descriptors::inherit();
+    paths::begin();
 }
 
 /// Brings the model up to date with a call that the base replay has replayed.
@@ -64,15 +69,19 @@ pub fn follow(thread: &Thread, index: u32) {
         let head = event.head();
         queue::follow(&head, index);
         clock::follow(&head);
-        take_effect(thread, &head, event.note.made);
+        take_effect(thread, &head, event.note.made, index);
     }
 }
 
-/// What a call does to the model, whoever has answered it. `made` is the object that it opens.
-fn take_effect(thread: &Thread, head: &Head, made: u32) {
+/// What a call does to the model, whoever has answered it. `made` is the object that it opens, and
+/// `event` is where the recording stands.
+fn take_effect(thread: &Thread, head: &Head, made: u32, event: u32) {
     descriptors::follow(head, made);
     if !sys::failed(head.result) {
         epoll::follow(head);
+        paths::follow(head);
+        pipes::follow(head);
+        timers::follow(head, event);
         tasks::follow(thread, head);
         views::follow(head);
     }

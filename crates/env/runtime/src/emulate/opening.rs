@@ -3,13 +3,14 @@
 
 use calltable::Descriptors;
 use env_protocol::script::{ItemKind, Medium, NO_OBJECT};
-use linux_raw_sys::errno::{EAGAIN, EBADF, EINVAL, ENOENT};
+use linux_raw_sys::errno::{EAGAIN, EBADF, EEXIST, EINVAL, EISDIR, ENOENT, ENOTDIR};
 use linux_raw_sys::general::*;
 
 use super::call::{Answer, Call, Halt, fail, give};
 use super::content::Content;
 use super::descriptors::{self, is_free, lowest_free};
-use super::{buffers, input, progress, queue, writes};
+use super::paths::{self, Found};
+use super::{buffers, input, progress, queue};
 use crate::base_replay::script;
 use crate::sys;
 
@@ -69,21 +70,38 @@ fn open_path(call: &mut Call) -> Answer {
     let creates = flags & O_CREAT != 0 || flags & O_TMPFILE == O_TMPFILE;
     let is_null =
         descriptors::with_path(call.number, &call.args, |path| path == Some(b"/dev/null"));
-    let exists = is_null
-        || writes::to(call.key).next().is_some()
-        || descriptors::medium_of(call.number, &call.args) == Medium::Random;
+    let is_device = is_null || descriptors::medium_of(call.number, &call.args) == Medium::Random;
+    let (mut key, mut is_new) = (call.key, false);
     match call
         .precedent()
         .map(|event| (event.head().result, event.note.made))
     {
         Some((0.., object)) => call.made = object,
         Some((error, _)) if error != sys::error(ENOENT) => return Ok(error),
-        _ if creates || exists => {}
-        _ => return fail(ENOENT),
+        _ if is_device || flags & O_TMPFILE == O_TMPFILE => is_new = !is_device,
+        Some(_) if !creates => return fail(ENOENT),
+        _ => {
+            call.found = paths::find(call);
+            match call.found {
+                Found::File(..) | Found::Folder
+                    if creates && flags & O_EXCL != 0 && call.is_changed =>
+                {
+                    return fail(EEXIST);
+                }
+                Found::Folder if creates || flags & O_ACCMODE != O_RDONLY => return fail(EISDIR),
+                Found::Folder => {}
+                Found::File(_, NO_OBJECT) if flags & O_DIRECTORY != 0 => return fail(ENOTDIR),
+                Found::File(file, object) => (key, call.made) = (file, object),
+                _ if creates => {
+                    (key, is_new) = (paths::fresh_key(call), true);
+                    call.found = Found::File(key, NO_OBJECT);
+                }
+                _ => return paths::missing(call),
+            }
+        }
     }
-    let is_new = call.made == NO_OBJECT && creates && !exists;
     if is_new || flags & O_TRUNC != 0 {
-        Content::of_object(call.made, call.key).truncate(0);
+        Content::of_object(call.made, key).truncate(0);
     }
     new_descriptor(call, 0)
 }

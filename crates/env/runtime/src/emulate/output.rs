@@ -10,7 +10,7 @@ use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
 use super::queue::{self, Front};
-use super::{file, progress, raise};
+use super::{file, pipes, progress, raise};
 use crate::base_replay::{control_block, script};
 use crate::{memory, probes};
 
@@ -98,6 +98,9 @@ fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
     if buffers.length == 0 && open.medium() != Medium::Datagrams {
         return Ok(0);
     }
+    if call.step.is_none() {
+        pipes::check_room(open)?;
+    }
     let count = admit(call, open, buffers.length)?;
     for (address, length) in buffers.parts(0, count.min(CHECKED_BYTES)) {
         let mut pages = (0..length).step_by(PAGE as usize).chain([length - 1]);
@@ -109,9 +112,11 @@ fn send(call: &mut Call, open: &Open, buffers: Buffers) -> Answer {
         keep(call.args[0], open, address, length);
     }
     let recorded = open.output.active().map(|item| script::bytes(item.bytes));
-    if !progress::has_strayed() && !recorded.is_some_and(|bytes| is_same(buffers, count, bytes)) {
+    let is_as_recorded = || recorded.is_some_and(|bytes| is_same(buffers, count, bytes));
+    if !progress::has_strayed() && !is_as_recorded() {
         progress::stray();
     }
+    pipes::send(open, buffers, count, is_as_recorded);
     complete(open, count, buffers.length);
     if open.medium() == Medium::File {
         let position = calltable::position(call.number, &call.args);
@@ -140,6 +145,12 @@ pub fn send_file(call: &mut Call) -> Answer {
     let count = file::read(call, from, position, room, &mut |_, bytes| {
         let (address, length) = (bytes.as_ptr() as u64, bytes.len() as u64);
         keep(descriptor, to, address, length);
+        pipes::send(
+            to,
+            Buffers::one(address, length),
+            length,
+            progress::is_faithful,
+        );
         if to.medium() == Medium::File {
             file::write(to, None, Buffers::one(address, length), length)?;
         }

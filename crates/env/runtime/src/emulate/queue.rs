@@ -73,6 +73,14 @@ impl Queue {
         self.next.get()..self.end.get()
     }
 
+    /// The items from `first` on that have moved whole, and how many bytes of the next one have.
+    pub fn moved_since(&self, first: u32) -> (Range<u32>, u64) {
+        match self.active.get().checked_sub(1) {
+            Some(active) => (first..active, self.done.get().into()),
+            None => (first..self.next.get(), 0),
+        }
+    }
+
     pub fn skip_to(&self, index: u32) {
         self.next.set(index);
     }

@@ -6,7 +6,7 @@ use linux_raw_sys::errno::{EINVAL, ESRCH};
 use linux_raw_sys::general::*;
 
 use super::call::{Answer, Call, fail};
-use super::{End, Flow, progress, tasks};
+use super::{End, Flow, paths, progress, tasks};
 use crate::base_replay::script::Event;
 use crate::context::{Context, Info};
 use crate::replay::threads;
@@ -48,7 +48,9 @@ pub fn fault(context: &mut Context, info: &Info) -> Flow {
         return Err(death(info.signal));
     }
     let here = context.registers.rip;
-    progress::take_if(|head| head.has(flag::FAULT) && head.args[0] == here);
+    if progress::take_if(|head| head.has(flag::FAULT) && head.args[0] == here).is_none() {
+        paths::HAS_FAULTED.set(true);
+    }
     deliver(context, info)
 }
 

@@ -10,6 +10,7 @@ use super::buffers::Buffers;
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::content::Content;
 use super::descriptors::{self, FIONBIO};
+use super::paths::{self, Found};
 use super::status::Question;
 use super::{buffers, changing, clock, defaults, file, input, progress};
 use crate::base_replay::script::{self, Event};
@@ -79,17 +80,17 @@ pub fn answer(call: &mut Call, known: &calltable::Call) -> Answer {
             return question.correct(call, event).map(|()| 0);
         }
         (Some(event), _) => repeat(call, event)?,
-        (None, Some(question)) => question.answer_afresh(call, known)?,
+        (None, Some(question)) => question.answer_afresh(call)?,
         (None, None) => defaults::answer(call, known)?,
     };
     if result == 0 {
-        resize(call, known)?;
+        resize(call)?;
     }
     Ok(result)
 }
 
 /// Takes the effect of a call that has set a file's size.
-fn resize(call: &Call, known: &calltable::Call) -> Result<(), Halt> {
+fn resize(call: &Call) -> Result<(), Halt> {
     let [first, second, third, fourth, ..] = call.args;
     match call.number {
         __NR_ftruncate | __NR_truncate if (second as i64) < 0 => return fail(EINVAL),
@@ -98,7 +99,7 @@ fn resize(call: &Call, known: &calltable::Call) -> Result<(), Halt> {
             Content::of(descriptors::get(first)?).extend_to(third.saturating_add(fourth));
         }
         __NR_truncate => {
-            if let Some((key, object)) = defaults::opened_path(call, known) {
+            if let Found::File(key, object) = paths::find(call) {
                 Content::of_object(object, key).truncate(second);
             }
         }
@@ -115,7 +116,12 @@ fn list(call: &mut Call) -> Answer {
             open.listed.set(event.index + 1);
             repeat(call, event)
         }
-        None => Ok(0),
+        None => {
+            if open.listed.get() == 0 {
+                paths::listed_as_empty(open);
+            }
+            Ok(0)
+        }
     }
 }
 

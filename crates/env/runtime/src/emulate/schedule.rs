@@ -13,7 +13,7 @@ use linux_raw_sys::general::*;
 
 use super::call::{Call, Halt, key_of};
 use super::idling::{self, Pause};
-use super::{End, Flow, clock, progress, raise, take_effect, tasks};
+use super::{End, Flow, clock, paths, progress, raise, take_effect, tasks};
 use crate::base_replay::script;
 use crate::context::Context;
 use crate::probes;
@@ -52,6 +52,9 @@ pub fn resume(context: &mut Context) -> Flow {
 /// here the loop really runs, and is interrupted. Where a tick falls is chance, so any other loop
 /// is left alone until the mutant `is_late`.
 pub fn ticked(context: &mut Context, is_late: bool) -> Flow {
+    if is_late && raise::has_pending(threads::current()) {
+        return raise::deliver_pending(context);
+    }
     if CALLS_AT_TICK.replace(Some(progress::calls())) != Some(progress::calls()) {
         return Ok(());
     }
@@ -206,7 +209,8 @@ fn attempt(context: &mut Context, expired: bool) -> Result<Tried, End> {
         Err(Halt::Gone) => return progress::count_call().map(|()| Tried::Gone),
         _ => {}
     }
-    take_effect(thread, &call.head(result), call.made);
+    take_effect(thread, &call.head(result), call.made, progress::cursor());
+    paths::remember(&call, result);
     context.registers.rax = result as u64;
     thread.replayed.in_call.set(false);
     progress::count_call()?;

@@ -2,15 +2,15 @@
 
 use core::mem::offset_of;
 
-use env_protocol::script::{Medium, Status};
-use linux_raw_sys::errno::ENOENT;
+use env_protocol::script::{Medium, NO_OBJECT, Status};
 use linux_raw_sys::general::*;
 use zerocopy::IntoBytes;
 
-use super::call::{Answer, Call, Halt, fail, fetch, give};
+use super::call::{Answer, Call, Halt, fetch, give};
 use super::content::Content;
 use super::descriptors::{self, Open};
-use super::{buffers, defaults, file};
+use super::paths::{self, Found};
+use super::{buffers, file};
 use crate::base_replay::script::Event;
 use crate::memory;
 
@@ -78,22 +78,32 @@ impl Question {
     }
 
     /// The answer, where the recorded program never asked in this way.
-    pub fn answer_afresh(&self, call: &Call, known: &calltable::Call) -> Answer {
+    pub fn answer_afresh(&self, call: &Call) -> Answer {
+        let mut is_folder = self.open(call)?.is_some_and(|open| open.is_folder.get());
         let (content, medium, size) = match self.open(call)? {
             Some(open) => (
                 Content::of(open),
                 open.medium(),
                 file::size(call, open, None)?,
             ),
-            None => match defaults::opened_path(call, known) {
-                Some((key, object)) => {
+            None => match paths::find(call) {
+                Found::File(key, object) => {
                     let content = Content::of_object(object, key);
                     (content, Medium::File, content.tell_size(call.number)?)
                 }
-                None => return fail(ENOENT),
+                Found::Folder => {
+                    is_folder = true;
+                    (
+                        Content::new(NO_OBJECT, paths::key(call)),
+                        Medium::File,
+                        BLOCK_BYTES,
+                    )
+                }
+                _ => return paths::missing(call),
             },
         };
         let kind = match medium {
+            _ if is_folder => S_IFDIR | S_IXUSR,
             Medium::File => S_IFREG,
             Medium::Stream => S_IFIFO,
             Medium::Datagrams => S_IFSOCK,

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::call::{Answer, Call, Halt, fail, fetch, give};
 use super::descriptors::{self, Open};
-use super::{buffers, clock, queue, recorded};
+use super::{buffers, clock, pipes, queue, recorded};
 use crate::base_replay::script::Event;
 use crate::memory;
 
@@ -25,6 +25,8 @@ const SET_WORDS: usize = 16;
 pub struct Turn {
     /// Whether one of them has the rest of a message.
     pub is_overdue: bool,
+    /// Whether one of them no longer gives what was recorded.
+    is_diverted: bool,
     first_event: Option<u32>,
 }
 
@@ -36,6 +38,7 @@ impl Turn {
     pub fn include(&mut self, open: &Open, wanted: u32) {
         if wanted & READABLE != 0 {
             self.is_overdue |= open.input.active().is_some();
+            self.is_diverted |= pipes::is_diverted(open);
             self.first_event = self.first_event.into_iter().chain(next_event(open)).min();
         }
     }
@@ -46,6 +49,7 @@ impl Turn {
         let readable = is_next
             || open.input.active().is_some()
             || open.ended.get()
+            || (pipes::is_diverted(open) && (pipes::held(open) > 0 || pipes::has_ended(open)))
             || matches!(open.medium(), Medium::File | Medium::Random);
         let ended = if open.ended.get() { POLLRDHUP } else { 0 };
         wanted & (WRITABLE | ended | if readable { READABLE } else { 0 })
@@ -59,7 +63,7 @@ impl Turn {
         fits: impl FnOnce(Event) -> bool,
     ) -> Option<Event> {
         call.step = call.step.filter(|event| match event.head().result {
-            _ if self.is_overdue => false,
+            _ if self.is_overdue || self.is_diverted => false,
             0 => timeout.is_some() && fits(*event),
             result => result == -i64::from(EINTR) || fits(*event),
         });

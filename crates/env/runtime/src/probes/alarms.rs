@@ -4,11 +4,13 @@
 use core::cell::Cell;
 
 use env_protocol::cells::List;
+use env_protocol::control_block::Guess;
 use env_protocol::probes::{Alarm, Entry, Raised, mix};
 use linux_raw_sys::general::__NR_write;
 use zerocopy::IntoBytes;
 
 use super::{code, log, stop};
+use crate::base_replay::control_block;
 use crate::context::{Context, Registers};
 use crate::state::Global;
 
@@ -63,6 +65,7 @@ pub fn raised(alarm: Alarm, registers: &Registers) {
     };
     code::report();
     log::if_spare(Entry::Alarm, raised.as_bytes(), registers.rsp, STACK_BYTES);
+    control_block::keep_guess(Guess::Alarm, &[]);
     OPEN.set(Some((alarm, calls_of(alarm))));
 }
 

@@ -132,6 +132,11 @@ pub fn is_reporting() -> bool {
     alarms::is_open()
 }
 
+/// Whether an address lies in code that holds a sanitizer's runtime.
+pub fn is_in_sanitizer(address: u64) -> bool {
+    code::holding(address).is_some_and(|at| at.sanitizer != 0)
+}
+
 /// The runtime could not copy to or from the program's memory.
 pub fn copy_faulted(context: &Context) {
     if IN_MUTANT.get() {

@@ -22,7 +22,7 @@ static REPORT: Global<Cell<Option<(u32, u64)>>> = Global(Cell::new(None));
 static MAY_GO_ON: Global<Cell<bool>> = Global::zeroed();
 
 fn is_by_sanitizer(context: &Context) -> bool {
-    code::holding(context.registers.rip).is_some_and(|at| at.sanitizer != 0)
+    super::is_in_sanitizer(context.registers.rip)
 }
 
 /// Whether the call is a write that has this text near its start.

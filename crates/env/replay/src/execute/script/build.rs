@@ -5,7 +5,8 @@ use std::io;
 
 use env_protocol::control_block::CALLS_PER_MESSAGE;
 use env_protocol::script::{
-    Contents, File, Item, ItemKind, LOOP_SKIP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY, Span,
+    Contents, File, Item, ItemKind, KnownPath, LOOP_SKIP_KEY, Medium, NO_OBJECT, Note, SIGNAL_KEY,
+    Span,
 };
 use env_protocol::{Kind, Role, flag};
 
@@ -29,6 +30,7 @@ pub struct Builder {
     file: Unsealed,
     objects: Objects,
     tracker: Tracker,
+    first_folder: String,
     notes: Vec<Note>,
     keys: Vec<[u64; 2]>,
     origins: Vec<Origin>,
@@ -51,7 +53,8 @@ impl Builder {
             start,
             file: Unsealed::new().map_err(unwritten)?,
             objects: Objects::new(),
-            tracker: Tracker::new(folder),
+            tracker: Tracker::new(folder.clone()),
+            first_folder: folder,
             notes: Vec::new(),
             keys: Vec::new(),
             origins: Vec::new(),
@@ -117,6 +120,7 @@ impl Builder {
                 call,
                 event,
                 index,
+                key,
                 spans: &spans,
                 objects: &self.objects,
             });
@@ -206,6 +210,23 @@ impl Builder {
         Ok(())
     }
 
+    /// Writes the path of each object, and the table of known paths.
+    fn put_paths(&mut self) -> io::Result<Span> {
+        for (object, draft) in (0..).zip(&mut self.objects.drafts) {
+            if let Some(path) = self
+                .tracker
+                .paths
+                .get(&object)
+                .filter(|it| !it.contains('\0'))
+            {
+                draft.path = self.file.tables.put(path.as_bytes())?;
+            }
+        }
+        let known = self.tracker.known.iter();
+        let rows = Vec::from_iter(known.map(|(&path, &open)| KnownPath { path, open }));
+        self.file.tables.put_table(&rows)
+    }
+
     /// Writes the table of files, and has each file's first read branch before the program learns
     /// anything of the file.
     fn put_files(&mut self, inputs: &mut BTreeMap<u64, Input>) -> io::Result<Span> {
@@ -279,6 +300,7 @@ impl Builder {
         all: &mut Vec<Message>,
         inputs: &mut BTreeMap<u64, Input>,
     ) -> Result<Image> {
+        let paths = self.put_paths().map_err(unwritten)?;
         let files = self.put_files(inputs).map_err(unwritten)?;
         let tables = self.objects.finish();
         self.keys.sort_unstable();
@@ -293,6 +315,8 @@ impl Builder {
                 files,
                 inherited: rest.put_table(&self.objects.inherited)?,
                 followed: rest.put_table(&self.followed)?,
+                folder: rest.put(self.first_folder.as_bytes())?,
+                paths,
             })
         };
         let contents = write().map_err(unwritten)?;

@@ -31,6 +31,7 @@ pub struct Draft {
     pub is_regular: bool,
     /// The number of its file in the script.
     pub content: u32,
+    pub path: Span,
     inputs: Vec<Item>,
     outputs: Vec<Item>,
 }
@@ -93,6 +94,7 @@ impl Objects {
             writable: true,
             is_regular: false,
             content: NO_OBJECT,
+            path: Span::default(),
             seeks: false,
             inputs: Vec::new(),
             outputs: Vec::new(),
@@ -314,6 +316,7 @@ impl Objects {
                 outputs: append(&mut tables.items, &draft.outputs),
                 position: draft.start,
                 content: draft.content.into(),
+                path: draft.path,
             });
         }
         tables

@@ -1,8 +1,8 @@
 //! What each call shows of a file, or does to it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use calltable::{Arg, Call, Descriptors, Flow};
+use calltable::{Arg, Call, Descriptors, Flow, Key};
 use env_protocol::place::PAGE;
 use env_protocol::script::{Span, Status};
 use env_protocol::{Role, flag};
@@ -18,6 +18,7 @@ pub struct CallView<'a> {
     pub call: &'a Call,
     pub event: &'a Event,
     pub index: u32,
+    pub key: Key,
     /// Where the event's pieces lie in the script.
     pub spans: &'a [Span],
     pub objects: &'a Objects,
@@ -29,7 +30,9 @@ pub struct Tracker {
     pub(super) sightings: Vec<(Node, Sighting)>,
     /// The working folder, and the path of each object.
     pub folder: String,
-    paths: HashMap<u32, String>,
+    pub paths: HashMap<u32, String>,
+    /// By the key of each path that exists: that of a call that opened it, or zero for a folder.
+    pub known: BTreeMap<u64, u64>,
     /// Objects whose open made their file, until their inode is known.
     created: HashSet<u32>,
 }
@@ -53,10 +56,18 @@ impl CallView<'_> {
 
 impl Tracker {
     pub fn new(folder: String) -> Self {
-        Self {
-            folder,
-            ..Self::default()
-        }
+        let mut tracker = Self::default();
+        tracker.know(&folder, 0);
+        tracker.folder = folder;
+        tracker
+    }
+
+    /// Notes that a path exists, and so do the folders above it.
+    fn know(&mut self, path: &str, open: u64) {
+        let own = Key::of_path(path.as_bytes());
+        let above = Key::along(path.as_bytes()).filter(|key| *key != own || open == 0);
+        self.known.extend(above.map(|key| (key.0, 0)));
+        self.known.entry(own.0).or_insert(open);
     }
 
     pub fn observe(&mut self, view: &CallView) {
@@ -218,6 +229,14 @@ impl Tracker {
             if descriptor_named_by(&path).is_some() {
                 self.note(view, object, Fact::Doubtful);
             }
+            self.know(
+                &path,
+                if has(libc::O_DIRECTORY) {
+                    0
+                } else {
+                    view.key.0
+                },
+            );
             self.paths.insert(object, path.clone());
             let (named, opened) = (self.node(view, path), self.names.of_object(object));
             self.names.join(named, opened);
@@ -242,6 +261,9 @@ impl Tracker {
     fn ask(&mut self, view: &CallView, status: recording::Status) {
         let kind = status.mode & libc::S_IFMT;
         let path = view.call.path_arg().and_then(|at| self.path(view, at));
+        if let Some(path) = path.as_ref().filter(|_| kind == libc::S_IFDIR) {
+            self.know(path, 0);
+        }
         let (node, object) = match (path, view.object(0)) {
             // A link's own status says nothing of the file behind it.
             _ if kind == libc::S_IFLNK => return,
@@ -272,7 +294,10 @@ impl Tracker {
         let mut paths = (kinds.filter(|(_, kind)| **kind == Arg::Path))
             .filter_map(|(arg, _)| self.path(view, arg));
         match (view.call.name(), paths.next(), paths.next()) {
-            ("chdir", Some(path), _) => self.folder = path,
+            ("chdir", Some(path), _) => {
+                self.know(&path, 0);
+                self.folder = path;
+            }
             ("fchdir", ..) if let Some(object) = view.object(0) => {
                 self.folder = self.path_of(object)
             }
