@@ -45,7 +45,7 @@ fn passes_its_checks(what: &str) {
 }
 
 #[test]
-fn a_crash_for_want_of_a_file_that_exists_is_set_aside() {
+fn a_crash_for_want_of_a_file_that_exists_is_unproven() {
     let (scene, _) = recorded("user");
     scene.fuzz(&FEW).code(0);
     let status = scene.on_campaign("status", &[]).code(0);

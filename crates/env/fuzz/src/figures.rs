@@ -29,7 +29,7 @@ pub struct EnvFigures {
     pub unemulated: BTreeMap<String, u64>,
     /// Crashes and timeouts that did not come back in a fresh process.
     pub unconfirmed: u64,
-    /// Faults that were set aside, by the path about which their mutant was told something false.
+    /// Unproven faults, by the path about which their mutant was told something false.
     pub wrong_guesses: BTreeMap<String, u64>,
     pub mutators: BTreeMap<String, Mutations>,
 }

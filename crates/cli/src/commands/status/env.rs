@@ -47,7 +47,7 @@ pub fn outcomes(env: &EnvFigures) -> Vec<Fact> {
         ),
         ("unemulated", calls.collect()),
         ("unconfirmed", Vec::from_iter(unconfirmed)),
-        ("set aside", guesses.collect()),
+        ("unproven", guesses.collect()),
     ];
     let said = lines.into_iter().filter(|(_, items)| !items.is_empty());
     said.map(|(name, items)| (name, items.join(", "))).collect()
