@@ -103,6 +103,13 @@ fn input_that_is_read_before_a_fork_reaches_the_child() {
 }
 
 #[test]
+fn a_parent_that_waits_for_an_idle_child_keeps_its_own_bugs() {
+    let scene = forking("parent");
+    let found = scene.find("abort", "serve", &["--only", "input"]);
+    scene.recurs(&found, 1);
+}
+
+#[test]
 fn a_child_is_recorded_though_its_parent_exits_at_once() {
     // It is a race, which a single recording may win.
     for _ in 0..10 {

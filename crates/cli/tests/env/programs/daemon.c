@@ -1,4 +1,4 @@
-/* Reads its input, and uses it only in a child, which it starts in the way that its argument names. */
+/* Reads its input, and uses it after a fork, which it makes in the way that its argument names. */
 #include "test.h"
 
 static __attribute__((noinline)) void serve(char first)
@@ -23,6 +23,12 @@ int main(int count, char **words)
         for (int turn = 0; turn < 2; turn++)
             if (fork())
                 return 0;
+    } else if (!strcmp(words[1], "parent")) {
+        if (!fork())
+            _exit(0);
+        check(wait(NULL) > 0);
+        serve(first);
+        return 0;
     } else if (fork()) {
         check(wait(NULL) > 0);
         if (!strcmp(words[1], "talks"))

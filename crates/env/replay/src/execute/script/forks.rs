@@ -34,6 +34,12 @@ fn is_idle(event: &Event) -> bool {
     }
 }
 
+/// The calls with which the C library starts a child.
+fn is_start(event: &Event) -> bool {
+    let calls = ["clone", "fork", "set_robust_list"];
+    event.call().is_some_and(|it| calls.contains(&it.name()))
+}
+
 fn followed_child<'a>(recording: &'a Recording, parent: &Process) -> Result<Option<&'a Process>> {
     let mut all = recording.processes().iter();
     let has_copy = all.any(|it| it.parent == Some(parent.number) && it.images == 0);
@@ -41,10 +47,18 @@ fn followed_child<'a>(recording: &'a Recording, parent: &Process) -> Result<Opti
     if !has_copy || matches!(parent.ending, Ending::Exited(1..)) {
         return Ok(None);
     }
-    let mut child = None;
+    let (mut child, mut has_waited) = (None, false);
     for event in recording.events(parent.number)? {
         let event = event?;
         child = copy_made_by(recording, &event).or(child.filter(|_| is_idle(&event)));
+        has_waited |= event.call().is_some_and(|it| it.name().starts_with("wait"));
+    }
+    // A parent that waits may yet compute on its input, so only a child that works is preferred.
+    if let Some(child) = child.filter(|_| has_waited)
+        && (recording.events(child.number)?)
+            .all(|it| it.is_ok_and(|it| is_idle(&it) || is_start(&it)))
+    {
+        return Ok(None);
     }
     Ok(child)
 }
