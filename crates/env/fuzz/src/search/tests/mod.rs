@@ -24,13 +24,14 @@ fn staircase(word: &'static [u8], message: usize) -> impl Fn(&mut Execution) + S
 
 #[test]
 fn coverage_leads_up_a_staircase_that_blackbox_does_not_climb() {
-    let program = staircase(b"\x01\xff\x7f\x80", 2);
-    let guided = Rig::new(3, 150_000).until_found().run(&program);
+    // Messages share a pass by the clock, so with several the machine would decide the outcome.
+    let program = staircase(b"\x01\xff\x7f\x80", 0);
+    let guided = Rig::new(1, 150_000).until_found().run(&program);
     assert_eq!(guided.titles(), ["crash 1"]);
     let entries = guided.search.engine.entries();
     assert!(entries.count() > 2);
 
-    let blind = Rig::new(3, 20_000).blackbox().run(&program);
+    let blind = Rig::new(1, 20_000).blackbox().run(&program);
     let summary = blind.search.engine.summary();
     assert_eq!((blind.titles().len(), summary.corpus), (0, 1));
     assert!(summary.coverage_seen > summary.coverage_corpus);
