@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use netlink::{Attribute, Command, Family, Kind, KindClass, Payload, Policy};
+pub use netlink::{Attribute, Command, Family, Kind, KindClass, Payload, Policy, Request};
 pub use types::{Direction, Field, Int, Record, Type, Values};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,11 @@ pub struct Model {
     /// Generic netlink families, by the name that they register.
     pub families: BTreeMap<String, Family>,
     pub kinds: Vec<Kind>,
+    pub requests: Vec<Request>,
     pub sockets: Vec<Socket>,
+    pub socket_options: Vec<SocketOption>,
+    /// What settings files accept, by file name without folders.
+    pub settings: BTreeMap<String, Vec<Line>>,
     /// By the name that `mount` takes.
     pub file_systems: BTreeMap<String, FileSystem>,
     /// Device nodes and settings files, by path. Only a guest knows these.
@@ -43,6 +47,32 @@ pub struct Driver {
     pub ioctls: Vec<Ioctl>,
     /// What `write` takes, if that is known to have a type.
     pub written: Vec<Type>,
+    /// Text that its `write` parses.
+    pub lines: Vec<Line>,
+}
+
+/// Pieces that are written one after the other, with nothing between them.
+pub type Line = Vec<Piece>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Piece {
+    Literal(String),
+    Decimal(Values),
+    Hex(Values),
+    Word,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SocketOption {
+    pub family: Option<u16>,
+    pub protocol: Option<u16>,
+    pub level: u32,
+    pub number: u32,
+    pub name: String,
+    /// Whether it is for `setsockopt`, and not `getsockopt`.
+    pub sets: bool,
+    /// What the call's pointer points to.
+    pub value: Option<Type>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

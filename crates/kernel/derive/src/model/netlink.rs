@@ -9,6 +9,8 @@ pub struct Family {
     pub version: u8,
     /// The bytes of its own header, between the generic one and the attributes.
     pub header_size: u32,
+    /// That header, where its type is known.
+    pub header: Option<Type>,
     /// Whether it exists only in the first network namespace, as it does without `.netnsok`.
     pub first_namespace_only: bool,
     pub commands: Vec<Command>,
@@ -24,6 +26,21 @@ pub struct Command {
     /// A key of [`Model::policies`](super::Model::policies).
     pub policy: Option<String>,
     pub dump_policy: Option<String>,
+}
+
+/// A message of another protocol than generic netlink.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub protocol: u8,
+    pub message_type: u16,
+    /// Such as `RTM_NEWNEXTHOP`.
+    pub name: String,
+    pub header: Option<Type>,
+    pub policy: Option<String>,
+    pub does: bool,
+    pub dumps: bool,
+    /// It goes between `NFNL_MSG_BATCH_BEGIN` and `NFNL_MSG_BATCH_END`.
+    pub batched: bool,
 }
 
 /// Something that a request selects by name, and that has attributes of its own.
@@ -44,6 +61,16 @@ pub enum KindClass {
     Filter,
     Action,
     NftExpression,
+    /// `IFLA_INFO_SLAVE_DATA`.
+    LinkPort,
+    /// `TCA_OPTIONS` of `RTM_NEWTCLASS`.
+    Class,
+    /// `NFTA_OBJ_DATA`. The name is the type, in decimal.
+    NftObject,
+    /// `IPSET_ATTR_DATA` of a request that creates a set.
+    IpSet,
+    /// `IPSET_ATTR_DATA` of one that adds, deletes or tests an entry.
+    IpSetEntry,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +84,8 @@ pub struct Attribute {
     /// The enumerator's name, if known.
     pub name: Option<String>,
     pub payload: Payload,
+    /// The handler refuses a request without it.
+    pub required: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -28,6 +28,12 @@ pub enum Type {
         of: Box<Type>,
         length: Option<u64>,
     },
+    /// An array of `min` to `max` elements.
+    Bounded {
+        of: Box<Type>,
+        min: u64,
+        max: u64,
+    },
     /// Text that ends in a zero, padded to `size`. It is one of `values`, if there are any.
     Text {
         size: Option<u64>,
