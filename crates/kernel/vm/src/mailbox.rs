@@ -100,6 +100,13 @@ impl Mailbox {
         self.pages.words()[index].store(value, Release);
     }
 
+    /// For when the guest's memory is again as it was at [`Self::attach`].
+    pub fn rewind(&mut self) {
+        self.under_way.clear();
+        self.head = mailbox::RING_START;
+        self.collected = 0;
+    }
+
     pub fn under_way(&self) -> usize {
         self.under_way.len()
     }

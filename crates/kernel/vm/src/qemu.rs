@@ -1,55 +1,89 @@
 //! A QEMU process that cannot outlive trapline.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use base::{Context, Result};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::loss;
 use super::machine::{Machine, memory_file};
+use super::monitor::{Monitor, TIMEOUT};
 use super::options::Accelerator;
 use super::qemu_program::cannot_start;
 
 const MAX_COMPLAINT_BYTES: usize = 4096;
-const MONITOR_TIMEOUT: Duration = Duration::from_secs(10);
 /// QEMU closes the console a moment before it exits.
 const EXIT_LOOKS: u32 = 400;
 const EXIT_POLL: Duration = Duration::from_millis(5);
+const LOAD_POLL: Duration = Duration::from_micros(500);
 
 pub struct Qemu {
     child: Child,
     pub memory: File,
-    monitor: BufReader<UnixStream>,
+    monitor: Monitor,
+    is_paused: bool,
+    /// Whether this process has run any of the guest's code.
+    has_run: bool,
     /// The start of what QEMU itself has printed.
     complaints: Vec<u8>,
 }
 
 impl Qemu {
-    /// The kernel kills QEMU when the calling *thread* ends, so that thread must outlive it.
     pub fn start(machine: &Machine, initramfs: &File, accelerator: Accelerator) -> Result<Self> {
-        let memory = memory_file("guest")?;
-        memory
-            .set_len(machine.options.memory_megabytes << 20)
-            .cannot("size the guest's memory")?;
-        let (monitor, theirs) = UnixStream::pair().cannot("make QEMU's monitor")?;
-        monitor
-            .set_read_timeout(Some(MONITOR_TIMEOUT))
-            .cannot("make QEMU's monitor")?;
+        Self::spawn(machine, initramfs, accelerator, new_memory(machine)?, false)
+    }
+
+    /// One that boots nothing, and waits for [`Self::load_devices`].
+    pub fn start_empty(machine: &Machine) -> Result<Self> {
+        Self::start_on(machine, new_memory(machine)?)
+    }
+
+    /// Ends the process, and starts one on the same memory that waits for [`Self::load_devices`].
+    pub fn replace(&mut self, machine: &Machine) -> Result<()> {
+        let _ = self.child.kill();
+        let memory = self.memory.try_clone().cannot("share the guest's memory")?;
+        *self = Self::start_on(machine, memory)?;
+        Ok(())
+    }
+
+    fn start_on(machine: &Machine, memory: File) -> Result<Self> {
+        Self::spawn(
+            machine,
+            &machine.initramfs,
+            machine.accelerator(),
+            memory,
+            true,
+        )
+    }
+
+    fn spawn(
+        machine: &Machine,
+        initramfs: &File,
+        accelerator: Accelerator,
+        memory: File,
+        awaits_devices: bool,
+    ) -> Result<Self> {
+        let (monitor, theirs) = Monitor::new().cannot("make QEMU's monitor")?;
         let (mut command, inherited) = machine.command(
             initramfs,
             accelerator,
             memory.as_raw_fd(),
             theirs.as_raw_fd(),
         );
+        if awaits_devices {
+            command.args(["-S", "-incoming", "defer"]);
+        }
         // In a group of its own, so that Ctrl-C reaches trapline alone.
         command
             .stdin(Stdio::null())
@@ -69,13 +103,14 @@ impl Qemu {
             Ok(())
         };
         // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
-        let child = unsafe { command.pre_exec(prepare) }
-            .spawn()
-            .map_err(cannot_start)?;
+        unsafe { command.pre_exec(prepare) };
+        let child = spawn_from_lasting_thread(command).map_err(cannot_start)?;
         let qemu = Self {
             child,
             memory,
-            monitor: BufReader::new(monitor),
+            monitor,
+            is_paused: awaits_devices,
+            has_run: !awaits_devices,
             complaints: Vec::new(),
         };
         let pipes = [
@@ -125,22 +160,77 @@ impl Qemu {
 
     /// Runs a command of QEMU's human monitor, such as `info network`.
     pub fn ask(&mut self, command: &str) -> io::Result<String> {
-        let handshake = json!({"execute": "qmp_capabilities"});
-        let question = json!({
-            "execute": "human-monitor-command",
-            "arguments": {"command-line": command},
-            "id": "question",
-        });
-        // QEMU refuses a second handshake, and goes on to the question.
-        writeln!(self.monitor.get_mut(), "{handshake}{question}")?;
-        for line in self.monitor.by_ref().lines() {
-            let reply: Value = serde_json::from_str(&line?)?;
-            if reply["id"] == "question" {
-                let answer = reply["return"].as_str().map(str::to_owned);
-                return answer.ok_or_else(|| io::Error::other(reply["error"].to_string()));
-            }
+        let arguments = json!({"command-line": command});
+        let answer = self.monitor.execute("human-monitor-command", arguments)?;
+        Ok(answer.as_str().unwrap_or_default().to_owned())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.has_run
+    }
+
+    pub fn pause(&mut self) -> io::Result<()> {
+        if !self.is_paused {
+            self.monitor.execute("stop", json!({}))?;
+            self.is_paused = true;
         }
-        Err(io::ErrorKind::UnexpectedEof.into())
+        Ok(())
+    }
+
+    /// It counts as running even if this fails, so that its silence is noticed.
+    pub fn resume(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.is_paused) {
+            self.has_run = true;
+            self.monitor.execute("cont", json!({}))?;
+        }
+        Ok(())
+    }
+
+    /// All the state of a paused guest but its memory.
+    pub fn save_devices(&mut self) -> Result<Vec<u8>> {
+        let mut save = || {
+            let mut state = Vec::new();
+            self.migrate("migrate")?.read_to_end(&mut state)?;
+            let outcome = self.monitor.execute("query-migrate", json!({}))?;
+            match outcome["status"].as_str() {
+                Some("completed") => Ok(state),
+                _ => Err(io::Error::other(outcome.to_string())),
+            }
+        };
+        save().cannot("save the guest's devices")
+    }
+
+    /// The memory must be as it was when `state` was saved, since
+    /// devices read their queues from it.
+    pub fn load_devices(&mut self, state: &[u8]) -> Result<()> {
+        let mut load = || {
+            self.migrate("migrate-incoming")?.write_all(state)?;
+            for _ in 0..TIMEOUT.as_micros() / LOAD_POLL.as_micros() {
+                if self.monitor.execute("query-status", json!({}))?["status"] != "inmigrate" {
+                    return Ok(());
+                }
+                std::thread::sleep(LOAD_POLL);
+            }
+            Err(io::Error::from(io::ErrorKind::TimedOut))
+        };
+        load()
+            .map_err(|error| io::Error::other(format!("{error} {}", self.complaints())))
+            .cannot("load the guest's devices")
+    }
+
+    /// Starts a migration that leaves out the shared memory. Returns our end of its stream.
+    fn migrate(&mut self, command: &str) -> io::Result<UnixStream> {
+        let capabilities = json!([{"capability": "x-ignore-shared", "state": true}]);
+        let capabilities = json!({"capabilities": capabilities});
+        self.monitor
+            .execute("migrate-set-capabilities", capabilities)?;
+        let stream = self.monitor.connect("state")?;
+        self.monitor.execute(command, json!({"uri": "fd:state"}))?;
+        Ok(stream)
     }
 }
 
@@ -149,4 +239,28 @@ impl Drop for Qemu {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+fn new_memory(machine: &Machine) -> Result<File> {
+    let memory = memory_file("guest")?;
+    (memory.set_len(machine.options.memory_megabytes << 20)).cannot("size the guest's memory")?;
+    Ok(memory)
+}
+
+/// The signal for a parent's death is sent when the *thread* that made the child ends, and guests
+/// move between threads.
+fn spawn_from_lasting_thread(command: Command) -> io::Result<Child> {
+    type Order = (Command, Sender<io::Result<Child>>);
+    static ORDERS: LazyLock<Sender<Order>> = LazyLock::new(|| {
+        let (sender, orders) = channel::<Order>();
+        std::thread::spawn(move || {
+            for (mut command, reply) in orders {
+                let _ = reply.send(command.spawn());
+            }
+        });
+        sender
+    });
+    let (reply, child) = channel();
+    let _ = ORDERS.send((command, reply));
+    child.recv().map_err(io::Error::other)?
 }
