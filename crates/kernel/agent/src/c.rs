@@ -22,6 +22,8 @@ unsafe extern "C" {
     pub safe fn attach_tap();
     #[link_name = "c_become_nobody"]
     pub safe fn become_nobody() -> i32;
+    #[link_name = "c_expect_replies"]
+    pub safe fn expect_replies(fd: u64, keep: i32) -> i32;
     #[link_name = "c_is_only_in_first_network"]
     pub safe fn is_only_in_first_network(family: i32) -> i32;
     #[link_name = "c_join_namespaces"]
@@ -31,6 +33,9 @@ unsafe extern "C" {
     /// Returns zero, or a negated error.
     #[link_name = "c_make_namespaces"]
     pub safe fn make_namespaces() -> i64;
+    /// Returns zero, or a negated error.
+    #[link_name = "c_read_replies"]
+    pub fn read_replies(fd: u64, keep: i32, marks: i32, noted: *const Word) -> u64;
     #[link_name = "c_renew_keyrings"]
     pub safe fn renew_keyrings();
     #[link_name = "c_reset_clock"]

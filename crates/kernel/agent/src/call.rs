@@ -81,11 +81,18 @@ impl Call {
         // A thread that blocks holds nothing up until its program ends.
         let patience = (buffer.0 == Buffer::WORKER.0).then_some(&notes().patience);
         patience.inspect(|it| it.set(properties.patience()));
+        let expectation = self.expect_replies();
         let fault = Fault::arm(properties.fail_nth());
         self.make(buffer);
         patience.inspect(|it| it.set(0));
         if fault.is_some_and(Fault::disarm) {
             self.remark(call::FAULT_INJECTED);
+        }
+        if let Some(expectation) = expectation {
+            self.read_replies(expectation);
+        }
+        if properties.has(CallProperties::WATCHED) {
+            self.copy_watched();
         }
         let began = sys::ticks();
         for _ in 0..properties.rerun() {

@@ -162,7 +162,8 @@ impl<'t> Run<'t> {
 
     fn call(&mut self, call: Call, slot: Option<u8>) {
         let (properties, effects) = (call.properties(), call.effects());
-        self.reaches_first_network |= call.number == Pseudo::InitNetSocket.number();
+        self.reaches_first_network |= call.number == Pseudo::InitNetSocket.number()
+            || call.number == Pseudo::GenetlinkFamily.number();
         let verdict = if self.reaches_first_network && filter::leaves_containment(&call) {
             Verdict::Forbidden
         } else {

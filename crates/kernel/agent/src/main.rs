@@ -7,6 +7,7 @@
 //! The agent knows nothing of descriptions or the search, and never reads a trace. It is internal
 //! to trapline.
 
+mod attached;
 mod c;
 mod call;
 mod contain;

@@ -20,6 +20,7 @@ pub struct LoweredCall<'a> {
     pub values: Vec<Value<'a>>,
     pub steps: Steps,
     pub effects: Effects,
+    pub replies: Option<program::Replies>,
     /// What it is called when its result is printed.
     pub label: Option<String>,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use kernel_protocol::step::Operand;
 use kernel_protocol::{CallProperties, Effects};
+use program::Replies;
 use program::view::Content;
 use syzlang::Target;
 
@@ -48,6 +49,7 @@ impl Writer {
             .calls
             .iter()
             .zip(Steps::of(target, part.program));
+        let requests = part.program.netlink_requests(target);
         let calls = calls.enumerate().map(|(index, (call, steps))| LoweredCall {
             target,
             source: call,
@@ -55,6 +57,7 @@ impl Writer {
             values: call.values(target),
             steps,
             effects: part.effects.get(index).copied().unwrap_or_default(),
+            replies: requests.get(index).copied().flatten(),
             label: label.map(|label| format!("{label}#{index} {}", target[call.id].name)),
         });
         let calls: Vec<_> = calls.collect();
@@ -138,6 +141,11 @@ impl Writer {
             ("fail_nth", properties.fail_nth),
             ("reruns", properties.rerun),
             ("patience", patience.patience() as u32),
+            ("netlink", call.replies.is_some().into()),
+            (
+                "keeps_replies",
+                (call.replies == Some(Replies::Kept)).into(),
+            ),
             ("async", properties.concurrent.into()),
         ];
         let set = numbers.into_iter().filter(|&(_, value)| value != 0);

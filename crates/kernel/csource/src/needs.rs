@@ -31,6 +31,8 @@ pub enum Need {
     Reruns,
     Threads,
     Refusals,
+    /// Some call sends a netlink request.
+    Netlink,
     /// Some call may take longer than others before it is interrupted.
     Patience,
     Pseudo,
@@ -76,6 +78,8 @@ impl Needs {
             for (call, steps) in part.program.calls.iter().zip(steps) {
                 needs.note_call(target, call, &steps);
             }
+            let requests = part.program.netlink_requests(target);
+            needs.add(Need::Netlink, requests.iter().any(Option::is_some));
             let effects = part.all_effects();
             needs.add(Need::Forks, effects.has(Effects::FORKS));
             needs.add(Need::Mappings, effects.has(Effects::MAPPINGS));
@@ -96,6 +100,7 @@ impl Needs {
             Need::Reruns,
             Need::Threads,
             Need::Refusals,
+            Need::Netlink,
             Need::Patience,
             Need::Pseudo,
         ];

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod addresses;
+mod attributes;
 mod checksums;
 mod conditions;
 pub mod corpusdb;
@@ -19,8 +20,10 @@ mod limits;
 mod lower;
 mod objects;
 mod paths;
+mod places;
 mod prefix;
 mod random;
+mod replies;
 mod results;
 mod shrink;
 mod text;
@@ -37,5 +40,6 @@ pub use random::{
     COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, Picker, Rng,
     Typing, generate, mutate,
 };
+pub use replies::{Rejection, Replies};
 pub use text::{ParseError, Repair, RepairKind, Stripped};
 pub use tree::{Call, Program, Properties};

@@ -62,7 +62,8 @@ pub mod header {
     pub const MAX_SECTIONS: usize = super::PAGE_WORDS - SECTIONS;
 }
 
-/// A request is these words, a [`call`] record for each call, and then the encoded steps.
+/// A request is these words, a [`call`] record for each call, the encoded steps, and then what is
+/// attached to the calls.
 pub mod request {
     /// Non-zero to run in a new worker, with nothing left from earlier programs.
     pub const CLEAN: usize = 0;
@@ -96,7 +97,11 @@ pub mod call {
     pub const REMOTE_END: usize = 8;
     /// Any of the bits below.
     pub const REMARKS: usize = 9;
-    pub const WORDS: usize = 10;
+    /// Written by the host: how many words after the record's start its [`rejection`](super::rejection)
+    /// and its [`watch`](super::watch) lie. Zero for a call that has none.
+    pub const REJECTION: usize = 10;
+    pub const WATCH: usize = 11;
+    pub const WORDS: usize = 12;
 
     /// An allocation was made to fail.
     pub const FAULT_INJECTED: u64 = 1;
@@ -106,11 +111,37 @@ pub mod call {
     pub const NO_THREAD: u64 = 4;
     /// Not all of its reruns were made.
     pub const RERUNS_CUT: u64 = 8;
+    /// Its result is the error in a netlink reply.
+    pub const REJECTED: u64 = 16;
 
     pub const ENTERED: u64 = 1;
     pub const RETURNED: u64 = 2;
     /// It returned after the agent interrupted it.
     pub const INTERRUPTED: u64 = 3;
+}
+
+/// What the kernel said of a netlink request that it rejected. Zero stands for nothing.
+pub mod rejection {
+    pub const ERROR: usize = 0;
+    /// From the header of the rejected message.
+    pub const LENGTH: usize = 1;
+    pub const TYPE: usize = 2;
+    /// Offsets count from the start of that message.
+    pub const BAD_OFFSET: usize = 3;
+    pub const MISSING_TYPE: usize = 4;
+    pub const MISSING_NEST: usize = 5;
+    /// Text, up to a zero or the end.
+    pub const MESSAGE: usize = 6;
+    pub const WORDS: usize = 18;
+}
+
+/// These words, and then a copy of some of the data area.
+pub mod watch {
+    pub const OFFSET: usize = 0;
+    /// How many words are copied.
+    pub const COUNT: usize = 1;
+    pub const WORDS: usize = 2;
+    pub const MOST_COPIED: usize = 128;
 }
 
 /// The error number in a call's raw result, if it failed.

@@ -14,6 +14,12 @@ impl CallProperties {
     pub const CONCURRENT: Self = Self(1 << 1);
     /// With the trace of the work that it defers.
     pub const REMOTE: Self = Self(1 << 2);
+    /// It may send a netlink request, and then fails if the kernel rejects that.
+    pub const NETLINK: Self = Self(1 << 3);
+    /// A later call may read the replies to that request.
+    pub const KEEPS_REPLIES: Self = Self(1 << 4);
+    /// The host wants to see some of the data area once it has returned.
+    pub const WATCHED: Self = Self(1 << 5);
 
     pub const fn counting(rerun: u16, fail_nth: u32) -> Self {
         Self((rerun as u64) << 8 | (fail_nth as u64) << 32)

@@ -2,6 +2,7 @@
 //!
 //! Guest memory and console text are untrusted. It knows nothing of the search or of campaigns.
 
+mod attached;
 mod boot;
 mod comparisons;
 pub mod crashlog;

@@ -11,6 +11,7 @@ use base::Result;
 use kernel_protocol::mailbox::{self, call, header, request};
 use rustc_hash::FxHashSet;
 
+use super::attached::Attached;
 use super::comparisons::Comparisons;
 use super::memory::Pages;
 use super::modules::Modules;
@@ -224,6 +225,11 @@ impl Mailbox {
             reruns_cut: remarks & call::RERUNS_CUT != 0,
             ..CallResult::default()
         };
+        let attached = Attached(&self.pages.words()[record..]);
+        if remarks & call::REJECTED != 0 {
+            result.rejection = Some(attached.rejection()?.into());
+        }
+        result.watched = attached.watched()?;
         let Some(traces) = &self.trace else {
             return Ok(result);
         };

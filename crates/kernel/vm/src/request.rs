@@ -1,11 +1,12 @@
 //! What goes into a guest, and what comes back.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use kernel_protocol::mailbox::{self, call, request};
+use kernel_protocol::mailbox::{self, call, rejection, request, watch};
 use kernel_protocol::step::{Operand, Step};
 use kernel_protocol::{CallProperties, Effects};
-use program::Comparison;
+use program::{Comparison, Rejection};
 
 /// A program as the mailbox holds it.
 pub struct Request(Vec<u64>);
@@ -36,8 +37,29 @@ impl Request {
             self.0[request::WORDS + index * call::WORDS + call::PROPERTIES] = properties.0;
             self.0[request::CONCURRENT] += u64::from(properties.has(CallProperties::CONCURRENT));
             self.0[request::REMOTE] += u64::from(properties.has(CallProperties::REMOTE));
+            if properties.has(CallProperties::NETLINK) {
+                self.attach(index, call::REJECTION, &[0; rejection::WORDS]);
+            }
         }
         self
+    }
+
+    /// The result of call `index` then has the start of this range of the data area, as the call
+    /// left it.
+    pub fn watching(mut self, index: usize, range: Range<u32>) -> Self {
+        let count = range.len().div_ceil(8).min(watch::MOST_COPIED);
+        let mut block = vec![0; watch::WORDS + count];
+        (block[watch::OFFSET], block[watch::COUNT]) = (range.start.into(), count as u64);
+        self.attach(index, call::WATCH, &block);
+        self.0[request::WORDS + index * call::WORDS + call::PROPERTIES] |=
+            CallProperties::WATCHED.0;
+        self
+    }
+
+    fn attach(&mut self, index: usize, pointer: usize, block: &[u64]) {
+        let record = request::WORDS + index * call::WORDS;
+        self.0[record + pointer] = (self.0.len() - record) as u64;
+        self.0.extend(block);
     }
 
     /// The same, in a new worker that no other program has touched.
@@ -119,6 +141,10 @@ pub struct CallResult {
     pub reruns_cut: bool,
     /// It was remote, and work that it handed on left a trace.
     pub deferred_work: bool,
+    /// It sent a netlink request, and its result is the error in the kernel's reply.
+    pub rejection: Option<Box<Rejection>>,
+    /// What [`Request::watching`] asked for.
+    pub watched: Vec<u8>,
 }
 
 impl CallResult {

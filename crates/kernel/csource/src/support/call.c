@@ -21,6 +21,10 @@ struct call {
 #if Refusals
 	int refused;		/* The fuzzer did not let it reach the kernel. */
 #endif
+#if Netlink
+	int netlink;		/* It fails if the kernel's reply holds an error. */
+	int keeps_replies;	/* A later call may read the replies. */
+#endif
 #if Print
 	const char *name;
 #endif
@@ -177,6 +181,10 @@ static long perform(struct call *call)
 #if Reruns
 	long interruptions_before = interruptions;
 #endif
+#if Netlink
+	int marks = call->netlink ? expect_replies(call->arg1, call->keeps_replies) : -1;
+	long rejected;
+#endif
 #if Faults
 	int countdown = call->fail_nth ? arm_fault(call->fail_nth) : -1;
 #endif
@@ -186,6 +194,14 @@ static long perform(struct call *call)
 	call->started = 1;
 #endif
 	result = enter(call);
+#if Faults
+	if (countdown >= 0)
+		disarm_fault(countdown);
+#endif
+#if Netlink
+	if ((rejected = read_replies(call->arg1, call->keeps_replies, marks, 0)) && result >= 0)
+		result = rejected;
+#endif
 #if Print
 	if (call->outcome)
 		*call->outcome = (struct outcome){call->name, 1, result};
@@ -196,10 +212,6 @@ static long perform(struct call *call)
 	if (result != -1 && call->result)
 		*call->result = result;
 	call->returned = result;
-#endif
-#if Faults
-	if (countdown >= 0)
-		disarm_fault(countdown);
 #endif
 #if Reruns
 	rerun(call, interruptions_before);

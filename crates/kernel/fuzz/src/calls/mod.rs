@@ -10,7 +10,7 @@ mod select;
 
 use kernel_protocol::pseudo::{self, Pseudo};
 use kernel_protocol::{CallProperties, Effects};
-use program::{Call, Program};
+use program::{Call, Program, Replies};
 use rustc_hash::FxHashMap;
 use syzlang::{CallDef, CallId, IntValues, Kind, Target};
 use vm::Request;
@@ -51,10 +51,13 @@ impl Calls {
     /// With `clean`, the program runs in a new worker that no other program has touched.
     pub fn request(&self, program: &Program, clean: bool) -> Request {
         let effects = program.calls.iter().map(|call| self.effects_as_made(call));
+        let requests = program.netlink_requests(&self.target);
+        let properties = (program.calls.iter().enumerate())
+            .map(|(index, call)| self.properties(call, requests.get(index).copied().flatten()));
         Request::new(clean, effects, |mut emit| {
             program.lower(&self.target, &mut emit)
         })
-        .with_properties(program.calls.iter().map(|call| self.properties(call)))
+        .with_properties(properties)
     }
 
     /// Each call's result then has its comparisons, and no signal.
@@ -92,13 +95,18 @@ impl Calls {
         is_free && call.base_name() == "ioctl"
     }
 
-    fn properties(&self, call: &Call) -> CallProperties {
+    fn properties(&self, call: &Call, replies: Option<Replies>) -> CallProperties {
         let rerun = u16::try_from(call.properties.rerun).unwrap_or(u16::MAX);
         CallProperties::counting(rerun, call.properties.fail_nth)
             .with_patience(self.target[call.id].attributes.timeout_ms)
             .with_if(CallProperties::COMPAT, self.target[call.id].compat)
             .with_if(CallProperties::CONCURRENT, call.properties.concurrent)
             .with_if(CallProperties::REMOTE, call.properties.remote)
+            .with_if(CallProperties::NETLINK, replies.is_some())
+            .with_if(
+                CallProperties::KEEPS_REPLIES,
+                replies == Some(Replies::Kept),
+            )
     }
 }
 

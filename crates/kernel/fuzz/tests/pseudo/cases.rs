@@ -25,11 +25,11 @@ impl Case {
         self
     }
 
-    fn gives(self, line: impl AsRef<str>, result: i64) -> Self {
+    pub fn gives(self, line: impl AsRef<str>, result: i64) -> Self {
         self.then(line, &[result])
     }
 
-    fn fails(self, line: impl AsRef<str>, errno: i32) -> Self {
+    pub fn fails(self, line: impl AsRef<str>, errno: i32) -> Self {
         self.gives(line, (-errno).into())
     }
 
@@ -40,7 +40,7 @@ impl Case {
     }
 }
 
-fn case() -> Case {
+pub fn case() -> Case {
     Case::default()
 }
 

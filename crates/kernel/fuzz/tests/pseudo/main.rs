@@ -3,6 +3,7 @@
 mod cases;
 mod hostile;
 mod inputs;
+mod replies;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -62,6 +63,7 @@ fn all_cases() -> Vec<Case> {
     all.extend(cases::processes());
     all.extend(cases::rings());
     all.extend(cases::other_images());
+    all.extend(replies::all());
     all
 }
 
@@ -134,6 +136,10 @@ fn the_agent_makes_traces_and_undoes_each_of_them() {
     assert!(reaches(&runs[0][0], "ext4_fill_super"));
     assert!(!reaches(&runs[0][0], "__x64_sys_memfd_create"));
     assert!(reaches(&runs[2][2], "udp_rcv"));
+    let mut rejections = runs.iter().flatten().filter_map(|it| it.rejection.as_ref());
+    let unending = rejections.next().unwrap();
+    assert_eq!((unending.length, unending.bad_offset), (32, Some(20)));
+    assert!(unending.message.as_ref().unwrap().contains("policy"));
 
     let expected = [
         ("syz_emit_ethernet", ""),

@@ -1,5 +1,6 @@
 //! Generating programs and mutating them: everything that draws random numbers.
 
+mod amend;
 mod arguments;
 mod blend;
 mod builder;

@@ -32,4 +32,4 @@ macro_rules! sources {
 pub(crate) use sources;
 
 /// Each comes after those that it uses, and before the [pseudo-calls](crate::pseudo::SOURCES).
-pub const COMMON: &[Source] = sources!["constants.c", "base.c", "environment.c"];
+pub const COMMON: &[Source] = sources!["constants.c", "base.c", "environment.c", "replies.c"];

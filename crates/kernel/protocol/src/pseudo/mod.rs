@@ -35,6 +35,7 @@ pub const SOURCES: &[Source] = sources![
     "process.c",
     "netlink.c",
     "socket.c",
+    "family.c",
     "tap.c",
     "ring.c",
     "image.c",

@@ -75,20 +75,3 @@ static long ask_family(long fd, const char *name)
 	}
 	return -EPROTO;
 }
-
-/* Asks through the given socket, or through one of its own if that is negative. */
-static long syz_genetlink_get_family_id(long family, long given)
-{
-	char name[TEXT_SIZE] = "";
-	long fd = (int)given, result = append_given(name, family);
-
-	if (result)
-		return result;
-	if (fd >= 0)
-		return ask_family(fd, name);
-	if ((fd = sys(__NR_socket, AF_NETLINK, SOCK_RAW, NETLINK_GENERIC)) < 0)
-		return fd;
-	result = ask_family(fd, name);
-	sys(__NR_close, fd);
-	return result;
-}

@@ -6,12 +6,23 @@
 #define AF_BLUETOOTH 31
 #define AF_IEEE802154 36
 #define AF_NFC 39
-#define NETLINK_RDMA 20
+#define NETLINK_ROUTE 0
+#define NETLINK_SOCK_DIAG 4
+#define NETLINK_XFRM 6
+#define NETLINK_AUDIT 9
+#define NETLINK_NETFILTER 12
 
 static int is_only_in_first_network(int family)
 {
 	return family == AF_AX25 || family == AF_BLUETOOTH || family == AF_IEEE802154 || family == AF_LLC ||
 	       family == AF_NETROM || family == AF_NFC || family == AF_ROSE || family == AF_X25;
+}
+
+/* Netlink protocols that change the network, or the kernel's log. A driver's own is not among them. */
+static int is_contained_protocol(int protocol)
+{
+	return protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG || protocol == NETLINK_XFRM ||
+	       protocol == NETLINK_AUDIT || protocol == NETLINK_NETFILTER;
 }
 
 /* Returns a descriptor of the network namespace that the caller has left, or -1. */
@@ -32,7 +43,7 @@ static long enter_first_network(void)
 static long syz_init_net_socket(long given_family, long type, long given_protocol)
 {
 	int family = given_family, protocol = given_protocol;
-	int is_netlink = family == AF_NETLINK && (protocol == NETLINK_GENERIC || protocol == NETLINK_RDMA);
+	int is_netlink = family == AF_NETLINK && !is_contained_protocol(protocol);
 	long home, socket;
 
 	/* Any other socket would let the calls configure the network that all programs share. */

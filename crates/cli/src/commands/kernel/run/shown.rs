@@ -37,10 +37,24 @@ struct Call<'a> {
     fault_injected: bool,
     /// The agent answered, and the kernel never saw the call.
     refused: bool,
+    /// The error is from the kernel's reply to a netlink request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rejection: Option<Rejection>,
     #[serde(skip)]
     fail_nth: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     comparisons: Option<Vec<Comparison>>,
+}
+
+/// Offsets count from the start of the rejected message.
+#[derive(Serialize)]
+struct Rejection {
+    message: Option<String>,
+    bad_offset: Option<u32>,
+    /// The fields that lead to the attribute at that offset.
+    bad_attribute: Option<String>,
+    missing_type: Option<u16>,
+    missing_nest: Option<u32>,
 }
 
 /// In hexadecimal, since many readers of JSON round large numbers.
@@ -59,6 +73,32 @@ struct Finding {
     title: String,
     kind: &'static str,
     report: String,
+}
+
+impl Rejection {
+    fn new(calls: &Calls, call: &program::Call, it: &program::Rejection) -> Self {
+        Self {
+            message: it.message.clone(),
+            bad_offset: it.bad_offset,
+            bad_attribute: call.bad_attribute(&calls.target, it),
+            missing_type: it.missing_type,
+            missing_nest: it.missing_nest,
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        let message = self.message.as_ref();
+        let message = message.map(|text| format!("the kernel says: {}", safe_line(text)));
+        let bad = self.bad_offset.map(|offset| match &self.bad_attribute {
+            Some(name) => format!("bad attribute at offset {offset}: {name}"),
+            None => format!("bad attribute at offset {offset}"),
+        });
+        let missing = self.missing_type.map(|kind| match self.missing_nest {
+            Some(offset) => format!("missing attribute {kind}, in the nest at offset {offset}"),
+            None => format!("missing attribute {kind}"),
+        });
+        [message, bad, missing].into_iter().flatten()
+    }
 }
 
 impl Comparison {
@@ -99,6 +139,7 @@ impl<'a> Run<'a> {
                     .len(),
                 fault_injected: result.fault_injected,
                 refused: result.refused,
+                rejection: (result.rejection.as_ref()).map(|it| Rejection::new(calls, call, it)),
                 fail_nth: call.properties.fail_nth,
                 comparisons: compared
                     .then(|| result.comparisons.iter().map(Comparison::new).collect()),
@@ -145,6 +186,9 @@ impl<'a> Run<'a> {
             if call.refused {
                 outcome += " (the agent refuses this call)";
             }
+            if call.rejection.is_some() {
+                outcome += " (in the netlink reply)";
+            }
             if call.blocked {
                 outcome += " (blocked, and was interrupted)";
             }
@@ -157,6 +201,9 @@ impl<'a> Run<'a> {
                 outcome = format!("{outcome:<12}  [{} program counters]", call.coverage);
             }
             writeln!(out, "  #{index:<2} {:<width$} {outcome}", call.name)?;
+            for line in call.rejection.iter().flat_map(Rejection::lines) {
+                writeln!(out, "      {line}")?;
+            }
             for it in call.comparisons.iter().flatten() {
                 let constant = if it.constant { " (constant)" } else { "" };
                 let (pc, bits, first, second) = (&it.pc, 8 * it.bytes, &it.first, &it.second);

@@ -1,6 +1,7 @@
 //! The list of mechanisms. A new one is a file here and a line in [`ALL`]; the command line,
 //! `status`, the dashboard and the benchmark learn of it from that.
 
+mod amendments;
 mod arguments;
 mod bursts;
 mod call_results;
@@ -31,6 +32,7 @@ pub(super) const ALL: &[Definition] = &[
     COSTS,
     mutate::WEIGHTS,
     hints::DEFINITION,
+    amendments::DEFINITION,
     bursts::DEFINITION,
     remote::DEFINITION,
     faults::DEFINITION,
