@@ -4,4 +4,7 @@
 //! writer turns the joined models into text. This crate boots no guest and runs no call.
 #![forbid(unsafe_code)]
 
+pub mod build;
+mod c;
+mod flow;
 pub mod model;
