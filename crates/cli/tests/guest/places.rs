@@ -77,7 +77,8 @@ fn two_warnings_in_one_function_stay_two_findings_through_a_fix() {
     let id = |index: usize| before[index]["id"].as_str().unwrap();
     scratch.ok(&format!("repro c {} --time 0s", id(first)));
     build(&scratch, &fixed, "-g0");
-    fuzz_until(&scratch, &options, |all| all != before);
+    let crashes = |all: &[Value]| -> u64 { all.iter().filter_map(|it| it["count"].as_u64()).sum() };
+    fuzz_until(&scratch, &options, |all| crashes(all) > crashes(&before));
     let after = findings(&scratch);
     assert_eq!(
         (after.len(), &after[first]["count"]),
