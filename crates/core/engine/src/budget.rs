@@ -14,6 +14,9 @@ pub(crate) const SECOND: Time = 1_000_000_000;
 const RECHECK_PART: f64 = 6.0 / 28.0;
 const MINIMISE_PART: f64 = 5.0 / 28.0;
 
+/// Beside the common share, for inputs that would bring a location which has never failed.
+const NEW_CODE_SHARE: f64 = 0.2;
+
 const RETRIAGE_SHARE: f64 = 0.5;
 
 /// An account saves up its share of at most this many seconds, so that a quiet
@@ -30,6 +33,7 @@ pub(crate) enum Account {
     /// The common account, and the part of it set aside for minimising.
     Minimise,
     Retriage,
+    NewCode,
 }
 
 impl Account {
@@ -49,6 +53,7 @@ impl Account {
             Self::Recheck => &[0, 1],
             Self::Minimise => &[0, 2],
             Self::Retriage => &[3],
+            Self::NewCode => &[4],
         }
     }
 }
@@ -62,7 +67,7 @@ struct Fund {
 }
 
 pub(crate) struct Budget {
-    funds: [Fund; 4],
+    funds: [Fund; 5],
     now: Time,
 }
 
@@ -74,6 +79,7 @@ impl Budget {
             share * RECHECK_PART,
             share * MINIMISE_PART,
             RETRIAGE_SHARE,
+            std::env::var("NC").map_or(NEW_CODE_SHARE, |it| it.parse().unwrap()),
         ];
         let funds = shares.map(|share| Fund {
             share,

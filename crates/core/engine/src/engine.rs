@@ -242,6 +242,21 @@ impl<I: Input> Engine<I> {
         self.corpus.ledger.seen.contains(&location)
     }
 
+    /// The locations that any run has reached.
+    pub fn seen(&self) -> impl Iterator<Item = u32> {
+        self.corpus.ledger.seen.iter().copied()
+    }
+
+    /// Whether an entry claims an element at the location.
+    pub fn covers(&self, location: u32) -> bool {
+        self.corpus.ledger.covers(location.into())
+    }
+
+    /// How often the element has failed to come back.
+    pub fn strikes(&self, element: u64) -> u8 {
+        self.corpus.ledger.backoff.strikes(element)
+    }
+
     /// The summary's two figures of coverage, seen and claimed, for the locations that count.
     pub fn coverage_among(&self, counts: impl Fn(u32) -> bool) -> (usize, usize) {
         let ledger = &self.corpus.ledger;

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::backoff::Backoff;
 use crate::executors::Epoch;
 use crate::muted::Muted;
+use crate::signal::is_open;
 use crate::{Evidence, Input, Interest, Observation, Sighting, location};
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,25 @@ pub(crate) struct Target {
     pub part: usize,
 }
 
+/// How many elements of some set lie at each location.
+#[derive(Default)]
+struct Counts(FxHashMap<u32, u32>);
+
+impl Counts {
+    fn add(&mut self, element: u64) {
+        *self.0.entry(location(element)).or_default() += 1;
+    }
+
+    fn remove(&mut self, element: u64) {
+        if let Entry::Occupied(mut count) = self.0.entry(location(element)) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Ledger {
     /// The elements that are held, and not weakly. Nearly every element of
@@ -31,8 +51,10 @@ pub(crate) struct Ledger {
     firm: FxHashSet<u64>,
     holders: FxHashMap<u64, Holder>,
     /// The number of held elements at each location.
-    covered: FxHashMap<u32, u32>,
+    covered: Counts,
     chased: FxHashSet<u64>,
+    /// The number of chased elements at each location.
+    chased_at: Counts,
     pub seen: FxHashSet<u32>,
     /// The elements that have been seen and are not held.
     sighted: FxHashSet<u64>,
@@ -56,17 +78,27 @@ impl Ledger {
     }
 
     pub fn covers(&self, element: u64) -> bool {
-        self.covered.contains_key(&location(element))
+        self.covered.0.contains_key(&location(element))
+    }
+
+    /// Whether another sighting is of no use.
+    pub fn is_settled(&self, element: u64) -> bool {
+        self.is_firm(element) || is_open(element) && self.covers(element)
+    }
+
+    fn is_chased(&self, element: u64) -> bool {
+        self.chased.contains(&element)
+            || is_open(element) && self.chased_at.0.contains_key(&location(element))
     }
 
     pub fn coverage(&self) -> usize {
-        self.covered.len()
+        self.covered.0.len()
     }
 
     /// Records the holder of an element, or its latest evidence.
     pub fn hold(&mut self, element: u64, holder: Holder) {
         if self.holders.insert(element, holder).is_none() {
-            *self.covered.entry(location(element)).or_default() += 1;
+            self.covered.add(element);
             self.seen.insert(location(element));
             self.sighted.remove(&element);
         }
@@ -84,13 +116,8 @@ impl Ledger {
         self.firm.remove(&element);
         self.sighted.insert(element);
         self.note_muted(element);
-        if self.holders.remove(&element).is_some()
-            && let Entry::Occupied(mut count) = self.covered.entry(location(element))
-        {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
-            }
+        if self.holders.remove(&element).is_some() {
+            self.covered.remove(element);
         }
     }
 
@@ -126,7 +153,7 @@ impl Ledger {
         let (mut targets, mut first_seen) = (Vec::new(), Vec::new());
         for (part, (result, kind)) in observation.parts.iter().zip(input.kinds()).enumerate() {
             for &element in &result.signal {
-                if self.is_firm(element) || self.chased.contains(&element) {
+                if self.is_settled(element) || self.is_chased(element) {
                     continue;
                 }
                 self.note_muted(element);
@@ -140,6 +167,7 @@ impl Ledger {
                 }
                 if self.backoff.sight(element, kind) {
                     self.chased.insert(element);
+                    self.chased_at.add(element);
                     targets.push(Target { element, part });
                 }
             }
@@ -154,14 +182,15 @@ impl Ledger {
 
     pub fn stop_chasing(&mut self, targets: &[Target]) {
         for target in targets {
-            self.chased.remove(&target.element);
+            if self.chased.remove(&target.element) {
+                self.chased_at.remove(target.element);
+            }
         }
     }
 
     /// Stops chasing the targets that were firmly claimed meanwhile.
     pub fn drop_claimed(&mut self, targets: &mut Vec<Target>) {
-        for target in targets.extract_if(.., |t| self.firm.contains(&t.element)) {
-            self.chased.remove(&target.element);
-        }
+        let claimed = Vec::from_iter(targets.extract_if(.., |t| self.is_settled(t.element)));
+        self.stop_chasing(&claimed);
     }
 }

@@ -36,4 +36,6 @@ pub use learned::{KindCounters, Learned};
 pub use plateau::Plateau;
 pub use request::{Loss, Place, Purpose, Request, Scope, Ticket};
 pub use rule::{Evidence, Rule, UnknownRule, Verdict, judge_stored};
-pub use signal::{Interest, Novelty, Observation, Outcome, PartResult, Sighting, location};
+pub use signal::{
+    Interest, Novelty, Observation, Outcome, PartResult, Sighting, location, open_edge,
+};

@@ -46,6 +46,12 @@ impl<I: Input> Queue<I> {
         self.waiting.len()
     }
 
+    /// Whether the best candidate would bring a location that has never failed.
+    pub fn has_new_code(&self) -> bool {
+        let best = self.waiting.first_key_value();
+        best.is_some_and(|(rank, _)| matches!(rank.novelty, (_, false, false)))
+    }
+
     pub fn inputs(&self) -> impl Iterator<Item = &I> {
         self.waiting.values().map(|candidate| &candidate.input)
     }

@@ -5,6 +5,16 @@ pub fn location(element: u64) -> u32 {
     element as u32
 }
 
+/// Stands for any element at the location, in a run that cannot tell which. It is never claimed:
+/// triage judges the elements that its own runs show there.
+pub fn open_edge(location: u32) -> u64 {
+    u64::from(u32::MAX) << 32 | u64::from(location)
+}
+
+pub(crate) fn is_open(element: u64) -> bool {
+    element == open_edge(location(element))
+}
+
 /// How much the user cares for a location, from 0 to 1.
 pub type Interest = std::sync::Arc<dyn Fn(u32) -> f32 + Send + Sync>;
 

@@ -24,9 +24,6 @@ const NEW_KEEPER: u8 = 77;
 const MOST_OVERDUE_PROGRAMS: u64 = 256;
 /// Bounds what can pile up in a worker through effects that the host does not know of.
 const WORKER_PROGRAMS: u32 = 256;
-/// A program starts only where this much of KCOV's buffer is left.
-const TRACE_RESERVE: u64 = 96 << 10;
-const COMPARISON_RESERVE: u64 = 144 << 10;
 const POLL: Duration = Duration::from_micros(300);
 
 pub struct Start {
@@ -210,9 +207,9 @@ fn next_request() -> Request {
 
 fn has_room(request: &Request) -> bool {
     let reserve = if request.compares() {
-        COMPARISON_RESERVE
+        mailbox::COMPARISON_RESERVE
     } else {
-        TRACE_RESERVE
+        mailbox::TRACE_RESERVE
     };
     let uses_sides = request.concurrent_calls() > 0 || request.has_remote_calls();
     let is_filling = |side: Buffer| side.position().get() > mailbox::SIDE_WORDS as u64 / 2;

@@ -30,15 +30,15 @@ impl<'m> Runner<'m> {
         Ok(self.guest()?.abilities())
     }
 
-    fn guest(&mut self) -> Result<&mut Guest<'m>> {
+    pub(crate) fn guest(&mut self) -> Result<&mut Guest<'m>> {
         Ok(match &mut self.guest {
             Some(guest) => guest,
             none => none.insert(Guest::boot(self.machine, self.stop)?),
         })
     }
 
-    pub(crate) fn into_guest(self) -> Option<Guest<'m>> {
-        self.guest
+    pub(crate) fn into_guest(self) -> Result<Guest<'m>> {
+        (self.guest).map_or_else(|| Guest::boot(self.machine, self.stop), Ok)
     }
 
     /// Calls `done` once for each index below `count`, in order, with the stop that it met if any.

@@ -16,6 +16,9 @@ pub const QUEUE_LENGTH: usize = 128;
 /// worker touches each page, so a larger one slows clean runs.
 pub const TRACE_PAGES: usize = 512;
 pub const TRACE_WORDS: usize = TRACE_PAGES * PAGE_WORDS;
+/// A program starts only where this much of it is left. Otherwise it waits for the host to read all.
+pub const TRACE_RESERVE: u64 = 96 << 10;
+pub const COMPARISON_RESERVE: u64 = 144 << 10;
 /// How many concurrent calls can be under way.
 pub const THREADS: usize = 4;
 /// KCOV traces one task into a buffer, so each thread has a smaller one, and remote work too.

@@ -20,9 +20,8 @@ use super::stop::{Cause, Stop};
 
 /// How often the host looks at a busy guest.
 pub const POLL: Duration = Duration::from_millis(1);
-/// Results that are worth waking up for, and the most naps to wait for them.
-const BATCH: usize = 20;
-const LONGEST_REST: u32 = 40;
+/// The longest that [`Guest::rest`] waits for results.
+const LONGEST_REST: Duration = Duration::from_millis(80);
 /// How long a report that has begun may take to end.
 const REPORT_TIME: Duration = Duration::from_secs(5);
 /// More time than this between two looks was the host's doing, as after Ctrl-Z.
@@ -234,14 +233,17 @@ impl<'m> Guest<'m> {
         self.scanner.started()
     }
 
-    /// Sleeps until there is a batch of results, or anything else to do. Handling results one by
-    /// one would find the host's caches cold each time, and leave a guest's so.
+    /// Sleeps until there is a batch of results, or anything else to do.
     pub fn rest(&mut self) {
-        for _ in 0..LONGEST_REST {
-            std::thread::sleep(2 * POLL);
+        let (began, batch) = (
+            Instant::now(),
+            self.mailbox.forecast.batch(self.under_way()),
+        );
+        while self.cleared < batch && began.elapsed() < LONGEST_REST {
+            std::thread::sleep(self.mailbox.forecast.nap(batch - self.cleared));
             let sound = self.look().is_ok();
-            let waiting = self.mailbox.started() == Ok(self.cleared);
-            if !sound || waiting || self.cleared >= BATCH || self.ended || self.is_reporting() {
+            let waiting = self.cleared > 0 && self.mailbox.started() == Ok(self.cleared);
+            if !sound || waiting || self.ended || self.is_reporting() {
                 break;
             }
         }

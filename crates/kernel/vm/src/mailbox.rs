@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::attached::Attached;
 use super::comparisons::Comparisons;
+use super::forecast::Forecast;
 use super::memory::Pages;
 use super::modules::Modules;
 use super::request::{Abilities, CallResult, Execution, Request};
@@ -45,6 +46,10 @@ pub struct Mailbox {
     pub abilities: Abilities,
     pub shape: Shape,
     pub taints: u64,
+    pub text: Text,
+    pub forecast: Forecast,
+    /// Where the last trace that was read from the worker's buffer ended.
+    trace_end: u64,
     pages: Pages,
     trace: Option<Pages>,
     edges: Edges,
@@ -85,7 +90,10 @@ impl Mailbox {
             trace: (!blind).then(|| Pages::map(memory, &frames)).transpose()?,
             pages,
             edges: Edges::new(text.clone()),
-            comparisons: Comparisons::new(text),
+            comparisons: Comparisons::new(text.clone()),
+            text,
+            forecast: Forecast::default(),
+            trace_end: 0,
             ticks_per_millisecond,
             under_way: VecDeque::new(),
             head: mailbox::RING_START,
@@ -170,6 +178,7 @@ impl Mailbox {
     /// The result of the oldest request, which must have finished.
     pub fn collect(&mut self) -> std::result::Result<Execution, Garbage> {
         let execution = self.read_oldest()?;
+        self.forecast.record(execution.duration, self.trace_end);
         self.under_way.pop_front();
         self.collected += 1;
         self.set(header::COLLECTED, self.collected);
@@ -240,6 +249,10 @@ impl Mailbox {
         let own = trace(call::TRACE_START, call::TRACE_END)?;
         let remote = trace(call::REMOTE_START, call::REMOTE_END)?;
         let read = |entry: &AtomicU64| entry.load(Relaxed);
+        let end = self.get(record + call::TRACE_END);
+        if (1..mailbox::TRACE_WORDS as u64).contains(&end) {
+            self.trace_end = end;
+        }
         if !compares {
             result.signal = self.edges.of(own.iter().map(read));
             if !remote.is_empty() {

@@ -76,7 +76,7 @@ impl Drop for Pages {
     }
 }
 
-fn file_offset(frame: u64) -> Option<u64> {
+pub fn file_offset(frame: u64) -> Option<u64> {
     match frame.checked_mul(PAGE_SIZE)? {
         address @ ..LOW_MEMORY => Some(address),
         address => Some(address.checked_sub(HIGH_MEMORY_START)? + LOW_MEMORY),

@@ -7,11 +7,14 @@ use super::modules::{Modules, ROOM};
 /// What the kernel's addresses have above their low 32 bits.
 pub const LOCATION_BASE: u64 = 0xffff_ffff_0000_0000;
 
+/// The kernel's text lies this far above its physical address.
+pub const KERNEL_MAP: u64 = 0xffff_ffff_8000_0000;
+
 #[derive(Clone)]
 pub struct Text {
     pub kernel: Range<u64>,
     /// Each section of a module in this boot, and its lasting address.
-    sections: Vec<(Range<u64>, u64)>,
+    pub sections: Vec<(Range<u64>, u64)>,
 }
 
 impl Text {

@@ -14,13 +14,14 @@ use crate::{EntryId, Input, Loss, Observation, Place, Purpose, Request, Scope, S
 const JOBS_PER_EXECUTOR: usize = 32;
 
 /// The order in which jobs get runs, and the account that pays.
-const ORDER: [(Purpose, Account); 6] = [
+const ORDER: [(Purpose, Account); 7] = [
     (Purpose::Retriage, Account::Retriage),
     (Purpose::Recheck, Account::Recheck),
     (Purpose::Minimise, Account::Minimise),
     (Purpose::Triage, Account::Common),
     (Purpose::Recheck, Account::Common),
     (Purpose::Minimise, Account::Common),
+    (Purpose::Triage, Account::NewCode),
 ];
 
 /// The expected cost of a run when nothing was measured.
@@ -33,7 +34,8 @@ impl<I: Input> Engine<I> {
         let job = match scope {
             Scope::All => {
                 return ORDER.into_iter().find_map(|(purpose, account)| {
-                    if !self.budget.allows(account) {
+                    let is_idle = matches!(account, Account::NewCode) && !self.queue.has_new_code();
+                    if is_idle || !self.budget.allows(account) {
                         return None;
                     }
                     let job = self.take_job(purpose, account, place.executor, epoch)?;

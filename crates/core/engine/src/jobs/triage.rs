@@ -3,18 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::trial::{Standard, Trial};
 use super::{Context, JobState};
 use crate::ledger::Target;
 use crate::queue::Candidate;
-use crate::{EntryId, Input, Observation, Rule, Verdict};
+use crate::signal::is_open;
+use crate::{EntryId, Input, Observation, Rule, Verdict, location, open_edge};
 
 pub(crate) struct Triage<I> {
     input: I,
     parent: Option<EntryId>,
     targets: Vec<Target>,
     /// The targets not yet rejected. Only these prolong the job.
-    hopeful: Vec<u64>,
+    hopeful: FxHashSet<u64>,
     trial: Trial,
 }
 
@@ -64,6 +67,15 @@ impl<I: Input> Triage<I> {
 
     pub fn feed(&mut self, run: &Observation, cost: Duration, cx: &mut Context<I>) -> JobState {
         self.trial.add(run, cost, &cx.corpus.ledger);
+        let open = self
+            .targets
+            .iter()
+            .map(|t| t.element)
+            .filter(|&it| is_open(it));
+        let open = FxHashSet::from_iter(open);
+        let shown = self.trial.sightings.keys().copied();
+        let shown = shown.filter(|&it| open.contains(&open_edge(location(it))));
+        self.hopeful.extend(shown);
         self.decide(cx)
     }
 
@@ -84,12 +96,14 @@ impl<I: Input> Triage<I> {
         let ledger = &mut cx.corpus.ledger;
         let passed = self.trial.passed(ledger);
         ledger.stop_chasing(&self.targets);
+        let reached = FxHashSet::from_iter(passed.iter().map(|it| location(it.0.element)));
         let mut triaged = BTreeSet::new();
         for &Target { element, part } in &self.targets {
             let kind = self.input.kind(part);
             triaged.insert(kind);
-            let admitted = matches!(self.trial.verdict(element, ledger), Verdict::Admit(_));
-            if !admitted && !ledger.is_firm(element) {
+            let admitted = is_open(element) && reached.contains(&location(element))
+                || matches!(self.trial.verdict(element, ledger), Verdict::Admit(_));
+            if !admitted && !ledger.is_settled(element) {
                 ledger.backoff.strike(element, Some(kind));
                 let counters = cx.counters.entry(kind).or_default();
                 counters.flaky = counters.flaky.saturating_add(1);

@@ -1,4 +1,4 @@
-//! Sets up one run of a campaign, in which each guest is a job.
+//! Sets up one run of a campaign, in which each job keeps one guest at work.
 
 mod costs;
 mod entries;
@@ -14,6 +14,7 @@ mod reproduce;
 mod resume;
 mod search;
 mod search_options;
+mod seats;
 mod sharing;
 mod subject;
 
@@ -25,16 +26,17 @@ use campaign::{Job, Supervisor, Update, Verdict};
 use indicatif::HumanCount;
 use kbuild::Kernel;
 use store::{Campaign, Mode};
-use vm::{Abilities, Booting, Cause, Machine};
+use vm::{Abilities, Cause, Machine, Request, Sites};
 
 use self::fuzzer::KernelFuzzer;
 use self::namer::Namer;
 pub use self::options::FuzzOptions;
-use self::pump::{First, Pump, Shared, Stopped};
+use self::pump::{Pump, Shared, Stopped};
 use self::reproduce::Reproduction;
 use self::search::KernelContext;
 pub use self::search::switches as mechanisms;
 pub use self::search_options::{ResourceTyping, SearchOptions, Strategy};
+use self::seats::Seats;
 pub use self::sharing::KernelHalf;
 use crate::bugs::Bugs;
 use crate::focus::Focus;
@@ -68,13 +70,11 @@ pub fn fuzz(
     let mut campaign = Campaign::create_or_open(&run.dir, Mode::Kernel)?;
     let open_time = opening.elapsed();
 
-    let others: Vec<_> = (1..run.jobs)
-        .map(|_| Booting::start(&machine))
-        .collect::<Result<_>>()?;
     let mut runner = Runner::new(&machine, stop);
     let casualties = selection.probe(calls, &mut runner)?;
     let enabled = selection.enabled()?;
     let abilities = runner.abilities()?;
+    let sites = find_sites(kernel, &mut runner)?;
     let (release, count) = (&kernel.release, HumanCount(selection.count() as u64));
     let headline = format!("Linux {release}, seed {}, {count} calls enabled", run.seed);
     tell(Update::Note(&headline));
@@ -83,7 +83,11 @@ pub fn fuzz(
     warnings.iter().for_each(|text| tell(Update::Warning(text)));
 
     let loading = Instant::now();
-    let context = KernelContext { abilities, focus };
+    let context = KernelContext {
+        abilities,
+        has_sites: sites.is_some(),
+        focus,
+    };
     let conditions = Conditions::new(&machine.options, machine.accelerator());
     let has_claims = resume::use_build(&mut campaign, &build, &conditions, options, tell)?;
     let search = resume::resume(
@@ -105,6 +109,7 @@ pub fn fuzz(
         machine: &machine,
         namer: Namer::new(kernel, &machine, bugs.clone(), options),
         search: Mutex::new(search),
+        seats: Seats::new(&machine, runner.into_guest()?, sites),
         halt: AtomicBool::new(false),
     };
     let (sender, news) = mpsc::channel();
@@ -138,12 +143,10 @@ pub fn fuzz(
         }
     }
 
-    let first = runner.into_guest().map(|it| First::Ready(Box::new(it)));
-    let others = others.into_iter().map(|it| Some(First::Booting(it)));
     let mut jobs = Vec::<Job<'_>>::new();
-    for (first, number) in [first].into_iter().chain(others).zip(0..) {
-        let pump = Pump::new(shared, sender.clone(), number);
-        jobs.push(Box::new(|| pump.run(first)));
+    for _ in 0..run.jobs {
+        let pump = Pump::new(shared, sender.clone());
+        jobs.push(Box::new(|| pump.run()));
     }
     if options.repro_percent > 0 && !options.retriage_only {
         let known = &supervisor.known;
@@ -151,6 +154,29 @@ pub fn fuzz(
         jobs.push(Box::new(|| reproduction.run()));
     }
     supervisor.run(&mut fuzzer, jobs, stop, &shared.halt)
+}
+
+/// `None` if they cannot be silenced.
+fn find_sites(kernel: &Kernel, runner: &mut Runner<'_>) -> Result<Option<Sites>> {
+    let sample = Request::probing(&[libc::SYS_pipe as u32]);
+    let mut locations = Vec::new();
+    runner.run(
+        1,
+        |_| &sample,
+        |_, ran, _| {
+            locations.extend(
+                ran.calls
+                    .iter()
+                    .flat_map(|it| &it.signal)
+                    .map(|&it| engine::location(it)),
+            );
+        },
+    )?;
+    let guest = runner.guest()?;
+    if guest.snapshot().is_err() {
+        return Ok(None);
+    }
+    Sites::find(kernel, guest, &locations)
 }
 
 /// A warning for each option that can have no effect on this kernel.

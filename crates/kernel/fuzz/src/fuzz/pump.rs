@@ -1,4 +1,4 @@
-//! The thread that keeps one guest fed, and replaces it when it stops.
+//! A job's thread. It keeps one guest fed at a time, and has it restored when it stops.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,25 +6,21 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use engine::Place;
-use program::Program;
-use vm::{Booting, Cause, Event, Guest, Machine, Request, Stop, loss};
+use vm::{Cause, Event, Machine, POLL, Request, Stop, loss};
 
 use super::namer::Namer;
-use super::pace::Pace;
-use super::search::{Mode, Plan, Search};
+use super::search::{Mode, Plan, Role, Search};
+use super::seats::{Life, Seat, Seats};
 use crate::repro::history;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Result};
 
 /// Enough to outlast a pause of the host's, and few enough that results come back fresh.
-const QUEUED: usize = 48;
+const QUEUED: usize = 64;
 /// A worker's whole life, since any of its programs may have left what a crash needed.
 const LAST_PROGRAMS: usize = 256;
-/// A guest gathers state that no reset undoes, and claims must be confirmed in a guest that never
-/// saw them made. Lives start at the first length and double up to the second.
-const FIRST_LIFE: Duration = Duration::from_secs(60);
-const LONGEST_LIFE: Duration = Duration::from_secs(960);
+/// Changing guests takes about a millisecond, and leaves the processor's caches cold.
+const TURN: Duration = Duration::from_millis(300);
 
 /// What a job tells the thread that owns the campaign.
 pub enum News {
@@ -56,6 +52,7 @@ pub struct Shared<'t> {
     pub machine: &'t Machine,
     pub namer: Namer<'t>,
     pub search: Mutex<Search<'t>>,
+    pub seats: Seats<'t>,
     pub halt: AtomicBool,
 }
 
@@ -66,139 +63,168 @@ impl<'t> Shared<'t> {
     }
 }
 
-/// A pump's first guest, which was started while the campaign was being opened.
-pub enum First<'t> {
-    Booting(Booting<'t>),
-    Ready(Box<Guest<'t>>),
-}
-
 pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
-    place: Place,
     until_reruns: u64,
     /// Runs that are planned and not finished, oldest first. The newest may still be in `unsent`.
     flights: VecDeque<Plan>,
     unsent: VecDeque<Request>,
-    last_programs: VecDeque<Arc<Program>>,
-    pace: Pace,
-    /// Guests since a program was last begun.
+    /// Guests that have stopped or failed to start since a program was last begun.
     fruitless: u32,
 }
 
 impl<'s, 't> Pump<'s, 't> {
-    pub fn new(shared: &'s Shared<'t>, news: Sender<News>, guest: u32) -> Self {
+    pub fn new(shared: &'s Shared<'t>, news: Sender<News>) -> Self {
         Self {
             shared,
             news,
-            place: Place {
-                executor: guest,
-                boot: 0,
-            },
             until_reruns: 0,
             flights: VecDeque::new(),
             unsent: VecDeque::new(),
-            last_programs: VecDeque::new(),
-            pace: Pace::default(),
             fruitless: 0,
         }
     }
 
-    pub fn run(mut self, mut first: Option<First<'t>>) -> Result<()> {
-        let (machine, halt) = (self.shared.machine, &self.shared.halt);
-        let mut life = FIRST_LIFE;
-        while !halt.load(Ordering::Relaxed) {
-            let guest = match first.take() {
-                Some(First::Ready(guest)) => Ok(*guest),
-                Some(First::Booting(booting)) => booting.wait(halt),
-                None => Guest::boot(machine, halt),
+    pub fn run(mut self) -> Result<()> {
+        let shared = self.shared;
+        let result = self.take_turns();
+        for age in shared.seats.end_lives() {
+            shared.search().counters.lives.end(age, None);
+        }
+        result
+    }
+
+    fn take_turns(&mut self) -> Result<()> {
+        let shared = self.shared;
+        let first = shared.search().first_role();
+        let (mut role, mut is_idle) = (first, true);
+        while !shared.halt.load(Ordering::Relaxed) {
+            let mut seat = shared.seats.take(role);
+            self.plan(&seat);
+            is_idle &= self.flights.is_empty();
+            let outcome = match self.flights.is_empty() {
+                true => Ok(()),
+                false => self.turn(&mut seat),
             };
-            self.fruitless += 1;
-            let failure = match guest.map(|guest| self.live(guest, life)) {
-                Ok(Some(stop)) => {
-                    let failure = Some(fruitless_guests(&stop.cause));
-                    self.report(*stop);
-                    failure
-                }
-                Ok(None) => {
-                    life = (life * 2).min(LONGEST_LIFE);
-                    None
-                }
-                Err(error) if error.is_interrupted() => break,
-                Err(error) => Some(error),
-            };
-            if let Some(failure) = failure.filter(|_| self.fruitless >= FRUITLESS_GUESTS) {
-                return Err(failure);
+            shared.seats.put_back(seat);
+            match outcome {
+                Err(error) if error.is_interrupted() => return Ok(()),
+                Err(error) if self.fruitless >= FRUITLESS_GUESTS => return Err(error),
+                _ => {}
             }
-            self.place.boot += 1;
-            self.last_programs.clear();
+            role = role.next();
+            if role == first && std::mem::replace(&mut is_idle, true) {
+                std::thread::sleep(POLL);
+            }
         }
         Ok(())
     }
 
-    fn live(&mut self, guest: Guest<'t>, life: Duration) -> Option<Box<Stop>> {
-        let booted = Instant::now();
-        let stop = self.feed(guest, life);
+    /// Fails if the guest could not be started, or stopped.
+    fn turn(&mut self, seat: &mut Seat<'t>) -> Result<()> {
+        let shared = self.shared;
+        let known = || shared.search().known_locations();
+        let mut life = (shared.seats.prepare(seat, known, &shared.halt)).inspect_err(|_| {
+            self.fruitless += 1;
+            self.cancel();
+        })?;
+        let began = Instant::now();
+        let stop = self.feed(seat, &mut life);
+        life.age += began.elapsed();
+        if stop.is_none() && !life.is_over() {
+            seat.life = Some(life);
+            return Ok(());
+        }
         let cause = stop.as_ref().map(|stop| &stop.cause);
-        (self.shared.search().counters.lives).end(booted.elapsed(), cause);
-        stop
+        shared.search().counters.lives.end(life.age, cause);
+        let outcome = cause.map_or(Ok(()), |cause| Err(fruitless_guests(cause)));
+        if let Some(stop) = stop {
+            self.fruitless += 1;
+            self.report(*stop, &life);
+        }
+        seat.end(life);
+        outcome
     }
 
-    /// Returns when the guest stops, when its `life` is over, or when the run ends.
-    fn feed(&mut self, mut guest: Guest<'t>, life: Duration) -> Option<Box<Stop>> {
-        let booted = Instant::now();
+    /// Returns when the guest stops, when it has no more to run in this turn, or when the run ends.
+    fn feed(&mut self, seat: &mut Seat<'t>, life: &mut Life<'t>) -> Option<Box<Stop>> {
+        let began = Instant::now();
         // A report that has begun is worth the moment that it takes to end.
-        while !self.shared.halt.load(Ordering::Relaxed) || guest.is_reporting() {
-            while let Some(event) = guest.poll() {
-                let execution = match event {
-                    Event::Finished(execution) => execution,
-                    Event::Stopped(stop) => return Some(stop),
-                };
-                let plan = self.flights.pop_front()?;
-                let is_lost = self.pace.is_lost_after(execution.duration);
-                if self.last_programs.len() == LAST_PROGRAMS {
-                    self.last_programs.pop_front();
-                }
-                self.last_programs.push_back(Arc::clone(plan.program()));
-                (self.shared.search()).finished(plan, execution, self.place.executor);
-                self.fruitless = 0;
-                if is_lost && !guest.is_reporting() {
-                    return Some(guest.give_up(loss::SLOW));
-                }
-            }
-            if booted.elapsed() < life {
-                while self.flights.len() < QUEUED && self.plan().is_some() {}
-            } else if self.flights.is_empty() && !guest.is_reporting() {
-                break;
-            }
-            while self
-                .unsent
-                .front()
-                .is_some_and(|request| guest.submit(request))
-            {
+        while life.guest.is_reporting()
+            || !self.flights.is_empty() && !self.shared.halt.load(Ordering::Relaxed)
+        {
+            while (self.unsent.front()).is_some_and(|request| life.guest.submit(request)) {
                 self.unsent.pop_front();
             }
-            guest.rest();
+            life.guest.rest();
+            if let Some(stop) = self.collect(seat, life) {
+                return Some(stop);
+            }
+            if !life.is_over() && (seat.role != Role::NewCode || began.elapsed() < TURN) {
+                self.plan(seat);
+            }
         }
         None
     }
 
-    fn plan(&mut self) -> Option<()> {
-        let calls = self.shared.calls;
-        let plan = self
-            .shared
-            .search()
-            .plan(self.place, &mut self.until_reruns)?;
-        self.unsent.push_back(match plan.mode() {
-            Mode::Edges => calls.request(plan.program(), false),
-            Mode::CleanEdges => calls.request(plan.program(), true),
-            Mode::Comparisons => calls.request_comparisons(plan.program()),
-        });
-        self.flights.push_back(plan);
-        Some(())
+    fn collect(&mut self, seat: &mut Seat<'t>, life: &mut Life<'t>) -> Option<Box<Stop>> {
+        let (mut finished, mut stop) = (Vec::new(), None);
+        while stop.is_none()
+            && let Some(event) = life.guest.poll()
+        {
+            match event {
+                Event::Stopped(stopped) => stop = Some(stopped),
+                Event::Finished(execution) => {
+                    if seat.pace.is_lost_after(execution.duration) && !life.guest.is_reporting() {
+                        stop = Some(life.guest.give_up(loss::SLOW));
+                    }
+                    finished.extend(self.flights.pop_front().map(|plan| (plan, execution)));
+                }
+            }
+        }
+        for (plan, _) in &finished {
+            if life.last_programs.len() == LAST_PROGRAMS {
+                life.last_programs.pop_front();
+            }
+            life.last_programs.push_back(Arc::clone(plan.program()));
+        }
+        if !finished.is_empty() {
+            self.fruitless = 0;
+            let mut search = self.shared.search();
+            for (plan, execution) in finished {
+                life.waste += search.finished(plan, execution, seat.place.executor);
+            }
+        }
+        stop
     }
 
-    fn report(&mut self, mut stop: Stop) {
+    /// Fills the queue, as far as the seat's role has anything to run.
+    fn plan(&mut self, seat: &Seat<'t>) {
+        let (calls, planned) = (self.shared.calls, self.flights.len());
+        let mut search = self.shared.search();
+        while self.flights.len() < QUEUED
+            && let Some(plan) = search.plan_for(seat.role, seat.place, &mut self.until_reruns)
+        {
+            self.flights.push_back(plan);
+        }
+        drop(search);
+        let request = |plan: &Plan| match plan.mode() {
+            Mode::NewCode | Mode::Edges => calls.request(plan.program(), false),
+            Mode::CleanEdges => calls.request(plan.program(), true),
+            Mode::Comparisons => calls.request_comparisons(plan.program()),
+        };
+        self.unsent
+            .extend(self.flights.range(planned..).map(request));
+    }
+
+    fn cancel(&mut self) {
+        let mut search = self.shared.search();
+        (self.flights.drain(..)).for_each(|plan| search.cancelled(plan));
+        self.unsent.clear();
+    }
+
+    fn report(&mut self, mut stop: Stop, life: &Life<'t>) {
         self.shared.namer.name(&mut stop.cause);
         let running =
             (stop.unfinished.as_ref()).and_then(|it| Some((self.flights.pop_front()?, it)));
@@ -208,13 +234,12 @@ impl<'s, 't> Pump<'s, 't> {
             self.fruitless = 0;
             search.lost(plan, execution, &stop.cause);
         }
-        (self.flights.drain(..)).for_each(|plan| search.cancelled(plan));
         drop(search);
-        self.unsent.clear();
+        self.cancel();
         if is_wanted {
             let running = running.as_ref().map(|(plan, it)| (&**plan.program(), *it));
             let programs =
-                history::to_text(&self.shared.calls.target, &self.last_programs, running);
+                history::to_text(&self.shared.calls.target, &life.last_programs, running);
             let _ = self.news.send(News::Stopped(Stopped::new(stop, programs)));
         }
     }

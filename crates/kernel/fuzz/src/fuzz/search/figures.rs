@@ -40,6 +40,7 @@ impl Search<'_> {
         out.set("arch", state.options.choice.arch.to_string());
         out.set("calls_32_bit", self.counters.calls_32_bit);
         state.windows.report(&mut out);
+        out.set("runs_with_silent_sites", self.roles.silent_runs);
         let on = self.slots.iter().map(|slot| &slot.mechanism);
         for mechanism in on.chain(&self.switched_off) {
             mechanism.report(state, &mut out);

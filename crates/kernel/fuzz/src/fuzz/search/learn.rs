@@ -7,24 +7,31 @@ use engine::{Loss, Observation, Outcome, location};
 use program::Properties;
 use vm::Execution;
 
-use super::Search;
 use super::plan::Plan;
 use super::run::{CallRun, Mode, Picked, Proposal, Run};
+use super::{Search, silent};
 use crate::fuzz::subject::Subject;
 
 /// A new comparison constant, against a call with new edges.
 const CONSTANT_REWARD: f64 = 0.25;
 
 impl Search<'_> {
-    pub fn finished(&mut self, plan: Plan, execution: Execution, guest: u32) {
+    /// Returns how many sites reported that could be silent.
+    pub fn finished(&mut self, plan: Plan, mut execution: Execution, guest: u32) -> u64 {
         self.count(&plan, &execution);
         let (by, mut proposal) = match plan {
             Plan::Proposed(by, proposal) => (by, proposal),
             Plan::Rerun(ticket, ..) => {
                 let (engine, time) = (&mut self.state.engine, execution.duration);
-                return engine.complete(ticket, &observation(execution), time);
+                engine.complete(ticket, &observation(execution), time);
+                return 0;
             }
         };
+        let mut waste = 0;
+        if proposal.mode == Mode::NewCode {
+            waste = silent::sift(&mut execution, &self.state);
+            self.roles.silent_runs += 1;
+        }
         let run = self.assess(&proposal, execution, guest);
         for slot in &mut self.slots {
             slot.mechanism.observe(&run, &mut self.state);
@@ -40,10 +47,11 @@ impl Search<'_> {
             self.reward(picked, &run);
             if run.has_new_constants() {
                 // It traced comparisons, and has yet to show its edges.
-                proposal.mode = Mode::Edges;
+                proposal.mode = Mode::NewCode;
                 self.queue.push_front((by, proposal));
             }
         }
+        waste
     }
 
     fn assess<'a>(&mut self, proposal: &'a Proposal, mut ran: Execution, guest: u32) -> Run<'a> {
@@ -59,10 +67,10 @@ impl Search<'_> {
             if calls.all(|call| call.properties == Properties::default() && !call.has_pinned()) {
                 state.costs.record(self.calls, program, &ran);
             }
-            let subject = Subject::new(&state.trees, Arc::clone(program), proposal.delivery);
             if let Some(parent) = proposal.parent {
                 state.engine.time_mutant(parent, time);
             }
+            let subject = Subject::new(&state.trees, Arc::clone(program), proposal.delivery);
             let observed = take_observation(&mut ran);
             let novelty = (state.engine).observe(&subject, &observed, time, guest, proposal.parent);
             first_seen = novelty.first_seen;
@@ -108,20 +116,21 @@ impl Search<'_> {
     /// The guest stopped before it got to this program.
     pub fn cancelled(&mut self, plan: Plan) {
         self.unplanned += 1;
-        self.settle(&plan, Duration::ZERO);
         match plan {
             Plan::Rerun(ticket, ..) => {
                 (self.state.engine).lost(ticket, Loss::Waiting, Duration::ZERO);
             }
-            Plan::Proposed(by, it) if it.must_run => self.queue.push_front((by, it)),
-            Plan::Proposed(..) => {}
+            Plan::Proposed(by, proposal) => {
+                self.settle(by, Duration::ZERO);
+                if proposal.must_run {
+                    self.queue.push_front((by, proposal));
+                }
+            }
         }
     }
 
-    fn settle(&mut self, plan: &Plan, time: Duration) {
-        if let Plan::Proposed(by, _) = *plan
-            && let Some(share) = &mut self.slots[by].share
-        {
+    pub(super) fn settle(&mut self, by: usize, time: Duration) {
+        if let Some(share) = &mut self.slots[by].share {
             share.settle(time);
         }
     }
@@ -142,7 +151,9 @@ impl Search<'_> {
                 self.state.weights.count_call(is_32_bit);
             }
         }
-        self.settle(plan, time);
+        if let Plan::Proposed(by, _) = *plan {
+            self.settle(by, time);
+        }
         for slot in &mut self.slots {
             if let Some(share) = &mut slot.share {
                 share.earn(time, self.state.windows.amplifies(slot.name));

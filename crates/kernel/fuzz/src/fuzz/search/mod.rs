@@ -16,9 +16,11 @@ mod mechanisms;
 mod pickers;
 mod plan;
 mod relations;
+mod roles;
 mod run;
 mod seeds;
 mod share;
+mod silent;
 mod state;
 mod steering;
 mod stops;
@@ -43,6 +45,8 @@ pub use self::imports::Import;
 use self::mechanism::Mechanism;
 pub use self::mechanisms::{lack, switches};
 pub use self::plan::Plan;
+pub use self::roles::Role;
+use self::roles::Roles;
 pub use self::run::Mode;
 use self::run::Proposal;
 use self::share::Share;
@@ -78,6 +82,8 @@ pub struct Counters {
 /// What the kernel under test gives the search.
 pub struct KernelContext {
     pub abilities: Abilities,
+    /// Whether its sites can be silenced.
+    pub has_sites: bool,
     pub focus: Option<Arc<Focus>>,
 }
 
@@ -99,6 +105,7 @@ pub struct Search<'t> {
     /// Proposals that have yet to be planned, each with its slot.
     queue: VecDeque<(usize, Proposal)>,
     holds: Holds,
+    roles: Roles,
     /// Runs that may yet be planned, and those that may yet finish.
     unplanned: u64,
     unfinished: u64,
@@ -114,10 +121,12 @@ impl<'t> Search<'t> {
         options: &'t FuzzOptions,
         kernel: KernelContext,
     ) -> Self {
+        let mut on = mechanisms::on(&options.search, kernel.abilities);
+        on.retain(|&name| kernel.has_sites || name != mechanisms::SILENT_SITES.name);
         let mut state = State {
             target: &calls.target,
             options,
-            on: mechanisms::on(&options.search, kernel.abilities),
+            on,
             rng: Rng::seed_from_u64(options.run.seed),
             engine,
             trees,
@@ -154,6 +163,7 @@ impl<'t> Search<'t> {
             turn: None,
             queue: VecDeque::new(),
             holds: Holds::default(),
+            roles: Roles::default(),
             unplanned: limit,
             unfinished: limit,
         };

@@ -14,7 +14,7 @@ use super::run::{Mode, Proposal};
 const PROPOSALS_BETWEEN_RERUNS: u64 = 128;
 /// Triage needs a batch for each of its runs, which a short campaign could not wait for. So
 /// batches start close together, and move one proposal apart for this many calls.
-const CALLS_PER_STEP_APART: u64 = 128;
+pub(super) const CALLS_PER_STEP_APART: u64 = 128;
 /// After this many programs in a row were held back, the next runs without its guilty calls.
 const CUT_AFTER: u32 = 4;
 /// After this many, nothing else seems to be enabled, and it runs with them.
@@ -54,38 +54,49 @@ impl Plan {
 }
 
 impl Search<'_> {
-    /// `None` when there is nothing to run for now. `until_reruns` is the guest's own count of the
-    /// proposals that go before its next re-runs.
-    pub fn plan(&mut self, place: Place, until_reruns: &mut u64) -> Option<Plan> {
+    /// As [`Search::plan_for`], for the kernel as it was built.
+    pub(super) fn plan(&mut self, place: Place, until_reruns: &mut u64) -> Option<Plan> {
         if self.unplanned == 0 {
             return None;
         }
-        let (options, engine) = (self.state.options, &mut self.state.engine);
-        let request = if options.setting.guest.blind {
-            None
-        } else if options.retriage_only {
-            Some(engine.next(place, Scope::Retriage)?)
-        } else if *until_reruns == 0 {
-            engine.next(place, Scope::All)
-        } else {
-            None
-        };
-        let plan = if let Some(request) = request {
-            let Some(program) = request.input.program() else {
-                engine.lost(request.ticket, Loss::Running, Duration::ZERO);
-                return None;
-            };
-            Plan::Rerun(request.ticket, request.purpose, program)
-        } else {
-            let apart = PROPOSALS_BETWEEN_RERUNS.min(self.counters.calls / CALLS_PER_STEP_APART);
-            *until_reruns = until_reruns.checked_sub(1).unwrap_or(apart);
-            self.next_allowed()
+        let is_retriage = self.state.options.retriage_only;
+        let rerun = (*until_reruns == 0 || is_retriage).then(|| self.rerun(place));
+        let plan = match rerun.flatten() {
+            Some(plan) => plan,
+            None if is_retriage => return None,
+            None => {
+                let apart =
+                    PROPOSALS_BETWEEN_RERUNS.min(self.counters.calls / CALLS_PER_STEP_APART);
+                *until_reruns = until_reruns.checked_sub(1).unwrap_or(apart);
+                let (by, mut proposal) = self.next_allowed();
+                if proposal.mode == Mode::NewCode {
+                    proposal.mode = Mode::Edges;
+                }
+                Plan::Proposed(by, proposal)
+            }
         };
         self.unplanned -= 1;
         Some(plan)
     }
 
-    fn next_allowed(&mut self) -> Plan {
+    pub(super) fn rerun(&mut self, place: Place) -> Option<Plan> {
+        let (options, engine) = (self.state.options, &mut self.state.engine);
+        let request = if options.setting.guest.blind {
+            None
+        } else if options.retriage_only {
+            engine.next(place, Scope::Retriage)
+        } else {
+            engine.next(place, Scope::All)
+        }?;
+        let Some(program) = request.input.program() else {
+            engine.lost(request.ticket, Loss::Running, Duration::ZERO);
+            return None;
+        };
+        Some(Plan::Rerun(request.ticket, request.purpose, program))
+    }
+
+    /// With the slot of its mechanism, whose share it reserves.
+    pub(super) fn next_allowed(&mut self) -> (usize, Proposal) {
         let mut dropped = 0;
         loop {
             let Some((by, mut proposal)) = self.queue.pop_front() else {
@@ -102,7 +113,7 @@ impl Search<'_> {
             if let Some(share) = &mut self.slots[by].share {
                 share.reserve();
             }
-            return Plan::Proposed(by, proposal);
+            return (by, proposal);
         }
     }
 

@@ -13,6 +13,8 @@ use super::windows::Chooser;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
+    /// Known sites may be silent, so that the signal has only what the corpus lacks.
+    NewCode,
     Edges,
     /// In a worker that no other program has touched.
     CleanEdges,
@@ -53,7 +55,7 @@ impl Proposal {
         Self {
             program: Arc::new(program),
             purpose,
-            mode: Mode::Edges,
+            mode: Mode::NewCode,
             parent: None,
             delivery: None,
             picked: None,
@@ -106,7 +108,7 @@ impl Run<'_> {
         self.calls.iter().any(|call| call.new_constants > 0)
     }
 
-    /// The calls that entered the kernel with their edges traced, each with its index.
+    /// The calls that entered the kernel, each with its index, unless comparisons were traced.
     pub fn traced(&self) -> impl Iterator<Item = (usize, &CallRun<'_>)> {
         let calls = self.calls.iter().enumerate();
         calls.filter(|(_, call)| call.result.entered && !self.compares())

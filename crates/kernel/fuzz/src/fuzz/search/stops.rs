@@ -64,6 +64,7 @@ impl Search<'_> {
         }
         let run = (program, execution);
         (self.holds).strike(target, &title, at_once, run, Instant::now());
+        self.review_parked();
     }
 
     /// Takes the calls that are held back out of the proposal, if the rest is worth a run.

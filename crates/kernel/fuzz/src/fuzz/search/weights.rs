@@ -45,6 +45,11 @@ impl CallWeights {
         (self.focus.as_ref()).is_none_or(|(_, steering)| steering.is_in_focus(call))
     }
 
+    /// False of every location if there is no focus.
+    pub fn has_in_focus(&self, location: u32) -> bool {
+        (self.focus.as_ref()).is_some_and(|(focus, _)| focus.function_of(location).is_some())
+    }
+
     /// `weights` has one for each call, by its cost.
     pub fn update(&mut self, mut weights: Vec<f32>, window: Chooser, history: &History) {
         self.uniform.set_weights(&weights);

@@ -188,6 +188,7 @@ impl Experiments {
 impl Mechanism for Experiments {
     fn propose(&mut self, state: &mut State<'_>) -> Vec<Proposal> {
         Vec::from_iter(self.waiting.pop_front().map(|experiment| Proposal {
+            mode: Mode::Edges,
             is_repeat: true,
             must_run: true,
             ..Proposal::new(

@@ -30,6 +30,7 @@ pub(super) const ALL: &[Definition] = &[
     arguments::DEFINITION,
     plateau::DEFINITION,
     COSTS,
+    SILENT_SITES,
     mutate::WEIGHTS,
     hints::DEFINITION,
     amendments::DEFINITION,
@@ -45,6 +46,9 @@ pub(super) const ALL: &[Definition] = &[
 
 /// Whether slow calls are drawn less often.
 pub(super) const COSTS: Definition = Definition::named("costs");
+
+/// Whether each kind of run has a guest that keeps only the sites that it needs.
+pub const SILENT_SITES: Definition = Definition::named("silent-sites");
 
 /// The names that `--with` and `--without` take.
 pub fn switches() -> impl Iterator<Item = &'static str> {

@@ -17,6 +17,8 @@ const HIGHEST_CHANCE: f32 = 0.5;
 /// For a call that has never been tried.
 const FIRST_CHANCE: f32 = 0.1;
 const LOWEST_CHANCE: f32 = 0.001;
+/// The part of the later tries that report every edge.
+const WHOLE: f64 = 1.0 / 32.0;
 
 #[derive(Clone, Copy, Default)]
 struct Record {
@@ -44,7 +46,12 @@ impl Mechanism for Remote {
         if proposal.mode != Mode::Comparisons {
             for call in &mut Arc::make_mut(&mut proposal.program).calls {
                 let record = self.records.entry(state.weights.uniform.primary(call.id));
-                call.properties.remote = state.rng.random::<f32>() < record.or_default().chance();
+                let record = *record.or_default();
+                call.properties.remote = state.rng.random::<f32>() < record.chance();
+                // Only a whole trace shows whether any work was deferred.
+                if call.properties.remote && (record.tries == 0 || state.rng.random_bool(WHOLE)) {
+                    proposal.mode = Mode::Edges;
+                }
             }
         }
     }
@@ -55,6 +62,9 @@ impl Mechanism for Remote {
             self.figures.count(deferred, deferred && it.new_edges > 0);
             // A call that failed says little about what it defers when it works.
             let counts = it.result.succeeded() || deferred || self.figures.tried.is_multiple_of(4);
+            if run.proposal.mode == Mode::NewCode {
+                continue;
+            }
             let record = self.records.entry(it.id).or_default();
             record.tries = record.tries.saturating_add(counts.into());
             record.deferred = record.deferred.saturating_add(deferred.into());

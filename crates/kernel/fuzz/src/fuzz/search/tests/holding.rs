@@ -171,7 +171,7 @@ fn crashes(options: &FuzzOptions) -> (u32, u32, Search<'_>) {
         let mut execution = kernel.run(&plan);
         let is_idle = |call: &program::Call| CALLS.target[call.id].plain_name() == "idle";
         match plan.program().calls.iter().position(is_idle) {
-            None => search.finished(plan, execution, 0),
+            None => drop(search.finished(plan, execution, 0)),
             Some(index) => {
                 execution.calls.truncate(index + 1);
                 execution.calls[index].result = None;

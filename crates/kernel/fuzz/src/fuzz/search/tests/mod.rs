@@ -208,6 +208,7 @@ fn search(options: &FuzzOptions) -> Search<'_> {
             faults: true,
             remote: true,
         },
+        has_sites: true,
         focus: None,
     };
     let costs = Costs::new(&CALLS.target, &Default::default());
