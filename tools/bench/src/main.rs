@@ -2,7 +2,7 @@
 //! prints each target with its verdict.
 //!
 //! It is internal to trapline. It drives the `trapline` binary as a user would, and knows the
-//! libraries only to write the large corpora that no short run could find.
+//! libraries only to write the large corpora that no short run could find, and to time the host alone.
 
 mod bench;
 mod bugs;
@@ -121,6 +121,7 @@ fn measure(bench: &Bench, part: Part) -> Result<()> {
         Part::KnownBug => json!(parts::known_bug::measure(bench)?),
         Part::Repro => json!(parts::repro::measure(bench)?),
         Part::Record => json!(parts::record::measure(bench)?),
+        Part::Host => json!(parts::host::measure(bench)?),
         Part::Kills => json!(parts::kills::measure(bench)?),
         Part::Scale => json!(parts::scale::measure(bench)?),
         Part::Dashboard => json!(parts::dashboard::measure(bench)?),

@@ -113,6 +113,8 @@ pub enum Part {
     Fuzz,
     /// The same with two guests
     Jobs,
+    /// The search alone, against made-up guests that answer at once; needs no kernel
+    Host,
     /// One fixed program in a loop, in the same guest
     Bare,
     /// syzkaller for --syzkaller-time, which gives the figures of `syzkaller` on the way
@@ -194,7 +196,12 @@ impl Part {
         match self {
             Self::KnownBug | Self::SoakKernel | Self::Ablation | Self::Focus => &[Profile::Fast],
             Self::Canary | Self::Repro => &[Profile::Fast, Profile::Kasan],
-            Self::Record | Self::Env | Self::EnvJobs | Self::EnvMemory | Self::SoakEnv => &[],
+            Self::Host
+            | Self::Record
+            | Self::Env
+            | Self::EnvJobs
+            | Self::EnvMemory
+            | Self::SoakEnv => &[],
             _ => &[Profile::Reference],
         }
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::bench::Bench;
 use crate::options::Part;
-use crate::parts::{ablation, canary, depth, engines, env, focus, record, repro, soak};
+use crate::parts::{ablation, canary, depth, engines, env, focus, host, record, repro, soak};
 use crate::peers::baseline::Peers;
 use crate::targets::Figures;
 use crate::{results, table, targets};
@@ -47,6 +47,7 @@ pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
     for (heading, section) in [
         ("Depth", depth::report(bench, &peers)),
         ("Engines", engines::report(bench, &peers)),
+        ("The host alone", host::report(bench)),
         ("Ablation", ablation::report(bench)),
         ("Focus", focus::report(bench)),
         ("Canary", canary::report(bench)),

@@ -142,7 +142,7 @@ fn settings(bench: &Bench, part: Part) -> Value {
             let (time, program) = (options.soak_time, options.env_memory_program.name());
             return json!({"seconds": time.as_secs(), "seed": seed, "program": program});
         }
-        Part::Record => return json!({"seed": seed}),
+        Part::Record | Part::Host => return json!({"seed": seed}),
         // These too keep their settings with each run.
         Part::Env | Part::EnvJobs | Part::EnvMemory => return json!({}),
         Part::Kills => json!({"kills": options.kills, "seed": seed}),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Purpose;
+use crate::{Config, Purpose};
 
 /// The engine's clock: nanoseconds of reported runs, summed over all executors.
 pub(crate) type Time = u64;
@@ -13,9 +13,6 @@ pub(crate) const SECOND: Time = 1_000_000_000;
 /// 28% they are 6% and 5% of all time.
 const RECHECK_PART: f64 = 6.0 / 28.0;
 const MINIMISE_PART: f64 = 5.0 / 28.0;
-
-/// Beside the common share, for inputs that would bring a location which has never failed.
-const NEW_CODE_SHARE: f64 = 0.2;
 
 const RETRIAGE_SHARE: f64 = 0.5;
 
@@ -33,7 +30,10 @@ pub(crate) enum Account {
     /// The common account, and the part of it set aside for minimising.
     Minimise,
     Retriage,
+    /// Beside the common account, for triage that brings many locations.
     NewCode,
+    /// The common account, and the part of it that triage may take without bringing a location.
+    OldCode,
 }
 
 impl Account {
@@ -54,6 +54,7 @@ impl Account {
             Self::Minimise => &[0, 2],
             Self::Retriage => &[3],
             Self::NewCode => &[4],
+            Self::OldCode => &[0, 5],
         }
     }
 }
@@ -67,19 +68,21 @@ struct Fund {
 }
 
 pub(crate) struct Budget {
-    funds: [Fund; 5],
+    funds: [Fund; 6],
     now: Time,
 }
 
 impl Budget {
-    pub fn new(share: f64) -> Self {
+    pub fn new(config: &Config) -> Self {
+        let share = config.share;
         let share = if share > 0.0 { share.min(1.0) } else { 0.0 };
         let shares = [
             share,
             share * RECHECK_PART,
             share * MINIMISE_PART,
             RETRIAGE_SHARE,
-            std::env::var("NC").map_or(NEW_CODE_SHARE, |it| it.parse().unwrap()),
+            config.new_code_share,
+            config.old_code_share,
         ];
         let funds = shares.map(|share| Fund {
             share,

@@ -25,6 +25,10 @@ pub struct Config {
     pub rule: Rule,
     /// The most of all time that triage, minimising and rechecks take, 0 to 1.
     pub share: f64,
+    /// What triage may take beside that, while each input brings many locations.
+    pub new_code_share: f64,
+    /// The most of all time that triage takes for inputs that bring no location.
+    pub old_code_share: f64,
     /// The most inputs that wait for triage.
     pub queue_limit: usize,
     /// The id of the next new entry. Restoring an entry raises it if needed.
@@ -38,6 +42,8 @@ impl Default for Config {
         Self {
             rule: Rule::default(),
             share: 0.28,
+            new_code_share: 0.0,
+            old_code_share: 1.0,
             queue_limit: 4096,
             first_id: 1,
             interest: None,
@@ -96,12 +102,12 @@ pub struct Engine<I> {
 impl<I: Input> Engine<I> {
     pub fn new(config: Config) -> Self {
         let mut corpus = Corpus::new(config.first_id);
-        corpus.ledger.interest = config.interest;
+        corpus.ledger.interest.clone_from(&config.interest);
         Self {
             rule: config.rule,
             corpus,
             queue: Queue::new(config.queue_limit),
-            budget: Budget::new(config.share),
+            budget: Budget::new(&config),
             executors: Executors::default(),
             lanes: std::array::from_fn(|_| Lane {
                 ready: VecDeque::new(),

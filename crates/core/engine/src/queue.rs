@@ -46,10 +46,12 @@ impl<I: Input> Queue<I> {
         self.waiting.len()
     }
 
-    /// Whether the best candidate would bring a location that has never failed.
-    pub fn has_new_code(&self) -> bool {
-        let best = self.waiting.first_key_value();
-        best.is_some_and(|(rank, _)| matches!(rank.novelty, (_, false, false)))
+    /// How many locations the best candidate would bring that have never failed.
+    pub fn best_gain(&self, ledger: &Ledger) -> usize {
+        let targets = self.waiting.values().take(1).flat_map(|it| &it.targets);
+        let is_new =
+            |it: &&Target| !ledger.covers(it.element) && ledger.backoff.strikes(it.element) == 0;
+        targets.filter(is_new).count()
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &I> {

@@ -22,7 +22,7 @@ pub use executor::KernelExecutor;
 pub use figures::KernelFigures;
 pub use focus::{Focus, FocusOptions, FocusReport, LineRange};
 pub use fuzz::{
-    FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, mechanisms,
+    FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, mechanisms, simulate,
 };
 pub use runner::Runner;
 pub use stored::Setting;

@@ -10,6 +10,7 @@ pub mod engines;
 pub mod env;
 pub mod focus;
 pub mod fuzz;
+pub mod host;
 pub mod kills;
 pub mod known_bug;
 pub mod record;

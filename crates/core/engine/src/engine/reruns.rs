@@ -24,6 +24,10 @@ const ORDER: [(Purpose, Account); 7] = [
     (Purpose::Triage, Account::NewCode),
 ];
 
+/// Triage gets more time while each input brings this many locations. Fewer often come along with
+/// another input's.
+const LARGE_GAIN: usize = 4;
+
 /// The expected cost of a run when nothing was measured.
 const UNKNOWN_COST: Duration = Duration::from_millis(5);
 
@@ -34,8 +38,8 @@ impl<I: Input> Engine<I> {
         let job = match scope {
             Scope::All => {
                 return ORDER.into_iter().find_map(|(purpose, account)| {
-                    let is_idle = matches!(account, Account::NewCode) && !self.queue.has_new_code();
-                    if is_idle || !self.budget.allows(account) {
+                    let account = self.payer(purpose, account)?;
+                    if !self.budget.allows(account) {
                         return None;
                     }
                     let job = self.take_job(purpose, account, place.executor, epoch)?;
@@ -50,6 +54,18 @@ impl<I: Input> Engine<I> {
         }?;
         let account = Account::of(job.purpose);
         Some(self.launch(job, account, place))
+    }
+
+    /// Triage is paid for by what it would bring.
+    fn payer(&self, purpose: Purpose, account: Account) -> Option<Account> {
+        if purpose != Purpose::Triage {
+            return Some(account);
+        }
+        match (account, self.queue.best_gain(&self.corpus.ledger)) {
+            (Account::NewCode, gain) => (gain >= LARGE_GAIN).then_some(account),
+            (_, 0) if self.queue.len() > 0 => Some(Account::OldCode),
+            _ => Some(account),
+        }
     }
 
     fn launch(&mut self, job: Job<I>, account: Account, place: Place) -> Request<I> {

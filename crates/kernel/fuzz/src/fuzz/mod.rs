@@ -2,6 +2,7 @@
 
 mod costs;
 mod entries;
+mod feeder;
 mod fuzzer;
 mod lives;
 mod memory;
@@ -16,6 +17,7 @@ mod search;
 mod search_options;
 mod seats;
 mod sharing;
+mod simulation;
 mod subject;
 
 use std::sync::atomic::AtomicBool;
@@ -38,6 +40,7 @@ pub use self::search::switches as mechanisms;
 pub use self::search_options::{ResourceTyping, SearchOptions, Strategy};
 use self::seats::Seats;
 pub use self::sharing::KernelHalf;
+pub use self::simulation::simulate;
 use crate::bugs::Bugs;
 use crate::focus::Focus;
 use crate::repro::Origin;

@@ -24,6 +24,22 @@ pub struct FuzzOptions {
 }
 
 impl FuzzOptions {
+    /// Every call and mechanism, and no reproducing.
+    pub fn plain(run: campaign::Options) -> Self {
+        Self {
+            run,
+            setting: Default::default(),
+            choice: Default::default(),
+            search: Default::default(),
+            focus: Default::default(),
+            rule: Default::default(),
+            ignored: Vec::new(),
+            repro_percent: 0,
+            cold: false,
+            retriage_only: false,
+        }
+    }
+
     pub(crate) fn ignores(&self, title: &str) -> bool {
         self.ignored.iter().any(|pattern| pattern.is_match(title))
     }

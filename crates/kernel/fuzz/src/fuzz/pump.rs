@@ -1,22 +1,20 @@
 //! A job's thread. It keeps one guest fed at a time, and has it restored when it stops.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use vm::{Cause, Event, Machine, POLL, Request, Stop, loss};
+use vm::{Cause, Event, Machine, POLL, Stop, loss};
 
+use super::feeder::{Feeder, lock};
 use super::namer::Namer;
-use super::search::{Mode, Plan, Role, Search};
+use super::search::{Role, Search};
 use super::seats::{Life, Seat, Seats};
 use crate::repro::history;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Result};
 
-/// Enough to outlast a pause of the host's, and few enough that results come back fresh.
-const QUEUED: usize = 64;
 /// A worker's whole life, since any of its programs may have left what a crash needed.
 const LAST_PROGRAMS: usize = 256;
 /// Changing guests takes about a millisecond, and leaves the processor's caches cold.
@@ -58,18 +56,14 @@ pub struct Shared<'t> {
 
 impl<'t> Shared<'t> {
     pub fn search(&self) -> MutexGuard<'_, Search<'t>> {
-        // After a panic in one thread, the others still save what they can.
-        self.search.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.search)
     }
 }
 
 pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
-    until_reruns: u64,
-    /// Runs that are planned and not finished, oldest first. The newest may still be in `unsent`.
-    flights: VecDeque<Plan>,
-    unsent: VecDeque<Request>,
+    feeder: Feeder<'s, 't>,
     /// Guests that have stopped or failed to start since a program was last begun.
     fruitless: u32,
 }
@@ -79,9 +73,7 @@ impl<'s, 't> Pump<'s, 't> {
         Self {
             shared,
             news,
-            until_reruns: 0,
-            flights: VecDeque::new(),
-            unsent: VecDeque::new(),
+            feeder: Feeder::new(shared.calls, &shared.search),
             fruitless: 0,
         }
     }
@@ -101,9 +93,9 @@ impl<'s, 't> Pump<'s, 't> {
         let (mut role, mut is_idle) = (first, true);
         while !shared.halt.load(Ordering::Relaxed) {
             let mut seat = shared.seats.take(role);
-            self.plan(&seat);
-            is_idle &= self.flights.is_empty();
-            let outcome = match self.flights.is_empty() {
+            self.feeder.plan(role, seat.place);
+            is_idle &= self.feeder.flights.is_empty();
+            let outcome = match self.feeder.flights.is_empty() {
                 true => Ok(()),
                 false => self.turn(&mut seat),
             };
@@ -127,7 +119,7 @@ impl<'s, 't> Pump<'s, 't> {
         let known = || shared.search().known_locations();
         let mut life = (shared.seats.prepare(seat, known, &shared.halt)).inspect_err(|_| {
             self.fruitless += 1;
-            self.cancel();
+            self.feeder.cancel();
         })?;
         let began = Instant::now();
         let stop = self.feed(seat, &mut life);
@@ -152,17 +144,17 @@ impl<'s, 't> Pump<'s, 't> {
         let began = Instant::now();
         // A report that has begun is worth the moment that it takes to end.
         while life.guest.is_reporting()
-            || !self.flights.is_empty() && !self.shared.halt.load(Ordering::Relaxed)
+            || !self.feeder.flights.is_empty() && !self.shared.halt.load(Ordering::Relaxed)
         {
-            while (self.unsent.front()).is_some_and(|request| life.guest.submit(request)) {
-                self.unsent.pop_front();
+            while (self.feeder.unsent.front()).is_some_and(|request| life.guest.submit(request)) {
+                self.feeder.unsent.pop_front();
             }
             life.guest.rest();
             if let Some(stop) = self.collect(seat, life) {
                 return Some(stop);
             }
             if !life.is_over() && (seat.role != Role::NewCode || began.elapsed() < TURN) {
-                self.plan(seat);
+                self.feeder.plan(seat.role, seat.place);
             }
         }
         None
@@ -179,11 +171,11 @@ impl<'s, 't> Pump<'s, 't> {
                     if seat.pace.is_lost_after(execution.duration) && !life.guest.is_reporting() {
                         stop = Some(life.guest.give_up(loss::SLOW));
                     }
-                    finished.extend(self.flights.pop_front().map(|plan| (plan, execution)));
+                    finished.push(execution);
                 }
             }
         }
-        for (plan, _) in &finished {
+        for plan in self.feeder.flights.range(..finished.len()) {
             if life.last_programs.len() == LAST_PROGRAMS {
                 life.last_programs.pop_front();
             }
@@ -191,43 +183,15 @@ impl<'s, 't> Pump<'s, 't> {
         }
         if !finished.is_empty() {
             self.fruitless = 0;
-            let mut search = self.shared.search();
-            for (plan, execution) in finished {
-                life.waste += search.finished(plan, execution, seat.place.executor);
-            }
+            life.waste += self.feeder.finish(finished, seat.place);
         }
         stop
-    }
-
-    /// Fills the queue, as far as the seat's role has anything to run.
-    fn plan(&mut self, seat: &Seat<'t>) {
-        let (calls, planned) = (self.shared.calls, self.flights.len());
-        let mut search = self.shared.search();
-        while self.flights.len() < QUEUED
-            && let Some(plan) = search.plan_for(seat.role, seat.place, &mut self.until_reruns)
-        {
-            self.flights.push_back(plan);
-        }
-        drop(search);
-        let request = |plan: &Plan| match plan.mode() {
-            Mode::NewCode | Mode::Edges => calls.request(plan.program(), false),
-            Mode::CleanEdges => calls.request(plan.program(), true),
-            Mode::Comparisons => calls.request_comparisons(plan.program()),
-        };
-        self.unsent
-            .extend(self.flights.range(planned..).map(request));
-    }
-
-    fn cancel(&mut self) {
-        let mut search = self.shared.search();
-        (self.flights.drain(..)).for_each(|plan| search.cancelled(plan));
-        self.unsent.clear();
     }
 
     fn report(&mut self, mut stop: Stop, life: &Life<'t>) {
         self.shared.namer.name(&mut stop.cause);
         let running =
-            (stop.unfinished.as_ref()).and_then(|it| Some((self.flights.pop_front()?, it)));
+            (stop.unfinished.as_ref()).and_then(|it| Some((self.feeder.flights.pop_front()?, it)));
         let mut search = self.shared.search();
         let is_wanted = search.stopped(&stop.cause);
         if let Some((plan, execution)) = &running {
@@ -235,7 +199,7 @@ impl<'s, 't> Pump<'s, 't> {
             search.lost(plan, execution, &stop.cause);
         }
         drop(search);
-        self.cancel();
+        self.feeder.cancel();
         if is_wanted {
             let running = running.as_ref().map(|(plan, it)| (&**plan.program(), *it));
             let programs =

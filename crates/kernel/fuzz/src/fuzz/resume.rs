@@ -48,6 +48,16 @@ pub fn use_build(
     Ok(has_claims)
 }
 
+/// Finding code costs far less than claiming it, once known sites are silent. So claiming code gets
+/// more time, and new paths through old code less.
+pub fn engine_config() -> engine::Config {
+    engine::Config {
+        new_code_share: 0.3,
+        old_code_share: 0.04,
+        ..engine::Config::default()
+    }
+}
+
 pub fn resume<'t>(
     campaign: &mut Campaign,
     has_claims: bool,
@@ -71,7 +81,7 @@ pub fn resume<'t>(
         interest,
         rule: options.rule,
         first_id: campaign.next_id(),
-        ..engine::Config::default()
+        ..engine_config()
     });
     let learned = if has_claims {
         learned

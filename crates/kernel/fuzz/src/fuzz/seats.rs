@@ -20,7 +20,7 @@ const FIRST_LIFE: Duration = Duration::from_secs(60);
 const LONGEST_LIFE: Duration = Duration::from_secs(960);
 /// More sites are silenced at a restore, after which an emulator translates all code again. That is
 /// done early once the known sites that still report have cost about as much.
-const WASTE_LIMIT: u64 = 1 << 20;
+pub const WASTE_LIMIT: u64 = 1 << 20;
 
 /// A place for a guest of one role, which lasts through all of its restores.
 pub struct Seat<'t> {

@@ -1,6 +1,7 @@
 //! Arguments that have served a call well, for use in other programs.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use syzlang::CallId;
@@ -12,22 +13,22 @@ const KEPT_PER_CALL: usize = 4;
 /// 4 * 3,000 * 128 * 40 bytes = 60 MB, and is a twentieth of that in practice.
 const LARGEST_KEPT: usize = 128;
 
-/// The latest few for each call.
-#[derive(Default)]
-pub struct GoodArguments(FxHashMap<CallId, VecDeque<Vec<Arg>>>);
+/// The latest few for each call. A copy shares them.
+#[derive(Clone, Default)]
+pub struct GoodArguments(FxHashMap<CallId, Arc<VecDeque<Vec<Arg>>>>);
 
 impl GoodArguments {
     pub fn keep(&mut self, call: &Call) {
         if call.has_pinned() || call.args.iter().map(values).sum::<usize>() > LARGEST_KEPT {
             return;
         }
-        let kept = self.0.entry(call.id).or_default();
+        let kept = Arc::make_mut(self.0.entry(call.id).or_default());
         kept.truncate(KEPT_PER_CALL - 1);
         kept.push_front(call.args.clone());
     }
 
     pub(super) fn of(&self, call: CallId) -> Option<&VecDeque<Vec<Arg>>> {
-        self.0.get(&call)
+        self.0.get(&call).map(|kept| &**kept)
     }
 
     /// The number of calls for which any are kept.

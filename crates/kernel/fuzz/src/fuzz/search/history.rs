@@ -22,6 +22,7 @@ struct Record {
 }
 
 /// Calls go by their primary id.
+#[derive(Clone)]
 pub struct History {
     calls: Vec<Record>,
     /// Runs since the pair's last new edge.

@@ -11,6 +11,7 @@ use vm::Abilities;
 pub use super::run::{CallRun, Mode, Proposal, Run};
 pub use super::seeds::{Seed, Seeds};
 pub use super::state::State;
+pub use super::workshop::{Order, Workshop};
 
 /// A mechanism keeps its own data, and shares only [`State`] with the others. It implements the
 /// methods that it needs. One that is switched off is only asked to report.
@@ -18,6 +19,12 @@ pub trait Mechanism: Send {
     /// Programs to run in a row. None, if it has nothing to do for now.
     fn propose(&mut self, _state: &mut State<'_>) -> Vec<Proposal> {
         Vec::new()
+    }
+
+    /// In place of [`Self::propose`], for a mechanism without a share: about how many programs to
+    /// make, and how. They are made without the search's lock.
+    fn order<'t>(&mut self, _state: &mut State<'t>) -> Option<(usize, Order<'t>)> {
+        None
     }
 
     /// May change how a new program or a mutant is run, whoever proposed it.

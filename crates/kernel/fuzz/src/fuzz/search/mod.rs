@@ -28,6 +28,7 @@ mod stops;
 mod tests;
 mod weights;
 mod windows;
+mod workshop;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -53,6 +54,7 @@ use self::share::Share;
 use self::state::State;
 use self::weights::CallWeights;
 use self::windows::Windows;
+use self::workshop::Workshop;
 use super::costs::Costs;
 use super::lives::Lives;
 use super::options::FuzzOptions;
@@ -104,6 +106,8 @@ pub struct Search<'t> {
     turn: Option<usize>,
     /// Proposals that have yet to be planned, each with its slot.
     queue: VecDeque<(usize, Proposal)>,
+    /// New programs and mutants, for when no mechanism has a share to spend.
+    stock: VecDeque<(usize, Proposal)>,
     holds: Holds,
     roles: Roles,
     /// Runs that may yet be planned, and those that may yet finish.
@@ -123,7 +127,18 @@ impl<'t> Search<'t> {
     ) -> Self {
         let mut on = mechanisms::on(&options.search, kernel.abilities);
         on.retain(|&name| kernel.has_sites || name != mechanisms::SILENT_SITES.name);
+        let history = History::new(calls.target.calls.len());
+        let windows = Windows::new(options.search.strategy, options.run.jobs);
         let mut state = State {
+            workshop: Arc::new(Workshop {
+                target: &calls.target,
+                uniform: table.clone(),
+                steered: table.clone(),
+                window: windows.current,
+                history: history.clone(),
+                relations: Default::default(),
+                good_arguments: Default::default(),
+            }),
             target: &calls.target,
             options,
             on,
@@ -133,9 +148,9 @@ impl<'t> Search<'t> {
             imports: Default::default(),
             constants: Default::default(),
             costs,
-            history: History::new(calls.target.calls.len()),
+            history,
             relations: Default::default(),
-            windows: Windows::new(options.search.strategy, options.run.jobs),
+            windows,
             weights: CallWeights::new(table, calls.target.calls.len(), kernel.focus),
             mutator_weights: Mutators::PRIOR,
             good_arguments: Default::default(),
@@ -162,6 +177,7 @@ impl<'t> Search<'t> {
             switched_off,
             turn: None,
             queue: VecDeque::new(),
+            stock: VecDeque::new(),
             holds: Holds::default(),
             roles: Roles::default(),
             unplanned: limit,
@@ -178,7 +194,7 @@ impl<'t> Search<'t> {
         self.unfinished == 0 || options.retriage_only && engine.summary().retriage_backlog == 0
     }
 
-    /// Brings the weights of calls up to date.
+    /// Brings the weights of calls up to date, and the workshop.
     pub fn reweigh(&mut self) {
         let state = &mut self.state;
         let by_cost = if state.is_on(mechanisms::COSTS.name) {
@@ -187,5 +203,6 @@ impl<'t> Search<'t> {
             vec![1.0; state.target.calls.len()]
         };
         (state.weights).update(by_cost, state.windows.current, &state.history);
+        state.renew_workshop();
     }
 }

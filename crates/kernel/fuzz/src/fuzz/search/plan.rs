@@ -127,10 +127,12 @@ impl Search<'_> {
                 share.skip_turn();
             }
         }
-        for by in 0..self.slots.len() {
-            if self.slots[by].share.is_none() && self.ask(by) {
-                return;
-            }
+        while self.stock.is_empty() {
+            let made = self.order(1).fill();
+            self.add_to_stock(made);
+        }
+        if let Some((by, proposal)) = self.stock.pop_front() {
+            self.enqueue(by, proposal);
         }
     }
 
@@ -145,14 +147,18 @@ impl Search<'_> {
 
     /// Queues what the mechanism proposes, and says whether there was anything.
     fn ask(&mut self, by: usize) -> bool {
-        for mut proposal in self.slots[by].mechanism.propose(&mut self.state) {
-            if proposal.picked.is_some() {
-                for slot in &mut self.slots {
-                    slot.mechanism.amend(&mut proposal, &mut self.state);
-                }
-            }
-            self.queue.push_back((by, proposal));
+        for proposal in self.slots[by].mechanism.propose(&mut self.state) {
+            self.enqueue(by, proposal);
         }
         !self.queue.is_empty()
+    }
+
+    fn enqueue(&mut self, by: usize, mut proposal: Proposal) {
+        if proposal.picked.is_some() {
+            for slot in &mut self.slots {
+                slot.mechanism.amend(&mut proposal, &mut self.state);
+            }
+        }
+        self.queue.push_back((by, proposal));
     }
 }

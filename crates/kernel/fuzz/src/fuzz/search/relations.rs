@@ -24,7 +24,7 @@ impl Relation {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Relations {
     all: Vec<Relation>,
     by_enabler: FxHashMap<CallId, Vec<Relation>>,

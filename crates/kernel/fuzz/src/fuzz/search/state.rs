@@ -4,24 +4,19 @@ use std::sync::Arc;
 
 use engine::{Engine, EntryId};
 use program::{GoodArguments, Maker, Mutators, Program, Rng};
-use rand::RngExt;
 use syzlang::Target;
 
 use super::constants::Constants;
 use super::history::History;
 use super::imports::Imports;
-use super::pickers::Picking;
 use super::relations::Relations;
 use super::run::Picked;
 use super::weights::CallWeights;
-use super::windows::{Chooser, Windows};
+use super::windows::Windows;
+use super::workshop::Workshop;
 use crate::fuzz::costs::Costs;
 use crate::fuzz::options::FuzzOptions;
-use crate::fuzz::search_options::PickerKind;
 use crate::fuzz::subject::{Subject, TreeCache};
-
-/// The part of the programs whose calls are chosen uniformly, whoever has the window.
-const EXPLORATION: f64 = 0.25;
 
 pub struct State<'t> {
     pub target: &'t Target,
@@ -40,6 +35,7 @@ pub struct State<'t> {
     pub weights: CallWeights,
     pub mutator_weights: Mutators<f64>,
     pub good_arguments: GoodArguments,
+    pub workshop: Arc<Workshop<'t>>,
 }
 
 impl State<'_> {
@@ -55,29 +51,19 @@ impl State<'_> {
 
     /// Makes something of the calls that the window's chooser picks.
     pub fn make<T>(&mut self, make: impl FnOnce(&mut Maker<'_>) -> T) -> (T, Picked) {
-        let (chooser, table) = if self.rng.random_bool(EXPLORATION) {
-            (Chooser::Exploration, &self.weights.uniform)
-        } else {
-            (self.windows.current, &self.weights.steered)
-        };
-        let mut picking = Picking {
-            kind: match chooser {
-                Chooser::Picker(kind) => kind,
-                _ => PickerKind::Uniform,
-            },
-            history: &self.history,
-            relations: &self.relations,
-            chosen: Vec::new(),
-        };
-        let made = make(&mut Maker {
+        self.workshop.make(&mut self.rng, make)
+    }
+
+    pub fn renew_workshop(&mut self) {
+        self.workshop = Arc::new(Workshop {
             target: self.target,
-            table,
-            rng: &mut self.rng,
-            picker: &mut picking,
-            good: &self.good_arguments,
+            uniform: self.weights.uniform.clone(),
+            steered: self.weights.steered.clone(),
+            window: self.windows.current,
+            history: self.history.clone(),
+            relations: self.relations.clone(),
+            good_arguments: self.good_arguments.clone(),
         });
-        let calls = picking.chosen;
-        (made, Picked { chooser, calls })
     }
 
     /// Makes something with no picker's say.

@@ -11,11 +11,14 @@ pub const DEFINITION: Definition = Definition {
 struct Generate;
 
 impl Mechanism for Generate {
-    fn propose(&mut self, state: &mut State<'_>) -> Vec<Proposal> {
-        let (program, picked) = state.make(|maker| maker.generate());
-        vec![Proposal {
-            picked: Some(picked),
-            ..Proposal::new(DEFINITION.name, program, ())
-        }]
+    fn order<'t>(&mut self, _: &mut State<'t>) -> Option<(usize, Order<'t>)> {
+        let order: Order<'t> = Box::new(|workshop, rng| {
+            let (program, picked) = workshop.make(rng, |maker| maker.generate());
+            vec![Proposal {
+                picked: Some(picked),
+                ..Proposal::new(DEFINITION.name, program, ())
+            }]
+        });
+        Some((1, order))
     }
 }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use mutation::{Prior, Tally, Tuning, Weights};
-use program::{Mutator, Mutators};
+use program::{Mutator, Mutators, Rng};
 
 use super::{arguments, faults, races};
 use crate::fuzz::search::mechanism::*;
+use crate::fuzz::subject::Subject;
 
 pub const DEFINITION: Definition = Definition {
     build: |state| Box::new(Mutate::new(state)),
@@ -64,22 +65,45 @@ impl Mutate {
     }
 }
 
-fn mutant(parent: &Program, state: &mut State<'_>) -> Option<Proposal> {
-    let wants_donor = state.rng.random_bool(DONOR);
-    let donor = wants_donor.then(|| state.pick_entry()).flatten();
-    let donor = donor.as_ref().map(|(_, program)| &**program);
-    let (mut program, weights) = (parent.clone(), state.mutator_weights);
-    let (used, picked) = state.make(|maker| maker.mutate(&mut program, donor, &weights));
+/// What is settled about a mutant before it is made.
+struct Recipe<'t> {
+    donor: Option<Subject<'t>>,
+    keeps_faults: bool,
+    keeps_races: bool,
+}
 
-    let keeps = state.rng.random_bool(KEEP_PROPERTIES);
-    let keeps_faults = keeps && state.is_on(faults::DEFINITION.name);
-    let keeps_races = keeps && state.is_on(races::DEFINITION.name);
+impl<'t> Recipe<'t> {
+    fn draw(state: &mut State<'t>) -> Self {
+        let (has_donor, keeps) = (
+            state.rng.random_bool(DONOR),
+            state.rng.random_bool(KEEP_PROPERTIES),
+        );
+        let donor = has_donor.then(|| state.engine.pick(None, &mut state.rng));
+        Self {
+            donor: donor.flatten().map(|entry| entry.input.clone()),
+            keeps_faults: keeps && state.is_on(faults::DEFINITION.name),
+            keeps_races: keeps && state.is_on(races::DEFINITION.name),
+        }
+    }
+}
+
+fn mutant(
+    parent: &Program,
+    recipe: Recipe<'_>,
+    weights: &Mutators<f64>,
+    workshop: &Workshop<'_>,
+    rng: &mut Rng,
+) -> Option<Proposal> {
+    let (mut program, donor) = (parent.clone(), recipe.donor.and_then(|it| it.program()));
+    let (used, picked) = workshop.make(rng, |maker| {
+        maker.mutate(&mut program, donor.as_deref(), weights)
+    });
     for call in &mut program.calls {
         let old = std::mem::take(&mut call.properties);
-        if keeps_faults {
+        if recipe.keeps_faults {
             call.properties.fail_nth = old.fail_nth;
         }
-        if keeps_races {
+        if recipe.keeps_races {
             (call.properties.concurrent, call.properties.rerun) = (old.concurrent, old.rerun);
         }
     }
@@ -90,15 +114,23 @@ fn mutant(parent: &Program, state: &mut State<'_>) -> Option<Proposal> {
 }
 
 impl Mechanism for Mutate {
-    fn propose(&mut self, state: &mut State<'_>) -> Vec<Proposal> {
-        let mut batch = Vec::new();
-        if state.rng.random_bool(BATCH_CHANCE)
-            && let Some((parent, program)) = state.pick_entry()
-        {
-            batch.extend((0..BATCH).filter_map(|_| mutant(&program, state)));
-            batch.iter_mut().for_each(|it| it.parent = Some(parent));
+    fn order<'t>(&mut self, state: &mut State<'t>) -> Option<(usize, Order<'t>)> {
+        if !state.rng.random_bool(BATCH_CHANCE) {
+            return None;
         }
-        batch
+        let entry = state.engine.pick(None, &mut state.rng)?;
+        let (id, parent, weights) = (entry.id, entry.input.clone(), state.mutator_weights);
+        let recipes = Vec::from_iter((0..BATCH).map(|_| Recipe::draw(state)));
+        let order: Order<'t> = Box::new(move |workshop, rng| {
+            let Some(parent) = parent.program() else {
+                return Vec::new();
+            };
+            let make = |recipe| mutant(&parent, recipe, &weights, workshop, rng);
+            let mut batch = Vec::from_iter(recipes.into_iter().filter_map(make));
+            batch.iter_mut().for_each(|it| it.parent = Some(id));
+            batch
+        });
+        Some((BATCH, order))
     }
 
     fn observe(&mut self, run: &Run<'_>, _: &mut State<'_>) {

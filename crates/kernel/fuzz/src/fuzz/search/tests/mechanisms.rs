@@ -25,7 +25,10 @@ impl<'t> Rig<'t> {
 
     /// The next of its proposals that is `wanted`.
     fn propose(&mut self, wanted: impl Fn(&Proposal) -> bool) -> Proposal {
-        let mut proposals = (0..10_000).flat_map(|_| self.mechanism.propose(&mut self.state));
+        let mut proposals = (0..10_000).flat_map(|_| match self.mechanism.order(&mut self.state) {
+            Some((_, order)) => order(&self.state.workshop, &mut self.state.rng),
+            None => self.mechanism.propose(&mut self.state),
+        });
         proposals.find(wanted).unwrap()
     }
 

@@ -172,7 +172,8 @@ impl Kernel {
 
 fn options(search: SearchOptions) -> FuzzOptions {
     FuzzOptions {
-        run: campaign::Options {
+        search,
+        ..FuzzOptions::plain(campaign::Options {
             dir: "unused".into(),
             jobs: 1,
             seed: 1,
@@ -181,16 +182,7 @@ fn options(search: SearchOptions) -> FuzzOptions {
             is_check: false,
             sync: None,
             launched: Instant::now(),
-        },
-        setting: Default::default(),
-        choice: Default::default(),
-        search,
-        focus: Default::default(),
-        rule: Default::default(),
-        ignored: Vec::new(),
-        repro_percent: 0,
-        cold: false,
-        retriage_only: false,
+        })
     }
 }
 
