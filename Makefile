@@ -3,7 +3,7 @@ TIME ?= 2m
 BENCH_ARGS ?=
 
 # The test programs that need a test kernel. `make check` runs all the others.
-KERNEL_TESTS = fleet focus guest isolation layouts lucky properties pseudo reports standalone table
+KERNEL_TESTS = fleet focus guest isolation layouts lucky properties pseudo reports restore sites standalone table
 TEST_FOLDERS = crates/cli/tests $(wildcard crates/*/*/tests tools/*/tests)
 TEST_FILES = $(wildcard $(TEST_FOLDERS:=/*.rs) $(TEST_FOLDERS:=/*/main.rs))
 QUICK_TESTS = $(filter-out $(KERNEL_TESTS),$(sort $(basename $(notdir $(TEST_FILES:/main.rs=)))))

@@ -132,10 +132,11 @@ fn a_killed_guest_is_replaced_and_ctrl_c_leaves_none() {
     scratch.refused("kernel fuzz c", "another");
 
     let first = fuzzing.guests();
-    assert_eq!(first.len(), 2);
-    first
-        .iter()
-        .for_each(|&guest| kill_process(guest, Signal::KILL).unwrap());
+    assert!(!first.is_empty());
+    for &guest in &first {
+        // A restore may have ended it meanwhile.
+        let _ = kill_process(guest, Signal::KILL);
+    }
     fuzzing.until(|| scratch.figure("/run/guest_restarts") >= 1);
     let executions = scratch.figure("/run/executions");
     fuzzing.until(|| scratch.figure("/run/executions") > executions + 500);
@@ -182,8 +183,8 @@ fn kill_9_loses_nothing_that_was_saved_and_leaves_no_guest() {
         std::thread::sleep(std::time::Duration::from_millis(rng.random_range(0..1000)));
         let (saved, guests) = (scratch.ids(), fuzzing.guests());
         assert_eq!(fuzzing.end_with(Signal::KILL), None);
-        assert_eq!(guests.len(), 1);
-        wait_until(|| parent_of_living(guests[0]).is_none());
+        assert!(!guests.is_empty());
+        wait_until(|| guests.iter().all(|&it| parent_of_living(it).is_none()));
         assert!(scratch.ids().starts_with(&saved));
         scratch.ok("corpus check c");
     }
@@ -206,7 +207,7 @@ fn a_full_disk_stops_the_run_cleanly() {
         "{}",
         scratch.read("err")
     );
-    assert!(parent_of_living(guests[0]).is_none());
+    assert!(!guests.is_empty() && guests.iter().all(|&it| parent_of_living(it).is_none()));
     assert!(scratch.ids().starts_with(&saved));
     scratch.ok("corpus check c");
 }

@@ -211,3 +211,29 @@ fn a_lost_run_is_no_miss_and_a_second_answer_is_ignored() {
         Evidence { hits: 2, runs: 2 }
     );
 }
+
+#[test]
+fn an_open_edge_is_claimed_as_the_edges_that_triage_sees_there() {
+    let mut rig = Rig::new(|step| ok((step.call.kind == 1).then_some(3 << 32 | 7)));
+    assert_eq!(rig.sight(1, &[open_edge(7)]), 1);
+    assert_eq!(rig.sight(2, &[open_edge(7)]), 0);
+    rig.settle();
+    assert_eq!(rig.runs(Purpose::Triage).len(), 2);
+    assert_eq!(rig.claimed(1), [3 << 32 | 7]);
+    assert_eq!(rig.engine.strikes(open_edge(7)), 0);
+    assert_eq!(rig.sight(2, &[open_edge(7)]), 0);
+
+    assert_eq!(rig.sight(2, &[open_edge(8)]), 1);
+    rig.settle();
+    assert_eq!(rig.engine.strikes(open_edge(8)), 1);
+    assert!(rig.engine.has_seen(8) && !rig.engine.covers(8));
+}
+
+#[test]
+fn an_open_edge_survives_one_miss() {
+    let runs = Cell::new(0);
+    let mut rig = Rig::new(move |_| ok((runs.replace(runs.get() + 1) > 0).then_some(7)));
+    rig.sight(1, &[open_edge(7)]);
+    rig.settle();
+    assert_eq!(rig.claimed(1), [7]);
+}

@@ -81,6 +81,13 @@ pub fn fuzz(
     let (release, count) = (&kernel.release, HumanCount(selection.count() as u64));
     let headline = format!("Linux {release}, seed {}, {count} calls enabled", run.seed);
     tell(Update::Note(&headline));
+    if sites.is_none() && !machine.options.blind {
+        let needs =
+            "this build's System.map beside the kernel, and no --device that QEMU cannot save";
+        tell(Update::Note(&format!(
+            "fuzzing is several times faster with {needs}"
+        )));
+    }
     let mut warnings = machine.take_warnings();
     warnings.extend(idle_options(options, &selection, abilities));
     warnings.iter().for_each(|text| tell(Update::Warning(text)));

@@ -6,6 +6,7 @@ mod holding;
 mod importing;
 mod mechanisms;
 mod parts;
+mod silencing;
 mod subjects;
 
 use std::sync::LazyLock;
