@@ -5,6 +5,7 @@
 mod commands;
 mod config_file;
 mod dashboard;
+mod described;
 mod failure;
 mod fuzzing;
 mod interrupt;

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kbuild::Kernel;
-use kernel::{Arch, Calls, Choice, Setting};
-use syzlang::descriptions;
+use kernel::{Arch, Choice, Setting};
 use vm::{Accelerator, GuestOptions, Sandbox};
 
 #[derive(clap::Args)]
@@ -118,11 +117,17 @@ pub struct DescriptionsArg {
     /// Use those descriptions alone
     #[arg(long)]
     pub no_builtin_descriptions: bool,
+    /// Derive no descriptions from the kernel
+    #[arg(long)]
+    pub no_derive: bool,
 }
 
 impl DescriptionsArg {
-    pub fn load(&self) -> base::Result<Calls> {
-        load_calls(&self.descriptions, self.no_builtin_descriptions)
+    pub fn setting(&self, guest: GuestOptions) -> Setting {
+        self.over(Setting {
+            guest,
+            ..Setting::default()
+        })
     }
 
     /// A campaign's setting, with whatever is given here in the place of its own.
@@ -131,6 +136,7 @@ impl DescriptionsArg {
             setting.descriptions.clone_from(&self.descriptions);
         }
         setting.no_builtin_descriptions |= self.no_builtin_descriptions;
+        setting.no_derive |= self.no_derive;
         setting
     }
 }
@@ -166,15 +172,6 @@ impl OverrideArgs {
         guest.accelerator = self.accel.or(guest.accelerator);
         setting
     }
-}
-
-/// With `alone`, the built-in descriptions are left out.
-pub fn load_calls(paths: &[PathBuf], alone: bool) -> base::Result<Calls> {
-    let target = match alone {
-        true => descriptions::load_alone(paths),
-        false => descriptions::load(paths),
-    };
-    target.map(Calls::new)
 }
 
 #[derive(clap::Args)]

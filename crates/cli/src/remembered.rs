@@ -121,6 +121,7 @@ fn of_kernel(reader: Option<&Reader>) -> base::Result<Options> {
     );
     options.values("descriptions", setting.descriptions);
     options.switch("no-builtin-descriptions", setting.no_builtin_descriptions);
+    options.switch("no-derive", setting.no_derive);
     options.values("enable", choice.enable);
     options.values("disable", choice.disable);
     options.switch("canary", choice.canary);

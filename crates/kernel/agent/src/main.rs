@@ -28,6 +28,7 @@ mod signals;
 mod stacks;
 mod standalone;
 mod supervisor;
+mod survey;
 mod sys;
 mod system;
 mod threads;

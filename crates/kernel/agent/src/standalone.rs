@@ -25,10 +25,7 @@ pub fn run(log: &Log, earlier: &EarlierProcesses) {
     let Ok(order) = fs::read_to_string(ORDER_FILE) else {
         return;
     };
-    // The first request shows that the host is listening for reports.
-    while words()[header::SUBMITTED].get() == 0 {
-        sys::sleep(TICK / 50);
-    }
+    wait_for_host();
     let mut order = order.lines();
     let limit: u128 = order.next().and_then(|it| it.parse().ok()).unwrap_or(0);
     let end = match start(order) {
@@ -51,6 +48,13 @@ pub fn run(log: &Log, earlier: &EarlierProcesses) {
         words()[header::PULSE].increment();
     }
     log.line(&format!("{END_LINE}{end}"));
+}
+
+/// The first request shows that the host is listening to the console.
+pub fn wait_for_host() {
+    while words()[header::SUBMITTED].get() == 0 {
+        sys::sleep(TICK / 50);
+    }
 }
 
 fn start<'a>(arguments: impl Iterator<Item = &'a str>) -> io::Result<i32> {
@@ -88,7 +92,8 @@ fn collect(child: i32) -> Option<ExitStatus> {
     found
 }
 
-fn wait(child: i32, mut ticks: u128) -> Option<ExitStatus> {
+/// `None` if the child outlasts `ticks`.
+pub fn wait(child: i32, mut ticks: u128) -> Option<ExitStatus> {
     while ticks > 0 {
         ticks -= u128::from(tick());
         if let Some(status) = collect(child) {

@@ -11,7 +11,9 @@ use crate::kcov::Kcov;
 use crate::log::Log;
 use crate::sandbox::Sandbox;
 use crate::shared::{self, notes, words};
-use crate::{c, contain, faults, keeper, modules, signals, standalone, sys, system, workdir};
+use crate::{
+    c, contain, faults, keeper, modules, signals, standalone, survey, sys, system, workdir,
+};
 
 /// In ticks. The keeper interrupts a worker that sleeps, but cannot run while one computes.
 const INTERRUPT_AFTER: u32 = 2;
@@ -49,6 +51,7 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
         boot::READY_LINE,
         words()[header::FRAMES].get()
     ));
+    survey::run(&log);
     standalone::run(&log, &earlier);
     loop {
         match Keeper::start(options, kcov) {

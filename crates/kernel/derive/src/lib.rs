@@ -6,5 +6,19 @@
 
 pub mod build;
 mod c;
+mod controller;
 mod flow;
+mod guess;
+pub mod hazards;
+mod join;
 pub mod model;
+mod survey;
+mod texts;
+mod write;
+
+pub use survey::read_survey;
+pub use texts::{PREFIX, Texts, derived_calls, is_derived_call};
+pub use write::{Derived, Interface, InterfaceKind, NO_32_BIT_CALLS};
+
+/// Changes whenever the same kernel may give other descriptions.
+pub const VERSION: &str = env!("SOURCE_HASH");

@@ -12,7 +12,7 @@ use store::{Batch, Build, Campaign, Generation, Mode, Reader, Record};
 use vm::{GuestOptions, Machine};
 
 use crate::stored::{self, Conditions};
-use crate::{Calls, Choice, Runner, Setting};
+use crate::{Calls, Choice, DerivedTexts, Runner, Setting};
 
 pub struct KernelExecutor<'a> {
     calls: &'a Calls,
@@ -115,6 +115,7 @@ impl Executor for KernelExecutor<'_> {
     fn create_campaign(&self, dir: &Path, batch: &mut Batch) -> Result<Campaign> {
         self.setting.clone().absolute().save(batch);
         self.choice.save(batch);
+        DerivedTexts(self.calls.derived.texts.clone()).save(batch);
         Conditions::new(&self.setting.guest, self.machine.accelerator()).save(batch);
         let mut campaign = Campaign::create_new(dir, Mode::Kernel)?;
         campaign.use_build(&self.build, Generation::Latest)?;

@@ -17,7 +17,7 @@ mod stored;
 mod syz_options;
 
 use base::{Error, Result};
-pub use calls::{Arch, Calls, Choice, Selection, impossible};
+pub use calls::{Arch, Calls, Choice, Precedence, Selection, derive, impossible};
 pub use executor::KernelExecutor;
 pub use figures::KernelFigures;
 pub use focus::{Focus, FocusOptions, FocusReport, LineRange};
@@ -25,5 +25,5 @@ pub use fuzz::{
     FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, mechanisms, simulate,
 };
 pub use runner::Runner;
-pub use stored::Setting;
+pub use stored::{DerivedTexts, Setting};
 pub use syz_options::{SyzOptions, Unfollowed};

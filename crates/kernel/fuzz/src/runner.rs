@@ -25,6 +25,10 @@ impl<'m> Runner<'m> {
         }
     }
 
+    pub(crate) fn starting_with(self, guest: Option<Guest<'m>>) -> Self {
+        Self { guest, ..self }
+    }
+
     /// Boots a guest if there is none.
     pub fn abilities(&mut self) -> Result<Abilities> {
         Ok(self.guest()?.abilities())

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use derive::Texts;
 use kbuild::Kernel;
 use serde::{Deserialize, Serialize};
-use store::{Build, Reader, Record, Scope};
+use store::{Batch, Build, Campaign, Reader, Record, Scope};
 use vm::{Accelerator, GuestOptions, LOCATION_BASE, Machine, Sandbox};
 
 use crate::{Choice, KernelFigures, Result};
@@ -16,6 +17,32 @@ pub struct Setting {
     pub guest: GuestOptions,
     pub descriptions: Vec<PathBuf>,
     pub no_builtin_descriptions: bool,
+    pub no_derive: bool,
+}
+
+/// The derived descriptions of a campaign's programs, for the commands that boot no guest.
+#[derive(Default, Serialize, Deserialize)]
+pub struct DerivedTexts(pub Texts);
+
+impl Record for DerivedTexts {
+    const NAME: &'static str = "kernel-derived-1";
+    const SCOPE: Scope = Scope::Global;
+}
+
+impl DerivedTexts {
+    /// Stores these. A group that they lack stays, for the programs that are dormant without it.
+    pub fn update(campaign: &mut Campaign, newer: &Texts, batch: &mut Batch) -> Result<()> {
+        let mut stored = Self::load(campaign)?;
+        if newer
+            .0
+            .iter()
+            .any(|(group, text)| stored.0.0.get(group) != Some(text))
+        {
+            stored.0.0.extend(newer.0.clone());
+            stored.save(batch);
+        }
+        Ok(())
+    }
 }
 
 impl Record for Setting {

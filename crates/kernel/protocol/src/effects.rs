@@ -29,6 +29,12 @@ impl Effects {
     pub const KEYS: Self = Self(1 << 8);
     pub const NETWORK: Self = Self(1 << 9);
 
+    // The agent can do nothing about these. Only the guest's snapshot undoes them.
+    /// Nobody has looked at what the call does, so it may change anything.
+    pub const UNKNOWN: Self = Self(1 << 30);
+    /// It is known to change what every later program sees, such as one of the kernel's settings.
+    pub const GLOBAL: Self = Self(1 << 31);
+
     pub const CONTAINED: Self = Self::MOUNTS
         .with(Self::IPC)
         .with(Self::HOST_NAME)

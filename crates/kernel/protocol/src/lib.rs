@@ -18,6 +18,7 @@ pub mod pseudo;
 pub mod refusal;
 pub mod standalone;
 pub mod step;
+pub mod survey;
 
 pub use effects::Effects;
 pub use properties::CallProperties;

@@ -1,5 +1,6 @@
 //! Mistakes in descriptions, and how they are shown.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
@@ -96,6 +97,8 @@ fn brief(text: &str) -> String {
 pub struct Errors {
     shown: Vec<String>,
     total: usize,
+    /// The first mistake of each file that has any, by the file's path.
+    pub(crate) by_file: BTreeMap<String, String>,
 }
 
 impl Errors {
@@ -108,6 +111,9 @@ impl Errors {
                 .map(|mistake| mistake.render(sources[mistake.span.file]))
                 .collect(),
             total: mistakes.len(),
+            by_file: (mistakes.iter().rev())
+                .map(|it| (sources[it.span.file].path.clone(), brief(&it.message)))
+                .collect(),
         }
     }
 }

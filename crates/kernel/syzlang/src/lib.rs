@@ -27,6 +27,7 @@ pub use condition::{Condition, Operator};
 pub use consts::{Consts, size_constant};
 pub use errors::Errors;
 pub use outline::{Outline, outline};
+pub use reach::children;
 pub use target::*;
 
 pub use self::glob::Glob;
@@ -48,6 +49,8 @@ impl Abi {
     }
 }
 
+const DERIVED_FOLDER: &str = "<derived>/";
+
 /// The text of one file. `path` appears in errors, and its stem is the group of its calls.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -56,6 +59,21 @@ pub struct Source {
 }
 
 impl Source {
+    /// The text of a group of calls that was derived from a kernel.
+    pub fn derived(group: &str, text: String) -> Self {
+        let path = format!("{DERIVED_FOLDER}{group}.txt");
+        Self { path, text }
+    }
+
+    fn group(&self) -> String {
+        let stem = std::path::Path::new(&self.path).file_stem();
+        stem.unwrap_or_default().to_string_lossy().into()
+    }
+
+    fn is_derived(&self) -> bool {
+        self.path.starts_with(DERIVED_FOLDER)
+    }
+
     /// Whether the first line says that the file is one of syzkaller's own.
     fn is_syzkallers(&self) -> bool {
         let head = self.text.bytes().take(200).take_while(|&it| it != b'\n');

@@ -3,7 +3,7 @@
 use crate::{BufferKind, Kind, Struct, Target, Type, TypeId};
 
 /// The types that a type holds or points to.
-pub(crate) fn children(kind: &Kind) -> impl Iterator<Item = TypeId> {
+pub fn children(kind: &Kind) -> impl Iterator<Item = TypeId> {
     let (inner, fields) = match kind {
         Kind::Pointer { to: inner, .. }
         | Kind::Array { element: inner, .. }

@@ -30,6 +30,41 @@ pub(crate) const POINTER_SIZE: &str = "PTR_SIZE";
 /// Names a set that only lists constants for the `.const` file. There may be many.
 pub(crate) const UNNAMED_SET: &str = "_";
 
+/// What C and syzkaller's descriptions call some of the built-in types.
+const OTHER_NAMES: &[(&str, &str)] = &[
+    ("nlattr", "nl_attr"),
+    ("nlattr_t", "nl_attribute"),
+    ("nlnest", "nl_nest"),
+    ("netlink_msg", "nl_request"),
+    ("netlink_msg_t", "nl_message"),
+    ("msghdr_netlink", "net_plain_msghdr"),
+    ("genlmsghdr_t", "genl_header"),
+    ("timespec", "__kernel_timespec"),
+    ("timeval", "__kernel_old_timeval"),
+    ("iovec_in", "iovec$in"),
+    ("iovec_out", "iovec$out"),
+    ("mac_addr", "net_mac"),
+    ("ipv4_addr", "inet_host"),
+    ("ipv6_addr", "inet6_host"),
+    ("u8", "int8"),
+    ("u16", "int16"),
+    ("u32", "int32"),
+    ("u64", "int64"),
+    ("__u8", "int8"),
+    ("__u16", "int16"),
+    ("__u32", "int32"),
+    ("__u64", "int64"),
+    ("__be16", "int16be"),
+    ("__be32", "int32be"),
+    ("char", "int8"),
+    ("int", "int32"),
+    ("long", "intptr"),
+    ("bool", "bool8"),
+];
+/// The names of [`Primitive`] that are worth suggesting.
+const PRIMITIVES: &str = "int8 int16 int32 int64 intptr const flags len bytesize bitsize offsetof \
+    proc ptr ptr64 vma array string stringnoz void glob";
+
 /// The other built-in types. `bytes` is `None` for the width of a pointer.
 #[derive(Clone, Copy)]
 pub(crate) enum Primitive {
@@ -144,6 +179,23 @@ impl<'a> Scope<'a> {
         }
         let replaced = self.replaced.get(name).copied();
         replaced.filter(|decl| suits(decl)).or(Some(latest))
+    }
+
+    /// The declared or built-in type that an unknown name most likely stands for.
+    pub fn type_like(&self, name: &str) -> Option<&'a str> {
+        let is_declared = |name| self.get(Namespace::Type, name).is_some();
+        let known = OTHER_NAMES.iter().find(|(other, _)| *other == name);
+        if let Some(&(_, ours)) = known
+            && (is_declared(ours) || Primitive::named(ours).is_some())
+        {
+            return Some(ours);
+        }
+        let declared = self.latest.keys().filter(|it| it.0 == Namespace::Type);
+        let names = declared.map(|it| it.1).chain(PRIMITIVES.split(' '));
+        let nearest = names.map(|it| (strsim::osa_distance(name, it), it)).min();
+        // One slip in each four letters, and two at most.
+        let (distance, nearest) = nearest?;
+        (distance <= (name.len() / 4).min(2)).then_some(nearest)
     }
 
     /// The declarations that nothing replaced, in the order of the sources.

@@ -91,6 +91,8 @@ pub struct CallAttributes {
     pub no_minimize: bool,
     /// A tool wrote its file, which says `meta automatic`.
     pub automatic: bool,
+    /// It was derived from the kernel, and comes from no file of anyone's.
+    pub derived: bool,
     /// How much longer than others it may take.
     pub timeout_ms: u64,
 }

@@ -26,6 +26,7 @@ mod silence;
 mod sites;
 mod snapshot;
 mod stop;
+mod survey;
 mod symbolise;
 mod text;
 mod trace;

@@ -28,6 +28,13 @@ pub struct Module {
     pub(crate) code: Vec<CodeSection>,
 }
 
+impl Module {
+    /// As an ELF file at its lasting address, in which the function `import` has that address.
+    pub fn linked(&self, import: (&str, u64)) -> symbols::Result<Vec<u8>> {
+        symbols::Module::parse(&self.bytes)?.link(self.base, import)
+    }
+}
+
 /// In the order in which they are loaded. Each is a copy, which no rebuild can change.
 #[derive(Default)]
 pub struct Modules(Vec<Module>);

@@ -102,7 +102,7 @@ impl Symboliser {
 
 fn link(module: &Module) -> Contents {
     let name = module.path.display().to_string();
-    match symbols::Module::parse(&module.bytes).and_then(|it| it.link(module.base, ("", 0))) {
+    match module.linked(("", 0)) {
         Ok(bytes) => Ok((name, bytes)),
         Err(error) => Err(format!("{name}: {error}")),
     }

@@ -16,7 +16,8 @@ use store::{Reader, Record};
 
 use super::report::write_reasons;
 use super::sources::{Found, Text};
-use crate::options::{DescriptionsArg, load_calls};
+use crate::described;
+use crate::options::DescriptionsArg;
 use crate::output::{Results, note, print_json};
 
 #[derive(clap::Args)]
@@ -45,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (reader, mut found) = (Reader::open(&args.dir)?, Found::default());
     found.add_campaign(&args.dir, &reader)?;
     let setting = args.described.over(Setting::read(&reader)?);
-    let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
+    let calls = described::with(&setting, std::mem::take(&mut found.derived))?;
 
     let (mut texts, mut duplicates, mut stripped) = (BTreeSet::new(), 0, Stripped::default());
     for Text { source, text } in std::mem::take(&mut found.texts) {

@@ -6,14 +6,16 @@ use std::process::ExitCode;
 
 use base::Error;
 use base::text::safe_line;
-use kernel::{Calls, Setting};
+use kbuild::Kernel;
+use kernel::{Calls, DerivedTexts, Setting};
 use program::{Program, RepairKind};
-use store::{Batch, Campaign, Mode, Record};
+use store::{Batch, Campaign, Mode, Reader, Record};
 
 use super::gather;
 use super::report::{Change, Dormant, Repaired, Report};
 use super::sources::{Found, Text};
-use crate::options::{DescriptionsArg, load_calls};
+use crate::described;
+use crate::options::DescriptionsArg;
 use crate::output::{Results, note, print_json};
 
 #[derive(clap::Args)]
@@ -99,7 +101,18 @@ fn import(args: &Args, mut found: Found, report: &mut Report) -> anyhow::Result<
     };
     let has_setting = stored.is_some();
     let setting = args.described.over(Setting::decode(stored));
-    let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
+    let stored = existing.as_mut().map(DerivedTexts::load).transpose()?;
+    let DerivedTexts(mut derived) = stored.unwrap_or_default();
+    let programs = String::from_iter(found.texts.iter().flat_map(|it| [&it.text, "\n"]));
+    derived.fill_from(&found.derived.needed_by(&programs));
+    let kernel = || {
+        let build = Reader::open(&args.dir)
+            .and_then(|it| it.build())
+            .ok()
+            .flatten();
+        Kernel::open(build.as_ref().map(|it| it.path.as_ref()))
+    };
+    let calls = described::for_programs(&setting, derived, &programs, kernel)?;
 
     let mut arrivals = Vec::new();
     for given in std::mem::take(&mut found.texts) {
@@ -126,6 +139,7 @@ fn import(args: &Args, mut found: Found, report: &mut Report) -> anyhow::Result<
     if !has_setting {
         setting.absolute().save(&mut batch);
     }
+    DerivedTexts::update(&mut campaign, &calls.derived.texts, &mut batch)?;
     campaign.save(&batch)?;
     for damage in campaign.take_damage() {
         note(&safe_line(&format!("warning: {damage}")));

@@ -10,13 +10,13 @@ use base::with_help;
 use campaign::{Executor, Progress};
 use envfuzz::EnvExecutor;
 use kbuild::Kernel;
-use kernel::{KernelExecutor, Setting};
+use kernel::{DerivedTexts, KernelExecutor, Setting};
 use store::{Mode, Reader, Record};
 
-use crate::interrupt;
 use crate::live::Live;
-use crate::options::{OverrideArgs, load_calls};
+use crate::options::OverrideArgs;
 use crate::output::{note, print_json, warn_of_damage};
+use crate::{described, interrupt};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -112,7 +112,7 @@ fn rerun<T>(
     };
     let given = args.overrides.kernel.as_deref();
     let kernel = Kernel::open(Some(given.unwrap_or(build.path.as_ref())))?;
-    let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
+    let calls = described::with(&setting, DerivedTexts::read(&reader)?.0)?;
     let warn = |line: &str| live.say(&format!("warning: {}", safe_line(line)));
     let executor = KernelExecutor::new(&reader, &kernel, &calls, setting, &stop, &warn)?;
     start(&executor, "programs", "program counters")

@@ -5,8 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use base::Error;
+use derive::Texts;
+use kernel::DerivedTexts;
 use program::corpusdb;
 use serde::Serialize;
+use store::Record;
 use store::{Mode, Reader};
 
 pub struct Text {
@@ -25,6 +28,8 @@ pub struct Unusable {
 pub struct Found {
     pub texts: Vec<Text>,
     pub unusable: Vec<Unusable>,
+    /// What the campaigns among the sources have stored.
+    pub derived: Texts,
 }
 
 impl Found {
@@ -114,6 +119,7 @@ impl Found {
                 "{name} is the campaign of a recording, and holds patches, not programs"
             )))?;
         }
+        self.derived.fill_from(&DerivedTexts::read(reader)?.0);
         reader.programs(|entry| {
             let source = format!("{name}, program {}", entry.program.id);
             self.add_text(source, &entry.program.text);

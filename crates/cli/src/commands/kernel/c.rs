@@ -7,10 +7,11 @@ use kernel::standalone::{self, Options};
 use vm::{GuestOptions, Sandbox};
 
 use super::run::read_jobs;
-use crate::options::DescriptionsArg;
+use crate::options::{DescriptionsArg, KernelArg};
 use crate::output::Results;
 
 #[derive(clap::Args)]
+#[command(mut_arg("kernel", |it| it.help("The kernel that the programs' derived calls come from [default: the cached test kernel]")))]
 pub struct Args {
     /// Files that each hold a program or a reproducer; they run in this order, each from a clean state
     #[arg(required = true, value_name = "PROGRAM")]
@@ -35,11 +36,20 @@ pub struct Args {
     title: Option<String>,
     #[command(flatten)]
     described: DescriptionsArg,
+    #[command(flatten)]
+    kernel: KernelArg,
+    /// A module that the programs' derived calls come from
+    #[arg(long, value_name = "FILE.ko")]
+    module: Vec<PathBuf>,
 }
 
 /// The files' own needs count too: the C gets the most that any of them asks for.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (calls, jobs) = read_jobs(&args.programs, &args.described, &GuestOptions::default())?;
+    let guest = GuestOptions {
+        modules: args.module.clone(),
+        ..GuestOptions::default()
+    };
+    let (calls, jobs) = read_jobs(&args.programs, &args.described, &args.kernel, &guest)?;
     let needs = || jobs.iter().map(|job| &job.case.needs);
     let needed = needs().next().map(|it| it.guest.sandbox);
     if args.sandbox.is_none() && needs().any(|it| Some(it.guest.sandbox) != needed) {

@@ -8,9 +8,9 @@ use vm::Machine;
 
 use super::run::warn_of_guests;
 use crate::config_file::ConfigFileArg;
-use crate::interrupt;
 use crate::options::{ChoiceArgs, GuestArgs};
 use crate::output::{note, print_json};
+use crate::{described, interrupt};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,17 +35,17 @@ struct Row<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let calls = args.choice.described.load()?;
+    // Asking which calls exist takes no coverage.
+    let setting = args.choice.described.setting(vm::GuestOptions {
+        blind: true,
+        ..args.guest.options()
+    });
+    let calls = described::for_kernel(&setting, args.guest.kernel.open().ok().as_ref())?;
     let mut selection = Selection::new(&calls.target, &args.choice.choice())?;
     if args.guest.kernel.kernel.is_none() && kbuild::cached(kbuild::Profile::Fast).is_none() {
         note("note: the test kernel is not built, so calls that a kernel may lack show as enabled");
     } else {
-        // Asking which calls exist takes no coverage.
-        let options = vm::GuestOptions {
-            blind: true,
-            ..args.guest.options()
-        };
-        let machine = Machine::new(&args.guest.kernel.open()?, &options)?;
+        let machine = Machine::new(&args.guest.kernel.open()?, &setting.guest)?;
         for (stop, _) in
             selection.probe(&calls, &mut Runner::new(&machine, &*interrupt::catch()?))?
         {

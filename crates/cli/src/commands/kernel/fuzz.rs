@@ -7,17 +7,17 @@ use std::time::Instant;
 use base::text::safe_line;
 use engine::Rule;
 use indicatif::HumanCount;
-use kernel::{FocusReport, FuzzOptions, KernelFigures, Setting};
+use kernel::{FocusReport, FuzzOptions, KernelFigures};
 use regex::Regex;
 use store::{Reader, Run, Status};
 
 use crate::commands::status::kernel::guests_lost;
 use crate::dashboard::HttpArgs;
 use crate::fuzzing::{self, RunArgs, Wording};
-use crate::interrupt;
 use crate::options::{ChoiceArgs, GuestArgs};
 use crate::search_options::SearchArgs;
 use crate::sync::SyncArgs;
+use crate::{described, interrupt};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,18 +71,16 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     let stop = interrupt::catch()?;
     let run = args.run.options(&args.fleet, launched)?;
     let dashboard = args.http.bind_if_asked(&run.dir)?;
-    let calls = args.choice.described.load()?;
-    let kernel = args.guest.kernel.open()?;
+    let setting = args.choice.described.setting(args.guest.options());
+    let (kernel, search) = (args.guest.kernel.open(), args.search.options()?);
+    let calls = described::for_kernel(&setting, kernel.as_ref().ok())?;
+    let kernel = kernel?;
     let options = FuzzOptions {
         choice: args.choice.choice(),
-        search: args.search.options()?,
+        search,
         focus: args.search.focus(),
         run,
-        setting: Setting {
-            guest: args.guest.options(),
-            descriptions: args.choice.described.descriptions,
-            no_builtin_descriptions: args.choice.described.no_builtin_descriptions,
-        },
+        setting,
         rule: args.triage,
         ignored: args.ignore_finding,
         repro_percent: args.repro_share,

@@ -4,7 +4,9 @@ mod build;
 mod c;
 mod calls;
 mod consts;
+mod describe;
 mod fuzz;
+mod interfaces;
 mod run;
 
 use std::process::ExitCode;
@@ -22,6 +24,10 @@ pub enum Command {
     C(c::Args),
     /// List the calls, and why each disabled one is disabled
     Calls(Box<calls::Args>),
+    /// List a kernel's devices, families, file systems and settings, and what describes each
+    Interfaces(Box<interfaces::Args>),
+    /// Write the descriptions that are derived for some of a kernel's interfaces
+    Describe(Box<describe::Args>),
     /// Take the constants that descriptions name from a kernel's headers
     Consts(consts::Args),
 }
@@ -34,6 +40,8 @@ impl Command {
             Self::Run(args) => run::run(*args),
             Self::C(args) => c::run(args),
             Self::Calls(args) => calls::run(*args),
+            Self::Interfaces(args) => interfaces::run(*args),
+            Self::Describe(args) => describe::run(*args),
             Self::Consts(args) => consts::run(args),
         }
     }

@@ -18,9 +18,10 @@ use kernel::repro::{
 use serde_json::json;
 use store::{Finding, Reader, Reservation};
 
+use crate::described;
 use crate::interrupt;
 use crate::live::Live;
-use crate::options::{OverrideArgs, load_calls};
+use crate::options::OverrideArgs;
 use crate::output::{Results, note, print_json};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(15 * 60);
@@ -56,7 +57,7 @@ pub fn run(
     let kernel = open_kernel(args.overrides.kernel.as_deref(), &origin)?;
     let mut setting = args.overrides.over(origin.setting.clone());
     setting.guest.console_log.clone_from(&args.console_log);
-    let calls = load_calls(&setting.descriptions, setting.no_builtin_descriptions)?;
+    let calls = described::for_finding(&setting, reader, &finding, &origin, &kernel)?;
     if !origin.is_build(&setting.identity(&kernel)?) {
         note("warning: this is another build than the finding was first met on");
     }

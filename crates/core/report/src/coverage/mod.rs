@@ -87,6 +87,13 @@ impl Coverage {
         &self.notes
     }
 
+    /// How many lines of these source files were reached, and how many have code.
+    pub fn lines_in(&self, sources: &[String]) -> [u64; 2] {
+        let files = self.files.iter();
+        let named = files.filter(|file| sources.iter().any(|it| file.path.ends_with(it)));
+        tally(named.flat_map(|file| file.lines.values()))
+    }
+
     /// Such as `3 of 9 lines and 1 of 2 functions reached`.
     pub fn summary(&self) -> String {
         let part = |tally: [u64; 2], what| {

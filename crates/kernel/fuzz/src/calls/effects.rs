@@ -61,6 +61,22 @@ const BY_NAME: &[(Effects, &str)] = &[
          ioctl$sock_ifreq ioctl$sock_SIOCETHTOOL ioctl$*SIOCBR* setsockopt$*_SO_SET_* \
          setsockopt$MRT* openat$sysctl openat$tcp_congestion openat$tcp_mem openat$ipvs",
     ),
+    // Derived calls.
+    (
+        Effects::NETWORK,
+        "setsockopt$auto_socket_* send*$auto_socket_key* send*$auto_socket_netlink* \
+         ioctl$auto_dev_net_* ioctl$auto_dev_ppp*",
+    ),
+    (
+        Effects::GLOBAL,
+        "mkdir$auto_sys_* rmdir$auto_sys_* mount$auto_fs_cgroup* mount$auto_fs_cpuset",
+    ),
+];
+
+/// The derived calls that write the settings which each network namespace has for itself.
+const NETWORK_SETTINGS: [&str; 2] = [
+    "syz_write_setting$auto_proc_sys_net",
+    "syz_write_setting$auto_proc_net",
 ];
 
 /// The starts of the names of calls that match a word above, but only read.
@@ -79,6 +95,9 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         })
         .collect();
     let by_name = |call: &CallDef| {
+        if NETWORK_SETTINGS.iter().any(|it| call.name.starts_with(it)) {
+            return Effects::NETWORK;
+        }
         if let Some(pseudo) = as_pseudo(call) {
             return pseudo.definition().effects;
         }
@@ -105,6 +124,9 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         // The tool that writes descriptions cannot tell a path from other text.
         if has(&names_file) || (call.attributes.automatic && has(&holds_text)) {
             effects |= Effects::FILES;
+        }
+        if derive::is_derived_call(&call.name) {
+            effects |= Effects::UNKNOWN;
         }
         effects
     };

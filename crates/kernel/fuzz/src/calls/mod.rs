@@ -1,21 +1,28 @@
 //! The described calls: which may be made, and what each leaves behind.
 
 mod arch;
+mod derived;
 mod effects;
 mod globs;
+mod precedence;
 mod probe;
 mod prober;
 mod questions;
 mod select;
 
+use std::path::PathBuf;
+
+use derive::Derived;
 use kernel_protocol::pseudo::{self, Pseudo};
 use kernel_protocol::{CallProperties, Effects};
 use program::{Call, Program, Replies};
 use rustc_hash::FxHashMap;
-use syzlang::{CallDef, CallId, IntValues, Kind, Target};
+use syzlang::{CallDef, CallId, IntValues, Kind, Source, Target, descriptions};
 use vm::Request;
 
 pub use self::arch::Arch;
+pub use self::derived::derive;
+pub use self::precedence::Precedence;
 pub use self::select::{Choice, Selection};
 
 /// The type byte of the commands that configure interfaces and routes.
@@ -24,6 +31,8 @@ const SOCKET_IOCTL_TYPE: u8 = 0x89;
 /// Descriptions, with what the executor needs to know about them.
 pub struct Calls {
     pub target: Target,
+    /// What went into `target` beside the written descriptions.
+    pub derived: Derived,
     effects: Vec<Effects>,
     /// The effects of all the variants of each call's system call.
     family_effects: Vec<Effects>,
@@ -34,14 +43,51 @@ impl Calls {
         let effects = effects::of_all(&target);
         let mut families = FxHashMap::<&str, Effects>::default();
         for (call, &effects) in target.calls.iter().zip(&effects) {
-            *families.entry(call.base_name()).or_default() |= effects;
+            *families.entry(call.base_name()).or_default() |=
+                effects.without(Effects::UNKNOWN | Effects::GLOBAL);
         }
         let family_effects = target.calls.iter().map(|call| families[call.base_name()]);
         Self {
             family_effects: family_effects.collect(),
             effects,
             target,
+            derived: Derived::default(),
         }
+    }
+
+    /// The built-in descriptions, the derived ones and the user's. `warn` is told of each derived
+    /// one that does not compile.
+    pub fn load(own: &[PathBuf], mut derived: Derived, warn: &dyn Fn(&str)) -> crate::Result<Self> {
+        let texts = derived.texts.0.iter();
+        let sources = texts.map(|(group, text)| Source::derived(group, text.clone()));
+        let (target, unfit) = descriptions::load_with(own, sources.collect())?;
+        for descriptions::Unfit { group, reason } in unfit {
+            warn(&format!(
+                "the derived description {group} is left out: {reason}"
+            ));
+            derived.withdraw(
+                &group,
+                &format!("its derived description does not compile: {reason}"),
+            );
+        }
+        Ok(Self {
+            derived,
+            ..Self::new(target)
+        })
+    }
+
+    /// Whether the program changes what all later ones see, until the snapshot is restored.
+    pub fn spoils(&self, program: &Program) -> bool {
+        self.has_effect(program, Effects::GLOBAL)
+    }
+
+    /// Whether it has a derived call, which may leave anything behind in its driver.
+    pub fn is_unpredictable(&self, program: &Program) -> bool {
+        self.has_effect(program, Effects::UNKNOWN)
+    }
+
+    fn has_effect(&self, program: &Program, effect: Effects) -> bool {
+        (program.calls.iter()).any(|call| self.effects(call.id).has(effect))
     }
 
     pub(crate) fn effects(&self, call: CallId) -> Effects {
@@ -79,7 +125,7 @@ impl Calls {
             "ioctl" if call.number_at(1).is_some_and(is_no_socket_command) => {
                 own | family.without(Effects::NETWORK)
             }
-            _ => family,
+            _ => own | family,
         }
     }
 

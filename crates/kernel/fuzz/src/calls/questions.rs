@@ -107,7 +107,7 @@ pub fn needs(target: &Target, call: &CallDef) -> Vec<Need> {
 }
 
 /// The values that an argument may point to.
-fn strings(target: &Target, call: &CallDef, index: usize) -> Vec<Vec<u8>> {
+pub fn strings(target: &Target, call: &CallDef, index: usize) -> Vec<Vec<u8>> {
     let Kind::Pointer { to, .. } = target[call.args[index].ty].kind else {
         return Vec::new();
     };

@@ -1,13 +1,15 @@
 //! Decides which calls are enabled, and why the others are not.
 
 use glob::Pattern;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use syzlang::{CallDef, CallId, ResourceId, Target};
 
-use super::{Arch, impossible};
+use super::{Arch, Precedence, impossible};
 use crate::{Error, Result};
 
 const CANARY_GROUP: &str = "canary";
+const DERIVED_CANARY_GROUP: &str = "auto_dev_canary";
 /// A few ways to make a resource give variety. All of them would bury the calls asked for.
 const PRODUCERS_PULLED_IN: usize = 3;
 
@@ -32,7 +34,7 @@ impl Choice {
             Some("its description disables it")
         } else if call.attributes.automatic && self.enable.is_empty() {
             Some("a tool wrote its description; name it with --enable")
-        } else if call.group == CANARY_GROUP && !self.canary {
+        } else if [CANARY_GROUP, DERIVED_CANARY_GROUP].contains(&&*call.group) && !self.canary {
             Some("it needs --canary")
         } else if self.arch == Arch::Bits32 && call.twin.is_none() {
             impossible(call).or(Some("it has no 32-bit form"))
@@ -61,11 +63,24 @@ impl<'t> Selection<'t> {
             true => vec![true; target.calls.len()],
             false => matching(target, &choice.enable, "--enable")?,
         };
-        let barred = target
+        let barred = (target.calls.iter().zip(&disabled))
+            .map(|(call, &disabled)| choice.why_barred(call, disabled).map(String::from));
+        let mut barred = Vec::from_iter(barred);
+        // A whole group that is left out hands over to the derived calls, and a single call not.
+        let in_use = target
             .calls
             .iter()
-            .zip(disabled)
-            .map(|(call, disabled)| choice.why_barred(call, disabled));
+            .enumerate()
+            .filter(|it| wanted[it.0] && !disabled[it.0]);
+        let in_use = FxHashSet::from_iter(in_use.map(|it| &*it.1.group));
+        let counts = |call: &CallDef| {
+            in_use.contains(&*call.group)
+                && (!call.attributes.automatic || !choice.enable.is_empty())
+        };
+        for (id, group) in Precedence::new(target, counts).displaced {
+            barred[id.0 as usize]
+                .get_or_insert_with(|| format!("the written group {group} takes its place"));
+        }
         let mut producers = vec![Vec::new(); target.resources.len()];
         for id in target.call_ids().filter(|&id| !target[id].compat) {
             for resource in target[id]
@@ -77,7 +92,6 @@ impl<'t> Selection<'t> {
             }
         }
         producers.iter_mut().for_each(Vec::dedup);
-        let barred = barred.map(|reason| reason.map(String::from)).collect();
         Ok(Self {
             target,
             arch: choice.arch,

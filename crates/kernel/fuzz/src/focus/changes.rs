@@ -66,6 +66,7 @@ pub(super) fn add(
             let mut beside = (BESIDE_A_GAP.iter()).filter_map(|by| gap.checked_add_signed(*by));
             added.insert(beside.find(|line| code_of(*line).is_some()).unwrap_or(gap));
         }
+        focus.files.insert(path.clone());
         let file = Arc::from(path);
         for number in added {
             let mut locations = Vec::new();

@@ -10,7 +10,7 @@ use super::bad_input;
 use super::sources::Sources;
 use crate::{Error, Result};
 
-const TRACER: &str = "__sanitizer_cov_trace_pc";
+pub(super) const TRACER: &str = "__sanitizer_cov_trace_pc";
 pub(super) const NEEDED_TO_FOCUS: &str = "focusing needs it: copy it or build it again";
 pub(super) const ADD_DEBUG_INFO: &str = "rebuild with CONFIG_DEBUG_INFO_DWARF5=y, neither \
     compressed nor split (CONFIG_DEBUG_INFO_REDUCED=y is enough)";
@@ -27,18 +27,35 @@ pub(super) struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub fn new(vmlinux: &'a Path, bytes: &'a [u8]) -> Result<Self> {
+        Self::read(vmlinux, bytes, None)
+    }
+
+    /// `bytes` have been linked with the tracer at that address.
+    pub fn of_module(path: &'a Path, bytes: &'a [u8], tracer: u64) -> Result<Self> {
+        Self::read(path, bytes, Some(tracer))
+    }
+
+    fn read(vmlinux: &'a Path, bytes: &'a [u8], imported_tracer: Option<u64>) -> Result<Self> {
         let damaged = |cause| unreadable(vmlinux, cause);
         let binary = Binary::parse(bytes).map_err(damaged)?;
         let mut functions = binary.functions();
         functions.retain(|function| binary.code(function).is_some());
         let tracer = functions.iter().find(|function| function.symbol == TRACER);
-        let tracer = tracer.map(|function| function.range.start).ok_or_else(|| {
-            bad_input(
-                format!("cannot focus: {} has no {TRACER}", vmlinux.display()),
-                "set CONFIG_KCOV=y and rebuild, and do not strip vmlinux",
-            )
-        })?;
-        let sources = Sources::load(&binary, &functions, tracer).map_err(damaged)?;
+        let tracer = tracer
+            .map(|function| function.range.start)
+            .or(imported_tracer)
+            .ok_or_else(|| {
+                bad_input(
+                    format!("cannot focus: {} has no {TRACER}", vmlinux.display()),
+                    "set CONFIG_KCOV=y and rebuild, and do not strip vmlinux",
+                )
+            })?;
+        let sources = Sources::load(
+            &binary,
+            &functions,
+            imported_tracer.is_none().then_some(tracer),
+        )
+        .map_err(damaged)?;
         Ok(Self {
             vmlinux,
             binary,

@@ -2,6 +2,8 @@
 
 mod changes;
 mod code;
+mod entries;
+mod modules;
 mod objects;
 mod patch;
 mod paths;
@@ -9,15 +11,19 @@ mod places;
 mod report;
 mod sources;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
 use kbuild::Kernel;
 use rustc_hash::FxHashMap;
 use symbols::Function;
+use syzlang::CallId;
+use vm::Modules;
 
 use self::changes::ChangedLine;
 use self::code::Code;
+use self::patch::FileChange;
 pub use self::report::{FocusReport, LineRange};
 use crate::{Error, Result};
 
@@ -42,6 +48,9 @@ pub struct Focus {
     /// `sites` holds every address of its functions, since the code itself is not at hand.
     uncounted: bool,
     lines: Vec<ChangedLine>,
+    /// The source files that hold it, as far as they are known.
+    files: BTreeSet<String>,
+    likely_calls: Vec<CallId>,
     warnings: Vec<String>,
 }
 
@@ -54,29 +63,63 @@ struct Site {
 impl Focus {
     /// `None` if the options ask for nothing.
     pub fn resolve(kernel: &Kernel, options: &FocusOptions) -> Result<Option<Self>> {
+        Self::resolve_with(kernel, &Modules::default(), options)
+    }
+
+    /// A place that a module has is not looked for in the kernel.
+    pub fn resolve_with(
+        kernel: &Kernel,
+        modules: &Modules,
+        options: &FocusOptions,
+    ) -> Result<Option<Self>> {
         if options.places.is_empty() && options.diffs.is_empty() {
             return Ok(None);
         }
         let patches = options.diffs.iter().map(|path| patch::read(path));
-        let patches = patches.collect::<Result<Vec<_>>>()?;
+        let mut patches = patches.collect::<Result<Vec<_>>>()?;
         let mut focus = Self {
             asked: options.clone(),
             ..Self::default()
         };
+        let mut rest = options.clone();
+        let mut is_found = vec![false; options.places.len()];
+        for module in modules.iter() {
+            let here = modules::add(module, &options.places, &mut patches, &mut focus)?;
+            is_found
+                .iter_mut()
+                .zip(here)
+                .for_each(|(all, it)| *all |= it);
+        }
+        let mut is_found = is_found.into_iter();
+        rest.places.retain(|_| is_found.next() == Some(false));
+        if !focus.lines.is_empty() && patches.iter().all(Vec::is_empty) {
+            rest.diffs.clear();
+        }
+        if !rest.places.is_empty() || !rest.diffs.is_empty() {
+            focus.add_from_kernel(kernel, &rest, patches)?;
+        }
+        Ok(Some(focus))
+    }
+
+    fn add_from_kernel(
+        &mut self,
+        kernel: &Kernel,
+        options: &FocusOptions,
+        patches: Vec<Vec<FileChange>>,
+    ) -> Result<()> {
         let Some(vmlinux) = &kernel.vmlinux else {
-            places::add_from_map(kernel, options, &mut focus)?;
-            return Ok(Some(focus));
+            return places::add_from_map(kernel, options, self);
         };
         let bytes = fs::read(vmlinux).map_err(|cause| code::unreadable(vmlinux, cause))?;
         let code = Code::new(vmlinux, &bytes)?;
         for place in &options.places {
-            places::add(&code, place, &mut focus)?;
+            places::add(&code, place, self)?;
         }
-        if !patches.is_empty() {
+        if !options.diffs.is_empty() {
             let tree = kernel.headers().map(|(source, _)| source);
-            changes::add(&code, tree.as_deref(), patches, &mut focus)?;
+            changes::add(&code, tree.as_deref(), patches, self)?;
         }
-        Ok(Some(focus))
+        Ok(())
     }
 
     /// 1 in the target, less in the functions around a change, and 0 elsewhere.
@@ -90,6 +133,10 @@ impl Focus {
     #[inline]
     pub fn function_of(&self, location: u32) -> Option<u32> {
         self.sites.get(&location).map(|site| site.function)
+    }
+
+    pub fn is_reached(&self, reached: impl Fn(u32) -> bool) -> bool {
+        self.sites.keys().any(|location| reached(*location))
     }
 
     pub fn functions(&self) -> usize {

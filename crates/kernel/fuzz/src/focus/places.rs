@@ -28,17 +28,8 @@ struct PlaceFinder<'c, 'a> {
 /// A bare word is a folder if there is one of that name, and otherwise a function.
 pub(super) fn add(code: &Code<'_>, place: &str, focus: &mut Focus) -> Result<()> {
     let place = place.trim();
-    let mut finder = PlaceFinder {
-        code,
-        focus,
-        exists: false,
-        traced: false,
-    };
-    finder.path(place)?;
-    let mut names = Vec::new();
-    if !finder.exists && is_name(place) {
-        names = finder.function(place)?;
-    }
+    let mut finder = PlaceFinder::new(code, focus);
+    let names = finder.find(place)?;
     match finder {
         PlaceFinder { traced: true, .. } => Ok(()),
         PlaceFinder { exists: true, .. } => Err(bad_input(
@@ -50,7 +41,39 @@ pub(super) fn add(code: &Code<'_>, place: &str, focus: &mut Focus) -> Result<()>
     }
 }
 
-impl<'a> PlaceFinder<'_, 'a> {
+/// Returns whether the code has traced blocks there.
+pub(super) fn add_if_known(code: &Code<'_>, place: &str, focus: &mut Focus) -> Result<bool> {
+    let mut finder = PlaceFinder::new(code, focus);
+    finder.find(place)?;
+    Ok(finder.traced)
+}
+
+/// Returns whether the code has any traced blocks.
+pub(super) fn add_all(code: &Code<'_>, focus: &mut Focus) -> bool {
+    let mut finder = PlaceFinder::new(code, focus);
+    code.functions.iter().for_each(|it| finder.whole(it));
+    finder.traced
+}
+
+impl<'c, 'a> PlaceFinder<'c, 'a> {
+    fn new(code: &'c Code<'a>, focus: &'c mut Focus) -> Self {
+        Self {
+            code,
+            focus,
+            exists: false,
+            traced: false,
+        }
+    }
+
+    /// Returns the names of all functions if it has looked among them, for near misses.
+    fn find(&mut self, place: &str) -> Result<Vec<&'a str>> {
+        self.path(place)?;
+        match !self.exists && is_name(place) {
+            true => self.function(place),
+            false => Ok(Vec::new()),
+        }
+    }
+
     fn path(&mut self, place: &str) -> Result<()> {
         let code = self.code;
         let Some(sources) = &code.sources else {
@@ -68,6 +91,7 @@ impl<'a> PlaceFinder<'_, 'a> {
         };
         let wanted: Vec<bool> = sources.files.iter().map(under).collect();
         self.exists = wanted.contains(&true);
+        (self.focus.files).extend(sources.files.iter().filter(|it| under(it)).cloned());
         let inside = |frame: &Frame<'_>| sources.id_of(frame.file).is_some_and(|id| wanted[id]);
         for index in sources.functions_near(|id| wanted[id]) {
             self.parts(sources, &code.functions[index], inside)?;
@@ -88,6 +112,8 @@ impl<'a> PlaceFinder<'_, 'a> {
                 let defined = found.map(|unit| unit.function_names()).transpose();
                 let defined = code.checked(defined)?.unwrap_or_default();
                 if defined.contains(&name) {
+                    let files = unit.files.iter().map(|&id| &sources.files[id]);
+                    (self.focus.files).extend(files.filter(|it| it.ends_with(".c")).cloned());
                     let inside = |frame: &Frame<'_>| frame.function == name;
                     for index in &unit.functions {
                         self.parts(sources, &code.functions[*index], inside)?;

@@ -34,17 +34,21 @@ pub(super) struct Unit {
 }
 
 impl<'a> Sources<'a> {
+    /// A module has no `tracer`, and so no tree that its files are relative to.
     pub fn load(
         binary: &Binary<'a>,
         functions: &[Function<'a>],
-        tracer: u64,
+        tracer: Option<u64>,
     ) -> symbols::Result<Option<Self>> {
         let Some(debug) = DebugInfo::load(binary)? else {
             return Ok(None);
         };
-        let files = debug.unit_at(tracer).map(|unit| unit.files()).transpose()?;
+        let files = tracer
+            .and_then(|it| debug.unit_at(it))
+            .map(|unit| unit.files())
+            .transpose()?;
         let root = (files.iter().flatten()).find_map(|file| file.strip_suffix(TRACER_FILE));
-        let Some(root) = root.map(str::to_owned) else {
+        let Some(root) = root.or(tracer.is_none().then_some("")).map(str::to_owned) else {
             return Ok(None);
         };
         let (mut files, mut ids) = (Vec::new(), FxHashMap::default());

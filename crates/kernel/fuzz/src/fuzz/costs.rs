@@ -14,6 +14,9 @@ use crate::Calls;
 /// gets the same time and not the same number of turns.
 const AFFORDABLE: f32 = 2.0;
 const LOWEST_WEIGHT: f32 = 0.004;
+/// A derived call is less likely to get anywhere than a written one, and a wide kernel has more
+/// of them.
+const DERIVED_WEIGHT: f32 = 0.5;
 /// The running mean follows about this many runs.
 const MEMORY: u32 = 64;
 /// The repeats of a call may take about as long as a whole program does under emulation.
@@ -30,6 +33,8 @@ pub struct Cost {
     /// kernel with the fix.
     #[serde(skip)]
     crashed: bool,
+    #[serde(skip)]
+    is_derived: bool,
 }
 
 /// By `CallId`.
@@ -41,7 +46,10 @@ impl Costs {
             target
                 .calls
                 .iter()
-                .map(|call| stored.get(&call.name).copied().unwrap_or_default())
+                .map(|call| Cost {
+                    is_derived: call.attributes.derived,
+                    ..stored.get(&call.name).copied().unwrap_or_default()
+                })
                 .collect(),
         )
     }
@@ -121,8 +129,10 @@ impl Costs {
         let affordable = known
             .get(known.len() / 2)
             .map_or(1.0, |median| median * AFFORDABLE);
-        let weight =
-            |cost: &Cost| (affordable / cost.microseconds.max(affordable)).max(LOWEST_WEIGHT);
+        let weight = |cost: &Cost| {
+            let prior = if cost.is_derived { DERIVED_WEIGHT } else { 1.0 };
+            prior * (affordable / cost.microseconds.max(affordable)).max(LOWEST_WEIGHT)
+        };
         self.0.iter().map(weight).collect()
     }
 }

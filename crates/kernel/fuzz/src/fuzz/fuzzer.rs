@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use base::text::count;
-use base::{Error, Result};
+use base::text::{count, safe_line};
+use base::{Error, Result, with_help};
 use campaign::{Checkpoint, Due, Fuzzer, Rechecked, Storable, Supervisor};
 use fleet::Delivery;
 use kbuild::Kernel;
@@ -18,12 +18,14 @@ use super::pump::{News, Shared, Stopped};
 use super::search::Search;
 use super::subject::Subject;
 use super::{FuzzOptions, entries};
-use crate::KernelFigures;
 use crate::bugs::Bugs;
 use crate::repro::{Origin, Sighting, inbox};
+use crate::{Focus, KernelFigures};
 
 /// Holds the console and programs of the latest guest that stopped with no report.
 const LOST_GUEST_FILE: &str = "lost-guest.log";
+/// From the first result on. The calls that are likely to reach a focus are tried first.
+const FOCUS_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct KernelFuzzer<'s, 't> {
     pub options: &'s FuzzOptions,
@@ -37,6 +39,8 @@ pub struct KernelFuzzer<'s, 't> {
     pub reasons: Vec<Option<String>>,
     /// The title of what the first guest reported while it booted.
     pub boot_report: Option<String>,
+    /// The focus, until a call has reached it or the user has been told that none has.
+    pub unreached_focus: Option<Arc<Focus>>,
 }
 
 impl Storable for Subject<'_> {
@@ -104,7 +108,20 @@ impl<'t> Fuzzer for KernelFuzzer<'_, 't> {
         checkpoint.waiting_imports = search.state.imports.unfinished.clone();
         self.add_figures(search, &mut checkpoint.status.run);
         let memory = due.memory.then(|| Memory::of(search, &mut checkpoint));
-        let warnings = search.state.trees.take_warnings();
+        let mut warnings = search.state.trees.take_warnings();
+        let is_due = began.is_some_and(|it| it.elapsed() > FOCUS_PATIENCE);
+        if let Some(focus) = self.unreached_focus.take_if(|_| is_due)
+            && !focus.is_reached(|at| search.state.engine.has_seen(at))
+        {
+            let why = focus.why_unreached(self.shared.calls, &self.reasons);
+            warnings.push(with_help(
+                format!(
+                    "no call has reached the code in focus yet: {}",
+                    safe_line(&why)
+                ),
+                "`trapline kernel interfaces` lists what is described",
+            ));
+        }
         drop(guard);
 
         warnings.iter().for_each(|text| supervisor.warn(text));

@@ -28,7 +28,7 @@ use campaign::{Job, Supervisor, Update, Verdict};
 use indicatif::HumanCount;
 use kbuild::Kernel;
 use store::{Campaign, Mode};
-use vm::{Abilities, Cause, Machine, Request, Sites};
+use vm::{Abilities, Cause, Machine, Modules, Request, Sites};
 
 use self::fuzzer::KernelFuzzer;
 use self::namer::Namer;
@@ -58,7 +58,9 @@ pub fn fuzz(
     let (run, target) = (&options.run, &calls.target);
     let mut selection = Selection::new(target, &options.choice)?;
     selection.enabled()?;
-    let focus = Focus::resolve(kernel, &options.focus)?.map(Arc::new);
+    let modules = Modules::read(kernel, &options.setting.guest.modules)?;
+    let focus = Focus::resolve_with(kernel, &modules, &options.focus)?;
+    let focus = focus.map(|it| Arc::new(it.with_likely_calls(calls)));
     let warnings = focus.iter().flat_map(|it| it.report(|_| false).warnings);
     warnings.for_each(|text| tell(Update::Warning(&text)));
     let machine = Machine::new(kernel, &options.setting.guest)?;
@@ -93,6 +95,7 @@ pub fn fuzz(
     warnings.iter().for_each(|text| tell(Update::Warning(text)));
 
     let loading = Instant::now();
+    let unreached_focus = focus.clone();
     let context = KernelContext {
         abilities,
         has_sites: sites.is_some(),
@@ -134,6 +137,7 @@ pub fn fuzz(
         bugs,
         reasons: selection.reasons(),
         boot_report: None,
+        unreached_focus,
     };
     if let Some(mut stop) = machine.take_boot_report() {
         shared.namer.name(&mut stop.cause);

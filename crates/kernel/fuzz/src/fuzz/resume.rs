@@ -13,7 +13,7 @@ use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
 use super::search::{KernelContext, Lessons, Search};
 use super::subject::TreeCache;
-use crate::stored::Conditions;
+use crate::stored::{Conditions, DerivedTexts};
 use crate::{Calls, Result, Selection};
 
 /// Takes up the claims that hold for `build` under these conditions, or starts with none. Returns
@@ -108,6 +108,7 @@ pub fn resume<'t>(
     }
     options.setting.clone().absolute().save(&mut batch);
     options.choice.save(&mut batch);
+    DerivedTexts::update(campaign, &calls.derived.texts, &mut batch)?;
     campaign.save(&batch)?;
     let costs = Costs::new(target, &portable.costs);
     let mut search = Search::new(calls, table, engine, trees, costs, options, kernel);

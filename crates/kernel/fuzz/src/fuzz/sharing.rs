@@ -14,7 +14,8 @@ const LOGS: [&str; 2] = ["console-1.log", "programs-1.txt"];
 /// Not `repro.prog`, which `repro` would take for its own work.
 const PEER_PROGRAM_FILE: &str = "peer-repro.prog";
 /// The keys of a reproducer's header that name nothing on the host, and change nothing about QEMU.
-const HARMLESS_KEYS: [&str; 7] = [
+const HARMLESS_KEYS: [&str; 8] = [
+    "derived",
     "title",
     "place",
     "reproduced",

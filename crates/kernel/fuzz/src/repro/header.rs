@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use derive::Texts;
 use serde_json::Value;
 use store::Reproduced;
 use vm::crashlog::Site;
@@ -26,6 +27,8 @@ pub struct Header {
     pub kernel: Option<String>,
     pub descriptions: Vec<PathBuf>,
     pub no_builtin_descriptions: bool,
+    /// The derived descriptions of its calls, so that it means the same on every build.
+    pub derived: Texts,
     pub needs: Needs,
 }
 
@@ -87,6 +90,8 @@ impl Header {
                 self.descriptions =
                     serde_json::from_str(value).map_err(|_| "a JSON array of paths")?;
             }
+            // In a file of the first release, this was a comment.
+            "derived" => self.derived = serde_json::from_str(value).unwrap_or_default(),
             "builtin-descriptions" if matches!(value, "yes" | "no") => {
                 self.no_builtin_descriptions = value == "no";
             }
@@ -108,6 +113,9 @@ impl Header {
         lines.extend((self.no_builtin_descriptions).then(|| "builtin-descriptions: no".into()));
         lines.extend(self.needs.lines());
         lines.extend((self.place.iter()).map(|it| format!("place: {}", serde_json::json!(it))));
+        if !self.derived.is_empty() {
+            lines.push(format!("derived: {}", serde_json::json!(self.derived)));
+        }
         let comment = |line: &String| format!("# {}\n", line.replace(char::is_control, " "));
         let comments = String::from_iter(lines.iter().map(comment));
         format!("{MAGIC}{FORMAT}\n{comments}")

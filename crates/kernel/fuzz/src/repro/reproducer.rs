@@ -158,6 +158,7 @@ impl Reproducer<'_> {
     ) -> Result<()> {
         let (reproduced, c) = (progress.reproduced(), progress.reproduced_c());
         if progress.has_case() {
+            let programs = best.to_text(&self.calls.target);
             let header = Header {
                 title: Some(self.finding.title.clone()),
                 place: place.or_else(|| stored_place(self.finding)),
@@ -165,9 +166,10 @@ impl Reproducer<'_> {
                 kernel: Some(self.kernel.release.clone()),
                 descriptions: self.setting.clone().absolute().descriptions,
                 no_builtin_descriptions: self.setting.no_builtin_descriptions,
+                derived: self.calls.derived.texts.needed_by(&programs),
                 needs: best.needs.clone(),
             };
-            let text = header.to_text() + &best.to_text(&self.calls.target);
+            let text = header.to_text() + &programs;
             self.finding.attach(PROGRAM_FILE, &text)?;
             (self.finding).attach(C_FILE, &self.c_source(best, progress.c_form, c)?)?;
         }

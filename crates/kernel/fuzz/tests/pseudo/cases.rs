@@ -44,6 +44,22 @@ pub fn case() -> Case {
     Case::default()
 }
 
+pub fn settings() -> Case {
+    const NAME: &str = "&AUTO='/proc/self/comm\\x00'";
+    case()
+        .gives(
+            format!("syz_write_setting(&AUTO={{{NAME}, &AUTO='three', AUTO}}, 0)"),
+            5,
+        )
+        .gives(format!("syz_read_setting({NAME}, 0)"), 6)
+        .fails(
+            "syz_write_setting(&AUTO={&AUTO='/sys/none\\x00', &AUTO='1', AUTO}, 0)",
+            ENOENT,
+        )
+        .fails("syz_read_setting(&AUTO='/sys/none\\x00', 0)", ENOENT)
+        .fails("syz_write_setting(0x0, 0)", EFAULT)
+}
+
 pub fn opening() -> Vec<Case> {
     let devices = case()
         .gives("syz_open_dev(&AUTO='/dev/loop#\\x00', 93, 0x2)", 3)

@@ -51,6 +51,7 @@ fn parse(calls: &Calls, text: &str) -> Program {
 fn all_cases() -> Vec<Case> {
     let mut all = vec![
         cases::ext4(),
+        cases::settings(),
         cases::cleared(),
         cases::datagram(),
         cases::connection(false, 1),

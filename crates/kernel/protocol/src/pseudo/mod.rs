@@ -31,6 +31,7 @@ pub const LOOP_CONTROL: &str = "/dev/loop-control";
 pub const SOURCES: &[Source] = sources![
     "helpers.c",
     "open.c",
+    "setting.c",
     "memory.c",
     "process.c",
     "netlink.c",
@@ -62,6 +63,8 @@ table! {
     OpenDev: call("syz_open_dev", 3),
     OpenProcfs: call("syz_open_procfs", 2).effects(Effects::KEEPER.with(Effects::TASK)),
     OpenPts: call("syz_open_pts", 2).needs_path("/dev/pts"),
+    WriteSetting: call("syz_write_setting", 2).effects(Effects::GLOBAL),
+    ReadSetting: call("syz_read_setting", 2),
     Memcpy: call("syz_memcpy_off", 5),
     CreateResource: call("syz_create_resource", 1),
     Clone: call("syz_clone", 6).effects(FORKS),

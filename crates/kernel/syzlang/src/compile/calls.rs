@@ -1,7 +1,5 @@
 //! Calls: their arguments, their numbers and the resources that they take and make.
 
-use std::path::Path;
-
 use rustc_hash::FxHashSet;
 
 use super::lacks::Lack;
@@ -83,12 +81,12 @@ impl<'a> Compiler<'a> {
         }
         def.attributes = self.attributes(&call.attributes)?;
         def.attributes.automatic |= self.files[decl.span.file].automatic;
+        def.attributes.derived = self.sources[decl.span.file].is_derived();
         Ok(())
     }
 
     fn group(&self, decl: &Decl<'_>) -> String {
-        let stem = Path::new(&self.sources[decl.span.file].path).file_stem();
-        stem.unwrap_or_default().to_string_lossy().into()
+        self.sources[decl.span.file].group()
     }
 
     fn returned(&mut self, expr: &Expr<'a>) -> Checked<ResourceId> {

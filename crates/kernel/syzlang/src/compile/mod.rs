@@ -36,6 +36,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_STEPS: usize = 4_000_000;
 /// More text may take more steps.
 const STEPS_PER_BYTE: usize = 2;
+/// Derived text is mostly netlink attributes, each of which expands a template.
+const STEPS_PER_DERIVED_BYTE: usize = 16;
 const STEPS_PER_TYPE: usize = 8;
 
 pub fn compile(sources: &[Source], consts: &Consts) -> Result<Target, Errors> {
@@ -177,7 +179,10 @@ impl<'a> Compiler<'a> {
         consts: &'a Consts,
         abi: Abi,
     ) -> Self {
-        let bytes: usize = sources.iter().map(|source| source.text.len()).sum();
+        let steps = sources.iter().map(|source| match source.is_derived() {
+            true => STEPS_PER_DERIVED_BYTE * source.text.len(),
+            false => STEPS_PER_BYTE * source.text.len(),
+        });
         Self {
             sources,
             files,
@@ -200,7 +205,7 @@ impl<'a> Compiler<'a> {
             missing: None,
             in_base: false,
             steps: 0,
-            max_steps: MAX_STEPS + STEPS_PER_BYTE * bytes,
+            max_steps: MAX_STEPS + steps.sum::<usize>(),
             mistakes: Vec::new(),
             excused: Vec::new(),
         }
@@ -227,6 +232,13 @@ impl<'a> Compiler<'a> {
 
     fn resolve(&mut self) {
         let mut decls = self.scope.in_force();
+        // No twin uses these, and there are very many.
+        decls.retain(|decl| {
+            let file = decl.span.file;
+            self.abi == Abi::Amd64
+                || matches!(decl.body, Body::Resource { .. })
+                || !(self.files[file].no_twins && self.sources[file].is_derived())
+        });
         // Resources go first, so that both architectures number them alike. The base goes last, so
         // that an error in the user's own text is reported, and not put down to the base.
         decls.sort_by_key(|decl| match decl.body {

@@ -130,6 +130,8 @@ impl<'a> Compiler<'a> {
     pub(super) fn unknown_type(&self, name: &'a str, span: Span) -> Mistake {
         let help = if self.scope.get(Namespace::Flags, name).is_some() {
             format!("this is a set: use it as `flags[{name}]` or `string[{name}]`")
+        } else if let Some(ours) = self.scope.type_like(name) {
+            format!("did you mean `{ours}`?")
         } else {
             "check the spelling, or declare it as a struct, union, resource or alias".into()
         };

@@ -3,6 +3,7 @@
 //! This is the one part of the crate that reads and writes files, and runs the C compiler on kernel
 //! headers.
 
+mod derived;
 mod error;
 mod extract;
 mod files;
@@ -12,6 +13,7 @@ mod probe;
 use std::path::PathBuf;
 
 use base::{Error, Result};
+pub use derived::{Unfit, load_with};
 pub use extract::{Report, extract_consts};
 pub use layouts::{LayoutReport, Mismatch, check_layouts};
 pub use probe::Headers;

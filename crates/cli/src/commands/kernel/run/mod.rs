@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use base::Error;
 use base::text::{safe_line, safe_lines};
 use base::with_help;
+use derive::Texts;
 use kernel::proof::Check;
 use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
-use kernel::{Calls, SyzOptions, Unfollowed};
+use kernel::{Calls, Setting, SyzOptions, Unfollowed};
 use program::Program;
 use vm::{Abilities, Cause, GuestOptions, Machine};
 
@@ -18,7 +19,7 @@ use self::shown::Run;
 use crate::config_file::ConfigFileArg;
 use crate::failure::{FAILED, FINDINGS, is_broken_pipe};
 use crate::interrupt;
-use crate::options::{DescriptionsArg, GuestArgs, load_calls};
+use crate::options::{DescriptionsArg, GuestArgs, KernelArg};
 use crate::output::{note, print_json};
 
 #[derive(clap::Args)]
@@ -71,7 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn run_all(args: Args) -> anyhow::Result<ExitCode> {
     let given = args.guest.options();
-    let (calls, jobs) = read_jobs(&args.programs, &args.described, &given)?;
+    let (calls, jobs) = read_jobs(&args.programs, &args.described, &args.guest.kernel, &given)?;
     let (kernel, stop) = (args.guest.kernel.open()?, interrupt::catch()?);
     let machines = Machines::default();
     let mut lab = Lab::new(&machines, &kernel, &calls, &given, &stop);
@@ -196,6 +197,7 @@ fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
 pub fn read_jobs(
     paths: &[PathBuf],
     described: &DescriptionsArg,
+    kernel: &KernelArg,
     given: &GuestOptions,
 ) -> anyhow::Result<(Calls, Vec<Job>)> {
     let (mut files, mut descriptions) = (Vec::new(), described.descriptions.clone());
@@ -231,7 +233,18 @@ pub fn read_jobs(
         }
         files.push((path, text, header, syzkaller, needs));
     }
-    let calls = load_calls(&descriptions, alone)?;
+    let setting = Setting {
+        guest: given.clone(),
+        descriptions,
+        no_builtin_descriptions: alone,
+        no_derive: described.no_derive,
+    };
+    let mut carried = Texts::default();
+    for header in files.iter().filter_map(|it| it.2.as_ref()) {
+        carried.fill_from(&header.derived);
+    }
+    let programs = String::from_iter(files.iter().flat_map(|it| [&it.1, "\n"]));
+    let calls = crate::described::for_programs(&setting, carried, &programs, || kernel.open())?;
     let mut jobs = Vec::new();
     for (path, text, header, syzkaller, needs) in files {
         let case = match needs {

@@ -12,6 +12,8 @@ const COMMON: f32 = 0.1;
 const ELSEWHERE: f32 = 0.1;
 /// A call that has run less often may yet turn out to reach the focus.
 const UNKNOWN_UNTIL: u64 = 4;
+/// One that is likely to reach it gets this many runs to pass the checks on the way.
+const LIKELY_UNTIL: u64 = 200;
 
 pub struct Steering {
     /// By call: the functions that it has reached, and how close it got in each.
@@ -21,6 +23,7 @@ pub struct Steering {
     unsteered: u32,
     /// By call.
     affinities: Vec<f32>,
+    likely: Vec<CallId>,
 }
 
 /// A call got into a function of the focus.
@@ -37,7 +40,14 @@ impl Steering {
             visits: vec![(0, 0); functions],
             unsteered: 0,
             affinities: vec![0.0; calls],
+            likely: Vec::new(),
         }
+    }
+
+    /// These count as reaching the focus, until they have had their chance.
+    pub fn favouring(self, likely: &[CallId]) -> Self {
+        let likely = likely.to_vec();
+        Self { likely, ..self }
     }
 
     /// Takes the visits of one program.
@@ -69,6 +79,14 @@ impl Steering {
             // The square root keeps the widest call from taking every turn. Below 1 it would
             // raise the sum, so it is not taken there.
             *affinity = sum.min(sum.sqrt());
+        }
+        for call in self
+            .likely
+            .iter()
+            .filter(|&&it| history.runs(it) < LIKELY_UNTIL)
+        {
+            let affinity = &mut self.affinities[call.0 as usize];
+            *affinity = affinity.max(1.0);
         }
         let mean = self.affinities.iter().sum::<f32>() / self.affinities.len() as f32;
         if mean == 0.0 {

@@ -29,7 +29,7 @@ impl CallWeights {
     pub fn new(table: CallTable, calls: usize, focus: Option<Arc<Focus>>) -> Self {
         let steering = focus
             .as_ref()
-            .map(|it| Steering::new(calls, it.functions()));
+            .map(|it| Steering::new(calls, it.functions()).favouring(it.likely_calls()));
         Self {
             uniform: table.clone(),
             steered: table,
