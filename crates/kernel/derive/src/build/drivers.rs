@@ -6,7 +6,8 @@ use std::path::Path;
 use super::commands::Command;
 use super::handles::Shared;
 use super::shapes::{Shapes, direction};
-use super::{Reader, arguments};
+use super::variants::Variant;
+use super::{Reader, arguments, guesses};
 use crate::c::{Function, Ty};
 use crate::flow::{Data, Findings, Place, Run, Slots, Value};
 use crate::model::{Driver, Int, Ioctl, Type, Values};
@@ -29,8 +30,8 @@ struct Operations<'a> {
 
 /// The runs of one driver's handlers.
 struct Walked<'a> {
-    commands: Vec<(u32, Command<'a>, Findings<'a>)>,
-    write: Option<Findings<'a>>,
+    commands: Vec<(u32, Command<'a>, Variant<'a>)>,
+    writes: Vec<Variant<'a>>,
 }
 
 impl<'a> Reader<'a> {
@@ -67,10 +68,11 @@ impl<'a> Reader<'a> {
             let walked = Vec::from_iter(folder.iter().map(|it| self.walk_driver(it, &mut slots)));
             let runs = walked
                 .iter()
-                .flat_map(|it| it.commands.iter().map(|it| &it.2).chain(&it.write));
+                .flat_map(|it| it.commands.iter().map(|it| &it.2).chain(&it.writes))
+                .map(|it| &it.found);
             let mut shared = Shared::new(&slots, runs);
             for (operations, walked) in folder.iter().zip(&walked) {
-                if !walked.commands.is_empty() || walked.write.is_some() {
+                if !walked.commands.is_empty() || !walked.writes.is_empty() {
                     shared
                         .drivers
                         .insert(operations.data.name, operations.key.clone());
@@ -78,6 +80,7 @@ impl<'a> Reader<'a> {
             }
             for (operations, walked) in folder.into_iter().zip(walked) {
                 let mut driver = self.describe_driver(&operations, walked, &mut slots, &shared);
+                guesses::add_handles(&operations.key, &driver, &mut self.model.records);
                 let own = paths.iter().filter(|it| it.0.is(operations.data));
                 driver.paths.extend(own.map(|it| it.1.clone()));
                 if operations.ioctl.is_some() || operations.write.is_some() {
@@ -91,45 +94,26 @@ impl<'a> Reader<'a> {
         let mut commands = Vec::new();
         if let Some(handler) = operations.ioctl {
             // This run takes every branch, so what it joins must not count.
-            let found = self.walk_ioctl(handler, None, None, &mut Slots::default());
-            for (number, command) in self.commands(&found, handler.scope) {
-                let found = self.walk_ioctl(handler, Some(number), command.argument, slots);
-                commands.push((number, command, found));
-            }
-        }
-        let write = operations.write.map(|handler| {
-            let mut run = Run::new(&mut self.program, slots);
-            let (buffer, count) = (run.argument(), run.slot(Place::Input));
-            run.walk(
+            let found = walk_ioctl(
+                Run::new(&mut self.program, &mut Slots::default()),
                 handler,
-                &[Value::Unknown, Value::Of(buffer), Value::Of(count)],
+                None,
+                None,
             );
-            Findings {
-                results: Vec::new(),
-                ..run.finish()
+            for (number, command) in self.commands(&found, handler.scope) {
+                let runs = self.variants(slots, |run| {
+                    walk_ioctl(run, handler, Some(number), command.argument)
+                });
+                commands.extend(runs.into_iter().map(|it| (number, command, it)));
             }
-        });
-        Walked { commands, write }
-    }
-
-    fn walk_ioctl(
-        &mut self,
-        handler: &'a Function<'a>,
-        number: Option<u32>,
-        declared: Option<Ty<'a>>,
-        slots: &mut Slots<'a>,
-    ) -> Findings<'a> {
-        let mut run = Run::new(&mut self.program, slots);
-        let argument = run.argument();
-        if let Some(ty @ (Ty::Record(_) | Ty::Array(..))) = declared {
-            run.note_target(argument, ty);
         }
-        let mut values = arguments(handler, |_| None);
-        if let [.., command, last] = &mut values[..] {
-            (*command, *last) = (Value::command(number.map(i64::from)), Value::Of(argument));
+        let writes = operations
+            .write
+            .map(|handler| self.variants(slots, |run| walk_write(run, handler)));
+        Walked {
+            commands,
+            writes: writes.unwrap_or_default(),
         }
-        run.walk(handler, &values);
-        run.finish()
     }
 
     pub fn shapes<'s>(
@@ -167,20 +151,22 @@ impl<'a> Reader<'a> {
             handlers: Vec::from_iter(operations.ioctl.map(|it| it.name.into())),
             ..Driver::default()
         };
-        for (number, command, found) in &walked.commands {
-            let name = command.name.map_or(format!("{number:#x}"), String::from);
+        for (number, command, Variant { value, found }) in &walked.commands {
+            let mut name = command.name.map_or(format!("{number:#x}"), String::from);
+            name.extend(value.map(|it| format!("_{it}")));
             let mut shapes = self.shapes(slots, found, shared, &name);
             let (argument, returns) = (shapes.argument(*number, command.argument), shapes.result());
             driver.ioctls.push(Ioctl {
                 name,
                 number: *number,
+                variant: *value,
                 argument,
                 returns,
             });
         }
-        if let Some(found) = &walked.write {
+        for Variant { found, .. } in &walked.writes {
             let mut shapes = self.shapes(slots, found, shared, &operations.key);
-            driver.lines = shapes.lines(found.argument);
+            driver.lines.extend(shapes.lines(found.argument));
             let places = [
                 Some(found.argument),
                 shapes.slots.find(Place::Tail(found.argument)),
@@ -197,6 +183,36 @@ impl<'a> Reader<'a> {
             }
         }
         driver
+    }
+}
+
+fn walk_ioctl<'a>(
+    mut run: Run<'_, 'a>,
+    handler: &'a Function<'a>,
+    number: Option<u32>,
+    declared: Option<Ty<'a>>,
+) -> Findings<'a> {
+    let argument = run.argument();
+    if let Some(ty @ (Ty::Record(_) | Ty::Array(..))) = declared {
+        run.note_target(argument, ty);
+    }
+    let mut values = arguments(handler, |_| None);
+    if let [.., command, last] = &mut values[..] {
+        (*command, *last) = (Value::command(number.map(i64::from)), Value::Of(argument));
+    }
+    run.walk(handler, &values);
+    run.finish()
+}
+
+fn walk_write<'a>(mut run: Run<'_, 'a>, handler: &'a Function<'a>) -> Findings<'a> {
+    let (buffer, count) = (run.argument(), run.slot(Place::Input));
+    run.walk(
+        handler,
+        &[Value::Unknown, Value::Of(buffer), Value::Of(count)],
+    );
+    Findings {
+        results: Vec::new(),
+        ..run.finish()
     }
 }
 
@@ -228,6 +244,14 @@ impl<'a> Shapes<'_, 'a> {
             {
                 let first = self.slots.at(Place::Target(slot));
                 self.value(first, declared)
+            }
+            (Some(found), None)
+                if found.is_scalar() && found.size() < Some(size) && (is_in || is_out) =>
+            {
+                Type::bytes(Some(size))
+            }
+            (Some(Ty::Record(found)), Some(declared)) if found.union && declared.is_scalar() => {
+                Type::bytes(Some(size))
             }
             (None, None) if size > 0 && (is_in || is_out) => Type::bytes(Some(size)),
             (None, None) if !is_copied => return None,

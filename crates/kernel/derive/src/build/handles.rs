@@ -1,6 +1,6 @@
 //! What the commands of one driver say about each other's arguments.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::flow::{Facts, Findings, Place, Slot, Slots};
 
@@ -19,6 +19,24 @@ pub struct Shared<'a> {
     pub drivers: FxHashMap<&'a str, String>,
 }
 
+/// What all commands together do with the values of one class.
+#[derive(Default)]
+struct Uses {
+    is_reported: bool,
+    is_checked: bool,
+    /// The program sets one.
+    is_chosen: bool,
+    /// The kernel makes one up.
+    is_fresh: bool,
+}
+
+impl Uses {
+    /// A setting is reported and checked too, but only ever holds what a program chose.
+    fn is_handle(&self) -> bool {
+        self.is_reported && self.is_checked && (self.is_fresh || !self.is_chosen)
+    }
+}
+
 fn is_quantity(slots: &Slots<'_>, slot: Slot) -> bool {
     matches!(slots.place(slot), Place::Field(_, _, name)
         if name.rsplit('_').next().is_some_and(|it| QUANTITIES.contains(&it)))
@@ -29,12 +47,16 @@ impl<'a> Shared<'a> {
     where
         'a: 'f,
     {
-        let (mut made, mut taken) = (FxHashSet::default(), FxHashSet::default());
+        let mut uses = FxHashMap::<Slot, Uses>::default();
         let mut shared = Self::default();
         for run in runs {
-            made.extend(run.results.iter().map(|&it| slots.class(it)));
+            for &result in &run.results {
+                uses.entry(slots.class(result)).or_default().is_reported = true;
+            }
             for (&slot, facts) in &run.facts {
+                let class = uses.entry(slots.class(slot)).or_default();
                 if !slots.is_input(slot) {
+                    class.is_fresh |= facts.is_fresh;
                     let tested = shared.tested.entry(slot).or_default();
                     tested
                         .values
@@ -42,15 +64,16 @@ impl<'a> Shared<'a> {
                     tested.selects |= facts.selects;
                     tested.bits |= facts.bits;
                 } else if !is_quantity(slots, slot) {
-                    made.extend(facts.is_written.then(|| slots.class(slot)));
-                    // `if (old != new) old = new;` looks nothing up.
-                    let is_checked = facts.is_matched && facts.kept_in.is_empty();
-                    taken.extend((facts.is_key || is_checked).then(|| slots.class(slot)));
+                    class.is_reported |= facts.is_written;
+                    class.is_checked |= facts.is_key || facts.is_matched;
+                    class.is_chosen |= facts.is_kept && !facts.is_written;
                 }
             }
         }
         shared.handles = slots.class_names();
-        (shared.handles).retain(|class, _| made.contains(class) && taken.contains(class));
+        shared
+            .handles
+            .retain(|class, _| uses.get(class).is_some_and(Uses::is_handle));
         shared
     }
 

@@ -137,6 +137,11 @@ impl<'a> Reader<'a> {
             run.walk(handler, &values);
         }
         let (found, shared) = (run.finish(), Shared::default());
+        let is_parsed = found
+            .facts
+            .get(&own)
+            .is_some_and(|it| it.policy.is_some() || it.target.is_some());
+        let declared = declared.or_else(|| self.named_policy(&makers).filter(|_| !is_parsed));
         let mut shapes = self.shapes(&mut slots, &found, &shared, data.name);
         let is_struct = matches!(shapes.facts(own).target, Some(Ty::Record(_)));
         Some(Kind {

@@ -1,20 +1,24 @@
 //! Works out what a kernel offers from its build: the files that went into it, and their source.
 
+mod binary;
 mod commands;
 mod drivers;
 mod families;
 mod file_systems;
+mod guesses;
 mod handles;
 mod kinds;
 mod lines;
 mod paths;
 mod policies;
+mod records;
 mod requests;
 mod settings;
 mod shapes;
 mod socket_options;
 mod units;
 mod values;
+mod variants;
 
 use std::path::{Path, PathBuf};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::shapes::{NAMES, Shapes};
-use super::values;
-use crate::c::{Expr, Ty};
+use super::{Reader, values};
+use crate::c::{Expr, Function, Ty};
 use crate::flow::{Data, Facts, Place, Slot, Value};
 use crate::model::{Attribute, Int, Payload, Policy, Type, Values};
 
@@ -74,9 +74,23 @@ fn ends_with(name: Option<&str>, endings: &[&str]) -> bool {
     name.is_some_and(|name| endings.iter().any(|it| name.ends_with(it)))
 }
 
+impl<'a> Reader<'a> {
+    /// The first policy that the handlers name, for when no run shows what they do with it.
+    pub fn named_policy(&mut self, handlers: &[&'a Function<'a>]) -> Option<&'a Data<'a>> {
+        let mut names = handlers
+            .iter()
+            .flat_map(|it| it.tokens().iter().map(|name| (name, it.scope)));
+        let policy = names.find_map(|(name, scope)| {
+            let object = self.program.object(name, scope);
+            object.filter(|it| it.ty.innermost_tag() == Some(("nla_policy", 1)))
+        })?;
+        Data::of(&mut self.program, policy).data()
+    }
+}
+
 impl<'a> Shapes<'_, 'a> {
-    /// The policy of the attributes in `nest`. If `declared` is shared by many handlers, those that
-    /// this one does not read are left out.
+    /// The policy of the attributes in `nest`. Where several handlers may share it, those that this
+    /// one does not read are left out.
     pub fn policy(
         &mut self,
         nest: Slot,
@@ -99,7 +113,8 @@ impl<'a> Shapes<'_, 'a> {
                 rules.insert(number, (row.label, self.rule(rule)));
             }
         }
-        if is_shared && !facts.escapes && !facts.attributes.is_empty() {
+        let is_complete = !facts.escapes && !self.found.is_partial;
+        if (is_shared || facts.policy.is_some()) && is_complete && !facts.attributes.is_empty() {
             rules.retain(|number, _| facts.attributes.iter().any(|it| it.0 == *number));
         }
         for &(number, label) in &facts.attributes {
@@ -162,9 +177,10 @@ impl<'a> Shapes<'_, 'a> {
     fn payload(&mut self, slot: Slot, rule: Rule<'a>, name: Option<&str>) -> Payload {
         let facts = self.facts(slot);
         let size = |it: Option<i64>| it.and_then(|it| u32::try_from(it).ok());
-        let is_raw =
-            |ty: Ty<'_>| ty.element().is_none() && ty.size() == Some(1) && facts.length.is_some();
+        let is_raw = |ty: Ty<'_>| matches!(ty, Ty::Int { .. }) && facts.length.is_some();
         let target = facts.target.filter(|&it| !is_raw(it));
+        let measured = self.slots.at(Place::Size(slot));
+        let measured = self.facts(measured);
         match (rule.class, target) {
             (Class::Flag, _) => Payload::Flag,
             (Class::Int(bytes), Some(ty @ Ty::Int { bytes: used, .. })) if used == bytes => {
@@ -210,9 +226,16 @@ impl<'a> Shapes<'_, 'a> {
             (_, Some(ty @ Ty::Record(_))) if ty.size() >= size(rule.min).map(u64::from) => {
                 Payload::Value(self.target(slot, None, false))
             }
+            _ if measured.exact.is_some() || measured.values.len() == 1 => {
+                let size = size(measured.exact.or(measured.values.first().copied()));
+                Payload::Binary {
+                    min: size.unwrap_or(0),
+                    max: size,
+                }
+            }
             (Class::Binary, _) => Payload::Binary {
-                min: size(rule.min).unwrap_or(0),
-                max: size(rule.max.or(rule.length)),
+                min: size(rule.min.max(measured.min)).unwrap_or(0),
+                max: size(measured.max.or(rule.max).or(rule.length)),
             },
             _ => {
                 let size = size(rule.length).or(target.and_then(|it| it.size()?.try_into().ok()));

@@ -9,6 +9,7 @@ use crate::model::{Field, Int, Record, Request, Type, Values};
 const NETLINK_ROUTE: u8 = 0;
 const NETLINK_XFRM: u8 = 6;
 const NETLINK_NETFILTER: u8 = 12;
+const NFNL_CB_BATCH: i64 = 3;
 const XFRM_MSG_BASE: i64 = 0x10;
 /// Unspecified, inet, IPv4, netdev, bridge and IPv6.
 const NETFILTER_FAMILIES: [u64; 6] = [0, 1, 2, 5, 7, 10];
@@ -152,7 +153,7 @@ impl<'a> Reader<'a> {
             self.model.requests.extend(request.map(|request| {
                 Request {
                     header: Some(header.clone()),
-                    batched: kind.label() == Some("NFNL_CB_BATCH"),
+                    batched: kind.number() == Some(NFNL_CB_BATCH),
                     dumps: does
                         .function()
                         .is_some_and(|it| it.mentions(|it| it.contains("dump_start"))),
@@ -184,6 +185,7 @@ impl<'a> Reader<'a> {
         });
         run.walk(handler, &values);
         let (found, shared) = (run.finish(), Shared::default());
+        let policy = policy.or_else(|| self.named_policy(&[handler]));
         let name = number
             .label()
             .map_or(format!("{protocol}_{message_type}"), String::from);

@@ -2,19 +2,14 @@
 
 use super::handles::Shared;
 use super::values::{self, SMALL};
-use crate::c::{self, Member, Program, Ty};
+use crate::c::{Program, Ty};
 use crate::flow::{Facts, Findings, Length, Place, Role, Slot, Slots};
-use crate::model::{Direction, Field, Int, Model, Record, Type, Values};
+use crate::model::{Direction, Int, Model, Type, Values};
 
-/// How many records may lead to each other through pointers and members.
-const MAX_DEPTH: usize = 8;
 /// Arrays of any length stay below this many bytes: touching memory is slow under emulation.
 const MAX_ARRAY_BYTES: u64 = 8192;
 /// Names that programs choose must often be the same in two calls.
 pub const NAMES: [&str; 2] = ["a", "b"];
-
-/// The field for what follows a struct that does not say so itself.
-const TAIL: &str = "trailing_data";
 
 pub struct Shapes<'s, 'a> {
     pub program: &'s mut Program<'a>,
@@ -67,11 +62,18 @@ impl<'a> Shapes<'_, 'a> {
             let driver = operations.and_then(|it| self.shared.drivers.get(it));
             driver.map_or("fd".into(), |it| format!("fd_{it}"))
         };
-        match self.found.facts.get(&slot).and_then(|it| it.role) {
+        let facts = self.found.facts.get(&slot);
+        match facts.and_then(|it| it.role) {
             Some(Role::Descriptor(operations)) => Some(descriptor(operations)),
             Some(Role::NewDescriptor) => Some(descriptor(self.found.new_file)),
             Some(Role::Interface) => Some("ifindex".into()),
             Some(Role::Process) => Some("pid".into()),
+            // What is only stored with handles may be anything else too.
+            _ if facts
+                .is_some_and(|it| it.is_read && !it.is_key && !it.is_matched && !it.is_written) =>
+            {
+                None
+            }
             _ => self.shared.handle(self.slots, slot).map(String::from),
         }
     }
@@ -98,7 +100,7 @@ impl<'a> Shapes<'_, 'a> {
         })
     }
 
-    fn pointer(
+    pub fn pointer(
         &mut self,
         slot: Slot,
         declared: Option<Ty<'a>>,
@@ -153,7 +155,7 @@ impl<'a> Shapes<'_, 'a> {
         }
     }
 
-    fn array(&mut self, slot: Slot, of: Ty<'a>, length: Option<u64>, is_counted: bool) -> Type {
+    pub fn array(&mut self, slot: Slot, of: Ty<'a>, length: Option<u64>, is_counted: bool) -> Type {
         let facts = self.facts(slot);
         let is_characters = matches!(
             of,
@@ -189,6 +191,13 @@ impl<'a> Shapes<'_, 'a> {
         });
         let (count, unit) = match facts.length {
             Some(Length::Bytes(count)) if length.is_none() => (self.facts(count), each),
+            Some(Length::Whole(_)) if length.is_none() => {
+                return Type::Bounded {
+                    of,
+                    min: 0,
+                    max: 2 * SMALL as u64 / each,
+                };
+            }
             Some(Length::Elements(count)) if length.is_none() => (self.facts(count), 1),
             _ => return Type::Array { of, length },
         };
@@ -213,222 +222,12 @@ impl<'a> Shapes<'_, 'a> {
             // The length is chosen elsewhere, so there is room for any that is likely.
             max => Type::Array {
                 of,
-                length: Some(max.unwrap_or(elements(SMALL)).max(min).max(1)),
+                length: Some(
+                    max.unwrap_or(if each > 8 { 8 } else { elements(SMALL) })
+                        .max(min)
+                        .max(1),
+                ),
             },
         }
     }
-
-    /// `pointer` is what leads to the record, if something may follow it there.
-    fn record(&mut self, record: &'a c::Record<'a>, pointer: Option<Slot>) -> Type {
-        let size = record
-            .size
-            .filter(|_| self.within.len() < MAX_DEPTH && !self.within.contains(&record.name));
-        let Some(size) = size else {
-            return Type::bytes(record.size);
-        };
-        self.within.push(record.name);
-        let mut members = Vec::from_iter(
-            record
-                .members
-                .iter()
-                .map(|it| (*it, self.field(record, it))),
-        );
-        let tail = pointer.and_then(|it| self.slots.find(Place::Tail(it)));
-        if let Some((tail, Some(ty))) = tail
-            .map(|it| (it, self.facts(it).target))
-            .filter(|_| !record.union)
-        {
-            match members.last_mut() {
-                Some((
-                    Member {
-                        ty: Ty::Array(_, None | Some(0)),
-                        ..
-                    },
-                    slot,
-                )) => *slot = tail,
-                _ => {
-                    let ty = if self.facts(tail).length.is_some() {
-                        Ty::Array(self.program.arena.alloc(ty), None)
-                    } else {
-                        ty
-                    };
-                    members.push((
-                        Member {
-                            name: TAIL,
-                            ty,
-                            offset: size,
-                            bits: None,
-                        },
-                        tail,
-                    ));
-                }
-            }
-        }
-        if record.union && members.iter().any(|it| self.is_used(it)) {
-            members.retain(|it| self.is_used(it));
-        }
-        let fields = self.fields(&members, record.union);
-        self.within.pop();
-        let name = match record.name.starts_with('#') {
-            true => fields.first().map_or("empty", |it| &it.name),
-            false => record.name,
-        };
-        let name = format!("{name}${}", self.variant);
-        let union = record.union && !fields.is_empty();
-        Type::Record(super::enter(
-            &mut self.model.records,
-            &name,
-            Record {
-                union,
-                size,
-                fields,
-            },
-        ))
-    }
-
-    fn field(&mut self, record: &c::Record<'a>, member: &Member<'a>) -> Slot {
-        self.slots
-            .at(Place::Field(self.found.argument, record.name, member.name))
-    }
-
-    /// An unnamed member is used only through its own members, so it counts as used.
-    fn is_used(&self, (member, slot): &(Member<'a>, Slot)) -> bool {
-        member.name.is_empty()
-            || self
-                .found
-                .facts
-                .get(slot)
-                .is_some_and(|it| it.is_read || it.is_written)
-    }
-
-    fn fields(&mut self, members: &[(Member<'a>, Slot)], is_union: bool) -> Vec<Field> {
-        let (mut lengths, mut limits) = (Vec::new(), Vec::new());
-        for (member, slot) in members {
-            let (count, counts_elements) = match self.facts(*slot).length {
-                Some(Length::Bytes(count)) => (count, false),
-                Some(Length::Elements(count)) => (count, true),
-                _ => continue,
-            };
-            let is_sibling = members
-                .iter()
-                .any(|(it, slot)| *slot == count && it.bits.is_none() && it.ty.is_scalar());
-            match member.ty {
-                Ty::Array(_, Some(length @ 1..)) => {
-                    limits.push((
-                        count,
-                        if counts_elements {
-                            Some(length)
-                        } else {
-                            member.ty.size()
-                        },
-                    ));
-                }
-                _ if is_sibling && !is_union && lengths.iter().all(|&(it, _, _)| it != count) => {
-                    lengths.push((count, member.name, counts_elements));
-                }
-                _ => {}
-            }
-        }
-        let (mut fields, mut free) = (Vec::new(), 0);
-        for &(member, slot) in members {
-            let Member {
-                name,
-                ty,
-                offset,
-                bits,
-            } = member;
-            if let Some(bits) = bits {
-                for offset in offset.max(free)..offset + bits.div_ceil(8) {
-                    fields.push(Field {
-                        name: format!("bits{offset}"),
-                        offset,
-                        ty: Type::int(1),
-                        direction: None,
-                    });
-                    free = offset + 1;
-                }
-                continue;
-            }
-            let facts = self.facts(slot);
-            let bytes = ty.size().unwrap_or(0).min(8) as u8;
-            let is_counted = lengths.iter().any(|it| it.1 == name);
-            let limit = limits
-                .iter()
-                .find(|it| it.0 == slot && facts.max.is_none())
-                .and_then(|it| it.1);
-            let ty = match (lengths.iter().find(|it| it.0 == slot), ty) {
-                (Some(&(_, of, counts_elements)), _) => Type::Length {
-                    of: of.into(),
-                    bytes,
-                    counts_elements,
-                },
-                (_, Ty::Array(of, _)) if is_counted => self.array(slot, *of, None, true),
-                _ if is_counted => self.pointer(slot, ty.element(), ty.element().is_none(), true),
-                (_, Ty::Int { .. }) if is_own_size(name, &facts, members) => Type::Length {
-                    of: "parent".into(),
-                    bytes,
-                    counts_elements: false,
-                },
-                _ => match (self.value(slot, ty), limit) {
-                    (Type::Int(int), Some(limit)) => Type::Int(Int {
-                        values: values::range(facts.min.unwrap_or(0), limit as i64, bytes),
-                        ..int
-                    }),
-                    (ty, _) => ty,
-                },
-            };
-            // What follows the record's own bytes counts as a list, even where its length is fixed.
-            let ty = match ty {
-                Type::Array {
-                    of,
-                    length: Some(length),
-                } if is_extra(&member) => Type::Bounded {
-                    of,
-                    min: length,
-                    max: length,
-                },
-                Type::Int(_) | Type::Record(_) if is_extra(&member) => Type::Bounded {
-                    of: Box::new(ty),
-                    min: 1,
-                    max: 1,
-                },
-                _ => ty,
-            };
-            let direction = match (&ty, facts.is_read, facts.is_written) {
-                (Type::Resource { .. }, is_read @ true, is_written)
-                | (Type::Resource { .. }, is_read, is_written @ true) => {
-                    Some(direction(is_read, is_written))
-                }
-                _ => None,
-            };
-            let name = if name.is_empty() {
-                format!("part{}", fields.len())
-            } else {
-                name.into()
-            };
-            fields.push(Field {
-                name,
-                offset,
-                ty,
-                direction,
-            });
-        }
-        fields
-    }
-}
-
-fn is_extra(member: &Member<'_>) -> bool {
-    member.name == TAIL || matches!(member.ty, Ty::Array(_, None | Some(0)))
-}
-
-/// Whether a field gives the size of its struct, as in interfaces that are meant to grow.
-fn is_own_size(name: &str, facts: &Facts<'_>, members: &[(Member<'_>, Slot)]) -> bool {
-    let mut ends = members
-        .iter()
-        .map(|(it, _)| (it.offset + it.ty.size().unwrap_or(0)) as i64);
-    name == "argsz"
-        || name.ends_with("size")
-            && facts.max.is_none()
-            && members.len() > 1
-            && ends.next_back() == facts.min
 }

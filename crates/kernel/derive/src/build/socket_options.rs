@@ -8,6 +8,10 @@ use crate::c::{Function, Ty};
 use crate::flow::{Data, Findings, Place, Run, Slot, Slots, Value};
 use crate::model::SocketOption;
 
+const AF_INET: u16 = 2;
+const SOL_SOCKET: i64 = 1;
+const SOL_IPV6: i64 = 41;
+
 impl<'a> Reader<'a> {
     pub fn socket_options(&mut self) {
         let mut owners = Vec::new();
@@ -50,14 +54,16 @@ impl<'a> Reader<'a> {
     fn options_of(&mut self, handler: &'a Function<'a>, common: SocketOption) {
         let (found, level) = self.walk_option(handler, None, None, &mut Slots::default());
         let facts = found.facts.get(&level).cloned().unwrap_or_default();
-        for level in BTreeSet::from_iter(facts.values.into_iter().chain(facts.exact)) {
+        let mut levels = BTreeSet::from_iter(facts.values.into_iter().chain(facts.exact));
+        // The options of all sockets never reach a protocol's handler by themselves.
+        levels.retain(|&it| it != SOL_SOCKET && (common.family, it) != (Some(AF_INET), SOL_IPV6));
+        for level in levels {
             let found = self
                 .walk_option(handler, Some(level), None, &mut Slots::default())
                 .0;
             for (number, command) in self.commands(&found, handler.scope) {
                 let is_same = |it: &SocketOption| {
-                    (it.family, it.level, it.number, it.sets)
-                        == (common.family, level as u32, number, common.sets)
+                    (it.level, it.number, it.sets) == (level as u32, number, common.sets)
                 };
                 if self.model.socket_options.iter().any(is_same) {
                     continue;

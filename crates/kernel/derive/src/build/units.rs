@@ -72,6 +72,8 @@ struct Compiled {
 
 pub struct Binary {
     path: PathBuf,
+    /// A module is linked, so that its pointers and its debug information can be followed.
+    bytes: Vec<u8>,
     /// `None` for the kernel itself.
     module: Option<String>,
     compiled: Vec<Compiled>,
@@ -146,6 +148,7 @@ impl Binary {
             names: names.map(String::from).collect(),
             compiled,
             module,
+            bytes,
         })
     }
 
@@ -157,7 +160,7 @@ impl Binary {
             .find_map(Tree::built_in)
     }
 
-    /// Reads all its source. Returns a warning if some of that is missing.
+    /// Reads all its source, and the binary itself for what is missing. Returns a warning of that.
     pub fn read(self, tree: Option<&Tree>, program: &mut Program<'_>) -> Option<String> {
         let (found, mut missing) = self.sources(tree);
         for path in &found {
@@ -175,10 +178,16 @@ impl Binary {
             }
         }
         let example = missing.first()?;
+        let is_missing = |name: &str| found.is_empty() || missing.contains(name);
+        super::binary::read(&self.bytes, &self.path, &is_missing, program);
         Some(format!(
-            "the source of {} is not all there ({} files are missing, such as {example}), so less is known of its arguments",
+            "cannot find {example}{}, from which {} was built, so less is known of its arguments",
+            if missing.len() > 1 {
+                " and other files"
+            } else {
+                ""
+            },
             self.path.display(),
-            missing.len(),
         ))
     }
 

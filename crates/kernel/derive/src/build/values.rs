@@ -7,6 +7,8 @@ use crate::model::Values;
 pub const SMALL: i64 = 64;
 /// Keys that programs choose must often be the same in two calls.
 const KEYS: i64 = 3;
+/// Stand for all the values that the code does not single out.
+const USUAL: [i64; 7] = [1, 2, 3, 8, 16, SMALL, 4096];
 
 pub fn set(numbers: impl IntoIterator<Item = i64>, bytes: u8) -> Values {
     let mask = u64::MAX >> (64 - u32::from(bytes.clamp(1, 8)) * 8);
@@ -51,10 +53,12 @@ pub fn choose(facts: &Facts<'_>, bytes: u8) -> Values {
         || !facts.values.is_empty();
     let compared = facts.values.iter().copied().chain(facts.exact);
     match (facts.exact, facts.max) {
-        (Some(exact), _) if !has_other_uses && (exact != 0 || facts.kept_in.is_empty()) => {
+        (Some(exact), _) if !has_other_uses && (exact != 0 || !facts.is_kept) => {
             set([exact], bytes)
         }
-        _ if facts.selects && facts.values.len() > 1 => set(compared, bytes),
+        _ if facts.selects && facts.values.len() > if facts.is_small { 3 } else { 1 } => {
+            set(compared, bytes)
+        }
         _ if facts.bits != 0 && facts.max.is_none() && !facts.is_small && !facts.is_key => {
             flags(facts.bits, bytes)
         }
@@ -62,17 +66,17 @@ pub fn choose(facts: &Facts<'_>, bytes: u8) -> Values {
             set((min..=min + KEYS).chain([max]), bytes)
         }
         (_, Some(max)) => range(min, max, bytes),
-        _ if facts.is_key => range(min, min.saturating_add(KEYS), bytes),
+        // The lowest keys often stand for all entries, or for the next one.
+        _ if facts.is_key => range(
+            if min <= KEYS { 0 } else { min },
+            min.saturating_add(KEYS),
+            bytes,
+        ),
         _ if min > 1 => range(min, min.saturating_mul(2).saturating_add(SMALL), bytes),
         _ if facts.values.iter().any(|it| !(-1..=1).contains(it)) => {
-            let small = if facts.is_small {
-                &[2, 3, 8, 16, SMALL][..]
-            } else {
-                &[]
-            };
-            set(compared.chain([min, 1]).chain(small.iter().copied()), bytes)
+            set(compared.chain([min]).chain(USUAL), bytes)
         }
-        _ if facts.is_small => range(min, SMALL, bytes),
+
         _ => Values::Any,
     }
 }

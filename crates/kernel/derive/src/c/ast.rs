@@ -76,7 +76,11 @@ pub struct Function<'a> {
     pub(super) body: OnceCell<&'a [Stmt<'a>]>,
 }
 
-impl Function<'_> {
+impl<'a> Function<'a> {
+    pub fn tokens(&self) -> &'a [&'a str] {
+        self.tokens
+    }
+
     pub fn mentions(&self, wanted: impl Fn(&str) -> bool) -> bool {
         self.tokens.iter().any(|token| wanted(token))
     }
@@ -97,7 +101,7 @@ impl<'a> Expr<'a> {
     pub fn first_name(&self) -> Option<&'a str> {
         match *self {
             Self::Name(name) => Some(name),
-            Self::Cast(_, inner) => inner.first_name(),
+            Self::Cast(_, inner) | Self::Unary("&", inner) => inner.first_name(),
             Self::Binary(_, left, right) => left.first_name().or_else(|| right.first_name()),
             _ => None,
         }

@@ -172,6 +172,7 @@ impl<'a> Parser<'_, 'a> {
                     ty: Ty::Unknown,
                     offset: 0,
                     bits: None,
+                    shift: 0,
                 });
                 packings.push(Packing::default());
             }
@@ -209,6 +210,7 @@ impl<'a> Parser<'_, 'a> {
                 ty,
                 offset: 0,
                 bits,
+                shift: 0,
             });
             packings.push(qualifiers.packing);
             if !self.eat(",") {

@@ -87,8 +87,13 @@ impl<'a> Program<'a> {
     pub fn read_text(&mut self, path: &Path, include_folders: Vec<PathBuf>, text: &str) -> Scope {
         let scope = self.add_unit(path, include_folders);
         self.reveal(PRELUDE, scope);
-        self.read(self.arena.alloc_str(text), self.unit(scope).file, scope);
+        self.read_more(text, scope);
         scope
+    }
+
+    /// Reads `text` as if it stood at the end of a source file.
+    pub fn read_more(&mut self, text: &str, scope: Scope) {
+        self.read(self.arena.alloc_str(text), self.unit(scope).file, scope);
     }
 
     fn text_of(&self, path: &Path) -> base::Result<&'a str> {

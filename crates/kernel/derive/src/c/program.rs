@@ -166,6 +166,17 @@ impl<'a> Program<'a> {
         tags
     }
 
+    /// Adds a variable that all files see, unless they have their own.
+    pub fn add_object(&mut self, object: Object<'a>) {
+        self.add_object_in(self.unit(object.scope).file, object, true);
+    }
+
+    /// Adds a struct or a union in the same way.
+    pub fn add_record(&mut self, record: &'a Record<'a>, scope: Scope) {
+        self.tags
+            .add(record.name, self.unit(scope).file, true, Ty::Record(record));
+    }
+
     pub(super) fn add_object_in(&mut self, file: FileId, object: Object<'a>, is_shared: bool) {
         let object = &*self.arena.alloc(object);
         self.objects.add(object.name, file, is_shared, object);

@@ -44,6 +44,8 @@ pub struct Member<'a> {
     /// For a bitfield, that of the byte with its first bit.
     pub offset: u64,
     pub bits: Option<u64>,
+    /// The bits before a bitfield in that byte.
+    pub shift: u8,
 }
 
 /// What `__attribute__` says of a record or a member.
@@ -106,6 +108,18 @@ impl<'a> Ty<'a> {
         }
     }
 
+    /// Whether a program could pass it: it holds no pointer into the kernel.
+    pub fn is_plain(self) -> bool {
+        match self {
+            Self::Pointer { to, user } => {
+                user || to.is_scalar() && to.is_plain() || matches!(to, Self::Void)
+            }
+            Self::Array(of, _) => of.is_plain(),
+            Self::Record(record) => record.members.iter().all(|it| it.ty.is_plain()),
+            _ => true,
+        }
+    }
+
     pub fn is_scalar(self) -> bool {
         matches!(
             self,
@@ -138,7 +152,7 @@ impl<'a> Record<'a> {
                 Some(bits @ 1..) if from % unit.max(1) + bits <= unit => from,
                 _ => from.next_multiple_of(wanted * 8),
             };
-            member.offset = start / 8;
+            (member.offset, member.shift) = (start / 8, (start % 8) as u8);
             next_bit = start + member.bits.unwrap_or(unit);
             end_bit = end_bit.max(next_bit);
             if member.bits.is_none() || !member.name.is_empty() {

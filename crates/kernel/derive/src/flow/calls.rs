@@ -3,7 +3,7 @@
 use super::run::MAX_STEPS;
 use super::value::{Typed, unknown};
 use super::{Data, Place, Run, Value};
-use crate::c::{Expr, Function, Ty};
+use crate::c::{Expr, Function, Ty, Variable};
 
 const MAX_DEPTH: usize = 12;
 /// A call that gets no input may still make a handle or a file. Such side calls get this much of a
@@ -15,11 +15,13 @@ const MAX_SIDE_VISITS: u8 = 3;
 const MAX_CALLEES: usize = 64;
 
 impl<'a> Run<'_, 'a> {
+    /// The request fails unless the result is as `wanted`.
     pub(super) fn call(
         &mut self,
         whole: &'a Expr<'a>,
         callee: &'a Expr<'a>,
         written: &'a [Expr<'a>],
+        wanted: Option<bool>,
     ) -> Typed<'a> {
         let name = match *callee {
             Expr::Name(name) if self.local(name).is_none() => name,
@@ -57,7 +59,7 @@ impl<'a> Run<'_, 'a> {
         for &function in &callees {
             let doubt = self.doubt;
             self.doubt += usize::from(callees.len() > 1);
-            if let Some(values) = self.follow(function, &arguments, &values) {
+            if let Some(values) = self.follow(function, &arguments, wanted) {
                 returned.extend(values);
                 is_followed = true;
             }
@@ -76,10 +78,19 @@ impl<'a> Run<'_, 'a> {
     fn callees(&mut self, callee: &'a Expr<'a>, arguments: &[Value<'a>]) -> Vec<&'a Function<'a>> {
         let value = self.evaluate(callee).0;
         let mut all = Vec::from_iter(value.choices().iter().filter_map(|it| it.function()));
-        // A call through a table of operations reaches what any such table has there.
+        // A call through a table of operations reaches what any such table has there. The tables
+        // that are left out are described by themselves.
         if let Value::Of(slot) = value
             && let Place::Member(record, member) = self.slots.place(slot)
-            && !matches!(record, "file_operations" | "proto_ops" | "proto")
+            && !matches!(
+                record,
+                "file_operations"
+                    | "proc_ops"
+                    | "block_device_operations"
+                    | "tty_operations"
+                    | "proto_ops"
+                    | "proto"
+            )
             && arguments.iter().any(|&it| self.is_followed(it))
         {
             let has_command = arguments.iter().any(|it| matches!(it, Value::Command(..)));
@@ -88,7 +99,8 @@ impl<'a> Run<'_, 'a> {
                 all.extend(function.filter(|it| has_command || self.is_near(it)));
             }
             all.dedup_by_key(|it| std::ptr::from_ref(*it));
-            if all.len() > MAX_CALLEES / 4 {
+            // Handlers ignore the commands of others, but would mix up their other arguments.
+            if all.len() > if has_command { MAX_CALLEES / 4 } else { 2 } {
                 all.clear();
             }
         }
@@ -124,7 +136,7 @@ impl<'a> Run<'_, 'a> {
         &mut self,
         function: &'a Function<'a>,
         arguments: &[Typed<'a>],
-        values: &[Value<'a>],
+        wanted: Option<bool>,
     ) -> Option<Vec<Value<'a>>> {
         let is_running = self
             .frames
@@ -134,8 +146,22 @@ impl<'a> Run<'_, 'a> {
             return None;
         }
         let is_near = self.is_near(function);
-        let gets_input = arguments.iter().any(|&it| {
-            self.leads_to_input(it) || is_near && (self.is_followed(it.0) || self.is_carrier(it.1))
+        // What takes any memory, as `kfree` does, knows nothing of the input.
+        let takes_anything = |it: &Variable<'_>| {
+            matches!(
+                it.ty,
+                Ty::Pointer {
+                    to: Ty::Void,
+                    user: false
+                }
+            )
+        };
+        let mut pairs = arguments.iter().zip(function.parameters);
+        let gets_input = pairs.any(|(&it, parameter)| {
+            (is_near || !takes_anything(parameter)) && {
+                self.leads_to_input(it)
+                    || is_near && (self.is_followed(it.0) || self.is_carrier(it.1))
+            }
         });
         let (depth, steps) = (self.side_depth, self.steps);
         if gets_input {
@@ -151,7 +177,11 @@ impl<'a> Run<'_, 'a> {
             *visits += 1;
             self.side_depth += 1;
         }
-        let returned = self.enter(function, values);
+        let returned = self.enter(
+            function,
+            &Vec::from_iter(arguments.iter().map(|it| it.0)),
+            wanted,
+        );
         self.side_depth = depth;
         if !gets_input && depth == 0 {
             self.side_steps += self.steps - steps;

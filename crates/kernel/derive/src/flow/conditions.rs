@@ -6,6 +6,7 @@ use crate::c::{self, Expr};
 
 /// The most values that a range of cases stands for.
 const MAX_CASES: i64 = 64;
+const MAX_BOUND: i64 = 1 << 16;
 
 /// `a < b` is `b > a`.
 fn mirrored(operator: &str) -> &str {
@@ -89,7 +90,12 @@ impl<'a> Run<'_, 'a> {
                 }
             }
             _ => {
-                let value = self.evaluate(condition).0;
+                let value = match *condition {
+                    Expr::Call(callee, arguments) => {
+                        self.call(condition, callee, arguments, wanted).0
+                    }
+                    _ => self.evaluate(condition).0,
+                };
                 match (value, wanted) {
                     (Value::Attribute(slot), Some(true)) => self.note_required(slot),
                     (Value::Of(_), Some(wanted)) => {
@@ -123,6 +129,9 @@ impl<'a> Run<'_, 'a> {
                     self.note_case(value, [choice; 2]);
                 }
             }
+            (Value::Attribute(slot), Value::Number(0, _)) if is_needed && operator == "!=" => {
+                self.note_required(slot)
+            }
             (Value::Of(_), Value::Column(_, rows)) if is_equality => {
                 for &row in rows {
                     self.note_case(value, [row; 2]);
@@ -134,6 +143,14 @@ impl<'a> Run<'_, 'a> {
                 }
             }
             (Value::Of(slot), Value::Number(number, _) | Value::Perhaps(number)) => {
+                // A chain of `if` over named constants is a `switch`.
+                if is_equality && other.label().is_some() {
+                    let facts = self.facts(slot);
+                    facts.selects |= facts
+                        .last_named
+                        .replace(number)
+                        .is_some_and(|it| it != number);
+                }
                 self.note_constant(slot, operator, number, is_needed);
             }
             (Value::Of(slot) | Value::From(slot, _), _) if self.slots.is_input(slot) => {
@@ -161,12 +178,14 @@ impl<'a> Run<'_, 'a> {
         match (operator, is_needed) {
             ("==", true) if facts.exact.is_none() => facts.exact = Some(number),
             ("!=", true) if number == 0 => facts.min = facts.min.or(Some(1)),
-            ("!=", true) => {}
+            ("!=", true) if is_input => {}
             ("<", true) => self.note_limit(slot, below),
             ("<=", true) => self.note_limit(slot, number),
             (">", true) => facts.min = facts.min.max(Some(above)),
             (">=", true) => facts.min = facts.min.max(Some(number)),
             ("==" | "!=", _) => facts.values.push(number),
+            // Such a bound guards against overflow, and random numbers cross it.
+            _ if !(0..=MAX_BOUND).contains(&number) => {}
             ("<" | ">=", _) => facts.values.extend([below, number]),
             _ => facts.values.extend([number, above]),
         }
@@ -202,7 +221,15 @@ impl<'a> Run<'_, 'a> {
         match kept {
             Some(kept) if is_lookup => {
                 self.slots.join(input, kept);
-                let is_search = is_needed || self.loops > 0;
+                // The comparison may stand in a helper of the loop that does nothing else.
+                let function = self.frame().function;
+                let frames = if self.program.body(function).len() == 1 {
+                    2
+                } else {
+                    1
+                };
+                let is_in_loop = self.frames.iter().rev().take(frames).any(|it| it.loops > 0);
+                let is_search = is_in_loop || is_needed && operator == "==";
                 let facts = self.facts(input);
                 facts.is_matched = true;
                 facts.is_key |= is_search;
@@ -229,7 +256,7 @@ impl<'a> Run<'_, 'a> {
 
     /// A `switch` on `selector` has a case for the values from the first to the last.
     pub(super) fn note_case(&mut self, selector: Value<'a>, [first, last]: [Value<'a>; 2]) {
-        let (Some(start), Some(end)) = (first.number(), last.number()) else {
+        let (Some(start), Some(end)) = (first.likely_number(), last.likely_number()) else {
             return;
         };
         let numbers = start..=end.min(start.saturating_add(MAX_CASES));
@@ -262,5 +289,6 @@ impl<'a> Run<'_, 'a> {
         self.slots.join(keys, key);
         let facts = self.facts(key);
         facts.is_key |= !facts.is_written;
+        self.facts(keys).is_fresh |= !self.slots.is_input(key);
     }
 }

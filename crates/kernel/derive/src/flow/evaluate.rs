@@ -1,6 +1,7 @@
 //! Evaluates expressions: names, members, elements, arithmetic and assignments.
 
 use super::facts::Candidate;
+use super::run::Stored;
 use super::value::{Typed, unknown};
 use super::{CommandPart, Data, Length, Place, Role, Run, Slot, Value};
 use crate::c::{self, Expr, Ty};
@@ -64,7 +65,7 @@ impl<'a> Run<'_, 'a> {
                 let (yes, no) = self.perhaps(|this| (this.evaluate(yes), this.evaluate(no)));
                 return (self.best_of(&[no.0, yes.0]), yes.1);
             }
-            Expr::Call(callee, arguments) => return self.call(expr, callee, arguments),
+            Expr::Call(callee, arguments) => return self.call(expr, callee, arguments, None),
             Expr::Cast(ty, inner) => {
                 let value = match self.evaluate(inner).0 {
                     Value::Number(number, label) => Value::Number(ty.narrow(number), label),
@@ -136,6 +137,14 @@ impl<'a> Run<'_, 'a> {
             facts.is_read |= !facts.is_written;
         }
         let value = match (ty, self.stored.get(&slot)) {
+            // A `sockptr_t` is a pointer in a struct.
+            (
+                Ty::Record(_),
+                Some(&Stored {
+                    value: value @ Value::Of(_),
+                    ..
+                }),
+            ) => value,
             (Ty::Array(..) | Ty::Record(_), _) => Value::Address(slot),
             (_, Some(stored)) => stored.value,
             (_, None) => Value::Of(slot),
@@ -206,6 +215,14 @@ impl<'a> Run<'_, 'a> {
             false => Place::Member(tag, name),
         };
         let slot = self.slots.at(place);
+        if let Some(choice) = self
+            .choice
+            .filter(|it| (it.record, it.member) == (tag, name) && self.slots.is_input(slot))
+        {
+            self.facts(slot).exact = Some(choice.value);
+            self.facts(slot).is_read = true;
+            return Located::Value((Value::Command(Some(choice.value), CommandPart::Other), ty));
+        }
         // A union of the arguments of all commands: the member that is used is this command's.
         if let (Value::Copy(pointer), Some((owner, _))) = (self.contents(base), found)
             && owner.union
@@ -338,6 +355,9 @@ impl<'a> Run<'_, 'a> {
             }
             _ => {}
         }
+        if !self.slots.is_input(slot) {
+            self.facts(slot).is_fresh = true;
+        }
         self.load(Located::Slot(slot, ty))
     }
 
@@ -469,10 +489,17 @@ impl<'a> Run<'_, 'a> {
             self.note_output(slot, source);
             self.facts(slot).is_written = true;
         }
-        if let Value::Of(source) = value
-            && self.slots.is_input(source)
-        {
-            self.facts(source).kept_in.push(slot);
+        match (value, value.source()) {
+            (_, Some(source)) if self.slots.is_input(source) => {
+                let facts = self.facts(source);
+                facts.is_kept = true;
+                facts
+                    .kept_in
+                    .extend(matches!(value, Value::Of(_)).then_some(slot));
+            }
+            (_, Some(source)) if self.slots.place(source) != Place::Local => {}
+            (Value::Unknown, _) | (_, Some(_)) => self.facts(slot).is_fresh = true,
+            _ => {}
         }
         if self.is_followed(value) {
             self.store(slot, value);

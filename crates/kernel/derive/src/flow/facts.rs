@@ -25,6 +25,8 @@ pub struct Facts<'a> {
     pub values: Vec<i64>,
     /// Whether a `switch` or a table goes by it.
     pub selects: bool,
+    /// The last constant with a name that it was compared with.
+    pub last_named: Option<i64>,
     /// The flags that are allowed or tested.
     pub bits: u64,
     /// Something is looked up by it.
@@ -34,6 +36,10 @@ pub struct Facts<'a> {
     pub role: Option<Role<'a>>,
     /// The kernel's own slots that it was stored in.
     pub kept_in: Vec<Slot>,
+    /// Whether it, or something computed from it, was stored.
+    pub is_kept: bool,
+    /// For a slot of the kernel's, whether the kernel thinks of its values itself.
+    pub is_fresh: bool,
     /// For the counter of a loop, the slot with its limit.
     pub below: Option<Slot>,
 
@@ -76,6 +82,8 @@ pub enum Length {
     Any,
     Bytes(Slot),
     Elements(Slot),
+    /// The slot holds the bytes of the array and of the struct before it.
+    Whole(Slot),
 }
 
 /// A piece of text that is parsed.
@@ -85,6 +93,14 @@ pub enum Part<'a> {
     Decimal(Slot),
     Hex(Slot),
     Word(Slot),
+}
+
+/// A field that says what a command is to do, with one of its values.
+#[derive(Clone, Copy)]
+pub struct Choice<'a> {
+    pub record: &'a str,
+    pub member: &'a str,
+    pub value: i64,
 }
 
 /// A value that the command was compared with.
@@ -99,6 +115,8 @@ pub struct Candidate<'a> {
 pub struct Findings<'a> {
     /// The slot of what the program passes.
     pub argument: Slot,
+    /// Whether the run gave up before the end.
+    pub is_partial: bool,
     /// The slots of what the handler returns.
     pub results: Vec<Slot>,
     pub facts: FxHashMap<Slot, Facts<'a>>,

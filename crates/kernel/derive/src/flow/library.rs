@@ -35,8 +35,8 @@ impl<'a> Run<'_, 'a> {
                 return Some(arguments[0]);
             }
             (_, &[value]) if is_byte_swap(name) => match value {
-                Value::Of(_) => value,
-                _ => value.likely_number().map_or(Value::Unknown, Value::Perhaps),
+                Value::Of(_) | Value::Number(..) => value,
+                _ => Value::Unknown,
             },
             ("min" | "umin", &[one, other]) => self.lesser(one, other),
             ("counted", &[array, count]) => {
@@ -65,6 +65,7 @@ impl<'a> Run<'_, 'a> {
                 }
                 Value::Address(self.slots.at(Place::Local))
             }
+            ("in_compat_syscall", []) => Value::Number(0, None),
             ("get_unused_fd_flags", _) => Value::Of(self.new_descriptor),
             ("genl_info_userhdr", _) => Value::Copy(self.found.argument),
             _ => {
@@ -77,6 +78,11 @@ impl<'a> Run<'_, 'a> {
             }
         };
         Some((value, Ty::Unknown))
+    }
+
+    fn keys(&mut self, found: Value<'a>) -> Option<Slot> {
+        let found = table(self.slots, found)?;
+        Some(self.slots.at(Place::Keys(found)))
     }
 
     fn lesser(&mut self, one: Value<'a>, other: Value<'a>) -> Value<'a> {
@@ -103,8 +109,7 @@ impl<'a> Run<'_, 'a> {
         let length = self.input(size);
         match self.contents(from) {
             Value::Copy(source) => {
-                let element = self.complete(ty.element().unwrap_or(Ty::Unknown));
-                self.note_extent(source, element, size);
+                self.note_extent(source, ty, size);
                 if let Value::Address(buffer) = to {
                     self.store(buffer, Value::Copy(source));
                 }
@@ -131,17 +136,25 @@ impl<'a> Run<'_, 'a> {
                 | "mtree_erase",
                 &[found, key, ..],
             )
-            | ("idr_replace", &[found, _, key])
-            | (
+            | ("idr_replace", &[found, _, key]) => (found, key),
+            (
                 "test_bit" | "set_bit" | "clear_bit" | "test_and_set_bit" | "test_and_clear_bit",
                 &[key, found],
-            ) => (found, key),
+            ) => {
+                // A bitmap may hand out handles, but most hold flags.
+                let keys = self.keys(found)?;
+                let key = key.source()?;
+                self.slots.join(keys, key);
+                self.facts(key).is_matched = true;
+                return Some(Value::Unknown);
+            }
             (
                 "xa_alloc" | "xa_alloc_cyclic" | "xa_alloc_irq" | "mtree_alloc_range",
                 &[found, result, ..],
             )
             | ("idr_alloc_u32", &[found, _, result, ..]) => {
-                let keys = table(self.slots, found).map(|it| self.slots.at(Place::Keys(it)))?;
+                let keys = self.keys(found)?;
+                self.facts(keys).is_fresh = true;
                 self.put(result, Value::Of(keys));
                 return Some(Value::Unknown);
             }
@@ -157,8 +170,9 @@ impl<'a> Run<'_, 'a> {
                 | "find_next_zero_bit",
                 &[found, ..],
             ) => {
-                let found = table(self.slots, found)?;
-                return Some(Value::Of(self.slots.at(Place::Keys(found))));
+                let keys = self.keys(found)?;
+                self.facts(keys).is_fresh = true;
+                return Some(Value::Of(keys));
             }
             ("rhashtable_lookup" | "rhashtable_lookup_fast", &[found, Value::Address(key), ..]) => {
                 (

@@ -19,7 +19,7 @@ mod transfers;
 mod value;
 
 pub use data::Data;
-pub use facts::{Facts, Findings, Length, Part, Role};
+pub use facts::{Choice, Facts, Findings, Length, Part, Role};
 pub use run::Run;
 pub use slots::{Place, Slot, Slots};
 pub use value::{CommandPart, Value};

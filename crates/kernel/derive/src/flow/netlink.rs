@@ -30,7 +30,7 @@ impl<'a> Run<'_, 'a> {
     pub(super) fn attribute(&mut self, nest: Slot, index: Value<'a>) -> Value<'a> {
         let mut last = Value::Unknown;
         for choice in index.choices() {
-            let Some(number @ 0..=MAX_TYPE) = choice.likely_number() else {
+            let Some(number @ 1..=MAX_TYPE) = choice.likely_number() else {
                 continue;
             };
             let (number, known) = (number as u16, &mut self.facts(nest).attributes);
@@ -86,6 +86,7 @@ impl<'a> Run<'_, 'a> {
         };
         let value = match (name, arguments) {
             ("nla_data" | "nlmsg_data" | "nlmsg_payload", _) => Value::Copy(slot),
+            ("nla_len", _) => Value::Of(self.slots.at(Place::Size(slot))),
             ("nlmsg_attrdata" | "nla_next", _) => arguments[0].0,
             ("nla_type", [(Value::Attribute(each), _)]) => Value::AttributeType(*each),
             ("each", [_, number @ ..]) => {
@@ -101,8 +102,7 @@ impl<'a> Run<'_, 'a> {
                 self.attribute(slot, number.0)
             }
             ("nla_memcpy", &[to, _, size]) => {
-                let element = self.complete(to.1.element().unwrap_or(Ty::Unknown));
-                self.note_extent(slot, element, size.0);
+                self.note_extent(slot, to.1, size.0);
                 Value::Unknown
             }
             ("nla_strcmp", &[_, word]) => {
@@ -146,7 +146,7 @@ impl<'a> Run<'_, 'a> {
                 self.carriers.insert(record);
             }
         }
-        self.parsed_at.entry(nest).or_insert(self.doubt);
+        self.parsed_at.insert(nest, self.doubt);
         let mut choices = arguments.iter().flat_map(|it| it.0.choices());
         let policy = choices.find_map(|it| it.data().filter(|it| it.holds("nla_policy")));
         let facts = self.facts(nest);

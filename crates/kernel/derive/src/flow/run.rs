@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::value::{Typed, unknown};
-use super::{Data, Facts, Findings, Place, Slot, Slots, Value};
+use super::{Choice, Data, Facts, Findings, Place, Slot, Slots, Value};
 use crate::c::{Expr, Function, Program, Scope, Stmt, Ty};
 
-/// How many expressions a run may evaluate. The largest handlers of Linux need a quarter of it.
+/// How many expressions a run may evaluate.
 pub(super) const MAX_STEPS: usize = 200_000;
 
 #[derive(Clone, Copy)]
@@ -21,6 +21,10 @@ pub(super) struct Frame<'a> {
     pub function: &'a Function<'a>,
     pub locals: Vec<Local<'a>>,
     pub returned: Vec<Value<'a>>,
+    /// How many of its loops lead here.
+    pub loops: usize,
+    /// The request fails unless its result is as this.
+    wanted: Option<bool>,
     /// The labels that a `goto` has named.
     targets: Vec<&'a str>,
 }
@@ -43,9 +47,9 @@ pub struct Run<'r, 'a> {
     pub(super) carriers: FxHashSet<&'a str>,
     /// How many branches that may not be taken lead here.
     pub(super) doubt: usize,
-    /// How many loops lead here.
-    pub(super) loops: usize,
+
     pub(super) notes_required: bool,
+    pub(super) choice: Option<Choice<'a>>,
     /// The doubt at which each nest was parsed.
     pub(super) parsed_at: FxHashMap<Slot, usize>,
     /// The type that a [`Place::Each`] is known to have here.
@@ -74,6 +78,7 @@ impl<'r, 'a> Run<'r, 'a> {
         Self {
             found: Findings {
                 argument: slots.at(Place::Input),
+                is_partial: false,
                 results: Vec::new(),
                 facts: FxHashMap::default(),
                 candidates: Vec::new(),
@@ -88,8 +93,9 @@ impl<'r, 'a> Run<'r, 'a> {
             passed: FxHashMap::default(),
             carriers: FxHashSet::default(),
             doubt: 0,
-            loops: 0,
+
             notes_required: true,
+            choice: None,
             parsed_at: FxHashMap::default(),
             attribute_types: FxHashMap::default(),
             chosen_rows: Vec::new(),
@@ -125,6 +131,11 @@ impl<'r, 'a> Run<'r, 'a> {
         self.carriers.insert(record);
     }
 
+    /// Follows only what the handler does for one value of a field.
+    pub fn choose(&mut self, choice: Option<Choice<'a>>) {
+        self.choice = choice;
+    }
+
     /// Lists the calls of these functions, and follows no other.
     pub fn watch(&mut self, is_wanted: fn(&str) -> bool) {
         self.watched = Some(is_wanted);
@@ -132,7 +143,7 @@ impl<'r, 'a> Run<'r, 'a> {
 
     /// Walks a handler. Arguments that are left out are unknown.
     pub fn walk(&mut self, handler: &'a Function<'a>, arguments: &[Value<'a>]) {
-        for value in self.enter(handler, arguments) {
+        for value in self.enter(handler, arguments, None) {
             if let Some(source) = value.source() {
                 let result = self.slots.at(Place::Local);
                 self.note_output(result, source);
@@ -147,7 +158,10 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     pub fn finish(self) -> Findings<'a> {
-        self.found
+        Findings {
+            is_partial: self.steps > MAX_STEPS,
+            ..self.found
+        }
     }
 
     /// Returns what the function may return.
@@ -155,11 +169,14 @@ impl<'r, 'a> Run<'r, 'a> {
         &mut self,
         function: &'a Function<'a>,
         arguments: &[Value<'a>],
+        wanted: Option<bool>,
     ) -> Vec<Value<'a>> {
         self.frames.push(Frame {
             function,
             locals: Vec::new(),
             returned: Vec::new(),
+            loops: 0,
+            wanted,
             targets: Vec::new(),
         });
         for (parameter, at) in function.parameters.iter().zip(0..) {
@@ -269,10 +286,10 @@ impl<'r, 'a> Run<'r, 'a> {
             Stmt::Loop([step, condition], body) => {
                 let outer = self.breaks;
                 self.evaluate(step);
-                self.loops += 1;
+                self.frame().loops += 1;
                 self.test(condition, None);
                 self.perhaps(|this| this.block(body));
-                self.loops -= 1;
+                self.frame().loops -= 1;
                 self.breaks = outer;
             }
             Stmt::Switch(selector, body) => return self.switch(selector, body),
@@ -283,6 +300,17 @@ impl<'r, 'a> Run<'r, 'a> {
             }
             Stmt::Break => {
                 self.breaks = true;
+                return false;
+            }
+            Stmt::Return(
+                test @ (Expr::Unary("!", _)
+                | Expr::Binary("&&" | "||" | "==" | "!=" | "<" | "<=" | ">" | ">=", ..)),
+            ) => {
+                let wanted = self.frame().wanted;
+                let holds = self.test(test, wanted);
+                self.frame()
+                    .returned
+                    .push(holds.map_or(Value::Unknown, |it| Value::Number(it.into(), None)));
                 return false;
             }
             Stmt::Return(expr) => {
@@ -296,7 +324,8 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     fn branch(&mut self, condition: &'a Expr<'a>, yes: &'a [Stmt<'a>], no: &'a [Stmt<'a>]) -> bool {
-        let wanted = match (is_refusal(yes), is_refusal(no)) {
+        let result = self.frame().wanted;
+        let wanted = match (is_refusal(yes, result), is_refusal(no, result)) {
             (true, false) => Some(false),
             (false, true) => Some(true),
             _ => None,
@@ -326,7 +355,7 @@ impl<'r, 'a> Run<'r, 'a> {
             _ => self.perhaps(|this| this.block(no)),
         };
         // What follows `if (!attribute) return 0;` is not for every call.
-        if !yes_goes_on && wanted.is_none() && matches!(yes, [Stmt::Return(Expr::Number(0))]) {
+        if !yes_goes_on && wanted.is_none() && failed.is_none() {
             self.doubt += 1;
         }
         yes_goes_on || no_goes_on
@@ -373,15 +402,16 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 }
 
-/// Whether a branch makes the call fail.
-fn is_refusal(branch: &[Stmt<'_>]) -> bool {
+/// Whether a branch makes the request fail, which it does unless the function's result is as `wanted`.
+fn is_refusal(branch: &[Stmt<'_>], wanted: Option<bool>) -> bool {
     const FAILURES: &[&str] = &[
         "err", "fail", "out", "bad", "inval", "unlock", "free", "exit", "put",
     ];
     branch.iter().any(|statement| match statement {
-        Stmt::Return(Expr::Name("false" | "err" | "error") | Expr::Cast(_, Expr::Number(0))) => {
-            true
-        }
+        Stmt::Return(Expr::Name("true") | Expr::Number(1)) => wanted == Some(false),
+        Stmt::Return(Expr::Number(0)) => wanted == Some(true),
+        Stmt::Return(Expr::Name("false") | Expr::Cast(_, Expr::Number(0))) => wanted != Some(false),
+        Stmt::Return(Expr::Name("err" | "error" | "ret" | "retval" | "rc" | "r" | "res")) => true,
         Stmt::Return(value) => is_error(value),
         Stmt::Expr(Expr::Assign(_, value)) => is_error(value),
         Stmt::Goto(label) => FAILURES.iter().any(|it| label.contains(it)),
@@ -393,7 +423,9 @@ fn is_error(expr: &Expr<'_>) -> bool {
     match expr {
         Expr::Unary("-", Expr::Name(name)) => name.starts_with('E') || name.contains("_ERR_"),
         Expr::Unary("-", Expr::Number(1)) => true,
-        Expr::Call(Expr::Name("ERR_PTR" | "invalf" | "invalfc"), _) => true,
+        Expr::Call(Expr::Name("ERR_PTR" | "PTR_ERR" | "ERR_CAST" | "invalf" | "invalfc"), _) => {
+            true
+        }
         _ => false,
     }
 }

@@ -25,6 +25,8 @@ pub enum Place<'a> {
     Attribute(Slot, u16),
     /// Any attribute of a nest.
     Each(Slot),
+    /// The size of an attribute's payload.
+    Size(Slot),
 }
 
 struct Entry<'a> {
@@ -54,7 +56,7 @@ impl<'a> Slots<'a> {
         }
         let is_input = match place {
             Place::Input | Place::Field(..) | Place::Attribute(..) | Place::Each(_) => true,
-            Place::Target(of) | Place::Tail(of) => self.is_input(of),
+            Place::Target(of) | Place::Tail(of) | Place::Size(of) => self.is_input(of),
             Place::Local | Place::Global(_) | Place::Member(..) | Place::Keys(_) => false,
         };
         self.entries.push(Entry {

@@ -18,6 +18,11 @@ fn is_bytes(ty: Ty<'_>) -> bool {
     matches!(ty, Ty::Unknown | Ty::Void | Ty::Int { bytes: 1, .. })
 }
 
+/// Whether the type is a union of the arguments of all commands.
+fn is_medley(ty: Ty<'_>) -> bool {
+    matches!(ty, Ty::Record(record) if record.union && record.name.starts_with('#'))
+}
+
 impl<'a> Run<'_, 'a> {
     /// A value takes a type, which for a pointer tells what the input holds.
     pub(super) fn convert(&mut self, value: Value<'a>, ty: Ty<'a>) -> Value<'a> {
@@ -34,10 +39,13 @@ impl<'a> Run<'_, 'a> {
             _ => return value,
         };
         let is_netlink = matches!(to.tag(), Some("nlattr" | "nlmsghdr"));
+        // The kernel's helpers read bytes in larger units, as those for addresses do.
+        let is_shortcut = to.is_scalar() && !user && self.frame().function.is_library;
         if to.size().is_some()
+            && !is_shortcut
+            && (user || to.is_plain())
             && !is_bytes(to)
             && !is_netlink
-            && !matches!(to, Ty::Pointer { user: false, .. })
         {
             self.note_target(pointer, to);
         }
@@ -50,9 +58,10 @@ impl<'a> Run<'_, 'a> {
             (None, _) => true,
             (Some(Ty::Record(old)), Ty::Record(new)) => {
                 let first = new.members.first().and_then(|it| it.ty.tag());
-                old.union && old.name.starts_with('#') || first == Some(old.name)
+                is_medley(Ty::Record(old)) || first == Some(old.name)
             }
-            (Some(Ty::Record(_)), _) => false,
+            (Some(old @ Ty::Record(_)), _) => is_medley(old) && !is_bytes(ty),
+            (Some(_), new) if is_medley(new) => false,
             (Some(old), new) => is_bytes(old) || matches!(new, Ty::Record(_)),
         };
         if is_better {
@@ -207,7 +216,14 @@ impl<'a> Run<'_, 'a> {
         let element = self.complete(near.1.element().unwrap_or(Ty::Unknown));
         let is_single = element.is_scalar()
             && !matches!(near.1, Ty::Array(..))
-            && element.size().map(|it| it as i64) == size.likely_number();
+            && match size.likely_number() {
+                Some(size) => element.size() == Some(size as u64),
+                None => {
+                    matches!(near.0, Value::Address(_))
+                        && !is_bytes(element)
+                        && !self.is_allocated(near.0)
+                }
+            };
         if is_single {
             match near.0 {
                 Value::Address(slot) if is_in => self.receive(slot, element, first),
@@ -223,7 +239,15 @@ impl<'a> Run<'_, 'a> {
             return Some(unknown());
         };
         self.facts(pointer).is_text |= name.starts_with("strn");
-        self.note_extent(pointer, element, size);
+        self.note_extent(
+            pointer,
+            near.1,
+            if is_single {
+                Value::Number(0, None)
+            } else {
+                size
+            },
+        );
         if let (Value::Address(buffer) | Value::Of(buffer), true) = (near.0, is_in && !is_single) {
             self.store(buffer, Value::Copy(pointer));
         }
@@ -233,8 +257,30 @@ impl<'a> Run<'_, 'a> {
         })
     }
 
-    /// `size` bytes of elements of this type are copied from or to the pointer's target.
-    pub(super) fn note_extent(&mut self, pointer: Slot, element: Ty<'a>, size: Value<'a>) {
+    fn is_allocated(&self, value: Value<'a>) -> bool {
+        let mut locals = self.frames.iter().flat_map(|it| &it.locals);
+        matches!(value, Value::Address(slot) if self.slots.place(slot) == Place::Local && locals.all(|it| it.slot != slot))
+    }
+
+    /// `size` bytes are copied between the pointer's target and a buffer of this type.
+    pub(super) fn note_extent(&mut self, pointer: Slot, buffer: Ty<'a>, size: Value<'a>) {
+        // A second copy takes the struct again, with as much as one of its fields asks for.
+        if let (Some(Ty::Record(record)), Some(count)) =
+            (self.facts(pointer).target, self.input(size))
+            && matches!(self.slots.place(count), Place::Field(_, owner, _) if owner == record.name)
+        {
+            let tail = self.slots.at(Place::Tail(pointer));
+            self.facts(tail).target.get_or_insert(Ty::int(1, false));
+            return self.note_length(
+                tail,
+                match size {
+                    Value::Of(_) => Length::Whole(count),
+                    Value::From(_, 1) => Length::Bytes(count),
+                    _ => Length::Elements(count),
+                },
+            );
+        }
+        let element = self.complete(buffer.element().unwrap_or(Ty::Unknown));
         let element = match element {
             Ty::Array(of, _) => *of,
             _ if element.size().is_none() => Ty::int(1, false),
@@ -261,7 +307,10 @@ impl<'a> Run<'_, 'a> {
             (Value::From(slot, _), _) if self.slots.is_input(slot) => {
                 (element, Some(Length::Elements(slot)))
             }
-            _ => (element, (each == 1).then_some(Length::Any)),
+            _ => (
+                element,
+                (each == 1 || matches!(buffer, Ty::Array(..))).then_some(Length::Any),
+            ),
         };
         let known = self.facts(pointer).target;
         if let (Some(Ty::Record(_)), true) = (known, is_bytes(ty.element().unwrap_or(ty))) {

@@ -80,6 +80,8 @@ pub struct Ioctl {
     /// The macro's name.
     pub name: String,
     pub number: u32,
+    /// If a field of the argument says what the command does, each of its values has an entry.
+    pub variant: Option<u64>,
     /// The third argument itself, so mostly a [`Type::Pointer`]. `None` if nothing is known.
     pub argument: Option<Type>,
     /// The resource that the call returns, as in [`Type::Resource`].

@@ -1,0 +1,94 @@
+//! Commands that do different things, depending on a field of their argument.
+
+use std::collections::BTreeSet;
+
+use super::Reader;
+use crate::c::Ty;
+use crate::flow::{Choice, Findings, Place, Run, Slots};
+
+const MAX_VARIANTS: usize = 48;
+
+pub struct Variant<'a> {
+    /// That of the field, if there is one.
+    pub value: Option<u64>,
+    pub found: Findings<'a>,
+}
+
+/// The first field of a struct, or of one in it, that a `switch` goes by.
+fn choices<'a>(ty: Ty<'a>, found: &Findings<'a>, slots: &Slots<'a>) -> Option<Vec<Choice<'a>>> {
+    let Ty::Record(record) = ty else { return None };
+    record
+        .members
+        .iter()
+        .filter(|_| !record.union)
+        .find_map(|member| {
+            let slot = slots.find(Place::Field(found.argument, record.name, member.name));
+            let Some(facts) = slot
+                .and_then(|it| found.facts.get(&it))
+                .filter(|it| it.selects)
+            else {
+                return choices(member.ty, found, slots);
+            };
+            let values = BTreeSet::from_iter(facts.values.iter().copied());
+            let choice = |&value| Choice {
+                record: record.name,
+                member: member.name,
+                value,
+            };
+            (2..=MAX_VARIANTS)
+                .contains(&values.len())
+                .then(|| values.iter().map(choice).collect())
+        })
+}
+
+/// Which fields a run uses, and how.
+fn usage<'a>(found: &Findings<'a>, slots: &Slots<'a>) -> BTreeSet<(&'a str, &'a str, [bool; 4])> {
+    let fields = found
+        .facts
+        .iter()
+        .filter_map(|(&slot, it)| match slots.place(slot) {
+            Place::Field(_, record, member) => Some((
+                record,
+                member,
+                [it.is_read, it.is_written, it.is_key, it.is_pointer],
+            )),
+            _ => None,
+        });
+    fields.collect()
+}
+
+impl<'a> Reader<'a> {
+    /// One run, or one for each value of a field that decides what the other fields mean.
+    pub fn variants(
+        &mut self,
+        slots: &mut Slots<'a>,
+        walk: impl Fn(Run<'_, 'a>) -> Findings<'a>,
+    ) -> Vec<Variant<'a>> {
+        let mut walk = |slots: &mut Slots<'a>, choice| {
+            let mut run = Run::new(&mut self.program, slots);
+            run.choose(choice);
+            walk(run)
+        };
+        // Trials must not join what only one variant or another uses.
+        let mut trial = Slots::default();
+        let whole = walk(&mut trial, None);
+        let target = whole.facts.get(&whole.argument).and_then(|it| it.target);
+        let choices = target
+            .and_then(|it| choices(it, &whole, &trial))
+            .unwrap_or_default();
+        let usages = BTreeSet::from_iter(
+            choices
+                .iter()
+                .map(|&it| usage(&walk(&mut trial, Some(it)), &trial)),
+        );
+        let choices = match usages.len() {
+            0 | 1 => vec![None],
+            _ => choices.into_iter().map(Some).collect(),
+        };
+        let variant = |choice: Option<Choice<'a>>| Variant {
+            value: choice.map(|it| it.value as u64),
+            found: walk(slots, choice),
+        };
+        choices.into_iter().map(variant).collect()
+    }
+}
