@@ -146,9 +146,18 @@ impl<'a> Reader<'a> {
             .source
             .as_ref()
             .and_then(|it| path.strip_prefix(it).ok());
+        // One from another file serves many drivers.
+        let write = operations
+            .write
+            .filter(|it| it.scope == operations.data.scope);
         let mut driver = Driver {
             source: Some(relative.unwrap_or(path).to_string_lossy().into()),
-            handlers: Vec::from_iter(operations.ioctl.map(|it| it.name.into())),
+            handlers: operations
+                .ioctl
+                .into_iter()
+                .chain(write)
+                .map(|it| it.name.into())
+                .collect(),
             ..Driver::default()
         };
         for (number, command, Variant { value, found }) in &walked.commands {

@@ -275,7 +275,7 @@ impl<'a> Shapes<'_, 'a> {
     fn name(&mut self, slot: Slot, max: Option<u32>, name: Option<&str>) -> Payload {
         let values = match self.text(slot, None) {
             _ if ends_with(name, &["IFNAME", "DEV_NAME", "_DEV", "_INDEV"]) => vec!["lo".into()],
-            Type::Text { values, .. } if !values.is_empty() => values,
+            Type::Text { values, .. } if values != NAMES || self.facts(slot).is_key => values,
             _ if ends_with(
                 name,
                 &["NAME", "_TABLE", "_CHAIN", "_SET", "_KEY", "_LABEL"],

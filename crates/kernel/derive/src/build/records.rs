@@ -10,6 +10,7 @@ use crate::model::{Field, Int, Record, Type, Values};
 const MAX_DEPTH: usize = 8;
 /// The field for what follows a struct that does not say so itself.
 const TAIL: &str = "trailing_data";
+const TEXT_NAMES: &[&str] = &["name", "label", "path", "str"];
 const UNUSED_NAMES: &[&str] = &["pad", "reserved", "resv", "rsvd", "unused"];
 
 #[derive(Clone, Copy)]
@@ -221,6 +222,13 @@ impl<'a> Shapes<'_, 'a> {
                 bytes,
                 values::range(facts.min.unwrap_or(0), limit as i64, bytes),
             ),
+            (_, Ty::Array(Ty::Int { bytes: 1, .. }, length))
+                if let Some(Ty::Record(inner)) = facts.target
+                    && length.is_none_or(|it| inner.size <= Some(it))
+                    && facts.length.is_none() =>
+            {
+                self.record(inner, None)
+            }
             (_, Ty::Array(of, _)) if is_counted => self.array(part.slot, *of, None, true),
             _ if is_counted => self.pointer(part.slot, ty.element(), ty.element().is_none(), true),
             (
@@ -240,6 +248,11 @@ impl<'a> Shapes<'_, 'a> {
                     of: Box::new(int(bytes, Values::Constant(0))),
                     length,
                 }
+            }
+            (_, Ty::Array(Ty::Int { bytes: 1, .. }, length @ Some(1..)))
+                if TEXT_NAMES.iter().any(|it| name.ends_with(it)) =>
+            {
+                self.text(part.slot, length)
             }
             _ => self.value(part.slot, ty),
         };

@@ -143,7 +143,7 @@ impl<'a> Shapes<'_, 'a> {
         let facts = self.facts(slot);
         let mut words = match facts.role {
             Some(Role::InterfaceName) => vec!["lo"],
-            _ if facts.is_key => [&facts.words[..], &NAMES].concat(),
+            _ if facts.is_key || facts.words.is_empty() => [&facts.words[..], &NAMES].concat(),
             _ => facts.words,
         };
         words.retain(|it| size.is_none_or(|size| (it.len() as u64) < size));
@@ -157,20 +157,19 @@ impl<'a> Shapes<'_, 'a> {
 
     pub fn array(&mut self, slot: Slot, of: Ty<'a>, length: Option<u64>, is_counted: bool) -> Type {
         let facts = self.facts(slot);
-        let is_characters = matches!(
-            of,
-            Ty::Int {
-                bytes: 1,
-                signed: true,
-                ..
-            }
-        ) && length.is_some();
-        if of.size() == Some(1)
-            && (facts.is_text || is_characters || facts.role.is_some())
-            && facts.exact.is_none()
+        if of.size() == Some(1) && (facts.is_text || facts.role.is_some()) && facts.exact.is_none()
         {
             return self.text(slot, length);
         }
+        // Bytes whose number must be round come in groups.
+        let of = match (facts.length, of.size(), length) {
+            (Some(Length::Bytes(count)), Some(1), None)
+                if let Some(step @ 2..=4096) = self.facts(count).step =>
+            {
+                Ty::Array(self.program.arena.alloc(of), Some(step as u64))
+            }
+            _ => of,
+        };
         let element = self.slots.at(Place::Target(slot));
         let each = of.size().unwrap_or(1).max(1);
         let of = Box::new(match (facts.exact, of) {

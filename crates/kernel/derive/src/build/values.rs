@@ -52,12 +52,36 @@ pub fn choose(facts: &Facts<'_>, bytes: u8) -> Values {
         || facts.max.is_some()
         || !facts.values.is_empty();
     let compared = facts.values.iter().copied().chain(facts.exact);
+    let step = facts.step.unwrap_or(1);
+    let within = |numbers: Vec<i64>| {
+        let allowed = min..=facts.max.unwrap_or(i64::MAX);
+        let last = facts
+            .max
+            .map(|it| it / step * step)
+            .filter(|it| !facts.is_power_of_two || it.count_ones() == 1);
+        set(
+            numbers
+                .into_iter()
+                .filter(|it| allowed.contains(it))
+                .chain(last),
+            bytes,
+        )
+    };
     match (facts.exact, facts.max) {
         (Some(exact), _) if !has_other_uses && (exact != 0 || !facts.is_kept) => {
             set([exact], bytes)
         }
         _ if facts.selects && facts.values.len() > if facts.is_small { 3 } else { 1 } => {
             set(compared, bytes)
+        }
+        _ if facts.is_power_of_two => within((0..=16).map(|it| 1 << it).collect()),
+        _ if step > 1 => {
+            let first = min.saturating_add(step - 1) / step;
+            within(
+                [0, 1, 2, 3, 4, 8, 16]
+                    .map(|it| first.saturating_add(it).saturating_mul(step))
+                    .into(),
+            )
         }
         _ if facts.bits != 0 && facts.max.is_none() && !facts.is_small && !facts.is_key => {
             flags(facts.bits, bytes)

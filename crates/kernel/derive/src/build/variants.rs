@@ -81,9 +81,11 @@ impl<'a> Reader<'a> {
                 .iter()
                 .map(|&it| usage(&walk(&mut trial, Some(it)), &trial)),
         );
-        let choices = match usages.len() {
-            0 | 1 => vec![None],
-            _ => choices.into_iter().map(Some).collect(),
+        // One description serves all if some value does all that the others do.
+        let fullest = usages.iter().max_by_key(|it| it.len());
+        let choices = match fullest.is_none_or(|all| usages.iter().all(|it| it.is_subset(all))) {
+            true => vec![None],
+            false => choices.into_iter().map(Some).collect(),
         };
         let variant = |choice: Option<Choice<'a>>| Variant {
             value: choice.map(|it| it.value as u64),

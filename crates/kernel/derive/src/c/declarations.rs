@@ -133,8 +133,8 @@ impl<'a> Parser<'_, 'a> {
                     }
                     self.qualifiers(&mut qualifiers);
                     if !is_integer_word(self.peek()) {
-                        // The kernel's `char` has no sign, but this tells text from `u8`.
-                        break Ty::int(bytes, signed.unwrap_or(true));
+                        // The kernel's `char` has no sign.
+                        break Ty::int(bytes, signed.unwrap_or(bytes > 1));
                     }
                     word = self.take();
                 }
@@ -186,6 +186,7 @@ impl<'a> Parser<'_, 'a> {
             arena.alloc_str(&format!("#{}", self.program.unnamed_records))
         });
         let members = arena.alloc_slice_copy(&members);
+        whole.packing.limit = self.program.packing_limits.last().copied().flatten();
         let record = Record::lay_out(name, union, members, &packings, whole.packing);
         let ty = Ty::Record(self.keep(record));
         if let Some(tag) = tag {

@@ -87,6 +87,7 @@ impl<'a> Program<'a> {
     pub fn read_text(&mut self, path: &Path, include_folders: Vec<PathBuf>, text: &str) -> Scope {
         let scope = self.add_unit(path, include_folders);
         self.reveal(PRELUDE, scope);
+        self.packing_limits.clear();
         self.read_more(text, scope);
         scope
     }
@@ -169,6 +170,16 @@ impl<'a> Program<'a> {
             }
             ("elif" | "else", Some(last)) => *last = Branch::Done,
             ("endif", _) => drop(open.pop()),
+            ("pragma", _) if is_live && rest.first() == Some(&"pack") => {
+                let limit = rest
+                    .iter()
+                    .find_map(|it| it.parse().ok().filter(|&it| it > 0));
+                if !rest.contains(&"push") {
+                    self.packing_limits.pop();
+                }
+                self.packing_limits
+                    .extend((!rest.contains(&"pop")).then_some(limit));
+            }
             ("include", _) if is_live => self.include(&rest.concat(), file, scope),
             ("define" | "undef", _) if is_live => {
                 let Some(&name) = rest.first() else { return };

@@ -14,6 +14,8 @@ mod lexer;
 mod parser;
 mod program;
 mod statements;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use ast::{Expr, Function, Key, Object, Stmt, Variable};

@@ -34,7 +34,7 @@ typedef unsigned char u8, __u8, uint8_t, bool;
 typedef unsigned short u16, __u16, uint16_t, __le16, __be16;
 typedef unsigned int u32, __u32, uint32_t, __le32, __be32;
 typedef unsigned long u64, __u64, uint64_t, __le64, __be64, __aligned_u64, size_t, uintptr_t;
-typedef char s8, __s8, int8_t;
+typedef signed char s8, __s8, int8_t;
 typedef short s16, __s16, int16_t;
 typedef int s32, __s32, int32_t;
 typedef long s64, __s64, int64_t, ssize_t, loff_t;
@@ -112,7 +112,14 @@ typedef long s64, __s64, int64_t, ssize_t, loff_t;
 #define clamp_t(type, value, low, high) min(value, high)
 #define container_of(pointer, type, member) ((type *)__unknown(pointer))
 #define u64_to_user_ptr(x) ((void __user *)(x))
+#define FIELD_GET(mask, x) ((x) + 0)
+#define FIELD_PREP(mask, x) ((x) + 0)
+#define lower_32_bits(x) ((x) + 0)
+#define upper_32_bits(x) ((x) + 0)
+#define offset_in_page(x) ((x) & 0xfff)
+#define rcu_assign_pointer(x, value) ((x) = (value))
 #define array_size(count, size) ((count) * (size))
+#define size_add(a, b) ((a) + (b))
 #define size_mul(count, size) ((count) * (size))
 #define check_mul_overflow(a, b, result) __unknown(*(result) = (a) * (b))
 #define check_add_overflow(a, b, result) __unknown(*(result) = (a) + (b))

@@ -107,6 +107,8 @@ pub struct Program<'a> {
     /// Initialised structs and arrays of them, by the struct's name.
     pub(super) by_tag: FxHashMap<&'a str, Vec<&'a Object<'a>>>,
     pub(super) unnamed_records: usize,
+    /// The stack of `#pragma pack`.
+    pub(super) packing_limits: Vec<Option<u64>>,
 }
 
 impl<'a> Program<'a> {
@@ -129,6 +131,7 @@ impl<'a> Program<'a> {
             all_functions: Vec::new(),
             by_tag: FxHashMap::default(),
             unnamed_records: 0,
+            packing_limits: Vec::new(),
         };
         program.read_prelude();
         program

@@ -52,6 +52,8 @@ pub struct Member<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Packing {
     pub packed: bool,
+    /// The largest alignment, from `#pragma pack`.
+    pub limit: Option<u64>,
     pub align: u64,
 }
 
@@ -144,11 +146,12 @@ impl<'a> Record<'a> {
             let size = member.ty.size().filter(|&size| size < MAX_BYTES);
             is_known &= size.is_some();
             let unit = size.unwrap_or(0) * 8;
-            let packed = whole.packed || own.packed;
+            let packed = (whole.packed || own.packed) && member.bits != Some(0);
             let wanted = own.align.max(if packed { 1 } else { member.ty.align() });
+            let wanted = wanted.min(whole.limit.unwrap_or(u64::MAX));
             let from = if union { 0 } else { next_bit };
             let start = match member.bits {
-                Some(1..) if packed => from,
+                Some(1..) if packed || whole.limit.is_some() => from,
                 Some(bits @ 1..) if from % unit.max(1) + bits <= unit => from,
                 _ => from.next_multiple_of(wanted * 8),
             };

@@ -76,6 +76,14 @@ impl<'a> Run<'_, 'a> {
                 self.note_comparison(right, mirrored(operator), left, wanted.is_some());
                 None
             }
+            Expr::Binary("%", left, right) if wanted == Some(false) => {
+                if let (Value::Of(slot), Value::Number(step @ 2.., _)) =
+                    (self.evaluate(left).0, self.evaluate(right).0)
+                {
+                    self.facts(slot).step = Some(step);
+                }
+                None
+            }
             Expr::Binary("&", left, right) => {
                 let (left, right) = (self.evaluate(left), self.evaluate(right).0);
                 match (
@@ -245,6 +253,9 @@ impl<'a> Run<'_, 'a> {
         }
         let is_complement = mask < 0 || (mask as u32).leading_ones() > 8;
         match (is_complement, wanted) {
+            (false, Some(false)) if mask >= 3 && mask & mask.wrapping_add(1) == 0 => {
+                self.facts(slot).step = mask.checked_add(1)
+            }
             (true, Some(false)) => self.facts(slot).bits |= u64::from(!mask as u32),
             // A wide mask takes a number out, and tests no flag.
             (false, None | Some(true)) if mask.count_ones() <= 4 => {

@@ -19,6 +19,9 @@ pub struct Facts<'a> {
     /// The call fails outside these.
     pub min: Option<i64>,
     pub max: Option<i64>,
+    /// The call fails unless it is a multiple of this.
+    pub step: Option<i64>,
+    pub is_power_of_two: bool,
     /// It is measured against something that only the running kernel knows.
     pub is_small: bool,
     /// What it is compared with.

@@ -65,6 +65,10 @@ impl<'a> Run<'_, 'a> {
                 }
                 Value::Address(self.slots.at(Place::Local))
             }
+            ("is_power_of_2", &[Value::Of(slot)]) => {
+                self.facts(slot).is_power_of_two = true;
+                Value::Unknown
+            }
             ("in_compat_syscall", []) => Value::Number(0, None),
             ("get_unused_fd_flags", _) => Value::Of(self.new_descriptor),
             ("genl_info_userhdr", _) => Value::Copy(self.found.argument),

@@ -5,6 +5,7 @@
 //! command does not rule out, and notes [`Facts`] about each [`Slot`] on the way. All structs of one
 //! type share their slots, so no run needs to know which pointer leads where.
 
+mod arithmetic;
 mod calls;
 mod conditions;
 mod data;
@@ -12,6 +13,7 @@ mod evaluate;
 mod facts;
 mod library;
 mod netlink;
+mod places;
 mod run;
 mod slots;
 mod text;

@@ -41,6 +41,8 @@ pub struct Run<'r, 'a> {
     pub(super) found: Findings<'a>,
     pub(super) frames: Vec<Frame<'a>>,
     pub(super) stored: FxHashMap<Slot, Stored<'a>>,
+    /// Of the slots whose addresses were taken, and may since have become `void *`.
+    pub(super) types: FxHashMap<Slot, Ty<'a>>,
     /// The structs that the program passes, each with the pointer that leads to it.
     pub(super) passed: FxHashMap<&'a str, Slot>,
     /// The kernel's structs in which some input is stored.
@@ -90,6 +92,7 @@ impl<'r, 'a> Run<'r, 'a> {
             slots,
             frames: Vec::new(),
             stored: FxHashMap::default(),
+            types: FxHashMap::default(),
             passed: FxHashMap::default(),
             carriers: FxHashSet::default(),
             doubt: 0,

@@ -1,6 +1,6 @@
 //! Copies between the program's memory and the kernel's, which show what a pointer points to.
 
-use super::evaluate::Located;
+use super::places::Located;
 use super::value::{Typed, unknown};
 use super::{Length, Place, Run, Slot, Value};
 use crate::c::{Expr, Ty};
@@ -36,6 +36,17 @@ impl<'a> Run<'_, 'a> {
                 slot
             }
             Value::Copy(slot) => slot,
+            // An array of bytes that holds a struct.
+            Value::Address(slot)
+                if self.slots.is_input(slot)
+                    && to.tag().is_some()
+                    && matches!(
+                        self.types.get(&slot),
+                        Some(Ty::Array(Ty::Int { bytes: 1, .. }, _))
+                    ) =>
+            {
+                slot
+            }
             _ => return value,
         };
         let is_netlink = matches!(to.tag(), Some("nlattr" | "nlmsghdr"));
@@ -212,7 +223,7 @@ impl<'a> Run<'_, 'a> {
         if let (Value::Of(pointer), Remote::Target(_)) = (far.0, remote) {
             self.facts(pointer).is_pointer = true;
         }
-        let first = self.note_copy(remote, is_in);
+        let (first, near) = (self.note_copy(remote, is_in), self.with_own_type(near));
         let element = self.complete(near.1.element().unwrap_or(Ty::Unknown));
         let is_single = element.is_scalar()
             && !matches!(near.1, Ty::Array(..))
@@ -255,6 +266,25 @@ impl<'a> Run<'_, 'a> {
             true => (Value::Copy(pointer), Ty::Unknown),
             false => unknown(),
         })
+    }
+
+    /// Undoes a cast to `void *`, as by a helper that copies for all commands.
+    fn with_own_type(&self, (value, ty): Typed<'a>) -> Typed<'a> {
+        let own = match (value, ty.element()) {
+            (Value::Address(slot), Some(Ty::Void)) => self.types.get(&slot),
+            _ => None,
+        };
+        match own {
+            Some(&array @ Ty::Array(..)) => (value, array),
+            Some(&own) => (
+                value,
+                Ty::Pointer {
+                    to: self.program.arena.alloc(own),
+                    user: false,
+                },
+            ),
+            None => (value, ty),
+        }
     }
 
     fn is_allocated(&self, value: Value<'a>) -> bool {

@@ -141,7 +141,9 @@ impl<'m> Page<'m> {
                 .map(|it| self.resource_of(it, 4).0);
             let result = result.map_or(String::new(), |it| format!(" {it}"));
             let rest = format!("(fd {fd}, cmd const[{number:#x}], arg {argument}){result}");
-            self.noted_call("ioctl", &variant(&format!("{number:x}")), rest, &ioctl.name);
+            let mut name = format!("{number:x}");
+            name.extend(ioctl.variant.map(|it| format!("_{it:x}")));
+            self.noted_call("ioctl", &variant(&name), rest, &ioctl.name);
         }
         self.call(
             "ioctl",

@@ -331,7 +331,7 @@ impl<'u, 'b, 'a> Reader<'u, 'b, 'a> {
                 return Ty::Void;
             };
             match entry.tag() {
-                gimli::DW_TAG_base_type => return Ty::int(1, self.name(&entry) == "char"),
+                gimli::DW_TAG_base_type => return Ty::int(1, false),
                 gimli::DW_TAG_const_type | gimli::DW_TAG_typedef => {
                     next = link(&entry, gimli::DW_AT_type)
                 }
