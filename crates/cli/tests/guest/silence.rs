@@ -1,8 +1,10 @@
 //! A guest that stops with no report is diagnosed.
 
+use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Scratch, canary_program};
+use crate::harness::{Scratch, canary_program, kasan_kernel};
+use crate::modules::make;
 
 /// Stays behind in the guest, and does what a program writes to `/act` before that can go on.
 const SABOTEUR: &str = r#"
@@ -145,13 +147,14 @@ fn a_campaign_counts_its_lost_guests_and_keeps_the_evidence() {
 fn spin(options: &str) -> (Value, String) {
     let (scratch, (text, title)) = (Scratch::new(), canary_program("soft-lockup"));
     scratch.write("spin", &text);
-    let line = format!("kernel run spin --append nosoftlockup --hang-timeout 2s {options}");
+    let line = format!("kernel run spin --append nosoftlockup {options}");
     (scratch.list(&line)[0]["finding"].clone(), title)
 }
 
 #[test]
 fn an_nmi_gives_a_lockup_the_title_that_the_kernel_would() {
-    let (finding, title) = spin("");
+    // The loop gets nowhere, so the limit plays no part.
+    let (finding, title) = spin("--hang-timeout 1h");
     assert_eq!(finding["title"], title);
     assert_eq!(finding["kind"], "hang");
     let report = finding["report"].as_str().unwrap();
@@ -163,6 +166,60 @@ fn an_nmi_gives_a_lockup_the_title_that_the_kernel_would() {
 
 #[test]
 fn a_lockup_has_the_same_title_with_a_second_processor() {
-    let (finding, title) = spin("--cpus 2");
+    let (finding, title) = spin("--cpus 2 --hang-timeout 2s");
     assert_eq!(finding["title"], title);
+}
+
+#[test]
+fn a_call_that_sleeps_or_spins_for_a_few_seconds_is_no_finding() {
+    let scratch = Scratch::new();
+    scratch.write("slow.c", include_str!("module/slow.c"));
+    scratch.write("Kbuild", "obj-m += slow.o\n");
+    make(&scratch);
+    scratch.write(
+        "slow.txt",
+        "open$slow(path ptr[in, string], flags const[2]) fd\nioctl$slow(file fd, command int32)\n",
+    );
+    for command in ["0xf301", "0xf302", "0xf303"] {
+        let open = "r0 = open$slow(&AUTO='/dev/slow\\x00', 0x2)";
+        scratch.write(command, &format!("{open}\nioctl$slow(r0, {command})\n"));
+    }
+    let runs = scratch.list(&format!(
+        "kernel run 0xf301 0xf302 0xf303 --kernel {} --module slow.ko --descriptions slow.txt",
+        kasan_kernel()
+    ));
+    assert_eq!(runs.len(), 3);
+    for run in &runs {
+        assert!(run["calls"][0]["result"].as_i64() > Some(0), "{run}");
+        assert!(
+            run["finding"].is_null() && run["diagnosis"].is_null(),
+            "{run}"
+        );
+    }
+}
+
+#[test]
+fn a_blocked_guest_that_was_set_aside_gives_its_hang_and_its_program() {
+    let scratch = Scratch::new();
+    let arguments = "fd fd_canary, cmd const[CANARY_SLEEP], value const[0xdd5ee9a]";
+    scratch.write("hang.txt", &format!("ioctl$hang({arguments})\n"));
+    let mut fuzzing = scratch.start(
+        "kernel fuzz c --canary --descriptions hang.txt --enable ioctl$hang --without hints \
+         --arch 64 --repro-share 0",
+    );
+    let title = canary_program("hang").1;
+    fuzzing.until(|| scratch.run("findings c").out.contains(&title));
+    assert_eq!(fuzzing.end_with(Signal::INT), Some(0));
+    let findings = scratch.list("findings c");
+    let hang = findings.iter().find(|it| it["title"] == title).unwrap();
+    let read = |name| {
+        scratch.read(&format!(
+            "c/findings/{}/{name}",
+            hang["id"].as_str().unwrap()
+        ))
+    };
+    assert!(read("console-1.log").contains("trapline: task is blocked"));
+    let programs = read("programs-1.txt");
+    let running = programs.split_once("# running").unwrap().1;
+    assert!(running.contains("ioctl$hang"), "{running}");
 }

@@ -12,7 +12,9 @@ use crate::{Finding, Reproduced, Result, folder};
 
 /// Takes the place of the row's figures.
 pub(crate) const REPRODUCED: &str = "reproduced-1.json";
+const LIFE: &str = "life-1.txt.zst";
 const MAX_MEBIBYTES: u64 = 16;
+const MAX_LIFE_MEBIBYTES: u64 = 64;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Noted {
@@ -76,6 +78,21 @@ impl Finding {
     pub fn histories(&self) -> Vec<String> {
         let read = |number| self.attachment(&format!("programs-{number}.txt")).ok()?;
         (1..=MOST_OCCURRENCES_KEPT).filter_map(read).collect()
+    }
+
+    /// All the programs that led to one occurrence, in a form that the store does not read.
+    pub fn life(&self) -> Option<Vec<u8>> {
+        base::file::read_bytes(&self.path.join(LIFE), MAX_LIFE_MEBIBYTES).ok()
+    }
+
+    /// Lives are large, so only the shortest is kept, and none is added to a reproducer.
+    pub fn offer_life(&self, life: &[u8]) -> Result<()> {
+        let kept = fs::metadata(self.path.join(LIFE)).map_or(u64::MAX, |it| it.len());
+        let is_reproduced = self.reproduced_here().is_some_and(|it| it.hits > 0);
+        if life.is_empty() || life.len() as u64 >= kept || is_reproduced {
+            return Ok(());
+        }
+        in_folder(&self.path, || folder::write_file(&self.path, LIFE, life))
     }
 
     pub fn histories_kept(&self) -> u64 {

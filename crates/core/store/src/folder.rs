@@ -154,13 +154,13 @@ fn create_file(path: &Path, mode: u32) -> std::io::Result<File> {
 }
 
 /// Writes a file, which appears whole or not at all. It is as private as its folder.
-pub fn write_file(dir: &Path, name: &str, text: &str) -> Result<()> {
+pub fn write_file(dir: &Path, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
     // A run and `repro` may each be writing a file of its own into one finding's folder.
     let draft = dir.join(format!(".draft-{name}"));
     unless_missing(fs::remove_file(&draft))?;
     let mode = fs::metadata(dir)?.mode() & 0o666;
     let written = create_file(&draft, mode).and_then(|mut file| {
-        file.write_all(text.as_bytes())?;
+        file.write_all(contents.as_ref())?;
         file.sync_all()?;
         fs::rename(&draft, dir.join(name))
     });

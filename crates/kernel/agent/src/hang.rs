@@ -12,6 +12,8 @@ pub const TICK: Duration = Duration::from_millis(100);
 pub const KILL_AFTER: u32 = 30;
 /// Freeing gigabytes takes a sanitised kernel several seconds under emulation.
 pub const HUNG_AFTER: u32 = KILL_AFTER + 100;
+/// A task is mentioned to the host if it has not run between two looks this far apart.
+const LOOK_EVERY: u32 = 5;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 
@@ -52,11 +54,48 @@ impl EarlierProcesses {
         let survivor = ranked.min();
         let Some((_, task)) = survivor else { return };
         move_to_processor_of(&task);
-        log.line("trapline: task outlived SIGKILL");
-        let stack = fs::read_to_string(task.join("stack")).unwrap_or_default();
-        stack.lines().for_each(|line| log.line(line));
-        log.line("trapline: end of stack");
+        show_stack(log, "trapline: task outlived SIGKILL", &task);
     }
+}
+
+/// Tells the host early of a task that may turn out to hang. That is no report.
+#[derive(Default)]
+pub struct BlockedTasks {
+    /// The `status` file of each at the last look, which counts the times that it has run.
+    seen: Vec<String>,
+    mentioned: Option<String>,
+}
+
+impl BlockedTasks {
+    /// Takes the number of each tick of a wait, from 1.
+    pub fn tick(&mut self, number: u32, log: &Log, earlier: &EarlierProcesses) {
+        if number == 0 || !number.is_multiple_of(LOOK_EVERY) {
+            return;
+        }
+        let before = std::mem::take(&mut self.seen);
+        let blocked = (earlier.others()).filter(|it| it.1 == TaskState::Uninterruptible);
+        for (.., task) in blocked {
+            let Ok(status) = fs::read_to_string(task.join("status")) else {
+                continue;
+            };
+            let is_told = self
+                .mentioned
+                .as_ref()
+                .is_some_and(|it| before.contains(it));
+            if before.contains(&status) && !is_told {
+                show_stack(log, "trapline: task is blocked", &task);
+                self.mentioned = Some(status.clone());
+            }
+            self.seen.push(status);
+        }
+    }
+}
+
+fn show_stack(log: &Log, heading: &str, task: &Path) {
+    log.line(heading);
+    let stack = fs::read_to_string(task.join("stack")).unwrap_or_default();
+    stack.lines().for_each(|line| log.line(line));
+    log.line("trapline: end of stack");
 }
 
 /// A task that is running has no stack to read, so this takes its processor from it. If the task

@@ -32,6 +32,7 @@ mod survey;
 mod sys;
 mod system;
 mod threads;
+mod waiting;
 mod workdir;
 mod worker;
 

@@ -1,37 +1,45 @@
 //! Runs a compiled C reproducer, if the host has sent one, before any request.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 
 use kernel_protocol::mailbox::header;
-use kernel_protocol::standalone::{
-    END_LINE, MAX_OUTPUT_BYTES, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT,
-};
+use kernel_protocol::standalone::{END_LINE, MAX_OUTPUT_BYTES, OUTPUT_LINE, TIMED_OUT};
 
-use crate::hang::{EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
+use crate::hang::{BlockedTasks, EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::log::Log;
 use crate::shared::words;
-use crate::{signals, sys};
+use crate::{signals, sys, waiting};
 
+const PROGRAM_FILE: &str = "/trapline-standalone";
 const OUTPUT_FILE: &str = "/trapline-output";
 /// Ticks for work that the last calls deferred.
 const LINGER: u32 = 3;
 /// The kernel's log refuses a line of about twice this.
 const LONGEST_LINE: usize = 500;
 
+/// Returns once there is a request to serve.
 pub fn run(log: &Log, earlier: &EarlierProcesses) {
-    let Ok(order) = fs::read_to_string(ORDER_FILE) else {
-        return;
-    };
-    wait_for_host();
+    let (mut order, mut stored) = (None, Ok(()));
+    waiting::wait_for_host(|part| match order {
+        None => order = Some(String::from_utf8_lossy(part).into_owned()),
+        Some(_) if stored.is_ok() => stored = store(part),
+        Some(_) => {}
+    });
+    let Some(order) = order else { return };
     let mut order = order.lines();
     let limit: u128 = order.next().and_then(|it| it.parse().ok()).unwrap_or(0);
-    let end = match start(order) {
+    let end = match stored.and_then(|()| start(order)) {
         Err(error) => format!("it cannot start: {error}"),
         Ok(child) => {
-            let status = wait(child, limit.div_ceil(TICK.as_millis()));
+            let mut blocked = BlockedTasks::default();
+            let status = (0..limit.div_ceil(TICK.as_millis())).find_map(|tick| {
+                blocked.tick(tick as u32 + 1, log, earlier);
+                wait(child, 1)
+            });
             kill_leftovers(child, log, earlier);
             match status.map(|it| it.code().unwrap_or(128 + it.signal().unwrap_or(0))) {
                 Some(code) => code.to_string(),
@@ -50,11 +58,10 @@ pub fn run(log: &Log, earlier: &EarlierProcesses) {
     log.line(&format!("{END_LINE}{end}"));
 }
 
-/// The first request shows that the host is listening to the console.
-pub fn wait_for_host() {
-    while words()[header::SUBMITTED].get() == 0 {
-        sys::sleep(TICK / 50);
-    }
+fn store(part: &[u8]) -> io::Result<()> {
+    let mut options = File::options();
+    options.append(true).create(true).mode(0o700);
+    options.open(PROGRAM_FILE)?.write_all(part)
 }
 
 fn start<'a>(arguments: impl Iterator<Item = &'a str>) -> io::Result<i32> {

@@ -6,7 +6,7 @@ use kernel_protocol::boot;
 use kernel_protocol::mailbox::header;
 
 use crate::guard::Options;
-use crate::hang::{EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
+use crate::hang::{BlockedTasks, EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::kcov::Kcov;
 use crate::log::Log;
 use crate::sandbox::Sandbox;
@@ -91,6 +91,7 @@ impl Keeper {
         let mut progress = notes().progress.get();
         let mut stalled = 0u32;
         let mut reaped = false;
+        let mut blocked = BlockedTasks::default();
         loop {
             let ticked = signals::wait_for_child(TICK);
             words()[header::PULSE].increment();
@@ -106,7 +107,9 @@ impl Keeper {
             } else if ticked {
                 stalled += 1;
                 let patience = notes().patience.get() / TICK.as_millis() as u64;
-                match stalled.saturating_sub(patience as u32) {
+                let overdue = stalled.saturating_sub(patience as u32);
+                blocked.tick(overdue, log, earlier);
+                match overdue {
                     INTERRUPT_AFTER => {
                         let _ = sys::kill(-self.pid, signals::INTERRUPT);
                         contain::abandon_spare_network(self.sandbox);

@@ -52,11 +52,12 @@ impl<'a> KernelExecutor<'a> {
                  `trapline kernel fuzz --retriage-only` on this one first",
             ));
         }
-        let entries = Stored::read_all(reader)?;
-        let is_unfit = |it: &&Stored| Program::parse(&calls.target, &it.record.text).is_err();
-        if let unfit @ 1.. = entries.iter().filter(is_unfit).count() {
+        let mut entries = Stored::read_all(reader)?;
+        let stored = entries.len();
+        entries.retain(|it| Program::parse(&calls.target, &it.record.text).is_ok());
+        if let unfit @ 1.. = stored - entries.len() {
             warn(&format!(
-                "programs that do not fit the descriptions, and so reach nothing: {unfit}"
+                "programs that do not fit the descriptions, and are skipped: {unfit}"
             ));
         }
         Ok(Self {
@@ -77,7 +78,6 @@ impl Executor for KernelExecutor<'_> {
         &self.entries
     }
 
-    /// A program that no longer fits the descriptions runs as an empty one, and so reaches nothing.
     fn run(
         &self,
         indexes: &[usize],
@@ -87,7 +87,7 @@ impl Executor for KernelExecutor<'_> {
         let record = |at: usize| &self.entries[indexes[at]].record;
         let request = |at| {
             let program = Program::parse(&self.calls.target, &record(at).text);
-            self.calls.request(&program.unwrap_or_default(), true)
+            (self.calls).request(&program.expect("`new` kept only those that fit"), true)
         };
         Runner::new(&self.machine, self.stop).run(indexes.len(), request, |at, execution, stop| {
             if let Some(stop) = stop {

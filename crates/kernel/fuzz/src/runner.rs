@@ -1,4 +1,4 @@
-//! Runs a fixed list of requests, through as many guests as that takes.
+//! Runs a fixed list of requests, and restores the guest whenever it stops.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -71,7 +71,7 @@ impl<'m> Runner<'m> {
                     (next, fruitless) = (next + 1, 0);
                 }
                 Some(Event::Stopped(mut stop)) => {
-                    self.guest = None;
+                    self.guest.take_if(|guest| guest.restore().is_err());
                     fruitless += 1;
                     let reported = matches!(stop.cause, Cause::Report(_));
                     if reported || stop.unfinished.is_some() {

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use base::Context;
 use csource::Part;
 pub use csource::{CONFIRMATION, Options, Sandbox};
-use kernel_protocol::standalone::{END_LINE, ORDER_FILE, OUTPUT_LINE, PROGRAM_FILE, TIMED_OUT};
+use kernel_protocol::standalone::{END_LINE, OUTPUT_LINE, PART_BYTES, TIMED_OUT};
 use program::Program;
-use vm::{Booting, Cause, Event, Machine, POLL, Request};
+use vm::{Cause, Event, Guest, Machine, POLL, Request, loss};
 
 use crate::{Calls, Error, Result};
 
@@ -20,6 +20,8 @@ const COMPILERS: [&str; 3] = ["gcc", "cc", "clang"];
 const SHOWN_LINES: usize = 20;
 /// For the agent's wait on a task that will not die.
 const GRACE: Duration = Duration::from_secs(10);
+/// The agent takes a part of the binary within milliseconds.
+const HANDOVER_LOOKS: u32 = 60_000;
 
 /// A static program. It never exists as a file on this machine once it is compiled.
 pub struct Binary {
@@ -76,7 +78,7 @@ pub fn compile(source: &str) -> Result<Binary> {
     let mut tries = COMPILERS.iter().map(|&name| {
         let mut compiler = Command::new(name);
         compiler
-            .args(["-static", "-Wall", "-o", "repro", "repro.c"])
+            .args(["-static", "-Wall", "-s", "-o", "repro", "repro.c"])
             .current_dir(folder.path())
             // Ctrl-C would make it fail before the caller knows that it is to stop.
             .process_group(0)
@@ -125,13 +127,46 @@ pub fn run_with(
     limit: Duration,
     stop: &AtomicBool,
 ) -> Result<Outcome> {
+    run_in(
+        &mut Guest::boot(machine, stop)?,
+        binary,
+        arguments,
+        limit,
+        stop,
+    )
+}
+
+/// The guest must have had no request yet.
+pub(crate) fn run_in(
+    guest: &mut Guest<'_>,
+    binary: &Binary,
+    arguments: &[&str],
+    limit: Duration,
+    stop: &AtomicBool,
+) -> Result<Outcome> {
     let order = format!("{}\n{}", limit.as_millis(), arguments.join("\n"));
-    let files = [
-        (PROGRAM_FILE, &*binary.bytes),
-        (ORDER_FILE, order.as_bytes()),
-    ];
-    let initramfs = machine.initramfs_with(&files)?;
-    let mut guest = Booting::start_from(machine, &initramfs)?.wait(stop)?;
+    // The empty part shows that the last has been taken.
+    let parts = [order.as_bytes()]
+        .into_iter()
+        .chain(binary.bytes.chunks(PART_BYTES));
+    for part in parts.chain([&[][..]]) {
+        let mut looks = 0..HANDOVER_LOOKS;
+        while !guest.hand_over(part) {
+            if stop.load(Ordering::Relaxed) {
+                return Err(Error::interrupted());
+            }
+            if let Some(Event::Stopped(stop)) = guest.poll() {
+                return Ok(outcome(End::Stopped(stop.cause), stop.console));
+            }
+            if looks.next().is_none() {
+                return Ok(outcome(
+                    End::Stopped(Cause::Lost(loss::AGENT_STUCK)),
+                    guest.console(),
+                ));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
     // The agent serves it once the binary has ended.
     guest.submit(&Request::probing(&[]));
     // The guest counts the limit in its own ticks, which a busy host stretches.
@@ -147,7 +182,7 @@ pub fn run_with(
             guest.excuse_silence();
         }
         match guest.poll() {
-            None => std::thread::sleep(5 * POLL),
+            None => std::thread::sleep(2 * POLL),
             Some(Event::Stopped(stop)) => {
                 return Ok(outcome(End::Stopped(stop.cause), stop.console));
             }

@@ -18,22 +18,30 @@ const WARN: &str = "r0 = openat$canary(0xffffffffffffff9c, &AUTO='/dev/canary\\x
 static CALLS: LazyLock<Calls> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let own = folder.path().join("calls.txt");
-    let text = "mkdir$t(path ptr[in, string], mode int32)\ntimes$t(to const[0])\n";
+    let text = "mkdir$t(path ptr[in, string], mode int32)\ntimes$t(to const[0])\n\
+        getrandom$t(to ptr[out, random_word], size const[4], flags const[0])\n\
+        umask$t(mask word)\nresource word[int32]\nrandom_word {\nvalue word\n}\n";
     std::fs::write(&own, text).unwrap();
     Calls::new(syzlang::descriptions::load(&[own]).unwrap())
 });
 
-fn machine() -> Machine {
-    Machine::new(&Kernel::open(None).unwrap(), &GuestOptions::default()).unwrap()
+fn machine(devices: &[&str]) -> Machine {
+    let options = GuestOptions {
+        devices: devices.iter().map(|&it| it.into()).collect(),
+        ..GuestOptions::default()
+    };
+    Machine::new(&Kernel::open(None).unwrap(), &options).unwrap()
 }
 
-/// The result of the first call, or why the guest stopped.
+/// The result of the last call, or why the guest stopped.
 fn run(guest: &mut Guest<'_>, text: &str) -> Result<i64, String> {
     let program = Program::parse(&CALLS.target, text).unwrap();
     assert!(guest.submit(&CALLS.request(&program, false)));
     loop {
         match guest.poll() {
-            Some(Event::Finished(run)) => return Ok(run.calls[0].result.unwrap() as i64),
+            Some(Event::Finished(run)) => {
+                return Ok(run.calls.last().unwrap().result.unwrap() as i64);
+            }
             Some(Event::Stopped(stop)) => return Err(stop.cause.to_string()),
             None => std::thread::sleep(POLL),
         }
@@ -42,10 +50,10 @@ fn run(guest: &mut Guest<'_>, text: &str) -> Result<i64, String> {
 
 #[test]
 fn a_restore_undoes_everything_however_the_guest_stopped() {
-    let machine = machine();
+    let machine = machine(&["e1000"]);
     let mut guest = Guest::boot(&machine, &AtomicBool::new(false)).unwrap();
     assert_eq!(run(&mut guest, MAKE_FOLDER), Ok(0));
-    guest.discard_translations().unwrap();
+    guest.pause().unwrap();
     assert_eq!(run(&mut guest, MAKE_FOLDER), Ok(EXISTS));
 
     for _ in 0..2 {
@@ -70,11 +78,23 @@ fn a_restore_undoes_everything_however_the_guest_stopped() {
     assert_eq!(run(&mut guest, MAKE_FOLDER), Ok(EXISTS));
 }
 
+#[test]
+fn each_restore_draws_random_numbers_of_its_own() {
+    let machine = machine(&[]);
+    let mut guest = Guest::boot(&machine, &AtomicBool::new(false)).unwrap();
+    let draw = "getrandom$t(&AUTO={<r0=>0x0}, 0x4, 0x0)\numask$t(r0)\numask$t(0x0)\n";
+    let draws = [(); 5].map(|()| {
+        guest.restore().unwrap();
+        run(&mut guest, draw).unwrap()
+    });
+    assert!(draws.iter().any(|&it| it != draws[0]), "{draws:?}");
+}
+
 /// A leap would set off the kernel's watchdogs.
 #[test]
 fn the_clock_goes_on_from_the_snapshot_and_stands_still_in_a_pause() {
     const WAIT: Duration = Duration::from_secs(1);
-    let machine = machine();
+    let machine = machine(&[]);
     let mut guest = Guest::boot(&machine, &AtomicBool::new(false)).unwrap();
     let milliseconds = |guest: &mut Guest<'_>| 10 * run(guest, "times$t(0x0)\n").unwrap();
     let first = milliseconds(&mut guest);
@@ -87,4 +107,14 @@ fn the_clock_goes_on_from_the_snapshot_and_stands_still_in_a_pause() {
     let passed = milliseconds(&mut guest) - first;
     let most = (resumed.elapsed() + WAIT / 2).as_millis() as i64;
     assert!(passed < most, "{passed} ms passed, of at most {most}");
+}
+
+#[test]
+fn a_guest_with_a_device_that_qemu_does_not_save_has_no_snapshot_and_runs_on() {
+    let machine = machine(&["edu"]);
+    let mut guest = Guest::boot(&machine, &AtomicBool::new(false)).unwrap();
+    assert_eq!(run(&mut guest, MAKE_FOLDER), Ok(0));
+    let refusal = guest.restore().unwrap_err().to_string();
+    assert!(refusal.contains("--device"), "{refusal}");
+    assert_eq!(run(&mut guest, MAKE_FOLDER), Ok(EXISTS));
 }

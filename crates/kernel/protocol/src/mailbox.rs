@@ -55,6 +55,8 @@ pub mod header {
     pub const MEMORY_MEGABYTES: usize = 12;
     /// The value of `/proc/sys/kernel/tainted` before the first program.
     pub const TAINTS: usize = 13;
+    /// The length of a [part](crate::standalone::PART_BYTES), until the agent has taken it.
+    pub const PART_LENGTH: usize = 14;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
     /// The page frames of the mailbox. Until the first request, the ring starts with the page

@@ -1,8 +1,11 @@
 //! How the host has the agent run a compiled C reproducer.
 
-pub const PROGRAM_FILE: &str = "/trapline-standalone";
-/// Its time limit in milliseconds, then its arguments, one a line.
-pub const ORDER_FILE: &str = "/trapline-order";
+use crate::mailbox;
+
+/// Before the first request, the host hands over parts of at most this size in the mailbox's ring.
+/// The first holds the time limit in milliseconds and then the arguments, one a line. The others
+/// are the binary.
+pub const PART_BYTES: usize = 8 * (mailbox::WORDS - mailbox::RING_START);
 
 /// Console: followed by a line that it printed.
 pub const OUTPUT_LINE: &str = "trapline: output: ";

@@ -158,7 +158,7 @@ impl<'m> Boot<'m> {
     }
 
     /// Reads what has been printed. Returns whether the boot goes on.
-    fn look(&mut self) -> Result<bool> {
+    pub fn look(&mut self) -> Result<bool> {
         let mut buffer = [0; 4096];
         self.waited += POLL;
         if matches!(self.state, State::Booting) {

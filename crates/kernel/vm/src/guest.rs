@@ -12,9 +12,10 @@ use super::crashlog::Scanner;
 use super::loss;
 use super::machine::Machine;
 use super::mailbox::{Garbage, Mailbox};
+use super::options::Accelerator;
 use super::qemu::Qemu;
 use super::request::{Abilities, Execution, Request};
-use super::silence::{Examination, Silence};
+use super::silence::{Examination, Patience, Silence};
 use super::snapshot::Snapshot;
 use super::stop::{Cause, Stop};
 
@@ -26,6 +27,9 @@ const LONGEST_REST: Duration = Duration::from_millis(80);
 const REPORT_TIME: Duration = Duration::from_secs(5);
 /// More time than this between two looks was the host's doing, as after Ctrl-Z.
 const LONGEST_GAP: Duration = Duration::from_millis(200);
+/// Under KVM the time-stamp counter runs on in a pause, and a kernel without kvmclock would take a
+/// long one for a lockup. Its shortest watchdog waits ten seconds.
+const LONGEST_KVM_PAUSE: Duration = Duration::from_secs(2);
 
 pub enum Event {
     /// The oldest request has finished.
@@ -48,6 +52,11 @@ impl<'m> Booting<'m> {
     pub fn start_from(machine: &'m Machine, initramfs: &'m File) -> Result<Self> {
         let boot = Box::new(Boot::start(machine, initramfs, machine.accelerator())?);
         Ok(Self { machine, boot })
+    }
+
+    /// Whether [`Self::wait`] has no more to wait for.
+    pub fn is_over(&mut self) -> bool {
+        !self.boot.look().unwrap_or(false)
     }
 
     /// Takes the snapshot too.
@@ -79,6 +88,7 @@ pub struct Guest<'m> {
     /// For how long a report has been coming.
     reporting: Duration,
     ended: bool,
+    pub patience: Patience,
 }
 
 impl<'m> Guest<'m> {
@@ -112,6 +122,7 @@ impl<'m> Guest<'m> {
             examination: None,
             reporting: Duration::ZERO,
             ended: false,
+            patience: Patience::default(),
         })
     }
 
@@ -127,8 +138,7 @@ impl<'m> Guest<'m> {
         had_room
     }
 
-    /// Fails if QEMU could not save the guest. [`Self::restore`] and
-    /// [`Self::discard_translations`] then fail too, and change nothing.
+    /// Fails if QEMU could not save the guest. [`Self::restore`] then fails too, and changes nothing.
     pub fn snapshot(&self) -> Result<Arc<Snapshot<'m>>> {
         let missing = |why| Error::failed(format!("the guest has no snapshot: {why}"));
         self.snapshot.as_ref().cloned().map_err(missing)
@@ -154,26 +164,16 @@ impl<'m> Guest<'m> {
     }
 
     pub fn resume(&mut self) -> Result<()> {
-        if self.qemu.is_paused() {
-            self.last_look = Instant::now();
-        }
-        self.qemu.resume().cannot("resume the guest")
-    }
-
-    /// Makes an emulator forget the code that it has translated, which it does not do when the
-    /// host writes to the guest's memory. The guest keeps its state, and is left paused. It costs
-    /// nothing if the guest has not run since a restore.
-    pub fn discard_translations(&mut self) -> Result<()> {
-        self.snapshot()?;
-        self.pause()?;
-        if self.qemu.has_run() {
-            let devices = self.qemu.save_devices()?;
-            // What this QEMU has printed ends with it.
-            let _ = self.look();
-            self.qemu.replace(self.machine)?;
-            self.qemu.load_devices(&devices)?;
-        }
-        Ok(())
+        let Some(pause) = self.qemu.paused_for() else {
+            return Ok(());
+        };
+        let has_leapt = self.machine.accelerator() == Accelerator::Kvm && pause > LONGEST_KVM_PAUSE;
+        let renewed = match &self.snapshot {
+            Ok(snapshot) if has_leapt => snapshot.renew(&mut self.qemu),
+            _ => Ok(()),
+        };
+        self.last_look = Instant::now();
+        renewed.and(self.qemu.resume().cannot("resume the guest"))
     }
 
     pub fn under_way(&self) -> usize {
@@ -191,6 +191,7 @@ impl<'m> Guest<'m> {
         let cause = match self.next_result() {
             Ok(Some(execution)) => {
                 self.silence = Silence::new(&self.scanner);
+                self.scanner.forget_blocked_task();
                 self.examination.take_if(|it| !it.is_fatal());
                 return Some(Event::Finished(execution));
             }
@@ -221,6 +222,19 @@ impl<'m> Guest<'m> {
     /// The wait for a result starts again. An agent that stands still is noticed all the same.
     pub fn excuse_silence(&mut self) {
         self.silence.length = self.silence.length.min(2 * LONGEST_GAP);
+    }
+
+    /// Whether a task has stayed blocked in the kernel for a second, since the last result. The
+    /// guest idles until it wakes, or until it has been blocked for long enough to be a hang.
+    pub fn is_blocked(&self) -> bool {
+        self.scanner.has_blocked_task()
+    }
+
+    /// Whether the last [`Event::Stopped`] rests on [`Patience::Short`].
+    pub fn was_hurried(&self) -> bool {
+        let is_examined = (self.examination.as_ref()).is_some_and(Examination::is_hurried);
+        !self.is_reporting()
+            && (is_examined || self.patience == Patience::Short && self.is_blocked())
     }
 
     /// The latest output.
@@ -284,7 +298,7 @@ impl<'m> Guest<'m> {
         let gap = std::mem::replace(&mut self.last_look, Instant::now())
             .elapsed()
             .min(LONGEST_GAP);
-        if self.qemu.is_paused() {
+        if self.qemu.paused_for().is_some() {
             return;
         }
         if self.is_reporting() {
@@ -325,9 +339,12 @@ impl<'m> Guest<'m> {
 
     fn examine(&mut self) -> Option<Cause> {
         let limit = Duration::from_secs(self.machine.options.hang_seconds);
-        if self.examination.is_none() {
-            self.examination = self.silence.examination(limit, &self.scanner);
+        if self.patience == Patience::Short
+            && let Some(report) = self.scanner.blocked_task()
+        {
+            return Some(Cause::Report(report));
         }
+        (self.silence).review(&mut self.examination, limit, self.patience, &self.scanner);
         (self.examination.as_mut()?).advance(&mut self.qemu, &self.scanner, self.ended)
     }
 }

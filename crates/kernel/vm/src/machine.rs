@@ -5,7 +5,6 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -61,10 +60,10 @@ pub struct Machine {
     /// Unset while KVM is still on trial.
     accelerator: OnceLock<Accelerator>,
     has_kasan: bool,
-    is_kasan_spent: AtomicBool,
+    /// The detectors that report only once, and did so while a guest booted.
+    spent: Mutex<Vec<Kind>>,
     /// The first report that a guest made while it booted, until it is taken.
     boot_report: OnceLock<Mutex<Option<Stop>>>,
-    is_lockdep_spent: AtomicBool,
     /// Every warning so far, and how many of them have been taken.
     warnings: Mutex<(Vec<String>, usize)>,
     /// The file, and how much more it may take.
@@ -124,9 +123,8 @@ impl Machine {
             ticks_per_millisecond: ticks_per_millisecond(clock),
             accelerator,
             has_kasan: (kernel.config.as_ref()).is_some_and(|it| it.is_built_in("KASAN")),
-            is_kasan_spent: AtomicBool::new(false),
+            spent: Mutex::default(),
             boot_report: OnceLock::new(),
-            is_lockdep_spent: AtomicBool::new(false),
             warnings: Mutex::default(),
             console_log: console_log.transpose()?,
         })
@@ -157,8 +155,7 @@ impl Machine {
         (shape.check(&self.options)?.into_iter()).for_each(|text| self.warn(text));
         let repeats = (self.options.appended()).any(|(name, _)| name == "kasan_multi_shot");
         if self.has_kasan && taints & KASAN_TAINT != 0 && !repeats {
-            self.is_kasan_spent.store(true, Ordering::Relaxed);
-            self.warn(with_help(
+            self.spend(Kind::Kasan, with_help(
                 "the kernel reported a memory error while it booted, and KASAN reports only once",
                 "read it with --console-log FILE, or pass --append kasan_multi_shot",
             ));
@@ -166,14 +163,18 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether KASAN made its one report while a guest booted.
-    pub fn is_kasan_spent(&self) -> bool {
-        self.is_kasan_spent.load(Ordering::Relaxed)
+    /// Whether the detector that makes such reports made its only one while a guest booted.
+    pub fn is_spent(&self, detector: Kind) -> bool {
+        self.spent.lock().is_ok_and(|all| all.contains(&detector))
     }
 
-    /// Whether lockdep made a report while a guest booted, and so turned itself off.
-    pub fn is_lockdep_spent(&self) -> bool {
-        self.is_lockdep_spent.load(Ordering::Relaxed)
+    fn spend(&self, detector: Kind, warning: String) {
+        if let Ok(mut all) = self.spent.lock()
+            && !all.contains(&detector)
+        {
+            all.push(detector);
+            self.warn(warning);
+        }
     }
 
     pub(crate) fn note_boot_report(&self, stop: Stop) {
@@ -183,8 +184,8 @@ impl Machine {
                 report.title
             ));
             if report.kind == Kind::Lockdep {
-                self.is_lockdep_spent.store(true, Ordering::Relaxed);
-                self.warn("lockdep reports only once, so no other locking bug can show".into());
+                let warning = "lockdep reports only once, so no other locking bug can show";
+                self.spend(Kind::Lockdep, warning.into());
             }
         }
         self.boot_report.get_or_init(|| Mutex::new(Some(stop)));
@@ -284,7 +285,9 @@ impl Machine {
             .args(["-kernel", &path(image), "-initrd", &path(initramfs)])
             .args(["-append", &self.command_line()]);
         match accelerator {
-            Accelerator::Kvm => command.args(["-accel", "kvm", "-cpu", "host"]),
+            // A virtual performance counter can raise its NMI after the event is gone, and an NMI
+            // that nobody claims makes the guest panic.
+            Accelerator::Kvm => command.args(["-accel", "kvm", "-cpu", "host,pmu=off"]),
             // Every further feature is slower to emulate than its absence. Without RDRAND the
             // first read of randomness waits a second for entropy.
             Accelerator::Emulation => {

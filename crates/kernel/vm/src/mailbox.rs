@@ -101,11 +101,11 @@ impl Mailbox {
         })
     }
 
-    fn get(&self, index: usize) -> u64 {
+    pub fn get(&self, index: usize) -> u64 {
         self.pages.words()[index].load(Acquire)
     }
 
-    fn set(&self, index: usize, value: u64) {
+    pub fn set(&self, index: usize, value: u64) {
         self.pages.words()[index].store(value, Release);
     }
 

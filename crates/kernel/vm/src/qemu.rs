@@ -8,7 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base::{Context, Result};
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -32,7 +32,7 @@ pub struct Qemu {
     child: Child,
     pub memory: File,
     monitor: Monitor,
-    is_paused: bool,
+    paused_since: Option<Instant>,
     /// Whether this process has run any of the guest's code.
     has_run: bool,
     /// The start of what QEMU itself has printed.
@@ -109,7 +109,7 @@ impl Qemu {
             child,
             memory,
             monitor,
-            is_paused: awaits_devices,
+            paused_since: awaits_devices.then(Instant::now),
             has_run: !awaits_devices,
             complaints: Vec::new(),
         };
@@ -165,8 +165,21 @@ impl Qemu {
         Ok(answer.as_str().unwrap_or_default().to_owned())
     }
 
-    pub fn is_paused(&self) -> bool {
-        self.is_paused
+    /// That of all its threads, or zero if it cannot be told.
+    pub fn processor_time(&self) -> Duration {
+        let (mut clock, mut time) = (0, libc::timespec::default());
+        // SAFETY: each call writes only through its last argument, which has the right type.
+        unsafe {
+            if libc::clock_getcpuclockid(self.child.id() as i32, &mut clock) == 0 {
+                libc::clock_gettime(clock, &mut time);
+            }
+        }
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
+    /// `None` while it runs.
+    pub fn paused_for(&self) -> Option<Duration> {
+        self.paused_since.map(|since| since.elapsed())
     }
 
     pub fn has_run(&self) -> bool {
@@ -174,16 +187,16 @@ impl Qemu {
     }
 
     pub fn pause(&mut self) -> io::Result<()> {
-        if !self.is_paused {
+        if self.paused_since.is_none() {
             self.monitor.execute("stop", json!({}))?;
-            self.is_paused = true;
+            self.paused_since = Some(Instant::now());
         }
         Ok(())
     }
 
     /// It counts as running even if this fails, so that its silence is noticed.
     pub fn resume(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.is_paused) {
+        if self.paused_since.take().is_some() {
             self.has_run = true;
             self.monitor.execute("cont", json!({}))?;
         }

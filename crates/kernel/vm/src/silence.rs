@@ -1,22 +1,44 @@
 //! Finds out why a guest has fallen silent: first from its processors' registers, which QEMU's
 //! monitor gives, then from the stacks that its kernel prints when it is sent an NMI.
 
+use std::io;
 use std::time::Duration;
 
+use super::processors::Processor;
 use super::qemu::Qemu;
 use super::{Cause, loss};
 use crate::crashlog::{Dump, Scanner};
 
 /// An agent that still runs gets at least this long, since it has verdicts of its own to give.
 const AGENT_TIME: Duration = Duration::from_secs(20);
-/// A processor is stuck if this many looks, this far apart, all find it in the kernel, in one
-/// address space and with no new page fault. A task that is merely busy fails one of them.
+/// The supervisor has missed ten of its ticks by then.
+const SUSPECT_TIME: Duration = Duration::from_secs(1);
+/// A processor is stuck if this many looks, this far apart, all find it in the kernel.
 const LOOKS: u32 = 50;
+const HURRIED_LOOKS: u32 = 10;
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
+/// Before the time limit, QEMU must also have run for this long between two looks. A guest that
+/// the host starves would seem to stand still.
+const LOOK_WORK: Duration = Duration::from_millis(25);
 /// A panic waits ten seconds for a processor that does not answer.
 const DUMP_TIME: Duration = Duration::from_secs(15);
-const INTERRUPT_FLAG: u64 = 1 << 9;
-const KERNEL_HALF: u64 = 1 << 63;
+/// The handler of a performance counter may take an NMI for its own, so it is sent again after
+/// QEMU has run for this long with no panic.
+const NMI_WORK: Duration = Duration::from_millis(700);
+const NMIS: u32 = 3;
+
+/// What it takes to call a guest hung before `--hang-timeout`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Patience {
+    /// A second or two in the kernel, blocked or not. That proves no bug, and only serves to
+    /// recognise one that is known.
+    Short,
+    /// A loop that gets nowhere, and keeps the agent from running.
+    #[default]
+    Usual,
+    /// Nothing, so that the kernel's own detectors speak first.
+    Long,
+}
 
 /// The time for which work has waited with no result.
 #[derive(Default)]
@@ -48,29 +70,52 @@ impl Silence {
         has_pulse
     }
 
-    /// `None` until it has lasted too long.
-    pub fn examination(&self, limit: Duration, scanner: &Scanner) -> Option<Examination> {
-        (self.lifeless > limit || self.length > limit.max(AGENT_TIME))
-            .then(|| Examination::new(scanner.shortages() > self.shortages))
+    /// Begins, replaces or drops an examination, as the silence now calls for.
+    pub fn review(
+        &self,
+        examination: &mut Option<Examination>,
+        limit: Duration,
+        patience: Patience,
+        scanner: &Scanner,
+    ) {
+        let grounds = if self.lifeless > limit || self.length > limit.max(AGENT_TIME) {
+            Some(Grounds::Overdue)
+        } else {
+            match patience {
+                Patience::Short => Some(Grounds::InKernel),
+                Patience::Usual => Some(Grounds::Circling),
+                Patience::Long => None,
+            }
+            .filter(|_| self.lifeless > SUSPECT_TIME)
+        };
+        examination.take_if(|it| !it.is_fatal() && Some(it.grounds) != grounds);
+        if examination.is_none() {
+            let is_short_of_memory = scanner.shortages() > self.shortages;
+            *examination = grounds.map(|it| Examination::new(it, is_short_of_memory));
+        }
     }
 }
 
-/// What held at every look.
-struct Processor {
-    in_kernel: bool,
-    interrupts_off: bool,
-    /// CR2 and CR3: the address of its last page fault, and its page tables.
-    paging: [Option<u64>; 2],
-    /// Its stack pointer at each look, in order of size.
-    stacks: Vec<u64>,
+/// What the looks must show for the guest to be sent an NMI.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Grounds {
+    /// Nothing more.
+    Overdue,
+    Circling,
+    InKernel,
 }
 
 pub struct Examination {
+    grounds: Grounds,
     processors: Vec<Processor>,
     /// The monitor's latest answer.
     registers: String,
     looks: u32,
+    nmis: u32,
+    /// Since the last look.
     waited: Duration,
+    /// QEMU's processor time at the last look or NMI.
+    worked: Duration,
     /// The agent's supervisor got to run meanwhile.
     has_pulse: bool,
     is_short_of_memory: bool,
@@ -78,12 +123,15 @@ pub struct Examination {
 
 impl Examination {
     /// `is_short_of_memory` if the kernel has said so since the last result.
-    fn new(is_short_of_memory: bool) -> Self {
+    fn new(grounds: Grounds, is_short_of_memory: bool) -> Self {
         Self {
+            grounds,
             processors: Vec::new(),
             registers: String::new(),
             looks: 0,
+            nmis: 0,
             waited: Duration::ZERO,
+            worked: Duration::ZERO,
             has_pulse: false,
             is_short_of_memory,
         }
@@ -96,39 +144,72 @@ impl Examination {
 
     /// The guest does not survive the NMI.
     pub fn is_fatal(&self) -> bool {
-        self.looks == LOOKS
+        self.nmis > 0
     }
 
     /// Takes the next step if it is due. `ended` once QEMU has.
     pub fn advance(&mut self, qemu: &mut Qemu, scanner: &Scanner, ended: bool) -> Option<Cause> {
-        if self.is_fatal() {
-            return (ended || self.waited > DUMP_TIME).then(|| self.verdict(scanner.dump()));
+        if self.is_fatal() && (ended || self.waited > DUMP_TIME) {
+            return Some(self.verdict(scanner.dump()));
         }
         if self.waited < LOOK_INTERVAL {
             return None;
         }
-        let asked = qemu.ask("info registers -a").and_then(|registers| {
-            self.look(registers);
-            match self.is_fatal() {
-                true => qemu.ask("nmi").map(drop),
-                false => Ok(()),
+        let work = qemu.processor_time().saturating_sub(self.worked);
+        let asked = if !self.is_fatal() {
+            if self.grounds != Grounds::Overdue && work < LOOK_WORK {
+                return None;
             }
-        });
+            qemu.ask("info registers -a").and_then(|registers| {
+                self.look(registers);
+                self.conclude(qemu)
+            })
+        } else if scanner.dump().is_some() || work < NMI_WORK {
+            return None;
+        } else if self.nmis < NMIS {
+            self.send_nmi(qemu)
+        } else {
+            return Some(self.verdict(None));
+        };
+        self.worked = qemu.processor_time();
         // Any other failure means that QEMU is ending, which the console is about to show.
-        let is_stuck = asked.is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock);
+        let is_stuck = asked.is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
         is_stuck.then_some(Cause::Lost(loss::QEMU_STUCK))
     }
 
     fn look(&mut self, registers: String) {
-        let mut now = processors(&registers);
-        for (now, before) in now.iter_mut().zip(&self.processors) {
-            now.in_kernel &= before.in_kernel && now.paging == before.paging;
-            now.interrupts_off &= before.interrupts_off;
-            now.stacks.extend(&before.stacks);
-            now.stacks.sort_unstable();
+        let before = std::mem::replace(&mut self.processors, Processor::parse_all(&registers));
+        (self.processors.iter_mut().zip(before)).for_each(|(now, before)| now.follow(before));
+        (self.registers, self.looks, self.waited) = (registers, self.looks + 1, Duration::ZERO);
+    }
+
+    /// After enough looks, sends the NMI or starts again.
+    fn conclude(&mut self, qemu: &mut Qemu) -> io::Result<()> {
+        let mut awake = self.processors.iter().filter(|it| !it.is_halted).peekable();
+        let is_hung = match self.grounds {
+            Grounds::InKernel if self.looks == HURRIED_LOOKS => awake.any(|it| it.in_kernel),
+            // One that gets on may yet release what the others wait for.
+            Grounds::Circling if self.looks == LOOKS => {
+                awake.peek().is_some() && awake.all(Processor::is_circling)
+            }
+            Grounds::Overdue if self.looks == LOOKS => true,
+            _ => return Ok(()),
+        };
+        if is_hung {
+            return self.send_nmi(qemu);
         }
-        (self.processors, self.registers) = (now, registers);
-        (self.looks, self.waited) = (self.looks + 1, Duration::ZERO);
+        *self = Self::new(self.grounds, self.is_short_of_memory);
+        Ok(())
+    }
+
+    fn send_nmi(&mut self, qemu: &mut Qemu) -> io::Result<()> {
+        self.nmis += 1;
+        qemu.ask("nmi").map(drop)
+    }
+
+    /// Whether it was ended on the grounds of [`Patience::Short`].
+    pub fn is_hurried(&self) -> bool {
+        self.is_fatal() && self.grounds == Grounds::InKernel
     }
 
     fn verdict(&self, dump: Option<Dump<'_>>) -> Cause {
@@ -146,8 +227,7 @@ impl Examination {
         }
         let report = match stuck.first() {
             Some(&(number, it)) => {
-                let stack = it.stacks[it.stacks.len() / 2];
-                dump.and_then(|dump| dump.lockup(number, it.interrupts_off, stack))
+                dump.and_then(|dump| dump.lockup(number, it.interrupts_off, it.usual_stack()))
             }
             None => dump.and_then(|dump| dump.blocked_init()),
         };
@@ -171,31 +251,6 @@ impl Examination {
     }
 }
 
-/// Each processor has its stack pointer before, and its control registers after, a line such as
-/// `RIP=ffffffff81000000 RFL=00000293 [--S-A-C] CPL=0 II=0 A20=1 SMM=0 HLT=0`.
-fn processors(registers: &str) -> Vec<Processor> {
-    let (mut all, mut stack) = (Vec::new(), 0);
-    for line in registers.lines() {
-        let field = |name| {
-            let mut words = line.split_whitespace();
-            u64::from_str_radix(words.find_map(|word| word.strip_prefix(name))?, 16).ok()
-        };
-        stack = field("RSP=").unwrap_or(stack);
-        if let Some(halted) = field("HLT=") {
-            all.push(Processor {
-                in_kernel: field("RIP=") >= Some(KERNEL_HALF) && halted == 0,
-                interrupts_off: field("RFL=").is_some_and(|flags| flags & INTERRUPT_FLAG == 0),
-                paging: [None; 2],
-                stacks: vec![stack],
-            });
-        }
-        if let Some(last) = all.last_mut().filter(|_| line.starts_with("CR0=")) {
-            last.paging = [field("CR2="), field("CR3=")];
-        }
-    }
-    all
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -208,7 +263,8 @@ mod tests {
 
     /// What is made of these looks, and of a stack with this function on top.
     fn verdict(looks: &[&str], function: Option<&str>, has_pulse: bool) -> String {
-        let (mut examination, mut scanner) = (Examination::new(false), Scanner::new());
+        let (mut examination, mut scanner) =
+            (Examination::new(Grounds::Overdue, false), Scanner::new());
         looks.iter().for_each(|&it| examination.look(it.into()));
         examination.pass(Duration::ZERO, has_pulse);
         if let Some(name) = function {

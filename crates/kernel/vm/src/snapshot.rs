@@ -24,15 +24,19 @@ impl<'m> Snapshot<'m> {
     /// Each of these leaves the guest paused.
     pub(crate) fn take(machine: &'m Machine, qemu: &mut Qemu, frame: u64) -> Result<Self> {
         qemu.pause().cannot("pause the guest")?;
-        if !machine.options.devices.is_empty() {
-            return Err(Error::failed("QEMU may not save all of a --device"));
-        }
-        Ok(Self {
+        let snapshot = Self {
             machine,
             frame,
             devices: qemu.save_devices()?,
             memory: SavedMemory::read(&qemu.memory).cannot("save the guest's memory")?,
-        })
+        };
+        // QEMU refuses to save some devices, such as nvme, but leaves out others, such as edu,
+        // without a word. Those come back with none of their addresses set.
+        let buses = |qemu: &mut Qemu| qemu.ask("info pci").cannot("ask QEMU's monitor");
+        if !machine.options.devices.is_empty() && buses(qemu)? != buses(&mut snapshot.start()?)? {
+            return Err(Error::failed("QEMU does not save the state of a --device"));
+        }
+        Ok(snapshot)
     }
 
     pub(crate) fn start(&self) -> Result<Qemu> {
@@ -43,6 +47,14 @@ impl<'m> Snapshot<'m> {
     pub(crate) fn restore(&self, qemu: &mut Qemu) -> Result<()> {
         qemu.replace(self.machine)?;
         self.load(qemu)
+    }
+
+    /// Moves a paused guest to a new process as it is, which sets its time-stamp counter back to
+    /// where the pause began.
+    pub(crate) fn renew(&self, qemu: &mut Qemu) -> Result<()> {
+        let own = qemu.has_run().then(|| qemu.save_devices()).transpose()?;
+        qemu.replace(self.machine)?;
+        qemu.load_devices(own.as_ref().unwrap_or(&self.devices))
     }
 
     /// The new process starts up while the memory is written.

@@ -73,6 +73,7 @@ pub fn run(
         setting: &setting,
         tries: args.tries.unwrap_or(TRIES),
         again: args.again || Stage::of(&finding) == Stage::NotFound,
+        has_spare_core: std::thread::available_parallelism().is_ok_and(|it| it.get() > 1),
         stop: &stop,
     };
     let live = Live::new();

@@ -95,6 +95,20 @@ fn a_guests_text_is_capped_and_becomes_neither_a_path_nor_a_control_sequence() {
 }
 
 #[test]
+fn the_shortest_life_before_a_reproducer_is_kept() {
+    let dir = filled(0);
+    let mut campaign = open(dir.path());
+    let finding = campaign.record_finding(&occurrence("BUG", "")).unwrap();
+    assert_eq!(finding.life(), None);
+    for life in ["longer", "", "short", "the longest"] {
+        finding.offer_life(life.as_bytes()).unwrap();
+    }
+    (finding.note_reproduced(Reproduced { hits: 1, tries: 1 })).unwrap();
+    finding.offer_life(b"late").unwrap();
+    assert_eq!(finding.life().unwrap(), b"short");
+}
+
+#[test]
 fn a_reproduction_outlasts_later_occurrences() {
     let dir = filled(0);
     let mut campaign = open(dir.path());

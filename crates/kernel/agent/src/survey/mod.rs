@@ -11,7 +11,7 @@ use kernel_protocol::survey::{END, FILE_SYSTEMS, INDEX_LINE, ORDER_FILE, PAGES};
 
 use crate::log::Log;
 use crate::shared::{self, Word};
-use crate::{standalone, sys};
+use crate::{standalone, sys, waiting};
 
 /// Two minutes. An emulated guest with KASAN takes about ten seconds.
 const MOST_TICKS: u128 = 1200;
@@ -21,7 +21,7 @@ pub fn run(log: &Log) {
     let Ok(order) = fs::read_to_string(ORDER_FILE) else {
         return;
     };
-    standalone::wait_for_host();
+    waiting::wait_for_host(|_| {});
     // Or each kind of socket that the kernel lacks would have it look for a module.
     sys::tune(c"/proc/sys/kernel/modprobe", "\n");
     // In a child, since a driver may never return from a read.

@@ -174,7 +174,8 @@ impl KernelFuzzer<'_, '_> {
                     programs,
                     origin: Origin::new(&self.build, &self.options.setting),
                 };
-                self.record(&report.title, &sighting, supervisor)
+                let finding = self.record(&report.title, &sighting, supervisor)?;
+                finding.offer_life(&stopped.life)
             }
         }
     }
@@ -187,14 +188,19 @@ impl KernelFuzzer<'_, '_> {
             if options.ignores(&title) {
                 return Ok(());
             }
-            self.record(&title, &sighting, supervisor)
+            self.record(&title, &sighting, supervisor).map(drop)
         })
     }
 
-    fn record(&self, title: &str, seen: &Sighting, supervisor: &mut Supervisor<'_>) -> Result<()> {
+    fn record(
+        &self,
+        title: &str,
+        seen: &Sighting,
+        supervisor: &mut Supervisor<'_>,
+    ) -> Result<Finding> {
         let finding = seen.record(&mut supervisor.campaign, &self.bugs, title)?;
         supervisor.meet(&finding);
-        Ok(())
+        Ok(finding)
     }
 
     fn add_figures(&self, search: &Search<'_>, run: &mut Run) {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-/// A guest is crawling after so many programs in a row that each took this long. A boot costs less
-/// than one more of them.
+/// A guest is crawling after so many programs in a row that each took this long.
 const CRAWL_PROGRAMS: u32 = 3;
 const CRAWL_TIME: Duration = Duration::from_secs(1);
-/// It is dragging after so many in a row that each took this many times as long as usual. No series
-/// of slow re-runs or mutants is that long.
+/// It is dragging after so many in a row that each took this many times as long as usual, and this
+/// long together. In a fast guest one sleep is enough to make a program that slow, and the mutants
+/// of such a program come in series of hundreds, which are over sooner.
 const DRAG_PROGRAMS: u32 = 192;
 const DRAG_FACTOR: u32 = 4;
+const DRAG_TIME: Duration = Duration::from_secs(5);
 /// The usual time follows about this many programs.
 const MEMORY: u32 = 4096;
 
@@ -20,6 +21,7 @@ pub struct Pace {
     programs: u32,
     crawling: u32,
     dragging: u32,
+    dragged: Duration,
 }
 
 impl Pace {
@@ -28,16 +30,22 @@ impl Pace {
         let count = |run: u32, goes_on: bool| if goes_on { run + 1 } else { 0 };
         self.crawling = count(self.crawling, time > CRAWL_TIME);
         self.dragging = count(self.dragging, time > self.usual * DRAG_FACTOR);
+        self.dragged = match self.dragging {
+            0 => Duration::ZERO,
+            _ => self.dragged + time,
+        };
         self.programs = MEMORY.min(self.programs + 1);
-        // The cap keeps a slow guest from becoming the norm before it is noticed.
+        // A slow guest must not become the norm before it is noticed.
         let sample = match self.programs {
             1 => time,
+            _ if self.dragging >= DRAG_PROGRAMS => self.usual,
             _ => time.min(self.usual * DRAG_FACTOR),
         };
         self.usual = (self.usual * (self.programs - 1) + sample) / self.programs;
-        let is_lost = self.crawling >= CRAWL_PROGRAMS || self.dragging >= DRAG_PROGRAMS;
+        let is_dragging = self.dragging >= DRAG_PROGRAMS && self.dragged >= DRAG_TIME;
+        let is_lost = self.crawling >= CRAWL_PROGRAMS || is_dragging;
         if is_lost {
-            (self.crawling, self.dragging) = (0, 0);
+            (self.crawling, self.dragging, self.dragged) = (0, 0, Duration::ZERO);
         }
         is_lost
     }
@@ -59,6 +67,20 @@ mod tests {
     fn a_guest_that_stays_slow_is_given_up() {
         assert_eq!(given_up_after(std::iter::repeat(5000)), Some(3));
         assert_eq!(given_up_after(std::iter::repeat(50)), Some(192));
+    }
+
+    #[test]
+    fn a_series_of_short_sleeps_is_no_reason_in_a_fast_guest() {
+        let mut pace = Pace::default();
+        let mut is_lost = |time| pace.is_lost_after(Duration::from_micros(time));
+        assert!(
+            ![100; 5000]
+                .into_iter()
+                .chain([1000; 2000])
+                .chain([100])
+                .any(&mut is_lost)
+        );
+        assert_eq!(std::iter::repeat(1000).position(is_lost), Some(4999));
     }
 
     #[test]

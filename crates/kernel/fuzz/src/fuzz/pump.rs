@@ -2,21 +2,20 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use vm::{Cause, Event, Machine, POLL, Stop, loss};
 
 use super::feeder::{Feeder, lock};
 use super::namer::Namer;
-use super::search::{Role, Search};
+use super::search::{Plan, Role, Search};
 use super::seats::{Life, Seat, Seats};
-use crate::repro::history;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Result};
 
-/// A worker's whole life, since any of its programs may have left what a crash needed.
-const LAST_PROGRAMS: usize = 256;
+/// Each takes a guest's memory, and next to no processor time.
+const MOST_BLOCKED: usize = 2;
 /// Changing guests takes about a millisecond, and leaves the processor's caches cold.
 const TURN: Duration = Duration::from_millis(300);
 
@@ -32,6 +31,8 @@ pub struct Stopped {
     pub cause: Cause,
     pub console: String,
     pub programs: String,
+    /// All its programs, compressed, if the last are not all.
+    pub life: Vec<u8>,
 }
 
 impl Stopped {
@@ -40,6 +41,7 @@ impl Stopped {
             cause: stop.cause,
             console: stop.console,
             programs,
+            life: Vec::new(),
         }
     }
 }
@@ -60,10 +62,20 @@ impl<'t> Shared<'t> {
     }
 }
 
+/// A guest in which a task is blocked. It takes many seconds to tell whether that is a hang, so the
+/// job goes on with another guest meanwhile.
+struct Blocked<'t> {
+    life: Life<'t>,
+    executor: u32,
+    /// The run that it is in.
+    plan: Plan,
+}
+
 pub struct Pump<'s, 't> {
     shared: &'s Shared<'t>,
     news: Sender<News>,
     feeder: Feeder<'s, 't>,
+    blocked: Vec<Blocked<'t>>,
     /// Guests that have stopped or failed to start since a program was last begun.
     fruitless: u32,
 }
@@ -74,6 +86,7 @@ impl<'s, 't> Pump<'s, 't> {
             shared,
             news,
             feeder: Feeder::new(shared.calls, &shared.search),
+            blocked: Vec::new(),
             fruitless: 0,
         }
     }
@@ -81,7 +94,8 @@ impl<'s, 't> Pump<'s, 't> {
     pub fn run(mut self) -> Result<()> {
         let shared = self.shared;
         let result = self.take_turns();
-        for age in shared.seats.end_lives() {
+        let blocked = self.blocked.iter().map(|it| it.life.age);
+        for age in blocked.chain(shared.seats.end_lives()) {
             shared.search().counters.lives.end(age, None);
         }
         result
@@ -92,6 +106,7 @@ impl<'s, 't> Pump<'s, 't> {
         let first = shared.search().first_role();
         let (mut role, mut is_idle) = (first, true);
         while !shared.halt.load(Ordering::Relaxed) {
+            self.check_blocked();
             let mut seat = shared.seats.take(role);
             self.feeder.plan(role, seat.place);
             is_idle &= self.feeder.flights.is_empty();
@@ -124,6 +139,20 @@ impl<'s, 't> Pump<'s, 't> {
         let began = Instant::now();
         let stop = self.feed(seat, &mut life);
         life.age += began.elapsed();
+        if stop.is_none()
+            && self.should_set_aside(&life)
+            && let Some(plan) = self.feeder.flights.pop_front()
+        {
+            self.feeder.cancel();
+            seat.place.boot += 1;
+            let executor = seat.place.executor;
+            self.blocked.push(Blocked {
+                life,
+                executor,
+                plan,
+            });
+            return Ok(());
+        }
         if stop.is_none() && !life.is_over() {
             seat.life = Some(life);
             return Ok(());
@@ -133,13 +162,45 @@ impl<'s, 't> Pump<'s, 't> {
         let outcome = cause.map_or(Ok(()), |cause| Err(fruitless_guests(cause)));
         if let Some(stop) = stop {
             self.fruitless += 1;
-            self.report(*stop, &life);
+            let oldest = self.feeder.flights.pop_front();
+            self.report(*stop, &mut life, oldest);
+            self.feeder.cancel();
         }
         seat.end(life);
         outcome
     }
 
-    /// Returns when the guest stops, when it has no more to run in this turn, or when the run ends.
+    fn should_set_aside(&self, life: &Life<'t>) -> bool {
+        life.guest.is_blocked() && !life.guest.is_reporting() && self.blocked.len() < MOST_BLOCKED
+    }
+
+    /// Ends each blocked guest that has got on, or has stopped.
+    fn check_blocked(&mut self) {
+        for mut blocked in std::mem::take(&mut self.blocked) {
+            let Some(event) = blocked.life.guest.poll() else {
+                self.blocked.push(blocked);
+                continue;
+            };
+            let Blocked {
+                mut life,
+                executor,
+                plan,
+            } = blocked;
+            match event {
+                Event::Finished(execution) => {
+                    let mut search = self.shared.search();
+                    search.counters.lives.end(life.age, None);
+                    search.finished(plan, execution, executor);
+                }
+                Event::Stopped(stop) => {
+                    (self.shared.search().counters.lives).end(life.age, Some(&stop.cause));
+                    self.report(*stop, &mut life, Some(plan));
+                }
+            }
+        }
+    }
+
+    /// Returns when the guest stops or is to be set aside, when it has no more to run in this turn, or when the run ends.
     fn feed(&mut self, seat: &mut Seat<'t>, life: &mut Life<'t>) -> Option<Box<Stop>> {
         let began = Instant::now();
         // A report that has begun is worth the moment that it takes to end.
@@ -152,6 +213,9 @@ impl<'s, 't> Pump<'s, 't> {
             life.guest.rest();
             if let Some(stop) = self.collect(seat, life) {
                 return Some(stop);
+            }
+            if self.should_set_aside(life) {
+                break;
             }
             if !life.is_over() && (seat.role != Role::NewCode || began.elapsed() < TURN) {
                 self.feeder.plan(seat.role, seat.place);
@@ -176,10 +240,7 @@ impl<'s, 't> Pump<'s, 't> {
             }
         }
         for plan in self.feeder.flights.range(..finished.len()) {
-            if life.last_programs.len() == LAST_PROGRAMS {
-                life.last_programs.pop_front();
-            }
-            life.last_programs.push_back(Arc::clone(plan.program()));
+            life.history.push(&self.shared.calls.target, plan.program());
         }
         if !finished.is_empty() {
             self.fruitless = 0;
@@ -188,23 +249,31 @@ impl<'s, 't> Pump<'s, 't> {
         stop
     }
 
-    fn report(&mut self, mut stop: Stop, life: &Life<'t>) {
+    /// `oldest` is the first run that the guest has not finished.
+    fn report(&mut self, mut stop: Stop, life: &mut Life<'t>, oldest: Option<Plan>) {
         self.shared.namer.name(&mut stop.cause);
-        let running =
-            (stop.unfinished.as_ref()).and_then(|it| Some((self.feeder.flights.pop_front()?, it)));
         let mut search = self.shared.search();
         let is_wanted = search.stopped(&stop.cause);
-        if let Some((plan, execution)) = &running {
-            self.fruitless = 0;
-            search.lost(plan, execution, &stop.cause);
-        }
+        let running = match (oldest, &stop.unfinished) {
+            (Some(plan), Some(execution)) => {
+                self.fruitless = 0;
+                search.lost(&plan, execution, &stop.cause);
+                Some((plan, execution))
+            }
+            (plan, _) => {
+                plan.into_iter().for_each(|plan| search.cancelled(plan));
+                None
+            }
+        };
         drop(search);
-        self.feeder.cancel();
         if is_wanted {
             let running = running.as_ref().map(|(plan, it)| (&**plan.program(), *it));
-            let programs =
-                history::to_text(&self.shared.calls.target, &life.last_programs, running);
-            let _ = self.news.send(News::Stopped(Stopped::new(stop, programs)));
+            let told = std::mem::take(&mut life.history).tell(&self.shared.calls.target, running);
+            let stopped = Stopped {
+                life: told.life,
+                ..Stopped::new(stop, told.last_programs)
+            };
+            let _ = self.news.send(News::Stopped(stopped));
         }
     }
 }

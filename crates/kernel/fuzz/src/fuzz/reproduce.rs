@@ -139,6 +139,7 @@ impl<'s, 't> Reproduction<'s, 't> {
             setting: &setting,
             tries: TRIES,
             again: false,
+            has_spare_core: false,
             stop: &self.shared.halt,
         };
         let began = Instant::now();

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use engine::Place;
-use program::Program;
 use rustc_hash::FxHashSet;
 use vm::{Guest, Machine, Site, Sites, Snapshot};
 
 use super::pace::Pace;
 use super::search::Role;
 use crate::Result;
+use crate::repro::history::History;
 
 /// A guest gathers state that no reset undoes, and claims must be confirmed in a guest that never
 /// saw them made. Lives start at the first length and double up to the second.
@@ -40,14 +40,14 @@ pub struct Life<'t> {
     ends: Instant,
     /// For how long the guest has run.
     pub age: Duration,
-    pub last_programs: VecDeque<Arc<Program>>,
+    pub history: History,
     /// Sites that have reported since they could have been silenced.
     pub waste: u64,
 }
 
 impl Life<'_> {
     pub fn is_over(&self) -> bool {
-        Instant::now() >= self.ends || self.waste > WASTE_LIMIT
+        Instant::now() >= self.ends || self.waste > WASTE_LIMIT || self.history.is_full()
     }
 }
 
@@ -155,7 +155,7 @@ impl<'t> Seats<'t> {
             guest,
             ends: Instant::now() + seat.next_length,
             age: Duration::ZERO,
-            last_programs: VecDeque::new(),
+            history: History::default(),
             waste: 0,
         })
     }

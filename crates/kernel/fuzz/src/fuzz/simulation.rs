@@ -15,6 +15,7 @@ use super::costs::Costs;
 use super::feeder::{Feeder, lock};
 use super::search::{KernelContext, Mode, Plan, Role, Search};
 use super::subject::TreeCache;
+use crate::repro::history::History;
 use crate::{Calls, Result, Selection};
 
 // The proportions are those of the reference kernel, at ten times its emulated speed.
@@ -73,6 +74,7 @@ pub fn simulate(calls: &Calls, options: &FuzzOptions, time: Duration) -> Result<
 fn job<'t>(calls: &'t Calls, search: &Mutex<Search<'t>>, place: Place, end: Instant) {
     let (mut feeder, mut role) = (Feeder::new(calls, search), Role::NewCode);
     let (mut silent, mut waste) = (FxHashSet::default(), 0);
+    let mut history = History::default();
     while Instant::now() < end {
         feeder.plan(role, place);
         if feeder.flights.is_empty() {
@@ -81,11 +83,10 @@ fn job<'t>(calls: &'t Calls, search: &Mutex<Search<'t>>, place: Place, end: Inst
         }
         feeder.unsent.clear();
         let executions = feeder.flights.iter().map(|plan| run(plan, &silent));
-        let programs = Vec::from_iter(feeder.flights.iter().map(|it| it.program().clone()));
+        (feeder.flights.iter()).for_each(|plan| history.push(&calls.target, plan.program()));
         waste += feeder.finish(executions.collect(), place);
-        // As a guest's history would, this frees the programs outside the lock.
-        drop(programs);
-        if waste > super::seats::WASTE_LIMIT {
+        if waste > super::seats::WASTE_LIMIT || history.is_full() {
+            history = History::default();
             (silent, waste) = (lock(search).known_locations(), 0);
         }
     }

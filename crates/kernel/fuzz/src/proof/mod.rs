@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kbuild::Kernel;
+use vm::crashlog::Kind;
 
 use self::doubts::{Doubt, Judge};
-use crate::repro::{Case, Header, Lab, Trial, detector, guests_needed};
+use crate::repro::{Case, Header, Lab, Start, Trial, detector, guests_needed};
 use crate::{Calls, Error, Result};
 
 /// Fresh guests for a program whose reliability is not known.
@@ -93,7 +94,7 @@ impl Check<'_> {
                 case.needs.rounds = 1;
             }
             begins(guest.min(self.guests()));
-            let trial = lab.run(&case, true)?;
+            let trial = lab.run(&case, Start::Booted)?;
             let (has_stopped, has_faults) = (trial.stop.is_some(), trial.abilities.faults);
             doubts.push(judge.doubts(&trial.executions));
             trials.push(trial);
@@ -141,9 +142,9 @@ impl Check<'_> {
         } else if let Some(option) = unknown {
             let image = self.kernel.image.display();
             format!("{image} has no .config beside it, and may lack {option}")
-        } else if needs_kasan && lab.machine(now)?.is_kasan_spent() {
+        } else if needs_kasan && lab.machine(now)?.is_spent(Kind::Kasan) {
             "KASAN made its only report while the kernel booted".into()
-        } else if needs_lockdep && lab.machine(now)?.is_lockdep_spent() {
+        } else if needs_lockdep && lab.machine(now)?.is_spent(Kind::Lockdep) {
             "lockdep made its only report while the kernel booted".into()
         } else {
             let config = self.kernel.config.as_ref();

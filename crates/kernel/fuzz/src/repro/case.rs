@@ -135,8 +135,11 @@ impl Case {
 
     /// Tells cases apart, in every release alike.
     pub(super) fn key(&self, target: &Target) -> u64 {
-        let text = format!("{:?}{}", self.needs.lines(), self.to_text(target));
-        let hash = blake3::hash(text.as_bytes());
-        u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
+        key_of(format!("{:?}{}", self.needs.lines(), self.to_text(target)).as_bytes())
     }
+}
+
+pub(super) fn key_of(bytes: &[u8]) -> u64 {
+    let hash = blake3::hash(bytes);
+    u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
 }

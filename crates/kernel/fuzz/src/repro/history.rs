@@ -10,15 +10,63 @@ use vm::{Execution, GuestOptions};
 
 use super::case::{Case, Needs, SEPARATOR};
 use super::header::MAX_PROGRAMS;
+use super::life::LifeWriter;
 
+/// So many are stored as plain text, and tried first.
+const LAST_PROGRAMS: usize = 256;
+/// Of a guest's life, compressed.
+const MOST_BYTES: usize = 32 << 20;
 /// Deferred work and RCU callbacks come well within this.
 const WAIT: Duration = Duration::from_secs(2);
 /// The kernel's detectors of hung tasks and stalls take longer.
 const WAIT_FOR_HANG: Duration = Duration::from_secs(45);
 
+/// The programs that one guest has finished since its snapshot.
+#[derive(Default)]
+pub(crate) struct History {
+    last: VecDeque<Arc<Program>>,
+    earlier: LifeWriter,
+}
+
+/// What a finding stores of a [`History`].
+#[derive(Default)]
+pub(crate) struct Told {
+    pub last_programs: String,
+    /// All of them, compressed. Empty if the last programs are all.
+    pub life: Vec<u8>,
+}
+
+impl History {
+    pub fn push(&mut self, target: &Target, program: &Arc<Program>) {
+        if self.last.len() == LAST_PROGRAMS
+            && let Some(oldest) = self.last.pop_front()
+        {
+            self.earlier.push(target, &oldest);
+        }
+        self.last.push_back(Arc::clone(program));
+    }
+
+    /// The guest is then due to be restored.
+    pub fn is_full(&self) -> bool {
+        self.earlier.bytes() >= MOST_BYTES
+    }
+
+    /// `running` is the program that the guest stopped in.
+    pub fn tell(mut self, target: &Target, running: Option<(&Program, &Execution)>) -> Told {
+        if !self.earlier.is_empty() {
+            let rest = (self.last.iter().map(|it| &**it)).chain(running.map(|it| it.0));
+            rest.for_each(|program| self.earlier.push(target, program));
+        }
+        Told {
+            last_programs: to_text(target, &self.last, running),
+            life: self.earlier.finish(),
+        }
+    }
+}
+
 /// What a finding stores of the programs that its guest had finished, and of the one that it
 /// stopped in. Each has a comment line for its heading.
-pub(crate) fn to_text(
+fn to_text(
     target: &Target,
     finished: &VecDeque<Arc<Program>>,
     running: Option<(&Program, &Execution)>,
@@ -46,23 +94,85 @@ pub(crate) fn parse(target: &Target, text: &str) -> Vec<Program> {
     // The store keeps the end of a long history, which then starts in the middle of a program.
     let start = (lines.iter().position(is_heading)).filter(|&at| lines[at] != SEPARATOR);
     let parts = lines[start.unwrap_or(0)..].split(is_heading);
-    let read = parts.filter_map(|part| Program::parse_stored(target, &part.join("\n")).ok());
-    let mut programs = Vec::from_iter(read.map(|(program, _)| program));
-    programs.retain(|it| !(it.calls.iter()).any(|call| crate::calls::is_unknown(&target[call.id])));
+    let mut programs = Vec::from_iter(parts.filter_map(|it| parse_one(target, &it.join("\n"))));
     programs.split_off(programs.len().saturating_sub(MAX_PROGRAMS))
+}
+
+pub(super) fn parse_one(target: &Target, text: &str) -> Option<Program> {
+    let (program, _) = Program::parse_stored(target, text).ok()?;
+    let is_unknown = |call: &program::Call| crate::calls::is_unknown(&target[call.id]);
+    (!program.calls.iter().any(is_unknown)).then_some(program)
+}
+
+/// When a bug strikes, going by its report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Timing {
+    /// Before the guilty call returns, so that a trial need not wait for it.
+    InCall,
+    Deferred,
+    /// One of the kernel's own tasks hangs.
+    DeferredHang,
+}
+
+impl Timing {
+    pub fn of(report: &str, hangs: bool) -> Self {
+        // A sanitiser goes on to say where the memory came from.
+        let stack = report.split("</TASK>").next().unwrap_or_default();
+        let frames = Vec::from_iter(stack.lines().filter(|it| !it.contains(" ? ")));
+        let has = |names: &[&str]| (frames.iter()).any(|it| names.iter().any(|n| it.contains(n)));
+        let is_in_call = has(&["do_syscall_64", "do_int80", "do_fast_syscall_32"]);
+        // A lockup's detector runs in an interrupt, on top of the guilty code.
+        match (is_in_call, hangs) {
+            (true, true) => Self::InCall,
+            (true, false) if !has(&["<IRQ>"]) => Self::InCall,
+            (_, false) => Self::Deferred,
+            (false, true) => Self::DeferredHang,
+        }
+    }
+
+    /// For the first tries.
+    fn wait(self) -> Duration {
+        match self {
+            Self::InCall => Duration::ZERO,
+            Self::Deferred | Self::DeferredHang => WAIT,
+        }
+    }
+
+    /// Even a call may be that of a process which a program left behind.
+    fn longest_wait(self) -> Duration {
+        match self {
+            Self::InCall => WAIT,
+            Self::Deferred => 5 * WAIT,
+            Self::DeferredHang => WAIT_FOR_HANG,
+        }
+    }
+
+    /// For one pass over many programs, as the guest ran them.
+    pub fn needs_of_life(self, guest: &GuestOptions) -> Needs {
+        Needs {
+            guest: guest.clone(),
+            rounds: 1,
+            one_worker: true,
+            wait: self.longest_wait(),
+        }
+    }
 }
 
 /// The cases to try, from the cheap and likely to the slow. `histories` has the programs of each
 /// occurrence.
-pub(super) fn suspects(histories: &[Vec<Program>], guest: &GuestOptions, hangs: bool) -> Vec<Case> {
+pub(super) fn suspects(
+    histories: &[Vec<Program>],
+    guest: &GuestOptions,
+    timing: Timing,
+) -> Vec<Case> {
     let mut histories = Vec::from_iter(histories.iter().filter(|it| !it.is_empty()));
     histories.sort_by_key(|history| history.last().map(|it| it.calls.len()));
-    let patient = if hangs { WAIT_FOR_HANG } else { 5 * WAIT };
+    let (wait, patient) = (timing.wait(), timing.longest_wait());
     // All programs or only the last; one worker; rounds; wait.
     let ways = [
-        (false, false, 100, WAIT),
-        (true, true, 2, WAIT),
-        (false, true, 2000, WAIT),
+        (false, false, 100, wait),
+        (true, true, 2, wait),
+        (false, true, 2000, wait),
         (true, false, 2, patient),
         (true, true, 20, patient),
     ];

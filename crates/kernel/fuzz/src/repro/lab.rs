@@ -7,13 +7,16 @@ use std::time::{Duration, Instant};
 use kbuild::Kernel;
 use vm::crashlog::{Report, Site};
 use vm::{
-    Abilities, Cause, Event, Execution, Guest, GuestOptions, Locator, Machine, POLL, Request, Stop,
+    Abilities, Cause, Event, Execution, Guest, GuestOptions, Locator, Machine, POLL, Patience,
+    Request, Stop,
 };
 
+use super::boots::{Boots, Start};
 use super::case::Case;
 use super::header::Header;
 use crate::bugs::Bugs;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
+use crate::standalone::{self, Binary, CONFIRMATION, Outcome};
 use crate::{Calls, Error, Result};
 
 /// No new round starts after this long: the search runs many candidates, and one with thousands of
@@ -21,6 +24,8 @@ use crate::{Calls, Error, Result};
 const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 /// The first round goes one by one, so that a report is put down to the right program.
 const QUEUED_LATER: usize = 16;
+/// Unless it has this many programs, which would take too long.
+const MANY_PROGRAMS: usize = 256;
 
 /// A machine for each set of options that has been asked for. It only grows, so that guests can
 /// borrow from it meanwhile.
@@ -53,6 +58,8 @@ pub struct Trial {
     /// From the start of that round.
     pub elapsed: Duration,
     pub stop: Option<Box<Stop>>,
+    /// The stop rests on [`Patience::Short`].
+    pub(super) hurried: bool,
     /// Of the report, if there was one.
     pub(super) site: Option<Site>,
 }
@@ -64,7 +71,12 @@ pub struct Lab<'m> {
     /// Gives the accelerator and the console's log.
     host: &'m GuestOptions,
     stop: &'m AtomicBool,
-    used: Option<(GuestOptions, Guest<'m>)>,
+    pub(super) boots: Boots<'m>,
+    /// That of the last trial.
+    guest: Option<Guest<'m>>,
+    /// Its options, if it can run more.
+    survivor: Option<GuestOptions>,
+    pub(super) patience: Patience,
     locator: Locator,
     /// They give reports their titles.
     pub(super) bugs: Bugs,
@@ -88,7 +100,10 @@ impl<'m> Lab<'m> {
             calls,
             host,
             stop,
-            used: None,
+            boots: Boots::default(),
+            guest: None,
+            survivor: None,
+            patience: Patience::Usual,
             locator: Locator::new(kernel),
             bugs: Bugs::default(),
             compares: false,
@@ -108,6 +123,7 @@ impl<'m> Lab<'m> {
     /// From now on, a report has the title in a reproducer's header if it is of that bug, and
     /// another title if it is not.
     pub fn expect(&mut self, header: &Header) {
+        self.patience = (header.title.as_deref()).map_or(Patience::Usual, patience_for);
         if let Some(title) = &header.title {
             self.bugs = Bugs::default();
             self.bugs.add(title, header.place.as_slice());
@@ -124,18 +140,13 @@ impl<'m> Lab<'m> {
 
     /// Whether `case` could run in a guest that has run something else.
     pub fn has_used_guest(&self, case: &Case) -> bool {
-        (self.used.as_ref()).is_some_and(|(options, _)| *options == case.needs.guest)
+        self.survivor.as_ref() == Some(&case.needs.guest)
     }
 
-    pub fn end_guest(&mut self) {
-        self.used = None;
-    }
-
-    /// Runs `case` in the guest that is up, unless that is unfit or `fresh` is set.
-    pub fn run(&mut self, case: &Case, fresh: bool) -> Result<Trial> {
+    pub fn run(&mut self, case: &Case, start: Start) -> Result<Trial> {
         let mut fruitless = 0;
         loop {
-            let trial = self.run_once(case, fresh)?;
+            let trial = self.run_once(case, start)?;
             match trial.stop.as_ref().map(|stop| &stop.cause) {
                 // A guest that is lost before it begins says nothing about the case.
                 Some(cause @ Cause::Lost(_)) if trial.executions.is_empty() => {
@@ -149,17 +160,40 @@ impl<'m> Lab<'m> {
         }
     }
 
-    fn run_once(&mut self, case: &Case, fresh: bool) -> Result<Trial> {
-        if fresh || !self.has_used_guest(case) {
-            self.end_guest();
-        }
-        let (fresh, mut guest) = match self.used.take() {
-            Some((_, guest)) => (false, guest),
-            None => (
-                true,
-                Guest::boot(self.machine(&case.needs.guest)?, self.stop)?,
-            ),
+    /// Runs a compiled reproducer in a fresh guest. Also returns what [`Trial::hurried`] says.
+    pub(super) fn run_binary(
+        &mut self,
+        options: &GuestOptions,
+        start: Start,
+        binary: &Binary,
+        limit: Duration,
+    ) -> Result<(Outcome, bool)> {
+        let mut guest = self.fresh_guest(options, start)?;
+        guest.patience = self.patience;
+        let outcome = standalone::run_in(&mut guest, binary, &[CONFIRMATION], limit, self.stop)?;
+        Ok((outcome, self.retire(guest)))
+    }
+
+    fn fresh_guest(&mut self, options: &GuestOptions, start: Start) -> Result<Guest<'m>> {
+        let machine = self.machine(options)?;
+        self.survivor = None;
+        (self.boots).fresh_guest(machine, start, self.guest.take(), self.stop)
+    }
+
+    /// Keeps a guest to be restored. Returns whether its stop was hurried.
+    fn retire(&mut self, mut guest: Guest<'m>) -> bool {
+        // One that is locked up would keep a core busy. Most have ended, which is as good.
+        let _ = guest.pause();
+        self.guest.insert(guest).was_hurried()
+    }
+
+    fn run_once(&mut self, case: &Case, start: Start) -> Result<Trial> {
+        let is_fit = start == Start::Used && self.has_used_guest(case);
+        let (fresh, mut guest) = match self.guest.take_if(|_| is_fit) {
+            Some(guest) => (false, guest),
+            None => (true, self.fresh_guest(&case.needs.guest, start)?),
         };
+        (self.survivor, guest.patience) = (None, self.patience);
         let mut trial = Trial {
             fresh,
             abilities: guest.abilities(),
@@ -167,6 +201,7 @@ impl<'m> Lab<'m> {
             executions: Vec::new(),
             elapsed: Duration::ZERO,
             stop: None,
+            hurried: false,
             site: None,
         };
         self.feed(&mut guest, case, &mut trial)?;
@@ -174,7 +209,9 @@ impl<'m> Lab<'m> {
             trial.site = Some(self.name(self.machine(&case.needs.guest)?, report));
         }
         if trial.stop.is_none() {
-            self.used = Some((case.needs.guest.clone(), guest));
+            (self.guest, self.survivor) = (Some(guest), Some(case.needs.guest.clone()));
+        } else {
+            trial.hurried = self.retire(guest);
         }
         Ok(trial)
     }
@@ -203,7 +240,8 @@ impl<'m> Lab<'m> {
             if sent > 0 && began.elapsed() > self.longest_trial {
                 total = sent.next_multiple_of(length);
             }
-            let depth = if finished < length { 1 } else { QUEUED_LATER };
+            let one_by_one = finished < length && length < MANY_PROGRAMS;
+            let depth = if one_by_one { 1 } else { QUEUED_LATER };
             let mut unsent = sent..total.min(finished + depth);
             while unsent.next().is_some_and(|it| guest.submit(&request(it))) {}
             let execution = match guest.poll() {
@@ -251,5 +289,15 @@ impl<'m> Lab<'m> {
             }
         }
         Err(Error::interrupted())
+    }
+}
+
+/// The host's early verdict on a loop would come before the reports with these titles.
+pub(super) fn patience_for(title: &str) -> Patience {
+    match title.starts_with("INFO: rcu detected stall")
+        || title.starts_with("BUG: workqueue lockup")
+    {
+        true => Patience::Long,
+        false => Patience::Usual,
     }
 }

@@ -1,15 +1,17 @@
 //! From a finding's last programs to a small reproducer of known reliability.
 //!
-//! A run that crashes costs a boot, and one that does not costs milliseconds in a guest that is
+//! A run that crashes costs a restore, and one that does not costs milliseconds in a guest that is
 //! already up. So the search tries the smallest candidates first, and expects most to miss. It
 //! reaches guests only through `search::Rig`. `docs/internals/guests.md` explains the steps.
 
+mod boots;
 mod case;
 mod check;
 mod header;
 pub(crate) mod history;
 pub(crate) mod inbox;
 mod lab;
+mod life;
 mod options;
 mod origin;
 mod progress;
@@ -19,6 +21,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+pub use self::boots::Start;
 pub use self::case::{Case, Needs};
 pub use self::check::{chance_of_missing, detector, guests_needed};
 pub use self::header::Header;

@@ -1,6 +1,7 @@
 //! How far the work on a finding has got, so that it can stop after any trial and go on later.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use store::{Finding, Reproduced};
@@ -53,6 +54,16 @@ pub(super) struct ReproProgress {
     pub fresh_only: bool,
     /// Only some boots show the bug, so each candidate gets several.
     pub by_boot: bool,
+    /// A count has had a miss, so each of its guests is booted.
+    pub counts_boots: bool,
+    /// The best case was taken to hang after a second or two.
+    pub hurried: bool,
+    /// Such a case turned out not to hang, so each trial waits for the whole verdict.
+    pub patient: bool,
+    /// The key of the guest's life that is being narrowed, and the numbers of those of its
+    /// programs that have fired together.
+    pub life: Option<u64>,
+    pub life_needed: Vec<Range<usize>>,
     /// Fresh guests that ran the best case; or any case, while there is none.
     pub count: Reproduced,
     /// The latest round in which any of them was hit.

@@ -31,6 +31,8 @@ pub struct Reproducer<'a> {
     pub tries: u64,
     /// Forget what has been tried and counted. A reproducer that exists is still tried first.
     pub again: bool,
+    /// Guests may boot beside the trials.
+    pub has_spare_core: bool,
     pub stop: &'a AtomicBool,
 }
 
@@ -129,7 +131,7 @@ impl Reproducer<'_> {
         let needs = &case.needs;
         let mut notes = Vec::from_iter(count.map(|Reproduced { hits, tries }| {
             let release = &self.kernel.release;
-            format!("It did so in {hits} of {tries} freshly booted guests, on Linux {release}.")
+            format!("It did so in {hits} of {tries} fresh guests, on Linux {release}.")
         }));
         let options = super::options::phrases(&needs.guest);
         if !options.is_empty() {

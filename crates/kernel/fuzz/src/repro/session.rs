@@ -5,19 +5,22 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use store::{Finding, Reader, Reproduced, Reservation};
-use vm::Cause;
-use vm::crashlog::{Report, Site};
+use vm::crashlog::{Kind, Report, Site};
+use vm::{Cause, Patience};
 
+use super::boots::Start;
 use super::case::Case;
-use super::history;
+use super::history::{self, Timing};
 use super::inbox::Sighting;
-use super::lab::{Lab, Machines, Trial};
+use super::lab::{Lab, Machines, Trial, patience_for};
+use super::life::Life;
 use super::origin::Origin;
 use super::progress::{Form, ReproProgress, Stage};
 use super::reproducer::{Reproducer, c_rounds, is_report_stale, stored_place};
-use super::search::{CaseSearch, Hit, Rig, Verdict};
+use super::search::{COUNTED_BOOTS, CaseSearch, Hit, Rig, Suspects, Verdict};
 use crate::bugs::{Bugs, stored_sites};
-use crate::{Error, Result, standalone};
+use crate::standalone::{self, Binary};
+use crate::{Error, Result};
 
 /// The C gets a base time and some for each run of a program, up to a limit.
 const C_BASE_TIME: Duration = Duration::from_secs(5);
@@ -55,12 +58,9 @@ impl Reproducer<'_> {
         tell: &mut dyn FnMut(ReproEvent<'_>),
     ) -> Result<Outcome> {
         let target = &self.calls.target;
-        let histories = self.finding.histories().into_iter();
-        let histories = Vec::from_iter(histories.map(|text| history::parse(target, &text)));
-        let hangs = self.finding.kind == vm::crashlog::Kind::Hang.as_str();
-        let suspects = history::suspects(&histories, &self.plain_needs().guest, hangs);
+        let suspects = self.suspects();
         let mut earlier = self.read_case()?;
-        if suspects.is_empty() && earlier.is_none() {
+        if suspects.cases.is_empty() && earlier.is_none() {
             let folder = self.finding.path.display();
             let error = Error::bad_input(format!("{folder} holds no program that can be read"));
             return Err(error.help(
@@ -87,6 +87,7 @@ impl Reproducer<'_> {
             identity: progress.kernel.clone(),
             known,
             latest: None,
+            compiled: None,
             others: BTreeSet::new(),
             trials: 0,
             guests: 0,
@@ -104,6 +105,21 @@ impl Reproducer<'_> {
             result => result?,
         }
         Ok(search.rig.outcome(&search.progress, &search.best))
+    }
+
+    fn hangs(&self) -> bool {
+        self.finding.kind == Kind::Hang.as_str()
+    }
+
+    fn suspects(&self) -> Suspects {
+        let histories = self.finding.histories().into_iter();
+        let histories = histories.map(|text| history::parse(&self.calls.target, &text));
+        let report = self.finding.report().ok().flatten().unwrap_or_default();
+        let (timing, guest) = (Timing::of(&report, self.hangs()), self.plain_needs().guest);
+        Suspects {
+            cases: history::suspects(&Vec::from_iter(histories), &guest, timing),
+            life: (self.finding.life()).map(|bytes| (Life(bytes), timing.needs_of_life(&guest))),
+        }
     }
 
     /// The stored progress, if it is about this kernel and the case in the folder.
@@ -137,6 +153,8 @@ struct Guests<'a, 't> {
     known: Vec<Finding>,
     /// The latest report of the bug from a fresh guest, with source lines, until it is stored.
     latest: Option<(Site, String)>,
+    /// The latest C, and its binary.
+    compiled: Option<(String, Binary)>,
     /// The other titles that have been told of.
     others: BTreeSet<String>,
     trials: u64,
@@ -158,6 +176,19 @@ impl Guests<'_, '_> {
     fn build_name(&self) -> String {
         let kernel = self.reproducer.kernel;
         format!("{} ({})", kernel.release, kernel.image.display())
+    }
+
+    fn set_patience(&mut self, hurry: bool) {
+        self.lab.patience = match patience_for(&self.reproducer.finding.title) {
+            Patience::Usual if hurry && self.reproducer.hangs() => Patience::Short,
+            patience => patience,
+        };
+    }
+
+    /// A hurried stop at another place says nothing, since the guest might have got past it.
+    fn was_too_early(&self, hurried: bool, cause: Option<&Cause>) -> bool {
+        let finding = self.reproducer.finding;
+        hurried && !matches!(cause, Some(Cause::Report(it)) if finding.is_titled(&it.title))
     }
 
     /// Whether `report` is of the finding's bug. Another that the campaign lacks is kept.
@@ -206,12 +237,17 @@ fn hit(trial: &Trial) -> Hit {
         calls: last.map_or(0, |index| index + 1),
         in_call: (calls.iter()).any(|call| call.entered && call.result.is_none()),
         elapsed: trial.elapsed,
+        hurried: trial.hurried,
     }
 }
 
 impl Rig for Guests<'_, '_> {
-    fn run(&mut self, case: &Case, fresh: bool) -> Result<Verdict> {
-        let trial = self.lab.run(case, fresh)?;
+    fn run(&mut self, case: &Case, start: Start, hurry: bool) -> Result<Verdict> {
+        self.set_patience(hurry);
+        let trial = self.lab.run(case, start)?;
+        if self.was_too_early(trial.hurried, trial.stop.as_ref().map(|it| &it.cause)) {
+            return self.run(case, start, false);
+        }
         for text in self.lab.machine(&case.needs.guest)?.take_warnings() {
             (self.tell)(ReproEvent::Warning(text));
         }
@@ -222,7 +258,7 @@ impl Rig for Guests<'_, '_> {
             && let Cause::Report(report) = &stop.cause
         {
             is_hit = self.is_wanted(case, report, site, &stop.console)?;
-            if is_hit && trial.fresh {
+            if is_hit && trial.fresh && !trial.hurried {
                 let text = self.lab.machine(&case.needs.guest)?.symbolise(&report.text);
                 self.latest = Some((site.clone(), text));
             }
@@ -237,9 +273,16 @@ impl Rig for Guests<'_, '_> {
         self.lab.has_used_guest(case)
     }
 
-    fn run_c(&mut self, case: &Case, form: Form) -> Result<Option<bool>> {
-        self.lab.end_guest();
-        let binary = match standalone::compile(&self.reproducer.c_source(case, form, None)?) {
+    fn run_c(
+        &mut self,
+        case: &Case,
+        form: Form,
+        start: Start,
+        hurry: bool,
+    ) -> Result<Option<bool>> {
+        let source = self.reproducer.c_source(case, form, None)?;
+        let known = self.compiled.take().filter(|it| it.0 == source);
+        let binary = match known.map_or_else(|| standalone::compile(&source), |it| Ok(it.1)) {
             Ok(binary) => binary,
             // Whatever ends this process may have ended the compiler too.
             Err(_) if self.reproducer.stop.load(Ordering::Relaxed) => {
@@ -255,22 +298,34 @@ impl Rig for Guests<'_, '_> {
         let runs = c_rounds(case, form) * case.programs.len() as u32;
         let limit = C_TIME_LIMIT.min(C_BASE_TIME + C_TIME_PER_RUN * runs) + case.needs.wait;
         let machine = self.lab.machine(&case.needs.guest)?;
-        let outcome = standalone::run(machine, &binary, limit, self.reproducer.stop)?;
+        self.set_patience(hurry);
+        let (outcome, hurried) = (self.lab).run_binary(&case.needs.guest, start, &binary, limit)?;
+        self.compiled = Some((source, binary));
         (self.trials, self.guests) = (self.trials + 1, self.guests + 1);
-        let standalone::End::Stopped(Cause::Report(mut report)) = outcome.end else {
+        let standalone::End::Stopped(mut cause) = outcome.end else {
             return Ok(Some(false));
         };
-        let site = self.lab.name(machine, &mut report);
-        Ok(Some(self.is_wanted(
-            case,
-            &report,
-            &site,
-            &outcome.console,
-        )?))
+        let site = match &mut cause {
+            Cause::Report(report) => Some(self.lab.name(machine, report)),
+            Cause::Lost(_) => None,
+        };
+        if self.was_too_early(hurried, Some(&cause)) {
+            return self.run_c(case, form, start, false);
+        }
+        let (Cause::Report(report), Some(site)) = (cause, site) else {
+            return Ok(Some(false));
+        };
+        (self.is_wanted(case, &report, &site, &outcome.console)).map(Some)
     }
 
     /// The first trial always runs, so that a caller with little time still gets somewhere.
     fn goes_on(&mut self, progress: &ReproProgress, best: &Case) -> bool {
+        // Most of the options that are tried are thrown away, and so would their boots be.
+        self.lab.boots.wanted_ahead = match progress.stage {
+            Stage::ShrinkingOptions => 0,
+            _ if self.reproducer.has_spare_core => COUNTED_BOOTS.min(self.reproducer.tries),
+            _ => 0,
+        };
         let outcome = self.outcome(progress, best);
         (self.tell)(ReproEvent::Trying(&outcome));
         self.trials == 0 || (self.goes_on)()

@@ -12,6 +12,9 @@ use crate::crashlog::report::{Draft, Report};
 const LOG_SIDE: usize = 256 << 10;
 /// The message of a `WARN()` stands between this mark and the report's first line.
 const CUT_HERE: &str = "------------[ cut here ]------------";
+/// The agent's heading for a stack that is no report yet, and the one that it has as a report.
+const BLOCKED_TASK: &str = "trapline: task is blocked";
+const HUNG_TASK: &str = "trapline: task outlived SIGKILL";
 const MAX_PREAMBLE_LINES: usize = 8;
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +38,8 @@ pub struct Scanner {
     before_bytes: usize,
     after: String,
     shortages: u64,
+    /// The stack of a task that the agent has mentioned, and may yet report.
+    blocked_task: Option<Draft>,
 }
 
 impl Scanner {
@@ -83,6 +88,21 @@ impl Scanner {
         self.shortages
     }
 
+    /// Whether the agent has shown the stack of a task that stays blocked.
+    pub fn has_blocked_task(&self) -> bool {
+        self.blocked_task.as_ref().is_some_and(Draft::is_complete)
+    }
+
+    /// The report that this task will give if it never wakes.
+    pub fn blocked_task(&self) -> Option<Report> {
+        let draft = self.blocked_task.as_ref();
+        draft.filter(|it| it.is_complete()).map(Draft::report)
+    }
+
+    pub fn forget_blocked_task(&mut self) {
+        self.blocked_task = None;
+    }
+
     /// What the kernel has printed so far, if an NMI made it panic. That is no report either.
     pub fn dump(&self) -> Option<Dump<'_>> {
         match &self.state {
@@ -128,6 +148,14 @@ impl Scanner {
     fn remember(&mut self, line: String) {
         let shortage = pattern!(r"^Out of memory|^.{0,15} invoked oom-killer: ");
         self.shortages += u64::from(shortage.is_match(line::message(&line)));
+        if line::message(&line) == BLOCKED_TASK
+            && let Some(Event::Report(headline)) = headline::classify(HUNG_TASK)
+        {
+            self.blocked_task = Some(Draft::new(headline, String::new()));
+        }
+        if let Some(draft) = &mut self.blocked_task {
+            draft.push(&line);
+        }
         self.before_bytes += line.len() + 1;
         self.before.push_back(line);
         while self.before_bytes > LOG_SIDE

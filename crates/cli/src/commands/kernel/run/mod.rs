@@ -9,7 +9,7 @@ use base::text::{safe_line, safe_lines};
 use base::with_help;
 use derive::Texts;
 use kernel::proof::Check;
-use kernel::repro::{Case, Header, Lab, Machines, Trial, overlaid};
+use kernel::repro::{Case, Header, Lab, Machines, Start, Trial, overlaid};
 use kernel::{Calls, Setting, SyzOptions, Unfollowed};
 use program::Program;
 use vm::{Abilities, Cause, GuestOptions, Machine};
@@ -111,7 +111,7 @@ fn run_all(args: Args) -> anyhow::Result<ExitCode> {
             continue;
         }
         for repetition in 0..args.repeat.unwrap_or(1) {
-            let trial = lab.run(&job.case, false)?;
+            let trial = lab.run(&job.case, Start::Used)?;
             if (index, repetition) == (0, 0) {
                 warn_of_missing(trial.abilities, &jobs, args.comparisons);
             }

@@ -1,5 +1,6 @@
 //! The stages of the search: find a case, shrink it, count it, and count its C.
 
+mod narrow;
 mod reduce;
 mod shrink;
 
@@ -8,8 +9,11 @@ use std::time::Duration;
 use store::Reproduced;
 use syzlang::Target;
 
-use super::case::Case;
+use super::TRIES;
+use super::boots::Start;
+use super::case::{Case, Needs};
 use super::check::guests_needed;
+use super::life::Life;
 use super::progress::{Form, ReproProgress, Stage};
 use crate::{Error, Result};
 
@@ -23,14 +27,17 @@ const ROUNDS_MARGIN: u32 = 8;
 const MANY_ROUNDS: u32 = 128;
 /// Fewer hits than this say too little about the rounds that are needed.
 const HITS_TO_TRIM: u64 = 4;
+/// The boots that each [`TRIES`] guests of a count come from, while none of them misses.
+pub(super) const COUNTED_BOOTS: u64 = 3;
 
 /// How the search runs cases and stores its state. Tests put a fake kernel behind it.
 pub(super) trait Rig {
-    /// Runs `case` once. Without `fresh` it may use a guest that has survived other cases.
-    fn run(&mut self, case: &Case, fresh: bool) -> Result<Verdict>;
+    /// Runs `case` once. With `hurry`, a known hang counts as soon as the guest sticks at its place.
+    fn run(&mut self, case: &Case, start: Start, hurry: bool) -> Result<Verdict>;
     fn has_used_guest(&self, case: &Case) -> bool;
     /// Whether the case's C gives the title in a fresh guest. `None` if it cannot be compiled.
-    fn run_c(&mut self, case: &Case, form: Form) -> Result<Option<bool>>;
+    fn run_c(&mut self, case: &Case, form: Form, start: Start, hurry: bool)
+    -> Result<Option<bool>>;
     /// Asked before each step. Without time for another, the search ends as if interrupted.
     fn goes_on(&mut self, progress: &ReproProgress, best: &Case) -> bool;
     /// Stores the state, which has changed for the better.
@@ -54,10 +61,20 @@ pub(super) struct Hit {
     pub in_call: bool,
     /// From the start of the round.
     pub elapsed: Duration,
+    /// The hang was not waited out.
+    pub hurried: bool,
 }
 
 /// A reproducer that has yet to fire on this kernel, and its figures from before.
 pub(super) type Earlier<'a> = (&'a Case, Option<Reproduced>);
+
+/// What may give the bug, in the order in which it is tried.
+#[derive(Default)]
+pub(super) struct Suspects {
+    pub cases: Vec<Case>,
+    /// With the conditions to run it under.
+    pub life: Option<(Life, Needs)>,
+}
 
 pub(super) struct CaseSearch<'a, R> {
     pub rig: &'a mut R,
@@ -71,7 +88,7 @@ pub(super) struct CaseSearch<'a, R> {
 
 impl<R: Rig> CaseSearch<'_, R> {
     /// Goes on from the stage that it is in.
-    pub fn run(&mut self, earlier: Option<Earlier<'_>>, suspects: &[Case]) -> Result<()> {
+    pub fn run(&mut self, earlier: Option<Earlier<'_>>, suspects: &Suspects) -> Result<()> {
         // Storing it again would undo what the user has done to its files since.
         let counted = (self.progress.count.tries).min(self.progress.c_count.tries);
         if self.progress.stage == Stage::Done && counted >= self.tries {
@@ -108,18 +125,28 @@ impl<R: Rig> CaseSearch<'_, R> {
         goes_on.then_some(()).ok_or(Error::interrupted())
     }
 
-    /// Runs `case` until it fires in a fresh guest, or has missed `attempts` times in all.
+    /// Runs `case` until it fires in a fresh guest, or has missed `attempts` times in all. Each
+    /// attempt after the first has a boot of its own, since some bugs depend on that.
     fn attempt(&mut self, case: &Case, fresh: bool, attempts: u32) -> Result<Option<Hit>> {
         let key = case.key(self.target);
-        while self.progress.misses.get(&key).map_or(0, |it| *it) < attempts {
+        let hurry = self.progress.has_case() && !self.progress.patient;
+        while let misses = self.progress.misses.get(&key).map_or(0, |it| *it)
+            && misses < attempts
+        {
             self.step()?;
-            let mut verdict = self.rig.run(case, fresh)?;
+            let start = match (misses, fresh) {
+                (0, false) => Start::Used,
+                (0, true) => Start::Restored(0),
+                _ => Start::Booted,
+            };
+            let mut verdict = self.rig.run(case, start, hurry)?;
             if verdict.hit.is_some() && !verdict.fresh {
                 // It may owe that to what an earlier candidate left behind.
-                verdict = self.rig.run(case, true)?;
+                verdict = self.rig.run(case, Start::Restored(0), hurry)?;
             }
-            if verdict.hit.is_some() {
-                return Ok(verdict.hit);
+            if let Some(hit) = verdict.hit {
+                self.progress.hurried = hit.hurried;
+                return Ok(Some(hit));
             }
             *self.progress.misses.entry(key).or_default() += 1;
             self.progress.count.tries += u64::from(!self.progress.has_case());
@@ -135,7 +162,7 @@ impl<R: Rig> CaseSearch<'_, R> {
         self.progress.latest_round = 0;
     }
 
-    fn locate(&mut self, earlier: Option<Earlier<'_>>, suspects: &[Case]) -> Result<Stage> {
+    fn locate(&mut self, earlier: Option<Earlier<'_>>, suspects: &Suspects) -> Result<Stage> {
         // One that is known to be flaky must not lose its place to a few misses.
         if let Some((case, count)) = earlier
             && let count = count.filter(|it| 0 < it.hits && it.hits < it.tries)
@@ -146,15 +173,29 @@ impl<R: Rig> CaseSearch<'_, R> {
             return Ok(Stage::ShrinkingOptions);
         }
         for attempts in 1..=SUSPECT_ATTEMPTS {
-            for case in suspects {
-                if let Some(hit) = self.attempt(case, true, attempts)? {
-                    let case = self.first_case(case, hit)?;
-                    self.adopt(case);
+            for case in &suspects.cases {
+                if self.try_suspect(case, attempts)? {
                     return Ok(Stage::ShrinkingOptions);
                 }
             }
         }
+        if let Some((life, needs)) = &suspects.life
+            && let Some(case) = self.narrow(life, needs)?
+            && self.try_suspect(&case, SUSPECT_ATTEMPTS)?
+        {
+            return Ok(Stage::ShrinkingOptions);
+        }
         Ok(Stage::NotFound)
+    }
+
+    /// Makes as much of it as is needed the best case, if it fires.
+    fn try_suspect(&mut self, suspect: &Case, attempts: u32) -> Result<bool> {
+        let Some(hit) = self.attempt(suspect, true, attempts)? else {
+            return Ok(false);
+        };
+        let case = self.first_case(suspect, hit)?;
+        self.adopt(case);
+        Ok(true)
     }
 
     /// A report in a later round may only be late, and then one round and a wait give it too.
@@ -162,22 +203,49 @@ impl<R: Rig> CaseSearch<'_, R> {
     fn first_case(&mut self, suspect: &Case, hit: Hit) -> Result<Case> {
         if hit.round > 0 {
             let once = suspect.with_rounds(1);
-            if let Some(late) = self.rig.run(&once, true)?.hit.filter(|it| !it.in_call) {
+            let late = self.rig.run(&once, Start::Restored(0), false)?.hit;
+            if let Some(late) = late.filter(|it| !it.in_call) {
                 return Ok(as_far_as(&once, late));
             }
         }
         Ok(as_far_as(suspect, hit))
     }
 
+    /// The guest for the next try of a count, and whether a hang may be hurried in it.
+    ///
+    /// Restores of one boot differ in their random numbers and timing, but share its layout of
+    /// memory. So a count spans several boots, and holds only if every guest is hit.
+    fn next_try(&self, count: Reproduced) -> (Start, bool) {
+        let start = match self.progress.counts_boots {
+            true => Start::Booted,
+            false => Start::Restored(count.tries * COUNTED_BOOTS / self.tries.min(TRIES)),
+        };
+        (start, count.hits > 0 && !self.progress.patient)
+    }
+
     fn count(&mut self) -> Result<Stage> {
         while self.progress.count.tries < self.tries {
             self.step()?;
-            let (hit, more) = (self.rig.run(&self.best, true)?.hit, repeated(&self.best));
+            let (start, hurry) = self.next_try(self.progress.count);
+            let hit = self.rig.run(&self.best, start, hurry)?.hit;
+            if hit.is_none() && !hurry && self.progress.hurried {
+                // Shrinking has led to a case that is only slow.
+                (self.progress.hurried, self.progress.patient) = (false, true);
+                self.progress.count = Reproduced::default();
+                self.progress.misses.clear();
+                return Ok(Stage::Locating);
+            }
+            self.progress.hurried &= hurry;
+            let more = repeated(&self.best);
             if hit.is_none() && !self.progress.repeated && more != self.best {
                 // It is flaky, so smaller cases may have missed by chance too.
                 self.progress.repeated = true;
                 self.adopt(more);
                 return Ok(Stage::ShrinkingOptions);
+            }
+            if hit.is_none() && !std::mem::replace(&mut self.progress.counts_boots, true) {
+                self.progress.count = Reproduced::default();
+                continue;
             }
             self.progress.count.tries += 1;
             if let Some(hit) = hit {
@@ -206,11 +274,14 @@ impl<R: Rig> CaseSearch<'_, R> {
         while self.progress.c_count.tries < self.tries {
             self.step()?;
             let form = self.progress.c_form;
-            let Some(hit) = self.rig.run_c(&self.best, form)? else {
+            let (start, hurry) = self.next_try(self.progress.c_count);
+            let Some(hit) = self.rig.run_c(&self.best, form, start, hurry)? else {
                 break;
             };
             if let Some(next) = form.next().filter(|_| !hit) {
                 self.progress.c_form = next;
+                self.progress.c_count = Reproduced::default();
+            } else if !hit && !std::mem::replace(&mut self.progress.counts_boots, true) {
                 self.progress.c_count = Reproduced::default();
             } else {
                 self.progress.c_count.tries += 1;

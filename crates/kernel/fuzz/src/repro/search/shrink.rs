@@ -5,6 +5,7 @@ use program::Program;
 use super::reduce::reduce;
 use super::{CaseSearch, Rig, repeated, with_rounds_for};
 use crate::Result;
+use crate::repro::boots::Start;
 use crate::repro::case::{Case, Needs};
 use crate::repro::options;
 use crate::repro::progress::Stage;
@@ -59,14 +60,15 @@ impl<R: Rig> CaseSearch<'_, R> {
     /// The guest in which the last candidates missed must still be able to show the bug. If it is
     /// not, this makes the search more careful.
     fn misses_were_sound(&mut self) -> Result<bool> {
+        let hurry = !self.progress.patient;
         if self.progress.fresh_only
             || !self.rig.has_used_guest(&self.best)
-            || self.rig.run(&self.best, false)?.hit.is_some()
+            || self.rig.run(&self.best, Start::Used, hurry)?.hit.is_some()
         {
             return Ok(true);
         }
         let more = repeated(&self.best);
-        if !self.progress.repeated && self.rig.run(&more, false)?.hit.is_some() {
+        if !self.progress.repeated && self.rig.run(&more, Start::Used, hurry)?.hit.is_some() {
             self.progress.repeated = true;
             self.adopt(more);
         } else {
@@ -113,7 +115,7 @@ impl<R: Rig> CaseSearch<'_, R> {
         Ok(program != programs[index] && self.try_in(&programs, index, program)?)
     }
 
-    /// How cautiously to reduce: the cheaper a miss is beside a boot, the more so.
+    /// How cautiously to reduce: the cheaper a miss is beside a restore, the more so.
     fn parts(&self) -> usize {
         match self.best.programs.len() * self.best.needs.rounds as usize {
             _ if self.progress.fresh_only => 2,

@@ -1,5 +1,6 @@
 //! A made-up kernel with a bug of each awkward kind, and guests of it.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use syzlang::{Consts, Source, Target};
 use vm::GuestOptions;
 
 use crate::Result;
+use crate::repro::boots::Start;
 use crate::repro::case::Case;
 use crate::repro::progress::{Form, ReproProgress};
 use crate::repro::search::{Hit, Rig, Verdict};
@@ -19,7 +21,8 @@ const DESCRIPTIONS: &str = "resource fd[int32]: -1\n\
     open(a int8) fd\ndup(file fd) fd\nidle(a int8)\ndial(file fd, digit int8)\n\
     write(file fd, data buffer[in], size len[data])\nguard(a int8)\npoke(a int8)\n\
     plant(seed int8)\nharvest(a int8)\nleave(a int8)\nmeet(a int8)\ndefer(a int8)\n\
-    luck(file fd, percent int8)\nlayout(a int8)\nfirst(a int8)\nrace(a int8)\n";
+    luck(file fd, percent int8)\nlayout(a int8)\nfirst(a int8)\nrace(a int8)\n\
+    sleep(seconds int8)\n";
 const PROGRAM_TIME: Duration = Duration::from_millis(10);
 const DEFERRED_BY: Duration = Duration::from_millis(45);
 
@@ -39,6 +42,7 @@ pub static TARGET: LazyLock<Target> = LazyLock::new(|| {
 struct Guest {
     options: GuestOptions,
     has_bad_layout: bool,
+    is_hurried: bool,
     planted: u8,
     is_initialised: bool,
     clock: Duration,
@@ -112,6 +116,7 @@ impl Guest {
                 return Err("first");
             }
             "race" if self.options.cpus > 1 && has_device => return Err("raced"),
+            "sleep" if first > 13 || self.is_hurried => return Err("hung"),
             _ => {}
         }
         Ok(0)
@@ -142,6 +147,7 @@ impl Guest {
                     calls: ended.map_or(program.calls.len(), |it| it.1),
                     in_call: ended.is_some(),
                     elapsed: self.clock - began,
+                    hurried: self.is_hurried && ended.is_some_and(|it| it.0 == "hung"),
                 };
                 if let Some((title, _)) = ended {
                     return Some((title, hit));
@@ -160,7 +166,11 @@ pub struct Simulation {
     guest: Option<Guest>,
     steps_left: u32,
     pub broken_forms: Vec<Form>,
+    /// Of each boot that is kept, by its number.
+    layouts: BTreeMap<u64, bool>,
     pub boots: u64,
+    /// Fresh ones, booted or restored.
+    pub guests: u64,
     pub other_titles: u64,
     pub kept: (ReproProgress, Case),
 }
@@ -173,7 +183,9 @@ impl Simulation {
             guest: None,
             steps_left: 0,
             broken_forms: Vec::new(),
+            layouts: BTreeMap::new(),
             boots: 0,
+            guests: 0,
             other_titles: 0,
             kept: Default::default(),
         }
@@ -186,26 +198,40 @@ impl Simulation {
     /// What was kept, as a new process would read it.
     pub fn restart(&mut self, steps: u32) -> (ReproProgress, Case) {
         (self.guest, self.steps_left) = (None, steps);
+        self.layouts.clear();
         let json = serde_json::json!(self.kept.0).to_string();
         (serde_json::from_str(&json).unwrap(), self.kept.1.clone())
     }
 
     pub fn fires(&mut self, case: &Case) -> bool {
-        self.run(case, true).unwrap().hit.is_some()
+        self.run(case, Start::Booted, false).unwrap().hit.is_some()
     }
 }
 
 impl Rig for Simulation {
-    fn run(&mut self, case: &Case, fresh: bool) -> Result<Verdict> {
-        let fresh = fresh || !self.has_used_guest(case);
+    fn run(&mut self, case: &Case, start: Start, hurry: bool) -> Result<Verdict> {
+        let fresh = start != Start::Used || !self.has_used_guest(case);
         let mut guest = self.guest.take().filter(|_| !fresh).unwrap_or_else(|| {
-            self.boots += 1;
+            self.guests += 1;
+            if start == Start::Booted {
+                self.layouts.remove(&0);
+            }
+            let number = if let Start::Restored(number) = start {
+                number
+            } else {
+                0
+            };
+            let layout = self.layouts.entry(number).or_insert_with(|| {
+                self.boots += 1;
+                self.rng.random()
+            });
             Guest {
                 options: case.needs.guest.clone(),
-                has_bad_layout: self.rng.random(),
+                has_bad_layout: *layout,
                 ..Guest::default()
             }
         });
+        guest.is_hurried = hurry;
         let ended = guest.trial(case, &mut self.rng);
         self.guest = ended.is_none().then_some(guest);
         self.other_titles += u64::from(ended.is_some_and(|it| it.0 != self.title));
@@ -217,8 +243,15 @@ impl Rig for Simulation {
         (self.guest.as_ref()).is_some_and(|guest| guest.options == case.needs.guest)
     }
 
-    fn run_c(&mut self, case: &Case, form: Form) -> Result<Option<bool>> {
-        Ok(Some(self.fires(case) && !self.broken_forms.contains(&form)))
+    fn run_c(
+        &mut self,
+        case: &Case,
+        form: Form,
+        start: Start,
+        hurry: bool,
+    ) -> Result<Option<bool>> {
+        let fires = self.run(case, start, hurry)?.hit.is_some();
+        Ok(Some(fires && !self.broken_forms.contains(&form)))
     }
 
     fn goes_on(&mut self, _: &ReproProgress, _: &Case) -> bool {

@@ -3,6 +3,7 @@
 mod files;
 mod kernel;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use program::Program;
@@ -11,9 +12,10 @@ use vm::{GuestOptions, Sandbox};
 
 use self::kernel::{Simulation, TARGET};
 use super::case::Case;
-use super::history;
+use super::history::{self, History, Timing};
+use super::life::Life;
 use super::progress::{Form, ReproProgress, Stage};
-use super::search::CaseSearch;
+use super::search::{CaseSearch, Suspects};
 
 const NOISE: &str = "r0 = open(7)\nidle(1)\nwrite(r0, &AUTO='noise', AUTO)\nidle(2)\n";
 const TEN_OF_TEN: Reproduced = Reproduced {
@@ -24,7 +26,7 @@ const TEN_OF_TEN: Reproduced = Reproduced {
 /// One finding, and all that is kept of it between two runs of the search.
 struct Work {
     rig: Simulation,
-    suspects: Vec<Case>,
+    suspects: Suspects,
 }
 
 impl Work {
@@ -33,11 +35,19 @@ impl Work {
     }
 
     fn in_guest(title: &'static str, programs: &[&str], guest: &GuestOptions) -> Self {
-        let history = history::parse(&TARGET, &programs.join("\n# next program\n"));
-        assert_eq!(history.len(), programs.len());
+        let mut history = History::default();
+        for text in programs {
+            history.push(&TARGET, &Arc::new(Program::parse(&TARGET, text).unwrap()));
+        }
+        let (told, timing) = (history.tell(&TARGET, None), Timing::Deferred);
+        let last = history::parse(&TARGET, &told.last_programs);
+        assert_eq!(last.len(), programs.len().min(256));
         Self {
             rig: Simulation::new(title),
-            suspects: history::suspects(&[history], guest, false),
+            suspects: Suspects {
+                cases: history::suspects(&[last], guest, timing),
+                life: Some((Life(told.life), timing.needs_of_life(guest))),
+            },
         }
     }
 
@@ -92,9 +102,10 @@ fn a_steady_bug_loses_every_needless_call_and_detail_in_few_boots() {
     assert_is(&case, &[LOCK]);
     assert_eq!(case.needs, Default::default());
     assert_eq!((progress.count, progress.c_count), (TEN_OF_TEN, TEN_OF_TEN));
-    let searching = work.rig.boots - 20;
+    let searching = work.rig.guests - 20;
     // A step that makes it smaller costs up to two. The many that miss must cost none.
     assert!(searching <= 15, "{searching}");
+    assert_eq!(work.rig.boots, 3);
 }
 
 #[test]
@@ -111,9 +122,9 @@ fn a_finding_that_its_programs_do_not_give_is_said_to_be_so() {
     let (progress, case) = work.finish();
     assert_eq!((progress.stage, case.calls()), (Stage::NotFound, 0));
     let Reproduced { hits, tries } = progress.reproduced();
-    assert_eq!((hits, tries), (0, work.rig.boots));
+    assert_eq!((hits, tries), (0, work.rig.guests));
     work.finish();
-    assert_eq!(work.rig.boots, tries);
+    assert_eq!(work.rig.guests, tries);
 }
 
 #[test]
@@ -139,6 +150,61 @@ fn state_in_the_kernel_from_far_back_is_found_and_joined_into_one_program() {
     // A used guest would give the title for `harvest` alone.
     assert_is(&case, &["plant(1)\nplant(2)\nharvest(0)"]);
     assert_eq!((case.needs.one_worker, progress.count), (false, TEN_OF_TEN));
+}
+
+#[test]
+fn causes_far_before_the_last_programs_are_found_in_runs_of_any_length() {
+    let programs = [
+        noise(700),
+        vec!["plant(1)"],
+        noise(3000),
+        vec!["plant(2)"],
+        noise(2000),
+        vec!["harvest(7)"],
+    ];
+    for steps in [100_000, 3] {
+        let mut work = Work::new("harvest", &programs.concat());
+        assert!((0..300).any(|_| work.run_steps(steps)));
+        assert_is(&work.rig.kept.1, &["plant(1)\nplant(2)\nharvest(0)"]);
+    }
+}
+
+#[test]
+fn a_life_that_is_cut_short_or_garbled_gives_the_programs_that_it_can() {
+    let mut history = History::default();
+    for number in 0..20_000 {
+        let text = format!("idle({})\nidle({})", number / 200, number % 200);
+        history.push(&TARGET, &Arc::new(Program::parse(&TARGET, &text).unwrap()));
+    }
+    let mut life = Life(history.tell(&TARGET, None).life);
+    let chosen = life.programs(&TARGET, &[0..1, 201..202, 19_999..30_000]);
+    let firsts = Vec::from_iter(chosen.map(|it| it.calls[0].number_at(0).unwrap()));
+    assert_eq!((life.count(), firsts), (20_000, vec![0, 1, 99]));
+    life.0.truncate(life.0.len() / 2);
+    assert!((1..20_000).contains(&life.count()));
+    assert_eq!(Life(b"no zstd".into()).count(), 0);
+}
+
+#[test]
+fn a_case_that_only_seems_to_hang_in_a_hurry_is_not_kept() {
+    let (progress, case) = Work::new("hung", &["idle(1)\nsleep(99)"]).finish();
+    assert_is(&case, &["sleep(99)"]);
+    assert_eq!((progress.count, progress.c_count), (TEN_OF_TEN, TEN_OF_TEN));
+}
+
+#[test]
+fn a_report_says_whether_a_trial_must_wait_for_it() {
+    let of = Timing::of;
+    let call = " f+0x1/0x2\n do_syscall_64+0x43/0xd0\n </TASK>\n";
+    let worker = " ? do_syscall_64+0x43/0xd0\n kthread+0x1/0x2\n </TASK>\n";
+    assert_eq!(of(call, false), Timing::InCall);
+    assert_eq!(of(&format!(" <IRQ>\n{call}"), true), Timing::InCall);
+    assert_eq!(of(&format!(" <IRQ>\n{call}"), false), Timing::Deferred);
+    assert_eq!(
+        of(&format!("{worker}Freed by:\n{call}"), false),
+        Timing::Deferred
+    );
+    assert_eq!(of(worker, true), Timing::DeferredHang);
 }
 
 #[test]
@@ -206,9 +272,12 @@ fn an_earlier_reproducer_gets_as_many_guests_as_its_figures_ask_for() {
             best,
             tries: 10,
         };
-        let earlier = (&work.suspects[0], Some(Reproduced { hits, tries: 10 }));
-        search.run(Some(earlier), &[]).unwrap();
-        assert_eq!(work.rig.boots, guests);
+        let earlier = (
+            &work.suspects.cases[0],
+            Some(Reproduced { hits, tries: 10 }),
+        );
+        search.run(Some(earlier), &Suspects::default()).unwrap();
+        assert_eq!(work.rig.guests, guests);
     }
 }
 
