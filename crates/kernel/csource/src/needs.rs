@@ -55,7 +55,7 @@ pub enum Need {
 const PROCESS_CALLS: &str = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo ptrace getppid \
     getpid gettid getpgid getpgrp getsid setpgid setsid setpriority ioprio_set syz_pidfd_open";
 /// Calls that may reach the loopback interface, or make a socket that does.
-const NETWORK_CALLS: &str = "socket bpf io_uring_enter";
+const NETWORK_CALLS: &str = "socket bpf io_uring_enter syz_local_pair";
 const MOUNTS: [(&str, Need); 5] = [
     ("/sys/kernel/debug", Need::Debugfs),
     ("/dev/pts", Need::Devpts),

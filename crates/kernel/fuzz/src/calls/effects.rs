@@ -54,6 +54,11 @@ const BY_NAME: &[(Effects, &str)] = &[
          sendmsg$genl_set_* sendmsg$genl_delete_* bpf$inject_* bpf$device_attach \
          mount$net_sysfs openat$net_sysfs openat$tun",
     ),
+    (
+        Effects::NETWORK,
+        "sendmsg$nft_* sendmsg$ct_* sendmsg$ipset_* sendmsg$nflog_* sendmsg$tc_* sendmsg$xfrm_* \
+         sendmsg$mptcp_pm_* sendmsg$ethtool_set*",
+    ),
     // syzkaller names a netlink request after its command, which is in capitals.
     (
         Effects::NETWORK,

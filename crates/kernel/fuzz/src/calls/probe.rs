@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernel_protocol::pseudo::Pseudo;
 use syzlang::CallDef;
 
 use super::prober::{Casualties, Prober};
@@ -40,7 +39,7 @@ impl Selection<'_> {
         // Some calls give ENOSYS for an unknown command too, so each variant gets its own try.
         let is_doubtful = |call: &CallDef| {
             system_call(call).is_some_and(|number| doubtful.contains(&number))
-                || as_pseudo(call) == Some(Pseudo::InitNetSocket)
+                || as_pseudo(call).is_some_and(|it| it.definition().is_tried)
                 || call.base_name().starts_with("socket")
         };
         let tried: Vec<_> = self
@@ -53,6 +52,7 @@ impl Selection<'_> {
                 Some(libc::EAFNOSUPPORT | libc::EPROTONOSUPPORT | libc::ESOCKTNOSUPPORT) => {
                     self.bar(id, "the kernel lacks this kind of socket".into());
                 }
+                Some(libc::ENOPKG) => self.bar(id, "the kernel lacks what it sets up".into()),
                 _ => {}
             }
         }

@@ -61,8 +61,13 @@ impl Prober<'_, '_> {
     pub fn try_calls(&mut self, calls: &Calls, ids: &[CallId]) -> Result<Vec<Option<i32>>> {
         let program = |at: usize| Program::minimal(&calls.target, ids[at]);
         let request = |at: usize| {
-            // Containment is slow, and a call that is missing or has no resource changes nothing.
-            let effects = [calls.effects(ids[at]).without(Effects::CONTAINED)].into_iter();
+            // Containment is slow, and a system call that is missing or has no resource changes
+            // nothing.
+            let skipped = match calls.target[ids[at]].number {
+                Some(_) => Effects::CONTAINED,
+                None => Effects::NONE,
+            };
+            let effects = [calls.effects(ids[at]).without(skipped)].into_iter();
             Request::new(false, effects, |mut emit| {
                 program(at).lower(&calls.target, &mut emit)
             })

@@ -19,7 +19,7 @@ pub struct Case {
 }
 
 impl Case {
-    fn then(mut self, lines: impl AsRef<str>, results: &[i64]) -> Self {
+    pub fn then(mut self, lines: impl AsRef<str>, results: &[i64]) -> Self {
         self.text += &format!("{}\n", lines.as_ref());
         self.results.extend(results);
         self

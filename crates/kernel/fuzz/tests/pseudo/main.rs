@@ -3,6 +3,7 @@
 mod cases;
 mod hostile;
 mod inputs;
+mod network;
 mod replies;
 
 use std::path::PathBuf;
@@ -59,6 +60,7 @@ fn all_cases() -> Vec<Case> {
         cases::first_network(),
         cases::netlink(),
     ];
+    all.extend(network::cases());
     all.extend(cases::opening());
     all.extend(cases::memory());
     all.extend(cases::processes());
@@ -144,6 +146,9 @@ fn the_agent_makes_traces_and_undoes_each_of_them() {
 
     let expected = [
         ("syz_emit_ethernet", ""),
+        ("syz_net_tap$wire", ""),
+        ("syz_net_tap$port", "the kernel lacks what it sets up"),
+        ("syz_net_control$queues", "the kernel lacks what it sets up"),
         ("syz_open_dev$loop", ""),
         ("syz_mount_image$ext4", ""),
         (

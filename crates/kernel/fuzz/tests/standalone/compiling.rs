@@ -182,14 +182,22 @@ fn the_support_codes_constants_are_the_c_librarys() {
     let headers = "errno fcntl sched signal net/if netinet/in sys/ioctl sys/mman sys/mount \
         sys/prctl sys/resource sys/socket sys/syscall sys/timex sys/wait linux/futex \
         linux/genetlink linux/if_tun linux/io_uring linux/keyctl linux/loop linux/magic \
-        linux/rtnetlink";
+        linux/rtnetlink linux/mptcp linux/pkt_sched linux/vm_sockets linux/xfrm \
+        linux/netfilter/nf_tables linux/netfilter/nfnetlink_conntrack \
+        linux/netfilter/nfnetlink_log linux/netfilter/ipset/ip_set linux/netfilter_ipv4/ip_tables";
     let mut source = "#define _GNU_SOURCE\n#define SA_RESTORER 0x04000000\n".to_owned();
     source.extend(
         headers
             .split_whitespace()
             .map(|it| format!("#include <{it}.h>\n")),
     );
-    let checks = definitions.filter(|it| !own.contains(it.0));
+    let is_own = |name: &str| {
+        own.contains(name)
+            || ["NET_", "PAIR_", "WIRE_"]
+                .iter()
+                .any(|it| name.starts_with(it))
+    };
+    let checks = definitions.filter(|it| !is_own(it.0));
     source
         .extend(checks.map(|(name, it)| format!("_Static_assert({name} == {it}, \"{name}\");\n")));
     assert!(source.lines().count() > 100);

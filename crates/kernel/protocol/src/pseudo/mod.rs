@@ -38,6 +38,11 @@ pub const SOURCES: &[Source] = sources![
     "socket.c",
     "family.c",
     "tap.c",
+    "control.c",
+    "devices.c",
+    "checksums.c",
+    "wire.c",
+    "pair.c",
     "ring.c",
     "image.c",
 ];
@@ -71,9 +76,19 @@ table! {
     Clone3: call("syz_clone3", 2).effects(FORKS).needs_call(SYS_CLONE3),
     PidfdOpen: call("syz_pidfd_open", 2).needs_call(SYS_PIDFD_OPEN),
     GenetlinkFamily: call("syz_genetlink_get_family_id", 2),
-    InitNetSocket: call("syz_init_net_socket", 3),
+    InitNetSocket: call("syz_init_net_socket", 3).tried(),
     EmitEthernet: call("syz_emit_ethernet", 3).effects(USES_TAP).needs_path(TUN_DEVICE),
     ExtractTcp: call("syz_extract_tcp_res", 3).effects(USES_TAP).needs_path(TUN_DEVICE),
+    NetControl: call("syz_net_control", 2).effects(Effects::NETWORK).tried(),
+    NetDevice: call("syz_net_device", 2).effects(Effects::NETWORK).tried(),
+    NetTap: call("syz_net_tap", 1).effects(Effects::NETWORK).needs_path(TUN_DEVICE).tried(),
+    NetReplaceTable: call("syz_net_replace_table", 4).effects(Effects::NETWORK),
+    WireReflect: call("syz_wire_reflect", 5).effects(Effects::NETWORK),
+    WireReceive: call("syz_wire_receive", 4).effects(Effects::NETWORK),
+    WireSend: call("syz_wire_send", 7).effects(Effects::NETWORK),
+    WireForge: call("syz_wire_forge", 5).effects(Effects::NETWORK),
+    WirePair: call("syz_wire_pair", 7).effects(Effects::NETWORK).needs_path(TUN_DEVICE).tried(),
+    LocalPair: call("syz_local_pair", 6).tried(),
     RingSetup: call("syz_io_uring_setup", 4).effects(MAPS_RING).needs_call(SYS_IO_URING_SETUP),
     RingSubmit: call("syz_io_uring_submit", 3),
     RingComplete: call("syz_io_uring_complete", 1),
@@ -106,6 +121,8 @@ pub struct Definition {
     pub path: Option<&'static str>,
     /// The call is disabled on a kernel that lacks this system call.
     pub system_call: Option<u64>,
+    /// Each variant is made once, and disabled if the kernel lacks what it is to set up.
+    pub is_tried: bool,
 }
 
 const fn call(name: &'static str, arguments: usize) -> Definition {
@@ -116,6 +133,7 @@ const fn call(name: &'static str, arguments: usize) -> Definition {
         effects: Effects::NONE,
         path: None,
         system_call: None,
+        is_tried: false,
     }
 }
 
@@ -130,6 +148,11 @@ impl Definition {
 
     const fn needs_path(mut self, path: &'static str) -> Self {
         self.path = Some(path);
+        self
+    }
+
+    const fn tried(mut self) -> Self {
+        self.is_tried = true;
         self
     }
 

@@ -28,15 +28,32 @@
 #define TAP_DESCRIPTOR 57
 
 /* Returns the number that the command leaves in the request. */
-static int ask_tap(long fd, long command, int value)
+static int ask_device(long fd, const char *name, long command, int value)
 {
-	struct { char name[16]; int value, rest[5]; } request = {"syz_tun", value};
-	long error = sys(__NR_ioctl, fd, command, &request);
+	struct { char name[16]; int value, rest[5]; } request = {"", value};
+	long error;
 
+	__builtin_memcpy(request.name, name, __builtin_strlen(name));
+	error = sys(__NR_ioctl, fd, command, &request);
 #if Keeper
 	progress++;
 #endif
 	return error < 0 ? error : request.value;
+}
+
+static int ask_tap(long fd, long command, int value)
+{
+	return ask_device(fd, "syz_tun", command, value);
+}
+
+/* A link that lost its carrier drops frames until deferred work has seen it come back. */
+static void wait_for_carrier(long routes, const char *name)
+{
+	for (int naps = 0; naps < 50; naps++) {
+		if ((ask_device(routes, name, SIOCGIFFLAGS, 0) & (IFF_UP | IFF_RUNNING)) != IFF_UP)
+			break;
+		nap(200);
+	}
 }
 
 static void send_to_routes(long routes, struct netlink_message *message, int flags)
@@ -112,12 +129,7 @@ static void attach_tap(void)
 			configure_tap(routes, index);
 			sys(__NR_ioctl, tap, TUNSETPERSIST, 1);
 		}
-		/* A link that lost its carrier drops frames until deferred work has seen it come back. */
-		for (int naps = 0; naps < 50; naps++) {
-			if ((ask_tap(routes, SIOCGIFFLAGS, 0) & (IFF_UP | IFF_RUNNING)) != IFF_UP)
-				break;
-			nap(200);
-		}
+		wait_for_carrier(routes, "syz_tun");
 		sys(__NR_fcntl, tap, F_DUPFD, TAP_DESCRIPTOR);
 	}
 	close_if_open(routes);
@@ -153,6 +165,13 @@ static u32 sum_be16(const u8 *bytes, int size)
 	return sum;
 }
 
+static be16 checksum_of(u32 sum)
+{
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return htobe16(~sum);
+}
+
 /* Leaves alone a frame that holds no whole segment. Returns 0 or an error. */
 static long redo_tcp_checksum(u64 frame, u32 length)
 {
@@ -173,9 +192,7 @@ static long redo_tcp_checksum(u64 frame, u32 length)
 			return -EFAULT;
 		sum += sum_be16(bytes, size);
 	}
-	while (sum >> 16)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return copy_out(frame + start + 16, &(be16){htobe16(~sum)}, 2);
+	return copy_out(frame + start + 16, &(be16){checksum_of(sum)}, 2);
 }
 
 /* The kernel handles the frame before the write returns. */
