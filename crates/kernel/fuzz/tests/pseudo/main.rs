@@ -138,7 +138,7 @@ fn the_agent_makes_traces_and_undoes_each_of_them() {
     let runs = run(&mut runner, &calls, &cases);
     assert!(reaches(&runs[0][0], "ext4_fill_super"));
     assert!(!reaches(&runs[0][0], "__x64_sys_memfd_create"));
-    assert!(reaches(&runs[2][2], "udp_rcv"));
+    assert!(reaches(&runs[3][2], "udp_rcv"));
     let mut rejections = runs.iter().flatten().filter_map(|it| it.rejection.as_ref());
     let unending = rejections.next().unwrap();
     assert_eq!((unending.length, unending.bad_offset), (32, Some(20)));
