@@ -37,7 +37,7 @@ impl Uses {
     }
 }
 
-fn is_quantity(slots: &Slots<'_>, slot: Slot) -> bool {
+pub fn is_quantity(slots: &Slots<'_>, slot: Slot) -> bool {
     matches!(slots.place(slot), Place::Field(_, _, name)
         if name.rsplit('_').next().is_some_and(|it| QUANTITIES.contains(&it)))
 }

@@ -1,5 +1,6 @@
 //! Works out what a kernel offers from its build: the files that went into it, and their source.
 
+mod addresses;
 mod binary;
 mod commands;
 mod drivers;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::shapes::{NAMES, Shapes};
-use super::{Reader, values};
+use super::{Reader, addresses, values};
 use crate::c::{Expr, Function, Ty};
 use crate::flow::{Data, Facts, Place, Slot, Value};
 use crate::model::{Attribute, Int, Payload, Policy, Type, Values};
@@ -148,9 +148,12 @@ impl<'a> Shapes<'_, 'a> {
     }
 
     fn rule(&mut self, row: &'a Data<'a>) -> Rule<'a> {
-        let kind = row.member(self.program, "type");
+        let (kind, written) = (
+            row.member(self.program, "type"),
+            row.member_name(self.program, "type"),
+        );
         let is_named = |&&(name, _): &&(&'a str, Class)| {
-            kind.label() == Some(name)
+            written == Some(name)
                 || kind.number().is_some_and(|it| {
                     self.program.constant(&Expr::Name(name), row.scope) == Some(it)
                 })
@@ -183,6 +186,12 @@ impl<'a> Shapes<'_, 'a> {
         let measured = self.facts(measured);
         match (rule.class, target) {
             (Class::Flag, _) => Payload::Flag,
+            (Class::Binary | Class::Unspecified, _)
+                if rule.max.or(rule.length) == Some(16)
+                    && name.is_some_and(addresses::is_named) =>
+            {
+                Payload::Value(addresses::ipv6(self.model))
+            }
             (Class::Int(bytes), Some(ty @ Ty::Int { bytes: used, .. })) if used == bytes => {
                 Payload::Value(self.number(slot, ty, rule, name))
             }
@@ -303,6 +312,15 @@ impl<'a> Shapes<'_, 'a> {
                 name: "ifindex".into(),
                 bytes,
             };
+        }
+        if bytes == 4 && ends_with(name, &["_FD"]) {
+            return Type::Resource {
+                name: "fd".into(),
+                bytes,
+            };
+        }
+        if let Some(address) = name.and_then(|it| addresses::of_number(it, ty)) {
+            return address;
         }
         let is_key =
             facts.is_key || ends_with(name, &["_ID", "_HANDLE", "_INDEX", "_IDX", "_COOKIE"]);

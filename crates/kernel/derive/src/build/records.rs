@@ -1,7 +1,7 @@
 //! Structs and unions, whose fields may hold each other's lengths.
 
 use super::shapes::{Shapes, direction};
-use super::{enter, values};
+use super::{addresses, enter, values};
 use crate::c::{self, Member, Ty};
 use crate::flow::{Length, Place, Slot};
 use crate::model::{Field, Int, Record, Type, Values};
@@ -37,22 +37,16 @@ enum Measure<'a> {
 impl<'a> Shapes<'_, 'a> {
     /// `pointer` is what leads to the record, if something may follow it there.
     pub fn record(&mut self, record: &'a c::Record<'a>, pointer: Option<Slot>) -> Type {
+        if let Some(address) = addresses::of_record(record.name, self.model) {
+            return address;
+        }
         let is_new = self.within.len() < MAX_DEPTH && !self.within.contains(&record.name);
         let Some(size) = record.size.filter(|_| is_new) else {
             return Type::bytes(record.size);
         };
-        let mut parts = Vec::from_iter(record.members.iter().map(|&member| {
-            Part {
-                member,
-                slot: self
-                    .slots
-                    .at(Place::Field(self.found.argument, record.name, member.name)),
-            }
-        }));
+        let mut parts = self.parts(record, 0);
         if !record.union {
             self.add_tail(&mut parts, pointer, size);
-        } else if parts.iter().any(|it| self.is_used(it)) {
-            parts.retain(|it| self.is_used(it));
         }
         self.within.push(record.name);
         let fields = self.fields(&parts, record);
@@ -62,7 +56,7 @@ impl<'a> Shapes<'_, 'a> {
             false => record.name,
         };
         let name = format!("{name}${}", self.variant);
-        let union = record.union && !fields.is_empty();
+        let union = record.union && !fields.is_empty() && fields.iter().all(|it| it.offset == 0);
         Type::Record(enter(
             &mut self.model.records,
             &name,
@@ -72,6 +66,46 @@ impl<'a> Shapes<'_, 'a> {
                 fields,
             },
         ))
+    }
+
+    /// The members, with those of an unnamed struct in its place. Of a union, those that are used.
+    fn parts(&mut self, record: &'a c::Record<'a>, start: u64) -> Vec<Part<'a>> {
+        let mut all = Vec::new();
+        for &member in record
+            .members
+            .iter()
+            .filter(|it| !it.name.starts_with("__empty_"))
+        {
+            let member = Member {
+                offset: start.saturating_add(member.offset),
+                ..member
+            };
+            let slot = self
+                .slots
+                .at(Place::Field(self.found.argument, record.name, member.name));
+            all.push(Part { member, slot });
+        }
+        if record.union && all.iter().any(|it| self.is_used(it)) {
+            all.retain(|it| self.is_used(it));
+        }
+        if record.union && all.len() > 1 {
+            return all;
+        }
+        let unfold = |part: Part<'a>| match part.member {
+            Member {
+                name: "",
+                ty: Ty::Record(inner),
+                offset,
+                ..
+            } => {
+                let parts = self.parts(inner, offset);
+                let overlap =
+                    inner.union && parts.iter().filter(|it| it.member.offset == offset).count() > 1;
+                if overlap { vec![part] } else { parts }
+            }
+            _ => vec![part],
+        };
+        all.into_iter().flat_map(unfold).collect()
     }
 
     fn add_tail(&mut self, parts: &mut Vec<Part<'a>>, pointer: Option<Slot>, offset: u64) {
@@ -117,18 +151,22 @@ impl<'a> Shapes<'_, 'a> {
 
     fn measures(&self, parts: &[Part<'a>], record: &c::Record<'a>) -> Vec<(Slot, Measure<'a>)> {
         let mut all = Vec::new();
-        for Part { member, slot } in parts {
+        for (at, Part { member, slot }) in parts.iter().enumerate() {
             let facts = self.facts(*slot);
             // As in interfaces that are meant to grow.
             let is_own_size = member.name == "argsz"
                 || member.name.ends_with("size")
                     && facts.max.is_none()
-                    && facts.min == record.size.map(|it| it as i64);
+                    && facts.min.is_some_and(|min| {
+                        record.size == Some(min as u64)
+                            || member.offset == 0 && min > 4 && record.size > Some(min as u64)
+                    });
             let (count, of, counts_elements) = match facts.length {
                 Some(Length::Bytes(count)) => (count, member.name, false),
                 Some(Length::Elements(count)) => (count, member.name, true),
                 Some(Length::Whole(count)) => (count, "parent", false),
                 _ if is_own_size => (*slot, "parent", false),
+                _ if let Some(size) = self.size_beside(parts, at) => (size, member.name, false),
                 _ => continue,
             };
             let is_sibling = |it: &Part<'_>| {
@@ -155,6 +193,33 @@ impl<'a> Shapes<'_, 'a> {
         all
     }
 
+    /// For a pointer, the field next to it that is named like its size and has no other job.
+    fn size_beside(&self, parts: &[Part<'a>], at: usize) -> Option<Slot> {
+        let (pointer, facts) = (parts[at].member, self.facts(parts[at].slot));
+        let stem = pointer
+            .name
+            .rsplit_once('_')
+            .map_or(pointer.name, |it| it.0);
+        let is_bytes = facts.target.is_none_or(|it| it.size() == Some(1));
+        let is_size = |part: &&Part<'a>| {
+            let (start, end) = part
+                .member
+                .name
+                .rsplit_once('_')
+                .unwrap_or(("", part.member.name));
+            let is_taken = |other: &Part<'a>| matches!(self.facts(other.slot).length, Some(Length::Bytes(it) | Length::Elements(it) | Length::Whole(it)) if it == part.slot);
+            matches!(end, "len" | "length" | "size")
+                && (start == stem || start.is_empty() && is_bytes)
+                && !parts.iter().any(is_taken)
+        };
+        let mut neighbours = parts
+            .get(at + 1)
+            .into_iter()
+            .chain(at.checked_sub(1).map(|it| &parts[it]));
+        let is_pointer = facts.is_pointer || matches!(pointer.ty, Ty::Pointer { .. });
+        Some(neighbours.find(is_size).filter(|_| is_pointer)?.slot)
+    }
+
     fn fields(&mut self, parts: &[Part<'a>], record: &c::Record<'a>) -> Vec<Field> {
         let measures = self.measures(parts, record);
         let (mut fields, mut free) = (Vec::new(), 0);
@@ -176,6 +241,8 @@ impl<'a> Shapes<'_, 'a> {
                 continue;
             }
             let (ty, facts) = (self.field_type(part, &measures), self.facts(part.slot));
+            // A field for an answer may have to be zero at first.
+            let is_taken = facts.is_read && !(facts.is_written && facts.exact == Some(0));
             let has_direction =
                 matches!(ty, Type::Resource { .. }) && (facts.is_read || facts.is_written);
             fields.push(Field {
@@ -186,7 +253,7 @@ impl<'a> Shapes<'_, 'a> {
                 },
                 offset,
                 ty,
-                direction: has_direction.then(|| direction(facts.is_read, facts.is_written)),
+                direction: has_direction.then(|| direction(is_taken, facts.is_written)),
             });
         }
         fields
@@ -254,7 +321,7 @@ impl<'a> Shapes<'_, 'a> {
             {
                 self.text(part.slot, length)
             }
-            _ => self.value(part.slot, ty),
+            _ => addresses::of_number(name, ty).unwrap_or_else(|| self.value(part.slot, ty)),
         };
         // What follows the record's own bytes counts as a list, even where its length is fixed.
         match ty {

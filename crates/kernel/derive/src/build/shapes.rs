@@ -1,6 +1,6 @@
 //! Turns C types, and the facts that a run found about them, into the model's types.
 
-use super::handles::Shared;
+use super::handles::{Shared, is_quantity};
 use super::values::{self, SMALL};
 use crate::c::{Program, Ty};
 use crate::flow::{Facts, Findings, Length, Place, Role, Slot, Slots};
@@ -35,6 +35,7 @@ impl<'a> Shapes<'_, 'a> {
     pub fn facts(&self, slot: Slot) -> Facts<'a> {
         let mut facts = self.found.facts.get(&slot).cloned().unwrap_or_default();
         self.shared.extend(&mut facts);
+        facts.is_key &= !is_quantity(self.slots, slot);
         facts
     }
 

@@ -125,6 +125,7 @@ typedef long s64, __s64, int64_t, ssize_t, loff_t;
 #define check_add_overflow(a, b, result) __unknown(*(result) = (a) + (b))
 #define struct_size(pointer, member, count) __counted((pointer)->member, count)
 #define flex_array_size(pointer, member, count) __counted((pointer)->member, count)
+#define XA_STATE(name, array, index) __auto_type name = xa_load(array, index)
 #define CLASS(kind, name) __auto_type name = __class_##kind
 
 /* Netlink */

@@ -256,6 +256,7 @@ impl<'a> Run<'_, 'a> {
             (false, Some(false)) if mask >= 3 && mask & mask.wrapping_add(1) == 0 => {
                 self.facts(slot).step = mask.checked_add(1)
             }
+            (true, Some(false)) if mask == -1 => self.facts(slot).exact = Some(0),
             (true, Some(false)) => self.facts(slot).bits |= u64::from(!mask as u32),
             // A wide mask takes a number out, and tests no flag.
             (false, None | Some(true)) if mask.count_ones() <= 4 => {

@@ -69,6 +69,19 @@ impl<'a> Run<'_, 'a> {
                 self.facts(slot).is_power_of_two = true;
                 Value::Unknown
             }
+            (
+                "access_ok"
+                | "get_user_pages"
+                | "get_user_pages_fast"
+                | "pin_user_pages"
+                | "pin_user_pages_fast",
+                &[address, ..],
+            ) => {
+                if let Some(address) = self.input(address) {
+                    self.facts(address).is_pointer = true;
+                }
+                Value::Unknown
+            }
             ("in_compat_syscall", []) => Value::Number(0, None),
             ("get_unused_fd_flags", _) => Value::Of(self.new_descriptor),
             ("genl_info_userhdr", _) => Value::Copy(self.found.argument),

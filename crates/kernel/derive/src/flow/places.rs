@@ -214,14 +214,21 @@ impl<'a> Run<'_, 'a> {
 
     fn row(&mut self, table: &'a Data<'a>, index: Value<'a>, ty: Ty<'a>) -> Located<'a> {
         if let Some(position) = index.likely_number() {
-            return Located::Value((table.row(self.program, position), ty));
+            let value = match (index, table.row(self.program, position)) {
+                // A table that turns one command into another.
+                (Value::Command(..), Value::Number(number, _)) => Value::command(Some(number)),
+                (_, value) => value,
+            };
+            return Located::Value((value, ty));
         }
         let rows = table.rows(self.program);
         if let Value::Command(_, part) = index {
             for row in &rows {
                 let members = row.value.data().map(|it| it.members(self.program));
                 let labels = members.iter().flatten().map(|it| it.label());
-                let labels = labels.filter(Option::is_some).chain([row.label]);
+                let labels = labels
+                    .filter(Option::is_some)
+                    .chain([row.label.or(row.value.label())]);
                 self.found.candidates.extend(labels.map(|label| Candidate {
                     number: row.position,
                     label,

@@ -290,6 +290,13 @@ impl<'r, 'a> Run<'r, 'a> {
                 let outer = self.breaks;
                 self.evaluate(step);
                 self.frame().loops += 1;
+                // `i != count` ends a loop as `i < count` does.
+                let condition = match *condition {
+                    Expr::Binary("!=", counter @ Expr::Name(_), limit) => {
+                        self.program.arena.alloc(Expr::Binary("<", counter, limit))
+                    }
+                    _ => condition,
+                };
                 self.test(condition, None);
                 self.perhaps(|this| this.block(body));
                 self.frame().loops -= 1;

@@ -79,6 +79,16 @@ impl<'a> Run<'_, 'a> {
             let facts = self.facts(pointer);
             facts.target = Some(ty);
             facts.length.take_if(|it| *it == Length::Any);
+            // The handler may have looked at the first field by itself.
+            let peeked = self
+                .slots
+                .find(Place::Target(pointer))
+                .and_then(|it| self.found.facts.get(&it));
+            if let (Some(peeked), Some(field)) =
+                (peeked.cloned(), self.first_field(Remote::Target(pointer)))
+            {
+                self.found.facts.entry(field).or_insert(peeked);
+            }
         }
         self.note_passed(pointer, ty);
     }
@@ -168,6 +178,7 @@ impl<'a> Run<'_, 'a> {
             self.note_target(slot, ty);
         }
         let far = self.note_copy(remote, is_in);
+        let far = self.first_field(remote).unwrap_or(far);
         match near {
             Located::Slot(slot, ty) if is_in => self.receive(slot, ty, far),
             _ if is_in => {}
@@ -177,6 +188,21 @@ impl<'a> Run<'_, 'a> {
             }
         }
         Some(unknown())
+    }
+
+    /// One number that is taken from the start of a struct is its first field.
+    fn first_field(&mut self, remote: Remote) -> Option<Slot> {
+        let Remote::Target(pointer) = remote else {
+            return None;
+        };
+        let Ty::Record(record) = self.facts(pointer).target? else {
+            return None;
+        };
+        Some(self.slots.at(Place::Field(
+            self.found.argument,
+            record.name,
+            record.members.first()?.name,
+        )))
     }
 
     fn receive(&mut self, near: Slot, ty: Ty<'a>, far: Slot) {
