@@ -46,7 +46,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base::Result;
 use kernel_protocol::mailbox::{
-    ALL_TRACE_PAGES, PAGES, QUEUE_LENGTH, RING_START, WORDS, call, header,
+    ALL_TRACE_PAGES, FIRST_PAGES, LATER_FRAMES, PAGES, QUEUE_LENGTH, RING_START, WORDS, call,
+    header,
 };
 use kernel_protocol::step::PAGE_SIZE;
 use libfuzzer_sys::arbitrary::{self, Unstructured};
@@ -90,7 +91,7 @@ impl Guest {
         guest.write(header::MAGIC, &[header::MAGIC_VALUE]);
         guest.write(header::TEXT_START, &[TEXT, TEXT + 0x100]);
         guest.write(header::HAS_COMPARISONS, &[1]);
-        guest.write(header::FRAMES, &frames[..PAGES]);
+        guest.write(header::FRAMES, &frames[..FIRST_PAGES]);
         guest.write(header::SECTIONS, &[MODULE]);
         guest.changed.clear();
         guest
@@ -117,6 +118,8 @@ impl Guest {
     fn attach(&mut self, spoil: (usize, u64), frame: u64, blind: bool) -> Result<Mailbox> {
         let traces = Vec::from_iter((PAGES as u64..).take(ALL_TRACE_PAGES));
         self.write(RING_START, &traces);
+        let later = Vec::from_iter(FIRST_PAGES as u64..PAGES as u64);
+        self.write(LATER_FRAMES, &later);
         self.write(spoil.0, &[spoil.1]);
         let module = rest::Module {
             base: 0xffff_ffff_a000_0000,

@@ -3,15 +3,19 @@
 use kernel_protocol::mailbox::{self, header};
 use kernel_protocol::refusal::{KCOV_DISABLE, KCOV_ENABLE, KCOV_REMOTE_ENABLE};
 use kernel_protocol::step::PAGE_SIZE;
+use kernel_protocol::trace;
 
 use crate::shared::{self, BUFFERS, Word, notes, words};
 use crate::stacks;
 use crate::sys::{self, syscall};
 
-/// The first page of each buffer is mapped from here on, below the data area.
+/// The worker's buffer and the first page of each other one are mapped from here on, below the data area.
 const COUNTERS: u64 = 0x1100_0000;
 /// One call's trace is cut to this many words, so that the calls after it still have room.
 const LONGEST_TRACE: u64 = 64 << 10;
+/// A longer trace of the worker's loses its repeats first.
+const LONGEST_RAW_TRACE: u64 = 8 << 10;
+const MAPPED_SIZE: u64 = (mailbox::TRACE_PAGES + mailbox::SIDE_BUFFERS) as u64 * PAGE_SIZE;
 
 const KCOV_INIT_TRACE: u32 = 0x8008_6301;
 const COMMON_HANDLE: u64 = 1;
@@ -64,7 +68,8 @@ impl Buffer {
     }
 
     fn address(self) -> u64 {
-        COUNTERS + self.0 as u64 * PAGE_SIZE
+        let side = self.0.checked_sub(1);
+        COUNTERS + side.map_or(0, |side| mailbox::TRACE_PAGES + side) as u64 * PAGE_SIZE
     }
 
     /// Where it lies as the host sees it, and its size, in pages.
@@ -100,12 +105,29 @@ impl Buffer {
     /// Keeps the trace between two entries. Returns its words as the host counts them.
     #[inline]
     pub fn keep(self, mode: Mode, start: u64, end: u64) -> (u64, u64) {
-        let (start, end) = (start << mode.shift(), end << mode.shift());
+        let (start, mut end) = (start << mode.shift(), end << mode.shift());
+        if end > start + LONGEST_RAW_TRACE && mode == Mode::Edges && self.0 == Self::WORKER.0 {
+            end = condense(start, end);
+        }
         let end = end.min(start + LONGEST_TRACE).max(start);
         self.position().set(end);
         let base = (self.pages().0 * mailbox::PAGE_WORDS) as u64;
         (base + start, base + end)
     }
+}
+
+/// Condenses a trace in the worker's buffer, and returns its new end.
+#[cold]
+#[inline(never)]
+fn condense(start: u64, end: u64) -> u64 {
+    let length = end
+        .min(mailbox::TRACE_WORDS as u64 - 1)
+        .saturating_sub(start);
+    let first = (COUNTERS + (1 + start) * 8) as *mut u64;
+    // SAFETY: the words lie in the buffer, after its counter. KCOV writes only past them now, and
+    // the host reads them only once the program has finished.
+    let words = unsafe { std::slice::from_raw_parts_mut(first, length as usize) };
+    start + trace::condense(words) as u64
 }
 
 /// The descriptors of the buffers, which a worker has until it runs its first program.
@@ -119,9 +141,8 @@ impl Kcov {
     /// Maps the buffers, and writes their page frames where the host looks for them.
     pub fn create(blind: bool) -> Result<Option<Self>, String> {
         if blind {
-            let (size, flags) = (BUFFERS as u64 * PAGE_SIZE, libc::MAP_SHARED);
             // SAFETY: nothing else lies there. No counter then moves, so every trace is empty.
-            return unsafe { sys::map_at(COUNTERS, size, flags | libc::MAP_POPULATE, None) }
+            return unsafe { sys::map_at(COUNTERS, MAPPED_SIZE, libc::MAP_SHARED, None) }
                 .map(|_| None)
                 .map_err(|errno| format!("cannot map memory: errno {errno}"));
         }
@@ -169,9 +190,8 @@ impl Kcov {
 
 /// A child that a call forks exits at once, so copying these mappings would only slow the call.
 pub fn keep_from_children() {
-    let size = BUFFERS as u64 * PAGE_SIZE;
     // SAFETY: the advice changes nothing in this address space.
-    let _ = unsafe { syscall!(SYS_madvise, COUNTERS, size, libc::MADV_DONTFORK) };
+    let _ = unsafe { syscall!(SYS_madvise, COUNTERS, MAPPED_SIZE, libc::MADV_DONTFORK) };
 }
 
 fn open(buffer: Buffer) -> Result<u64, String> {
@@ -189,8 +209,10 @@ fn open(buffer: Buffer) -> Result<u64, String> {
         address,
         &words()[mailbox::RING_START + first_page..][..pages],
     )?;
-    // SAFETY: only the host reads past the first page. Unmapped, the rest costs a fork nothing.
-    let _ = unsafe { syscall!(SYS_munmap, address + PAGE_SIZE, size - PAGE_SIZE) };
+    if buffer.0 != Buffer::WORKER.0 {
+        // SAFETY: only the host reads past the first page. Unmapped, the rest costs a fork nothing.
+        let _ = unsafe { syscall!(SYS_munmap, address + PAGE_SIZE, size - PAGE_SIZE) };
+    }
     Ok(fd)
 }
 

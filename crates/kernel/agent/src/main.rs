@@ -4,8 +4,8 @@
 //! its child, in a PID namespace from which no call can name the supervisor. The *worker* makes
 //! the calls. It shares the keeper's memory, so replacing it costs a tenth of a fork.
 //!
-//! The agent knows nothing of descriptions or the search, and never reads a trace. It is internal
-//! to trapline.
+//! The agent knows nothing of descriptions or the search, and does no more with a trace than to
+//! shorten it. It is internal to trapline.
 
 mod attached;
 mod c;

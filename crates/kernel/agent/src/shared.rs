@@ -136,7 +136,11 @@ pub fn create() -> Result<(), String> {
     unsafe { sys::map_at(MAILBOX, MAILBOX_SIZE + PAGE_SIZE, flags, None) }
         .map_err(|errno| format!("cannot map the mailbox: errno {errno}"))?;
     pin(MAILBOX, MAILBOX_SIZE).map_err(|errno| format!("cannot pin the mailbox: errno {errno}"))?;
-    publish_frames(MAILBOX, &words()[header::FRAMES..][..mailbox::PAGES])?;
+    publish_frames(MAILBOX, &words()[header::FRAMES..][..mailbox::FIRST_PAGES])?;
+    publish_frames(
+        MAILBOX + mailbox::FIRST_PAGES as u64 * PAGE_SIZE,
+        &words()[mailbox::LATER_FRAMES..][..mailbox::PAGES - mailbox::FIRST_PAGES],
+    )?;
     words()[header::MAGIC].set(header::MAGIC_VALUE);
     Ok(())
 }

@@ -206,7 +206,9 @@ fn next_request() -> Request {
 }
 
 fn has_room(request: &Request) -> bool {
-    let reserve = if request.compares() {
+    let reserve = if request.effects().has(Effects::MOUNTS) {
+        mailbox::MOUNT_RESERVE
+    } else if request.compares() {
         mailbox::COMPARISON_RESERVE
     } else {
         mailbox::TRACE_RESERVE

@@ -42,7 +42,7 @@ pub(crate) enum Excess {
     Calls,
     #[error("the program uses more than {MAX_SLOTS} results")]
     Results,
-    #[error("the program takes more than {} KiB once encoded", MAX_PROGRAM_BYTES >> 10)]
+    #[error("the program takes more than {} MiB once encoded", MAX_PROGRAM_BYTES >> 20)]
     Bytes,
     #[error("the program holds more than {MAX_VALUES} values")]
     Values,

@@ -19,6 +19,7 @@ pub mod refusal;
 pub mod standalone;
 pub mod step;
 pub mod survey;
+pub mod trace;
 
 pub use effects::Effects;
 pub use properties::CallProperties;

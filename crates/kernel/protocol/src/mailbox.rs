@@ -6,7 +6,9 @@
 
 pub const PAGE_WORDS: usize = 512;
 /// The header's page and the ring, which holds at least one program of the largest size.
-pub const PAGES: usize = 65;
+pub const PAGES: usize = FIRST_PAGES + crate::step::MAX_PROGRAM_BYTES / 8 / PAGE_WORDS;
+/// The header lists these, and a request that fits keeps to them, so that few pages are in use.
+pub const FIRST_PAGES: usize = 65;
 pub const WORDS: usize = PAGES * PAGE_WORDS;
 pub const RING_START: usize = PAGE_WORDS;
 /// The most requests that can be under way.
@@ -19,6 +21,8 @@ pub const TRACE_WORDS: usize = TRACE_PAGES * PAGE_WORDS;
 /// A program starts only where this much of it is left. Otherwise it waits for the host to read all.
 pub const TRACE_RESERVE: u64 = 96 << 10;
 pub const COMPARISON_RESERVE: u64 = 144 << 10;
+/// One mount can trace more than either, before its trace is shortened.
+pub const MOUNT_RESERVE: u64 = 208 << 10;
 /// How many concurrent calls can be under way.
 pub const THREADS: usize = 4;
 /// KCOV traces one task into a buffer, so each thread has a smaller one, and remote work too.
@@ -27,6 +31,8 @@ pub const SIDE_PAGES: usize = 64;
 pub const SIDE_WORDS: usize = SIDE_PAGES * PAGE_WORDS;
 /// The host sees all the buffers as one, the main one first.
 pub const ALL_TRACE_PAGES: usize = TRACE_PAGES + SIDE_BUFFERS * SIDE_PAGES;
+/// Until the first request, the page frames of the mailbox's later pages lie here.
+pub const LATER_FRAMES: usize = RING_START + ALL_TRACE_PAGES;
 /// Kind, two operands and program counter.
 pub const COMPARISON_WORDS: usize = 4;
 
@@ -59,11 +65,11 @@ pub mod header {
     pub const PART_LENGTH: usize = 14;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
-    /// The page frames of the mailbox. Until the first request, the ring starts with the page
-    /// frames of KCOV's buffers.
+    /// The page frames of the mailbox's first pages. Until the first request, the ring starts with
+    /// those of KCOV's buffers.
     pub const FRAMES: usize = QUEUE + super::QUEUE_LENGTH;
     /// Where each section in the list of modules was loaded.
-    pub const SECTIONS: usize = FRAMES + super::PAGES;
+    pub const SECTIONS: usize = FRAMES + super::FIRST_PAGES;
     pub const MAX_SECTIONS: usize = super::PAGE_WORDS - SECTIONS;
 }
 

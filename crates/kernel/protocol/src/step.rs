@@ -8,7 +8,7 @@ pub const MAX_CALLS: usize = 64;
 /// How many results one program can keep for its later calls.
 pub const MAX_SLOTS: usize = 256;
 /// The most that a program's steps take once encoded.
-pub const MAX_PROGRAM_BYTES: usize = 128 << 10;
+pub const MAX_PROGRAM_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand {

@@ -22,6 +22,7 @@ use super::trace::Edges;
 
 /// Longer than any of the agent's limits, so only garbage is cut.
 const LONGEST_PROGRAM: Duration = Duration::from_secs(20);
+const FIRST_WORDS: usize = mailbox::FIRST_PAGES * mailbox::PAGE_WORDS;
 
 /// The shared memory holds something that the agent cannot have written.
 #[derive(Debug, PartialEq, Eq)]
@@ -72,7 +73,10 @@ impl Mailbox {
         let read =
             |words: &[AtomicU64]| words.iter().map(|it| it.load(Acquire)).collect::<Vec<_>>();
         let header = read(Pages::map(memory, &[frame])?.words());
-        let pages = Pages::map(memory, &header[header::FRAMES..][..mailbox::PAGES])?;
+        let first = &header[header::FRAMES..][..mailbox::FIRST_PAGES];
+        let later = mailbox::LATER_FRAMES..mailbox::LATER_FRAMES + mailbox::PAGES - first.len();
+        let later = read(&Pages::map(memory, first)?.words()[later]);
+        let pages = Pages::map(memory, &[first, &later].concat())?;
         let frames = read(&pages.words()[mailbox::RING_START..][..mailbox::ALL_TRACE_PAGES]);
         let mut text = Text::new(header[header::TEXT_START]..header[header::TEXT_END]);
         text.add_modules(modules, &header[header::SECTIONS..]);
@@ -145,11 +149,12 @@ impl Mailbox {
 
     fn room_for(&self, words: usize) -> Option<usize> {
         let fits = |start: usize, end: usize| (start + words <= end).then_some(start);
+        let end = fits(mailbox::RING_START, FIRST_WORDS).map_or(mailbox::WORDS, |_| FIRST_WORDS);
         match self.under_way.front().map(|sent| sent.start) {
             _ if self.under_way.len() == mailbox::QUEUE_LENGTH => None,
-            None => fits(mailbox::RING_START, mailbox::WORDS),
+            None => fits(mailbox::RING_START, end),
             Some(tail) if tail < self.head => {
-                fits(self.head, mailbox::WORDS).or(fits(mailbox::RING_START, tail))
+                fits(self.head, end).or(fits(mailbox::RING_START, tail))
             }
             Some(tail) => fits(self.head, tail),
         }
@@ -295,7 +300,8 @@ mod tests {
             (header::MAGIC, &[header::MAGIC_VALUE][..]),
             (header::TEXT_END, &[u64::MAX]),
             (header::HAS_COMPARISONS, &[1]),
-            (header::FRAMES, own),
+            (header::FRAMES, &own[..mailbox::FIRST_PAGES]),
+            (mailbox::LATER_FRAMES, &own[mailbox::FIRST_PAGES..]),
             (mailbox::RING_START, trace),
         ] {
             pages.words()[start..]

@@ -118,11 +118,8 @@ fn programs_past_a_limit_are_refused() {
     parse(&"close(1)\n".repeat(64));
     let cases = [
         ("close(1)\n".repeat(65), "more than 64 calls"),
-        ("write(1, &AUTO=\"\"/70000, 0)\n".repeat(2), "128 KiB"),
-        (
-            "write(1, &AUTO=\"\"/0xffffffffffffffff, 0)".into(),
-            "128 KiB",
-        ),
+        ("write(1, &AUTO=\"\"/1100000, 0)\n".repeat(2), "2 MiB"),
+        ("write(1, &AUTO=\"\"/0xffffffffffffffff, 0)".into(), "2 MiB"),
         (
             "read(1, &AUTO=\"\"/0xffffffffffffffff, AUTO)".into(),
             "data area",
