@@ -25,6 +25,7 @@ EXPORT(join_namespaces);
 EXPORT(lift_key_quota);
 EXPORT(make_namespaces);
 EXPORT(read_replies);
+EXPORT(mute_keyboard);
 EXPORT(renew_keyrings);
 EXPORT(reset_clock);
 EXPORT(set_up_network);

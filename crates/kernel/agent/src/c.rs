@@ -36,6 +36,8 @@ unsafe extern "C" {
     /// Returns zero, or a negated error.
     #[link_name = "c_read_replies"]
     pub fn read_replies(fd: u64, keep: i32, marks: i32, noted: *const Word) -> u64;
+    #[link_name = "c_mute_keyboard"]
+    pub safe fn mute_keyboard();
     #[link_name = "c_renew_keyrings"]
     pub safe fn renew_keyrings();
     #[link_name = "c_reset_clock"]

@@ -22,6 +22,7 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     system::mount_all()?;
     let log = Log::open()?;
     system::tune();
+    c::mute_keyboard();
     c::set_up_network();
     shared::create()?;
     words()[header::CPUS].set(system::processors());

@@ -47,9 +47,6 @@ pub fn tune() {
     sys::tune(c"/proc/sys/kernel/panic_on_warn", "1");
     // A `WARN_ON_ONCE` that fired while booting would stay silent.
     sys::tune(c"/sys/kernel/debug/clear_warn_once", "1");
-    // Keys that a call sends to an input device must not crash or restart the guest.
-    sys::tune(c"/proc/sys/kernel/sysrq", "0");
-    sys::tune(c"/proc/sys/kernel/ctrl-alt-del", "0");
     // A worker that faults is routine.
     sys::tune(c"/proc/sys/debug/exception-trace", "0");
     sys::tune(c"/proc/sys/vm/oom_dump_tasks", "0");

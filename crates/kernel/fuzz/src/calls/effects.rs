@@ -44,6 +44,7 @@ const BY_NAME: &[(Effects, &str)] = &[
         "mount umount2 pivot_root move_mount open_tree mount_setattr fspick fsmount",
     ),
     (Effects::IPC, "msgget semget shmget mq_open mount$shared"),
+    (Effects::GLOBAL, "syz_write_at$serio*"),
     (Effects::CLOCK, "adjtimex clock_adjtime"),
     (Effects::HOST_NAME, "sethostname setdomainname"),
     (Effects::KEYS, "add_key request_key keyctl"),
@@ -103,9 +104,7 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         if NETWORK_SETTINGS.iter().any(|it| call.name.starts_with(it)) {
             return Effects::NETWORK;
         }
-        if let Some(pseudo) = as_pseudo(call) {
-            return pseudo.definition().effects;
-        }
+        let own = as_pseudo(call).map_or(Effects::NONE, |it| it.definition().effects);
         let (name, base) = (call.plain_name(), call.base_name());
         if HARMLESS.iter().any(|start| name.starts_with(start)) {
             return Effects::NONE;
@@ -114,7 +113,7 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
             Some(glob) => glob.matches(name),
             None => *word == base,
         });
-        matching.fold(Effects::NONE, |all, rule| all | rule.0)
+        matching.fold(own, |all, rule| all | rule.0)
     };
     let maps = target.reaching(|ty| matches!(ty.kind, Kind::Vma { .. }));
     let names_file = target.reaching(is_file_name);

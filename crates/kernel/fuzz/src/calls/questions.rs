@@ -79,7 +79,9 @@ pub fn write_name(name: &[u8], emit: &mut dyn FnMut(Step<'_>)) {
 pub fn needs(target: &Target, call: &CallDef) -> Vec<Need> {
     let strings = |index: usize| strings(target, call, index);
     let device = |path: &str| vec![Question::Path(path.into())];
+    let kinds = |index: usize| Vec::from_iter(strings(index).into_iter().map(Question::FileSystem));
     let mut needs = match as_pseudo(call) {
+        None if call.base_name() == "mount" && call.args.len() > 2 => vec![kinds(2)],
         None if matches!(call.base_name(), "open" | "openat" | "openat2") => {
             let mut paths = (0..call.args.len()).map(|index| kernels_paths(strings(index)));
             Vec::from_iter(paths.find(|need| !need.is_empty()))
@@ -92,14 +94,17 @@ pub fn needs(target: &Target, call: &CallDef) -> Vec<Need> {
             vec![strings(0).into_iter().map(Question::Family).collect()]
         }
         Some(Pseudo::MountImage) => {
-            let kinds = strings(0).into_iter().map(Question::FileSystem).collect();
             // Descriptions give tmpfs an image too, which is always empty.
             let has_image = first_number(target, call, 5) != Some(0) && strings(0) != [b"tmpfs"];
             let mut needs = Vec::from_iter(has_image.then(|| device(LOOP_CONTROL)));
-            needs.push(kinds);
+            needs.push(kinds(0));
             needs
         }
-        Some(other) => Vec::from_iter(other.definition().path.map(device)),
+        Some(other) => {
+            let definition = other.definition();
+            let kinds = definition.mounts.then(|| kinds(0));
+            Vec::from_iter(definition.path.map(device).into_iter().chain(kinds))
+        }
         None => Vec::new(),
     };
     needs.retain(|need| !need.is_empty());

@@ -5,6 +5,7 @@ mod hostile;
 mod inputs;
 mod network;
 mod replies;
+mod volumes;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -66,6 +67,7 @@ fn all_cases() -> Vec<Case> {
     all.extend(cases::processes());
     all.extend(cases::rings());
     all.extend(cases::other_images());
+    all.extend(volumes::cases());
     all.extend(replies::all());
     all
 }
@@ -151,6 +153,12 @@ fn the_agent_makes_traces_and_undoes_each_of_them() {
         ("syz_net_control$queues", "the kernel lacks what it sets up"),
         ("syz_open_dev$loop", ""),
         ("syz_mount_image$ext4", ""),
+        ("syz_mount_ext4$named", ""),
+        (
+            "syz_mount_overlay$named",
+            "the kernel lacks the file system overlay",
+        ),
+        ("syz_open_uhid", "the guest has no /dev/uhid"),
         (
             "syz_mount_image$xfs",
             "the kernel lacks the file system xfs",

@@ -178,8 +178,23 @@ fn the_support_codes_constants_are_the_c_librarys() {
         "TAP_DESCRIPTOR",
         "TEXT_SIZE",
         "WORK_FOLDER",
+        "CGROUP_FOLDER",
+        "DEEPEST_CGROUP",
+        "FIRST_DISK_LOOP",
+        "TRACED_REPEATS",
+        "UHID_FOLDER",
+        "UI_GET_SYSNAME_32",
+        "VOLUME",
+        // Newer than the headers of Debian 12.
+        "FUSE_DEV_IOC_BACKING_OPEN",
+        "FUSE_STATX",
     ]);
+    // Those of file systems and of the multiplexer that no header exports, and more of ours.
+    let prefixes = "COMPAT_ INCOMPAT_ RO_COMPAT_ EXT4_ GSM_ CRC DISK_ MOST_";
+    let definitions = definitions.filter(|it| !prefixes.split(' ').any(|p| it.0.starts_with(p)));
     let headers = "errno fcntl sched signal net/if netinet/in sys/ioctl sys/mman sys/mount \
+        dirent poll unistd sys/stat linux/fuse linux/gsmmux linux/kd linux/uhid linux/uinput \
+        linux/userfaultfd \
         sys/prctl sys/resource sys/socket sys/syscall sys/timex sys/wait linux/futex \
         linux/genetlink linux/if_tun linux/io_uring linux/keyctl linux/loop linux/magic \
         linux/rtnetlink linux/mptcp linux/pkt_sched linux/vm_sockets linux/xfrm \

@@ -10,8 +10,8 @@
 #define MS_RDONLY 0x1
 #define O_DIRECTORY 0x10000
 
-/* Into a file in memory, which may be larger than the files that the calls write. */
-static long unpack_image(long image, long size)
+/* A file in memory, which may be larger than those that the calls write. `fill` returns its size. */
+static long make_image_file(long (*fill)(long file, const void *source), const void *source)
 {
 	long raised[2] = {MOST_IMAGE_BYTES, MOST_IMAGE_BYTES}, usual[2];
 	long file = sys(__NR_memfd_create, "image", 0), lifted, result;
@@ -19,7 +19,7 @@ static long unpack_image(long image, long size)
 	if (file < 0)
 		return file;
 	lifted = sys(__NR_prlimit64, 0, RLIMIT_FSIZE, raised, usual) == 0;
-	if ((result = inflate_to_file(image, size, file)) >= 0)
+	if ((result = fill(file, source)) >= 0)
 		result = sys(__NR_ftruncate, file, result);
 	if (lifted)
 		sys(__NR_setrlimit, RLIMIT_FSIZE, usual);
@@ -28,11 +28,35 @@ static long unpack_image(long image, long size)
 	return result < 0 ? result : file;
 }
 
-/* Returns a descriptor of a loop device, and its path. It clears itself when its last user has gone. */
+/* Returns a descriptor of the loop device, which clears itself when its last user has gone. */
+static long bind_loop(const char *path, long file, int flags)
+{
+	u32 config[76] = {file, [15] = LO_FLAGS_AUTOCLEAR | flags}; /* struct loop_config: fd and lo_flags */
+	long writer = sys(__NR_open, path, O_RDWR), result;
+
+	if (writer < 0)
+		return writer;
+#if Agent
+	restart_trace();
+#endif
+	/* Many kernels mount no device that is open for writing. */
+	if ((result = sys(__NR_ioctl, writer, LOOP_CONFIGURE, config)) >= 0)
+		result = sys(__NR_open, path, O_RDONLY);
+	sys(__NR_close, writer);
+	return result;
+}
+
+static long inflate_image(long file, const void *source)
+{
+	const long *address_and_size = source;
+
+	return inflate_to_file(address_and_size[0], address_and_size[1], file);
+}
+
+/* Returns a descriptor of a loop device, and its path. */
 static long attach_image(long image, long size, int flags, char *path)
 {
-	long file = unpack_image(image, size), control, writer = -1, result;
-	u32 config[76] = {file, [15] = LO_FLAGS_AUTOCLEAR | flags}; /* struct loop_config: fd and lo_flags */
+	long file = make_image_file(inflate_image, (long[]){image, size}), control, result;
 
 	if (file < 0)
 		return file;
@@ -41,55 +65,62 @@ static long attach_image(long image, long size, int flags, char *path)
 		result = sys(__NR_ioctl, control, LOOP_CTL_GET_FREE);
 	if (result >= 0) {
 		append_number(path, "/dev/loop", result, "");
-		result = writer = sys(__NR_open, path, O_RDWR);
+		result = bind_loop(path, file, flags);
 	}
-	if (result >= 0) {
-#if Agent
-		restart_trace();
-#endif
-		result = sys(__NR_ioctl, writer, LOOP_CONFIGURE, config);
-	}
-	/* Many kernels mount no device that is open for writing. */
-	if (result >= 0)
-		result = sys(__NR_open, path, O_RDONLY);
-	close_if_open(writer);
 	close_if_open(control);
 	sys(__NR_close, file);
 	return result;
 }
 
-/* Mounts a compressed image, or nothing if its size is zero. Returns a descriptor of the folder. */
-static long syz_mount_image(long type, long on, long flags, long given, long enters, long size, long image)
+/* Appends the options that a file system must have, and then the given ones, if any. */
+static long append_options(char *options, const char *kind, long given)
 {
-	char kind[TEXT_SIZE] = "", folder[TEXT_SIZE] = "", options[TEXT_SIZE] = "", path[TEXT_SIZE] = "";
-	long device = -1, result, error;
+	long error;
 
-	if ((error = append_given(kind, type)) || (error = append_given(folder, on)))
-		return error;
 	/* An image can itself ask for a panic at the first error, which would be no bug. */
 	if (!__builtin_strcmp(kind, "ext2") || !__builtin_strcmp(kind, "ext3") || !__builtin_strcmp(kind, "ext4"))
 		append(options, "errors=continue,");
 	/* XFS refuses a second file system with the same identifier. */
 	if (!__builtin_strcmp(kind, "xfs"))
 		append(options, "nouuid,");
-	if (!__builtin_strcmp(kind, "iso9660"))
-		flags |= MS_RDONLY;
 	if (given && (error = append_given(options, given)))
 		return error;
-	if (__builtin_strstr(options, "=panic"))
-		return -EPERM;
-	if (size && (device = attach_image(image, size, 0, path)) < 0)
-		return device;
+	return __builtin_strstr(options, "=panic") ? -EPERM : 0;
+}
+
+static long mount_on_folder(const char *source, const char *folder, const char *kind, long flags, const char *options)
+{
 	sys(__NR_mkdir, folder, 0777);
 #if Agent
 	restart_trace();
 #endif
-	/* An image may hold a node for a device that the calls must not reach. */
-	result = sys(__NR_mount, size ? path : 0, folder, kind, flags | MS_NODEV, options);
+	/* It may hold a node for a device that the calls must not reach. */
+	return sys(__NR_mount, source, folder, kind, flags | MS_NODEV, options);
+}
+
+static long open_folder(const char *folder, long enters)
+{
+	long fd = sys(__NR_open, folder, O_RDONLY | O_DIRECTORY), error;
+
+	return fd >= 0 && enters && (error = sys(__NR_chdir, folder)) ? error : fd;
+}
+
+/* Mounts a compressed image, or nothing if its size is zero. Returns a descriptor of the folder. */
+static long syz_mount_image(long type, long on, long flags, long given, long enters, long size, long image)
+{
+	char kind[TEXT_SIZE] = "", folder[TEXT_SIZE] = "", options[TEXT_SIZE] = "", path[TEXT_SIZE] = "";
+	long device = -1, error;
+
+	if ((error = append_given(kind, type)) || (error = append_given(folder, on)) ||
+	    (error = append_options(options, kind, given)))
+		return error;
+	if (!__builtin_strcmp(kind, "iso9660"))
+		flags |= MS_RDONLY;
+	if (size && (device = attach_image(image, size, 0, path)) < 0)
+		return device;
+	error = mount_on_folder(size ? path : 0, folder, kind, flags, options);
 	close_if_open(device);
-	if (result < 0 || (result = sys(__NR_open, folder, O_RDONLY | O_DIRECTORY)) < 0)
-		return result;
-	return enters && (error = sys(__NR_chdir, folder)) ? error : result;
+	return error ? error : open_folder(folder, enters);
 }
 
 /* Links ./file0 and so on to the partitions that the kernel finds in a compressed image. */

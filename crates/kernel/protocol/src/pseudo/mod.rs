@@ -2,6 +2,7 @@
 //! those that descriptions written for syzkaller expect.
 //!
 //! Each is one [C function](crate::c) in this folder, which both the agent and C reproducers run.
+//! A last argument named `after` is ignored: descriptions pass a step there, to order calls.
 //! To add one, write the function, list its file in [`SOURCES`] and give it a line in the table.
 //!
 //! The function takes each argument as a `long`, and returns a result or a negated error. The
@@ -26,6 +27,7 @@ pub const CHARACTER_DEVICE: u64 = 0xc;
 pub const BLOCK_DEVICE: u64 = 0xb;
 pub const TUN_DEVICE: &str = "/dev/net/tun";
 pub const LOOP_CONTROL: &str = "/dev/loop-control";
+const UINPUT: &str = "/dev/uinput";
 
 /// Each comes after those that it uses.
 pub const SOURCES: &[Source] = sources![
@@ -45,6 +47,20 @@ pub const SOURCES: &[Source] = sources![
     "pair.c",
     "ring.c",
     "image.c",
+    "partner.c",
+    "folder.c",
+    "volume.c",
+    "disk.c",
+    "ext4.c",
+    "fat.c",
+    "overlay.c",
+    "fuse_answers.c",
+    "fuse.c",
+    "cgroup.c",
+    "input.c",
+    "hid.c",
+    "line.c",
+    "userfault.c",
 ];
 
 macro_rules! table {
@@ -60,6 +76,8 @@ macro_rules! table {
 const FORKS: Effects = Effects::FORKS.with(Effects::TASK);
 const USES_TAP: Effects = Effects::NETWORK.with(Effects::TAP);
 const MAPS_RING: Effects = Effects::TASK.with(Effects::MAPPINGS);
+const ENTERS_MOUNT: Effects = Effects::TASK.with(Effects::MOUNTS).with(Effects::FILES);
+const SYS_USERFAULTFD: u64 = 323;
 const SYS_IO_URING_SETUP: u64 = 425;
 const SYS_PIDFD_OPEN: u64 = 434;
 const SYS_CLONE3: u64 = 435;
@@ -102,10 +120,34 @@ table! {
     RingCompleteWithParams: call("syz_io_uring_complete", 2)
         .function("syz_io_uring_complete_with_params"),
     RingModify: call("syz_io_uring_modify_offsets", 4),
-    MountImage: call("syz_mount_image", 7)
-        .effects(Effects::TASK.with(Effects::MOUNTS).with(Effects::FILES))
-        .needs_path(LOOP_CONTROL),
+    MountImage: call("syz_mount_image", 7).effects(ENTERS_MOUNT).needs_path(LOOP_CONTROL),
     ReadPartTable: call("syz_read_part_table", 2).effects(Effects::FILES).needs_path(LOOP_CONTROL),
+    MountExt4: call("syz_mount_ext4", 6).mounts().needs_path(LOOP_CONTROL),
+    MountFat: call("syz_mount_fat", 6).mounts().needs_path(LOOP_CONTROL),
+    MountDiskAgain: call("syz_mount_disk_again", 6).mounts().needs_path(LOOP_CONTROL),
+    MountOverlay: call("syz_mount_overlay", 5).mounts(),
+    MountFuse: call("syz_mount_fuse", 4).mounts().needs_path("/dev/fuse"),
+    ChangeFuse: call("syz_change_fuse", 2),
+    AnswerFuse: call("syz_answer_fuse", 5),
+    UnmountVolume: call("syz_unmount_volume", 2).effects(ENTERS_MOUNT),
+    FillFolder: call("syz_fill_folder", 4).effects(Effects::FILES),
+    FillFile: call("syz_fill_file", 6),
+    ReadAt: call("syz_read_at", 3),
+    WriteAt: call("syz_write_at", 3),
+    OpenCgroup: call("syz_open_cgroup", 2).mounts(),
+    JoinCgroup: call("syz_join_cgroup", 3).effects(Effects::TASK),
+    StartSleeper: call("syz_start_sleeper", 1).effects(Effects::TASK),
+    OpenUinput: call("syz_open_uinput", 3).needs_path(UINPUT),
+    OpenForceFeedback: call("syz_open_force_feedback", 3).effects(Effects::TASK).needs_path(UINPUT),
+    OpenUhid: call("syz_open_uhid", 4).needs_path("/dev/uhid"),
+    OpenHidDebug: call("syz_open_hid_debug", 2).needs_path("/sys/kernel/debug/hid"),
+    OpenLine: call("syz_open_line", 2).needs_path("/dev/pts"),
+    FeedLine: call("syz_feed_line", 3),
+    StartGsm: call("syz_start_gsm", 2).needs_path("/sys/module/n_gsm"),
+    FeedGsm: call("syz_feed_gsm", 7),
+    OpenUserfault: call("syz_open_userfault", 5)
+        .effects(Effects::TASK.with(Effects::MAPPINGS))
+        .needs_call(SYS_USERFAULTFD),
 }
 
 #[derive(Clone, Copy)]
@@ -117,6 +159,8 @@ pub struct Definition {
     pub function: &'static str,
     /// Beyond those that the types of its arguments show.
     pub effects: Effects,
+    /// Its first argument names a file system, and it is disabled on a kernel that lacks that.
+    pub mounts: bool,
     /// The call is disabled in a guest that lacks this file.
     pub path: Option<&'static str>,
     /// The call is disabled on a kernel that lacks this system call.
@@ -131,6 +175,7 @@ const fn call(name: &'static str, arguments: usize) -> Definition {
         arguments,
         function: name,
         effects: Effects::NONE,
+        mounts: false,
         path: None,
         system_call: None,
         is_tried: false,
@@ -144,6 +189,11 @@ impl Definition {
 
     const fn effects(self, effects: Effects) -> Self {
         Self { effects, ..self }
+    }
+
+    const fn mounts(mut self) -> Self {
+        self.mounts = true;
+        self.effects(ENTERS_MOUNT)
     }
 
     const fn needs_path(mut self, path: &'static str) -> Self {
