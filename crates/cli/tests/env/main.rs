@@ -8,6 +8,7 @@ mod feedback_faults;
 mod feedback_rig;
 mod files;
 mod fuzz_campaign;
+mod fuzz_comparisons;
 mod fuzz_depth;
 mod fuzz_failures;
 mod fuzz_findings;

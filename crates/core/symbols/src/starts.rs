@@ -35,7 +35,7 @@ impl Binary<'_> {
 /// `functions` are in order of their starts.
 fn find(functions: &[Range<u64>], code: &Sections, data: &Sections) -> Vec<u64> {
     let (mut bodies, mut pointed_at, mut end) = (Vec::new(), Vec::new(), 0);
-    let mut instructions = Vec::new();
+    let (mut instructions, mut entered) = (Vec::new(), Vec::new());
     for range in functions {
         let length = range.end.saturating_sub(range.start) as usize;
         let body = bytes_from(code, range.start).and_then(|rest| rest.get(..length));
@@ -48,14 +48,27 @@ fn find(functions: &[Range<u64>], code: &Sections, data: &Sections) -> Vec<u64> 
             .iter()
             .filter(|it| it.is_ip_rel_memory_operand());
         pointed_at.extend(addressed.map(Instruction::ip_rel_memory_address));
+        let targets = instructions.iter().filter_map(jump_target);
+        entered.extend(targets.filter(|target| !range.contains(target)));
         bodies.push((range, body, swept(&instructions, range, data)));
     }
     pointed_at.sort_unstable();
+    entered.sort_unstable();
     let mut starts = Vec::new();
     for (range, body, swept) in bodies {
         let next = pointed_at.get(pointed_at.partition_point(|at| *at <= range.start));
         match swept.filter(|_| next.is_none_or(|at| *at >= range.end)) {
-            Some(found) => starts.extend(found),
+            Some(found) => {
+                starts.extend(found);
+                // A part that the compiler has split off, as it does cold code, jumps back in.
+                let [first, end] = [range.start + 1, range.end]
+                    .map(|address| entered.partition_point(|it| *it < address));
+                if first < end {
+                    decode(body, range.start, &mut instructions);
+                    let is_start = |at: &&u64| index_of(&instructions, **at).is_some();
+                    starts.extend(entered[first..end].iter().filter(is_start));
+                }
+            }
             None => {
                 decode(body, range.start, &mut instructions);
                 starts.extend(followed(&instructions));
@@ -194,6 +207,13 @@ mod tests {
             0xc3, // 10: ret
         ];
         assert_eq!(starts(&code, &[]), [0, 2, 6, 7, 10]);
+    }
+
+    #[test]
+    fn a_jump_from_another_function_starts_a_block() {
+        // push; push; ret; and a second function: jmp 1
+        let code = [0x50, 0x50, 0xc3, 0xeb, 0xfc];
+        assert_eq!(find(&[0..3, 3..5], &[(0, &code)], &[]), [0, 1, 3]);
     }
 
     #[test]

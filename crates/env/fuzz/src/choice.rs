@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use env::execute::{Message, Script, call_name};
+use env::execute::{Message, Script, call_name, names_strings};
 use env::sources::{Direction, SourceKind, Survey};
 use glob::Pattern;
 use patch::{Descriptor, Kind, Messages};
@@ -60,6 +60,11 @@ impl Word<'_> {
             self.glob.as_ref().is_some_and(|glob| glob.matches(name))
                 || self.path_glob.as_ref().is_some_and(path_matches)
         };
+        if message.is_launch() {
+            let names = names_strings(self.text) && (self.text == name || matches());
+            self.used |= names;
+            return names;
+        }
         let is_file = !message.library && !message.internal;
         let is_aimed = is_file && self.text.contains(char::is_alphanumeric);
         let is_library = message.library && self.text == kind.word();
@@ -98,7 +103,7 @@ impl<'a> Chooser<'a> {
 
     pub fn chooses(&mut self, message: &Message) -> bool {
         let is_owned = self.survey.owner(&message.source).is_some();
-        let left_alone = message.library || message.internal || is_owned;
+        let left_alone = message.library || message.internal || is_owned || message.is_launch();
         let paths: &[String] = match message.kind {
             SourceKind::File | SourceKind::Library => (self.paths.entry(message.source.clone()))
                 .or_insert_with_key(|name| self.survey.paths(name)),
@@ -112,7 +117,7 @@ impl<'a> Chooser<'a> {
             each.filter(|&names| names).count() > 0
         };
         let wanted = any(&mut self.only, left_alone) || self.only.is_empty() && !left_alone;
-        if left_alone && !wanted {
+        if left_alone && !wanted && !message.is_launch() {
             self.left_alone.insert(message.source.clone());
         }
         !any(&mut self.ignore, false) && wanted
@@ -135,7 +140,10 @@ pub fn messages_of(
 ) -> Messages {
     let all = script.messages().iter();
     let chosen = all.filter(|message| message.branchable && chooses(message));
-    let descriptor = |message: &Message| survey.descriptor(script.process(), message.number);
+    let descriptor = |message: &Message| match message.is_launch() {
+        true => Descriptor::Launch,
+        false => survey.descriptor(script.process(), message.number),
+    };
     let plain = |message: &Message| patch::Message {
         descriptor: descriptor(message),
         number: message.number,

@@ -90,6 +90,7 @@ impl Executor for EnvExecutor {
         seen: &mut dyn FnMut(usize, Signal),
     ) -> Result<()> {
         let mut target = Replayer::new(&self.stage);
+        target.set_probing(&env::probes::Probing::Counts);
         for &index in indexes {
             let (patch, watch) = (&self.patches[index], Watch::These(watched(index)));
             seen(index, self.signal(&mut target, patch, watch)?);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use env::execute::{self, Ending, Executor, Outcome, Settings, View, WrongGuess};
 use env::fault::Report;
-use env::probes::{Observed, Watch};
+use env::probes::{Comparison, Observed, Probing, Watch};
 use env::recording;
 use patch::Patch;
 
@@ -17,6 +17,9 @@ pub struct Replayer<'a> {
     stage: &'a Stage,
     /// Of one process at a time, which keeps a large tree from filling the memory.
     executor: Option<(u32, Executor)>,
+    probing: Probing,
+    /// How far it has asked the plan for comparisons.
+    cursor: usize,
 }
 
 impl<'a> Replayer<'a> {
@@ -24,6 +27,8 @@ impl<'a> Replayer<'a> {
         Self {
             stage,
             executor: None,
+            probing: Probing::Blocks,
+            cursor: 0,
         }
     }
 
@@ -47,7 +52,9 @@ impl<'a> Replayer<'a> {
         let Some(first) = patches.first() else {
             return Ok(Vec::new());
         };
+        let probing = self.probing.clone();
         let executor = self.executor(first.process)?;
+        executor.set_probing(&probing);
         executor.set_timeout(timeout);
         executor.run(patches, watch)
     }
@@ -107,6 +114,14 @@ impl Target for Replayer<'_> {
         failed || self.stage.heap_guard || self.stage.settings.plan.sees_quiet_faults()
     }
 
+    fn set_probing(&mut self, probing: &Probing) {
+        self.probing.clone_from(probing);
+    }
+
+    fn new_comparisons(&mut self) -> Vec<Comparison> {
+        self.stage.settings.plan.new_comparisons(&mut self.cursor)
+    }
+
     fn run(
         &mut self,
         patches: &[Patch],
@@ -142,6 +157,7 @@ fn run_of(outcome: Outcome) -> Run {
         signal,
         fault,
         reported,
+        compared,
         ..
     } = outcome.observed;
     // Those after a wrong guess must not stand in for real ones with the same stack.
@@ -172,6 +188,7 @@ fn run_of(outcome: Outcome) -> Run {
         reported: reported.into_iter().map(brief).collect(),
         output: outcome.output,
         signal,
+        compared,
         calls: outcome.calls,
     }
 }

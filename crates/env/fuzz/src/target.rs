@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use env::fault::{Kind, Report};
-use env::probes::Watch;
+use env::probes::{Compared, Comparison, Probing, Watch};
 use patch::Patch;
 
 use crate::Result;
@@ -24,6 +24,12 @@ pub trait Target {
 
     /// Whether a process may have a fault with no change to its recording.
     fn may_fail(&self, process: u32) -> bool;
+
+    /// What later runs observe besides blocks.
+    fn set_probing(&mut self, probing: &Probing);
+
+    /// Those in the blocks that have been reached since the last call.
+    fn new_comparisons(&mut self) -> Vec<Comparison>;
 
     /// Runs patches of one branch, for at most `depth` messages each.
     fn run(
@@ -50,6 +56,7 @@ pub struct Run {
     pub reported: Vec<Fault>,
     pub output: Vec<u8>,
     pub signal: Vec<u64>,
+    pub compared: Vec<Compared>,
     pub calls: u32,
     /// Whether it got as far as one of its edits.
     pub differs: bool,

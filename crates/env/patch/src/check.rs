@@ -25,6 +25,11 @@ impl Patch {
             if *number < earliest {
                 return misfit(format!("message {number} is out of order"));
             }
+            if !messages.reach(self.branch, u64::MAX).contains(number) {
+                return misfit(format!(
+                    "{source} is changed after the program has started: write `branch {number}`"
+                ));
+            }
             earliest = number.saturating_add(1);
             if let Some(problem) = problem(&edit.steps, find(*number)?) {
                 return misfit(format!("message {number}, on {source}, {problem}"));

@@ -51,6 +51,8 @@ pub enum Descriptor {
     NetlinkListener,
     /// An eventfd, a timerfd, a signalfd, inotify and the like.
     Events,
+    /// No descriptor, but an argument or an environment variable that the program was started with.
+    Launch,
     /// A socket of another kind, a message queue, or a descriptor that the recording does not explain.
     #[serde(other)]
     Unknown,
@@ -70,7 +72,7 @@ impl Message {
             (File | Redirected, In) => &[EIO],
             (File | Redirected, Out) => &[EIO, ENOSPC, EDQUOT, EFBIG],
             (MemoryFile, Out) => &[ENOSPC],
-            (MemoryFile, In) | (KernelFile | Loop | Constant | Random | Netlink, _) => &[],
+            (MemoryFile, In) | (KernelFile | Loop | Constant | Random | Netlink | Launch, _) => &[],
             // A write to an eventfd waits only if its count would pass 2^64 - 2.
             (Events | NetlinkListener, Out) => &[],
             (Pipe | UnixStream | UnixPackets, Out) => &[EINTR, EAGAIN, EPIPE],
@@ -117,7 +119,8 @@ impl Message {
 
     /// Whether it could have had another length, or not have come at all.
     pub(crate) fn can_be_missing(&self) -> bool {
-        self.can_differ() && self.kind != Kind::Mapping && self.descriptor != Descriptor::Random
+        let always_comes = matches!(self.descriptor, Descriptor::Random | Descriptor::Launch);
+        self.can_differ() && self.kind != Kind::Mapping && !always_comes
     }
 
     /// Whether Linux could have made anything else of it.

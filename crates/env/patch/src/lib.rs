@@ -28,7 +28,7 @@ pub use messages::{Direction, Kind, Message, Messages};
 pub use model::{
     Edit, MAX_DATA, MAX_EDITS, MAX_SPLICES, MAX_STEPS, MAX_TOTAL_DATA, Patch, Rewrite, Splice, Step,
 };
-pub use mutate::{FollowUp, Mutant, Mutator, Used};
+pub use mutate::{FollowUp, Input, Mutant, Mutator, Replacement, Used};
 pub use shrink::Shrinker;
 pub use text::MAX_TEXT;
 pub use tokens::{MAX_DICTIONARY, Tokens};

@@ -136,6 +136,15 @@ impl Messages {
         &self.list[self.list.partition_point(|message| message.number < number)..]
     }
 
+    /// The numbers of the messages that a mutant can change. Arguments and variables have the last
+    /// numbers, but any mutant other than theirs starts too late for them.
+    pub(crate) fn reach(&self, branch: u64, depth: u64) -> Range<u64> {
+        let real = (self.list).partition_point(|it| it.descriptor != Descriptor::Launch);
+        let first_launch = self.list.get(real).map(|it| it.number);
+        let end = first_launch.filter(|it| *it > branch).unwrap_or(u64::MAX);
+        branch..end.min(branch.saturating_add(depth))
+    }
+
     /// The chosen messages that go one way, and have these numbers.
     pub(crate) fn chosen(
         &self,

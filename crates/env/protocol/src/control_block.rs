@@ -24,6 +24,9 @@ pub const CALLS_PER_MESSAGE: u32 = 8;
 
 /// A change's `item` is this plus a file's number, if it splices that file.
 pub const FIRST_FILE: u32 = 1 << 31;
+/// Or this plus the index of a word on the first stack, if its data is the string which that word
+/// points to: an argument or an environment variable.
+pub const FIRST_STRING: u32 = 1 << 30;
 
 numbered! {
     /// How a process gets from the end of one mutant to the start of the next.

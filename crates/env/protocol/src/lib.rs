@@ -13,6 +13,7 @@ mod event;
 mod macros;
 pub mod place;
 pub mod probes;
+pub mod rewriting;
 pub mod script;
 
 pub use channel::{

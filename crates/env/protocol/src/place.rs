@@ -13,6 +13,9 @@ pub const RESERVED: Range<u64> = 0x7000_0000..0x7a00_0000;
 /// The runtime's code and data. The first stack grows down from the end.
 pub const IMAGE: Range<u64> = RESERVED.start..0x7010_0000;
 
+/// Two counts of 16 bits for each branch. They lie low, so that any code can name them.
+pub const COUNTS: u64 = 0x7080_0000;
+
 pub const HUB: u64 = 0x7100_0000;
 pub const CHANNEL: u64 = 0x7110_0000;
 /// Where a parent prepares its child's channel.

@@ -8,6 +8,9 @@ use core::ops::Range;
 use crate::cells::{List, Slot};
 use crate::macros::numbered;
 use crate::plain;
+use crate::rewriting::{
+    Branch, Comparison, MAX_BRANCHES, MAX_COMPARISONS, MAX_SHORTCUTS, Shortcut,
+};
 
 /// The probes' own addresses, in a stretch that neither the kernel nor a sanitizer hands out.
 pub const RANGE: Range<u64> = 0x4100_0000_0000..0x4110_0000_0000;
@@ -16,6 +19,8 @@ pub const BOARD: u64 = RANGE.start;
 pub const COUNTERS: u64 = RANGE.start + (1 << 30);
 /// AFL's classic instrumentation is compiled for this many.
 pub const COUNTER_BYTES: u64 = 1 << 16;
+/// The arguments and environment variables that a mutant changes.
+pub const STRINGS: Range<u64> = RANGE.start + (3 << 29)..RANGE.start + (3 << 29) + (4 << 20);
 /// The heap guard's records, and then its blocks.
 pub const HEAP: Range<u64> = RANGE.start + (2 << 30)..RANGE.end;
 
@@ -162,6 +167,8 @@ numbered! {
         Exit = 13,
         /// The program has gone on after the sanitizer's report.
         Survived = 14,
+        /// A [`crate::rewriting::Compared`].
+        Compared = 15,
     }
 }
 
@@ -246,6 +253,12 @@ pub struct Board {
     pub watch: Slot<u32>,
     /// Counts up whenever other blocks should have an `int3`.
     pub epoch: Slot<u32>,
+    /// An epoch, and the first and last location at which it differs from the one before.
+    pub changed: Slot<[u32; 3]>,
+    /// Not zero if the `branches` are counted.
+    pub counts: Slot<u32>,
+    /// How often each of the `comparisons` is logged in one mutant.
+    pub hits: Slot<u32>,
     /// Not zero if all that a mutant writes is to be logged.
     pub wants_output: Slot<u32>,
     /// Not zero for each exit status that is a finding.
@@ -254,6 +267,11 @@ pub struct Board {
     pub sites: List<Site, MAX_SITES>,
     /// In order of location.
     pub blocks: List<Block, MAX_BLOCKS>,
+    /// It only grows. Branch `n` has the edges `2n` and `2n + 1`.
+    pub branches: List<Branch, MAX_BRANCHES>,
+    /// Both in order of location.
+    pub comparisons: List<Comparison, MAX_COMPARISONS>,
+    pub shortcuts: List<Shortcut, MAX_SHORTCUTS>,
     /// For each edge, a bit for each bucket that has been seen.
     pub edges: [Slot<u8>; MAX_EDGES],
     pub base_replay: Log,
@@ -272,7 +290,7 @@ pub fn fingerprint(hash: u64, bytes: &[u8]) -> u64 {
 }
 
 /// AFL's class, from 1 to 8, of a count that is not zero.
-pub fn bucket(count: u8) -> u8 {
+pub const fn bucket(count: u8) -> u8 {
     match count {
         0..=3 => count,
         4..=7 => 4,

@@ -13,7 +13,7 @@ const SYSCALL_BYTES: u64 = 2;
 /// Room for the extended state of any processor, tile registers included.
 pub const FLOAT_BYTES: u64 = 16 << 10;
 /// The part of the state in which the kernel describes the rest.
-const FLOAT_NOTES: core::ops::Range<u64> = 464..512;
+pub const FLOAT_NOTES: core::ops::Range<u64> = 464..512;
 const FLOAT_MAGIC: u32 = 0x4650_5853;
 
 plain! {

@@ -30,7 +30,7 @@ pub struct Args {
     #[command(flatten)]
     run: RunArgs,
 
-    /// Change only this source: a name from `env show`, a glob or a kind; may be repeated
+    /// Change only this source: a name from `env show`, a glob, a kind, arg:N or env:NAME; may be repeated
     #[arg(long, value_name = "SOURCE", help_heading = "Sources")]
     only: Vec<String>,
     /// Never change this source; may be repeated

@@ -3,70 +3,128 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use engine::EntryId;
-use env::probes::Watch;
+use engine::{EntryId, location};
+use env::probes::{Probing, Watch, is_block};
 use patch::{FollowUp, Mutant, Mutator, Patch};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
+use super::depth::SHORT;
 use super::outputs::{self, Digest};
 use super::parents::ParentKind;
 use super::site::{Depth, Limit};
 use super::subject::observation;
 use super::suspects::mutant_timeout;
 use super::yields::Yield;
-use super::{PatchSearch, Rules, Worker};
+use super::{PatchSearch, Rules, Shared, Worker};
 use crate::Result;
 use crate::target::{End, Run, Target};
 
 /// Patches of other messages that one batch may splice from.
 const DONORS: usize = 4;
-/// A new output is worth this much, where new signal is worth 1 or more.
+/// A new output and a new count are worth this much, where new code is worth 1 or more.
 const OUTPUT_REWARD: f64 = 0.02;
+const COUNT_REWARD: f64 = 0.03;
+/// A mutant that is this many bytes longer than its parent runs without counts. It would have new
+/// ones, and fill the corpus with long entries, whose mutants are slow and seldom hit what matters.
+const MAX_COUNTED_GROWTH: i64 = 32;
+/// One in so many studies of what has been studied before is of the recording.
+const RECORDING_STUDIES: u32 = 8;
+/// What observing adds to a mutant's timeout: for each run of a comparison, and at most.
+const HIT_TIME: Duration = Duration::from_micros(5);
+const LONGEST_OBSERVING: Duration = Duration::from_millis(200);
 /// A confirmation may take this many times as long as the whole recording does.
 const REPLAY_SLACK: u32 = 3;
 
-struct BatchPlan {
-    parent: Arc<Patch>,
-    kind: ParentKind,
+pub struct BatchPlan {
+    pub parent: Arc<Patch>,
+    /// `None` in a study.
+    kind: Option<ParentKind>,
     entry: Option<EntryId>,
     donors: Vec<Arc<Patch>>,
-    size: usize,
-    depth: u32,
+    pub vocabulary: usize,
+    pub depth: u32,
+    /// Its mutants stop before those of triage would, and so show other counts.
+    is_short: bool,
     limit: Limit,
 }
 
-struct Tried {
-    mutant: Mutant,
-    run: Run,
+impl BatchPlan {
+    pub fn is_study(&self) -> bool {
+        self.kind.is_none()
+    }
+}
+
+pub struct Tried {
+    pub mutant: Mutant,
+    pub run: Run,
     /// `None` if its output is of no interest.
     digest: Option<Digest>,
     won: bool,
+    /// How many blocks and edges it was the first to reach.
+    new_code: usize,
+}
+
+impl Tried {
+    fn reward(&self) -> f64 {
+        match self.new_code {
+            0 => 0.0,
+            count => 1.0 + (count as f64).ln(),
+        }
+    }
 }
 
 impl PatchSearch {
+    /// With the recording as its parent.
+    fn plan_unchanged(&mut self, index: usize, depth: u32, shared: &Shared) -> BatchPlan {
+        self.counters.began.get_or_insert_with(Instant::now);
+        let site = &self.sites[index];
+        BatchPlan {
+            parent: Arc::new(Patch::new(site.process, site.message)),
+            kind: None,
+            entry: None,
+            donors: Vec::new(),
+            vocabulary: shared.material.processes[&site.process].vocabulary,
+            depth,
+            is_short: depth == SHORT && !matches!(site.depth, Depth::Always(_)),
+            limit: site.limit(shared.rules.timeout),
+        }
+    }
+
+    /// A worker's first study at a message is of the recording.
+    pub(super) fn plan_study(
+        &mut self,
+        index: usize,
+        depth: u32,
+        is_first: bool,
+        shared: &Shared,
+        rng: &mut impl RngExt,
+    ) -> BatchPlan {
+        let mut plan = self.plan_unchanged(index, depth, shared);
+        let site = &mut self.sites[index];
+        let entry = match is_first {
+            true => None,
+            false if let Some(id) = site.unstudied.pop_back() => self.engine.entry(id),
+            false if rng.random_ratio(1, RECORDING_STUDIES) => None,
+            false => self.engine.pick(Some(&site.entries()), rng),
+        };
+        if let Some(entry) = entry {
+            (plan.entry, plan.parent) = (Some(entry.id), entry.input.patch.clone());
+        }
+        plan
+    }
+
     fn plan_batch(
         &mut self,
         index: usize,
         depth: u32,
-        rules: &Rules,
+        shared: &Shared,
         mutator: &Mutator,
         rng: &mut impl RngExt,
     ) -> BatchPlan {
-        self.counters.began.get_or_insert_with(Instant::now);
+        let mut plan = self.plan_unchanged(index, depth, shared);
         let site = &self.sites[index];
-        let size = self.allowance(rules).min(site.batch_size(depth) as u64);
-        self.counters.in_flight += size;
-        let mut plan = BatchPlan {
-            parent: Arc::new(Patch::new(site.process, site.message)),
-            kind: ParentKind::Recording,
-            entry: None,
-            donors: Vec::new(),
-            size: size as usize,
-            depth,
-            limit: site.limit(rules.timeout),
-        };
-        if rules.blackbox {
+        if shared.rules.blackbox {
             return plan;
         }
         let is_available = |kind: ParentKind| match kind {
@@ -74,27 +132,30 @@ impl PatchSearch {
             ParentKind::Output => site.outputs.patches().len() > 0,
             ParentKind::Accepted => !site.accepted.is_empty(),
             ParentKind::Rejected => !site.rejected.is_empty(),
+            ParentKind::Counted => !site.counted.is_empty(),
+            ParentKind::Borrowed => !site.borrowed.is_empty(),
             ParentKind::Sweep => mutator.has_follow_up(FollowUp::Sweep, site.process, site.message),
             ParentKind::Nearby => {
                 mutator.has_follow_up(FollowUp::Nearby, site.process, site.message)
             }
         };
-        plan.kind = site.parents.choose(is_available, rng);
-        let parent = match plan.kind {
-            ParentKind::Recording | ParentKind::Sweep | ParentKind::Nearby => None,
-            ParentKind::Output => site.outputs.patches().choose(rng),
-            ParentKind::Accepted | ParentKind::Rejected => {
-                let ids = if plan.kind == ParentKind::Accepted {
-                    &site.accepted
-                } else {
-                    &site.rejected
-                };
-                let entry = self.engine.pick(Some(ids), rng);
-                plan.entry = entry.map(|entry| entry.id);
-                entry.map(|entry| &entry.input.patch)
-            }
+        let kind = *plan.kind.insert(site.parents.choose(is_available, rng));
+        let mut pick = |ids: &[EntryId]| {
+            let entry = self.engine.pick(Some(ids), rng)?;
+            plan.entry = Some(entry.id);
+            Some(entry.input.patch.clone())
         };
-        plan.parent = parent.cloned().unwrap_or(plan.parent);
+        let parent = match kind {
+            ParentKind::Recording | ParentKind::Sweep | ParentKind::Nearby => None,
+            ParentKind::Accepted => pick(&site.accepted),
+            ParentKind::Rejected => pick(&site.rejected),
+            ParentKind::Counted => pick(&site.counted),
+            ParentKind::Borrowed => (pick(&site.borrowed))
+                .map(|patch| Arc::new(from_message(&patch, site.message)))
+                .filter(|patch| shared.material.allows(patch)),
+            ParentKind::Output => site.outputs.patches().choose(rng).cloned(),
+        };
+        plan.parent = parent.unwrap_or(plan.parent);
         let ids = self
             .donors
             .get(&site.process)
@@ -132,20 +193,22 @@ impl PatchSearch {
                 self.engine.see(&run.signal);
                 continue;
             }
-            match self.chase(worker, plan.entry, tried, mean) {
-                0 => self.keep_output(index, tried),
-                elements => {
-                    reward += 1.0 + (elements as f64).ln();
-                    chased.extend(&tried.run.signal);
-                    tried.won = true;
-                }
+            self.chase(worker, plan.entry, tried, mean);
+            if tried.won {
+                reward += tried.reward().max(COUNT_REWARD);
+                chased.extend(&tried.run.signal);
+            } else {
+                self.keep_output(index, tried);
             }
         }
         let (site, seconds) = (&mut self.sites[index], cost.as_secs_f64());
         site.recent.reward += reward;
-        site.parents.credit(plan.kind, Yield { reward, seconds });
-        if let Some(parent) = plan.entry {
-            self.engine.time_mutant(parent, mean);
+        // Observing makes the mutants of a study slower than their parent's others.
+        if let Some(kind) = plan.kind {
+            site.parents.credit(kind, Yield { reward, seconds });
+            if let Some(parent) = plan.entry {
+                self.engine.time_mutant(parent, mean);
+            }
         }
         self.sites[index].charge(batch.len(), cost, timed_out);
         if !matches!(self.sites[index].depth, Depth::Always(_)) {
@@ -170,20 +233,19 @@ impl PatchSearch {
         }
     }
 
-    /// Returns how many of a run's elements are worth triage.
-    fn chase(
-        &mut self,
-        worker: u32,
-        parent: Option<EntryId>,
-        tried: &Tried,
-        cost: Duration,
-    ) -> usize {
-        if tried.run.signal.is_empty() {
-            return 0;
+    /// Notes whether a run has shown anything that is worth triage.
+    fn chase(&mut self, worker: u32, parent: Option<EntryId>, tried: &mut Tried, cost: Duration) {
+        let signal = &tried.run.signal;
+        if signal.is_empty() {
+            return;
         }
+        // A block that only crashes have reached is new to the corpus.
+        let is_new = |it: &&u64| is_block(**it) || !self.engine.has_seen(location(**it));
+        let new_code = signal.iter().filter(is_new).count();
         let subject = self.subject(tried.mutant.patch.clone());
-        let shown = observation(tried.run.signal.clone(), true);
-        (self.engine.observe(&subject, &shown, cost, worker, parent)).chased
+        let shown = observation(signal.clone(), true);
+        let chased = (self.engine.observe(&subject, &shown, cost, worker, parent)).chased;
+        (tried.won, tried.new_code) = (chased > 0, new_code.min(chased));
     }
 
     fn keep_output(&mut self, index: usize, tried: &mut Tried) {
@@ -200,69 +262,137 @@ impl PatchSearch {
     }
 }
 
+/// A patch that branches at a later message, without its changes before that.
+fn from_message(patch: &Patch, branch: u64) -> Patch {
+    let mut patch = Patch {
+        branch,
+        ..patch.clone()
+    };
+    patch.edits.retain(|it| it.message >= branch);
+    patch.rewrites.retain(|it| it.content >= branch);
+    patch
+}
+
 impl<T: Target> Worker<'_, T> {
-    /// Runs one batch at a message, and the triage that it calls for. Returns whether it brought
-    /// new signal.
-    pub(super) fn explore(&mut self, site: usize) -> Result<bool> {
-        let depth = self.next_depth(site)?;
-        let (shared, began) = (self.shared, Instant::now());
+    /// Runs one batch of ordinary mutants at a message.
+    pub(super) fn explore(&mut self, site: usize) -> Result<()> {
+        let (depth, shared) = (self.next_depth(site)?, self.shared);
         let mut search = shared.search();
-        let vocabulary = shared.material.processes[&search.sites[site].process].vocabulary;
-        let mutator = &mut self.mutators[vocabulary];
-        mutator.set_depth(depth.into());
-        let plan = search.plan_batch(site, depth, &shared.rules, mutator, &mut self.rng);
-        drop(search);
-        let batch = self.try_mutants(site, &plan);
-
-        let mut search = shared.search();
-        search.counters.in_flight -= plan.size as u64;
-        let (mut batch, worker) = (batch?, self.place.executor);
-        let chased = search.learn(
-            site,
-            worker,
-            &plan,
-            &mut batch,
-            began.elapsed(),
-            &shared.rules,
+        let own = &search.sites[site];
+        let (process, size) = (
+            &shared.material.processes[&own.process],
+            own.batch_size(depth),
         );
-        let requests = search.take_reruns(self.place);
+        let size = search.allowance(&shared.rules).min(size as u64);
+        let (mutator, rng) = (&mut self.mutators[process.vocabulary], &mut self.rng);
+        mutator.set_depth(depth.into());
+        let plan = search.plan_batch(site, depth, shared, mutator, rng);
         drop(search);
 
-        for tried in batch {
-            if tried.won {
-                self.mutators[vocabulary].credit(tried.mutant.used);
-                self.mutators[vocabulary].plan_follow_ups(&tried.mutant, &tried.run.signal);
-            }
-        }
-        let paid = !chased.is_empty();
-        self.serve(site, requests, chased)?;
-        Ok(paid)
-    }
-
-    fn try_mutants(&mut self, site: usize, plan: &BatchPlan) -> Result<Vec<Tried>> {
-        let process = &self.shared.material.processes[&plan.parent.process];
-        let (mutator, rng) = (&mut self.mutators[process.vocabulary], &mut self.rng);
-        let mutants = (0..plan.size).filter_map(|_| {
-            if let Some(follow_up) = plan.kind.follow_up() {
+        let follow_up = plan.kind.and_then(ParentKind::follow_up);
+        let mutants = (0..size).filter_map(|_| {
+            if let Some(follow_up) = follow_up {
                 return mutator.follow(follow_up, &process.messages, plan.parent.branch, rng);
             }
             let donor = plan.donors.choose(rng).map(Arc::as_ref);
             mutator.mutate(&process.messages, &plan.parent, donor, rng)
         });
-        let mutants = Vec::from_iter(mutants);
+        let mut mutants = Vec::from_iter(mutants);
+        if self.is_repairing {
+            // A follow-up has a parent of its own.
+            if follow_up.is_none() {
+                self.resize(site, &plan, &mut mutants);
+            }
+            return self.try_repaired(site, &plan, mutants);
+        }
+        match self.ways.is_counting && !shared.rules.blackbox {
+            true => self.try_counted(site, &plan, mutants).map(drop),
+            false => (self.try_batch(site, &plan, mutants, &Probing::Blocks)).map(drop),
+        }
+    }
+
+    /// Runs mutants with their branches counted. Returns those that have grown too much for that.
+    pub(super) fn try_counted(
+        &mut self,
+        site: usize,
+        plan: &BatchPlan,
+        mutants: Vec<Mutant>,
+    ) -> Result<Vec<Mutant>> {
+        let messages = &self.shared.material.processes[&plan.parent.process].messages;
+        let most = plan.parent.growth(messages) + MAX_COUNTED_GROWTH;
+        let has_own_parent = plan.kind.and_then(ParentKind::follow_up).is_some();
+        let (short, long) = (mutants.into_iter())
+            .partition(|it| plan.is_short || has_own_parent || it.patch.growth(messages) <= most);
+        let probing = match plan.is_short {
+            true => Probing::Blocks,
+            false => self.counting(),
+        };
+        self.try_batch(site, plan, short, &probing).map(|_| long)
+    }
+
+    /// Runs as many of the mutants as the run's executions allow, and the triage that they call for.
+    pub(super) fn try_batch(
+        &mut self,
+        site: usize,
+        plan: &BatchPlan,
+        mut mutants: Vec<Mutant>,
+        probing: &Probing,
+    ) -> Result<Vec<Tried>> {
+        let (shared, began) = (self.shared, Instant::now());
+        let mut search = shared.search();
+        let size = search.allowance(&shared.rules).min(mutants.len() as u64);
+        search.counters.in_flight += size;
+        drop(search);
+        mutants.truncate(size as usize);
+        let batch = self.run_mutants(site, plan, mutants, probing);
+
+        let mut search = shared.search();
+        search.counters.in_flight -= size;
+        let (mut batch, worker, cost) = (batch?, self.place.executor, began.elapsed());
+        let chased = search.learn(site, worker, plan, &mut batch, cost, &shared.rules);
+        let requests = search.take_reruns(self.place);
+        drop(search);
+
+        let mutator = &mut self.mutators[plan.vocabulary];
+        for tried in batch.iter().filter(|it| it.won) {
+            mutator.credit(tried.mutant.used);
+            if tried.new_code > 0 {
+                mutator.plan_follow_ups(&tried.mutant, &tried.run.signal);
+                // Plain mutants would have found the rest as well, and faster.
+                if !self.is_repairing || tried.mutant.is_repaired() {
+                    self.reward += tried.reward();
+                }
+            }
+        }
+        self.serve(site, requests, chased)?;
+        Ok(batch)
+    }
+
+    fn run_mutants(
+        &mut self,
+        site: usize,
+        plan: &BatchPlan,
+        mutants: Vec<Mutant>,
+        probing: &Probing,
+    ) -> Result<Vec<Tried>> {
         let patches = Vec::from_iter(mutants.iter().map(|it| it.patch.clone()));
         if patches.is_empty() {
             return Ok(Vec::new());
         }
-        let runs = self
-            .target
-            .run(&patches, Watch::New, plan.depth, plan.limit.timeout)?;
+        let observing = match probing {
+            Probing::Comparisons(all, hits) => HIT_TIME * *hits * all.len() as u32,
+            _ => Duration::ZERO,
+        };
+        let timeout = plan.limit.timeout + observing.min(LONGEST_OBSERVING);
+        self.target.set_probing(probing);
+        let runs = (self.target).run(&patches, Watch::New, plan.depth, timeout)?;
         let blackbox = self.shared.rules.blackbox;
         let tried = |(mutant, run): (Mutant, Run)| {
             let wanted = !blackbox && run.is_sound() && !self.recent.is_repeat(site, &run);
             Tried {
                 digest: wanted.then(|| Digest::of(&run)),
                 won: false,
+                new_code: 0,
                 mutant,
                 run,
             }

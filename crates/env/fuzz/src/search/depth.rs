@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use env::execute::UNLIMITED;
-use env::probes::Watch;
+use env::probes::{Probing, Watch};
 use patch::Patch;
 use rustc_hash::FxHashSet;
 
@@ -66,11 +66,26 @@ impl<T: Target> Worker<'_, T> {
     fn run_unchanged(&mut self, unchanged: &Patch, depth: u32) -> Result<(Run, Duration)> {
         let longest = self.shared.search().longest_replay;
         let timeout = confirmation_timeout(self.shared.rules.timeout) + longest * 2;
-        let began = Instant::now();
-        let run = self.run_one(unchanged, Watch::New, depth, timeout)?;
-        let time = began.elapsed();
+        let mut began = Instant::now();
+        let mut run = self.run_one(unchanged, Watch::New, depth, timeout)?;
         (self.shared.search()).credit_recording(unchanged.process, &run.signal);
-        Ok((run, time))
+        // A program that reads its own code may fail on a detour.
+        if !run.is_sound() && matches!(self.counting(), Probing::Counts) {
+            began = Instant::now();
+            self.target.set_probing(&Probing::Blocks);
+            let patches = std::slice::from_ref(unchanged);
+            let plain = self.target.run(patches, Watch::New, depth, timeout)?.pop();
+            if let Some(plain) = plain.filter(Run::is_sound) {
+                let mut search = self.shared.search();
+                search.credit_recording(unchanged.process, &plain.signal);
+                search.detours_harm = true;
+                search.warn("detours", || {
+                    "the program fails while its branches are counted, so only its blocks guide the search".into()
+                });
+                run = plain;
+            }
+        }
+        Ok((run, began.elapsed()))
     }
 
     /// It comes at the first visit to a message.

@@ -6,14 +6,18 @@ mod depth;
 mod imports;
 pub mod outputs;
 mod parents;
+mod repairing;
 mod reruns;
 mod schedule;
 mod site;
+mod solve;
+mod study;
 pub mod subject;
 pub mod suspects;
 #[cfg(test)]
 mod tests;
 mod titles;
+mod ways;
 mod worker;
 mod yields;
 
@@ -22,10 +26,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use engine::{Engine, EntryId};
+use engine::{Engine, EntryId, location};
+use env::probes::is_block;
 use patch::{Messages, Patch, Tokens};
 use rand::RngExt;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::counters::Counters;
 use self::depth::Depths;
@@ -111,12 +116,18 @@ pub struct PatchSearch {
     pub warnings: Vec<String>,
     warned: BTreeSet<&'static str>,
     surveyed: bool,
+    /// The processes that were replayed whole before the first pass.
+    replayed_first: Vec<u32>,
+    /// The recording ends otherwise when its branches are counted.
+    detours_harm: bool,
     depths: Depths,
     /// By process: the entry that stands for its recording, and all the others.
     recordings: FxHashMap<u32, EntryId>,
     donors: FxHashMap<u32, Vec<EntryId>>,
     /// How many of the engine's entries have been given to their messages.
     filed: usize,
+    /// The blocks and edges of those, and of the recording.
+    reached: FxHashSet<u32>,
     /// The time that the longest recording of a process takes to replay.
     longest_replay: Duration,
     /// By worker: the delivery of the import that it is judging.
@@ -144,10 +155,13 @@ impl PatchSearch {
             warnings: Vec::new(),
             warned: BTreeSet::new(),
             surveyed: false,
+            replayed_first: Vec::new(),
+            detours_harm: false,
             depths: Depths::default(),
             recordings: FxHashMap::default(),
             donors: FxHashMap::default(),
             filed: 0,
+            reached: FxHashSet::default(),
             longest_replay: Duration::ZERO,
             running_imports: FxHashMap::default(),
         }
@@ -163,13 +177,27 @@ impl PatchSearch {
         for entry in self.engine.entries_after(self.filed) {
             self.filed += 1;
             let patch = &entry.input.patch;
+            let locations = entry.claims.iter().map(|it| location(it.element));
+            let new_code = locations.filter(|it| self.reached.insert(*it)).count();
             if patch.branch == WHOLE {
                 self.recordings.insert(patch.process, entry.id);
             } else if let Some(site) = site_of(&self.sites, patch)
                 && material.allows(patch)
             {
+                for later in later_branches(patch) {
+                    if let Some(index) = site_at(&self.sites, patch.process, later) {
+                        self.sites[index].borrowed.push(entry.id);
+                    }
+                }
                 let site = &mut self.sites[site];
-                if entry.succeeded.contains(&true) {
+                if entry.claims.iter().any(|it| is_block(it.element)) {
+                    site.unstudied.push_back(entry.id);
+                } else if new_code > 0 {
+                    site.unstudied.push_front(entry.id);
+                }
+                if new_code == 0 && !entry.claims.is_empty() {
+                    site.counted.push(entry.id);
+                } else if entry.succeeded.contains(&true) {
                     site.accepted.push(entry.id);
                 } else {
                     site.rejected.push(entry.id);
@@ -186,6 +214,7 @@ impl PatchSearch {
             self.engine.adopt(whole)
         });
         self.engine.grant(id, signal);
+        self.reached.extend(signal.iter().map(|it| location(*it)));
     }
 
     /// Gives one warning on each topic.
@@ -217,6 +246,19 @@ impl PatchSearch {
 }
 
 fn site_of(sites: &[Site], patch: &Patch) -> Option<usize> {
+    site_at(sites, patch.process, patch.branch)
+}
+
+fn site_at(sites: &[Site], process: u32, message: u64) -> Option<usize> {
     let key = |site: &Site| (site.process, site.message);
-    (sites.binary_search_by_key(&(patch.process, patch.branch), key)).ok()
+    sites.binary_search_by_key(&(process, message), key).ok()
+}
+
+/// The first few messages after its branch that a patch changes. What it has reached may be due to
+/// one of them alone, and its own mutants seldom change those.
+fn later_branches(patch: &Patch) -> impl Iterator<Item = u64> {
+    const MOST: usize = 4;
+    let rewritten = patch.rewrites.iter().map(|it| it.content);
+    let changed = rewritten.chain(patch.edits.iter().map(|it| it.message));
+    changed.filter(|it| *it > patch.branch).take(MOST)
 }

@@ -204,6 +204,7 @@ mod tests {
             fault: None,
             output: output.into(),
             signal: Vec::new(),
+            compared: Vec::new(),
             calls: 1,
             differs: true,
         })

@@ -17,6 +17,10 @@ pub enum ParentKind {
     Accepted,
     Rejected,
     Output,
+    /// An entry that only goes round known code another number of times.
+    Counted,
+    /// An entry of an earlier message, less its changes before this one.
+    Borrowed,
     Sweep,
     Nearby,
 }
@@ -33,11 +37,13 @@ impl ParentKind {
 }
 
 /// Each kind, and its weight before anything is known.
-const KINDS: [(ParentKind, f64); 6] = [
+const KINDS: [(ParentKind, f64); 8] = [
     (ParentKind::Recording, 3.0),
     (ParentKind::Accepted, 4.0),
     (ParentKind::Rejected, 2.0),
     (ParentKind::Output, 1.0),
+    (ParentKind::Counted, 2.0),
+    (ParentKind::Borrowed, 2.0),
     (ParentKind::Sweep, 20.0),
     (ParentKind::Nearby, 6.0),
 ];

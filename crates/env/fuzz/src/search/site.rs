@@ -21,7 +21,7 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_millis(2);
 /// A batch is sized to last this long, so that workers seldom meet at the lock.
 const BATCH_SECONDS: f64 = 0.01;
 const MIN_BATCH: usize = 2;
-const MAX_BATCH: usize = 32;
+const MAX_BATCH: usize = 64;
 /// The size of the one batch that the first pass gives each message.
 pub const FIRST_BATCH: usize = 8;
 
@@ -65,6 +65,13 @@ pub struct Site {
     /// The entries that branch off here, by whether the program [accepts](Self::accepts) them.
     pub accepted: Vec<EntryId>,
     pub rejected: Vec<EntryId>,
+    /// Those that reached no new code, which are in neither.
+    pub counted: Vec<EntryId>,
+    /// The entries of earlier messages that change this one.
+    pub borrowed: Vec<EntryId>,
+    /// Those of its own that reached new code and have not been studied. The last is the latest to
+    /// reach a block, and those with only an edge come first.
+    pub unstudied: VecDeque<EntryId>,
     pub imports: VecDeque<Import>,
     pub parents: Parents,
     pub outputs: Outputs,
@@ -135,6 +142,9 @@ impl Site {
                 course: None,
                 accepted: Vec::new(),
                 rejected: Vec::new(),
+                counted: Vec::new(),
+                borrowed: Vec::new(),
+                unstudied: VecDeque::new(),
                 imports: VecDeque::new(),
                 parents: Parents::default(),
                 outputs: Outputs::default(),
@@ -157,7 +167,7 @@ impl Site {
     }
 
     pub fn entries(&self) -> Vec<EntryId> {
-        [&self.rejected[..], &self.accepted].concat()
+        [&self.counted[..], &self.rejected, &self.accepted].concat()
     }
 
     /// Whether a run ends as the recording does from here, and gets about as far.

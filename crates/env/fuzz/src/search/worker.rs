@@ -7,15 +7,20 @@ use std::time::{Duration, Instant};
 use engine::Place;
 use env::execute::{UNLIMITED, WrongGuess};
 use env::fault::Kind;
-use env::probes::Watch;
+use env::probes::{Probing, Watch};
 use patch::{Mutator, Patch};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
+use rustc_hash::FxHashMap;
 
 use super::Shared;
 use super::outputs::Recent;
 use super::schedule::Visit;
+use super::solve::Solver;
+use super::solve::repairs::Repairs;
 use super::suspects::{Suspect, confirmation_timeout};
+use super::ways::{Way, Ways};
+use super::yields::Yield;
 use crate::figures::Mutations;
 use crate::target::{END, Run, Target, WHOLE};
 use crate::{Error, Result};
@@ -26,6 +31,14 @@ const PROLONGING: f64 = 0.25;
 const MAX_PROLONGED: f64 = 3.0;
 const TIDY_INTERVAL: Duration = Duration::from_millis(200);
 
+/// The weights of ways, where plain mutants have 1. An entry that reached new code has comparisons
+/// that no study has seen, and any other seldom does.
+const REPAIRED: f64 = 0.4;
+const FIRST_STUDY: f64 = 0.4;
+const LATER_STUDY: f64 = 0.1;
+
+/// With a sanitizer, every process of a tree may fail.
+const REPLAYED_FIRST: usize = 8;
 /// How long the end of a run may wait for faults that are not yet confirmed.
 const LAST_CONFIRMATIONS: Duration = Duration::from_secs(2);
 /// The search gives up after this many passes in a row without a mutant that differs.
@@ -39,7 +52,13 @@ pub struct Worker<'a, T> {
     /// One for each vocabulary.
     pub(super) mutators: Vec<Mutator>,
     pub(super) recent: Recent,
-
+    pub(super) solver: Solver,
+    /// By site, for those that it has studied.
+    pub(super) repairs: FxHashMap<usize, Repairs>,
+    pub(super) ways: Ways,
+    /// Of its present turn: whether that is for repaired mutants, and what it has earned.
+    pub(super) is_repairing: bool,
+    pub(super) reward: f64,
     /// The time that this pass has spent on its base replay.
     base_replay: Duration,
 }
@@ -63,25 +82,26 @@ impl<'a, T: Target> Worker<'a, T> {
             rng,
             mutators: vocabularies.map(mutator).collect(),
             recent: Recent::new(),
-
+            solver: Solver::default(),
+            repairs: FxHashMap::default(),
+            ways: Ways::default(),
+            is_repairing: false,
+            reward: 0.0,
             base_replay: Duration::ZERO,
         }
     }
 
-    /// Comes before all passes. It replays the first process, and those that may fail as they are.
+    /// Comes before all passes. It replays the first process, and a few that may fail as they are. The
+    /// others wait until a pass gets to them, so that a large tree starts at once.
     pub fn replay_whole(&mut self) -> Result<()> {
-        for &process in self.shared.material.processes.keys() {
-            if self.is_replayed_first(process) {
-                self.replay_process(process)?;
-            }
+        let mut processes = self.shared.material.processes.keys().copied();
+        let first = processes.next();
+        let failing = processes.filter(|it| self.target.may_fail(*it));
+        for process in Vec::from_iter(first.into_iter().chain(failing.take(REPLAYED_FIRST))) {
+            self.shared.search().replayed_first.push(process);
+            self.replay_process(process)?;
         }
         self.confirm_suspects()
-    }
-
-    /// The others wait until a pass gets to them, so that a large tree starts at once.
-    fn is_replayed_first(&self, process: u32) -> bool {
-        let first = self.shared.material.processes.keys().next();
-        first == Some(&process) || self.target.may_fail(process)
     }
 
     /// Replays a process to its end, to learn what needs no mutant.
@@ -188,7 +208,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let (began, mut factor) = (Instant::now(), 1.0);
         let mut tidied = began;
         loop {
-            if self.explore(site)? {
+            if self.take_turn(site, time.is_zero())? {
                 factor = (factor + PROLONGING).min(MAX_PROLONGED);
             }
             if began.elapsed() >= time.mul_f64(factor) || self.is_over() {
@@ -201,6 +221,33 @@ impl<'a, T: Target> Worker<'a, T> {
         }
     }
 
+    /// Runs one batch or one study at a message. Returns whether that reached new code.
+    fn take_turn(&mut self, site: usize, is_brief: bool) -> Result<bool> {
+        let (began, search) = (Instant::now(), self.shared.search());
+        let (own, repairs) = (&search.sites[site], self.repairs.get(&site));
+        let is_plain = is_brief || own.outgoing || self.shared.rules.blackbox;
+        let is_due = repairs.is_none() || !own.unstudied.is_empty();
+        let ways = [
+            Some((Way::Plain, 1.0)),
+            (repairs.is_some_and(|it| !it.is_empty())).then_some((Way::Repaired, REPAIRED)),
+            Some((Way::Study, if is_due { FIRST_STUDY } else { LATER_STUDY })),
+        ];
+        drop(search);
+        let available = ways.into_iter().flatten();
+        let way = self.ways.choose(available.filter(|_| !is_plain));
+        self.is_repairing = way == Way::Repaired;
+        match way {
+            Way::Study => self.study(site)?,
+            _ => self.explore(site)?,
+        }
+        let (reward, seconds) = (
+            std::mem::take(&mut self.reward),
+            began.elapsed().as_secs_f64(),
+        );
+        self.ways.credit(way, Yield { reward, seconds });
+        Ok(reward > 0.0)
+    }
+
     /// Takes the base replay to a message. Returns whether mutants can run there.
     fn arrive(&mut self, index: usize) -> Result<bool> {
         let search = self.shared.search();
@@ -211,12 +258,13 @@ impl<'a, T: Target> Worker<'a, T> {
         }
         let process = site.process;
         let is_known = is_timed
+            || search.replayed_first.contains(&process)
             || search
                 .sites
                 .iter()
                 .any(|it| it.process == process && it.usual.is_some());
         drop(search);
-        if !is_known && !self.is_replayed_first(process) {
+        if !is_known {
             self.replay_process(process)?;
         }
         let began = Instant::now();
@@ -270,6 +318,14 @@ impl<'a, T: Target> Worker<'a, T> {
         }
     }
 
+    /// What is observed in a run that is to show its counts.
+    pub(super) fn counting(&self) -> Probing {
+        match self.shared.rules.blackbox || self.shared.search().detours_harm {
+            true => Probing::Blocks,
+            false => Probing::Counts,
+        }
+    }
+
     pub(super) fn run_one(
         &mut self,
         patch: &Patch,
@@ -277,6 +333,7 @@ impl<'a, T: Target> Worker<'a, T> {
         depth: u32,
         timeout: Duration,
     ) -> Result<Run> {
+        self.target.set_probing(&self.counting());
         let mut runs = self
             .target
             .run(std::slice::from_ref(patch), watch, depth, timeout)?;

@@ -16,7 +16,7 @@ use crate::tokens::{Local, Word};
 use crate::{Content, Direction, Kind, Message, Messages, Patch, Rewrite, Splice, Step, Tokens};
 
 /// How many bytes longer than the recorded one a message may grow.
-const MAX_GROWTH: usize = 16 << 10;
+pub(super) const MAX_GROWTH: usize = 16 << 10;
 /// What UDP can carry.
 const MAX_DATAGRAM: usize = 65_507;
 
@@ -60,7 +60,7 @@ pub(super) struct Draft<'a> {
 }
 
 /// How long a message may become, if its length may change.
-fn limit(message: &Message) -> Option<usize> {
+pub(super) fn limit(message: &Message) -> Option<usize> {
     let most = match message.kind {
         Kind::Mapping | Kind::Other => return None,
         Kind::Datagram => MAX_DATAGRAM,
@@ -151,7 +151,7 @@ impl<'a> Draft<'a> {
             _ if is_file => seen,
             Mutation::Short => can_be_short,
             Mutation::Drop | Mutation::End | Mutation::Repeat | Mutation::Reorder => movable,
-            Mutation::Add => seen && is_small && resizable,
+            Mutation::Add => movable && is_small && resizable,
             _ if is_spliced => seen,
             Mutation::Erase => seen && is_small && resizable,
             _ => seen && is_small,
@@ -259,7 +259,7 @@ impl<'a> Draft<'a> {
             Mutation::Error => (self.patch).edit(message, |it| faults::fail(it, message, rng)),
             Mutation::Combine => self.combine(),
             Mutation::Spread => self.spread(message, rng),
-            Mutation::Sweep | Mutation::Nearby => false,
+            Mutation::Sweep | Mutation::Nearby | Mutation::Compare | Mutation::Repair => false,
         }
     }
 

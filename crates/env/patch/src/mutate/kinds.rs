@@ -36,6 +36,8 @@ pub(super) enum Mutation {
     Spread,
     Sweep,
     Nearby,
+    Compare,
+    Repair,
 }
 
 impl Mutation {
@@ -46,9 +48,9 @@ impl Mutation {
 }
 
 /// In the order of the enum, each with its name and its first weight. Those with few possible
-/// results weigh little, since they soon only repeat themselves. The last two are follow-ups, and are
-/// never picked by weight.
-const KINDS: [(Mutation, &str, f64); 23] = [
+/// results weigh little, since they soon only repeat themselves. The last four follow from what runs have
+/// shown, and are never picked by weight.
+const KINDS: [(Mutation, &str, f64); 25] = [
     (Mutation::Bit, "bit", 5.0),
     (Mutation::Byte, "byte", 9.0),
     (Mutation::Insert, "insert", 4.0),
@@ -72,6 +74,8 @@ const KINDS: [(Mutation, &str, f64); 23] = [
     (Mutation::Spread, "spread", 60.0),
     (Mutation::Sweep, "sweep", 0.0),
     (Mutation::Nearby, "nearby", 0.0),
+    (Mutation::Compare, "compare", 0.0),
+    (Mutation::Repair, "repair", 0.0),
 ];
 
 /// The kinds of mutation that changed something in a mutant.

@@ -3,7 +3,7 @@
 mod draft;
 mod faults;
 mod follow_ups;
-
+mod input;
 mod kinds;
 mod order;
 mod spread;
@@ -15,6 +15,7 @@ use std::sync::Arc;
 use draft::{Draft, Spot};
 pub use follow_ups::FollowUp;
 use follow_ups::{FollowUps, Nearby};
+pub use input::{Input, Replacement};
 pub use kinds::Used;
 use kinds::{Mutation, Picker};
 use mutation::Tally;
@@ -36,6 +37,12 @@ pub struct Mutant {
     spot: Option<Spot>,
     /// The sweep that made it.
     sweep: Option<u64>,
+}
+
+impl Mutant {
+    pub fn is_repaired(&self) -> bool {
+        self.used == Used::only(Mutation::Repair)
+    }
 }
 
 pub struct Mutator {
@@ -103,6 +110,27 @@ impl Mutator {
         })?;
         self.picker.count_use(mutant.used);
         Some(mutant)
+    }
+
+    /// The mutant for a patch that was worked out from a program's comparisons.
+    pub fn adopt(&mut self, patch: Patch) -> Mutant {
+        self.worked_out(patch, Mutation::Compare)
+    }
+
+    /// Likewise, for another mutant's patch with a checksum or a length put right.
+    pub fn adopt_repaired(&mut self, patch: Patch) -> Mutant {
+        self.worked_out(patch, Mutation::Repair)
+    }
+
+    fn worked_out(&mut self, patch: Patch, mutation: Mutation) -> Mutant {
+        let used = Used::only(mutation);
+        self.picker.count_use(used);
+        Mutant {
+            patch,
+            used,
+            spot: None,
+            sweep: None,
+        }
     }
 
     /// Reports that a mutant was worth keeping, so that its kinds of mutation are picked more.
@@ -181,7 +209,7 @@ impl Mutator {
             messages,
             tokens: &self.tokens,
             donor,
-            reach: parent.branch..parent.branch.saturating_add(self.depth),
+            reach: messages.reach(parent.branch, self.depth),
             proven: &self.proven,
             spot: None,
             stays_near: false,

@@ -7,7 +7,7 @@ use crate::{PEER, input, mutants, patch, recording, rng};
 const TEXT: &[u8; 24] = b"mode = calm\nlimit = 100\n";
 
 /// A file whose size is asked for first, which is read in halves, and then once more.
-fn file() -> Messages {
+pub fn file() -> Messages {
     let (head, tail) = TEXT.split_at(12);
     let reads = [head, tail, TEXT].map(|bytes| input("settings", Kind::File, bytes));
     let part = |offset, bytes: &[u8], seen| Part {
@@ -25,7 +25,7 @@ fn parse(branch: u64, body: &str) -> trapline_patch::Result<Patch> {
     format!("trapline patch 2\nprocess 1\nbranch {branch}\n{body}").parse()
 }
 
-fn content(patch: &Patch) -> Vec<u8> {
+pub fn content(patch: &Patch) -> Vec<u8> {
     let mut bytes = TEXT.to_vec();
     for splice in patch.rewrites.iter().flat_map(|it| &it.splices).rev() {
         bytes.splice(

@@ -1,6 +1,7 @@
 mod descriptors;
 mod files;
 mod follow_ups;
+mod inputs;
 mod mutating;
 mod reaching;
 mod shrinking;

@@ -120,7 +120,9 @@ fn every_kind_of_mutation_is_used_unless_it_has_no_tokens() {
     let unused = mutator.tallies().filter(|(_, it)| it.uses == 0);
     assert_eq!(
         Vec::from_iter(unused.map(|(name, _)| name)),
-        ["constant", "token", "spread", "sweep", "nearby"]
+        [
+            "constant", "token", "spread", "sweep", "nearby", "compare", "repair"
+        ]
     );
 }
 

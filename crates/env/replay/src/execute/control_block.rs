@@ -116,6 +116,12 @@ fn encode(
             value,
             start,
         };
+        if let Some(message) = script.message(edit.message).filter(|it| it.is_launch()) {
+            let string = script.string(message, &edit.steps);
+            let start = filled.put_bytes(control, &string)?;
+            changes.push(change(Action::Data, string.len() as u32, start));
+            continue;
+        }
         if edit.steps.is_empty() {
             changes.push(change(Action::Drop, 0, 0));
         }

@@ -11,7 +11,7 @@ use patch::Patch;
 
 use super::{Outcome, Script, Settings, Snapshot, UNLIMITED, control_block};
 use crate::error::Unfaithful;
-use crate::probes::{Observed, Probes, Watch};
+use crate::probes::{Observed, Probes, Probing, Watch};
 use crate::replay::process::{KILLED, Process, State};
 use crate::shared::BaseMemory;
 use crate::{Error, Result, error};
@@ -81,6 +81,10 @@ impl Executor {
 
     pub fn set_depth(&mut self, depth: u32) {
         self.settings.depth = depth;
+    }
+
+    pub fn set_probing(&mut self, probing: &Probing) {
+        self.probes.set_probing(&self.memory.board, probing);
     }
 
     /// Ends the base replay, so that the next one starts from the beginning.

@@ -22,7 +22,7 @@ pub use executor::Executor;
 pub use guesses::WrongGuess;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
-pub use script::{Message, Script, followed_children};
+pub use script::{Message, Script, followed_children, names_strings};
 use zerocopy::FromBytes;
 
 pub use crate::describe::call_name;

@@ -97,7 +97,7 @@ impl Evidence {
                 }
             }
             Entry::Exit => self.status = bytes.first().copied(),
-            Entry::Block | Entry::Edge | Entry::Call => {}
+            Entry::Block | Entry::Edge | Entry::Call | Entry::Compared => {}
         }
     }
 }

@@ -1,17 +1,23 @@
 //! What is observed in a mutant: a [`Plan`] for the recording, and [`Probes`] for each worker.
 
 mod alarms;
+mod branches;
 mod choice;
+mod code;
+mod comparisons;
 mod instrumented;
 mod locations;
 pub(crate) mod module;
 mod plan;
 mod seen;
+mod shortcuts;
 mod trace;
 
 use std::sync::Arc;
 
+use branches::Branches;
 pub use choice::{Options, Wanted};
+pub use comparisons::{Compared, Comparison, Meaning, Operands, Relation};
 use env_protocol::cells::Slot;
 use env_protocol::probes::{self as shared, Board, Entry};
 pub use locations::Locations;
@@ -42,6 +48,26 @@ pub enum Watch {
     Trace,
 }
 
+impl Watch {
+    fn asked(&self) -> &[u64] {
+        match self {
+            Self::These(elements) => elements,
+            _ => &[],
+        }
+    }
+}
+
+/// What is observed besides blocks, and the edges of an instrumented program.
+#[derive(Clone, Debug, Default)]
+pub enum Probing {
+    #[default]
+    Blocks,
+    /// How often each branch goes each way, unless the program counts that itself.
+    Counts,
+    /// The operands of these, which are in order of location, at their first so many runs each.
+    Comparisons(Arc<[Comparison]>, u32),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observed {
     /// Distinct elements, in order: a location in the low half, and an edge's bucket in the high.
@@ -51,6 +77,8 @@ pub struct Observed {
     /// The faults that it reported on its way, such as panics.
     pub reported: Vec<Fault>,
     pub calls: Vec<CallHash>,
+    /// In the order in which they ran.
+    pub compared: Vec<Compared>,
 }
 
 impl Observed {
@@ -65,6 +93,9 @@ pub struct Probes {
     watch: Watch,
     /// How many of the plan's changes the board has.
     followed: usize,
+    branches: Branches,
+    is_counting: bool,
+    comparisons: Arc<[Comparison]>,
 }
 
 impl Probes {
@@ -75,28 +106,49 @@ impl Probes {
             plan,
             watch: Watch::New,
             followed: 0,
+            branches: Branches::default(),
+            is_counting: false,
+            comparisons: Arc::default(),
         };
         probes.prepare(board, &Watch::New);
         probes
     }
 
+    /// It holds for all later batches. The runtime must be idle.
+    pub fn set_probing(&mut self, board: &Board, probing: &Probing) {
+        self.is_counting = matches!(probing, Probing::Counts) && !self.plan.has_edges();
+        board.counts.set(self.is_counting.into());
+        board.comparisons.set_length(0);
+        if let Probing::Comparisons(comparisons, hits) = probing {
+            (comparisons.iter()).for_each(|it| _ = board.comparisons.push(it.shared));
+            board.hits.set(*hits);
+            self.comparisons = comparisons.clone();
+        }
+    }
+
     /// Readies the board for a batch, and empties its logs. The runtime must be idle.
     pub fn prepare(&mut self, board: &Board, watch: &Watch) {
-        let mut changed = *watch != self.watch;
-        let seen = self.plan.seen();
-        let lent = match &self.watch {
-            Watch::These(elements) if changed => &elements[..],
-            _ => &[],
+        let is_other = *watch != self.watch;
+        let plants_all = |watch: &Watch| matches!(watch, Watch::All | Watch::Trace);
+        let is_all_other = is_other && (plants_all(watch) || plants_all(&self.watch));
+        // The first and the last location at which the code must change.
+        let mut changed = is_all_other.then_some([0, u32::MAX]);
+        let mut mark = |element: u64, is_seen: bool| {
+            if self.plan.mark(board, element, is_seen) {
+                let (location, [first, last]) = (element as u32, changed.unwrap_or([u32::MAX, 0]));
+                changed = Some([first.min(location), last.max(location)]);
+            }
         };
+        let seen = self.plan.seen();
+        let lent = if is_other { self.watch.asked() } else { &[] };
         for &element in lent.iter().chain(seen.changes_from(self.followed)) {
-            changed |= self.plan.mark(board, element, seen.contains(element));
+            mark(element, seen.contains(element));
         }
         self.followed = seen.changes();
         drop(seen);
-        if let Watch::These(elements) = watch {
-            for &element in elements {
-                changed |= self.plan.mark(board, element, false);
-            }
+        (watch.asked().iter()).for_each(|&element| mark(element, false));
+        if self.is_counting {
+            self.branches.follow(&self.plan, board, watch.asked());
         }
         board.watch.set(match watch {
             Watch::New => shared::Watch::New,
@@ -104,8 +156,12 @@ impl Probes {
             Watch::All => shared::Watch::All,
             Watch::Trace => shared::Watch::Trace,
         } as u32);
-        if changed {
-            board.epoch.set(board.epoch.get().wrapping_add(1));
+        if let Some([first, last]) = changed {
+            let epoch = board.epoch.get().wrapping_add(1);
+            board.epoch.set(epoch);
+            board.changed.set([epoch, first, last]);
+        }
+        if is_other {
             self.watch = watch.clone();
         }
         board.base_replay.set_length(0);
@@ -131,7 +187,11 @@ impl Probes {
             let value = head & ((1 << Entry::SHIFT) - 1);
             if let Entry::Block | Entry::Edge = entry {
                 let edge = if entry == Entry::Edge { EDGE } else { 0 };
-                observed.signal.push(value | u64::from(edge));
+                let value = match entry == Entry::Edge && !self.plan.has_edges() {
+                    true => self.branches.element(value),
+                    false => Some(value),
+                };
+                observed.signal.extend(value.map(|it| it | u64::from(edge)));
                 continue;
             }
             let Some(body) = words.split_off(..(value as usize).div_ceil(8)) else {
@@ -146,6 +206,9 @@ impl Probes {
                 Entry::Call => observed
                     .calls
                     .extend(FromBytes::read_from_bytes(&bytes).map(CallHash::new)),
+                Entry::Compared => {
+                    (observed.compared).extend(Compared::read(&bytes, &self.comparisons))
+                }
                 _ => evidence.add(entry, bytes),
             }
         }

@@ -1,18 +1,21 @@
 //! What is watched in one recording, and what all workers have seen of it.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use env_protocol::probes::{
     Block, Board, INT3, MAX_BLOCKS, MAX_MAPPINGS, MAX_SITES, Mapping, Site, Use, fingerprint,
 };
+use env_protocol::rewriting::Shortcut;
 use symbols::Binary;
 
 use super::choice::{Options, Wanted, choose, listed, unguarded};
+use super::code::Code;
 use super::instrumented::{self, Found};
 use super::module::{Module, is_tool};
 use super::seen::Seen;
-use super::{EDGE, Locations, is_block};
+use super::{Comparison, EDGE, Locations, comparisons, is_block, shortcuts};
 use crate::Result;
 use crate::recording::Recording;
 
@@ -23,6 +26,7 @@ pub struct Plan {
     mappings: Vec<(Mapping, usize)>,
     sites: Vec<Site>,
     blocks: Vec<Block>,
+    shortcuts: Vec<Shortcut>,
     /// The names of the files that have blocks, and what gives edges to each that has those.
     covered: Vec<String>,
     edges: Vec<String>,
@@ -51,6 +55,7 @@ impl Plan {
             mappings: Vec::new(),
             sites: Vec::new(),
             blocks: Vec::new(),
+            shortcuts: Vec::new(),
             covered: Vec::new(),
             edges: Vec::new(),
             warnings: Vec::new(),
@@ -94,6 +99,10 @@ impl Plan {
             }
         }
         self.add_alarms(&module, &code, first);
+        // A shortcut could take the place of a block's start or of a site.
+        if module.is_glibc() && self.blocks.len() == first && found.sites.is_empty() {
+            self.shortcuts.extend(shortcuts::find(&module));
+        }
         (self.edges).extend(found.edges.map(|tool| format!("{tool} edges in {name}")));
         let fingerprint = fingerprint(0, &code);
         for &address in &region.mapped_at {
@@ -221,6 +230,28 @@ impl Plan {
         found.ok()
     }
 
+    /// The code of the block that holds a location, and the most that the block can span.
+    pub(super) fn block_around(&self, location: u32) -> Option<(Code<'_>, Range<u32>)> {
+        let next = self.blocks.partition_point(|it| it.location <= location);
+        let block = self.blocks[..next].last().filter(|it| it.alarm == 0)?;
+        let modules = (self.modules).partition_point(|it| it.region.location <= block.location);
+        let end = self.blocks.get(next).map_or(EDGE, |it| it.location);
+        Some((
+            Code::of(self.modules[..modules].last()?),
+            block.location..end,
+        ))
+    }
+
+    /// Those of the blocks that have been seen since the last call with this cursor. Some repeat.
+    pub fn new_comparisons(&self, cursor: &mut usize) -> Vec<Comparison> {
+        let elements = self.seen().changes_from(*cursor).to_vec();
+        *cursor += elements.len();
+        let blocks = elements.into_iter().filter(|it| is_block(*it));
+        let blocks = blocks.filter_map(|it| self.block_around(it as u32));
+        let each = blocks.map(|(code, range)| comparisons::find(code, &code.block(range)));
+        each.flatten().collect()
+    }
+
     /// Counts what a run has met, and drops what is no element. With `claim` it also marks them
     /// as seen, and drops those that were.
     pub(super) fn count(&self, elements: &mut Vec<u64>, claim: bool) {
@@ -231,7 +262,11 @@ impl Plan {
         elements.retain(|&element| {
             let block = self.block(element).is_some();
             seen.covered.extend(block.then_some(element));
-            let known = block || (self.has_edges() && edge(element).is_some());
+            let known = block
+                || match self.has_edges() {
+                    true => edge(element).is_some(),
+                    false => is_count(element),
+                };
             known && (!claim || seen.set(element, true))
         });
     }
@@ -242,11 +277,12 @@ impl Plan {
         (self.mappings.iter()).for_each(|(mapping, _)| _ = board.mappings.push(*mapping));
         (self.sites.iter()).for_each(|site| _ = board.sites.push(*site));
         (self.blocks.iter()).for_each(|block| _ = board.blocks.push(*block));
+        (self.shortcuts.iter()).for_each(|shortcut| _ = board.shortcuts.push(*shortcut));
     }
 
     /// Tells a board whether an element counts as seen. Returns whether its code must change.
     pub(super) fn mark(&self, board: &Board, element: u64, seen: bool) -> bool {
-        if let Some((index, bit)) = edge(element) {
+        if let Some((index, bit)) = edge(element).filter(|_| self.has_edges()) {
             let bits = board.edges[index].get();
             board.edges[index].set(if seen { bits | bit } else { bits & !bit });
         }
@@ -276,11 +312,14 @@ impl Plan {
     }
 }
 
+fn is_count(element: u64) -> bool {
+    element as u32 >= EDGE && (1..=8).contains(&(element >> 32))
+}
+
 /// An edge's number, and the bit of its bucket.
 fn edge(element: u64) -> Option<(usize, u8)> {
     let (index, bucket) = ((element as u32).checked_sub(EDGE)? as usize, element >> 32);
-    let valid =
-        !is_block(element) && index < env_protocol::probes::MAX_EDGES && (1..=8).contains(&bucket);
+    let valid = is_count(element) && index < env_protocol::probes::MAX_EDGES;
     valid.then(|| (index, 1 << (bucket - 1)))
 }
 

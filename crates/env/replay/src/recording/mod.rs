@@ -2,6 +2,7 @@
 
 mod event;
 mod index;
+mod invocation;
 mod repeats;
 mod status;
 mod stream;
@@ -14,6 +15,7 @@ pub use event::{Event, Piece};
 pub(crate) use event::{Library, Parser};
 pub use index::{Ending, Process};
 pub(crate) use index::{Index, Seal, open_regular};
+pub use invocation::Invocation;
 pub(crate) use status::Status;
 pub use stream::Events;
 pub(crate) use stream::Growth;

@@ -7,6 +7,7 @@ pub mod control_block;
 mod fork;
 pub mod script;
 mod snapshot;
+mod strings;
 pub mod timer;
 
 use core::cell::Cell;
@@ -67,6 +68,7 @@ pub fn prepare() {
             sys::require(__NR_mmap, mapped);
         }
     }
+    strings::prepare();
     // This enforces the cap on memory even if the emulation fails to. It cannot raise a lower
     // limit.
     let limit = [setup.recorded_memory, setup.memory, saved, OWN_MEMORY];
@@ -99,6 +101,7 @@ pub fn serve(context: &mut Context) -> bool {
             control_block::next_order();
             if control_block::order().target != here {
                 if BRANCHED.replace(false) {
+                    probes::leave_branch();
                     space::release();
                 }
                 return false;
@@ -108,6 +111,7 @@ pub fn serve(context: &mut Context) -> bool {
             emulate::start_at(here);
             if reset() == Some(Reset::Restore) {
                 snapshot::take(context);
+                probes::shorten_calls(context);
             }
         }
         if reset() == Some(Reset::Fork) && !fork::is_child() {
@@ -118,6 +122,7 @@ pub fn serve(context: &mut Context) -> bool {
         }
         MUTATING.set(true);
         control_block::take_patch();
+        strings::apply();
         timer::reset();
         probes::before_mutant();
         match emulate::resume(context) {

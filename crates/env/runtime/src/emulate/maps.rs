@@ -39,6 +39,7 @@ fn is_allowed(range: &Range<u64>) -> bool {
         && range.end <= USABLE.end
         && !space::is_reserved(range)
         && !overlaps(range, &env_protocol::probes::RANGE)
+        && !crate::probes::has_stubs_in(range)
 }
 
 fn is_available(range: &Range<u64>) -> bool {

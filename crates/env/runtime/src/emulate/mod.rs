@@ -37,7 +37,7 @@ pub use clock::follow_instruction;
 use env_protocol::control_block::Ending;
 use env_protocol::{Head, Kind};
 pub use maps::heap_room;
-pub use progress::{counts, start_at};
+pub use progress::{apply_edit, counts, start_at};
 pub use schedule::{resume, ticked};
 pub use timers::fire as fire_timer;
 pub use views::bus_error;

@@ -10,15 +10,20 @@ use env_protocol::place::PAGE;
 use env_protocol::probes::{Alarm, Block, Entry, INT3, Mapping, Watch, mix};
 
 use super::code::{self, CodeWriter};
-use super::{IN_MUTANT, alarms, board, log, watch};
+use super::stubs::JUMP;
+use super::{IN_MUTANT, alarms, board, detours, log, watch};
 use crate::context::Registers;
 use crate::memory;
 use crate::state::Global;
 
+const EVERYWHERE: [u32; 2] = [0, u32::MAX];
+/// So many blocks on each side of a stretch help to show that its code is still the file's.
+const WITNESSES: usize = 8;
+
 /// The board's epoch when this process last planted.
 static PLANTED: Global<Cell<u32>> = Global::zeroed();
-/// Whether the code differs from what the board asked for then.
-static STALE: Global<Cell<bool>> = Global::zeroed();
+/// The first and the last location at which the code may differ from what the board asked for then.
+static STALE: Global<Cell<Option<[u32; 2]>>> = Global(Cell::new(None));
 static HASH: Global<Cell<u64>> = Global::zeroed();
 /// After a timeout every block is planted again. Of those that are then hit, the one with the
 /// shallowest stack is in the function that holds the loop, wherever the timeout struck.
@@ -38,9 +43,13 @@ fn address_of(block: &Block, mapping: &Mapping) -> u64 {
 }
 
 /// Passes each block to `visit`, with its address and the byte that lies there, until that says no.
-fn each(mapping: &Mapping, mut visit: impl FnMut(Block, u64, u8) -> bool) -> bool {
+fn each(
+    mapping: &Mapping,
+    blocks: &[Slot<Block>],
+    mut visit: impl FnMut(Block, u64, u8) -> bool,
+) -> bool {
     let mut readable = u64::MAX;
-    blocks_of(mapping).iter().map(Slot::get).all(|block| {
+    blocks.iter().map(Slot::get).all(|block| {
         let address = address_of(&block, mapping);
         if address / PAGE != readable && memory::read::<u8>(address).is_none() {
             return false;
@@ -52,53 +61,82 @@ fn each(mapping: &Mapping, mut visit: impl FnMut(Block, u64, u8) -> bool) -> boo
     })
 }
 
+/// What lies at the start of a block without its `int3`.
+fn first_byte(block: &Block, address: u64) -> u8 {
+    match detours::is_at(address) {
+        true => JUMP,
+        false => block.original,
+    }
+}
+
 pub fn plant(mapping: &Mapping) {
+    plant_between(mapping, EVERYWHERE);
+}
+
+fn plant_between(mapping: &Mapping, [first, last]: [u32; 2]) {
+    let blocks = blocks_of(mapping);
+    let start = blocks.partition_point(|it| it.get().location < first);
+    let end = blocks.partition_point(|it| it.get().location <= last);
+    if start >= end {
+        return;
+    }
+    let blocks = &blocks[start.saturating_sub(WITNESSES)..blocks.len().min(end + WITNESSES)];
     let all = SEEKS_LOOP.get() || matches!(watch(), Watch::All | Watch::Trace);
-    let wanted = |block: &Block| {
-        let is_planted = match block.alarm {
-            0 => all || block.seen == 0,
-            // A debugger would take the trap for the program's own.
-            _ => !crate::replay::is_debugged(),
-        };
-        if is_planted { INT3 } else { block.original }
+    let is_wanted = |block: &Block| match block.alarm {
+        0 => all || block.seen == 0,
+        // A debugger would take the trap for the program's own.
+        _ => !crate::replay::is_debugged(),
     };
     let mut differs = false;
     // The program may have put something else there.
-    let intact = each(mapping, |block, _, byte| {
-        differs |= byte != wanted(&block);
-        byte == INT3 || byte == block.original
+    let intact = each(mapping, blocks, |block, address, byte| {
+        differs |= (byte == INT3) != is_wanted(&block);
+        byte == INT3 || byte == block.original || byte == first_byte(&block, address)
     });
     if intact && differs {
         let mut writer = CodeWriter::default();
-        each(mapping, |block, address, byte| {
-            byte == wanted(&block) || writer.write(address, wanted(&block))
+        each(mapping, blocks, |block, address, byte| {
+            match (is_wanted(&block), byte == INT3) {
+                (true, false) => writer.write(address, INT3),
+                (false, true) => writer.write(address, first_byte(&block, address)),
+                _ => true,
+            }
         });
     }
 }
 
+fn mark_stale([first, last]: [u32; 2]) {
+    let [from, to] = STALE.get().unwrap_or([first, last]);
+    STALE.set(Some([from.min(first), to.max(last)]));
+}
+
 fn plant_all() {
-    PLANTED.set(board().epoch.get());
-    STALE.set(false);
-    code::mapped().for_each(|mapping| plant(&mapping));
+    forget();
+    replant();
 }
 
 /// Does what the board has asked for since last time.
 pub fn follow() {
     if PLANTED.get() != board().epoch.get() {
-        plant_all();
+        replant();
     }
 }
 
 /// As `follow`, and puts back what has been hit and is still wanted.
 pub fn replant() {
-    if STALE.get() {
-        plant_all();
+    let (epoch, [changed_in, first, last]) = (board().epoch.get(), board().changed.get());
+    match epoch.wrapping_sub(PLANTED.replace(epoch)) {
+        0 => {}
+        1 if changed_in == epoch => mark_stale([first, last]),
+        _ => forget(),
     }
-    follow();
+    if let Some(stale) = STALE.take() {
+        code::mapped().for_each(|mapping| plant_between(&mapping, stale));
+    }
 }
 
 pub fn forget() {
-    STALE.set(true);
+    mark_stale(EVERYWHERE);
 }
 
 /// Handles an `int3` that has just run. False if it is the program's own.
@@ -108,7 +146,7 @@ pub fn hit(registers: &mut Registers) -> bool {
         return false;
     };
     let block = slot.get();
-    if !CodeWriter::default().write(address, block.original) {
+    if !CodeWriter::default().write(address, first_byte(&block, address)) {
         crate::port::broken(0, 0);
     }
     registers.rip = address;
@@ -141,7 +179,7 @@ pub fn hit(registers: &mut Registers) -> bool {
         Watch::Trace => HASH.set(mix(HASH.get(), block.location.into())),
         _ => _ = report(),
     }
-    STALE.set(true);
+    mark_stale([block.location; 2]);
     true
 }
 

@@ -1,5 +1,7 @@
 //! Which of the board's mappings are in memory, and writing to them.
 
+use core::cell::Cell;
+
 use env_protocol::cells::{List, Slot};
 use env_protocol::place::PAGE;
 use env_protocol::probes::{Entry, Mapping, fingerprint};
@@ -7,6 +9,7 @@ use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ};
 
 use super::{board, log};
 use crate::memory;
+use crate::space::{self, regions};
 use crate::state::Global;
 use crate::sys::{self, READ_WRITE, sys};
 
@@ -18,6 +21,7 @@ type Mapped = List<u32, MAX_MAPPED>;
 
 static NOW: Global<Mapped> = Global::zeroed();
 static AT_BRANCH: Global<Mapped> = Global::zeroed();
+static IS_WRITABLE: Global<Cell<bool>> = Global::zeroed();
 
 fn numbers(list: &Mapped) -> impl Iterator<Item = u32> {
     list.items().iter().map(Slot::get)
@@ -40,6 +44,34 @@ pub fn mapped() -> impl Iterator<Item = Mapping> {
 
 pub fn holding(address: u64) -> Option<Mapping> {
     mapped().find(|mapping| address.wrapping_sub(mapping.address) < mapping.length)
+}
+
+/// Those that have blocks.
+pub fn covered() -> impl Iterator<Item = Mapping> {
+    mapped().filter(|mapping| mapping.blocks[0] < mapping.blocks[1])
+}
+
+/// Where a location lies, if it is one of a mapping's.
+pub fn address_in(mapping: &Mapping, location: u32) -> Option<u64> {
+    let offset = u64::from(location.wrapping_sub(mapping.location));
+    (offset < mapping.length).then(|| mapping.address + offset)
+}
+
+/// Makes all of a mapping writable or not. False if the program has changed its protection.
+pub fn protect(mapping: &Mapping, is_writable: bool) -> bool {
+    let range = space::span(mapping.address, mapping.length);
+    let protection = PROT_EXEC | if is_writable { READ_WRITE } else { PROT_READ };
+    regions::within(range.clone()).all(|it| it.protection == PROT_READ | PROT_EXEC)
+        && space::is_mapped(range)
+        && sys!(__NR_mprotect, mapping.address, mapping.length, protection) == 0
+}
+
+/// For many writes to covered code. Returns what it was before.
+pub fn set_writable(is_writable: bool) -> bool {
+    if IS_WRITABLE.get() != is_writable {
+        covered().for_each(|mapping| _ = protect(&mapping, is_writable));
+    }
+    IS_WRITABLE.replace(is_writable)
 }
 
 pub fn remember() {

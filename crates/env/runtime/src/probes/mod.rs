@@ -6,11 +6,15 @@
 mod alarms;
 mod blocks;
 mod code;
+mod comparisons;
+mod detours;
 mod heap;
 mod log;
 mod sanitizer;
+mod shortcuts;
 mod sites;
 mod stop;
+mod stubs;
 
 use core::cell::Cell;
 
@@ -18,6 +22,8 @@ pub use blocks::seeks_loop;
 use env_protocol::probes::{BOARD, Board, Entry, Watch};
 pub use heap::old::set_break;
 use linux_raw_sys::general::{SI_KERNEL, SIGSEGV, SIGTRAP};
+pub use shortcuts::put_in as shorten_calls;
+pub use stubs::overlap as has_stubs_in;
 use zerocopy::IntoBytes;
 
 use crate::context::{Context, Info};
@@ -63,6 +69,7 @@ fn watch() -> Watch {
 pub fn start() {
     STARTED.set(true);
     sites::start();
+    detours::start();
 }
 
 /// A mapping of code has its bytes and its protection.
@@ -80,13 +87,14 @@ pub fn trapped(context: &mut Context, info: &Info) -> Next {
         return Next::Pass;
     }
     if (info.signal, info.code as u32) == (SIGTRAP, SI_KERNEL)
-        && blocks::hit(&mut context.registers)
+        && (IN_MUTANT.get() && comparisons::hit(context) || blocks::hit(&mut context.registers))
     {
         return Next::Resume;
     }
     if !IN_MUTANT.get() {
         return Next::Pass;
     }
+    detours::leave(&mut context.registers);
     stop::raised(context, info.signal);
     if info.signal == SIGSEGV && heap::faulted(context) {
         return Next::Stop;
@@ -139,23 +147,44 @@ pub fn is_in_sanitizer(address: u64) -> bool {
 
 /// The runtime could not copy to or from the program's memory.
 pub fn copy_faulted(context: &Context) {
-    if IN_MUTANT.get() {
+    if IN_MUTANT.get() && !comparisons::is_reading() {
         heap::copy_faulted(context);
     }
+}
+
+/// Gives the code the `int3`s of blocks and the detours that the board asks for.
+fn prepare_code() {
+    match detours::are_counted() {
+        true => detours::put_in(),
+        false => detours::take_out(),
+    }
+    code::set_writable(comparisons::are_wanted());
+    blocks::replant();
 }
 
 /// Saves each child from meeting the `int3`s that its elders have removed.
 pub fn before_fork() {
     if STARTED.get() {
-        blocks::replant();
+        prepare_code();
     }
+}
+
+/// The base replay goes on, with none of what was put into its code for mutants.
+pub fn leave_branch() {
+    detours::release();
+    shortcuts::take_out();
+    code::set_writable(false);
+    stubs::release();
 }
 
 pub fn before_mutant() {
     if !STARTED.get() {
         return;
     }
-    blocks::replant();
+    prepare_code();
+    if comparisons::are_wanted() {
+        comparisons::plant();
+    }
     blocks::take_hash();
     IN_MUTANT.set(true);
     log::begin();
@@ -186,6 +215,12 @@ fn report_status(end: End) -> bool {
 pub fn after_mutant(context: &Context, end: End) -> u64 {
     if !IN_MUTANT.get() {
         return 0;
+    }
+    if comparisons::are_wanted() {
+        comparisons::remove();
+    }
+    if detours::are_counted() {
+        detours::report();
     }
     let looping = blocks::end_seeking_loop().filter(|_| end == End::Timeout);
     sites::report();

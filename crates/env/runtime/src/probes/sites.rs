@@ -182,18 +182,20 @@ pub fn hash() -> u64 {
 }
 
 pub fn report() {
-    let watch = watch();
-    each_edge(|edge, count| {
-        let Some(seen) = board().edges.get(edge as usize) else {
-            return;
-        };
-        let bit = 1 << (bucket(count) - 1);
-        let wanted = watch == Watch::All || (watch != Watch::Trace && seen.get() & bit == 0);
-        if wanted
-            && log::coverage(Entry::Edge, u64::from(bucket(count)) << 32 | edge)
-            && watch == Watch::New
-        {
-            seen.set(seen.get() | bit);
-        }
-    });
+    each_edge(report_edge);
+}
+
+/// Logs a count that is not zero, if its bucket is wanted.
+pub fn report_edge(edge: u64, count: u8) {
+    let Some(seen) = board().edges.get(edge as usize) else {
+        return;
+    };
+    let (watch, bit) = (watch(), 1 << (bucket(count) - 1));
+    let wanted = watch == Watch::All || (watch != Watch::Trace && seen.get() & bit == 0);
+    if wanted
+        && log::coverage(Entry::Edge, u64::from(bucket(count)) << 32 | edge)
+        && watch == Watch::New
+    {
+        seen.set(seen.get() | bit);
+    }
 }

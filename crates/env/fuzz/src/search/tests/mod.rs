@@ -39,6 +39,25 @@ fn coverage_leads_up_a_staircase_that_blackbox_does_not_climb() {
 }
 
 #[test]
+fn a_message_goes_on_from_what_the_mutants_of_an_earlier_one_did_to_it() {
+    let program = |step: &mut Execution| {
+        if step.branch == 1 && step.inputs[2].len() > 20 {
+            step.blocks.push(101);
+        }
+    };
+    let sites = Rig::new(3, 20_000).run(&program).search.sites;
+    assert_eq!((sites[0].entries().len(), sites[2].entries().len()), (1, 0));
+    assert_eq!(sites[2].borrowed, sites[0].entries());
+
+    // The bound leaves room for any sharing of the time among the messages.
+    for seed in 1..=4 {
+        let rig = Rig::new(3, 3_000_000).seed(seed).until_found();
+        let ended = rig.run(&staircase(b"\x01\xff\x7f\x80", 2));
+        assert_eq!(ended.titles(), ["crash 1"]);
+    }
+}
+
+#[test]
 fn the_first_pass_reaches_every_message_and_no_pass_goes_back() {
     let ended = Rig::new(40, 40 * 8).run(&|_| {});
     let mut branches = ended.log.branches.clone();
@@ -140,6 +159,7 @@ fn a_hang_must_outlast_the_whole_recording() {
         reported: Vec::new(),
         output: Vec::new(),
         signal: Vec::new(),
+        compared: Vec::new(),
         calls: 1,
         differs: true,
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use engine::Engine;
 use env::fault::{Kind, Report};
-use env::probes::Watch;
+use env::probes::{Comparison, Probing, Watch};
 use patch::{Direction, Message, Messages, Patch, Tokens};
 
 use crate::search::{Material, PatchSearch, Process, Rules, Shared, Worker};
@@ -106,6 +106,11 @@ impl Rig {
 
     pub fn blackbox(mut self) -> Self {
         self.rules.blackbox = true;
+        self
+    }
+
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.rules.seed = seed;
         self
     }
 
@@ -224,6 +229,12 @@ fn divergence() -> Error {
 impl Target for Simulated<'_> {
     fn restart(&mut self) {}
 
+    fn set_probing(&mut self, _: &Probing) {}
+
+    fn new_comparisons(&mut self) -> Vec<Comparison> {
+        Vec::new()
+    }
+
     fn may_fail(&self, _: u32) -> bool {
         true
     }
@@ -264,6 +275,7 @@ impl Target for Simulated<'_> {
                 reported: Vec::new(),
                 output: step.output,
                 signal: step.blocks,
+                compared: Vec::new(),
                 calls: 1,
                 differs: step.changed,
             }

@@ -16,6 +16,7 @@ use super::footprint::Footprint;
 use super::messages::Parts;
 use super::objects::Objects;
 use super::sealed::{MAX_EVENT_BYTES, Unsealed};
+use super::strings::Strings;
 use super::{Image, Message, Origin};
 use crate::error::Unfuzzable;
 use crate::recording::Event;
@@ -39,6 +40,7 @@ pub struct Builder {
     /// Its messages, each with its place among its object's items.
     messages: Vec<(Message, Option<u32>)>,
     footprint: Footprint,
+    strings: Strings,
 }
 
 fn unwritten(error: io::Error) -> Error {
@@ -62,6 +64,7 @@ impl Builder {
             followed: Vec::new(),
             messages: Vec::new(),
             footprint: Footprint::default(),
+            strings: Strings::default(),
         })
     }
 
@@ -91,6 +94,9 @@ impl Builder {
             let reason = format!("it maps memory at {address:#x}, which trapline needs");
             let help = "build it without ThreadSanitizer and MemorySanitizer";
             return Err(refuse(reason, help));
+        }
+        if step.process == self.process {
+            self.strings.observe(&self.start, event, index);
         }
         let events = &mut self.file.events;
         let mut note = Note {
@@ -302,6 +308,7 @@ impl Builder {
     ) -> Result<Image> {
         let paths = self.put_paths().map_err(unwritten)?;
         let files = self.put_files(inputs).map_err(unwritten)?;
+        let strings = self.strings.finish(&mut self.file).map_err(unwritten)?;
         let tables = self.objects.finish();
         self.keys.sort_unstable();
         let rest = &mut self.file.tables;
@@ -339,6 +346,7 @@ impl Builder {
             start: self.start,
             file: self.file.seal(&contents).map_err(unwritten)?,
             origins: self.origins,
+            strings,
             first_call: self.first_call,
             memory: self.footprint.writable_bytes(),
         })

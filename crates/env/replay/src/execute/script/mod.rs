@@ -9,6 +9,7 @@ mod forks;
 mod messages;
 mod objects;
 mod sealed;
+mod strings;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,6 +21,7 @@ pub use forks::followed_children;
 pub use messages::Message;
 use messages::{Found, find_messages, mark_internal};
 use sealed::Sealed;
+pub use strings::names_strings;
 
 use crate::recording::{Event, Parser, Process, Recording};
 use crate::replay::files::Files;
@@ -42,6 +44,8 @@ pub(super) struct Image {
     /// The most writable memory that it can have had.
     pub memory: u64,
     origins: Vec<Origin>,
+    /// Its arguments and variables, until the script takes those of its last image.
+    strings: Vec<Message>,
 }
 
 impl Image {
@@ -156,6 +160,7 @@ impl Script {
             !input.reads.is_empty()
         });
         mark_internal(&mut messages);
+        strings::append(&mut images, &mut messages);
         Ok(Self {
             process,
             messages,
