@@ -64,7 +64,7 @@ impl Target {
         if claimed.is_empty() || !Recording::exists(&self.dir) {
             return Ok(claimed);
         }
-        let locations = Locations::of(&Recording::open(&self.dir)?)?;
+        let locations = Locations::of(&envfuzz::covered_recording(&self.dir)?)?;
         let places = claimed.iter().filter_map(|it| locations.place(*it as u32));
         let places = BTreeSet::from_iter(places.map(|(path, address)| (address, path)));
         Ok(places.into_iter().map(|(address, _)| address).collect())
@@ -79,7 +79,7 @@ impl Target {
         if !Recording::exists(&self.dir) {
             return Ok(Coverage::of_kernel(reader, &self.kernel(reader)?)?);
         }
-        let recording = Recording::open(&self.dir)?;
+        let recording = envfuzz::covered_recording(&self.dir)?;
         let locations = Locations::of(&recording)?;
         let program = recording.processes()[0].command.first();
         let name = program.and_then(|program| Path::new(program).file_name());

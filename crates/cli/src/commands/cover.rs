@@ -59,6 +59,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let help = "name a file for it, such as `--output coverage.html`";
         Err(Error::bad_input("the report is not for a terminal").help(help))?;
     }
+    if is_private {
+        envfuzz::catch_up(&args.dir, &Default::default())?;
+    }
     let target = Target {
         dir: args.dir,
         code: args.code,

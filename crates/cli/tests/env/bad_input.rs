@@ -140,13 +140,20 @@ fn a_changed_program_or_library_is_named() {
 
     build("-DANSWER=2");
     link();
-    scene.replay(&[]).refuses("libanswer.so").says("changed");
+    let replayed = scene.replay(&[]).code(0).prints("2\n");
+    replayed.says("libanswer.so").says("changed");
     fs::remove_file(&library).unwrap();
-    scene.replay(&[]).refuses("libanswer.so");
+    scene
+        .replay(&[])
+        .code(1)
+        .says("does not start")
+        .says("libanswer.so");
     // The same bytes in a new file will do.
     build("-DANSWER=1");
     link();
     scene.replay(&[]).code(0).prints("1\n");
     scene.compile("library", &["-O0", library.to_str().unwrap()]);
-    scene.replay(&[]).refuses(&program).says("changed");
+    scene.replay(&[]).code(0).says(&program).says("changed");
+    fs::remove_file(&program).unwrap();
+    scene.replay(&[]).refuses(&program).says("gone missing");
 }

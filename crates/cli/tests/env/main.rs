@@ -3,6 +3,7 @@
 mod bad_input;
 mod behaviours;
 mod debian;
+mod exports;
 mod feedback;
 mod feedback_faults;
 mod feedback_rig;
@@ -23,7 +24,9 @@ mod limits;
 mod mutants;
 mod mutants_astray;
 mod mutants_confined;
+mod rebuilds;
 mod remembering;
 mod replay;
+mod seeds;
 mod show;
 mod stored_files;

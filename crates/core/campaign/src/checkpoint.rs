@@ -102,6 +102,11 @@ impl<I: Storable> Checkpoint<I> {
         }
     }
 
+    /// Lets a half rewrite each changed entry's input before it is stored, or leave the entry out.
+    pub fn retain_changes(&mut self, mut rewrite: impl FnMut(EntryId, &mut I) -> bool) {
+        (self.changes).retain_mut(|entry| rewrite(entry.id, &mut entry.input));
+    }
+
     pub(crate) fn into_batch(
         mut self,
         options: &Options,

@@ -1,13 +1,45 @@
-//! Damage to the files of a finding. They have no checksums, since users may edit them.
+//! Damage to the files of a finding. Those that a recorded program's finding is replayed from have
+//! checksums. Users may edit the others.
 
 use std::fs;
 
 use crate::findings::{MAX_FILE, REPORT};
-use crate::{Damage, Finding, folder};
+use crate::{Damage, Finding, database, folder};
 
 const MISSING: &str = "it is missing";
 
+fn checksum_name(name: &str) -> String {
+    format!(".{name}.blake3")
+}
+
 impl Finding {
+    pub(crate) fn write_with_checksum(&self, name: &str, text: &str) -> database::Result<()> {
+        // A write that is cut off must not leave the checksum of the text before.
+        folder::unless_missing(fs::remove_file(self.path.join(checksum_name(name))))?;
+        folder::write_file(&self.path, name, text)?;
+        let hash = blake3::hash(text.as_bytes());
+        folder::write_file(&self.path, &checksum_name(name), format!("{hash}\n"))
+    }
+
+    /// As [`Self::attach`]. [`Self::check_file`] then notices any change.
+    pub fn attach_with_checksum(&self, name: &'static str, text: &str) -> crate::Result<()> {
+        crate::error::in_folder(&self.path, || self.write_with_checksum(name, text))
+    }
+
+    fn check_checksum(&self, name: &str, text: &str) -> Result<(), String> {
+        match self.attachment(&checksum_name(name)) {
+            Ok(Some(stored))
+                if stored.trim() != blake3::hash(text.as_bytes()).to_hex().as_str() =>
+            {
+                let checksum = checksum_name(name);
+                Err(format!(
+                    "it has changed since it was stored; if that was meant, delete {checksum}"
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Checks what the findings of both halves have: the folder, the report and the JSON files.
     pub fn damaged_files(&self) -> Vec<Damage> {
         let Ok(entries) = fs::read_dir(&self.path) else {
@@ -27,7 +59,9 @@ impl Finding {
         check: impl Fn(&str) -> Result<(), String>,
     ) -> Option<Damage> {
         let reason = match self.attachment(name) {
-            Ok(Some(text)) => check(&text).err()?,
+            Ok(Some(text)) => {
+                (check(&text).and_then(|()| self.check_checksum(name, &text))).err()?
+            }
             Ok(None) => MISSING.into(),
             Err(error) => error.to_string(),
         };

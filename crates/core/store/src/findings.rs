@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::database::{Database, Result};
 use crate::error::Problem;
 use crate::table::{FINDINGS, Row, int, text};
-use crate::{folder, peers};
+use crate::{State, folder, peers};
 
 /// Later occurrences are only counted, so that one frequent bug cannot fill the disk.
 pub(crate) const OCCURRENCES_KEPT: u64 = 3;
@@ -56,6 +56,7 @@ pub struct Finding {
     pub id: String,
     pub title: String,
     pub kind: String,
+    pub state: State,
     pub count: u64,
     /// The part of `count` that other workers of a fleet met.
     pub elsewhere: u64,
@@ -105,6 +106,7 @@ impl Finding {
             id,
             title: title.to_owned(),
             kind: String::new(),
+            state: State::Open,
             count: 0,
             elsewhere: 0,
             path: std::path::absolute(&path).unwrap_or(path),
@@ -122,6 +124,7 @@ impl Finding {
         let noted = titled.noted();
         Ok(Self {
             kind: row.text(2),
+            state: titled.stored_state(),
             count: row.int(3),
             elsewhere: peers::total(database, &titled.id)?,
             first_seen: row.int(4),
@@ -211,14 +214,20 @@ fn counted(database: &Database, dir: &Path, title: &str, kind: &str) -> Result<F
 }
 
 pub(crate) fn record(database: &Database, dir: &Path, occurrence: &Occurrence) -> Result<Finding> {
-    let finding = counted(database, dir, occurrence.title, occurrence.kind)?;
+    let mut finding = counted(database, dir, occurrence.title, occurrence.kind)?;
     write_files(&finding, occurrence)?;
+    finding.reopen()?;
     finding.put(database)?;
     Ok(finding)
 }
 
 pub(crate) fn record_case(database: &Database, dir: &Path, case: &Case) -> Result<Finding> {
-    let finding = counted(database, dir, case.title, case.kind)?;
+    let mut finding = counted(database, dir, case.title, case.kind)?;
+    // What it has kept no longer shows the bug.
+    if finding.state == State::Fixed {
+        finding.shelve_files()?;
+        finding.reproduced = None;
+    }
     let path = &finding.path;
     // Figures that were counted here belong to the peer's patch, which therefore stays.
     if replaces_a_peers_word(&finding) && finding.reproduced_here().is_none() {
@@ -229,10 +238,11 @@ pub(crate) fn record_case(database: &Database, dir: &Path, case: &Case) -> Resul
         folder::create(path)?;
         folder::make_private(path)?;
         for (name, text) in case.files {
-            folder::write_file(path, name, text)?;
+            finding.write_with_checksum(name, text)?;
         }
         write_report(&finding, case.report)?;
     }
+    finding.reopen()?;
     finding.put(database)?;
     Ok(finding)
 }
@@ -242,6 +252,7 @@ pub(crate) fn recur(database: &Database, dir: &Path, id: &str, times: u64) -> Re
     Finding::get(database, dir, id)?.map_or(Ok(()), |mut finding| {
         finding.count = finding.count.saturating_add(times);
         finding.last_seen = now();
+        finding.reopen()?;
         finding.put(database)
     })
 }

@@ -24,6 +24,7 @@ mod reader;
 mod record;
 mod salvage;
 pub mod search;
+mod state;
 mod status;
 mod table;
 
@@ -38,6 +39,7 @@ pub use model::{Build, Claim, Damage, Entry, Mode, Program, Scope, Standing, Usa
 pub use peers::{Heard, PeerFinding};
 pub use reader::Reader;
 pub use record::Record;
+pub use state::State;
 pub use status::{Backlog, CallFlakiness, Flakiness, PURPOSES, Run, Status, SyncRun};
 
 /// The format that this release writes, and the newest that it reads.

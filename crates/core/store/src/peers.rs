@@ -99,8 +99,12 @@ fn write_files(finding: &Finding, peer: &PeerFinding, is_best: bool) -> Result<(
     }
     let files = peer.files.iter().map(|file| (file, false));
     for ((name, text), replaces) in files.chain(peer.reproducer.map(|file| (file, is_best))) {
-        if replaces || !path.join(name).exists() {
-            folder::write_file(path, name, safe_lines(text))?;
+        if !replaces && path.join(name).exists() {
+            continue;
+        }
+        match peer.is_private {
+            true => finding.write_with_checksum(name, &safe_lines(text))?,
+            false => folder::write_file(path, name, safe_lines(text))?,
         }
     }
     // A reproducer goes with the report that came with it, unless this campaign has its own.

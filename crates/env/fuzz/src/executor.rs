@@ -11,11 +11,12 @@ use env::probes::{Plan, Watch, is_block};
 use patch::Patch;
 use store::{Batch, Build, Campaign, Generation, Mode, Reader, Record};
 
+use crate::renewal::Origins;
 use crate::replayer::Replayer;
 use crate::search::suspects::confirmation_timeout;
 use crate::stage::Stage;
 use crate::target::{END, Target, WHOLE};
-use crate::{Choice, Conditions};
+use crate::{Choice, Conditions, corpus};
 
 pub struct EnvExecutor {
     stage: Stage,
@@ -30,6 +31,7 @@ pub struct EnvExecutor {
 
 impl EnvExecutor {
     pub fn new(dir: &Path, reader: &Reader, stop: &Arc<AtomicBool>) -> Result<Self> {
+        corpus::catch_up(dir, stop)?;
         let Some(build) = reader.build()? else {
             let dir = dir.display();
             return Err(Error::bad_input(format!("{dir} has no corpus yet"))
@@ -37,12 +39,17 @@ impl EnvExecutor {
         };
         let conditions = Conditions::read(reader)?;
         let stage = Stage::open(dir, &conditions, Plan::new, stop)?;
-        let mut all = Vec::new();
+        let (mut all, origins) = (Vec::new(), Origins::read(reader)?);
         for entry in Stored::read_all(reader)? {
             let patch: Patch = entry.record.text.parse().map_err(|error| {
                 Error::bad_input(format!("patch {} cannot be read: {error}", entry.record.id))
             })?;
-            stage.load(patch.process)?;
+            let is_ours = !origins.entries.contains_key(&entry.record.id);
+            let carried = stage.numbering.to_present(&patch)?.filter(|_| is_ours);
+            let Some(patch) = carried.filter(|it| stage.recording.process(it.process).is_ok())
+            else {
+                continue;
+            };
             // A run then stops only at the blocks that it is asked about.
             (stage.settings.plan).retire(&Vec::from_iter(entry.elements()));
             all.push((patch, entry));
@@ -123,7 +130,7 @@ impl Executor for EnvExecutor {
         self.conditions.save(batch);
         self.choice.save(batch);
         let mut campaign = Campaign::create_new(dir, Mode::Env)?;
-        self.stage.recording.copy_to(dir)?;
+        self.stage.numbering.stored().recording.copy_to(dir)?;
         campaign.use_build(&self.build, Generation::Latest)?;
         Ok(campaign)
     }

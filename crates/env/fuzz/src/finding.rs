@@ -1,7 +1,7 @@
 //! A finding's folder, and making its fault happen again.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -11,13 +11,14 @@ use env::fault::{Kind, Report};
 use env::probes::{self, Plan, Watch};
 use env::recording::Recording;
 use env::replay::Show;
-use patch::{Messages, Patch, Shrinker};
-use store::{Campaign, Case, Finding, Reader, Reproduced};
+use patch::{Carried, Messages, Patch, Shrinker};
+use store::{Campaign, Case, Damage, Finding, Reader, Reproduced};
 
-use crate::choice::messages_of;
+use crate::renewal::origin_of;
 use crate::replayer::{Replayer, describe, unwatched};
 use crate::search::suspects::{Confirmed, mutant_timeout};
 use crate::stage::Stage;
+use crate::surveyed::Surveyed;
 use crate::{Conditions, Error, Result};
 
 pub const PATCH: &str = "patch.txt";
@@ -36,12 +37,18 @@ fn changes(patch: &Patch, messages: &Messages) -> String {
     }
 }
 
+/// `None` if its patch cannot be stored, which no confirmed one's is.
 pub(crate) fn record(
     campaign: &mut Campaign,
-    Confirmed { patch, report, .. }: &Confirmed,
+    stage: &Stage,
+    case: &Confirmed,
     conditions: &Conditions,
-    messages: &Messages,
-) -> Result<Finding> {
+) -> Result<Option<Finding>> {
+    let Some(patch) = &stage.numbering.to_stored(&case.patch)? else {
+        return Ok(None);
+    };
+    let (report, conditions) = (&case.report, conditions.with_timeout(case.timeout));
+    let messages = &stage.numbering.stored().messages(patch.process)?;
     let body = report.text.strip_prefix(&report.title);
     let text = format!(
         "{}\n\nChanges to the recording of process {}:\n{}",
@@ -50,12 +57,13 @@ pub(crate) fn record(
         changes(patch, messages)
     );
     let conditions = format!("{}\n", serde_json::json!(conditions));
-    campaign.record_case(&Case {
+    let recorded = campaign.record_case(&Case {
         title: &report.title,
         kind: report.kind.name(),
         report: &text,
         files: &[(PATCH, &patch.to_string()), (CONDITIONS, &conditions)],
-    })
+    });
+    recorded.map(Some)
 }
 
 /// How one run of a finding's patch ended.
@@ -103,33 +111,98 @@ impl Kept {
             patch_file,
         })
     }
+
+    /// Its patch and its process's messages on the present build, and a source whose change that
+    /// build does not get to.
+    pub fn on(
+        &self,
+        stage: &Stage,
+        finding: &Finding,
+    ) -> Result<(Patch, Messages, Option<Arc<str>>)> {
+        let (numbering, process) = (&stage.numbering, self.patch.process);
+        let own = numbering.stored().messages(process)?;
+        (self.patch.check(&own)).map_err(|error| unusable(finding, self.patch_file, error))?;
+        if numbering.is_plain() {
+            return Ok((self.patch.clone(), own, None));
+        }
+        let carried = numbering.carried(&self.patch)?;
+        if let Some(obstacle) =
+            stage.obstacle(carried.as_ref().map_or(process, |it| it.patch.process))
+        {
+            return Err(obstacle);
+        }
+        let Carried { patch, unread } = carried.ok_or_else(|| {
+            Error::failed(never_read(&format!("what it changes in process {process}")))
+        })?;
+        let messages = stage.present().messages(patch.process)?;
+        Ok((patch, messages, unread))
+    }
 }
 
-fn has_title(finding: &Finding, report: &Report) -> bool {
+pub(crate) fn never_read(what: &str) -> String {
+    format!("its input was never read: the present build does not get to {what}")
+}
+
+/// For each finding's patches that do not fit their recording: the damage.
+pub fn misfits(dir: &Path, findings: &[Finding]) -> Result<Vec<Damage>> {
+    let own = Surveyed::new(Recording::open(dir)?, None)?;
+    let mut all = Vec::new();
+    for finding in findings {
+        let origin = origin_of(finding).filter(|name| *name != own.recording.name());
+        let earlier = origin.map(|name| Surveyed::new(Recording::open_earlier(dir, &name)?, None));
+        let fits = |text: &str| {
+            let recording = earlier.as_ref().map_or(Ok(&own), Result::as_ref);
+            let patch = text.parse::<Patch>().map_err(|it| it.to_string())?;
+            let messages = recording
+                .map_err(|it| it.to_string())?
+                .messages(patch.process);
+            (patch.check(&messages.map_err(|it| it.to_string())?)).map_err(|it| it.to_string())
+        };
+        let names = [PATCH, SHRUNK]
+            .into_iter()
+            .filter(|it| finding.path.join(it).is_file());
+        all.extend(names.filter_map(|name| finding.check_file(name, fits)));
+    }
+    Ok(all)
+}
+
+/// The innermost function that a title names.
+fn function(title: &str) -> Option<&str> {
+    title.split_once(" in ")?.1.split(", ").next()
+}
+
+pub(crate) fn has_title(finding: &Finding, report: &Report) -> bool {
     finding.is_titled(&report.title) || finding.is_titled(&report.exact_title)
 }
 
 /// The report of a run that is this finding's. A loop may be caught in any of the functions that it
-/// calls, so one hang is like another.
+/// calls, so one hang is like another. On another build a bug keeps its function, but may have another
+/// line, another caller, or a sanitizer's name for it.
 pub(crate) fn recurrence(finding: &Finding, reports: &[Report]) -> Option<Report> {
     let is_hang = |it: &Report| it.kind == Kind::Hang && finding.kind == Kind::Hang.name();
     // One that the recording itself makes comes before those that the patch does.
     let mut latest = reports.iter().rev();
-    latest
-        .find(|it| has_title(finding, it) || is_hang(it))
-        .cloned()
+    let is_moved = |it: &&Report| {
+        let is_alike = (it.kind == Kind::Hang) == (finding.kind == Kind::Hang.name());
+        let both = function(&it.title).zip(function(&finding.title));
+        // Without symbols a function goes by its address, which another build changes.
+        let is_nameless = |function: &str| function.contains("+0x");
+        is_alike
+            && both.is_some_and(|(now, then)| now == then || is_nameless(now) || is_nameless(then))
+    };
+    let same = latest.find(|it| has_title(finding, it) || is_hang(it));
+    same.or(reports.last().filter(is_moved)).cloned()
 }
 
 /// A stored finding, ready to run. It takes no lock, so it works while a run is live.
 pub struct Reproducer {
     pub finding: Finding,
-    dir: PathBuf,
     conditions: Conditions,
-    stage: Stage,
-    patch: Patch,
+    pub(crate) stage: Stage,
+    pub(crate) patch: Patch,
     patch_file: &'static str,
-    messages: Messages,
-    timeout: Duration,
+    pub(crate) messages: Messages,
+    pub(crate) timeout: Duration,
 }
 
 impl Reproducer {
@@ -139,32 +212,32 @@ impl Reproducer {
             return Err(env::error::no_recording(dir));
         }
         let finding = Reader::open(dir)?.finding(id)?;
-        let Kept {
-            patch,
-            patch_file,
-            conditions,
-        } = Kept::read(&finding)?;
-        let stage = Stage::open(dir, &conditions, Plan::for_faults, stop)?;
-        let messages = messages_of(&*stage.load(patch.process)?, &stage.survey, |_| true);
-        (patch.check(&messages)).map_err(|error| unusable(&finding, patch_file, error))?;
+        let kept = Kept::read(&finding)?;
+        let stage = Stage::open(dir, &kept.conditions, Plan::for_faults, stop)?;
+        Self::new(stage, finding, kept)
+    }
+
+    pub(crate) fn new(stage: Stage, finding: Finding, kept: Kept) -> Result<Self> {
+        let stage = stage.for_finding(&finding, &kept)?;
+        let (patch, messages, unread) = kept.on(&stage, &finding)?;
+        if let Some(source) = unread.filter(|_| patch.is_empty()) {
+            let message = format!("finding {} cannot run: {}", finding.id, never_read(&source));
+            return Err(Error::failed(message).help(env::adapt::RECORD_AGAIN));
+        }
         Ok(Self {
             finding,
             stage,
             patch,
-            patch_file,
+            patch_file: kept.patch_file,
             messages,
-            timeout: conditions.timeout(),
-            dir: dir.to_owned(),
-            conditions,
+            timeout: kept.conditions.timeout(),
+            conditions: kept.conditions,
         })
     }
 
     /// A trace hashes coverage, so it needs the blocks that other runs do without.
     fn stage_for_tracing(&self) -> Result<Stage> {
-        let stop = &self.stage.settings.stop;
-        let mut stage = Stage::open(&self.dir, &self.conditions, Plan::new, stop)?;
-        stage.scripts.clone_from(&self.stage.scripts);
-        Ok(stage)
+        self.stage.under(&self.conditions, Plan::new)
     }
 
     /// Runs the patch once, in a fresh process. With `trace`, `show` also gets each call.
@@ -193,21 +266,28 @@ impl Reproducer {
         self.patch.caveat(&self.messages)
     }
 
+    /// Those of the smallest patch that its folder holds.
+    fn stored_changes(&self) -> Result<String> {
+        let patch = Kept::read(&self.finding)?.patch;
+        let messages = self.stage.numbering.stored().messages(patch.process)?;
+        Ok(changes(&patch, &messages))
+    }
+
     fn is_hang(&self) -> bool {
         self.finding.kind == Kind::Hang.name()
     }
 
     /// The reports of one run in a fresh process.
-    fn run(&self, patch: &Patch) -> Result<Vec<Report>> {
+    pub(crate) fn run(&self, patch: &Patch) -> Result<Vec<Report>> {
         let replayer = Replayer::new(&self.stage);
         let outcome = replayer.afresh(patch, self.timeout, &unwatched(), View::default())?;
         Ok(replayer.reports(&outcome))
     }
 
     /// Whether a smaller patch has the same bug as the first, and not a neighbour with its title.
-    fn is_kept(&self, first: &Report, reports: &[Report]) -> bool {
+    pub(crate) fn is_kept(&self, first: &Report, reports: &[Report]) -> bool {
         reports.iter().any(|it| {
-            has_title(&self.finding, it) && (self.is_hang() || it.exact_title == first.exact_title)
+            it.title == first.title && (self.is_hang() || it.exact_title == first.exact_title)
         })
     }
 
@@ -222,12 +302,16 @@ impl Reproducer {
             // What it has gained is still confirmed and stored, unless Ctrl-C comes again.
             let is_interrupted = self.stage.settings.stop.swap(false, Ordering::Relaxed);
             // It was chosen by runs from a snapshot, and for a hang with a short timeout.
-            if shrunk != patch && self.is_kept(&first, &self.run(&shrunk)?) {
-                self.finding.attach(SHRUNK, &shrunk.to_string())?;
+            let numbering = &self.stage.numbering;
+            if let Some(stored) = numbering.to_stored(&shrunk)?.filter(|_| shrunk != patch)
+                && let Some(shrunk) = numbering.to_present(&stored)?
+                && self.is_kept(&first, &self.run(&shrunk)?)
+            {
+                (self.finding).attach_with_checksum(SHRUNK, &stored.to_string())?;
                 (patch, patch_file) = (shrunk, SHRUNK);
             }
             // The patch as it was found may be the smallest already.
-            (self.finding).attach(CHANGES, &changes(&patch, &self.messages))?;
+            (self.finding).attach(CHANGES, &self.stored_changes()?)?;
             if is_interrupted {
                 return Err(Error::interrupted());
             }
@@ -242,7 +326,7 @@ impl Reproducer {
         let doubt = (hits < tries).then(|| self.doubt(&patch));
         Ok(Repro {
             reproduced,
-            changes: changes(&patch, &self.messages),
+            changes: self.stored_changes()?,
             patch_file,
             finished,
             doubt: doubt.transpose()?,
@@ -250,7 +334,7 @@ impl Reproducer {
     }
 
     /// The smallest patch with the same title, and whether all smaller ones were tried.
-    fn shrink(
+    pub(crate) fn shrink(
         &self,
         first: &Report,
         time: Duration,

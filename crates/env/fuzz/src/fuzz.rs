@@ -12,7 +12,8 @@ use env::probes::Plan;
 use patch::Tokens;
 use store::{Campaign, Mode};
 
-use crate::fuzzer::EnvFuzzer;
+use crate::corpus::{Corpus, Which};
+use crate::fuzzer::{self, EnvFuzzer};
 use crate::recheck::Rechecker;
 use crate::replayer::Replayer;
 use crate::search::{Rules, Shared, Worker};
@@ -41,6 +42,7 @@ pub fn fuzz(
     let (run, dir) = (&options.run, &options.run.dir);
     let mut stage = Stage::open(dir, &options.conditions, Plan::new, stop)?;
     stage.settings.snapshot = options.snapshot;
+    stage.announce(tell);
     let mut warnings = stage.settings.plan.warnings().to_vec();
     let mut notes = Vec::new();
     let material = stage.choose(&options.choice, &options.tokens, &mut warnings, &mut notes)?;
@@ -48,8 +50,24 @@ pub fn fuzz(
 
     let (loading, command, plan) = (Instant::now(), stage.command(), &stage.settings.plan);
     let mut campaign = Campaign::create_beside_or_open(dir, Mode::Env)?;
-    let build = options.conditions.build(&command);
-    let search = resume::resume(&mut campaign, &build, options, &material)?;
+    let (mut corpus, is_rebuilt) = Corpus::load(&mut campaign, &stage, &options.conditions)?;
+    // Seeds are too many for the engine's retriage, which would hold the first mutant up.
+    if is_rebuilt || corpus.lacks_claims() {
+        let ran = corpus.run(&mut campaign, &stage, &options.conditions, Which::New)?;
+        let (patches, blocks) = (count(ran.patches, "patch", "patches"), corpus.blocks());
+        notes.insert(
+            0,
+            format!("carried {patches} over to this build, covering {blocks} blocks"),
+        );
+    }
+    let stored_as = fuzzer::stored_forms(&corpus, &stage);
+    let search = resume::resume(
+        &mut campaign,
+        corpus,
+        stage.code.as_deref(),
+        options,
+        &material,
+    )?;
     plan.retire(&Vec::from_iter(search.engine.firm()));
     let mut supervisor = Supervisor::new(campaign, run, loading.elapsed(), tell)?;
 
@@ -60,7 +78,10 @@ pub fn fuzz(
     notes.iter().for_each(|text| supervisor.note(text));
     supervisor.note(&format!("covering {}", plan.summary()));
     let usable = (!options.blackbox).then_some(&sources[..]);
-    supervisor.join_fleet(|| RecordingHalf::new(&stage.recording), usable)?;
+    supervisor.join_fleet(
+        || RecordingHalf::new(&stage.numbering.stored().recording),
+        usable,
+    )?;
 
     let shared = &Shared {
         material: &material,
@@ -80,9 +101,11 @@ pub fn fuzz(
         options,
         stage,
         shared,
-        rechecker: Rechecker::new(dir, stage, options.choice.changing_files),
+        rechecker: Rechecker::new(stage, options.choice.changing_files),
         figures: fixed_figures(options, command, plan),
         finding_ids: Default::default(),
+        aliases: Default::default(),
+        stored_as,
     };
     let job = |number| -> Job<'_> {
         Box::new(move || Worker::new(shared, Replayer::new(stage), number).work())

@@ -10,9 +10,10 @@ use env::probes::is_block;
 use fleet::Delivery;
 use patch::Patch;
 use rustc_hash::FxHashMap;
-use store::{Finding, Record, Status};
+use store::{Finding, Record, State, Status};
 
-use crate::recheck::Rechecker;
+use crate::corpus::Corpus;
+use crate::recheck::{self, Rechecker};
 use crate::replayer::Replayer;
 use crate::search::outputs::Outputs;
 use crate::search::subject::Subject;
@@ -32,6 +33,27 @@ pub struct EnvFuzzer<'a> {
     pub figures: EnvFigures,
     /// Of the findings that this run has met, by title.
     pub finding_ids: FxHashMap<String, String>,
+    /// Likewise by the titles that stored findings have on this build, where those differ.
+    pub aliases: FxHashMap<String, String>,
+    /// From [`stored_forms`].
+    pub stored_as: FxHashMap<u64, [Patch; 2]>,
+}
+
+/// By entry: its patch as it runs, and as it is stored. The way to another build and back can lose
+/// a change that only the first one reads.
+pub fn stored_forms(corpus: &Corpus, stage: &Stage) -> FxHashMap<u64, [Patch; 2]> {
+    let carried = corpus
+        .entries
+        .iter()
+        .filter(|_| !stage.numbering.is_plain());
+    let forms = carried.filter_map(|entry| {
+        let program = &entry.stored.program;
+        Some((
+            program.id,
+            [entry.patch.clone(), program.text.parse().ok()?],
+        ))
+    });
+    forms.collect()
 }
 
 impl Storable for Subject {
@@ -50,20 +72,43 @@ impl Fuzzer for EnvFuzzer<'_> {
     const MEMORY_INTERVAL: Duration = Duration::from_secs(5);
 
     fn recheck(&mut self, finding: &Finding, supervisor: &mut Supervisor<'_>) -> Result<Rechecked> {
-        let (rechecked, report) = match self.rechecker.run(finding) {
-            Ok(None) => (Rechecked::Settled, None),
-            Ok(report) => {
-                (self.finding_ids).insert(finding.title.clone(), finding.id.clone());
-                supervisor.meet(finding);
-                (Rechecked::Settled, report)
-            }
-            Err(error) if error.is_interrupted() => return Err(error),
-            Err(error) => {
-                let id = &finding.id;
-                supervisor.warn(&format!("finding {id} could not be checked: {error}"));
-                (Rechecked::Unclear, None)
-            }
-        };
+        let (mut finding, campaign) = (finding.clone(), &mut supervisor.campaign);
+        let was_fixed = finding.state == State::Fixed;
+        let (rechecked, report) =
+            match self
+                .rechecker
+                .check(&mut finding, &supervisor.known, campaign)
+            {
+                // Its title is free for the bug to come back under.
+                Ok(recheck::Rechecked::Gone) => {
+                    if !was_fixed {
+                        supervisor.note(&format!(
+                            "finding {} is fixed: {}",
+                            finding.id, finding.title
+                        ));
+                    }
+                    return Ok(Rechecked::Settled);
+                }
+                Ok(recheck::Rechecked::Recurred(report)) => {
+                    (self.finding_ids).insert(finding.title.clone(), finding.id.clone());
+                    if !finding::has_title(&finding, &report) {
+                        self.aliases
+                            .insert(report.exact_title.clone(), finding.id.clone());
+                    }
+                    supervisor.meet(&finding);
+                    (Rechecked::Settled, Some(report))
+                }
+                Ok(recheck::Rechecked::Other(other)) => {
+                    supervisor.meet(&other);
+                    (Rechecked::Settled, None)
+                }
+                Err(error) if error.is_interrupted() => return Err(error),
+                Err(error) => {
+                    let id = &finding.id;
+                    supervisor.warn(&format!("finding {id} could not be checked: {error}"));
+                    (Rechecked::Unclear, None)
+                }
+            };
         (self.shared.search().suspects).restore(&finding.title, report.as_ref());
         Ok(rechecked)
     }
@@ -79,6 +124,7 @@ impl Fuzzer for EnvFuzzer<'_> {
     /// A patch must fit the recording, and change only what this run has chosen.
     fn import(&mut self, delivery: &Delivery) -> usize {
         let patches = (delivery.programs.iter()).filter_map(|text| text.parse::<Patch>().ok());
+        let patches = patches.filter_map(|it| self.stage.numbering.to_present(&it).ok()?);
         let allowed = patches.filter(|patch| self.shared.material.allows(patch));
         let delivery = delivery.number;
         let imports = Vec::from_iter(allowed.map(|patch| Import { delivery, patch }));
@@ -105,6 +151,9 @@ impl Fuzzer for EnvFuzzer<'_> {
         let unsettled = search.suspects.unsettled().count();
         drop(guard);
 
+        if !self.stage.numbering.is_plain() {
+            checkpoint.retain_changes(|id, subject| self.renumber(id, subject));
+        }
         warnings.iter().for_each(|text| supervisor.warn(text));
         if due.is_last && unsettled > 0 {
             supervisor.warn(&format!(
@@ -146,12 +195,30 @@ impl Fuzzer for EnvFuzzer<'_> {
 
 impl EnvFuzzer<'_> {
     fn record(&mut self, case: Confirmed, supervisor: &mut Supervisor<'_>) -> Result<()> {
-        let messages = &self.shared.material.processes[&case.patch.process].messages;
-        let conditions = self.options.conditions.with_timeout(case.timeout);
-        let finding = finding::record(&mut supervisor.campaign, &case, &conditions, messages)?;
-        supervisor.meet(&finding);
-        self.finding_ids.insert(case.report.title, finding.id);
+        if let Some(id) = self.aliases.get(&case.report.title) {
+            self.finding_ids.insert(case.report.title, id.clone());
+            return Ok(());
+        }
+        let (campaign, conditions) = (&mut supervisor.campaign, &self.options.conditions);
+        if let Some(finding) = finding::record(campaign, self.stage, &case, conditions)? {
+            supervisor.meet(&finding);
+            self.finding_ids.insert(case.report.title, finding.id);
+        }
         Ok(())
+    }
+
+    /// Gives an entry's patch the numbers with which it is stored. False if it cannot be.
+    fn renumber(&self, id: u64, subject: &mut Subject) -> bool {
+        let stored = match self.stored_as.get(&id) {
+            Some([carried, stored]) if *carried == *subject.patch => Some(stored.clone()),
+            _ => self
+                .stage
+                .numbering
+                .to_stored(&subject.patch)
+                .ok()
+                .flatten(),
+        };
+        stored.map(|patch| subject.patch = patch.into()).is_some()
     }
 
     /// Copies what is learned, and by name the sets of patches for output that have changed.
@@ -164,7 +231,10 @@ impl EnvFuzzer<'_> {
         for site in &mut search.sites {
             kept += site.outputs.patches().len() as u64;
             if take(&mut site.outputs_changed) {
-                outputs.push((outputs_name(site), site.outputs.clone()));
+                outputs.push((
+                    outputs_name(site, self.stage.code.as_deref()),
+                    site.outputs.clone(),
+                ));
             }
         }
         self.figures.output_patches = kept;

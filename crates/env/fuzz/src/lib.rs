@@ -5,26 +5,40 @@
 
 #![forbid(unsafe_code)]
 
+mod check;
 mod choice;
+mod corpus;
 mod executor;
+mod export;
 mod figures;
 mod finding;
 mod fuzz;
 mod fuzzer;
+mod numbering;
 mod recheck;
+mod renewal;
 mod replayer;
 mod resume;
 mod search;
+mod seeds;
 mod sharing;
 mod stage;
 mod stored;
+mod surveyed;
 mod target;
 
 use base::{Error, Result};
+pub use check::{Checked, CheckedFinding, Outcome, check};
 pub use choice::Choice;
+pub use corpus::{catch_up, covered_recording};
 pub use executor::EnvExecutor;
+pub use export::{Exported, export};
 pub use figures::EnvFigures;
-pub use finding::{CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK};
+pub use finding::{
+    CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK, misfits,
+};
 pub use fuzz::{FuzzOptions, fuzz};
+pub use renewal::{Renewed, renew};
+pub use seeds::{export_seeds, import_seeds};
 pub use sharing::RecordingHalf;
 pub use stored::Conditions;

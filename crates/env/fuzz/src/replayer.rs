@@ -137,6 +137,10 @@ impl Target for Replayer<'_> {
     }
 
     fn confirm(&mut self, patch: &Patch, key: u64, timeout: Duration) -> Result<Option<Report>> {
+        // A finding is replayed from what is stored.
+        let Some(patch) = &self.stage.numbering.round_trip(patch)? else {
+            return Ok(None);
+        };
         let outcome = self.afresh(patch, timeout, &unwatched(), View::default())?;
         if let Some(path) = outcome.wrong_guess {
             return Err(Error::failed("a fault follows from a wrong guess").cause(WrongGuess(path)));

@@ -2,10 +2,10 @@
 
 use campaign::EngineMemory;
 use engine::Engine;
-use patch::Patch;
 use rustc_hash::FxHashMap;
-use store::{Batch, Build, Campaign, Generation, Record};
+use store::{Batch, Campaign, Record};
 
+use crate::corpus::{Corpus, Entry};
 use crate::search::outputs::Outputs;
 use crate::search::{Material, PatchSearch};
 use crate::stored::{Memory, Unsettled, outputs_name};
@@ -17,11 +17,11 @@ const RERUN_SHARE: f64 = 0.1;
 
 pub fn resume(
     campaign: &mut Campaign,
-    build: &Build,
+    corpus: Corpus,
+    code: Option<&str>,
     options: &FuzzOptions,
     material: &Material,
 ) -> Result<PatchSearch> {
-    campaign.use_build(build, Generation::Latest)?;
     let memory = Memory::load(campaign)?;
     let EngineMemory { learned, confirmed } = memory.engine;
     let engine = Engine::new(engine::Config {
@@ -35,19 +35,23 @@ pub fn resume(
     let numbers: FxHashMap<_, u32> = names.zip(0..).collect();
     (search.engine).import(learned, |name| numbers.get(name).copied());
 
-    let (mut batch, mut unreadable) = (Batch::default(), Vec::new());
-    campaign.load(|mut stored| match stored.program.text.parse::<Patch>() {
-        Ok(patch) => {
-            // Every run replays the recording, which gives it its claims with no retriage.
-            if patch.branch == WHOLE {
-                stored.standing.get_or_insert_default();
-            }
-            stored.program.claiming_calls = 1;
-            let entry = campaign::restored(stored, search.subject(patch), &confirmed, &mut batch);
-            search.engine.restore(entry);
+    let (mut batch, unreadable) = (Batch::default(), corpus.unreadable);
+    for Entry { mut stored, patch } in corpus.entries {
+        // Every run replays the recording, which gives it its claims with no retriage.
+        if patch.branch == WHOLE {
+            stored.standing.get_or_insert_default();
         }
-        Err(error) => unreadable.push((stored.program.id, error)),
-    })?;
+        stored.program.claiming_calls = 1;
+        let entry = campaign::restored(stored, search.subject(patch), &confirmed, &mut batch);
+        search.engine.restore(entry);
+    }
+    if corpus.unfitting > 0 {
+        search.warnings.push(format!(
+            "{} of the stored patches change only what the present build does not read, and are \
+             kept but not used",
+            corpus.unfitting
+        ));
+    }
     if let Some((id, error)) = unreadable.first() {
         search.warnings.push(format!(
             "{} of the stored patches cannot be read, and are kept but not used; patch {id}: {error}",
@@ -58,7 +62,7 @@ pub fn resume(
     Unsettled::load(campaign)?.restore(&mut search.suspects, material);
 
     for site in &mut search.sites {
-        site.outputs = Outputs::decode(campaign.state(Outputs::SCOPE, &outputs_name(site))?);
+        site.outputs = Outputs::decode(campaign.state(Outputs::SCOPE, &outputs_name(site, code))?);
         site.outputs.retain(|patch| material.allows(patch));
     }
     options.conditions.save(&mut batch);

@@ -6,6 +6,7 @@ use patch::Patch;
 use store::{Finding, Mode};
 
 use crate::finding::CONDITIONS;
+use crate::renewal::origin_of;
 use crate::{Conditions, PATCH};
 
 pub struct RecordingHalf(Space);
@@ -31,6 +32,10 @@ impl Half for RecordingHalf {
     }
 
     fn pack(&self, finding: &Finding, _: bool) -> Files {
+        // Its numbers mean nothing in the recording that the fleet shares.
+        if origin_of(finding).is_some() {
+            return Files::default();
+        }
         let read = |name: &str| Some((name.to_owned(), finding.attachment(name).ok()??));
         [PATCH, CONDITIONS].into_iter().filter_map(read).collect()
     }

@@ -6,28 +6,64 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use base::text::count;
-use env::execute::{Script, Settings};
+use campaign::Update;
+use env::adapt::{RECORD_AGAIN, Shortfall};
+use env::execute::{Message, Script, Settings};
 use env::probes::{self, Plan};
 use env::recording::Recording;
 use env::sources::Survey;
 use patch::{Direction, Messages, Tokens};
+use store::{Build, Finding};
 
 use crate::choice::{Chooser, messages_of};
+use crate::finding::Kept;
+use crate::numbering::Numbering;
+use crate::renewal::origin_of;
 use crate::search::{Material, Process};
+use crate::stored::code_of;
+use crate::surveyed::Surveyed;
 use crate::{Choice, Conditions, Error, Result};
 
-const SOURCES_HELP: &str = "`trapline env show DIR --all` lists the sources";
+pub const SOURCES_HELP: &str = "`trapline env show DIR --all` lists the sources";
 
 /// [`Plan::new`] or [`Plan::for_faults`].
 pub type Planner = fn(&Recording, &probes::Options) -> env::Result<Plan>;
 
+/// The scripts that were used last are kept, up to this number. Each takes megabytes.
+const SCRIPTS_KEPT: usize = 16;
+
+#[derive(Clone)]
 pub struct Stage {
-    pub recording: Recording,
-    pub survey: Survey,
+    pub dir: PathBuf,
+    /// As the present build runs it.
+    pub recording: Arc<Recording>,
+    pub survey: Arc<Survey>,
+    pub numbering: Arc<Numbering>,
+    /// Tells the present build from the one that the campaign began with, if it is another.
+    pub code: Option<String>,
     pub settings: Settings,
     pub heap_guard: bool,
-    /// By process, for those that are loaded.
-    pub scripts: Arc<Mutex<BTreeMap<u32, Arc<Script>>>>,
+    /// The one that was used last comes last.
+    scripts: Arc<Mutex<Vec<Arc<Script>>>>,
+}
+
+fn settings(
+    recording: &Recording,
+    conditions: &Conditions,
+    plan: Planner,
+    stop: &Arc<AtomicBool>,
+) -> Result<Settings> {
+    let options = probes::Options {
+        libraries: conditions.libraries.clone(),
+        heap_guard: conditions.heap_guard,
+        wanted: conditions.wanted()?,
+    };
+    Ok(Settings {
+        depth: conditions.depth,
+        timeout: conditions.timeout(),
+        stop: stop.clone(),
+        ..Settings::new(Arc::new(plan(recording, &options)?))
+    })
 }
 
 impl Stage {
@@ -37,25 +73,117 @@ impl Stage {
         plan: Planner,
         stop: &Arc<AtomicBool>,
     ) -> Result<Self> {
-        let recording = Recording::open(dir)?;
-        let options = probes::Options {
-            libraries: conditions.libraries.clone(),
-            heap_guard: conditions.heap_guard,
-            wanted: conditions.wanted()?,
-        };
-        let settings = Settings {
-            depth: conditions.depth,
-            timeout: conditions.timeout(),
-            stop: stop.clone(),
-            ..Settings::new(Arc::new(plan(&recording, &options)?))
-        };
+        let numbering = Numbering::of(dir, Recording::open(dir)?, stop)?;
+        Self::new(dir, numbering, conditions, plan, stop)
+    }
+
+    pub fn new(
+        dir: &Path,
+        numbering: Numbering,
+        conditions: &Conditions,
+        plan: Planner,
+        stop: &Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let Surveyed {
+            recording, survey, ..
+        } = numbering.present().clone();
         Ok(Self {
-            survey: Survey::new(&recording)?,
+            dir: dir.to_owned(),
+            settings: settings(&recording, conditions, plan, stop)?,
+            code: code_of(dir, &recording),
             recording,
-            settings,
+            survey,
+            numbering: Arc::new(numbering),
             heap_guard: conditions.heap_guard,
             scripts: Arc::default(),
         })
+    }
+
+    /// The same recording and scripts, under other conditions.
+    pub fn under(&self, conditions: &Conditions, plan: Planner) -> Result<Self> {
+        Ok(Self {
+            settings: settings(&self.recording, conditions, plan, &self.settings.stop)?,
+            heap_guard: conditions.heap_guard,
+            ..self.clone()
+        })
+    }
+
+    /// The stage for a finding, which may be from before the campaign's recording. It runs in the new
+    /// recording if that is of the same command or another program, and otherwise in its own.
+    pub fn for_finding(self, finding: &Finding, kept: &Kept) -> Result<Self> {
+        let own = self.numbering.stored();
+        let Some(name) = origin_of(finding).filter(|name| *name != own.recording.name()) else {
+            return Ok(self);
+        };
+        let open = || Recording::open_earlier(&self.dir, &name);
+        let earlier = Surveyed::new(open()?, None)?;
+        let [then, now] = [&earlier, own].map(|it| &it.recording.processes()[0].command);
+        let numbering = Numbering::new(&earlier, self.present());
+        let fits = (numbering.carried(&kept.patch)?).is_some_and(|it| it.unread.is_none());
+        if !fits || then != now && then.first() == now.first() {
+            let stop = &self.settings.stop;
+            let stage = Numbering::of(&self.dir, open()?, stop)
+                .and_then(|it| Self::new(&self.dir, it, &kept.conditions, Plan::for_faults, stop));
+            if let Some(stage) = stage
+                .ok()
+                .filter(|it| it.obstacle(kept.patch.process).is_none())
+            {
+                return Ok(stage);
+            }
+        }
+        let numbering = Arc::new(numbering);
+        Ok(Self { numbering, ..self })
+    }
+
+    pub fn present(&self) -> &Surveyed {
+        self.numbering.present()
+    }
+
+    pub fn recording_is(&self, other: &Self) -> bool {
+        self.present().is(other.present())
+    }
+
+    pub fn build(&self, conditions: &Conditions) -> Build {
+        conditions.build(&self.command(), self.code.as_deref())
+    }
+
+    fn shortfalls(&self) -> &[Shortfall] {
+        self.recording.adaptation().map_or(&[], |it| &it.shortfalls)
+    }
+
+    /// Why a process cannot run on the present build as it would in the real world.
+    pub fn obstacle(&self, process: u32) -> Option<Error> {
+        let parent = |number: &u32| {
+            self.numbering
+                .stored()
+                .recording
+                .process(*number)
+                .ok()?
+                .parent
+        };
+        let lineage = Vec::from_iter(std::iter::successors(Some(process), parent));
+        // A parent that fails later has still started its child.
+        let is_started = self.recording.process(process).is_ok();
+        let concerned = if is_started { &lineage[..1] } else { &lineage };
+        let mut fatal = self.shortfalls().iter().filter(|it| it.is_fatal);
+        let found = fatal.find(|it| concerned.contains(&it.process))?;
+        Some(Error::failed(&found.text).help(RECORD_AGAIN))
+    }
+
+    pub fn require_no_obstacle(&self) -> Result<()> {
+        let mut all = self.shortfalls().iter();
+        all.find_map(|it| self.obstacle(it.process))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Says what has changed since the recording, and what the present build does without.
+    pub fn announce(&self, tell: &mut dyn FnMut(Update<'_>)) {
+        if let Some(adaptation) = self.recording.adaptation() {
+            tell(Update::Note(&adaptation.summary()));
+            adaptation
+                .warnings()
+                .for_each(|text| tell(Update::Warning(&text)));
+        }
     }
 
     pub fn command(&self) -> String {
@@ -71,12 +199,17 @@ impl Stage {
 
     pub fn load(&self, process: u32) -> Result<Arc<Script>> {
         let mut scripts = self.scripts.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(script) = scripts.get(&process) {
-            return Ok(script.clone());
+        let script = match scripts.iter().position(|it| it.process() == process) {
+            Some(index) => scripts.remove(index),
+            None => {
+                self.check_stop()?;
+                Arc::new(self.present().scripts.script(&self.recording, process)?)
+            }
+        };
+        if scripts.len() == SCRIPTS_KEPT {
+            scripts.remove(0);
         }
-        self.check_stop()?;
-        let script = Arc::new(Script::new(&self.recording, process)?);
-        scripts.insert(process, script.clone());
+        scripts.push(script.clone());
         Ok(script)
     }
 
@@ -95,15 +228,16 @@ impl Stage {
         let survey = &self.survey;
         let mut chooser = Chooser::new(choice, survey);
         let (mut processes, mut programs) = (BTreeMap::new(), Vec::new());
-        // A script takes megabytes, so those of a tree wait until the search gets to them.
-        let outliner = (numbers.len() > 1).then(|| Script::outliner(&self.recording));
-        let mut outliner = outliner.transpose()?;
         let (mut followed, mut unreached) = (None, None);
         for &number in &numbers {
             self.check_stop()?;
-            let script = match &mut outliner {
-                Some(outline) => outline(number).map(Arc::new),
-                None => self.load(number),
+            if self.obstacle(number).is_some() {
+                continue;
+            }
+            // A script takes megabytes, so those of a tree wait until the search gets to them.
+            let script = match numbers.len() {
+                1 => self.load(number),
+                _ => self.present().outline(number).map(Arc::new),
             };
             let script = match script {
                 Err(error) if error.is::<env::Unfuzzable>() && numbers.len() > 1 => {
@@ -112,7 +246,9 @@ impl Stage {
                 }
                 script => script?,
             };
-            let messages = messages_of(&script, survey, |message| chooser.chooses(message));
+            let is_storable = self.numbering.storable(number)?;
+            let chooses = |it: &Message| is_storable(it.number) && chooser.chooses(it);
+            let messages = messages_of(&script, survey, chooses);
             if !messages.all().iter().any(|message| message.chosen) {
                 continue;
             }
@@ -130,6 +266,11 @@ impl Stage {
             };
             processes.insert(number, process);
         }
+        let mut messages = processes.values().flat_map(|it| it.messages.all());
+        let has_input = messages.any(|it| it.direction == Direction::In && it.can_differ());
+        if !has_input {
+            self.require_no_obstacle()?;
+        }
         let [only, ignore] = chooser.unused();
         if let Some(word) = only.first() {
             return Err(Error::bad_input(format!(
@@ -137,8 +278,6 @@ impl Stage {
             ))
             .help(SOURCES_HELP));
         }
-        let mut messages = processes.values().flat_map(|it| it.messages.all());
-        let has_input = messages.any(|it| it.direction == Direction::In && it.can_differ());
         self.check_start(has_input || !choice.only.is_empty(), warnings)?;
         if processes.is_empty() {
             return Err(Error::bad_input(format!(

@@ -1,13 +1,16 @@
 //! The environment half's own records in a campaign.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use campaign::EngineMemory;
 use env::execute::UNLIMITED;
 use env::fault::Kind;
 use env::probes::Wanted;
+use env::recording::Recording;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use store::{Build, Record, Scope};
 
 use crate::search::outputs::Outputs;
@@ -104,17 +107,29 @@ impl Conditions {
         }
     }
 
-    /// The recording fixes the code, but claims that were made under other conditions may not hold.
-    pub(crate) fn build(&self, command: &str) -> Build {
+    /// Claims that were made under other conditions may not hold. `code` is from [`code_of`].
+    pub(crate) fn build(&self, command: &str, code: Option<&str>) -> Build {
         let libraries = BTreeSet::from_iter(&self.libraries);
-        let identity = serde_json::json!([self.depth, self.heap_guard, libraries]);
+        let mut identity = vec![json!(self.depth), json!(self.heap_guard), json!(libraries)];
+        identity.extend(code.map(Value::from));
         Build {
-            identity: identity.to_string(),
+            identity: Value::from(identity).to_string(),
             release: String::new(),
             path: command.to_owned(),
             location_base: 0,
         }
     }
+}
+
+/// A name for the code that a recording runs. The campaign's first recording needs none.
+pub fn code_of(dir: &Path, recording: &Recording) -> Option<String> {
+    let is_first = recording.adaptation().is_none() && !Recording::was_replaced(dir);
+    (!is_first).then(|| recording.name_of_code())
+}
+
+pub fn is_for_code(build: &Build, code: Option<&str>) -> bool {
+    let identity: Value = serde_json::from_str(&build.identity).unwrap_or_default();
+    identity[3].as_str() == code
 }
 
 /// What a run learns beside its corpus.
@@ -196,8 +211,16 @@ impl Record for Outputs {
     const SCOPE: Scope = Scope::Global;
 }
 
-pub fn outputs_name(site: &Site) -> String {
-    format!("{}/{}/{}", Outputs::NAME, site.process, site.message)
+/// Its patches have the numbers of the recording that the search runs. Those of another build take
+/// their place, or each commit would add its own.
+pub fn outputs_name(site: &Site, code: Option<&str>) -> String {
+    let rebuilt = if code.is_some() { "/rebuilt" } else { "" };
+    format!(
+        "{}{rebuilt}/{}/{}",
+        Outputs::NAME,
+        site.process,
+        site.message
+    )
 }
 
 #[cfg(test)]
@@ -213,7 +236,7 @@ mod tests {
         let unchosen = Conditions::decode(Some(text.replace('7', "50").into()));
         assert_eq!((unchosen.depth, unchosen.chosen_depth()), (50, None));
         assert_eq!(unchosen.with_depth(Some(50)).chosen_depth(), Some(50));
-        assert_eq!(conditions.build("").identity, r#"[7,true,["libz"]]"#);
+        assert_eq!(conditions.build("", None).identity, r#"[7,true,["libz"]]"#);
 
         let text =
             r#"{"learned":{"kinds":[],"seen":[4],"backed_off":[]},"confirmed":[2],"passes":3}"#;

@@ -7,9 +7,11 @@
 
 mod check;
 mod content;
+mod crossing;
 mod descriptor;
 mod diff;
 mod error;
+mod flow;
 mod messages;
 mod model;
 mod mutate;
@@ -22,8 +24,10 @@ mod text;
 mod tokens;
 
 pub use content::{Content, Part};
+pub use crossing::{Carried, Crossing};
 pub use descriptor::Descriptor;
 pub use error::{Error, Result};
+pub use flow::Flow;
 pub use messages::{Direction, Kind, Message, Messages};
 pub use model::{
     Edit, MAX_DATA, MAX_EDITS, MAX_SPLICES, MAX_STEPS, MAX_TOTAL_DATA, Patch, Rewrite, Splice, Step,

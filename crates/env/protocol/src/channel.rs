@@ -41,6 +41,30 @@ numbered! {
         Environment = 4,
         /// Granted if the code at `words[0]` is that with which stdio chooses a file's buffer.
         Stdio = 5,
+        /// This and the rest are made only while a recording is adapted. Call `words[0]`, made at
+        /// `words[3]`, names the path of `words[2]` bytes at `words[1]`. Granted if that belongs to
+        /// the build, with the file's number in `words[0]`. The number then stands for a descriptor
+        /// in `Library`, which also fills the mapping, and has its flags in `words[5]`.
+        Find = 6,
+        /// Leave the device, inode, mode and size of file `words[0]` in `words`.
+        Status = 7,
+        /// Read file `words[0]`. The other words are address, length and offset. The count is left
+        /// in `words[0]`.
+        Read = 8,
+        /// Take note of [`Lack`] `words[0]`, whose name has `words[2]` bytes at `words[1]`.
+        Lack = 9,
+    }
+}
+
+numbered! {
+    /// What a new build has asked for, and its recording does not hold.
+    Lack {
+        Path = 1,
+        /// Some of the file with this path.
+        Bytes = 2,
+        /// The peer at this socket address.
+        Peer = 3,
+        Process = 4,
     }
 }
 
@@ -100,6 +124,8 @@ plain! {
         memory: u64,
         /// The most writable memory that the recorded program can have had.
         recorded_memory: u64,
+        /// Not zero if its one mutant is a new build, whose events are logged.
+        adapts: u64,
     }
 
     Filter {

@@ -17,7 +17,7 @@ pub mod rewriting;
 pub mod script;
 
 pub use channel::{
-    BELL_BYTES, BaseReplay, Channel, Filter, Hub, Launch, Mode, RING_BYTES, Request, Ring, SLOTS,
-    Verdict,
+    BELL_BYTES, BaseReplay, Channel, Filter, Hub, Lack, Launch, Mode, RING_BYTES, Request, Ring,
+    SLOTS, Verdict,
 };
 pub use event::{Head, Kind, MAX_PIECE, PieceHead, Role, flag, instruction};

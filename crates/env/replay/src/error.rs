@@ -50,7 +50,7 @@ pub fn no_recording(dir: &Path) -> Error {
 
 pub fn already_recorded(dir: &Path) -> Error {
     Error::bad_input(format!("{} already holds a recording", dir.display()))
-        .help("name a new folder, or delete this one first")
+        .help("name a new folder, or pass --again to replace it and keep the corpus and findings")
 }
 
 pub fn output(cause: io::Error) -> Error {

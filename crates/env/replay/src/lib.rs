@@ -4,6 +4,7 @@
 //! knows nothing of the kernel half, nor of what else a campaign folder holds. It is internal to
 //! trapline.
 
+pub mod adapt;
 mod command;
 mod describe;
 pub mod error;

@@ -67,6 +67,20 @@ pub fn mappings_of(pid: pid_t) -> io::Result<Vec<Mapping>> {
     Ok(lines.filter_map(Mapping::parse).collect())
 }
 
+/// Where a process's heap begins.
+pub fn first_break(pid: pid_t) -> io::Result<u64> {
+    /// `start_brk` in proc(5), counted from the field after the program's name.
+    const FIELD: usize = 44;
+    let bytes = std::fs::read(format!("/proc/{pid}/stat"))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let fields = text.rsplit(')').next().unwrap_or_default();
+    let found = fields
+        .split_whitespace()
+        .nth(FIELD)
+        .and_then(|it| it.parse().ok());
+    found.ok_or(io::ErrorKind::InvalidData.into())
+}
+
 /// A process's memory, which can be written whatever its protection.
 pub fn memory_of(pid: pid_t) -> io::Result<File> {
     File::options()

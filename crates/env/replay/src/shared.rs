@@ -126,6 +126,13 @@ pub fn wake(word: &AtomicU32) {
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
 }
 
+/// Lets a process go on that waits for its request.
+pub fn answer(channel: &Channel, granted: bool) {
+    channel.granted.store(granted.into(), SeqCst);
+    channel.request.store(0, SeqCst);
+    wake(&channel.request);
+}
+
 fn advance(ring: &Ring, counter: &AtomicU32, count: usize) {
     counter.fetch_add(count as u32, SeqCst);
     if count > 0 && ring.asleep.swap(0, SeqCst) != 0 {

@@ -58,11 +58,17 @@ fn check(dir: &Path) -> anyhow::Result<Check> {
         check = Campaign::check(dir)?;
         let reader = Reader::open(dir)?;
         let is_env = Recording::exists(dir) || reader.status()?.mode == Some(Mode::Env);
-        for finding in reader.findings()? {
+        let findings = reader.findings()?;
+        for finding in &findings {
             check.damage.extend(finding.damaged_files());
             if is_env && finding.path.is_dir() {
-                check.damage.extend(damaged_patch_files(&finding));
+                check.damage.extend(damaged_patch_files(finding));
             }
+        }
+        if is_env && of_recording.is_empty() && !findings.is_empty() {
+            let mut misfits = envfuzz::misfits(dir, &findings)?;
+            misfits.retain(|misfit| check.damage.iter().all(|it| it.what != misfit.what));
+            check.damage.append(&mut misfits);
         }
         if !is_env {
             of_recording.clear();

@@ -27,6 +27,9 @@ pub struct Args {
     dir: PathBuf,
     /// A new file whose name ends in .db, or else a new or empty folder
     out: PathBuf,
+    /// For a recording: write each content that the corpus gives this source, as a plain file
+    #[arg(long = "as", value_name = "NAME", conflicts_with = "descriptions")]
+    as_source: Option<String>,
     #[command(flatten)]
     described: DescriptionsArg,
     /// Print JSON
@@ -35,6 +38,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(source) = &args.as_source {
+        return super::seeds::export(&args.dir, &args.out, source, args.json);
+    }
     let is_database = args.out.extension().is_some_and(|it| it == "db");
     let is_empty_folder = fs::read_dir(&args.out).is_ok_and(|mut it| it.next().is_none());
     if args.out.symlink_metadata().is_ok() && (is_database || !is_empty_folder) {

@@ -26,6 +26,9 @@ pub struct Args {
     /// A program, a folder of them, a corpus.db, another campaign, or the URL of a fleet's storage
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<PathBuf>,
+    /// For a recording: take plain files, or an AFL++ or libFuzzer corpus, as contents of this source
+    #[arg(long = "as", value_name = "NAME", conflicts_with = "descriptions")]
+    as_source: Option<String>,
     #[command(flatten)]
     described: DescriptionsArg,
     /// Print JSON, which names every repair and every program that was left out
@@ -43,6 +46,9 @@ struct Arrival {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(source) = &args.as_source {
+        return super::seeds::import(&args.dir, &args.sources, source, args.json);
+    }
     let urls = Vec::from_iter(args.sources.iter().filter_map(|it| as_url(it)));
     let paths = Vec::from_iter(args.sources.iter().filter(|it| as_url(it).is_none()));
     let described = &args.described;

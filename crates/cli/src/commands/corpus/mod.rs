@@ -7,6 +7,7 @@ mod import;
 mod list;
 mod report;
 mod rerun;
+mod seeds;
 mod sources;
 
 use std::process::ExitCode;

@@ -1,5 +1,7 @@
 //! `trapline env`.
 
+mod check;
+mod export;
 mod fuzz;
 mod record;
 mod replay;
@@ -18,6 +20,10 @@ pub enum Command {
     Show(show::Args),
     /// Fuzz a recording: start a campaign in its folder, or resume one
     Fuzz(Box<fuzz::Args>),
+    /// Run the findings and the corpus on the program as it is now, and say which findings are fixed
+    Check(check::Args),
+    /// Write a finding as plain files, and a script that runs the native program on them
+    Export(export::Args),
 }
 
 impl Command {
@@ -25,6 +31,8 @@ impl Command {
         match self {
             Self::Record(args) => record::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Export(args) => export::run(args),
             Self::Show(args) => show::run(args),
             Self::Fuzz(args) => fuzz::run(*args, launched),
         }

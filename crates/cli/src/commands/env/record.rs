@@ -10,6 +10,7 @@ use base::text::{count, safe_line, safe_lines};
 use env::record::{Check, Options, Target};
 use env::recording::Recording;
 use env::replay::Outcome;
+use envfuzz::Renewed;
 use store::{Campaign, Mode, Reader};
 
 use crate::interrupt;
@@ -19,6 +20,9 @@ use crate::output::note;
 pub struct Args {
     /// A new campaign folder
     dir: PathBuf,
+    /// Replace the folder's recording, and carry its corpus and findings over to the new one
+    #[arg(long)]
+    again: bool,
     /// End the program after this long, such as 90s or 10m [default: when it ends, or at Ctrl-C]
     #[arg(long, value_parser = humantime::parse_duration)]
     time: Option<Duration>,
@@ -31,15 +35,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if Recording::exists(&args.dir) {
+    let replaces = Recording::exists(&args.dir);
+    if replaces && !args.again {
         return Err(env::error::already_recorded(&args.dir).into());
     }
     let target = Target::find(&args.command)?;
     let stop = interrupt::catch_number()?;
     // A campaign without a recording is what a recording that failed leaves behind.
-    let _campaign = Campaign::create_or_open(&args.dir, Mode::Env)?;
+    let mut campaign = match replaces {
+        true => Campaign::create_beside_or_open(&args.dir, Mode::Env)?,
+        false => Campaign::create_or_open(&args.dir, Mode::Env)?,
+    };
     // Patches name messages, and claims name blocks, by their numbers in one recording.
-    if Reader::open(&args.dir)?.build()?.is_some() {
+    if !replaces && Reader::open(&args.dir)?.build()?.is_some() {
         Err(Error::bad_input(format!(
             "{} holds the campaign of an earlier recording",
             args.dir.display()
@@ -58,7 +66,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         stop: &stop,
         lingering: &lingering,
     };
-    let recorded = env::record::record(&args.dir, &target, &options)?;
+    let recorded = match replaces {
+        true => env::record::record_again(&args.dir, &target, &options)?,
+        false => env::record::record(&args.dir, &target, &options)?,
+    };
     for warning in recorded.recording.warnings() {
         note(&safe_line(&format!("warning: {warning}")));
     }
@@ -76,6 +87,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     note(&safe_lines(
         &(summary + &verdict(recorded.check, processes.len())),
     ));
+    if replaces {
+        let Renewed { carried, left } =
+            envfuzz::renew(&args.dir, &mut campaign, recorded.recording)?;
+        let carried = count(carried, "patch", "patches");
+        note(&format!(
+            "carried {carried} over to the new recording, and kept the old one"
+        ));
+        if left > 0 {
+            note(&format!(
+                "warning: {left} more change only what it does not read, and are kept but not used"
+            ));
+        }
+    }
     Ok(recorded.ending.status().into())
 }
 

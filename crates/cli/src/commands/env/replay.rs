@@ -49,6 +49,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return play_finding(&args, id);
     }
     let recording = Recording::open(&args.dir)?;
+    let recording = env::adapt::adapted(&args.dir, &recording, &false.into())?.unwrap_or(recording);
+    if let Some(adaptation) = recording.adaptation() {
+        note(&safe_line(&adaptation.summary()));
+        if let Some(fatal) = adaptation.shortfalls.iter().find(|it| it.is_fatal) {
+            Err(Error::failed(&fatal.text).help(env::adapt::RECORD_AGAIN))?;
+        }
+        (adaptation.warnings()).for_each(|text| note(&safe_lines(&format!("warning: {text}"))));
+    }
     let outcome = match args.all {
         true => play_all(&recording, args.trace)?,
         false => {

@@ -51,7 +51,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
-    writeln!(out, "ID             COUNT  REPRODUCED  KIND      TITLE")?;
+    writeln!(
+        out,
+        "ID             COUNT  REPRODUCED  STATE  KIND      TITLE"
+    )?;
     for finding in findings {
         let reproduced = match finding.reproduced {
             Some(reproduced) => reproduced.to_string(),
@@ -59,9 +62,10 @@ fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
         };
         writeln!(
             out,
-            "{}  {:>6}  {reproduced:<10}  {:<8}  {}",
+            "{}  {:>6}  {reproduced:<10}  {:<5}  {:<8}  {}",
             finding.id,
             finding.count,
+            finding.state.word(),
             safe_line(&finding.kind),
             safe_line(&finding.title)
         )?;

@@ -1,3 +1,4 @@
+mod crossing;
 mod descriptors;
 mod files;
 mod follow_ups;

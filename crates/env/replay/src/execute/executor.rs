@@ -156,12 +156,7 @@ impl Executor {
         let setup = env_protocol::BaseReplay {
             reset: self.reset as u64,
             memory: self.settings.memory,
-            recorded_memory: image.memory,
-            script: image.file.descriptor() as u64,
-            event_bytes: image.file.event_bytes(),
-            table_bytes: image.file.table_bytes(),
-            control_block: self.memory.control_block.id(),
-            board: self.memory.board.id(),
+            ..image.setup(&self.memory)
         };
         Ok(BaseReplay {
             process: Process::start(&image.start, shared, self.gdb.as_deref(), Some(setup))?,

@@ -16,7 +16,7 @@ use crate::sources::text;
 pub struct WrongGuess(pub String);
 
 /// The C library does without these, and its callers cannot tell.
-fn is_optional(path: &Path) -> bool {
+pub fn is_optional(path: &Path) -> bool {
     let places = [
         "/usr/share/locale",
         "/usr/share/locale-langpack",

@@ -4,7 +4,7 @@
 //! mutant for each patch from the message at which that branches. `docs/internals/mutants.md` has
 //! the mechanism.
 
-mod control_block;
+pub(crate) mod control_block;
 mod executor;
 mod guesses;
 mod outcome;
@@ -20,9 +20,11 @@ use env_protocol::control_block::{Label, OUTPUT_BYTES, Reset};
 use env_protocol::flag;
 pub use executor::Executor;
 pub use guesses::WrongGuess;
+pub(crate) use guesses::is_optional;
 pub use outcome::{Ending, Outcome};
 use patch::Patch;
-pub use script::{Message, Script, followed_children, names_strings};
+pub(crate) use script::{Image, history_of_mutants, open_flags};
+pub use script::{Message, Script, Scripts, followed_children, names_strings};
 use zerocopy::FromBytes;
 
 pub use crate::describe::call_name;

@@ -28,6 +28,25 @@ pub enum Ending {
     OwnFault(String),
 }
 
+impl Ending {
+    pub(crate) fn of(report: &Report) -> Self {
+        let value = report.value;
+        match control_block::Ending::from_number(report.ending) {
+            Some(control_block::Ending::Exit) => Self::Exit(value as u8),
+            Some(control_block::Ending::Depth) => Self::Depth,
+            Some(control_block::Ending::Calls) => Self::Calls,
+            Some(control_block::Ending::Idle) => Self::Idle,
+            Some(control_block::Ending::Executed) => Self::Executed,
+            Some(control_block::Ending::Memory) => Self::Memory,
+            Some(control_block::Ending::Timeout) => Self::Timeout,
+            Some(control_block::Ending::Signal) => Self::Signal(value),
+            Some(control_block::Ending::Probe) => Self::Probe,
+            Some(control_block::Ending::Unemulated) => Self::Unemulated(value),
+            None => Self::OwnFault("a mutant's report was overwritten".to_owned()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub ending: Ending,
@@ -65,19 +84,9 @@ impl Outcome {
         mut observed: Observed,
         guesses: &[u8],
     ) -> Self {
-        let value = report.value;
-        let ending = match control_block::Ending::from_number(report.ending) {
-            Some(control_block::Ending::Exit) => Ending::Exit(value as u8),
-            Some(control_block::Ending::Depth) => Ending::Depth,
-            Some(control_block::Ending::Calls) => Ending::Calls,
-            Some(control_block::Ending::Idle) => Ending::Idle,
-            Some(control_block::Ending::Executed) => Ending::Executed,
-            Some(control_block::Ending::Memory) => Ending::Memory,
-            Some(control_block::Ending::Timeout) => Ending::Timeout,
-            Some(control_block::Ending::Signal) => Ending::Signal(value),
-            Some(control_block::Ending::Probe) => Ending::Probe,
-            Some(control_block::Ending::Unemulated) => Ending::Unemulated(value),
-            None => return Self::own_fault("a mutant's report was overwritten".to_owned()),
+        let ending = match Ending::of(report) {
+            Ending::OwnFault(how) => return Self::own_fault(how),
+            ending => ending,
         };
         let wrong_guess = guesses::check(guesses, &mut observed);
         Self {

@@ -40,7 +40,7 @@ impl Wanted {
     }
 }
 
-pub(super) fn listed(names: &[String]) -> String {
+pub(crate) fn listed(names: &[String]) -> String {
     match names.split_at_checked(NAMED_FILES) {
         Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),

@@ -81,8 +81,7 @@ impl Locations {
                 }
             }
             let mut entry = 0;
-            for event in recording.events(process.number)? {
-                let event = event?;
+            for event in recording.code_of(process.number)? {
                 if event.head.is(Kind::Start) {
                     entry = event.head.args[2];
                 }
@@ -139,6 +138,12 @@ impl Locations {
             region.mapped_at.push(piece.address);
         }
         Some(())
+    }
+
+    /// Whether any of the programs and libraries holds a text.
+    pub fn mention(&self, text: &str) -> bool {
+        let holds = |bytes: Vec<u8>| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+        self.regions.iter().any(|it| it.read().is_ok_and(holds))
     }
 
     /// A block's file, and its address as that file gives it. `None` for an edge.

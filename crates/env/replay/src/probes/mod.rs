@@ -16,6 +16,7 @@ mod trace;
 use std::sync::Arc;
 
 use branches::Branches;
+pub(crate) use choice::listed;
 pub use choice::{Options, Wanted};
 pub use comparisons::{Compared, Comparison, Meaning, Operands, Relation};
 use env_protocol::cells::Slot;

@@ -30,13 +30,18 @@ fn is_sanitizer(pid: i32, caller: u64) -> io::Result<bool> {
     };
     let is_constant = |it: &&Mapping| it.protection & libc::PROT_WRITE as u64 == 0;
     let of_file = mappings.iter().filter(|it| it.name == code.name);
-    let has_name = |it: &Mapping| memmem::find(&it.read(&memory), NAME.as_bytes()).is_some();
+    let has_name = |it: &Mapping| reads_options(&it.read(&memory));
     Ok(code.name.is_absolute() && of_file.filter(is_constant).any(has_name))
+}
+
+/// Whether some of a program or library holds the name of LeakSanitizer's options.
+pub fn reads_options(bytes: &[u8]) -> bool {
+    memmem::find(bytes, NAME.as_bytes()).is_some()
 }
 
 /// A sanitizer takes the first variable of a name, and the last value of an option. It reads
 /// `LSAN_OPTIONS` after `ASAN_OPTIONS`.
-fn without_leak_check(environment: &[u8]) -> Vec<u8> {
+pub fn without_leak_check(environment: &[u8]) -> Vec<u8> {
     let start = format!("{NAME}=");
     let mut variables = environment.split(|byte| *byte == 0);
     let own = variables.find(|variable| variable.starts_with(start.as_bytes()));

@@ -79,8 +79,12 @@ impl Libraries {
     pub fn chooses_buffers(&self, pid: i32, address: u64) -> Option<bool> {
         let mappings = proc::mappings_of(pid).ok()?;
         let code = mappings.iter().find(|it| it.holds(address))?;
-        let known = self.0.get(&key(&code.name.metadata().ok()?))?.as_ref()?;
-        let offset = address - code.start + code.offset;
+        self.chooses_buffers_at(&code.name, address - code.start + code.offset)
+    }
+
+    /// Likewise for an offset in a file.
+    pub fn chooses_buffers_at(&self, file: &Path, offset: u64) -> Option<bool> {
+        let known = self.0.get(&key(&file.metadata().ok()?))?.as_ref()?;
         Some(known.buffer_chooser.as_ref()?.contains(&offset))
     }
 }

@@ -1,9 +1,9 @@
 //! Recording a command, and checking that it replays.
 
 mod console;
-mod image;
-mod leak_check;
-mod libraries;
+pub(crate) mod image;
+pub(crate) mod leak_check;
+pub(crate) mod libraries;
 mod marks;
 mod process;
 mod tree;
@@ -82,6 +82,12 @@ pub struct Check {
 /// Records into `dir`, which must exist. It reaps the calling thread's other children too.
 pub fn record(dir: &Path, target: &Target, options: &Options) -> Result<Recorded> {
     let folder = Folder::create(dir)?;
+    record_into(&folder, target, options).inspect_err(|_| folder.discard())
+}
+
+/// Likewise, beside the recording that `dir` holds. [`Recording::install`] puts it in its place.
+pub fn record_again(dir: &Path, target: &Target, options: &Options) -> Result<Recorded> {
+    let folder = Recording::open(dir)?.folder_for_successor(dir)?;
     record_into(&folder, target, options).inspect_err(|_| folder.discard())
 }
 
@@ -189,7 +195,7 @@ fn check_rest(
 }
 
 /// Nanoseconds since 1970.
-fn now() -> u64 {
+pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
         .map_or(0, |time| time.as_nanos() as u64)

@@ -5,20 +5,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use calltable::Class;
-use env_protocol::{Channel, Head, Kind, Role, Verdict, flag};
+use env_protocol::{Channel, Verdict};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::warnings::Warnings;
-use crate::recording::{Ending, Event, Parser, Piece, Process, Seal, StreamWriter};
+use crate::recording::{Build, Ending, Event, Parser, Piece, Process, ProcessWriter};
 use crate::{Result, describe, shared};
 
-/// The index keeps so much of a command. The stream has all of it.
-const COMMAND_BYTES: usize = 4096;
-
 pub struct Live {
-    pub summary: Process,
-    pub stream: StreamWriter,
+    pub out: ProcessWriter,
     /// `None` if it had gone before it was noticed.
     handle: Option<OwnedFd>,
     parser: Parser,
@@ -36,33 +32,14 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(
-        number: u32,
-        pid: u32,
-        parent: Option<&Process>,
-        stream: StreamWriter,
-    ) -> std::io::Result<Self> {
-        let id = Pid::from_raw(pid.min(i32::MAX as u32) as i32);
+    pub fn new(out: ProcessWriter) -> std::io::Result<Self> {
+        let id = Pid::from_raw(out.summary.pid.min(i32::MAX as u32) as i32);
         let handle = match id.map(|id| pidfd_open(id, PidfdFlags::empty())) {
             None | Some(Err(Errno::SRCH | Errno::INVAL | Errno::NOENT)) => None,
             Some(handle) => Some(handle?),
         };
-        let summary = Process {
-            number,
-            pid,
-            parent: parent.map(|parent| parent.number),
-            command: parent
-                .map(|parent| parent.command.clone())
-                .unwrap_or_default(),
-            images: 0,
-            ending: Ending::Lost,
-            calls: 0,
-            printed: 0,
-            seal: Seal::default(),
-        };
         Ok(Self {
-            summary,
-            stream,
+            out,
             handle,
             parser: Parser::default(),
             exec: None,
@@ -120,7 +97,7 @@ impl Live {
                     Err(reason) => {
                         warnings.add(format!(
                             "process {} is recorded only in part: {reason}",
-                            self.summary.number
+                            self.out.summary.number
                         ));
                         self.lost = true;
                     }
@@ -140,23 +117,7 @@ impl Live {
         }
         event.pieces.append(&mut self.library);
         warnings.inspect(&event);
-        self.store(&event)
-    }
-
-    fn store(&mut self, event: &Event) -> Result<()> {
-        self.summary.calls += u64::from(event.head.is(Kind::Call));
-        if event.head.has(flag::STDOUT | flag::STDERR) {
-            self.summary.printed += event.sent().map(|part| part.len() as u64).sum::<u64>();
-        }
-        if let Some(command) = event.piece(Role::Command) {
-            let command = command.strip_suffix(&[0]).unwrap_or(command);
-            let words = command[..command.len().min(COMMAND_BYTES)].split(|byte| *byte == 0);
-            self.summary.command = words
-                .map(|word| String::from_utf8_lossy(word).into_owned())
-                .collect();
-            self.summary.images += 1;
-        }
-        self.stream.append(event)
+        self.out.store(&event)
     }
 
     /// Stores the `execve` that has succeeded, and the new image.
@@ -165,7 +126,7 @@ impl Live {
             .take()
             .iter()
             .chain(image)
-            .try_for_each(|event| self.store(event))
+            .try_for_each(|event| self.out.store(event))
     }
 
     /// Ends the stream. Also returns how the process really ended, as far as that is known.
@@ -173,8 +134,8 @@ impl Live {
         mut self,
         channel: &Channel,
         warnings: &mut Warnings,
-    ) -> Result<(Process, Ending)> {
-        let number = self.summary.number;
+    ) -> Result<(Process, Build, Ending)> {
+        let number = self.out.summary.number;
         if channel.verdict.load(SeqCst) == Verdict::Broken as u32 {
             warnings.add(format!(
                 "process {number} was ended because {}",
@@ -195,14 +156,8 @@ impl Live {
         if lost {
             self.begin_image(&[])?;
         }
-        self.summary.ending = if lost { Ending::Lost } else { ending };
-        let mut end = Head::with_args(Kind::End, &[ending.status().into()]);
-        end.time = super::now();
-        if let Ending::Killed(signal) = self.summary.ending {
-            end.number = signal.into();
-        }
-        self.stream.append(&Event::new(end))?;
-        self.summary.seal = self.stream.finish()?;
-        Ok((self.summary, ending))
+        let stored = if lost { Ending::Lost } else { ending };
+        let (process, build) = self.out.finish(stored, ending.status(), super::now())?;
+        Ok((process, build, ending))
     }
 }

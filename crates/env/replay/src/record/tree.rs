@@ -16,7 +16,7 @@ use super::process::Live;
 use super::warnings::Warnings;
 use super::{console, image, leak_check};
 use crate::proc::{self, Mapping};
-use crate::recording::{Ending, Folder, Growth, Index, Process};
+use crate::recording::{Build, Ending, Folder, Growth, Index, Process, ProcessWriter};
 use crate::shared::{self, Shared};
 use crate::sources::Surroundings;
 use crate::tracee::{self, Tracee};
@@ -39,6 +39,8 @@ pub struct Tree<'a> {
     expected: BTreeMap<usize, Instant>,
     /// By number.
     ended: BTreeMap<u32, Process>,
+    surroundings: Surroundings,
+    build: Build,
     libraries: Libraries,
     warnings: Warnings,
     buffer: Vec<u8>,
@@ -69,14 +71,17 @@ impl<'a> Tree<'a> {
         channel.number.store(1, SeqCst);
         channel.descriptor.store(place, SeqCst);
         console::find_streams(&shared.hub().streams, &channel.consoles);
-        let first =
-            Live::new(1, child.id(), None, stream).map_err(error::system("watch the program"))?;
+        let surroundings = Surroundings::of_children();
+        let out = ProcessWriter::new(1, child.id(), None, surroundings.folder.as_ref(), stream);
+        let first = Live::new(out).map_err(error::system("watch the program"))?;
         let mut tree = Self {
             folder,
             shared,
             live: BTreeMap::from([(0, first)]),
             expected: BTreeMap::new(),
             ended: BTreeMap::new(),
+            surroundings,
+            build: Build::default(),
             libraries: Libraries::default(),
             warnings: Warnings::default(),
             buffer: vec![0; 256 << 10],
@@ -102,9 +107,9 @@ impl<'a> Tree<'a> {
         match self
             .live
             .get_mut(&0)
-            .filter(|live| live.summary.number == 1)
+            .filter(|live| live.out.summary.number == 1)
         {
-            Some(first) => growth.reach(first.stream.publish()?),
+            Some(first) => growth.reach(first.out.stream.publish()?),
             None => growth.end(),
         }
         Ok(())
@@ -143,7 +148,9 @@ impl<'a> Tree<'a> {
         Index {
             processes,
             warnings: std::mem::take(&mut self.warnings.0),
-            surroundings: Surroundings::of_children(),
+            surroundings: std::mem::take(&mut self.surroundings),
+            build: Some(std::mem::take(&mut self.build)),
+            adaptation: None,
         }
     }
 
@@ -157,12 +164,14 @@ impl<'a> Tree<'a> {
         for (number, slot) in new {
             let channel = self.shared.channel(slot);
             let (pid, parent) = (channel.pid.load(SeqCst), channel.parent.load(SeqCst));
-            let mut summaries = self.live.values().map(|live| &live.summary);
+            let mut summaries = self.live.values().map(|live| &live.out.summary);
             let running = summaries.find(|process| process.number == parent);
             let since = *self.expected.entry(slot).or_insert_with(Instant::now);
             match running.or(self.ended.get(&parent)) {
                 Some(parent) if pid != 0 && pid != u32::MAX && parent.number < number => {
-                    let live = Live::new(number, pid, Some(parent), self.folder.stream(number)?);
+                    let stream = self.folder.stream(number)?;
+                    let out = ProcessWriter::new(number, pid, Some(parent), "".as_ref(), stream);
+                    let live = Live::new(out);
                     self.live
                         .insert(slot, live.map_err(error::system("watch a process"))?);
                 }
@@ -184,9 +193,10 @@ impl<'a> Tree<'a> {
 
     fn finish(&mut self, slot: usize) -> Result<()> {
         if let Entry::Occupied(live) = self.live.entry(slot) {
-            let (process, ending) = live
+            let (process, build, ending) = live
                 .remove()
                 .finish(self.shared.channel(slot), &mut self.warnings)?;
+            self.build.add(build);
             if process.number == 1 {
                 self.ending = Some(ending);
             }
@@ -201,7 +211,7 @@ impl<'a> Tree<'a> {
             let found = self
                 .live
                 .iter_mut()
-                .find(|(_, live)| live.summary.pid == task as u32 || live.traced == Some(task));
+                .find(|(_, live)| live.out.summary.pid == task as u32 || live.traced == Some(task));
             let Some((&slot, live)) = found else {
                 continue;
             };
@@ -278,7 +288,7 @@ impl<'a> Tree<'a> {
         live.drain(channel, &mut self.buffer, &mut self.warnings)?;
         let [first, start, length, offset, protection] =
             [0, 1, 2, 3, 4].map(|at| channel.words[at].load(SeqCst));
-        let pid = live.summary.pid as i32;
+        let pid = live.out.summary.pid as i32;
         let granted = match request {
             None => return Ok(()),
             Some(Request::Attach) => {
@@ -289,7 +299,7 @@ impl<'a> Tree<'a> {
                 {
                     Ok(()) => live.traced = Some(task),
                     Err(error) => {
-                        let number = live.summary.number;
+                        let number = live.out.summary.number;
                         self.warnings.add(format!(
                             "process {number} could not be followed into another program: {error}"
                         ));
@@ -323,10 +333,9 @@ impl<'a> Tree<'a> {
                 live.library = pieces.unwrap_or_default();
                 !live.library.is_empty()
             }
+            Some(_) => false,
         };
-        channel.granted.store(granted.into(), SeqCst);
-        channel.request.store(0, SeqCst);
-        shared::wake(&channel.request);
+        shared::answer(channel, granted);
         Ok(())
     }
 }

@@ -62,6 +62,20 @@ impl Event {
                 .is_some_and(|call| call.class == calltable::Class::Exec)
     }
 
+    /// Whether it starts an image, or maps a program's or a library's code.
+    pub(crate) fn shows_code(&self) -> bool {
+        let is_executable = self.head.args[2] & libc::PROT_EXEC as u64 != 0;
+        self.head.is(Kind::Start) || is_executable && self.piece(Role::Library).is_some()
+    }
+
+    /// Whether it has opened something by a path.
+    pub(crate) fn opens(&self) -> bool {
+        let head = &self.head;
+        head.result >= 0
+            && self.call().is_some_and(|call| call.path_arg().is_some())
+            && calltable::descriptors(head.number, &head.args) == calltable::Descriptors::Opens
+    }
+
     /// Whether it is a read that has met the end of its stream.
     pub(crate) fn reads_end(&self) -> bool {
         let has_room = self.head.args[2] != 0 || i64::from(self.head.number) == libc::SYS_recvmsg;

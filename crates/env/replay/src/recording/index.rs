@@ -9,7 +9,8 @@ use std::path::Path;
 use base::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Recording};
+use super::{Build, FORMAT, Recording};
+use crate::adapt::Adaptation;
 use crate::sources::Surroundings;
 use crate::{Error, Result, error};
 
@@ -21,12 +22,16 @@ const MAX_INDEX_BYTES: u64 = 256 << 20;
 #[error("{0}")]
 pub(super) struct Unfinished(String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Index {
     pub processes: Vec<Process>,
     pub warnings: Vec<String>,
     #[serde(default)]
     pub surroundings: Surroundings,
+    #[serde(default)]
+    pub build: Option<Build>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adaptation: Option<Adaptation>,
 }
 
 impl Recording {
@@ -51,6 +56,13 @@ pub struct Process {
     /// Bytes that it wrote to the standard output and error that trapline was given.
     pub printed: u64,
     pub(crate) seal: Seal,
+}
+
+impl Process {
+    /// The working folder at its start. It is empty for all but the first, whose alone is stored.
+    pub(crate) fn first_folder<'a>(&self, surroundings: &'a Surroundings) -> &'a Path {
+        Path::new(self.parent.map_or(&*surroundings.folder, |_| ""))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

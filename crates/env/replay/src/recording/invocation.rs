@@ -53,6 +53,30 @@ impl Invocation {
         maps.filter_map(|map| Self::of(start, map)).next()
     }
 
+    /// Gives some variables other names and no values to speak of, if an event maps a stack. Nothing
+    /// there moves, and each is still a variable of its own, so messages keep their numbers.
+    pub(crate) fn hide(event: &mut Event, variables: &[OsString]) {
+        let pieces = event.pieces.iter_mut().filter(|_| event.head.is(Kind::Map));
+        for piece in pieces.filter(|piece| piece.role == Role::Content) {
+            for variable in variables.iter().map(|it| it.as_bytes()) {
+                if let Some(at) =
+                    memchr::memmem::rfind(&piece.bytes, &[b"\0", variable, b"\0"].concat())
+                {
+                    let own = &mut piece.bytes[at + 1..][..variable.len()];
+                    let mut parts = own.splitn_mut(2, |byte| *byte == b'=');
+                    if let Some([first, ..]) = parts.next() {
+                        *first = if first.is_ascii_alphabetic() {
+                            *first ^ 0x20
+                        } else {
+                            b'%'
+                        };
+                    }
+                    parts.for_each(|value| value.fill(b'_'));
+                }
+            }
+        }
+    }
+
     /// Each name with its value.
     pub fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.environment.iter().filter_map(|variable| {

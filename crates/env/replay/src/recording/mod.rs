@@ -1,26 +1,34 @@
 //! A recording on disk: an index, and a stream of events for each process.
 
+mod build;
+mod earlier;
 mod event;
 mod index;
 mod invocation;
+mod process_writer;
 mod repeats;
 mod status;
 mod stream;
 mod writer;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+pub(crate) use build::{Build, is_elf};
 pub use env_protocol::{Head, Kind, Role, flag};
 pub use event::{Event, Piece};
 pub(crate) use event::{Library, Parser};
 pub use index::{Ending, Process};
 pub(crate) use index::{Index, Seal, open_regular};
 pub use invocation::Invocation;
+pub(crate) use process_writer::ProcessWriter;
 pub(crate) use status::Status;
 pub use stream::Events;
 pub(crate) use stream::Growth;
 pub(crate) use writer::{Folder, StreamWriter, create_new_private};
 
+use crate::adapt::Adaptation;
 pub use crate::describe::event as describe;
 use crate::{Error, Result, error};
 
@@ -32,6 +40,8 @@ const INDEX: &str = "index";
 pub struct Recording {
     folder: PathBuf,
     index: Index,
+    /// By process, the events that [show code](Event::shows_code), once a walk has met them all.
+    pub(crate) code: OnceLock<HashMap<u32, Vec<Event>>>,
 }
 
 impl Recording {
@@ -40,12 +50,34 @@ impl Recording {
         if !Self::exists(dir) {
             return Err(error::no_recording(dir));
         }
-        let folder = dir.join(FOLDER);
+        Self::open_folder(dir, dir.join(FOLDER))
+    }
+
+    pub(crate) fn open_folder(dir: &Path, folder: PathBuf) -> Result<Self> {
         let index = Index::read(dir, &folder.join(INDEX))?;
         for process in &index.processes {
             process.seal.verify(&stream_path(&folder, process.number))?;
         }
-        Ok(Self { folder, index })
+        Ok(Self::new(folder, index))
+    }
+
+    fn new(folder: PathBuf, index: Index) -> Self {
+        stream::keep_freed_memory();
+        Self {
+            folder,
+            index,
+            code: OnceLock::new(),
+        }
+    }
+
+    /// Those of a process's events that start an image or map code.
+    pub(crate) fn code_of(&self, process: u32) -> Result<Vec<Event>> {
+        match self.code.get() {
+            Some(known) => Ok(known.get(&process).cloned().unwrap_or_default()),
+            None => (self.events(process)?)
+                .filter(|event| event.as_ref().map_or(true, Event::shows_code))
+                .collect(),
+        }
     }
 
     /// Every file of the recording in `dir` that is cut short, changed or missing, with the reason.
@@ -123,6 +155,16 @@ impl Recording {
     /// What could not be captured.
     pub fn warnings(&self) -> &[String] {
         &self.index.warnings
+    }
+
+    /// How it was made from another, if it is one that [`crate::adapt`] has made.
+    pub fn adaptation(&self) -> Option<&Adaptation> {
+        self.index.adaptation.as_ref()
+    }
+
+    /// Adds a process to one that is [unfinished](Folder::unfinished).
+    pub(crate) fn add(&mut self, process: Process) {
+        self.index.processes.push(process);
     }
 
     /// Streams a process's events. A forked process's first is the fork, with [`flag::CHILD`].

@@ -16,6 +16,17 @@ use crate::{Error, Result, error};
 
 const BUFFER_BYTES: usize = 128 << 10;
 
+/// Each stream takes megabytes and frees them. If glibc hands those back to the kernel each time,
+/// page faults take half of a walk over many processes.
+pub(super) fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets the allocator's limits, under that one's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+}
+
 /// How much may be read of a stream that is still being written. The writer lets go of an event
 /// before it publishes it, so that a large one is never in memory twice.
 #[derive(Clone, Default)]

@@ -32,6 +32,17 @@ impl Folder {
         }
     }
 
+    /// For a recording that is not the campaign's own.
+    pub fn create_at(path: PathBuf) -> Result<Self> {
+        let made = DirBuilder::new().mode(0o700).recursive(true).create(&path);
+        made.map_err(error::file(&path)).map(|()| Self(path))
+    }
+
+    /// Reads the streams that are finished, while others are still to come.
+    pub fn unfinished(&self) -> Recording {
+        Recording::new(self.0.clone(), Index::default())
+    }
+
     pub fn stream(&self, process: u32) -> Result<StreamWriter> {
         let path = stream_path(&self.0, process);
         create_new_private(&path).map_err(error::file(&path))?;
@@ -56,10 +67,7 @@ impl Folder {
             fs::rename(&draft, &path)
         });
         written.map_err(error::file(path))?;
-        Ok(Recording {
-            folder: self.0.clone(),
-            index,
-        })
+        Ok(Recording::new(self.0.clone(), index))
     }
 
     /// Removes a recording that could not be made.

@@ -89,7 +89,7 @@ impl Files {
         let changed = |how: &str| {
             let message = format!("{} {how} since it was recorded", library.path.display());
             Error::bad_input(message)
-                .help("put the recorded version back, or record again in a new folder")
+                .help("run the command again, once nothing is being built or installed")
         };
         match self.open.entry((library.path.clone(), library.hash)) {
             Entry::Occupied(known) => Ok(known.into_mut()),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use env_protocol::Kind;
 
 use crate::Result;
-use crate::recording::{Event, Events, Recording};
+use crate::recording::{Event, Events, Process, Recording};
 
 /// An event, and where it stands.
 pub struct PlacedEvent {
@@ -34,8 +34,15 @@ pub fn own(process: u32, events: Events) -> History<'static> {
 }
 
 pub fn of(recording: &Recording, process: u32) -> Result<History<'_>> {
-    let mut parts = vec![(process, 0..usize::MAX)];
-    let mut child = recording.process(process)?;
+    let earlier = before(recording, recording.process(process)?)?;
+    Ok(Box::new(
+        earlier.chain(own(process, recording.events(process)?)),
+    ))
+}
+
+/// The events of a process's ancestors that lead to it.
+pub fn before<'a>(recording: &'a Recording, mut child: &'a Process) -> Result<History<'a>> {
+    let mut parts = Vec::new();
     while let Some(parent) = child.parent {
         let (range, has_start) = before_fork(recording, parent, child.number)?;
         parts.push((parent, range));

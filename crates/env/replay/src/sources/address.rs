@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use base::text::{safe_bytes, safe_line};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Address {
+pub(crate) enum Address {
     Internet(SocketAddr),
     /// A path, or an abstract name after `@`.
     Unix(String),

@@ -54,6 +54,8 @@ pub(super) struct Common {
     /// By channel, and by whether they go to its second end.
     pub flights: HashMap<(String, bool), Flight>,
     pub launches: Launches,
+    /// By process, the events that show code.
+    pub code: HashMap<u32, Vec<Event>>,
 }
 
 impl Common {
@@ -181,6 +183,13 @@ impl Table {
         let head = &event.head;
         self.events += 1;
         common.launches.follow(self.process, &self.folder, event);
+        if event.shows_code() {
+            common
+                .code
+                .entry(self.process)
+                .or_default()
+                .push(event.clone());
+        }
         if head.is(Kind::Start) {
             self.own_ends.clear();
         }

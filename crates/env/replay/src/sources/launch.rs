@@ -7,6 +7,7 @@ use crate::recording::{Event, Kind, Role};
 
 /// One execution of a program. Paths count from the folder in which the recording began.
 pub(super) struct Launch {
+    pub process: u32,
     pub folder: String,
     /// The file that the kernel loaded, with links followed.
     pub program: String,
@@ -35,6 +36,7 @@ impl Launches {
                 self.failed.remove(&process);
                 self.latest.insert(process, self.all.len());
                 self.all.push(Launch {
+                    process,
                     folder: folder.to_owned(),
                     program: text(piece(Role::File)),
                     executed: None,

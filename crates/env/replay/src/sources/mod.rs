@@ -3,6 +3,7 @@
 //! Names and numbers depend on the recording alone, so they mean the same to every command.
 
 mod address;
+mod dealings;
 mod descriptors;
 mod installed;
 mod kinds;
@@ -22,7 +23,8 @@ use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
-pub(crate) use address::{join, text};
+pub(crate) use address::{Address, join, text};
+pub use dealings::{Dealings, Moved, PathUse};
 pub(crate) use descriptors::descriptor_named_by;
 use descriptors::{Common, Table};
 pub use installed::Owner;

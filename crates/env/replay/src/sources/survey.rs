@@ -11,7 +11,7 @@ use patch::Descriptor;
 use super::descriptors::Common;
 use super::installed::{Layout, Owner, real};
 use super::mentions::Mentions;
-use super::{Direction, SourceKind, Transfer, join, kinds, walk_with};
+use super::{Direction, Message, SourceKind, Transfer, join, kinds, walk_with};
 use crate::Result;
 use crate::recording::{Ending, Recording, flag};
 
@@ -23,6 +23,8 @@ const COMPLAINT_BYTES: usize = 400;
 pub struct Survey {
     /// Where the recording began.
     folder: String,
+    /// By process: the working folder at the start of each image.
+    pub(crate) folders: HashMap<u32, Vec<String>>,
     /// By process, and then in order of message.
     descriptors: HashMap<u32, Vec<Descriptor>>,
     /// Libraries are not among them.
@@ -33,6 +35,11 @@ pub struct Survey {
 
 impl Survey {
     pub fn new(recording: &Recording) -> Result<Self> {
+        Self::visiting(recording, |_| {})
+    }
+
+    /// It shows `visit` each message, which spares that a walk of its own.
+    pub(crate) fn visiting(recording: &Recording, mut visit: impl FnMut(&Message)) -> Result<Self> {
         let (mut common, mut complaints) = (Common::default(), HashMap::<_, Vec<u8>>::new());
         let mut messages = HashMap::<_, Vec<_>>::new();
         // Whether each file was mapped as code.
@@ -41,6 +48,7 @@ impl Survey {
         let mut mentions = Mentions::default();
         walk_with(recording, &mut common, |transfer| {
             if let Transfer::Message(message) = transfer {
+                visit(&message);
                 mentions.follow(&message);
                 if message.direction == Direction::Out && message.event.head.has(flag::STDERR) {
                     let kept = complaints.entry(message.process).or_default();
@@ -68,6 +76,7 @@ impl Survey {
             ControlFlow::<()>::Continue(())
         })?;
 
+        recording.code.get_or_init(|| common.code);
         let libraries = files.iter().filter(|file| *file.1).map(|file| &**file.0);
         let folder = &recording.surroundings().folder;
         let mut layout = Layout::new(folder, &common.launches.all, libraries);
@@ -89,13 +98,31 @@ impl Survey {
         };
         let descriptors = (messages.into_iter())
             .map(|(process, sources)| (process, sources.into_iter().map(descriptor).collect()));
+        let mut folders = HashMap::<_, Vec<_>>::new();
+        for launch in &common.launches.all {
+            folders
+                .entry(launch.process)
+                .or_default()
+                .push(match &*launch.folder {
+                    "" => folder.clone(),
+                    own => join(folder, own),
+                });
+        }
         Ok(Self {
+            folders,
             folder: folder.clone(),
             descriptors: descriptors.collect(),
             owners,
             failed_launches: common.launches.failed,
             complaints,
         })
+    }
+
+    /// For a recording that was adapted from `other`'s, whose files keep their owners.
+    #[must_use]
+    pub fn with_owners_of(mut self, other: &Self) -> Self {
+        self.owners.clone_from(&other.owners);
+        self
     }
 
     /// What the descriptor of a message referred to.

@@ -10,7 +10,7 @@ use super::buffers::Buffers;
 use super::call::Halt;
 use super::descriptors::Open;
 use super::spliced::{self, Origin, Sink, at_most};
-use super::{End, progress, writes};
+use super::{End, adapt, progress, writes};
 use crate::base_replay::{control_block, script};
 use crate::memory::ZEROS;
 
@@ -139,7 +139,12 @@ impl Content {
     /// What the recording never saw is zeros.
     fn first_piece(&self, offset: u64) -> &'static [u8] {
         let all = self.recorded.map_or(&[][..], script::extents);
-        match all.get(all.partition_point(|it| it.offset + it.bytes.length <= offset)) {
+        let next = all.get(all.partition_point(|it| it.offset + it.bytes.length <= offset));
+        if next.is_none_or(|it| it.offset > offset) && offset < self.first_size() && adapt::is_on()
+        {
+            adapt::lacks_bytes(self.key);
+        }
+        match next {
             Some(next) if next.offset > offset => at_most(&ZEROS, next.offset - offset),
             Some(here) => &script::bytes(here.bytes)[(offset - here.offset) as usize..],
             None => &ZEROS,

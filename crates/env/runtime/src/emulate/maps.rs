@@ -12,7 +12,7 @@ use linux_raw_sys::general::*;
 use zerocopy_derive::FromZeros;
 
 use super::call::{Answer, Call, Halt, fail};
-use super::{End, buffers, changing, descriptors, file, views};
+use super::{End, adapt, buffers, changing, descriptors, file, views};
 use crate::base_replay::script::Event;
 use crate::memory;
 use crate::replay::mappings::{BREAK, PROTECTIONS, announce};
@@ -60,7 +60,9 @@ fn require(result: i64) -> Result<(), Halt> {
 }
 
 fn gain(call: &Call, length: u64) -> Result<(), Halt> {
-    if call.step.is_some() {
+    // A new build may have a sanitizer, whose shadow is vast.
+    let is_sparse = || call.number == __NR_mmap && call.args[3] as u32 & MAP_NORESERVE != 0;
+    if call.step.is_some() || adapt::is_on() && (length < IMPOSSIBLE_BYTES || is_sparse()) {
         return Ok(());
     }
     if length >= IMPOSSIBLE_BYTES {
@@ -90,6 +92,10 @@ fn place(wishes: impl IntoIterator<Item = u64>, length: u64) -> Result<u64, Halt
         .find(|wish| is_available(&span(*wish, length)))
     {
         return Ok(wish);
+    }
+    if adapt::is_on() {
+        let found = adapt::place(length).filter(|found| is_available(&span(*found, length)));
+        return found.ok_or(Halt::Error(ENOMEM));
     }
     let mut range = span(ARENA.start + MAPS.arena.get() + PAGE, length);
     while let Some(taken) = regions::within(range.clone()).last() {

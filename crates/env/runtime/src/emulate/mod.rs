@@ -4,6 +4,7 @@
 //! event's answer. Otherwise it is answered from a model of descriptors, queues, threads and clocks,
 //! which the base replay has kept up to date. Taking a recorded input puts it in step again.
 
+pub mod adapt;
 mod buffers;
 mod call;
 mod changing;
@@ -98,6 +99,7 @@ pub fn trapped(context: &mut Context, trap: Trap) -> Flow {
             let recorded =
                 progress::take_if(|head| head.is(Kind::Instruction) && head.args[0] == here);
             let values = clock::instruction(&instruction, &context.registers, recorded);
+            adapt::instruction(&instruction, here, values);
             instruction.complete(&mut context.registers, values);
             progress::count_call()
         }

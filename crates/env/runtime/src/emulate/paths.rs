@@ -6,16 +6,16 @@
 use core::cell::Cell;
 
 use calltable::{Arg, Key};
-use env_protocol::Head;
 use env_protocol::control_block::Guess;
 use env_protocol::script::{KnownPath, NO_OBJECT};
+use env_protocol::{Head, Lack};
 use linux_raw_sys::errno::{EEXIST, ENOENT, ERANGE};
 use linux_raw_sys::general::*;
 use zerocopy_derive::FromZeros;
 
 use super::call::{Answer, Call, fail, key_of};
 use super::descriptors::{self, Open};
-use super::{buffers, progress, writes};
+use super::{adapt, buffers, progress, writes};
 use crate::base_replay::{control_block, script};
 use crate::state::Global;
 use crate::table::table;
@@ -165,6 +165,9 @@ impl Path {
     }
 
     fn note(&self, guess: Guess) {
+        if adapt::is_on() {
+            return adapt::lacks(Lack::Path, self.text());
+        }
         // What a report of a failure looks for cannot be the failure's cause.
         if !probes::is_reporting() && !HAS_FAULTED.get() {
             control_block::keep_guess(guess, self.text());
@@ -193,6 +196,11 @@ pub fn find(call: &Call) -> Found {
         }
         _ => found,
     }
+}
+
+/// Shows the first path of a call, from the root if the working folder is known.
+pub fn with_whole<T>(call: &Call, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    Path::of_call(call.number, &call.args, 0).map(|path| look(path.text()))
 }
 
 /// Fails a call whose path leads to no file and no folder.

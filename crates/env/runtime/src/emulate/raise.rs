@@ -6,7 +6,7 @@ use linux_raw_sys::errno::{EINVAL, ESRCH};
 use linux_raw_sys::general::*;
 
 use super::call::{Answer, Call, fail};
-use super::{End, Flow, paths, progress, tasks};
+use super::{End, Flow, adapt, paths, progress, tasks};
 use crate::base_replay::script::Event;
 use crate::context::{Context, Info};
 use crate::replay::threads;
@@ -51,6 +51,7 @@ pub fn fault(context: &mut Context, info: &Info) -> Flow {
     if progress::take_if(|head| head.has(flag::FAULT) && head.args[0] == here).is_none() {
         paths::HAS_FAULTED.set(true);
     }
+    adapt::signal(context, info, true);
     deliver(context, info)
 }
 
@@ -60,6 +61,7 @@ pub fn repeat(context: &mut Context, event: Event) -> Flow {
     let info: Info = first.map(|piece| piece.value()).unwrap_or_default();
     progress::pass_signal(event.index);
     threads::current().emulated.remove_pending(info.signal);
+    adapt::signal(context, &info, false);
     deliver(context, &info)
 }
 
@@ -86,6 +88,7 @@ pub fn deliver_pending(context: &mut Context) -> Flow {
     {
         progress::pass_signal(event.index);
     }
+    adapt::signal(context, &info, false);
     deliver(context, &info)
 }
 

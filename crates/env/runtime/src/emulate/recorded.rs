@@ -12,7 +12,7 @@ use super::content::Content;
 use super::descriptors::{self, FIONBIO};
 use super::paths::{self, Found};
 use super::status::Question;
-use super::{buffers, changing, clock, defaults, file, input, progress};
+use super::{adapt, buffers, changing, clock, defaults, file, input, progress};
 use crate::base_replay::script::{self, Event};
 
 const FIONREAD: u32 = 0x541b;
@@ -36,6 +36,8 @@ pub fn repeat(call: &Call, event: Event) -> Answer {
                 (call.args[at], fetch::<u32>(call.args[at + 1])? as usize)
             }
             Some((at, _)) => (call.args[at], usize::MAX),
+            // Another build has other things at the recorded address.
+            None if adapt::is_on() => continue,
             // It lies behind a pointer that the program gave in memory.
             None if head.args[..kinds.len()] == call.args[..kinds.len()] => {
                 (piece.address, usize::MAX)

@@ -13,7 +13,7 @@ use linux_raw_sys::general::*;
 
 use super::call::{Call, Halt, key_of};
 use super::idling::{self, Pause};
-use super::{End, Flow, clock, paths, progress, raise, take_effect, tasks};
+use super::{End, Flow, adapt, clock, paths, progress, raise, take_effect, tasks};
 use crate::base_replay::script;
 use crate::context::Context;
 use crate::probes;
@@ -43,6 +43,7 @@ enum Tried {
 /// Answers calls until the program has to run.
 pub fn resume(context: &mut Context) -> Flow {
     let yields = context.call().0 == __NR_sched_yield || STRAYED_CALLS.get() >= TURN;
+    adapt::stopped();
     idling::stop_as_recorded()?;
     run(context, yields, yields && idling::lets_time_pass())
 }
@@ -52,6 +53,10 @@ pub fn resume(context: &mut Context) -> Flow {
 /// here the loop really runs, and is interrupted. Where a tick falls is chance, so any other loop
 /// is left alone until the mutant `is_late`.
 pub fn ticked(context: &mut Context, is_late: bool) -> Flow {
+    // No replay could find the place of a tick again.
+    if adapt::is_on() {
+        return Ok(());
+    }
     if is_late && raise::has_pending(threads::current()) {
         return raise::deliver_pending(context);
     }
@@ -184,10 +189,14 @@ fn follow_recording(context: &mut Context, yields: bool) -> Result<Option<&'stat
 fn attempt(context: &mut Context, expired: bool) -> Result<Tried, End> {
     let thread = threads::current();
     if !thread.replayed.in_call.get() {
+        adapt::runs(thread);
         return raise::deliver_pending(context).map(|()| Tried::Runs);
     }
     let mut call = Call::new(thread, context, expired);
-    let answer = call.answer(context);
+    let answer = match adapt::is_on() {
+        true => adapt::answer(&mut call, context),
+        false => call.answer(context),
+    };
     let result = match answer {
         Ok(result) => result,
         Err(Halt::Error(number)) => error(number),
@@ -253,7 +262,10 @@ fn interrupt(context: &mut Context) -> Result<bool, End> {
         .is_some_and(|call| call.awaits_descriptors());
     match signals::action(head.number).get().has(SA_RESTART) && !never_restarts {
         true => context.rewind(),
-        false => context.registers.rax = error(EINTR) as u64,
+        false => {
+            adapt::interrupted(context);
+            context.registers.rax = error(EINTR) as u64;
+        }
     }
     thread.replayed.in_call.set(false);
     progress::stray();

@@ -21,7 +21,7 @@ pub struct Question {
     /// Where the answer goes.
     address: u64,
     /// Whether it asks about the descriptor in its first argument, and not about a path.
-    of_descriptor: bool,
+    pub of_descriptor: bool,
 }
 
 fn sectors(size: u64) -> u64 {
@@ -110,15 +110,16 @@ impl Question {
             Medium::Random => S_IFCHR,
         };
         let recorded = content.recorded.map(|file| file.status);
-        let Status {
-            device,
-            inode,
-            mode,
-        } = recorded.filter(|it| it.mode != 0).unwrap_or(Status {
+        let status = recorded.filter(|it| it.mode != 0).unwrap_or(Status {
             device: 1,
             inode: content.key >> 32,
             mode: (kind | 0o600).into(),
         });
+        self.tell(call, status, size)
+    }
+
+    pub fn tell(&self, call: &Call, status: Status, size: u64) -> Answer {
+        let (device, inode, mode) = (status.device, status.inode, status.mode);
         if call.number == __NR_statx {
             let mut words = [0u64; 32];
             words[0] = u64::from(STATX_BASIC_STATS) | BLOCK_BYTES << 32;

@@ -7,6 +7,7 @@ use env_protocol::Head;
 use env_protocol::place::PAGE;
 use linux_raw_sys::general::*;
 
+use super::adapt;
 use super::buffers::{self, Buffers};
 use super::call::Halt;
 use super::content::Content;
@@ -78,6 +79,7 @@ impl View {
             part.content()
                 .deliver(part.offset, part.filled(), &mut put)?;
             space::protect(pages, part.end - pages, region.protection);
+            adapt::refilled(pages..part.end, region.protection);
             next = region.end;
         }
         Ok(())

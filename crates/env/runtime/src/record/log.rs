@@ -21,10 +21,15 @@ pub struct Entry {
 
 impl Entry {
     pub fn begin(thread: &Thread, mut head: Head) -> Self {
+        (head.thread, head.time) = (thread.number(), sys::now(CLOCK_REALTIME));
+        Self::stamped(head)
+    }
+
+    /// For a head that has its thread and its time.
+    pub fn stamped(head: Head) -> Self {
         let mut entry = Self {
             written: channel().ring.written.load(SeqCst),
         };
-        (head.thread, head.time) = (thread.number(), sys::now(CLOCK_REALTIME));
         entry.put(head.as_bytes());
         entry
     }

@@ -24,7 +24,8 @@ pub use calls::refusal;
 pub use delivery::signalled;
 use env_protocol::{Head, Kind};
 use linux_raw_sys::general::{__NR_brk, __NR_prlimit64, RLIMIT_STACK};
-use log::Entry;
+pub use log::Entry;
+pub use stdio::chooses_buffer;
 
 use crate::context::Context;
 use crate::state::Thread;

@@ -24,7 +24,8 @@ pub fn confine() {
     if super::is_debugged() {
         // Under Yama, this lets in the debugger that the host starts.
         sys!(__NR_prctl, PR_SET_PTRACER, launch.host);
-    } else {
+    } else if launch.base_replay.adapts == 0 {
+        // The host reads the map and the memory of a new build.
         must!(__NR_prctl, PR_SET_DUMPABLE, 0);
     }
     must!(__NR_prctl, PR_SET_NO_NEW_PRIVS, 1);

@@ -61,7 +61,10 @@ pub fn begin(context: &mut Context) {
         }
     }
     context.mask = 0;
-    advance(context, true);
+    let starts_here = emulate::adapt::is_on() && base_replay::is_target(feed::index());
+    if !(starts_here && base_replay::serve(context)) {
+        advance(context, true);
+    }
 }
 
 /// A signal from outside means nothing to a replay.

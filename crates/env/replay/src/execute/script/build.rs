@@ -68,10 +68,6 @@ impl Builder {
         })
     }
 
-    pub fn folder(&self) -> &String {
-        &self.tracker.folder
-    }
-
     /// The next event is a fork, from which mutants go on as the child with this process id.
     pub fn follow_child(&mut self, pid: u32) {
         self.followed.push([self.notes.len() as u32, pid]);

@@ -75,17 +75,32 @@ pub fn followed_children(recording: &Recording, process: u32) -> Result<Vec<&Pro
     Ok(children)
 }
 
-/// A process's history, which takes the child's side at the fork of each of `children`.
+/// A process's history, which takes the child's side at the fork of each of `children`. It starts
+/// with its ancestors' events if it `inherits`.
 pub fn history<'a>(
     recording: &'a Recording,
     process: u32,
     children: &[&Process],
+    inherits: bool,
 ) -> Result<History<'a>> {
-    let mut steps = history::of(recording, process)?;
+    let mut steps = match inherits {
+        true => history::of(recording, process)?,
+        false => history::own(process, recording.events(process)?),
+    };
     for child in children.iter().map(|it| it.number) {
         let is_fork = move |step: &PlacedEvent| step.event.forked() == Some(child);
         let before = steps.take_while(move |step| !step.as_ref().is_ok_and(is_fork));
         steps = Box::new(before.chain(history::own(child, recording.events(child)?)));
     }
     Ok(steps)
+}
+
+/// The events that a process's mutants are made from.
+pub fn history_of_mutants(recording: &Recording, process: u32) -> Result<History<'_>> {
+    history(
+        recording,
+        process,
+        &followed_children(recording, process)?,
+        true,
+    )
 }

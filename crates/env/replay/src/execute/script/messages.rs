@@ -1,7 +1,6 @@
 //! The messages of a script.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use env_protocol::script::{NO_OBJECT, Span};
@@ -10,7 +9,7 @@ use patch::Descriptor;
 
 use crate::Result;
 use crate::recording::{Piece, Recording};
-use crate::sources::{self, Direction, SourceKind};
+use crate::sources::{Direction, SourceKind, Survey};
 
 /// What the names of the loader's own files start with.
 const LOADER_FILES: &str = "/etc/ld.so.";
@@ -61,15 +60,22 @@ pub struct Parts {
     pub is_of_file: bool,
 }
 
-/// By process: its messages, each after the index of its event.
-pub(super) type Found = HashMap<u32, VecDeque<(u64, Message, Parts)>>;
+pub(super) struct Found {
+    /// By process: its messages, each after the index of its event.
+    pub messages: HashMap<u32, VecDeque<(u64, Message, Parts)>>,
+    /// By process: the working folder at the start of each image.
+    pub folders: HashMap<u32, Vec<String>>,
+}
 
-pub(super) fn find_messages(recording: &Recording, only: Option<&[u32]>) -> Result<Found> {
-    let (mut found, mut names) = (Found::new(), HashMap::new());
-    sources::messages(recording, |message| {
-        if only.is_some_and(|processes| !processes.contains(&message.process)) {
-            return ControlFlow::<()>::Continue(());
-        }
+impl Found {
+    pub fn folders_of(&self, process: u32) -> &[String] {
+        self.folders.get(&process).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub(super) fn find_messages(recording: &Recording) -> Result<(Found, Survey)> {
+    let (mut messages, mut names) = (HashMap::<_, VecDeque<_>>::new(), HashMap::new());
+    let survey = Survey::visiting(recording, |message| {
         let (head, all) = (&message.event.head, &message.event.pieces);
         let index = |piece: &Piece| all.element_offset(piece);
         let with = |role| index(message.group.iter().find(|it| it.role == role)?);
@@ -112,11 +118,11 @@ pub(super) fn find_messages(recording: &Recording, only: Option<&[u32]>) -> Resu
             object: NO_OBJECT,
             bytes: Span::default(),
         };
-        let found = found.entry(message.process).or_default();
+        let found = messages.entry(message.process).or_default();
         found.push_back((message.event_index, own, parts));
-        ControlFlow::Continue(())
     })?;
-    Ok(found)
+    let folders = survey.folders.clone();
+    Ok((Found { messages, folders }, survey))
 }
 
 /// The two ends of a pipe or of a pair of sockets share a name, and an eventfd is its own other end.

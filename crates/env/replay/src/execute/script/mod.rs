@@ -8,22 +8,27 @@ mod footprint;
 mod forks;
 mod messages;
 mod objects;
+mod scripts;
 mod sealed;
 mod strings;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::ops::Range;
 
 use build::Builder;
 use contents::Input;
-use env_protocol::Kind;
+use env_protocol::{BaseReplay, Head, Kind};
 pub use forks::followed_children;
+pub(crate) use forks::history_of_mutants;
 pub use messages::Message;
-use messages::{Found, find_messages, mark_internal};
+use messages::{Found, mark_internal};
+pub(crate) use objects::open_flags;
+pub use scripts::Scripts;
 use sealed::Sealed;
 pub use strings::names_strings;
 
-use crate::recording::{Event, Parser, Process, Recording};
+use crate::recording::{Event, Invocation, Parser, Process, Recording};
 use crate::replay::files::Files;
 use crate::{Error, Result, describe, error, shared};
 
@@ -36,9 +41,9 @@ struct Origin {
 }
 
 /// What a process does between two executions.
-pub(super) struct Image {
+pub(crate) struct Image {
     pub start: Event,
-    pub file: Sealed,
+    pub(super) file: Sealed,
     /// The process's own first call.
     pub first_call: Option<u32>,
     /// The most writable memory that it can have had.
@@ -49,6 +54,19 @@ pub(super) struct Image {
 }
 
 impl Image {
+    /// What a base replay needs to find its script and its shared memory.
+    pub fn setup(&self, memory: &shared::BaseMemory) -> BaseReplay {
+        BaseReplay {
+            recorded_memory: self.memory,
+            script: self.file.descriptor() as u64,
+            event_bytes: self.file.event_bytes(),
+            table_bytes: self.file.table_bytes(),
+            control_block: memory.control_block.id(),
+            board: memory.board.id(),
+            ..BaseReplay::default()
+        }
+    }
+
     /// The nanoseconds that the recorded program took to reach an event from the one before.
     pub fn time_before(&self, event: u64) -> u64 {
         let time = |index: u64| Some(self.origins.get(index as usize)?.time);
@@ -82,41 +100,42 @@ pub struct Script {
 }
 
 impl Script {
+    /// It walks the whole recording. [`Scripts`] does that once for all of them.
     pub fn new(recording: &Recording, process: u32) -> Result<Self> {
-        let children = followed_children(recording, process)?;
-        let all = Vec::from_iter(children.iter().map(|it| it.number).chain([process]));
-        let found = find_messages(recording, Some(&all))?;
-        Self::build(recording, process, &children, &found, Files::default())
+        Scripts::new(recording)?.script(recording, process)
     }
 
-    /// Makes scripts that lack their libraries, and so serve only to look at their messages. One
-    /// pass over the recording does for all of them.
-    pub fn outliner(recording: &Recording) -> Result<impl FnMut(u32) -> Result<Self>> {
-        let found = find_messages(recording, None)?;
-        Ok(move |process| {
-            let children = followed_children(recording, process)?;
-            Self::build(recording, process, &children, &found, Files::empty())
-        })
-    }
-
+    /// Without `inherits`, it lacks the image that the process was forked in.
     fn build(
         recording: &Recording,
         process: u32,
         children: &[&Process],
         found: &Found,
+        inherits: bool,
         mut files: Files,
+        hidden: &[OsString],
     ) -> Result<Self> {
         let pid = recording.process(process)?.pid;
         shared::raise_descriptor_limit();
-        let found_in = |process| found.get(&process).cloned().unwrap_or_default();
+        let found_in = |process| found.messages.get(&process).cloned().unwrap_or_default();
+        let mut folders = found.folders_of(process).iter();
         let (mut current, mut found) = (process, found_in(process));
         let own = found.len();
         let (mut unreached, mut numbers) = (Vec::new(), 1..1);
         let mut builder = None::<Builder>;
         let (mut images, mut messages, mut own_events) = (Vec::new(), Vec::new(), 0);
         let mut inputs = BTreeMap::new();
-        for step in forks::history(recording, process, children)? {
-            let step = step?;
+        if !inherits {
+            // An empty image in its place keeps the others' numbers.
+            builder = Some(Builder::new(
+                process,
+                Event::new(Head::default()),
+                String::new(),
+            )?);
+        }
+        for step in forks::history(recording, process, children, inherits)? {
+            let mut step = step?;
+            Invocation::hide(&mut step.event, hidden);
             let mut moved = Vec::new();
             if step.process != current
                 && let Some(child) = children.iter().find(|it| it.number == step.process)
@@ -139,14 +158,15 @@ impl Script {
             }
             if step.event.head.is(Kind::Start) {
                 numbers.start = numbers.end;
-                let folder = builder
-                    .as_ref()
-                    .map_or(&recording.surroundings().folder, Builder::folder);
+                let own = (step.process == process).then(|| folders.next()).flatten();
+                let folder = own.unwrap_or(&recording.surroundings().folder);
                 let next = Builder::new(process, step.event, folder.clone())?;
                 if let Some(before) = builder.replace(next) {
                     images.push(before.finish(pid, &mut messages, &mut inputs)?);
                 }
-            } else if let Some(builder) = &mut builder {
+            } else if let Some(builder) =
+                builder.as_mut().filter(|_| inherits || !images.is_empty())
+            {
                 builder.add(&step, moved, &mut files)?;
             }
         }

@@ -1,0 +1,4 @@
+/* The library of rebuilt.c. */
+int weigh(int byte) {
+    return byte * WEIGHT;
+}
