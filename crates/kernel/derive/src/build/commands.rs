@@ -19,10 +19,16 @@ pub struct Command<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// `found` comes from a run that did not know its command.
-    pub fn commands(&mut self, found: &Findings<'a>, scope: Scope) -> BTreeMap<u32, Command<'a>> {
+    /// `found` comes from a walk that did not know its command. With `is_partial`, it is known to
+    /// have missed some, and those of the driver's own headers count too.
+    pub fn commands(
+        &mut self,
+        found: &Findings<'a>,
+        scope: Scope,
+        mut is_partial: bool,
+    ) -> BTreeMap<u32, Command<'a>> {
         let mut all = BTreeMap::new();
-        let (mut types, mut numbers, mut is_partial) = (Vec::new(), Vec::new(), false);
+        let (mut types, mut numbers) = (Vec::new(), Vec::new());
         for candidate in &found.candidates {
             let (number, name) = (candidate.number as u32, candidate.label);
             let plain = Command {

@@ -1,7 +1,6 @@
 //! The `ioctl` commands of files, and what their `write` takes.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use super::commands::Command;
 use super::handles::Shared;
@@ -9,7 +8,7 @@ use super::shapes::{Shapes, direction};
 use super::variants::Variant;
 use super::{Reader, arguments, guesses};
 use crate::c::{Function, Ty};
-use crate::flow::{Data, Findings, Place, Run, Slots, Value};
+use crate::flow::{Data, Findings, Place, Slots, Value, Walk};
 use crate::model::{Driver, Int, Ioctl, Type, Values};
 
 /// The structs that hold handlers, with their members for `ioctl` and for `write`.
@@ -28,7 +27,7 @@ struct Operations<'a> {
     write: Option<&'a Function<'a>>,
 }
 
-/// The runs of one driver's handlers.
+/// The walks of one driver's handlers.
 struct Walked<'a> {
     commands: Vec<(u32, Command<'a>, Variant<'a>)>,
     writes: Vec<Variant<'a>>,
@@ -52,25 +51,25 @@ impl<'a> Reader<'a> {
         let mut uses = BTreeMap::<_, usize>::new();
         all.iter()
             .for_each(|it| *uses.entry(it.data.name).or_default() += 1);
-        // The files of one folder share their handles.
+        // The files of one folder or module share their handles.
         let mut folders = BTreeMap::<_, Vec<_>>::new();
         for mut operations in all {
             let (name, scope) = (operations.data.name, operations.data.scope);
             if uses[name] > 1 || !name.contains('_') {
                 operations.key = format!("{}_{name}", self.stem(scope));
             }
-            let folder = self.program.path(scope).parent().map(Path::to_owned);
+            let folder = self.program.part(scope).to_owned();
             folders.entry(folder).or_default().push(operations);
         }
         let paths = self.paths();
         for folder in folders.into_values() {
             let mut slots = Slots::default();
             let walked = Vec::from_iter(folder.iter().map(|it| self.walk_driver(it, &mut slots)));
-            let runs = walked
+            let walks = walked
                 .iter()
                 .flat_map(|it| it.commands.iter().map(|it| &it.2).chain(&it.writes))
                 .map(|it| &it.found);
-            let mut shared = Shared::new(&slots, runs);
+            let mut shared = Shared::new(&slots, walks);
             for (operations, walked) in folder.iter().zip(&walked) {
                 if !walked.commands.is_empty() || !walked.writes.is_empty() {
                     shared
@@ -93,23 +92,25 @@ impl<'a> Reader<'a> {
     fn walk_driver(&mut self, operations: &Operations<'a>, slots: &mut Slots<'a>) -> Walked<'a> {
         let mut commands = Vec::new();
         if let Some(handler) = operations.ioctl {
-            // This run takes every branch, so what it joins must not count.
+            // This walk takes every branch, so what it joins must not count.
             let found = walk_ioctl(
-                Run::new(&mut self.program, &mut Slots::default()),
+                Walk::new(&mut self.program, &mut Slots::default()),
                 handler,
                 None,
                 None,
             );
-            for (number, command) in self.commands(&found, handler.scope) {
-                let runs = self.variants(slots, |run| {
-                    walk_ioctl(run, handler, Some(number), command.argument)
+            for (number, command) in
+                self.commands(&found, handler.scope, found.candidates.is_empty())
+            {
+                let walks = self.variants(slots, |walk| {
+                    walk_ioctl(walk, handler, Some(number), command.argument)
                 });
-                commands.extend(runs.into_iter().map(|it| (number, command, it)));
+                commands.extend(walks.into_iter().map(|it| (number, command, it)));
             }
         }
         let writes = operations
             .write
-            .map(|handler| self.variants(slots, |run| walk_write(run, handler)));
+            .map(|handler| self.variants(slots, |walk| walk_write(walk, handler)));
         Walked {
             commands,
             writes: writes.unwrap_or_default(),
@@ -196,32 +197,32 @@ impl<'a> Reader<'a> {
 }
 
 fn walk_ioctl<'a>(
-    mut run: Run<'_, 'a>,
+    mut walk: Walk<'_, 'a>,
     handler: &'a Function<'a>,
     number: Option<u32>,
     declared: Option<Ty<'a>>,
 ) -> Findings<'a> {
-    let argument = run.argument();
+    let argument = walk.argument();
     if let Some(ty @ (Ty::Record(_) | Ty::Array(..))) = declared {
-        run.note_target(argument, ty);
+        walk.note_target(argument, ty);
     }
     let mut values = arguments(handler, |_| None);
     if let [.., command, last] = &mut values[..] {
         (*command, *last) = (Value::command(number.map(i64::from)), Value::Of(argument));
     }
-    run.walk(handler, &values);
-    run.finish()
+    walk.through(handler, &values);
+    walk.finish()
 }
 
-fn walk_write<'a>(mut run: Run<'_, 'a>, handler: &'a Function<'a>) -> Findings<'a> {
-    let (buffer, count) = (run.argument(), run.slot(Place::Input));
-    run.walk(
+fn walk_write<'a>(mut walk: Walk<'_, 'a>, handler: &'a Function<'a>) -> Findings<'a> {
+    let (buffer, count) = (walk.argument(), walk.slot(Place::Input));
+    walk.through(
         handler,
         &[Value::Unknown, Value::Of(buffer), Value::Of(count)],
     );
     Findings {
         results: Vec::new(),
-        ..run.finish()
+        ..walk.finish()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::handles::Shared;
 use super::{Reader, arguments};
-use crate::flow::{Data, Run, Slots, Value};
+use crate::flow::{Data, Slots, Value, Walk};
 use crate::model::{Command, Family, Type};
 
 impl<'a> Reader<'a> {
@@ -64,22 +64,22 @@ impl<'a> Reader<'a> {
                 own.or(common)
             });
             let mut slots = Slots::default();
-            let mut run = Run::new(&mut self.program, &mut slots);
-            let message = run.argument();
-            run.preset("genl_info", "attrs", Value::Attributes(message));
-            run.preset("genl_dumpit_info", "attrs", Value::Attributes(message));
-            run.preset("genl_info", "userhdr", Value::Copy(message));
-            run.preset("genl_info", "nlhdr", Value::Attribute(message));
-            run.preset("netlink_callback", "nlh", Value::Attribute(message));
-            run.preset("genlmsghdr", "cmd", Value::command(Some(number.into())));
+            let mut walk = Walk::new(&mut self.program, &mut slots);
+            let message = walk.argument();
+            walk.preset("genl_info", "attrs", Value::Attributes(message));
+            walk.preset("genl_dumpit_info", "attrs", Value::Attributes(message));
+            walk.preset("genl_info", "userhdr", Value::Copy(message));
+            walk.preset("genl_info", "nlhdr", Value::Attribute(message));
+            walk.preset("netlink_callback", "nlh", Value::Attribute(message));
+            walk.preset("genlmsghdr", "cmd", Value::command(Some(number.into())));
             for handler in handlers.into_iter().flatten() {
                 let values = arguments(handler, |it| {
                     matches!(it.ty.innermost_tag()?.0, "genl_split_ops" | "genl_ops")
                         .then_some(Value::Data(operation))
                 });
-                run.walk(handler, &values);
+                walk.through(handler, &values);
             }
-            let (found, shared) = (run.finish(), Shared::default());
+            let (found, shared) = (walk.finish(), Shared::default());
             let variant = entry
                 .name
                 .clone()

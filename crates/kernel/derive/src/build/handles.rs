@@ -43,17 +43,17 @@ pub fn is_quantity(slots: &Slots<'_>, slot: Slot) -> bool {
 }
 
 impl<'a> Shared<'a> {
-    pub fn new<'f>(slots: &Slots<'a>, runs: impl Iterator<Item = &'f Findings<'a>>) -> Self
+    pub fn new<'f>(slots: &Slots<'a>, walks: impl Iterator<Item = &'f Findings<'a>>) -> Self
     where
         'a: 'f,
     {
         let mut uses = FxHashMap::<Slot, Uses>::default();
         let mut shared = Self::default();
-        for run in runs {
-            for &result in &run.results {
+        for walk in walks {
+            for &result in &walk.results {
                 uses.entry(slots.class(result)).or_default().is_reported = true;
             }
-            for (&slot, facts) in &run.facts {
+            for (&slot, facts) in &walk.facts {
                 let class = uses.entry(slots.class(slot)).or_default();
                 if !slots.is_input(slot) {
                     class.is_fresh |= facts.is_fresh;

@@ -3,7 +3,7 @@
 use super::handles::Shared;
 use super::{Reader, arguments};
 use crate::c::{Function, Ty};
-use crate::flow::{Data, Place, Run, Slots, Value};
+use crate::flow::{Data, Place, Slots, Value, Walk};
 use crate::model::{Kind, KindClass};
 
 const TCA_OPTIONS: u16 = 2;
@@ -113,13 +113,13 @@ impl<'a> Reader<'a> {
         }
         others.extend(self.distant_handlers(registry.class, data));
         let mut slots = Slots::default();
-        let mut run = Run::new(&mut self.program, &mut slots);
-        let outer = run.argument();
-        let own = run.slot(Place::Attribute(outer, TCA_OPTIONS));
-        run.preset("rtnl_newlink_params", "data", Value::Attributes(own));
+        let mut walk = Walk::new(&mut self.program, &mut slots);
+        let outer = walk.argument();
+        let own = walk.slot(Place::Attribute(outer, TCA_OPTIONS));
+        walk.preset("rtnl_newlink_params", "data", Value::Attributes(own));
         for (at, handler) in makers.iter().chain(&others).enumerate() {
             if at == makers.len() {
-                run.cast_doubt();
+                walk.cast_doubt();
             }
             let mut values = arguments(handler, |_| None);
             let with_depth = |depth| {
@@ -134,9 +134,9 @@ impl<'a> Reader<'a> {
             if let Some((at, _)) = parameter {
                 values[at] = value;
             }
-            run.walk(handler, &values);
+            walk.through(handler, &values);
         }
-        let (found, shared) = (run.finish(), Shared::default());
+        let (found, shared) = (walk.finish(), Shared::default());
         let is_parsed = found
             .facts
             .get(&own)

@@ -1,7 +1,7 @@
 //! The files that tables of operations are registered for.
 
 use super::Reader;
-use crate::flow::{Data, Run, Slots, Value};
+use crate::flow::{Data, Slots, Value, Walk};
 
 fn registers(function: &str) -> bool {
     const PREFIXES: &[&str] = &[
@@ -36,11 +36,11 @@ impl<'a> Reader<'a> {
         for function in self.program.functions().to_vec() {
             if !function.is_library && function.mentions(is_wanted) {
                 let mut slots = Slots::default();
-                let mut run = Run::new(&mut self.program, &mut slots);
-                run.watch(is_wanted);
-                run.walk(function, &[]);
+                let mut walk = Walk::new(&mut self.program, &mut slots);
+                walk.watch(is_wanted);
+                walk.through(function, &[]);
                 all.extend(
-                    run.finish()
+                    walk.finish()
                         .calls
                         .into_iter()
                         .map(|(name, values)| (function.scope, name, values)),

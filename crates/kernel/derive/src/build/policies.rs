@@ -75,7 +75,7 @@ fn ends_with(name: Option<&str>, endings: &[&str]) -> bool {
 }
 
 impl<'a> Reader<'a> {
-    /// The first policy that the handlers name, for when no run shows what they do with it.
+    /// The first policy that the handlers name, for when no walk shows what they do with it.
     pub fn named_policy(&mut self, handlers: &[&'a Function<'a>]) -> Option<&'a Data<'a>> {
         let mut names = handlers
             .iter()

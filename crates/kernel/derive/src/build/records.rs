@@ -207,7 +207,12 @@ impl<'a> Shapes<'_, 'a> {
                 .name
                 .rsplit_once('_')
                 .unwrap_or(("", part.member.name));
-            let is_taken = |other: &Part<'a>| matches!(self.facts(other.slot).length, Some(Length::Bytes(it) | Length::Elements(it) | Length::Whole(it)) if it == part.slot);
+            let is_taken = |other: &Part<'a>| match self.facts(other.slot).length {
+                Some(Length::Bytes(it) | Length::Elements(it) | Length::Whole(it)) => {
+                    it == part.slot
+                }
+                _ => false,
+            };
             matches!(end, "len" | "length" | "size")
                 && (start == stem || start.is_empty() && is_bytes)
                 && !parts.iter().any(is_taken)

@@ -3,7 +3,7 @@
 use super::handles::Shared;
 use super::{Reader, arguments, enter};
 use crate::c::Ty;
-use crate::flow::{Data, Run, Slots, Value};
+use crate::flow::{Data, Slots, Value, Walk};
 use crate::model::{Field, Int, Record, Request, Type, Values};
 
 const NETLINK_ROUTE: u8 = 0;
@@ -175,16 +175,16 @@ impl<'a> Reader<'a> {
         let [does, dumps] = handlers.map(Value::function);
         let handler = does.or(dumps)?;
         let mut slots = Slots::default();
-        let mut run = Run::new(&mut self.program, &mut slots);
-        let message = run.argument();
-        run.preset("netlink_callback", "nlh", Value::Attribute(message));
+        let mut walk = Walk::new(&mut self.program, &mut slots);
+        let message = walk.argument();
+        walk.preset("netlink_callback", "nlh", Value::Attribute(message));
         let values = arguments(handler, |it| match it.ty.innermost_tag()? {
             ("nlmsghdr", 1) => Some(Value::Attribute(message)),
             ("nlattr", 2) => Some(Value::Attributes(message)),
             _ => None,
         });
-        run.walk(handler, &values);
-        let (found, shared) = (run.finish(), Shared::default());
+        walk.through(handler, &values);
+        let (found, shared) = (walk.finish(), Shared::default());
         let policy = policy.or_else(|| self.named_policy(&[handler]));
         let name = number
             .label()

@@ -3,7 +3,7 @@
 use super::handles::Shared;
 use super::{Reader, arguments};
 use crate::c::Ty;
-use crate::flow::{Data, Run, Slots, Value};
+use crate::flow::{Data, Slots, Value, Walk};
 
 /// Where the name is, in an attribute and in the structs that wrap one.
 const NAMES: &[&[&str]] = &[
@@ -39,8 +39,8 @@ impl<'a> Reader<'a> {
             .iter()
             .find_map(|it| data.path(&mut self.program, it).text())?;
         let mut slots = Slots::default();
-        let mut run = Run::new(&mut self.program, &mut slots);
-        let text = Value::Copy(run.argument());
+        let mut walk = Walk::new(&mut self.program, &mut slots);
+        let text = Value::Copy(walk.argument());
         let is_text = |ty| {
             matches!(
                 ty,
@@ -50,11 +50,11 @@ impl<'a> Reader<'a> {
                 }
             )
         };
-        run.walk(
+        walk.through(
             handler,
             &arguments(handler, |it| is_text(it.ty).then_some(text)),
         );
-        let found = run.finish();
+        let found = walk.finish();
         for line in self
             .shapes(&mut slots, &found, &Shared::default(), name)
             .lines(found.argument)

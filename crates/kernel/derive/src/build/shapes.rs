@@ -1,4 +1,4 @@
-//! Turns C types, and the facts that a run found about them, into the model's types.
+//! Turns C types, and the facts that a walk found about them, into the model's types.
 
 use super::handles::{Shared, is_quantity};
 use super::values::{self, SMALL};
@@ -17,7 +17,7 @@ pub struct Shapes<'s, 'a> {
     pub slots: &'s mut Slots<'a>,
     pub found: &'s Findings<'a>,
     pub shared: &'s Shared<'a>,
-    /// Tells this run's records from those of other runs.
+    /// Tells this walk's records from those of other walks.
     pub variant: &'s str,
     /// The records and policies that are being described.
     pub within: Vec<&'a str>,

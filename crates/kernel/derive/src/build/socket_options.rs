@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Reader;
 use super::handles::Shared;
 use crate::c::{Function, Ty};
-use crate::flow::{Data, Findings, Place, Run, Slot, Slots, Value};
+use crate::flow::{Data, Findings, Place, Slot, Slots, Value, Walk};
 use crate::model::SocketOption;
 
 const AF_INET: u16 = 2;
@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
             let found = self
                 .walk_option(handler, Some(level), None, &mut Slots::default())
                 .0;
-            for (number, command) in self.commands(&found, handler.scope) {
+            for (number, command) in self.commands(&found, handler.scope, false) {
                 let is_same = |it: &SocketOption| {
                     (it.level, it.number, it.sets) == (level as u32, number, common.sets)
                 };
@@ -97,11 +97,11 @@ impl<'a> Reader<'a> {
         number: Option<i64>,
         slots: &mut Slots<'a>,
     ) -> (Findings<'a>, Slot) {
-        let mut run = Run::new(&mut self.program, slots);
-        let [any_level, length] = [Place::Input; 2].map(|it| run.slot(it));
+        let mut walk = Walk::new(&mut self.program, slots);
+        let [any_level, length] = [Place::Input; 2].map(|it| walk.slot(it));
         let level = level.map_or(Value::Of(any_level), |it| Value::Number(it, None));
-        let value = Value::Of(run.argument());
-        run.walk(
+        let value = Value::Of(walk.argument());
+        walk.through(
             handler,
             &[
                 Value::Unknown,
@@ -111,6 +111,6 @@ impl<'a> Reader<'a> {
                 Value::Of(length),
             ],
         );
-        (run.finish(), any_level)
+        (walk.finish(), any_level)
     }
 }

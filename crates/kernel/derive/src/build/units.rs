@@ -168,13 +168,10 @@ impl Binary {
             let module = self.module.as_deref().unwrap_or(&stem).replace('-', "_");
             let mut defines = format!("#define KBUILD_MODNAME \"{module}\"\n");
             let folders = self.options(path, tree, &mut defines);
-            if program.read_unit(path, folders, &defines).is_err() {
-                missing.insert(
-                    path.file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .into(),
-                );
+            match program.read_unit(path, folders, &defines) {
+                Ok(scope) if self.module.is_some() => program.set_module(scope, &self.path),
+                Ok(_) => {}
+                Err(_) => missing.extend(path.file_name().map(|it| it.to_string_lossy().into())),
             }
         }
         let example = missing.first()?;

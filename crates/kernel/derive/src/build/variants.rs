@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Reader;
 use crate::c::Ty;
-use crate::flow::{Choice, Findings, Place, Run, Slots};
+use crate::flow::{Choice, Findings, Place, Slots, Walk};
 
 const MAX_VARIANTS: usize = 48;
 
@@ -41,7 +41,7 @@ fn choices<'a>(ty: Ty<'a>, found: &Findings<'a>, slots: &Slots<'a>) -> Option<Ve
         })
 }
 
-/// Which fields a run uses, and how.
+/// Which fields a walk uses, and how.
 fn usage<'a>(found: &Findings<'a>, slots: &Slots<'a>) -> BTreeSet<(&'a str, &'a str, [bool; 4])> {
     let fields = found
         .facts
@@ -58,20 +58,20 @@ fn usage<'a>(found: &Findings<'a>, slots: &Slots<'a>) -> BTreeSet<(&'a str, &'a 
 }
 
 impl<'a> Reader<'a> {
-    /// One run, or one for each value of a field that decides what the other fields mean.
+    /// One walk, or one for each value of a field that decides what the other fields mean.
     pub fn variants(
         &mut self,
         slots: &mut Slots<'a>,
-        walk: impl Fn(Run<'_, 'a>) -> Findings<'a>,
+        start: impl Fn(Walk<'_, 'a>) -> Findings<'a>,
     ) -> Vec<Variant<'a>> {
-        let mut walk = |slots: &mut Slots<'a>, choice| {
-            let mut run = Run::new(&mut self.program, slots);
-            run.choose(choice);
-            walk(run)
+        let mut attempt = |slots: &mut Slots<'a>, choice| {
+            let mut walk = Walk::new(&mut self.program, slots);
+            walk.choose(choice);
+            start(walk)
         };
         // Trials must not join what only one variant or another uses.
         let mut trial = Slots::default();
-        let whole = walk(&mut trial, None);
+        let whole = attempt(&mut trial, None);
         let target = whole.facts.get(&whole.argument).and_then(|it| it.target);
         let choices = target
             .and_then(|it| choices(it, &whole, &trial))
@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
         let usages = BTreeSet::from_iter(
             choices
                 .iter()
-                .map(|&it| usage(&walk(&mut trial, Some(it)), &trial)),
+                .map(|&it| usage(&attempt(&mut trial, Some(it)), &trial)),
         );
         // One description serves all if some value does all that the others do.
         let fullest = usages.iter().max_by_key(|it| it.len());
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
         };
         let variant = |choice: Option<Choice<'a>>| Variant {
             value: choice.map(|it| it.value as u64),
-            found: walk(slots, choice),
+            found: attempt(slots, choice),
         };
         choices.into_iter().map(variant).collect()
     }

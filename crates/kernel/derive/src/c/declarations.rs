@@ -304,7 +304,7 @@ impl<'a> Parser<'_, 'a> {
             self.at = start;
             self.skip();
             let of = self.nested(|this| this.suffixes(ty))?;
-            // A length that cannot be worked out leaves the size unknown, as no array this long has one.
+            // An unknown length is taken as too long to have a size.
             let length = (!is_open).then(|| length.unwrap_or(u64::MAX));
             return Some(Ty::Array(self.keep(of), length));
         }

@@ -119,6 +119,7 @@ impl<'a> Program<'a> {
         self.units.push(Unit {
             file,
             sees: Vec::new(),
+            part: path.parent().unwrap_or(path).into(),
             include_folders,
         });
         self.reveal(file, scope);

@@ -27,6 +27,8 @@ pub(super) struct Unit {
     /// By file.
     pub sees: Vec<bool>,
     pub include_folders: Vec<PathBuf>,
+    /// Its folder, or its module.
+    pub part: PathBuf,
 }
 
 impl Unit {
@@ -143,6 +145,15 @@ impl<'a> Program<'a> {
 
     pub fn path(&self, scope: Scope) -> &Path {
         &self.files[self.unit(scope).file].path
+    }
+
+    /// The same for the files of one folder of the kernel, and for all files of a module.
+    pub fn part(&self, scope: Scope) -> &Path {
+        &self.unit(scope).part
+    }
+
+    pub fn set_module(&mut self, scope: Scope, module: &Path) {
+        self.units[scope.0].part = module.into();
     }
 
     pub fn function(&self, name: &str, scope: Scope) -> Option<&'a Function<'a>> {

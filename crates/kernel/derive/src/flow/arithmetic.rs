@@ -2,10 +2,10 @@
 
 use super::places::Located;
 use super::value::Typed;
-use super::{CommandPart, Length, Place, Run, Value};
+use super::{CommandPart, Length, Place, Value, Walk};
 use crate::c::{self, Ty};
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     pub(super) fn arithmetic(
         &mut self,
         operator: &str,

@@ -1,20 +1,20 @@
 //! Decides which calls are worth following, and follows them.
 
-use super::run::MAX_STEPS;
 use super::value::{Typed, unknown};
-use super::{Data, Place, Run, Value};
+use super::walk::MAX_STEPS;
+use super::{Data, Place, Value, Walk};
 use crate::c::{Expr, Function, Ty, Variable};
 
 const MAX_DEPTH: usize = 12;
 /// A call that gets no input may still make a handle or a file. Such side calls get this much of a
-/// run: so many steps in all, so many calls deep, and so many visits to one function.
+/// walk: so many steps in all, so many calls deep, and so many visits to one function.
 const MAX_SIDE_STEPS: usize = MAX_STEPS / 40;
 const MAX_SIDE_DEPTH: usize = 3;
 const MAX_SIDE_VISITS: u8 = 3;
 /// The most functions that one call through a pointer is taken to reach.
 const MAX_CALLEES: usize = 64;
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     /// The request fails unless the result is as `wanted`.
     pub(super) fn call(
         &mut self,
@@ -66,7 +66,8 @@ impl<'a> Run<'_, 'a> {
             self.doubt = doubt;
         }
         if !is_followed {
-            let is_handler = values.iter().any(|it| matches!(it, Value::Command(..)));
+            let is_handler =
+                name.is_empty() || values.iter().any(|it| matches!(it, Value::Command(..)));
             arguments
                 .iter()
                 .for_each(|&it| self.note_escape(it, is_handler));
@@ -99,8 +100,14 @@ impl<'a> Run<'_, 'a> {
                 all.extend(function.filter(|it| has_command || self.is_near(it)));
             }
             all.dedup_by_key(|it| std::ptr::from_ref(*it));
-            // Handlers ignore the commands of others, but would mix up their other arguments.
-            if all.len() > if has_command { MAX_CALLEES / 4 } else { 2 } {
+            // Each gives the same attributes another meaning.
+            let has_attributes = arguments.iter().any(|&it| {
+                matches!(
+                    self.contents(it),
+                    Value::Attribute(_) | Value::Attributes(_)
+                )
+            });
+            if all.len() > if has_attributes { 2 } else { MAX_CALLEES / 4 } {
                 all.clear();
             }
         }
@@ -111,7 +118,7 @@ impl<'a> Run<'_, 'a> {
     /// Whether a function belongs to the same part of the kernel as its caller.
     fn is_near(&mut self, function: &Function<'a>) -> bool {
         let scope = self.scope();
-        let [own, other] = [scope, function.scope].map(|it| self.program.path(it).parent());
+        let [own, other] = [scope, function.scope].map(|it| self.program.part(it));
         !function.is_library && (scope == function.scope || own == other)
     }
 

@@ -1,7 +1,7 @@
 //! Learns limits, flags and handles from the conditions that the code tests.
 
 use super::facts::Candidate;
-use super::{Place, Role, Run, Slot, Value};
+use super::{Place, Role, Slot, Value, Walk};
 use crate::c::{self, Expr};
 
 /// The most values that a range of cases stands for.
@@ -30,7 +30,7 @@ fn negated(operator: &str) -> &str {
     }
 }
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     /// Whether a condition holds, if that is certain. The call fails unless it is as `wanted`.
     pub(super) fn test(&mut self, condition: &'a Expr<'a>, wanted: Option<bool>) -> Option<bool> {
         match *condition {

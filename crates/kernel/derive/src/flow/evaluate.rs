@@ -2,10 +2,10 @@
 
 use super::places::Located;
 use super::value::{Typed, unknown};
-use super::{Length, Place, Role, Run, Slot, Value};
+use super::{Length, Place, Role, Slot, Value, Walk};
 use crate::c::{self, Expr, Ty};
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     pub(super) fn evaluate(&mut self, expr: &'a Expr<'a>) -> Typed<'a> {
         self.steps += 1;
         let value = match *expr {

@@ -1,4 +1,4 @@
-//! What a run finds out.
+//! What a walk finds out.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,7 @@ pub struct Facts<'a> {
     /// Before anything was written to it.
     pub is_read: bool,
     pub is_written: bool,
-    /// It went to code that the run could not follow.
+    /// It went to code that the walk could not follow.
     pub escapes: bool,
 
     /// The call fails unless it has this value.
@@ -118,7 +118,7 @@ pub struct Candidate<'a> {
 pub struct Findings<'a> {
     /// The slot of what the program passes.
     pub argument: Slot,
-    /// Whether the run gave up before the end.
+    /// Whether the walk gave up before the end.
     pub is_partial: bool,
     /// The slots of what the handler returns.
     pub results: Vec<Slot>,
@@ -126,6 +126,6 @@ pub struct Findings<'a> {
     pub candidates: Vec<Candidate<'a>>,
     /// The `file_operations` of a file that the handler makes.
     pub new_file: Option<&'a str>,
-    /// The calls that the run was asked to watch for, with their arguments.
+    /// The calls that the walk was asked to watch for, with their arguments.
     pub calls: Vec<(&'a str, Vec<Value<'a>>)>,
 }

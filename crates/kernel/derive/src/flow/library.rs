@@ -1,7 +1,7 @@
 //! The kernel's functions that say what a number is: a key, a descriptor, a size.
 
 use super::value::{Typed, unknown};
-use super::{Length, Place, Role, Run, Slot, Value};
+use super::{Length, Place, Role, Slot, Value, Walk};
 use crate::c::Ty;
 
 fn is_byte_swap(name: &str) -> bool {
@@ -19,7 +19,7 @@ fn table<'a>(slots: &mut super::Slots<'a>, value: Value<'a>) -> Option<Slot> {
     }
 }
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     pub(super) fn library_call(
         &mut self,
         name: &str,

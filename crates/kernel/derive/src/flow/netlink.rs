@@ -1,7 +1,7 @@
 //! The kernel's functions that parse netlink messages.
 
 use super::value::{Typed, unknown};
-use super::{Place, Run, Slot, Value};
+use super::{Place, Slot, Value, Walk};
 use crate::c::Ty;
 
 /// The bits of an attribute's type that are no flags.
@@ -25,7 +25,7 @@ fn integer<'a>(suffix: &str) -> Option<Ty<'a>> {
     })
 }
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     /// `table[index]`.
     pub(super) fn attribute(&mut self, nest: Slot, index: Value<'a>) -> Value<'a> {
         let mut last = Value::Unknown;

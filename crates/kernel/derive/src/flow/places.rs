@@ -1,9 +1,9 @@
 //! Finds what a name, a member or an element stands for.
 
 use super::facts::Candidate;
-use super::run::Stored;
 use super::value::{Typed, unknown};
-use super::{CommandPart, Data, Length, Place, Run, Slot, Value};
+use super::walk::Stored;
+use super::{CommandPart, Data, Length, Place, Slot, Value, Walk};
 use crate::c::{Expr, Ty};
 
 /// What an expression names.
@@ -12,7 +12,7 @@ pub(super) enum Located<'a> {
     Value(Typed<'a>),
 }
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     pub(super) fn locate(&mut self, expr: &'a Expr<'a>) -> Located<'a> {
         match *expr {
             Expr::Name(name) => self.name(name),

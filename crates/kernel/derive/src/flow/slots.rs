@@ -14,7 +14,7 @@ pub enum Place<'a> {
     Global(&'a str),
     /// A member of every struct of a name that the kernel keeps.
     Member(&'a str, &'a str),
-    /// A member of a struct that the program passes, in the run that has this argument.
+    /// A member of a struct that the program passes, in the walk that has this argument.
     Field(Slot, &'a str, &'a str),
     /// What a pointer points to, or any element of an array.
     Target(Slot),
@@ -37,7 +37,7 @@ struct Entry<'a> {
     is_joined: bool,
 }
 
-/// Shared by the runs of one driver, since one command makes the handles that another takes.
+/// Shared by the walks of one driver, since one command makes the handles that another takes.
 #[derive(Default)]
 pub struct Slots<'a> {
     entries: Vec<Entry<'a>>,

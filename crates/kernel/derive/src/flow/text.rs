@@ -1,8 +1,8 @@
 //! The kernel's functions that compare and parse text.
 
-use super::{Part, Place, Run, Slot, Value};
+use super::{Part, Place, Slot, Value, Walk};
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     /// The slot that points to the text, if that is the program's.
     fn text_of(&self, value: Value<'a>) -> Option<Slot> {
         match self.contents(value) {

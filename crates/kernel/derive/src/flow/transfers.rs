@@ -2,7 +2,7 @@
 
 use super::places::Located;
 use super::value::{Typed, unknown};
-use super::{Length, Place, Run, Slot, Value};
+use super::{Length, Place, Slot, Value, Walk};
 use crate::c::{Expr, Ty};
 
 /// Where in the program's memory a copy starts.
@@ -23,7 +23,7 @@ fn is_medley(ty: Ty<'_>) -> bool {
     matches!(ty, Ty::Record(record) if record.union && record.name.starts_with('#'))
 }
 
-impl<'a> Run<'_, 'a> {
+impl<'a> Walk<'_, 'a> {
     /// A value takes a type, which for a pointer tells what the input holds.
     pub(super) fn convert(&mut self, value: Value<'a>, ty: Ty<'a>) -> Value<'a> {
         let Ty::Pointer { to, user } = ty else {
@@ -315,7 +315,10 @@ impl<'a> Run<'_, 'a> {
 
     fn is_allocated(&self, value: Value<'a>) -> bool {
         let mut locals = self.frames.iter().flat_map(|it| &it.locals);
-        matches!(value, Value::Address(slot) if self.slots.place(slot) == Place::Local && locals.all(|it| it.slot != slot))
+        let Value::Address(slot) = value else {
+            return false;
+        };
+        self.slots.place(slot) == Place::Local && locals.all(|it| it.slot != slot)
     }
 
     /// `size` bytes are copied between the pointer's target and a buffer of this type.
@@ -343,8 +346,13 @@ impl<'a> Run<'_, 'a> {
             _ => element,
         };
         let each = element.size().unwrap_or(1).max(1) as i64;
-        let is_open = matches!(element, Ty::Record(record)
-            if record.union || matches!(record.members.last().map(|it| it.ty), Some(Ty::Array(_, None | Some(0)))));
+        let is_open = match element {
+            Ty::Record(record) => {
+                let last = record.members.last().map(|it| it.ty);
+                record.union || matches!(last, Some(Ty::Array(_, None | Some(0))))
+            }
+            _ => false,
+        };
         let (ty, length) = match (size, size.likely_number()) {
             _ if is_open => (element, None),
             (_, Some(bytes)) if bytes <= each => (element, None),

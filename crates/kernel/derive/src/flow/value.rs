@@ -1,4 +1,4 @@
-//! What a run knows of the value of an expression.
+//! What a walk knows of the value of an expression.
 
 use super::{Data, Slot};
 use crate::c::{Function, Ty};

@@ -271,6 +271,22 @@ fn symbols_alone_give_the_commands() {
 }
 
 #[test]
+fn a_handler_that_cannot_be_followed_gets_the_commands_of_its_header() {
+    let module = Module::build("vault", NO_DEBUG);
+    let text = fs::read_to_string(&module.source).unwrap();
+    fs::write(
+        &module.source,
+        text.replace("switch (cmd)", "switch (elsewhere(cmd))"),
+    )
+    .unwrap();
+    let lines = module.read().0;
+    let names = Vec::from_iter(lines.iter().skip(1).map(|it| it.split(' ').next().unwrap()));
+    for name in ["VAULT_DROP", "VAULT_RUN", "VAULT_WRITE", "VAULT_CREATE"] {
+        assert!(names.contains(&name), "{lines:?}");
+    }
+}
+
+#[test]
 fn a_file_that_is_no_binary_gets_a_warning() {
     let (model, warnings) = build::read(Some(Path::new(&format!("{DRIVERS}/vault.c"))), &[], None);
     assert_eq!(model, Default::default());

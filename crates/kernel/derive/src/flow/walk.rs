@@ -6,7 +6,7 @@ use super::value::{Typed, unknown};
 use super::{Choice, Data, Facts, Findings, Place, Slot, Slots, Value};
 use crate::c::{Expr, Function, Program, Scope, Stmt, Ty};
 
-/// How many expressions a run may evaluate.
+/// How many expressions a walk may evaluate.
 pub(super) const MAX_STEPS: usize = 200_000;
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub(super) struct Stored<'a> {
     pub doubt: usize,
 }
 
-pub struct Run<'r, 'a> {
+pub struct Walk<'r, 'a> {
     pub(super) program: &'r mut Program<'a>,
     pub(super) slots: &'r mut Slots<'a>,
     pub(super) found: Findings<'a>,
@@ -75,7 +75,7 @@ pub struct Run<'r, 'a> {
     pub(super) watched: Option<fn(&str) -> bool>,
 }
 
-impl<'r, 'a> Run<'r, 'a> {
+impl<'r, 'a> Walk<'r, 'a> {
     pub fn new(program: &'r mut Program<'a>, slots: &'r mut Slots<'a>) -> Self {
         Self {
             found: Findings {
@@ -145,7 +145,7 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     /// Walks a handler. Arguments that are left out are unknown.
-    pub fn walk(&mut self, handler: &'a Function<'a>, arguments: &[Value<'a>]) {
+    pub fn through(&mut self, handler: &'a Function<'a>, arguments: &[Value<'a>]) {
         for value in self.enter(handler, arguments, None) {
             if let Some(source) = value.source() {
                 let result = self.slots.at(Place::Local);
@@ -412,7 +412,7 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 }
 
-/// Whether a branch makes the request fail, which it does unless the function's result is as `wanted`.
+/// Whether a branch makes the request fail. `wanted` is what the caller needs the result to be.
 fn is_refusal(branch: &[Stmt<'_>], wanted: Option<bool>) -> bool {
     const FAILURES: &[&str] = &[
         "err", "fail", "out", "bad", "inval", "unlock", "free", "exit", "put",
