@@ -43,16 +43,17 @@ static long make_device(long routes, int index, const char *kind, const void *da
 	return error == -EOPNOTSUPP ? -ENOPKG : error;
 }
 
-/* Device 70 gets 10.70.0.HOST/24 and fd46::HOST/64. */
-static void address_device(long routes, int index, int host)
+/* Device 70 gets 10.70.0.HOST/24 or fd46::HOST/64. */
+static void address_device(long routes, int index, int family, int host)
 {
 	struct netlink_message message;
+	int prefix = family == AF_INET ? 24 : 64, flags = family == AF_INET ? 0 : IFA_F_NODAD;
 
-	netlink_start(&message, RTM_NEWADDR, (int[]){AF_INET | 24 << 8, index}, 8);
-	netlink_add(&message, IFA_LOCAL, (u8[4]){10, index, 0, host}, 4);
-	send_to_routes(routes, &message, NLM_F_CREATE);
-	netlink_start(&message, RTM_NEWADDR, (int[]){AF_INET6 | 64 << 8 | IFA_F_NODAD << 16, index}, 8);
-	netlink_add(&message, IFA_LOCAL, (u8[16]){0xfd, index, [15] = host}, 16);
+	netlink_start(&message, RTM_NEWADDR, (int[]){family | prefix << 8 | flags << 16, index}, 8);
+	if (family == AF_INET)
+		netlink_add(&message, IFA_LOCAL, (u8[4]){10, index, 0, host}, 4);
+	else
+		netlink_add(&message, IFA_LOCAL, (u8[16]){0xfd, index, [15] = host}, 16);
 	send_to_routes(routes, &message, NLM_F_CREATE);
 }
 
@@ -83,9 +84,13 @@ static void configure_device(long routes, int index)
 	if (index == NET_PORT || index == NET_OTHER_PORT || index == NET_VETH_PEER)
 		return;
 	raise_device(routes, index, 0);
-	address_device(routes, index, 1);
-	if (index == NET_WIRE)
-		address_device(routes, index, 3);
+	/* Packets are to come from host 1. IPv4 prefers its first address, and IPv6 its last. */
+	address_device(routes, index, AF_INET, 1);
+	if (index == NET_WIRE) {
+		address_device(routes, index, AF_INET, 3);
+		address_device(routes, index, AF_INET6, 3);
+	}
+	address_device(routes, index, AF_INET6, 1);
 	/* Deferred work adds the route of each new IPv6 address. */
 	nap(200);
 }

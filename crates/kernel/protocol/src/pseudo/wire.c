@@ -138,8 +138,7 @@ static long syz_wire_receive(long wire, u64 frames, u64 size, long unused)
 /* Sends datagrams of zeros from a new socket, and reflects those that reach the wire. */
 static long syz_wire_send(long wire, long address, long protocol, long priority, long size, u64 count, long unused)
 {
-	/* An echo request starts with its type. */
-	u8 data[2 * WIRE_FRAME_SIZE] = {protocol == IPPROTO_ICMP ? 8 : protocol == IPPROTO_ICMPV6 ? 128 : 0};
+	u8 data[2 * WIRE_FRAME_SIZE] = {0};
 	u16 to[14];
 	long fd, result = 0;
 
@@ -147,6 +146,11 @@ static long syz_wire_send(long wire, long address, long protocol, long priority,
 		return -EFAULT;
 	if ((u64)size > sizeof(data))
 		return -EMSGSIZE;
+	/* ICMP stands for an echo request of either family, which starts with its type. */
+	if (protocol == IPPROTO_ICMP) {
+		protocol = to[0] == AF_INET6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP;
+		data[0] = to[0] == AF_INET6 ? 128 : 8;
+	}
 	if ((fd = sys(__NR_socket, to[0], SOCK_DGRAM, protocol)) < 0)
 		return fd;
 	sys(__NR_setsockopt, fd, SOL_SOCKET, SO_BROADCAST, &(int){1}, 4);
