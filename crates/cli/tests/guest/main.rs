@@ -2,6 +2,7 @@
 
 mod c_files;
 mod canary;
+mod derived;
 mod endurance;
 mod findings;
 mod harness;

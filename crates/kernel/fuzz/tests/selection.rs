@@ -142,3 +142,31 @@ fn twins_follow_their_calls_and_count_with_them() {
         "no enabled call makes the peer that it needs"
     );
 }
+
+#[test]
+fn a_written_group_in_use_displaces_the_derived_calls_that_it_has() {
+    let text = "resource auto_random__fd[fd]\n\
+        openat$auto_random(dir fd, path ptr[in, string[\"/dev/random\"]]) auto_random__fd\n\
+        read$auto_random(fd auto_random__fd)\n\
+        ioctl$auto_random_known(fd auto_random__fd, cmd const[RNDGETENTCNT])\n\
+        ioctl$auto_random_new(fd auto_random__fd, cmd const[0x1234])\n";
+    let derived = vec![Source::derived("auto_random", text.into())];
+    let (target, _) = syzlang::descriptions::load_with(&[], derived).unwrap();
+    let enabled = |enable, disable| {
+        let ids = Selection::new(&target, &choice(enable, disable))
+            .unwrap()
+            .enabled()
+            .unwrap();
+        let calls = ids.into_iter().map(|id| &target[id]);
+        Vec::from_iter(
+            calls
+                .filter(|it| it.attributes.derived && !it.compat)
+                .map(|it| &*it.name),
+        )
+    };
+    let beside = ["ioctl$auto_random_new", "openat$auto_random"];
+    assert_eq!(enabled("", ""), beside);
+    assert_eq!(enabled("", "ioctl$RNDGETENTCNT"), beside);
+    assert_eq!(enabled("", "dev").len(), 4);
+    assert_eq!(enabled("auto_random", "").len(), 4);
+}

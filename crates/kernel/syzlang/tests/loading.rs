@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::fs;
 
-use trapline_syzlang::descriptions::{load, load_alone};
+use trapline_syzlang::Source;
+use trapline_syzlang::descriptions::{load, load_alone, load_with};
 
 #[test]
 fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {
@@ -44,17 +45,21 @@ fn a_users_file_builds_on_the_built_in_ones_and_overrides_them() {
 }
 
 #[test]
-fn the_manuals_example_compiles() {
+fn the_manuals_examples_compile() {
     let manual = include_str!("../../../../docs/guide/driver.md");
-    let example = manual
-        .split("```")
-        .find(|block| block.contains("resource fd_widget"));
+    let examples = manual.split("```").filter(|it| it.contains("\nresource "));
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("widget.txt");
-    fs::write(&file, example.unwrap()).unwrap();
+    fs::write(&file, String::from_iter(examples)).unwrap();
 
     let target = load(&[file]).unwrap();
-    assert!(target.call_named("openat$widget").is_some());
+    for name in [
+        "openat$widget",
+        "sendmsg$WIDGET_CMD_SET",
+        "pwrite64$widget_mode",
+    ] {
+        assert!(target.call_named(name).is_some(), "{name}");
+    }
     assert!(target.unavailable[0].reason.contains("WIDGET_"));
 }
 
@@ -94,4 +99,79 @@ fn a_folder_can_be_used_alone_with_its_own_constants() {
     assert!(target.unavailable[0].reason.contains("__NR_close"));
     let error = load_alone(&[]).map(drop).unwrap_err();
     assert!(error.is_bad_input() && error.to_string().contains("--descriptions"));
+}
+
+#[test]
+fn the_manuals_built_in_types_exist() {
+    let manual = include_str!("../../../../docs/reference/descriptions.md");
+    let table = manual
+        .split("\n## ")
+        .find(|it| it.starts_with("Built-in types"))
+        .unwrap();
+    let cells = table
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split(" | ").next());
+    let types = Vec::from_iter(
+        cells
+            .flat_map(|cell| cell.split("`, `"))
+            .map(|it| it.trim_matches('`')),
+    );
+    assert!(types.len() > 20, "{types:?}");
+    let filled = |ty: &str| {
+        let words = [
+            ("NUMBER", "1"),
+            ("FLAGS", "nl_plain_flags"),
+            ("TYPE", "int32"),
+            ("FAMILY", "int16"),
+        ];
+        words
+            .iter()
+            .fold(ty.to_owned(), |ty, (word, with)| ty.replace(word, with))
+    };
+    let text = types
+        .iter()
+        .zip(0..)
+        .map(|(ty, at)| format!("type manual{at} {}\n", filled(ty)));
+    let (_, unfit) = load_with(&[], vec![Source::derived("manual", text.collect())]).unwrap();
+    assert_eq!(unfit.first().map(|it| &it.reason), None);
+}
+
+#[test]
+fn an_unknown_type_suggests_ours() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mine.txt");
+    for (unknown, ours) in [
+        ("nlattr[1, int8]", "nl_attr"),
+        ("__u32", "int32"),
+        ("sock_netlnik", "sock_netlink"),
+    ] {
+        fs::write(&file, format!("type mine {unknown}")).unwrap();
+        let error = load(std::slice::from_ref(&file)).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("did you mean `{ours}`?")),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_derived_text_that_does_not_compile_costs_only_itself() {
+    let texts = [
+        ("unparsed", "getpid$unparsed("),
+        ("sound", "getpid$sound()"),
+        (
+            "misused",
+            "getpid$misused(a ptr[in, nl_attr[0x10000, int8]])",
+        ),
+        ("unknown", "getpid$unknown(a nothing)"),
+    ];
+    let sources = texts.map(|(group, text)| Source::derived(group, text.into()));
+    let (target, unfit) = load_with(&[], sources.into()).unwrap();
+    let unfit = HashSet::from_iter(unfit.iter().map(|it| &*it.group));
+    assert_eq!(unfit, HashSet::from(["unparsed", "misused", "unknown"]));
+    assert!(
+        target[target.call_named("getpid$sound").unwrap()]
+            .attributes
+            .derived
+    );
 }
