@@ -20,6 +20,8 @@ pub const FAMILY: u8 = b'N';
 pub const POLICY: u8 = b'P';
 /// The text of /proc/filesystems.
 pub const FILE_SYSTEMS: u8 = b'Y';
+/// The text of /proc/devices.
+pub const DEVICES: u8 = b'D';
 /// The mode in four bytes, the major and the minor number in four each, and the path.
 pub const FILE: u8 = b'F';
 /// The family, the type and the protocol, in two bytes each.

@@ -51,16 +51,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn groups_named<'a>(interfaces: &'a [Interface], name: &str) -> base::Result<Vec<&'a str>> {
     let refuse = |why: &str| Error::bad_input(safe_line(&format!("{name}: {why}")));
     let glob = Pattern::new(name.trim_end_matches('/')).map_err(|error| refuse(error.msg))?;
-    let is_file_name = |path: &str| path.rsplit('/').next().is_some_and(|it| glob.matches(it));
+    let has_ending = |path: &str| {
+        path.match_indices('/')
+            .any(|(at, _)| glob.matches(&path[at + 1..]))
+    };
     let is_named = |it: &&Interface| {
-        glob.matches(&it.name)
-            || is_file_name(&it.name)
-            || it.group.iter().any(|it| glob.matches(it))
+        glob.matches(&it.name) || has_ending(&it.name) || it.group.iter().any(|it| glob.matches(it))
     };
     let has_member = |it: &&Interface| {
         it.members
             .iter()
-            .any(|it| glob.matches(it) || is_file_name(it))
+            .any(|it| glob.matches(it) || has_ending(it))
     };
     let mut found = Vec::from_iter(interfaces.iter().filter(is_named));
     if found.is_empty() {

@@ -107,7 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         });
         let written = own
             .and_then(|it| precedence.written.get(it).copied())
-            .or(refined.map(|it| &*it.group));
+            .or(refined.map(|it| &*it.group))
+            .or_else(|| precedence.writer_of_commands(&interface.commands));
         let own = own.filter(|it| derives && groups.get(it).is_some_and(|calls| !calls.is_empty()));
         let (state, reason) = match (written, own, &interface.group) {
             (Some(_), ..) => ("written", None),

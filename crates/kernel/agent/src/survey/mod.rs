@@ -44,6 +44,8 @@ fn survey(records: &mut Records, left_out: &[&str]) {
     network::families(records);
     let file_systems = fs::read("/proc/filesystems").unwrap_or_default();
     records.add(FILE_SYSTEMS, &[&file_systems]);
+    let devices = fs::read("/proc/devices").unwrap_or_default();
+    records.add(kernel_protocol::survey::DEVICES, &[&devices]);
     let mut settings = files::list(records, left_out);
     network::sockets(records);
     settings.extend(files::list_configfs(records));

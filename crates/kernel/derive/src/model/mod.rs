@@ -136,4 +136,6 @@ pub struct Device {
     pub block: bool,
     pub major: u32,
     pub minor: u32,
+    /// The driver has registered the number and made no node, so a program has to.
+    pub lacks_node: bool,
 }

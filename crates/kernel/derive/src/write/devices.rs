@@ -13,20 +13,21 @@ const NO_FILE: &str = "the guest has no file for it; it may need --device, --mod
 const OPEN_FLAGS: [u64; 4] = [0x802, 0x2, 0x800, 0x801];
 /// The majors of the old pseudo-terminals, which come by the hundred and are not numbered.
 const OLD_TERMINALS: [(u32, &str); 2] = [(2, "/dev/ptypN"), (3, "/dev/ttypN")];
+const NO_DESCRIPTOR: &str =
+    "no device of the guest leads to it, and no derived call makes its descriptor";
 const MOST_PATHS: usize = 4;
 
 pub fn add(model: &Model, derived: &mut Derived) {
     let mut devices = BTreeMap::<String, (Vec<&str>, BTreeSet<&str>)>::new();
+    let mut reached = BTreeSet::new();
     for (path, file) in &model.files {
         let drivers = Vec::from_iter(drivers_of(model, path, file));
+        reached.extend(drivers.iter().map(|it| it.0));
         let hazard = hazards::of_opening(path, file);
         if file.device.is_none() {
-            let takes_commands = drivers.iter().any(|it| !it.1.ioctls.is_empty());
-            if !takes_commands
-                || hazard
-                    .or_else(|| hazards::of_writing(path, &model.files))
-                    .is_some()
-            {
+            let own = Vec::from_iter(drivers.iter().map(|it| it.1));
+            let is_device = !commands(model, &own).is_empty() && hazard.is_none();
+            if !is_device || hazards::of_writing(path, &model.files).is_some() {
                 continue;
             }
         } else if let Some(why) = hazard {
@@ -39,21 +40,13 @@ pub fn add(model: &Model, derived: &mut Derived) {
         names.extend(drivers.iter().map(|it| it.0));
     }
     let with_files = BTreeSet::from_iter(devices.values().flat_map(|it| it.1.iter().copied()));
-    let mut reached = with_files.clone();
     for (name, (paths, names)) in &devices {
         let mut drivers = Vec::from_iter(names.iter().map(|&it| &model.drivers[it]));
         let interface = derived.describe(model, (InterfaceKind::Device, name), name, |page| {
-            let fd = page.resource("fd", "fd");
-            let (paths, flags) = (
-                page.strings("paths", paths),
-                page.one_of("open", 4, &OPEN_FLAGS),
-            );
-            let opening = format!("path ptr[in, string[{paths}]], flags {flags}, mode const[0]");
-            page.call(
-                "openat",
-                "",
-                format!("(dir const[AT_FDCWD], {opening}) {fd}"),
-            );
+            let fd = page.opening(paths);
+            for name in names {
+                page.resources.insert(format!("fd_{name}"), (fd.clone(), 4));
+            }
             page.operations(&fd, "", &drivers);
             for (name, driver) in page.returned_descriptors(&drivers, &with_files) {
                 reached.insert(name);
@@ -65,11 +58,16 @@ pub fn add(model: &Model, derived: &mut Derived) {
     }
     for (name, driver) in &model.drivers {
         if !reached.contains(&**name) && !driver.ioctls.is_empty() {
-            let name = driver.paths.first().unwrap_or(name);
-            if !derived.interfaces.iter().any(|it| it.name == *name) {
-                let interface = derived.list(InterfaceKind::Device, name, Err(NO_FILE.into()));
-                interface.sources = sources([driver].into_iter());
-            }
+            let (name, why) = match driver.paths.first() {
+                Some(path) => (path, NO_FILE),
+                None => (name, NO_DESCRIPTOR),
+            };
+            let interface = derived.list(InterfaceKind::Device, name, Err(why.into()));
+            interface.sources = sources([driver].into_iter());
+            interface.commands = commands(model, &[driver])
+                .iter()
+                .map(|it| it.number)
+                .collect();
         }
     }
 }
@@ -79,8 +77,6 @@ pub fn drivers_of<'m>(
     path: &str,
     file: &File,
 ) -> impl Iterator<Item = (&'m str, &'m Driver)> {
-    let is_candidate = file.device.is_some() || !file.ioctl_functions.is_empty();
-    let drivers = model.drivers.iter().take_while(move |_| is_candidate);
     let serves = move |driver: &Driver| {
         let is_at = |place: &String| match place.split_once('*') {
             Some((start, end)) => path.strip_prefix(start).is_some_and(|it| it.ends_with(end)),
@@ -88,8 +84,10 @@ pub fn drivers_of<'m>(
         };
         // With no coverage, a device that is named like a source file is all there is to go by.
         let is_namesake = |source: &String| {
-            let name = Path::new(path.trim_end_matches(char::is_numeric)).file_name();
-            file.ioctl_functions.is_empty() && Path::new(source).file_stem() == name
+            let name = || Path::new(path.trim_end_matches(char::is_numeric)).file_name();
+            file.device.is_some()
+                && file.ioctl_functions.is_empty()
+                && Path::new(source).file_stem() == name()
         };
         driver
             .handlers
@@ -98,9 +96,35 @@ pub fn drivers_of<'m>(
             || driver.paths.iter().any(is_at)
             || driver.source.iter().any(is_namesake)
     };
-    drivers
+    model
+        .drivers
+        .iter()
         .filter(move |it| serves(it.1))
         .map(|(name, driver)| (&**name, driver))
+}
+
+/// A handler such as the block layer's has the commands of every driver that it may call. Those of
+/// a driver that is not behind this file are left out. A line discipline may be put behind it.
+fn commands<'m>(model: &'m Model, drivers: &[&'m Driver]) -> Vec<&'m Ioctl> {
+    let numbers = |driver: &Driver| BTreeSet::from_iter(driver.ioctls.iter().map(|it| it.number));
+    let mut all = Vec::new();
+    for driver in drivers.iter().filter(|it| !it.ioctls.is_empty()) {
+        let own = numbers(driver);
+        let others = model.drivers.iter().filter(|(name, other)| {
+            !name.contains("ldisc") && drivers.iter().all(|it| it.source != other.source)
+        });
+        let called = others
+            .map(|it| numbers(it.1))
+            .filter(|it| it.len() < own.len() && it.is_subset(&own));
+        let foreign = BTreeSet::from_iter(called.flatten());
+        all.extend(
+            driver
+                .ioctls
+                .iter()
+                .filter(|it| !foreign.contains(&it.number)),
+        );
+    }
+    all
 }
 
 fn sources<'m>(drivers: impl Iterator<Item = &'m Driver>) -> Vec<String> {
@@ -126,10 +150,35 @@ pub fn without_numbers(path: &str) -> String {
 }
 
 impl<'m> Page<'m> {
+    /// Returns the descriptor's type.
+    fn opening(&mut self, paths: &[&str]) -> String {
+        let (fd, flags) = (
+            self.resource("fd", "fd"),
+            self.one_of("open", 4, &OPEN_FLAGS),
+        );
+        let path = format!("path ptr[in, string[{}]]", self.strings("paths", paths));
+        let mut rest = format!("flags {flags}, mode const[0]");
+        if let Some(device) = self.model.files[paths[0]].device.filter(|it| it.lacks_node) {
+            let (node, number) = (self.resource("node", "step"), device.major << 8);
+            self.call(
+                "mknod",
+                "",
+                format!("({path}, mode const[0x2180], device const[{number:#x}]) {node}"),
+            );
+            rest += &format!(", after {node}");
+        }
+        self.call(
+            "openat",
+            "",
+            format!("(dir const[AT_FDCWD], {path}, {rest}) {fd}"),
+        );
+        fd
+    }
+
     /// `side` tells the calls on a returned descriptor from those on the device's own.
     fn operations(&mut self, fd: &str, side: &str, drivers: &[&'m Driver]) {
         let variant = |name: &str| [side, name].join("_").trim_matches('_').to_owned();
-        let ioctls = drivers.iter().flat_map(|it| &it.ioctls);
+        let ioctls = commands(self.model, drivers).into_iter();
         for ioctl in ioctls.filter(|it| !hazards::is_command(it.number)) {
             let (number, argument) = (ioctl.number, self.ioctl_argument(ioctl));
             let result = ioctl.returns.as_deref().map(|name| match name {
@@ -138,7 +187,7 @@ impl<'m> Page<'m> {
             });
             let result = result
                 .filter(|it| *it != "ifindex")
-                .map(|it| self.resource_of(it, 4).0);
+                .map(|it| self.made_resource(it));
             let result = result.map_or(String::new(), |it| format!(" {it}"));
             let rest = format!("(fd {fd}, cmd const[{number:#x}], arg {argument}){result}");
             let mut name = format!("{number:x}");
@@ -215,15 +264,18 @@ impl<'m> Page<'m> {
         parents: &[&'m Driver],
         with_files: &BTreeSet<&str>,
     ) -> Vec<(&'m str, &'m Driver)> {
-        let (mut done, mut found) = (BTreeSet::new(), Vec::new());
+        let all_names = self.model.drivers.iter();
+        let own = all_names.filter(|it| parents.iter().any(|&parent| std::ptr::eq(parent, it.1)));
+        let mut done = BTreeSet::from_iter(own.map(|it| format!("fd_{}", it.0)));
+        let mut found = Vec::new();
         let all = self
             .model
             .drivers
             .iter()
             .map(|(name, driver)| (&**name, driver));
-        while let Some((name, (fd, _))) = (self.resources.clone().into_iter())
-            .find(|(name, _)| name.starts_with("fd_") && done.insert(name.clone()))
-        {
+        while let Some((name, (fd, _))) = (self.resources.clone().into_iter()).find(|(name, _)| {
+            name.starts_with("fd_") && self.made.contains(name) && done.insert(name.clone())
+        }) {
             let side = &name["fd_".len()..];
             let mut drivers = Vec::from_iter(all.clone().filter(|it| it.0 == side));
             if drivers.is_empty() {

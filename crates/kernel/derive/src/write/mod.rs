@@ -39,6 +39,8 @@ pub struct Interface {
     pub members: Vec<String>,
     /// The source files of its drivers, where those are known.
     pub sources: Vec<String>,
+    /// The `ioctl` commands of a driver that no derived call reaches.
+    pub commands: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -117,6 +119,7 @@ impl Derived {
             group,
             members,
             sources,
+            commands: Vec::new(),
         })
     }
 }

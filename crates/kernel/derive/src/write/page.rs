@@ -21,6 +21,8 @@ pub struct Page<'m> {
     pub id: String,
     /// The name and the size of each resource of the model's that is declared.
     pub resources: BTreeMap<String, (String, u8)>,
+    /// Those of them that some call makes.
+    pub made: BTreeSet<String>,
     /// The records and policies that are being written, which nothing in them may hold.
     pub open: Vec<&'m str>,
     calls: String,
@@ -35,6 +37,7 @@ impl<'m> Page<'m> {
             model,
             id,
             resources: BTreeMap::new(),
+            made: BTreeSet::new(),
             open: Vec::new(),
             calls: String::new(),
             declarations: String::new(),
@@ -43,7 +46,8 @@ impl<'m> Page<'m> {
         }
     }
 
-    pub fn finish(self, kind: InterfaceKind, name: &str) -> String {
+    pub fn finish(mut self, kind: InterfaceKind, name: &str) -> String {
+        self.loosen_unmade();
         // Only a device's handlers differ for 32-bit callers.
         let arches = match kind {
             InterfaceKind::Device => "",
@@ -52,6 +56,25 @@ impl<'m> Page<'m> {
         let (name, kind) = (name.escape_default(), kind.as_str());
         let (calls, declarations) = (self.calls, self.declarations);
         format!("# {name} ({kind}), as derived from the kernel.\n\n{arches}{calls}\n{declarations}")
+    }
+
+    /// A resource that no call here makes comes from another interface. Any descriptor or a small
+    /// number is the best guess at it.
+    fn loosen_unmade(&mut self) {
+        let unmade = self.resources.iter().filter(|it| !self.made.contains(it.0));
+        for (name, (ty, bytes)) in unmade.filter(|it| it.1.0 != format!("{}__fd", self.id)) {
+            let (base, loose) = match name.starts_with("fd_") {
+                true => ("fd".into(), "fd".into()),
+                false => (
+                    format!("int{}", 8 * bytes),
+                    format!("int{}[0:3]", 8 * bytes),
+                ),
+            };
+            let declaration = format!("resource {ty}[{base}]");
+            self.declarations = self
+                .declarations
+                .replace(&declaration, &format!("type {ty} {loose}"));
+        }
     }
 
     /// `rest` is what follows the call's name. The first call of a name counts.

@@ -17,7 +17,9 @@ const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
 const AF_NETLINK: u16 = 16;
 const SOCK_RAW: u16 = 3;
+const SOL_IP: u32 = 0;
 const SOL_SOCKET: u32 = 1;
+const SOL_IPV6: u32 = 41;
 /// These exist only in the first network namespace.
 const FIRST_NETWORK_FAMILIES: [u16; 8] = [3, 6, 9, 11, 26, 31, 36, 39];
 /// A type that takes more is one for any protocol, as a raw one is.
@@ -69,6 +71,8 @@ impl Page<'_> {
             for &protocol in protocols
                 .iter()
                 .filter(|&&it| (family, it) != (AF_NETLINK, NETLINK_AUDIT.into()))
+                // It stands for one of the others.
+                .filter(|&&it| it != 0 || !matches!(family, AF_INET | AF_INET6))
             {
                 let own = by_protocol
                     .entry(protocol)
@@ -89,21 +93,18 @@ impl Page<'_> {
             .iter()
             .filter(|it| it.level != SOL_SOCKET)
         {
-            // The options of an internet protocol have its number for their level.
-            let is_inet = matches!(family, AF_INET | AF_INET6);
-            let by_level = u16::try_from(option.level)
-                .ok()
-                .filter(|it| is_inet && *it != 0);
-            let own = option
-                .protocol
-                .or(by_level)
-                .and_then(|it| by_protocol.get(&it));
-            match (option.family, own) {
-                (Some(other), _) if other != family => {}
-                (Some(_), _) => self.socket_option(own.unwrap_or(&any), option),
-                (None, Some(own)) if is_inet => self.socket_option(own, option),
-                (None, _) => {}
-            }
+            // Each protocol over IP passes IP's own options on.
+            let socket = match (option.family, option.level) {
+                (Some(AF_INET | AF_INET6), SOL_IP) => (family == AF_INET).then_some(&any),
+                (Some(AF_INET | AF_INET6), SOL_IPV6) => (family == AF_INET6).then_some(&any),
+                (own, _) => {
+                    let socket = option.protocol.and_then(|it| by_protocol.get(&it));
+                    (own == Some(family)).then_some(socket.unwrap_or(&any))
+                }
+            };
+            socket
+                .into_iter()
+                .for_each(|it| self.socket_option(it, option));
         }
     }
 

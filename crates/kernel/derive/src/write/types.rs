@@ -166,8 +166,17 @@ impl Page<'_> {
         }
     }
 
+    /// The type for what a call returns.
+    pub fn made_resource(&mut self, name: &str) -> String {
+        self.made.insert(name.into());
+        self.resource_of(name, 4).0
+    }
+
     fn handle(&mut self, name: &str, bytes: u8, direction: Direction) -> String {
         let (mut ty, own_bytes) = self.resource_of(name, bytes);
+        if direction != Direction::In {
+            self.made.insert(name.into());
+        }
         // Or the call that makes the first one would need one.
         if direction == Direction::InOut && name != "ifindex" {
             ty += "[opt]";

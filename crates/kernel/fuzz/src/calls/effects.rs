@@ -70,7 +70,7 @@ const BY_NAME: &[(Effects, &str)] = &[
     // Derived calls.
     (
         Effects::NETWORK,
-        "setsockopt$auto_socket_* send*$auto_socket_key* send*$auto_socket_netlink* \
+        "setsockopt$auto_socket_inet* send*$auto_socket_key* send*$auto_socket_netlink* \
          ioctl$auto_dev_net_* ioctl$auto_dev_ppp*",
     ),
     (

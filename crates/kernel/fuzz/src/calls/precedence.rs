@@ -46,6 +46,8 @@ pub struct Precedence<'t> {
     pub displaced: Vec<(CallId, &'t str)>,
     /// For each derived group, a written one that describes its interface.
     pub written: BTreeMap<&'t str, &'t str>,
+    /// The group of a written call for each subject.
+    described: BTreeMap<Subject, &'t str>,
 }
 
 impl<'t> Precedence<'t> {
@@ -75,7 +77,22 @@ impl<'t> Precedence<'t> {
         for (group, ids) in groups {
             precedence.settle(&reader, &described, group, &ids);
         }
-        precedence
+        Self {
+            described,
+            ..precedence
+        }
+    }
+
+    /// A written group for a driver with these commands, if the written calls have half of them.
+    pub fn writer_of_commands(&self, commands: &[u32]) -> Option<&'t str> {
+        let groups = commands
+            .iter()
+            .filter_map(|&it| self.described.get(&Subject::Command(it)).copied());
+        let groups = Vec::from_iter(groups);
+        groups
+            .first()
+            .copied()
+            .filter(|_| 2 * groups.len() >= commands.len())
     }
 
     fn settle(

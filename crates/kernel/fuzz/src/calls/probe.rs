@@ -44,7 +44,7 @@ impl Selection<'_> {
         };
         let tried: Vec<_> = self
             .candidates()
-            .filter(|&id| is_doubtful(&target[id]))
+            .filter(|&id| !target[id].attributes.derived && is_doubtful(&target[id]))
             .collect();
         for (&id, errno) in tried.iter().zip(prober.try_calls(calls, &tried)?) {
             match errno {

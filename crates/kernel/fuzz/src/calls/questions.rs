@@ -77,6 +77,10 @@ pub fn write_name(name: &[u8], emit: &mut dyn FnMut(Step<'_>)) {
 
 /// The call needs each of these.
 pub fn needs(target: &Target, call: &CallDef) -> Vec<Need> {
+    // The guest has shown that it has what derived calls need.
+    if call.attributes.derived {
+        return Vec::new();
+    }
     let strings = |index: usize| strings(target, call, index);
     let device = |path: &str| vec![Question::Path(path.into())];
     let kinds = |index: usize| Vec::from_iter(strings(index).into_iter().map(Question::FileSystem));

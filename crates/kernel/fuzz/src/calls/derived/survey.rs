@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use derive::hazards;
-use derive::model::Model;
+use derive::model::{Device, File, Model};
 use kbuild::Kernel;
 use kernel_protocol::Effects;
 use kernel_protocol::step::{DATA_START, Operand, Step};
@@ -19,7 +19,7 @@ use crate::calls::questions::write_name;
 use crate::{Error, Result, Runner};
 
 /// Raise it when a survey of the same guest would give something else.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// No driver has this command, so each handler runs and refuses it.
 const NO_COMMAND: u64 = 0xfdfd;
 
@@ -45,10 +45,11 @@ pub fn survey(
         ));
     }
     let mut runner = Runner::new(&machine, stop).starting_with(cause.is_none().then_some(guest));
-    let traced = match options.blind {
-        true => Ok(()),
-        false => trace_files(&mut model, &mut runner, &Functions::of(kernel, &machine)),
+    let functions = match options.blind {
+        true => Functions(Vec::new()),
+        false => Functions::of(kernel, &machine),
     };
+    let traced = trace_files(&mut model, &mut runner, &functions);
     if stop.load(Ordering::Relaxed) {
         return Err(Error::interrupted());
     }
@@ -79,28 +80,29 @@ fn trace_files(model: &mut Model, runner: &mut Runner<'_>, functions: &Functions
             && hazards::of_writing(path, &model.files).is_none();
         (file.device.is_some() || is_setting) && hazards::of_opening(path, file).is_none()
     });
-    let paths = Vec::from_iter(
-        files
-            .map(|it| it.0.clone())
-            .filter(|_| !functions.0.is_empty()),
-    );
-    runner.run(
-        paths.len(),
-        |at| touch(&paths[at]),
-        |at, execution, _| {
-            let signal = execution.calls.iter().skip(1).flat_map(|it| &it.signal);
-            let names = BTreeSet::from_iter(
-                signal.filter_map(|&edge| functions.at(engine::location(edge))),
-            );
-            if let Some(file) = model.files.get_mut(&paths[at]) {
-                file.ioctl_functions = names.into_iter().map(String::from).collect();
-            }
-        },
-    )
+    let lacks_node = |file: &File| file.device.filter(|it| it.lacks_node);
+    let files = files.filter(|it| !functions.0.is_empty() || lacks_node(it.1).is_some());
+    let files = Vec::from_iter(files.map(|(path, file)| (path.clone(), lacks_node(file))));
+    let request = |at: usize| touch(&files[at].0, files[at].1);
+    runner.run(files.len(), request, |at, execution, _| {
+        let (path, new_node) = &files[at];
+        let (opening, rest) = execution.calls.split_at_checked(2).unwrap_or_default();
+        if new_node.is_some() && opening.last().is_some_and(|it| it.errno().is_some()) {
+            // A subsystem registers its number whether it has any device or not.
+            model.files.remove(path);
+        } else if let Some(file) = model.files.get_mut(path) {
+            let locations = rest
+                .iter()
+                .flat_map(|it| &it.signal)
+                .map(|&it| engine::location(it));
+            let names = BTreeSet::from_iter(locations.filter_map(|it| functions.at(it)));
+            file.ioctl_functions = names.into_iter().map(String::from).collect();
+        }
+    })
 }
 
-/// Opens the file, and makes an `ioctl` and an empty `write`.
-fn touch(path: &str) -> Request {
+/// Makes the node if there is none, opens the file, and makes an `ioctl` and an empty `write`.
+fn touch(path: &str, new_node: Option<Device>) -> Request {
     let fd = Operand::Result {
         slot: 0,
         fallback: u64::MAX,
@@ -116,8 +118,16 @@ fn touch(path: &str) -> Request {
             slot,
         }
     };
-    Request::new(false, [Effects::NONE; 3].into_iter(), |emit| {
+    Request::new(false, [Effects::NONE; 4].into_iter(), |emit| {
         write_name(path.as_bytes(), emit);
+        // For any other file it fails, since that is there.
+        let (mode, major) = new_node.map_or((0, 0), |it| (libc::S_IFCHR | 0o600, it.major));
+        let args = [DATA_START, mode.into(), (major << 8).into(), 0, 0, 0].map(Operand::Const);
+        emit(Step::Call {
+            number: libc::SYS_mknod as u32,
+            args,
+            slot: None,
+        });
         let flags = (libc::O_RDWR | libc::O_NONBLOCK | libc::O_NOCTTY) as u64;
         emit(call(
             libc::SYS_open,
