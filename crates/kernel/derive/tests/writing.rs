@@ -48,7 +48,6 @@ fn driver(name: &str, commands: std::ops::Range<u32>) -> (String, Driver) {
     let ioctl = |number: u32| Ioctl {
         name: "COMMAND".into(),
         number,
-        variant: None,
         argument: Some(Type::pointer(
             Direction::InOut,
             Type::Record(format!("r{number}")),
