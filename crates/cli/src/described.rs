@@ -1,11 +1,13 @@
 //! Loads the descriptions for a command: the built-in ones, the derived ones and the user's.
 
+use std::path::Path;
+
 use base::Result;
 use base::text::safe_line;
 use derive::{Derived, Texts};
 use kbuild::Kernel;
 use kernel::repro::{Header, Origin, PROGRAM_FILE};
-use kernel::{Calls, DerivedTexts, Setting};
+use kernel::{Calls, Choice, DerivedTexts, Setting};
 use store::{Finding, Reader, Record};
 use syzlang::descriptions;
 
@@ -16,6 +18,23 @@ use crate::output::note;
 pub fn for_kernel(setting: &Setting, kernel: Option<&Kernel>) -> anyhow::Result<Calls> {
     let derived = kernel.map(|it| derived_from(it, setting)).transpose()?;
     Ok(load(setting, derived.unwrap_or_default())?)
+}
+
+/// Nothing is derived for a run that enables only written calls. The campaign's own texts then
+/// serve to read its programs and findings.
+pub fn for_run(
+    setting: &Setting,
+    choice: &Choice,
+    dir: &Path,
+    kernel: Option<&Kernel>,
+) -> anyhow::Result<Calls> {
+    let mut words = choice.enable.iter().chain(&choice.disable);
+    if choice.enable.is_empty() || words.any(|it| derive::may_name_derived(it.trim())) {
+        return for_kernel(setting, kernel);
+    }
+    let stored = Reader::open(dir).and_then(|it| DerivedTexts::read(&it));
+    let stored = stored.ok().filter(|_| derives(setting));
+    Ok(with(setting, stored.unwrap_or_default().0)?)
 }
 
 /// With derived texts that were stored.

@@ -78,7 +78,10 @@ fn a_module_is_listed_described_called_and_focused_on() {
     scratch.fuzz_until(&fuzzing, &[("/corpus", 2)]);
     // The campaign has kept the text, so it needs neither the module nor the cache.
     std::fs::remove_file(scratch.path("wren.ko")).unwrap();
-    let exported = scratch.run_with("corpus export c out --json", &[("TRAPLINE_CACHE", "empty")]);
+    let exported = scratch.run_with(
+        "corpus export c programs --json",
+        &[("TRAPLINE_CACHE", "empty")],
+    );
     let exported: Value = serde_json::from_str(&exported.out).unwrap();
     assert!(
         exported["exported"].as_u64() > Some(0) && exported["unusable"] == Value::Array(Vec::new())
@@ -88,7 +91,8 @@ fn a_module_is_listed_described_called_and_focused_on() {
 #[test]
 fn a_focus_that_no_call_reaches_says_why() {
     let scratch = Scratch::new();
-    let mut fuzzing = scratch.start("kernel fuzz c --jobs 1 --enable getpid --focus canary_ioctl");
+    let mut fuzzing =
+        scratch.start("kernel fuzz c --jobs 1 --enable auto_dev_zero --focus canary_ioctl");
     fuzzing.until(|| {
         scratch
             .read("err")

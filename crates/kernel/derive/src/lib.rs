@@ -17,7 +17,7 @@ mod texts;
 mod write;
 
 pub use survey::read_survey;
-pub use texts::{PREFIX, Texts, derived_calls, is_derived_call};
+pub use texts::{PREFIX, Texts, derived_calls, is_derived_call, may_name_derived};
 pub use write::{Derived, Interface, InterfaceKind, NO_32_BIT_CALLS};
 
 /// Changes whenever the same kernel may give other descriptions.

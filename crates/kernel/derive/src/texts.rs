@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 /// Starts the name of each derived group, type and call's variant.
 pub const PREFIX: &str = "auto_";
 
+/// Those that have derived variants.
+pub const SYSTEM_CALLS: &str = "bind connect getsockopt ioctl mkdir mknod mmap mount openat poll \
+    read rmdir sendmsg sendto setsockopt socket write syz_genetlink_get_family_id \
+    syz_init_net_socket syz_read_setting syz_write_setting";
+
 /// Each group's text uses only its own declarations and the built-in ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -66,6 +71,15 @@ pub fn derived_calls(programs: &str) -> BTreeSet<&str> {
 /// It goes by the name, so it holds for a derived call that the user has refined too.
 pub fn is_derived_call(name: &str) -> bool {
     (name.split_once('$')).is_some_and(|(_, variant)| variant.starts_with(PREFIX))
+}
+
+/// Whether a word of `--enable` can name a derived call or group on any kernel.
+pub fn may_name_derived(word: &str) -> bool {
+    let start = word.split(['*', '?', '[']).next().unwrap_or_default();
+    let variants = SYSTEM_CALLS.split(' ').map(|it| format!("{it}${PREFIX}"));
+    let mut names = variants.chain([PREFIX.into()]);
+    SYSTEM_CALLS.split(' ').any(|it| it == word)
+        || names.any(|it| start.starts_with(&it) || (start != word && it.starts_with(start)))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

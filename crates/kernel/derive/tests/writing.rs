@@ -48,6 +48,7 @@ fn driver(name: &str, commands: std::ops::Range<u32>) -> (String, Driver) {
     let ioctl = |number: u32| Ioctl {
         name: "COMMAND".into(),
         number,
+        variant: None,
         argument: Some(Type::pointer(
             Direction::InOut,
             Type::Record(format!("r{number}")),
@@ -360,8 +361,26 @@ fn what_stops_or_blinds_a_kernel_is_never_written_and_a_drivers_own_files_are() 
     ]);
     let derived = Derived::new(&model);
     let text = String::from_iter(derived.texts.0.into_values());
-    let is_written = |path: &&str| text.contains(&format!("__setting[\"{path}\""));
+    let is_written = |path: &&str| text.contains(&format!("$setting[\"{path}\""));
     assert_eq!(left_out.into_iter().find(is_written), None);
     assert_eq!(kept.into_iter().find(|it| !is_written(it)), None);
     assert!(!text.contains("/dev/"), "{text}");
+}
+
+#[test]
+fn words_that_can_name_derived_calls_are_told_from_those_that_cannot() {
+    for word in [
+        "*",
+        "ioctl",
+        "io*",
+        "auto_dev_x",
+        "a*",
+        "read$*",
+        "ioctl$auto_dev_x_1",
+    ] {
+        assert!(trapline_derive::may_name_derived(word), "{word}");
+    }
+    for word in ["canary", "io", "getpid", "ioctl$CANARY_*", "bpf*", "readv"] {
+        assert!(!trapline_derive::may_name_derived(word), "{word}");
+    }
 }

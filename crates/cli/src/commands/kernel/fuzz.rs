@@ -73,10 +73,11 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
     let dashboard = args.http.bind_if_asked(&run.dir)?;
     let setting = args.choice.described.setting(args.guest.options());
     let (kernel, search) = (args.guest.kernel.open(), args.search.options()?);
-    let calls = described::for_kernel(&setting, kernel.as_ref().ok())?;
+    let choice = args.choice.choice();
+    let calls = described::for_run(&setting, &choice, &run.dir, kernel.as_ref().ok())?;
     let kernel = kernel?;
     let options = FuzzOptions {
-        choice: args.choice.choice(),
+        choice,
         search,
         focus: args.search.focus(),
         run,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use super::InterfaceKind;
-use crate::PREFIX;
 use crate::model::Model;
+use crate::texts::{PREFIX, SYSTEM_CALLS};
 
 /// A description's names may have 200 bytes, and each joins up to three of these.
 const LONGEST_WORD: usize = 60;
@@ -62,7 +62,7 @@ impl<'m> Page<'m> {
     /// number is the best guess at it.
     fn loosen_unmade(&mut self) {
         let unmade = self.resources.iter().filter(|it| !self.made.contains(it.0));
-        for (name, (ty, bytes)) in unmade.filter(|it| it.1.0 != format!("{}__fd", self.id)) {
+        for (name, (ty, bytes)) in unmade.filter(|it| it.1.0 != format!("{}$fd", self.id)) {
             let (base, loose) = match name.starts_with("fd_") {
                 true => ("fd".into(), "fd".into()),
                 false => (
@@ -84,6 +84,7 @@ impl<'m> Page<'m> {
 
     /// With the kernel's name for it, as a comment.
     pub fn noted_call(&mut self, base: &str, variant: &str, rest: impl Display, note: &str) {
+        debug_assert!(SYSTEM_CALLS.split(' ').any(|it| it == base), "{base}");
         let name = match variant {
             "" => format!("{base}${}", self.id),
             _ => format!("{base}${}_{}", self.id, word(variant)),
@@ -95,8 +96,8 @@ impl<'m> Page<'m> {
 
     /// Declares what `text` makes of a new name like `hint`, and returns that name.
     pub fn declare(&mut self, hint: &str, text: impl FnOnce(&str) -> String) -> String {
-        // Two marks keep it from the names of a group whose own name goes on from this one's.
-        let stem = format!("{}__{}", self.id, word(hint));
+        // No group's name has a `$`, so this is apart from the names of every other group.
+        let stem = format!("{}${}", self.id, word(hint));
         let numbered = (2..).map(|number| format!("{stem}_{number}"));
         let mut names = [stem.clone()].into_iter().chain(numbered);
         let name = names

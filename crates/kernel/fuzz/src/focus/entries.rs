@@ -86,7 +86,7 @@ impl Focus {
         if !states.is_empty() {
             states.join("; ")
         } else if calls.derived.interfaces.is_empty() {
-            "no descriptions are derived in this run, and the written ones may have no call for it"
+            "--enable or --no-derive leaves out the derived calls, and the rest may not lead there"
                 .into()
         } else {
             "no device, family or file of the guest is known to lead there; a driver may need \
