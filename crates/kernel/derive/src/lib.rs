@@ -18,7 +18,7 @@ mod write;
 
 pub use survey::read_survey;
 pub use texts::{PREFIX, Texts, derived_calls, is_derived_call, may_name_derived};
-pub use write::{Derived, Interface, InterfaceKind, NO_32_BIT_CALLS};
+pub use write::{Derived, GLOBAL_FAMILY, Interface, InterfaceKind, NO_32_BIT_CALLS};
 
 /// Changes whenever the same kernel may give other descriptions.
 pub const VERSION: &str = env!("SOURCE_HASH");

@@ -5,6 +5,8 @@ use super::policies::sending;
 use super::{Derived, InterfaceKind};
 use crate::model::{Direction, Family, Model};
 
+/// Ends the name of the resource of a family whose state no network namespace contains.
+pub const GLOBAL_FAMILY: &str = "global_family";
 const NETLINK_GENERIC: u8 = 16;
 
 pub fn add(model: &Model, derived: &mut Derived) {
@@ -26,9 +28,14 @@ pub fn add(model: &Model, derived: &mut Derived) {
 
 impl Page<'_> {
     fn family(&mut self, name: &str, family: &Family) {
+        let hint = if family.first_namespace_only {
+            GLOBAL_FAMILY
+        } else {
+            "family"
+        };
         let (socket, id) = (
             self.netlink_socket(NETLINK_GENERIC),
-            self.resource("family", "int16"),
+            self.resource(hint, "int16"),
         );
         let asking = format!("(name ptr[in, string[{}]], fd {socket}) {id}", quoted(name));
         self.call("syz_genetlink_get_family_id", "", asking);

@@ -17,6 +17,7 @@ mod types;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::families::GLOBAL_FAMILY;
 pub use self::page::NO_32_BIT_CALLS;
 use self::page::Page;
 use crate::Texts;

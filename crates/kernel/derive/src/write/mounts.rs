@@ -33,14 +33,8 @@ impl Page<'_> {
             self.resource("mounted", "step"),
         );
         let path = |path: &str| format!("ptr[in, string[{}]]", quoted(path));
-        let (folder, source) = (
-            path("./file0"),
-            path(if file_system.needs_device {
-                "/dev/loop0"
-            } else {
-                "none"
-            }),
-        );
+        // A loop device could hold a changed image, which may ask for a panic at its first error.
+        let (folder, source) = (path("./file0"), path("none"));
         self.call(
             "mkdir",
             "",

@@ -3,7 +3,7 @@
 
 use glob::Pattern;
 use kernel_protocol::Effects;
-use syzlang::{BufferKind, CallDef, Kind, Target, Type};
+use syzlang::{BufferKind, CallDef, Kind, ResourceId, Target, Type};
 
 use super::as_pseudo;
 
@@ -131,6 +131,11 @@ pub fn of_all(target: &Target) -> Vec<Effects> {
         }
         if derive::is_derived_call(&call.name) {
             effects |= Effects::UNKNOWN;
+            // NetLabel's requests, for one, can make every later `socket` fail.
+            let is_global = |&id: &ResourceId| target[id].name.ends_with(derive::GLOBAL_FAMILY);
+            if call.consumes.iter().any(is_global) && !call.plain_name().ends_with("_dump") {
+                effects |= Effects::GLOBAL;
+            }
         }
         effects
     };
@@ -164,6 +169,22 @@ mod tests {
             }
         }
         assert!(contained > 100, "{contained}");
+    }
+
+    #[test]
+    fn derived_calls_that_change_the_whole_guest_say_so() {
+        let text = "resource auto_a$global_family[int16]\n\
+            sendmsg$auto_a_1(family auto_a$global_family)\n\
+            sendmsg$auto_a_1_dump(family auto_a$global_family)\n\
+            syz_write_setting$auto_sys_a(setting intptr, after intptr)\n\
+            syz_write_setting$auto_proc_sys_net_a(setting intptr, after intptr)\n";
+        let derived = vec![syzlang::Source::derived("auto_a", text.into())];
+        let (target, _) = syzlang::descriptions::load_with(&[], derived).unwrap();
+        let calls = target.calls.iter().zip(of_all(&target));
+        let global =
+            calls.filter(|it| !it.0.compat && it.0.attributes.derived && it.1.has(Effects::GLOBAL));
+        let global = Vec::from_iter(global.map(|it| &*it.0.name));
+        assert_eq!(global, ["sendmsg$auto_a_1", "syz_write_setting$auto_sys_a"]);
     }
 
     #[test]
