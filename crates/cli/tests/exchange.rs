@@ -136,7 +136,7 @@ fn an_export_strips_the_extensions_and_comes_back_from_either_form() {
     scratch.run(&format!("corpus import campaign in.db {OWN}"), 0);
     for out in ["out/corpus.db", "out/programs"] {
         let report = scratch.json(&format!("corpus export campaign {out}"));
-        let stripped = json!({"threaded": 1, "pinned": 1, "remote": 1, "arch": 0, "fail_nth": 0});
+        let stripped = json!({"threaded": 1, "pinned": 1, "pointers": 0, "remote": 1, "arch": 0, "fail_nth": 0});
         assert_eq!(
             (&report["exported"], &report["stripped"]),
             (&json!(2), &stripped)

@@ -22,7 +22,8 @@ pub use executor::KernelExecutor;
 pub use figures::KernelFigures;
 pub use focus::{Focus, FocusOptions, FocusReport, LineRange};
 pub use fuzz::{
-    FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, mechanisms, simulate,
+    FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, learned_descriptions,
+    mechanisms, simulate,
 };
 pub use runner::Runner;
 pub use stored::{DerivedTexts, Setting};

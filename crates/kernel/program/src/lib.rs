@@ -15,6 +15,7 @@ mod details;
 mod hints;
 mod image;
 mod layout;
+mod learned;
 mod lengths;
 mod limits;
 mod lower;
@@ -26,6 +27,7 @@ mod random;
 mod replies;
 mod results;
 mod shrink;
+pub mod study;
 mod text;
 mod threaded;
 mod tree;
@@ -36,6 +38,7 @@ mod walk;
 
 pub use hints::{Comparison, Hint, hints, tainted};
 pub use image::MAX_IMAGE_BYTES;
+pub use learned::Lessons;
 pub use random::{
     COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, Picker, Rng,
     Typing, generate, mutate,

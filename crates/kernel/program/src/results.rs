@@ -68,6 +68,12 @@ impl Call {
         }
     }
 
+    pub(crate) fn makes(&self, wanted: Var) -> bool {
+        let mut found = false;
+        self.each_definition(|var| found |= var == wanted);
+        found
+    }
+
     /// Points each use of a result, threaded or not, at another.
     pub(crate) fn rename_uses(&mut self, mut rename: impl FnMut(Var) -> Var) {
         for arg in &mut self.args {
@@ -155,6 +161,7 @@ impl Program {
                 };
                 if let Handle::Result { var, .. } = *value
                     && !known[..earlier].iter().any(|(name, _)| *name == var)
+                    && !(target[*id].wildcard && defined.contains(&var))
                 {
                     *value = substitute(&known[..earlier], *id)
                         .map_or(Handle::default_for(target, *id), Handle::of);

@@ -1,6 +1,6 @@
 //! Threaded results: what one call returned, passed as a number to a later one.
 
-use syzlang::{Field, IntValues, Kind, Target};
+use syzlang::{CallDef, Field, IntValues, Kind, Target};
 
 use crate::tree::{Arg, Handle};
 use crate::walk::Site;
@@ -13,7 +13,7 @@ const PROCESS_WORDS: [&str; 9] = [
 const ADDRESS_WORDS: [&str; 4] = ["addr", "address", "ptr", "pointer"];
 
 /// Why a call's argument cannot take a threaded result, if it cannot.
-pub(crate) fn obstacle(target: &Target, field: &Field) -> Option<&'static str> {
+pub(crate) fn obstacle(target: &Target, def: &CallDef, field: &Field) -> Option<&'static str> {
     let mut words: Vec<&str> = field.name.split('_').collect();
     let format = match &target[field.ty].kind {
         Kind::Int { format, values } => match values {
@@ -28,6 +28,8 @@ pub(crate) fn obstacle(target: &Target, field: &Field) -> Option<&'static str> {
             words.extend(names.filter_map(|name| name.rsplit('_').next()));
             format
         }
+        // Whether an ioctl's argument is a pointer depends on its command.
+        Kind::Pointer { .. } | Kind::Union(_) if def.base_name() == "ioctl" => return None,
         _ => return Some("a pointer"),
     };
     let named = |list: &[&str]| {
@@ -49,6 +51,12 @@ impl Arg {
         if let Self::Threaded { fallback, .. } = *self {
             *self = match site.kind() {
                 Kind::Resource { .. } => Self::resource(Handle::Plain(fallback)),
+                Kind::Pointer { .. } | Kind::Vma { .. } => Self::Address(fallback),
+                Kind::Union(_) => {
+                    let mut value = self.clone();
+                    value.unthread(site.child(0));
+                    Self::union(0, value)
+                }
                 _ => Self::Int(fallback),
             };
         }

@@ -56,7 +56,7 @@ fn check_shapes(target: &Target, call: &Call) -> Result<(), String> {
     }
     let mut arguments = call.arguments(target).zip(&def.args);
     match arguments.position(|((site, arg), field)| match arg {
-        Arg::Threaded { .. } => obstacle(target, field).is_some(),
+        Arg::Threaded { .. } => obstacle(target, def, field).is_some(),
         _ => !fits(site, arg),
     }) {
         Some(index) => Err(format!(

@@ -79,6 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Stripped {
         threaded,
         pinned,
+        pointers,
         remote,
         arch,
         fail_nth,
@@ -90,6 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "stripped": {
                 "threaded": threaded,
                 "pinned": pinned,
+                "pointers": pointers,
                 "remote": remote,
                 "arch": arch,
                 "fail_nth": fail_nth,
@@ -103,7 +105,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(
             out,
             "stripped    threaded results: {threaded}, pinned numbers: {pinned}, \
-             remote: {remote}, arch: {arch}, fail_nth: {fail_nth}"
+             squashed pointers: {pointers}, remote: {remote}, arch: {arch}, fail_nth: {fail_nth}"
         )?;
         writeln!(out, "unusable    {}", found.unusable.len())?;
         write_reasons(

@@ -10,6 +10,8 @@ use base::Error;
 use base::text::safe_line;
 use derive::Interface;
 use glob::Pattern;
+use store::Reader;
+use syzlang::CallDef;
 
 use super::interfaces::kernel_and_setting;
 use crate::described;
@@ -24,13 +26,19 @@ pub struct Args {
     /// Write to this new file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Add the ioctl layouts that this campaign has learned. Its kernel and options are used
+    #[arg(long, value_name = "DIR")]
+    campaign: Option<PathBuf>,
     #[command(flatten)]
     guest: GuestArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (kernel, setting) = kernel_and_setting(None, &args.guest, &DescriptionsArg::default())?;
-    let derived = described::for_kernel(&setting, Some(&kernel))?.derived;
+    let reader = args.campaign.as_deref().map(Reader::open).transpose()?;
+    let (kernel, setting) =
+        kernel_and_setting(reader.as_ref(), &args.guest, &DescriptionsArg::default())?;
+    let calls = described::for_kernel(&setting, Some(&kernel))?;
+    let derived = &calls.derived;
     let mut groups = BTreeSet::new();
     for name in &args.names {
         groups.extend(groups_named(&derived.interfaces, name)?);
@@ -40,7 +48,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .filter_map(|&group| derived.texts.0.get(group));
     let text = Vec::from_iter(texts.map(String::as_str)).join("\n");
     // In one file, what a group says of 32-bit calls would hold for the others too.
-    let text = text.replace(derive::NO_32_BIT_CALLS, "");
+    let mut text = text.replace(derive::NO_32_BIT_CALLS, "");
+    if let Some(reader) = &reader {
+        let is_wanted = |call: &CallDef| groups.contains(&*call.group);
+        let learned = kernel::learned_descriptions(reader, &calls.target, is_wanted)?;
+        if !learned.is_empty() {
+            text +=
+                "\n# Learned from the kernel's behaviour. Fields are named by their offsets.\n\n";
+            text += &learned;
+        }
+    }
     match &args.output {
         None => Results.write_all(text.as_bytes())?,
         Some(path) => save(path, &text)?,

@@ -106,9 +106,16 @@ impl Calls {
         .with_properties(properties)
     }
 
-    /// Each call's result then has its comparisons, and no signal.
+    /// Each call's result then has its comparisons, and no signal. That of an ioctl which can be
+    /// studied also has what it left in its argument.
     pub fn request_comparisons(&self, program: &Program) -> Request {
-        self.request(program, false).for_comparisons()
+        let mut request = self.request(program, false).for_comparisons();
+        for (index, call) in program.calls.iter().enumerate() {
+            if let Some(range) = call.watched(&self.target) {
+                request = request.watching(index, range);
+            }
+        }
+        request
     }
 
     /// With another number in the place of a constant, a call may act as any other variant.

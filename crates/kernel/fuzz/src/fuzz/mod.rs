@@ -36,6 +36,7 @@ pub use self::options::FuzzOptions;
 use self::pump::{Pump, Shared, Stopped};
 use self::reproduce::Reproduction;
 use self::search::KernelContext;
+pub use self::search::learned_descriptions;
 pub use self::search::switches as mechanisms;
 pub use self::search_options::{ResourceTyping, SearchOptions, Strategy};
 use self::seats::Seats;

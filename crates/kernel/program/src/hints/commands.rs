@@ -4,6 +4,7 @@ use kernel_protocol::step::DATA_START;
 use rustc_hash::FxHashMap;
 use syzlang::{BufferKind, IntValues, Kind, Target};
 
+use crate::learned::copied_bytes;
 use crate::tree::{Arg, Call, Program};
 
 /// What a number is still worth when it is described for another kind of descriptor.
@@ -69,12 +70,6 @@ fn listed(kind: &Kind) -> &[u64] {
     }
 }
 
-/// How many bytes an ioctl's number says that it copies (include/uapi/asm-generic/ioctl.h).
-fn copied_bytes(command: u64) -> Option<u64> {
-    let (direction, size) = ((command >> 30) & 3, (command >> 16) & 0x3fff);
-    (direction != 0 && size != 0).then_some(size)
-}
-
 /// If a hint gave an ioctl a command that copies memory, gives it that memory as far as the types
 /// allow. `None` if there is nothing to do.
 pub(super) fn with_room(
@@ -93,7 +88,7 @@ pub(super) fn with_room(
     match (site.kind(), &mut roomy.calls[index].args[2]) {
         // A number has no pointee, so it gets the address of the data area.
         (Kind::Int { values, .. }, arg) if arg.number().is_some() => {
-            *arg = number(values, DATA_START);
+            *arg = number_for(values, DATA_START);
         }
         (
             Kind::Pointer { .. },
@@ -120,7 +115,7 @@ pub(super) fn with_room(
 }
 
 /// A number that stays as it is when constants are refreshed.
-pub(super) fn number(values: &IntValues, value: u64) -> Arg {
+pub(crate) fn number_for(values: &IntValues, value: u64) -> Arg {
     match values {
         IntValues::Const(described) if *described != value => Arg::pinned(value),
         _ => Arg::Int(value),

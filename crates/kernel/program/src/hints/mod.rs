@@ -13,6 +13,7 @@ mod worth;
 use rustc_hash::{FxHashMap, FxHashSet};
 use syzlang::{Kind, Target};
 
+pub(crate) use self::commands::number_for;
 use self::matches::{Match, Spot};
 use self::operands::{Operands, Want};
 pub use self::taint::tainted;
@@ -157,7 +158,7 @@ impl Hint {
                     *byte ^= flip;
                 }
             } else if let (Kind::Int { values, .. }, Some(old)) = (site.kind(), arg.number()) {
-                *arg = commands::number(values, old ^ flip);
+                *arg = number_for(values, old ^ flip);
             }
         });
         let roomy = commands::with_room(target, program, &changed, self.call as usize);

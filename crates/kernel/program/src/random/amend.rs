@@ -54,7 +54,9 @@ impl<'a> Builder<'a> {
             };
             let gaps = gaps(&places, holder, wanted);
             let gap = *gaps.get(self.rng.index(gaps.len()))?;
-            new.change_at(self.target, gap, |site, arg| self.fill(site, arg, wanted));
+            new.change_at(self.target, gap, |site, arg| {
+                self.fill_gap(site, arg, wanted)
+            });
             return Some(new);
         }
         let bad = attribute_at(&places, message, rejection.bad_offset?)?;
@@ -83,7 +85,7 @@ impl<'a> Builder<'a> {
     }
 
     /// `arg` is one of the [`gaps`].
-    fn fill(&mut self, site: Site<'a>, arg: &mut Arg, wanted: u16) {
+    fn fill_gap(&mut self, site: Site<'a>, arg: &mut Arg, wanted: u16) {
         match arg {
             Arg::Group(members) => members.extend(self.holding(site.child(0), wanted, 1)),
             _ => {

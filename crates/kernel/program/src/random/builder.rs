@@ -57,6 +57,8 @@ pub(super) struct Draft {
     pub stray: usize,
     /// The chance, in percent, that a free number is zero, as reserved fields must be.
     pub zeros: usize,
+    /// The command that an untyped ioctl is to make.
+    pub lesson: Option<usize>,
     pub budget: Budget,
 }
 
@@ -101,6 +103,7 @@ impl<'a> Builder<'a> {
 
     pub fn push(&mut self, mut call: Call) {
         self.scope.enter(self.target, &mut call, &mut self.next_var);
+        self.restore_resource_types(&call);
         self.calls.push(call);
     }
 
@@ -236,6 +239,7 @@ impl<'a> Builder<'a> {
         } else if self.rng.percent(GOOD_ARGUMENTS_PERCENT) {
             self.use_good_arguments(&mut call);
         }
+        self.apply_lesson(&mut call);
         self.draft = waiting;
         self.push(call);
     }

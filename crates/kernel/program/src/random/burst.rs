@@ -39,6 +39,26 @@ impl Maker<'_> {
             || freedom > 0.0 && builder.vary_last_call(count);
         done.then(|| builder.into_program())
     }
+
+    /// `prefix` and about `steps` more calls, mostly of its last call's group and on its objects.
+    pub fn walk(&mut self, prefix: &Program, steps: usize) -> Program {
+        let mut builder = Builder::over(self, prefix);
+        builder.rewind(prefix.calls.len());
+        builder.room = steps;
+        while let (1.., Some(last)) = (builder.room, prefix.calls.last()) {
+            let id = builder.table.primary(last.id);
+            // An untyped ioctl stands for all of its commands.
+            let others = builder.good.lessons.of_call(id).len().saturating_sub(1);
+            let group = builder.table.draw_from_group_of(id, builder.rng);
+            let id = match builder.rng.index(10 + 4 * others) {
+                0 => builder.table.all.draw(builder.rng),
+                1..10 => group.unwrap_or_else(|| builder.table.all.draw(builder.rng)),
+                _ => id,
+            };
+            builder.add_chosen_call(id, last.descriptor());
+        }
+        builder.into_program()
+    }
 }
 
 impl Builder<'_> {

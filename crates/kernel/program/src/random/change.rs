@@ -88,6 +88,9 @@ impl<'a> Builder<'a> {
             zeros: 20,
             ..Draft::default()
         };
+        if let Some(changed) = self.change_by_lesson(call) {
+            return changed;
+        }
         let neighbour = (self.rng.percent(NEIGHBOUR_PERCENT))
             .then(|| self.neighbouring_number(call, position))
             .flatten();

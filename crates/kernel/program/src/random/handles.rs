@@ -9,7 +9,7 @@ use crate::tree::{Handle, Var};
 use crate::walk::Site;
 
 /// How long a chain of producers gets: enough to configure an interface, connect and accept.
-const MAX_CHAIN: usize = 8;
+pub(super) const MAX_CHAIN: usize = 8;
 /// How often to draw a producer in search of one that works on the objects at hand.
 const PRODUCER_DRAWS: usize = 6;
 

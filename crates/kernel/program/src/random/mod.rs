@@ -23,6 +23,7 @@ mod race;
 mod scope;
 mod splice;
 mod table;
+mod taught;
 mod thread;
 
 pub use chain::{LONGEST_CHAIN, Typing};

@@ -77,7 +77,8 @@ impl Builder<'_> {
             }
             let suiting = self.scope.objects.iter().filter(|object| {
                 let mut wanted = uses.iter().filter(|(used, _)| *used == var);
-                wanted.all(|(_, id)| target.satisfies(object.resource, *id))
+                // A wildcard does not say what it needs, so it keeps what it has.
+                wanted.all(|&(_, id)| !target[id].wildcard && target.satisfies(object.resource, id))
             });
             let taken = |var| stand_ins.values().any(|other| *other == Some(var));
             let free = suiting.filter(|object| !taken(object.var));

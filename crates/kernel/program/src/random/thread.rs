@@ -20,9 +20,10 @@ pub(crate) fn thread_result(
     let Some([.., previous, call]) = calls.get_mut(..=index) else {
         return false;
     };
-    let arguments = target[call.id].args.iter().zip(&mut call.args);
+    let def = &target[call.id];
+    let arguments = def.args.iter().zip(&mut call.args);
     let mut eligible: Vec<_> = arguments
-        .filter(|(field, _)| obstacle(target, field).is_none())
+        .filter(|(field, _)| obstacle(target, def, field).is_none())
         .filter_map(|(_, arg)| match *arg {
             Arg::Int(own)
             | Arg::Resource {

@@ -5,7 +5,7 @@ use std::mem;
 
 use kernel_protocol::step::{DATA_SIZE, PAGE_SIZE};
 use rustc_hash::FxHashMap;
-use syzlang::{Dir, Field, IntValues, Kind, ResourceId, Target};
+use syzlang::{CallDef, Dir, Field, IntValues, Kind, ResourceId, Target};
 
 use super::BASE_ADDRESS;
 use super::error::{Fault, brief};
@@ -97,7 +97,7 @@ impl<'a> Binder<'a> {
         let mut nodes = line.args.into_iter();
         let mut args = Vec::with_capacity(def.args.len());
         for field in &def.args {
-            args.push(self.register(field, nodes.next(), rest)?);
+            args.push(self.register(def, field, nodes.next(), rest)?);
         }
         let mut call = Call {
             id,
@@ -197,6 +197,7 @@ impl<'a> Binder<'a> {
 
     fn register(
         &mut self,
+        def: &CallDef,
         field: &Field,
         mut node: Option<Node<'a>>,
         rest: usize,
@@ -205,7 +206,7 @@ impl<'a> Binder<'a> {
             && let (Value::Threaded { name, fallback }, None) = (&node.value, node.defines)
         {
             let (name, fallback) = (*name, *fallback);
-            if let Some(what) = obstacle(self.target, field) {
+            if let Some(what) = obstacle(self.target, def, field) {
                 let message = format!("a result cannot go into `{}`, which is {what}", field.name);
                 self.mismatch(
                     RepairKind::Result,
@@ -344,7 +345,7 @@ impl<'a> Binder<'a> {
 
     fn result(&mut self, id: ResourceId, name: &str, sum: (u64, u64), rest: usize) -> Handle {
         match self.earlier(name, rest) {
-            Some(var) if self.raw.contains(&var) => {
+            Some(var) if self.raw.contains(&var) && !self.target[id].wildcard => {
                 let message = format!("the call that makes `{}` returns no resource", brief(name));
                 let help = "pass it as a number, as in `r0 or 0x0`";
                 self.mismatch(RepairKind::Result, rest, message, help);

@@ -163,6 +163,7 @@ fn export_strips_and_counts_each_extension() {
     let pure = "getuid()\numask(0x12) (async, rerun: 3)\numask(0x7)\n\
                 pipe2(0xffffffffffffffff, 0x0)\n";
     let stripped = Stripped {
+        pointers: 0,
         threaded: 1,
         pinned: 1,
         remote: 2,

@@ -59,7 +59,7 @@ fn last_call(text: &str) -> (u32, [Operand; 6]) {
 #[test]
 fn the_new_forms_print_as_they_were_read() {
     let text = "r0 = getpid() (fail_nth: 3, async, rerun: 32, remote, arch: 32)
-ioctl(r0 or 0x3, 0x5401!, 0x0, r0 or 0x0) (async)\n";
+ioctl(r0 or 0x3, 0x5401!, r0 or 0x1, r0 or 0x0) (async)\n";
     let program = parse(text);
     assert_eq!(brief(&program), text);
     let properties = Properties {
@@ -79,7 +79,10 @@ ioctl(r0 or 0x3, 0x5401!, 0x0, r0 or 0x0) (async)\n";
 #[test]
 fn threading_into_the_wrong_place_is_refused_and_repaired_to_the_fall_back() {
     let cases = [
-        ("ioctl(1, 2, r0 or 0, 0)", "`arg`, which is a pointer"),
+        (
+            "pread64(1, r0 or 0, 0, 0, 0)",
+            "`buffer`, which is a pointer",
+        ),
         ("ioctl(1, r0 or 2, 0, 0)", "`cmd`, which is a constant"),
         ("kill(r0 or 0)", "`whom`, which is a process id"),
         ("ioctl(1, 2, &AUTO={0, r0 or 0}, 16)", "threaded here"),

@@ -1,5 +1,6 @@
 //! Programs are only built and inspected here. None is ever run.
 
+mod amending;
 mod bursts;
 mod chains;
 mod choices;
@@ -10,6 +11,7 @@ mod language;
 mod lowering;
 mod properties;
 mod shrinking;
+mod studies;
 mod text;
 
 use std::sync::LazyLock;

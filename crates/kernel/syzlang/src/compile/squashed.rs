@@ -1,5 +1,5 @@
-//! The type of what an `ANY` pointer points to, whatever its description says: a row of bytes and
-//! resources. The names are those of the text form of programs.
+//! The type of what an `ANY` pointer points to, whatever its description says: a row of bytes,
+//! resources and pointers. The names are those of the text form of programs.
 
 use crate::{
     BufferKind, Constants, Dir, Field, IntFormat, Kind, Radix, Resource, ResourceId, Target, Type,
@@ -44,6 +44,14 @@ pub(super) fn add(target: &mut Target) {
             ..Field::new(name, push(target, "fmt", kind, Some(radix.width())))
         });
     }
+    let pointer = Kind::Pointer {
+        dir: Dir::InOut,
+        to: bytes,
+    };
+    options.push(Field::new(
+        "ANYPTR64",
+        push(target, "ptr64", pointer, Some(8)),
+    ));
     let element = push(target, "ANYUNION", Kind::Union(options), None);
     let count = None;
     target.squashed = push(target, "ANY", Kind::Array { element, count }, None);

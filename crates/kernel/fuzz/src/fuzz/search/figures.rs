@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use store::search::{Figures, SearchFigures};
-use store::{Record, Scope};
+use store::{Reader, Record, Scope};
+use syzlang::{CallDef, Target};
 
 use super::{Search, mechanisms};
 
@@ -16,6 +17,18 @@ pub struct Lessons(BTreeMap<String, Value>);
 impl Record for Lessons {
     const NAME: &'static str = "kernel-search-1";
     const SCOPE: Scope = Scope::Global;
+}
+
+/// What a campaign has learned of the wanted ioctls, as description text.
+pub fn learned_descriptions(
+    reader: &Reader,
+    target: &Target,
+    is_wanted: impl Fn(&CallDef) -> bool,
+) -> base::Result<String> {
+    let Lessons(saved) = Lessons::read(reader)?;
+    let layouts = saved.get(mechanisms::layouts::DEFINITION.name);
+    let layouts = layouts.and_then(|it| program::Lessons::read(it, target));
+    Ok((layouts.unwrap_or_default()).describe(target, |id| is_wanted(&target[id])))
 }
 
 impl Search<'_> {

@@ -60,6 +60,8 @@ pub struct Definition {
     pub has_switch: bool,
     /// The part of all time that its proposals may take. Those without one share the rest.
     pub share: Option<f64>,
+    /// In its place, in a run with a focus.
+    pub share_in_focus: Option<f64>,
     /// It is off whenever that mechanism is.
     pub part_of: Option<&'static str>,
     /// What a guest with these abilities lacks for it.
@@ -75,6 +77,7 @@ impl Definition {
             build: |_| Box::new(()),
             has_switch: true,
             share: None,
+            share_in_focus: None,
             part_of: None,
             lack: |_| None,
         }

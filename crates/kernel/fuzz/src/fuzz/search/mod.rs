@@ -39,7 +39,7 @@ use program::{CallTable, Mutators, Rng};
 use rand::SeedableRng;
 use vm::Abilities;
 
-pub use self::figures::Lessons;
+pub use self::figures::{Lessons, learned_descriptions};
 use self::history::History;
 use self::holds::Holds;
 pub use self::imports::Import;
@@ -159,10 +159,13 @@ impl<'t> Search<'t> {
         for definition in mechanisms::ALL {
             let mechanism = (definition.build)(&mut state);
             if state.is_on(definition.name) {
+                let in_focus = definition
+                    .share_in_focus
+                    .filter(|_| state.weights.focus.is_some());
                 slots.push(Slot {
                     name: definition.name,
                     mechanism,
-                    share: definition.share.map(Share::new),
+                    share: in_focus.or(definition.share).map(Share::new),
                 });
             } else {
                 switched_off.push(mechanism);

@@ -17,9 +17,9 @@ const WAITING_PER_CALL: usize = 6;
 /// The chance that a call with nothing new becomes a seed, if none of its kind waits.
 const RESEED: f64 = 1.0 / 256.0;
 /// What a turn costs before its result is in, so that no call takes a whole queue of turns.
-const DEPOSIT: Duration = Duration::from_millis(1);
+pub const DEPOSIT: Duration = Duration::from_millis(1);
 /// A call out of focus is charged this many times its time.
-const OUT_OF_FOCUS_PRICE: u32 = 16;
+pub const OUT_OF_FOCUS_PRICE: u32 = 16;
 /// A run that finds something is charged only its time divided by this. One check in the kernel
 /// often hides the next, so the call should get its next turn sooner.
 const WINNER_DISCOUNT: u32 = 4;
@@ -105,6 +105,15 @@ impl Seeds {
 
     /// The newest of a call goes first, and the oldest makes room.
     pub fn push(&mut self, seed: Seed) {
+        self.room_for(&seed).push_front(seed);
+    }
+
+    /// Behind the others of its call, so that they take turns.
+    pub fn push_last(&mut self, seed: Seed) {
+        self.room_for(&seed).push_back(seed);
+    }
+
+    fn room_for(&mut self, seed: &Seed) -> &mut VecDeque<Seed> {
         let arrival = self.lanes.len();
         let lane = self.lanes.entry(seed.id).or_insert_with(|| Lane {
             arrival,
@@ -112,7 +121,7 @@ impl Seeds {
         });
         self.order.insert((lane.spent, lane.arrival, seed.id));
         lane.waiting.truncate(WAITING_PER_CALL - 1);
-        lane.waiting.push_front(seed);
+        &mut lane.waiting
     }
 
     pub fn pop(&mut self, state: &State<'_>) -> Option<Seed> {

@@ -10,7 +10,7 @@ use crate::fuzz::search::mechanism::*;
 
 pub const DEFINITION: Definition = Definition {
     build: |_| Box::new(Amendments::default()),
-    share: Some(0.05),
+    share: Some(0.02),
     ..Definition::named("amendments")
 };
 

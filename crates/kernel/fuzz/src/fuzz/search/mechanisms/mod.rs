@@ -11,10 +11,12 @@ mod faults;
 mod generate;
 mod hints;
 mod import;
+pub mod layouts;
 mod mutate;
 mod plateau;
 mod races;
 mod remote;
+mod walks;
 
 use vm::Abilities;
 
@@ -33,7 +35,9 @@ pub(super) const ALL: &[Definition] = &[
     SILENT_SITES,
     mutate::WEIGHTS,
     hints::DEFINITION,
+    layouts::DEFINITION,
     amendments::DEFINITION,
+    walks::DEFINITION,
     bursts::DEFINITION,
     remote::DEFINITION,
     faults::DEFINITION,
