@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use env::probes::{Plan, Watch, is_block};
+use env::probes::{Plan, Probing, Watch, is_block};
 use env::recording::Recording;
 use patch::Patch;
 use rustc_hash::FxHashSet;
@@ -165,14 +165,25 @@ impl Entry {
             signal = target.advance(patch.process, END, Watch::New)?;
         }
         if !patch.is_empty() || target.may_fail(patch.process) {
-            let patches = std::slice::from_ref(patch);
-            let mut runs = target.run(patches, Watch::New, conditions.depth, timeout)?;
-            let run = (runs.pop()).ok_or_else(|| Error::failed("a mutant gave no result"))?;
+            let mut run_with = |probing: &Probing| {
+                target.set_probing(probing);
+                let patches = std::slice::from_ref(patch);
+                let mut runs = target.run(patches, Watch::New, conditions.depth, timeout)?;
+                let run = (runs.pop()).ok_or_else(|| Error::failed("a mutant gave no result"))?;
+                if !run.is_sound() || !run.reported.is_empty() {
+                    target.revive(&run.signal);
+                }
+                Ok::<_, Error>(run)
+            };
+            let mut run = run_with(&Probing::Counts)?;
+            // A program that reads its own code may fail on what counts its branches.
+            if !run.is_sound() && !run.hangs() {
+                run = run_with(&Probing::Blocks)?;
+            }
             ran.patches += u64::from(!patch.is_empty());
             ran.faulty
                 .extend(run.faults().map(|fault| (patch.clone(), fault)));
             if !run.is_sound() || !run.reported.is_empty() {
-                target.revive(&run.signal);
                 if !patch.is_empty() {
                     return Ok(());
                 }

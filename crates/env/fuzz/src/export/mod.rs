@@ -3,6 +3,7 @@
 mod needs;
 mod plan;
 mod script;
+mod writer;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
