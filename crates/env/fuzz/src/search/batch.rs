@@ -356,6 +356,9 @@ impl<T: Target> Worker<'_, T> {
         let mutator = &mut self.mutators[plan.vocabulary];
         for tried in batch.iter().filter(|it| it.won) {
             mutator.credit(tried.mutant.used);
+            if matches!(probing, Probing::Counts) {
+                self.ways.note_counted_find();
+            }
             if tried.new_code > 0 {
                 mutator.plan_follow_ups(&tried.mutant, &tried.run.signal);
                 // Plain mutants would have found the rest as well, and faster.

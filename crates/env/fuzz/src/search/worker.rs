@@ -31,9 +31,11 @@ const PROLONGING: f64 = 0.25;
 const MAX_PROLONGED: f64 = 3.0;
 const TIDY_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The weights of ways, where plain mutants have 1. An entry that reached new code has comparisons
-/// that no study has seen, and any other seldom does.
-const REPAIRED: f64 = 0.4;
+/// The weights of ways, where plain mutants have 1. A check stops nearly all of those, but an extent
+/// only the ones that change a size.
+const WITH_CHECKS: f64 = 0.4;
+const WITH_EXTENTS: f64 = 0.1;
+/// An entry that reached new code has comparisons that no study has seen, and any other seldom does.
 const FIRST_STUDY: f64 = 0.4;
 const LATER_STUDY: f64 = 0.1;
 
@@ -227,9 +229,16 @@ impl<'a, T: Target> Worker<'a, T> {
         let (own, repairs) = (&search.sites[site], self.repairs.get(&site));
         let is_plain = is_brief || own.outgoing || self.shared.rules.blackbox;
         let is_due = repairs.is_none() || !own.unstudied.is_empty();
+        let repaired = (repairs.filter(|it| !it.is_empty())).map(|it| {
+            if it.has_checks() {
+                WITH_CHECKS
+            } else {
+                WITH_EXTENTS
+            }
+        });
         let ways = [
             Some((Way::Plain, 1.0)),
-            (repairs.is_some_and(|it| !it.is_empty())).then_some((Way::Repaired, REPAIRED)),
+            repaired.map(|weight| (Way::Repaired, weight)),
             Some((Way::Study, if is_due { FIRST_STUDY } else { LATER_STUDY })),
         ];
         drop(search);
