@@ -63,18 +63,6 @@ static u8 *addresses_in(struct wire_frame *frame, int header)
 	return frame->bytes + header + (frame->address_size == 4 ? 12 : 8);
 }
 
-static u32 crc32c_of(const u8 *bytes, int size)
-{
-	u32 sum = ~0u;
-
-	for (int i = 0; i < size; i++) {
-		sum ^= bytes[i];
-		for (int bit = 0; bit < 8; bit++)
-			sum = sum >> 1 ^ (sum & 1 ? 0x82f63b78 : 0);
-	}
-	return ~sum;
-}
-
 /* Works out the checksums of an IP packet, so that no change to it is lost on them. */
 static void seal_frame(struct wire_frame *frame)
 {
@@ -95,7 +83,7 @@ static void seal_frame(struct wire_frame *frame)
 	switch (frame->protocol) {
 	case IPPROTO_SCTP:
 		__builtin_memset(segment + 8, 0, 4);
-		__builtin_memcpy(segment + 8, &(u32){crc32c_of(segment, size)}, 4);
+		__builtin_memcpy(segment + 8, &(u32){~crc32c(~0, segment, size)}, 4);
 		return;
 	case IPPROTO_ICMP ... IPPROTO_IGMP:
 		sum = 0;

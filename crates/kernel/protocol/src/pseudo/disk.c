@@ -21,17 +21,6 @@ struct damage {
 	u8 column, width, is_added, unused;
 };
 
-/* The kind of CRC that takes the lowest bit first. */
-static u32 reflected_crc(u32 polynomial, u32 crc, const void *bytes, u64 size)
-{
-	for (u64 place = 0; place < size; place++) {
-		crc ^= ((const u8 *)bytes)[place];
-		for (int bit = 0; bit < 8; bit++)
-			crc = crc >> 1 ^ (polynomial & -(crc & 1));
-	}
-	return crc;
-}
-
 /* Returns how many rows are not blank, and for each of `rows` that is among them its offset. */
 static u32 find_rows(long file, const u32 *rows, long *offsets, u64 count)
 {

@@ -1,5 +1,4 @@
 #define CRC16_POLYNOMIAL 0xa001
-#define CRC32C_POLYNOMIAL 0x82f63b78
 #define EXT4_GROUP_BLOCKS 2048
 #define EXT4_GROUP_INODES 32
 /* The least that the kernel takes, and room for fast commits. */
@@ -36,11 +35,6 @@ struct ext4_draft {
 };
 
 static const u32 ext4_uuid[4] = {0x70617274, 0x656e696c, 0x34747865, 1};
-
-static u32 crc32c(u32 crc, const void *bytes, u64 size)
-{
-	return reflected_crc(CRC32C_POLYNOMIAL, crc, bytes, size);
-}
 
 /* All inodes are of generation 0. */
 static u32 ext4_inode_seed(const struct ext4_draft *draft, u32 number)

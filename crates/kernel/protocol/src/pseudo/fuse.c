@@ -1,4 +1,5 @@
 #define __NR_poll 7
+#define __NR_munmap 11
 #define __NR_splice 275
 #define __NR_pipe2 293
 #define __NR_pidfd_open 434
@@ -8,6 +9,7 @@
 #define EIO 5
 #define MOST_FUSE_CHANGES 8
 #define FUSE_DEV_IOC_BACKING_OPEN 0x4010e501
+#define MAP_SHARED 0x1
 #define O_NONBLOCK 0x800
 #define POLLIN 0x1
 #define SCHED_BATCH 3
@@ -24,8 +26,15 @@ struct fuse_server {
 	struct fuse_tree tree;
 	struct fuse_change changes[MOST_FUSE_CHANGES];
 	u32 next_change;
-	long program, root;
 };
+
+/* The latest server, of the process `program`. Its state is in memory that both share. */
+struct fuse_mount {
+	struct fuse_server *server;
+	long program, root, process, device;
+};
+
+static struct fuse_mount latest_fuse;
 
 /* With a pipe, the bytes go through that. */
 static long send_to_fuse(long device, const int *pipe, const void *bytes, long size)
@@ -82,85 +91,88 @@ static long answer_fuse(struct fuse_server *server, long device, const int *pipe
 }
 
 /*
- * Only this process keeps the device open, so whatever ends it also ends every wait for it. It has
- * no part in the mount, and serves until the last user of that has gone.
+ * The server alone keeps the device open, so whatever ends it also ends every wait for it. It must
+ * never wait for itself, even while it exits, so it shares neither the mount nor the mappings. It
+ * serves until the last user of the volume has gone.
  */
-static void serve_fuse(struct partner *partner)
+static long start_fuse_server(struct fuse_server *server, long device)
 {
-	struct fuse_server server = *(struct fuse_server *)partner->state;
-	int waiting[2] = {partner->fd, POLLIN}; /* struct pollfd */
-	long result;
+	int waiting[2] = {device, POLLIN}; /* struct pollfd */
+	long result = sys(__NR_clone, CLONE_NEWNS);
 
-	partner->state = &server;
-	sys(__NR_prctl, PR_SET_PDEATHSIG, 0);
+	if (result != 0)
+		return result;
+	keep_only(device);
 	sys(__NR_umount2, VOLUME, MNT_DETACH);
 	/* It then waits for the program to sleep, which leaves background requests to syz_answer_fuse. */
 	sys(__NR_sched_setscheduler, 0, SCHED_BATCH, &(int){0});
-	report_ready(partner);
 	do {
 		if ((result = sys(__NR_poll, waiting, 1, -1)) >= 0)
-			result = answer_fuse(&server, partner->fd, 0);
+			result = answer_fuse(server, device, 0);
 	} while (result >= 0 || result == -EAGAIN || result == -EINTR);
+	return sys(__NR_exit_group, 0);
 }
 
-/* The live server whose volume this program has open as `root`, if any. */
-static struct partner *find_fuse_server(int root)
+/* The handshake is made here, where it is traced. */
+static long connect_fuse(struct fuse_server *server, long device, const char *kind, long flags, long given)
 {
-	long program = sys(__NR_getpid);
+	char options[TEXT_SIZE] = "";
+	long result, backing;
 
-	for (struct partner *partner = partners; partner < partners + MOST_PARTNERS; partner++) {
-		const struct fuse_server *server = partner->state;
-
-		if (partner->id > 0 && partner->is_ready && partner->duty == serve_fuse && server->program == program &&
-		    server->root == root)
-			return partner;
-	}
-	return 0;
-}
-
-/* Mounts the volume, and starts its server. The handshake is made here, where it is traced. */
-static long syz_mount_fuse(long type, long settings, long flags, long given)
-{
-	struct fuse_server server = {.program = sys(__NR_getpid), .root = -1, .tree.nodes = {
-		[1] = {0, 1, S_IFDIR | 0777}, {20000, 1, S_IFREG | 0777, "file0"}, {0, 1, S_IFDIR | 0777, "file1"},
-		{5, 1, S_IFLNK | 0777, "file2"}, {100, 3, S_IFREG | 0666, "a"},
-	}};
-	char kind[TEXT_SIZE] = "", options[TEXT_SIZE] = "";
-	long device, result, backing;
-	struct partner *partner;
-
-	if (copy_in(&server.tree.settings, settings, sizeof(server.tree.settings)))
-		return -EFAULT;
-	if ((result = append_given(kind, type)) || (result = device = sys(__NR_open, "/dev/fuse", O_RDWR | O_NONBLOCK)) < 0)
-		return result;
 	append_number(options, "rootmode=40000,user_id=0,group_id=0,fd=", device, ",");
 	append_number(options, "max_read=", MOST_FUSE_BYTES, ",");
-	if (!(result = append_options(options, kind, given)) && !(result = mount_on_folder("none", VOLUME, kind, flags, options)))
-		result = answer_fuse(&server, device, 0);
-	if (result >= 0 && (backing = sys(__NR_memfd_create, "backing", 0)) >= 0) {
+	if ((result = append_options(options, kind, given)) || (result = mount_on_folder("none", VOLUME, kind, flags, options)) ||
+	    (result = answer_fuse(server, device, 0)) < 0)
+		return result;
+	if ((backing = sys(__NR_memfd_create, "backing", 0)) >= 0) {
 		sys(__NR_ftruncate, backing, 20000);
 		sys(__NR_ioctl, device, FUSE_DEV_IOC_BACKING_OPEN, ((long[2]){backing}));
 		sys(__NR_close, backing);
 	}
-	if (result >= 0)
-		result = start_partner(serve_fuse, device, &server, CLONE_NEWNS);
-	sys(__NR_close, device);
-	if (result < 0)
+	return start_fuse_server(server, device);
+}
+
+static long syz_mount_fuse(long type, long settings, long flags, long options)
+{
+	struct fuse_tree tree = {.nodes = {
+		[1] = {0, 1, S_IFDIR | 0777}, {20000, 1, S_IFREG | 0777, "file0"}, {0, 1, S_IFDIR | 0777, "file1"},
+		{5, 1, S_IFLNK | 0777, "file2"}, {100, 3, S_IFREG | 0666, "a"},
+	}};
+	struct fuse_mount made = {.program = sys(__NR_getpid)};
+	char kind[TEXT_SIZE] = "";
+	long result;
+
+	if ((result = append_given(kind, type)) || (result = copy_in(&tree.settings, settings, sizeof(tree.settings))))
 		return result;
-	partner = find_fuse_server(-1);
-	if ((result = open_folder(VOLUME, 1)) >= 0 && partner)
-		((struct fuse_server *)partner->state)->root = result;
-	return result;
+	if ((made.device = sys(__NR_open, "/dev/fuse", O_RDWR | O_NONBLOCK)) < 0)
+		return made.device;
+	result = sys(__NR_mmap, 0, sizeof(*made.server), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+	if (result >= 0) {
+		made.server = (void *)result;
+		made.server->tree = tree;
+		result = made.process = connect_fuse(made.server, made.device, kind, flags, options);
+	}
+	sys(__NR_close, made.device);
+	if (result < 0 || (result = made.root = open_folder(VOLUME, 1)) < 0) {
+		if (made.server)
+			sys(__NR_munmap, made.server, sizeof(*made.server));
+		return result;
+	}
+	latest_fuse = made;
+	return made.root;
+}
+
+static int is_latest_fuse(int root)
+{
+	return latest_fuse.program == sys(__NR_getpid) && latest_fuse.root == root;
 }
 
 static long syz_change_fuse(long root, long change)
 {
-	struct partner *partner = find_fuse_server(root);
-	struct fuse_server *server;
+	struct fuse_server *server = latest_fuse.server;
 
-	if (!partner)
+	if (!is_latest_fuse(root))
 		return -EBADF;
-	server = partner->state;
 	return copy_in(&server->changes[server->next_change++ % MOST_FUSE_CHANGES], change, sizeof(struct fuse_change));
 }
 
@@ -170,27 +182,26 @@ static long syz_change_fuse(long root, long change)
  */
 static long syz_answer_fuse(long root, long splices, long notification, u64 size, long after)
 {
-	struct partner *partner = find_fuse_server(root);
 	long process, device, sent = 0, answered = 0;
 	int ends[2], *pipe;
 	char bytes[9000];
 
-	if (!partner)
+	if (!is_latest_fuse(root))
 		return -EBADF;
 	if (size > sizeof(bytes))
 		return -EINVAL;
 	if (size && copy_in(bytes, notification, size))
 		return -EFAULT;
-	if ((process = sys(__NR_pidfd_open, partner->id)) < 0)
+	if ((process = sys(__NR_pidfd_open, latest_fuse.process)) < 0)
 		return process;
-	device = sys(__NR_pidfd_getfd, process, partner->fd);
+	device = sys(__NR_pidfd_getfd, process, latest_fuse.device);
 	sys(__NR_close, process);
 	if (device < 0)
 		return device;
 	pipe = splices && sys(__NR_pipe2, ends, O_NONBLOCK) == 0 ? ends : 0;
 	if (size)
 		sent = send_to_fuse(device, pipe, bytes, size);
-	while (sent >= 0 && answered < 16 && answer_fuse(partner->state, device, pipe) >= 0)
+	while (sent >= 0 && answered < 16 && answer_fuse(latest_fuse.server, device, pipe) >= 0)
 		answered++;
 	for (int end = 0; pipe && end < 2; end++)
 		sys(__NR_close, pipe[end]);

@@ -131,18 +131,17 @@ static long syz_open_uinput(long abilities, long size, long out)
 	return copy_out(out, &events, sizeof(events)) ? -EFAULT : maker;
 }
 
-static void serve_effects(struct partner *partner)
+static void serve_effects(long fd)
 {
 	struct { long time[2]; u16 type, code; u32 request; } event;
 
-	report_ready(partner);
-	while (sys(__NR_read, partner->fd, &event, sizeof(event)) > 0) {
+	while (sys(__NR_read, fd, &event, sizeof(event)) > 0) {
 		u32 request[26] = {event.request}, is_upload = event.code == UI_FF_UPLOAD;
 
 		if (event.type != EV_UINPUT)
 			continue;
-		sys(__NR_ioctl, partner->fd, is_upload ? UI_BEGIN_FF_UPLOAD : UI_BEGIN_FF_ERASE, request);
-		sys(__NR_ioctl, partner->fd, is_upload ? UI_END_FF_UPLOAD : UI_END_FF_ERASE, request);
+		sys(__NR_ioctl, fd, is_upload ? UI_BEGIN_FF_UPLOAD : UI_BEGIN_FF_ERASE, request);
+		sys(__NR_ioctl, fd, is_upload ? UI_END_FF_UPLOAD : UI_END_FF_ERASE, request);
 	}
 }
 
@@ -155,7 +154,7 @@ static long syz_open_force_feedback(long abilities, long size, long effects)
 	long maker = -1, events = make_input_device(abilities, size, effects, &maker), started = 0;
 
 	if (events >= 0)
-		started = start_partner(serve_effects, maker, 0, 0);
+		started = start_partner(serve_effects, maker);
 	close_if_open(maker);
 	return started < 0 ? started : events;
 }

@@ -32,6 +32,7 @@ const UINPUT: &str = "/dev/uinput";
 /// Each comes after those that it uses.
 pub const SOURCES: &[Source] = sources![
     "helpers.c",
+    "crc.c",
     "open.c",
     "setting.c",
     "memory.c",
@@ -126,7 +127,10 @@ table! {
     MountFat: call("syz_mount_fat", 6).mounts().needs_path(LOOP_CONTROL),
     MountDiskAgain: call("syz_mount_disk_again", 6).mounts().needs_path(LOOP_CONTROL),
     MountOverlay: call("syz_mount_overlay", 5).mounts(),
-    MountFuse: call("syz_mount_fuse", 4).mounts().needs_path("/dev/fuse"),
+    MountFuse: call("syz_mount_fuse", 4)
+        .mounts()
+        .effects(ENTERS_MOUNT.with(Effects::MAPPINGS))
+        .needs_path("/dev/fuse"),
     ChangeFuse: call("syz_change_fuse", 2),
     AnswerFuse: call("syz_answer_fuse", 5),
     UnmountVolume: call("syz_unmount_volume", 2).effects(ENTERS_MOUNT),

@@ -31,18 +31,17 @@ static void resolve_fault(long fd, u64 flags, u64 page)
 	}
 }
 
-static void serve_faults(struct partner *partner)
+static void serve_faults(long fd)
 {
-	int waiting[2] = {partner->fd, POLLIN}; /* struct pollfd */
+	int waiting[2] = {fd, POLLIN}; /* struct pollfd */
 	u64 message[4]; /* struct uffd_msg */
 	long result;
 
-	report_ready(partner);
 	do {
 		if ((result = sys(__NR_poll, waiting, 1, -1)) >= 0)
-			result = sys(__NR_read, partner->fd, message, sizeof(message));
+			result = sys(__NR_read, fd, message, sizeof(message));
 		if (result > 0 && (u8)message[0] == UFFD_EVENT_PAGEFAULT)
-			resolve_fault(partner->fd, message[1], message[2] & ~4095UL);
+			resolve_fault(fd, message[1], message[2] & ~4095UL);
 		else if (result > 0 && (u8)message[0] == UFFD_EVENT_FORK)
 			sys(__NR_close, (int)message[1]);
 	} while (result >= 0 || result == -EAGAIN);
@@ -61,7 +60,7 @@ static long syz_open_userfault(u64 area, u64 size, long is_shared, long features
 	if ((fd = sys(__NR_userfaultfd, O_NONBLOCK)) < 0)
 		return fd;
 	if (!(result = sys(__NR_ioctl, fd, UFFDIO_API, handshake)) && !(result = sys(__NR_ioctl, fd, UFFDIO_REGISTER, registration)))
-		result = start_partner(serve_faults, fd, 0, 0);
+		result = start_partner(serve_faults, fd);
 	if (result >= 0)
 		return fd;
 	sys(__NR_close, fd);
