@@ -18,6 +18,7 @@ pub(crate) const OCCURRENCES_KEPT: u64 = 3;
 pub(crate) const MOST_OCCURRENCES_KEPT: u64 = 6;
 pub(crate) const MAX_TITLE: usize = 512;
 pub(crate) const MAX_FILE: usize = 1 << 20;
+const MAX_PROGRAMS_FILE: usize = 9 << 20;
 
 pub(crate) const REPORT: &str = "report.txt";
 /// What [`REPORT`] held before a reproducer's took its place.
@@ -296,12 +297,18 @@ fn write_files(finding: &Finding, occurrence: &Occurrence) -> Result<()> {
         if occurrence.is_at_new_place && !is_first && number > 1 {
             write_report_as(finding, &format!("report-{number}.txt"), &report)?;
         }
-        let programs = tail(occurrence.programs, MAX_FILE);
+        let programs = last_programs(occurrence.programs);
         folder::write_file(path, &format!("programs-{number}.txt"), programs)?;
         let log = safe_lines(tail(occurrence.console, MAX_FILE));
         folder::write_file(path, &console(number), tail(&log, MAX_FILE))?;
     }
     Ok(())
+}
+
+/// The last of them is kept whole, though a disk image can make it larger than other files may be.
+fn last_programs(programs: &str) -> &str {
+    let last = programs.len() - programs.trim_end().rfind("\n\n").unwrap_or(0);
+    tail(programs, last.clamp(MAX_FILE, MAX_PROGRAMS_FILE))
 }
 
 /// The end of `text`, from the start of a line if one is within the limit.
@@ -313,5 +320,19 @@ fn tail(text: &str, limit: usize) -> &str {
     match end.split_once('\n') {
         Some((_, lines)) if !lines.is_empty() => lines,
         _ => end,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_last_program_is_kept_whole() {
+        let large = format!("open()\nwrite({})\n", "a".repeat(3 * MAX_FILE));
+        let programs = format!("sync()\n\n{large}");
+        assert_eq!(last_programs(&programs).trim_start(), large);
+        let many = "sync()\n\n".repeat(MAX_FILE);
+        assert!(last_programs(&many).len() <= MAX_FILE);
     }
 }
