@@ -98,6 +98,7 @@ impl Built {
     fn coverage(&self, tree: &str) -> base::Result<Coverage> {
         let existing = |name| Some(self.path(name)).filter(|path| path.exists());
         let kernel = Kernel {
+            is_outline: false,
             vmlinux: existing("build/vmlinux"),
             map: existing("build/System.map"),
             modules: Vec::new(),
@@ -154,8 +155,9 @@ fn lines_and_inlined_functions_are_reached_as_the_programs_ran() {
         assert_record(
             &lcov,
             "tree/fs/helper.h",
-            "FN:2,inlined FNDA:1,inlined DA:3,1 LF:1",
+            "FN:2,inlined FNDA:1,inlined DA:3,1",
         );
+        assert!(!lcov.contains("DA:1,"), "it has no statement");
         assert!(!lcov.contains("kcov.c"), "it has no traced code");
 
         // Both programs reach line 7 and the first is shorter. Only the second reaches line 8.
@@ -168,6 +170,39 @@ fn lines_and_inlined_functions_are_reached_as_the_programs_ran() {
         ] {
             assert!(parts.contains(part), "no {part} in {parts}");
         }
+    }
+}
+
+/// The compiler loads the error before the test, and turns the last `if` into a conditional move.
+const OPTIMISED: &str = "volatile int sink;
+__attribute__((noinline)) long check(int count) {
+    long events = 0;
+    if (count == 7)
+        return -22;
+    sink = 1;
+    if (count == 8)
+        events |= 4;
+    if (count > 0)
+        sink = 2;
+    return events;
+}
+int main(int count, char **words) { return check(count) == 99; }
+";
+
+#[test]
+fn a_line_is_reached_only_if_its_statement_ran() {
+    for flags in ["-g -O0", "-g -O1", "-g -O2", "-g -Os", "-gdwarf-4 -O2"] {
+        let built = Built::new(OPTIMISED, flags);
+        let lcov = built.lcov(&built.coverage("tree").unwrap());
+        assert_record(
+            &lcov,
+            "tree/fs/main.c",
+            "DA:4,1 DA:6,1 DA:7,1 DA:9,1 DA:10,1",
+        );
+        assert!(
+            !lcov.contains("DA:5,1") && !lcov.contains("DA:8,1"),
+            "{flags}: {lcov}"
+        );
     }
 }
 

@@ -14,16 +14,18 @@ mod go;
 mod literals;
 mod module;
 mod starts;
+mod statements;
 pub mod unwind;
 mod users;
 
 pub use binary::{Binary, Function, functions_of_map, read_map};
-pub use blocks::Blocks;
+pub use blocks::{Blocks, Evidence};
 pub use debug::{DebugInfo, Frame, Unit, normal_path};
 pub use declared::Declaration;
 pub use exports::{Definition, demangle};
 pub use literals::Literals;
 pub use module::{CodeSection, Module};
+pub use statements::{Statement, statements_in};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

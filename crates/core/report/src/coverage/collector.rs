@@ -1,13 +1,13 @@
 //! Shares the blocks of a binary out among lines and functions.
 
-use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
-use rustc_hash::FxHashMap;
-use symbols::{DebugInfo, Frame, Unit, demangle, normal_path};
+use rustc_hash::{FxHashMap, FxHashSet};
+use symbols::{DebugInfo, Frame, Statement, Unit, demangle, normal_path, statements_in};
 
 use super::{Blocks, Coverage, File, FileKind, Reach, Sources, Witness};
 
@@ -18,32 +18,39 @@ pub struct Code<'a> {
     pub reached: BTreeMap<u64, Witness>,
 }
 
-/// Files and functions go by their index in the collector.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    Line(usize, u32),
-    Function(usize, usize),
+/// A function's file, and its own index in the collector.
+type Function = (usize, usize);
+
+/// The unit that was met last.
+#[derive(Default)]
+struct LastUnit {
+    id: Option<usize>,
+    files: Vec<String>,
+    statements: Vec<Statement>,
 }
 
 #[derive(Default)]
 pub struct Collector {
     pub sources: Sources,
     pub notes: Vec<String>,
+    /// Each function counts whole for the file that it was compiled in, and lines do not.
+    pub is_outline: bool,
     files: Vec<File>,
     /// By every spelling of their paths.
     file_ids: FxHashMap<String, usize>,
     /// Each function's name and line.
     functions: Vec<(String, u32)>,
     function_ids: FxHashMap<(usize, String), usize>,
-    /// The files of the unit that was met last.
-    unit: Option<(usize, Vec<String>)>,
+    unit: LastUnit,
+    /// Lines with a statement of which nothing shows whether it ran.
+    unclear: FxHashSet<(usize, u32)>,
     built: Option<SystemTime>,
 }
 
 impl Collector {
     /// Starts on a binary. `advice` says how it gets debug information.
     pub fn begin(&mut self, code: &Code<'_>, advice: &str) {
-        self.unit = None;
+        self.unit = LastUnit::default();
         self.built = self.built.max(modified(code.path));
         if code.debug.is_none() {
             self.notes.push(format!(
@@ -53,48 +60,85 @@ impl Collector {
         }
     }
 
-    /// Adds a function whose blocks are `all`. `holding` gives those that hold a part of its code.
-    pub fn add<Holding: IntoIterator<Item = u64>>(
+    /// Adds a function whose blocks have the marks `all`.
+    pub fn add(
         &mut self,
         code: &Code<'_>,
         name: &str,
         range: Range<u64>,
         all: &[u64],
-        holding: impl Fn(Range<u64>) -> Holding,
+        blocks: impl FnOnce() -> symbols::Blocks,
     ) -> symbols::Result<()> {
-        let mut shares = Vec::new();
-        if let Some(debug) = &code.debug
-            && let Some(unit) = debug.unit_at(range.start)
-        {
-            let (mut places, mut copies) = (Vec::new(), FxHashMap::default());
+        let (mut shares, mut compiled_in) = (Vec::new(), None);
+        let unit = code.debug.as_ref().and_then(|it| it.unit_at(range.start));
+        if self.is_outline {
+            compiled_in = unit.and_then(|it| it.path()).map(|path| self.source(&path));
+        } else if let Some((debug, unit)) = code.debug.as_ref().zip(unit) {
+            if self.unit.id != Some(unit.id()) {
+                self.unit = LastUnit {
+                    id: Some(unit.id()),
+                    files: unit.files()?,
+                    statements: unit.statements()?,
+                };
+            }
+            let (blocks, mut copies) = (blocks(), FxHashMap::default());
+            self.add_lines(code, &range, &blocks);
             for stretch in debug.stretches(range)? {
-                places.clear();
+                let marks = blocks.sure_marks(stretch.clone());
                 for frame in debug.frames(stretch.start)? {
                     if frame.line == 0 || frame.file.is_empty() {
                         continue;
                     }
-                    places.push(Place::Line(self.source(frame.file), frame.line));
-                    places.push(match copies.entry(frame.entry) {
+                    let function = match copies.entry(frame.entry) {
                         Entry::Occupied(known) => *known.get(),
                         Entry::Vacant(new) => *new.insert(self.function(&unit, &frame, name)?),
-                    });
-                }
-                for block in holding(stretch) {
-                    shares.extend(places.iter().map(|place| (*place, block)));
+                    };
+                    shares.extend(marks.iter().map(|mark| (function, *mark)));
                 }
             }
         }
         if shares.is_empty() {
-            let blocks = self.without_lines(code, name);
+            let blocks = match compiled_in {
+                Some(file) => &mut self.files[file].functions.entry(name.into()).or_default().1,
+                None => self.without_lines(code, name),
+            };
             (all.iter()).for_each(|block| blocks.add(code.reached.get(block).copied()));
         }
         shares.sort_unstable();
         shares.dedup();
-        for of_place in shares.chunk_by(|one, other| one.0 == other.0) {
-            let blocks = self.blocks(of_place[0].0);
-            (of_place.iter()).for_each(|(_, block)| blocks.add(code.reached.get(block).copied()));
+        for of_function in shares.chunk_by(|one, other| one.0 == other.0) {
+            let (file, function) = of_function[0].0;
+            let (name, line) = self.functions[function].clone();
+            let entry = self.files[file].functions.entry(name);
+            let blocks = &mut entry.or_insert((line, Blocks::default())).1;
+            (of_function.iter()).for_each(|(_, mark)| blocks.add(code.reached.get(mark).copied()));
         }
         Ok(())
+    }
+
+    /// A line counts each of its statements and their copies, where the marks tell if that ran.
+    fn add_lines(&mut self, code: &Code<'_>, range: &Range<u64>, blocks: &symbols::Blocks) {
+        let statements = statements_in(&self.unit.statements, range).iter();
+        let distinct = statements.map(|it| (it.file, it.line, blocks.evidence(it)));
+        for (file, line, evidence) in BTreeSet::from_iter(distinct) {
+            let Some(path) = self.unit.files.get(file).cloned() else {
+                continue;
+            };
+            let file = self.source(&path);
+            if evidence
+                .has_run(|mark| code.reached.contains_key(&mark))
+                .is_some()
+            {
+                let witness = evidence
+                    .sure
+                    .iter()
+                    .filter_map(|it| code.reached.get(it).copied())
+                    .min();
+                self.files[file].lines.entry(line).or_default().add(witness);
+            } else {
+                self.unclear.insert((file, line));
+            }
+        }
     }
 
     /// The blocks of a function that is known by its name alone.
@@ -112,28 +156,14 @@ impl Collector {
         &mut functions.entry(name.into()).or_default().1
     }
 
-    fn blocks(&mut self, place: Place) -> &mut Blocks {
-        match place {
-            Place::Line(file, line) => self.files[file].lines.entry(line).or_default(),
-            Place::Function(file, function) => {
-                let (name, line) = self.functions[function].clone();
-                let entry = self.files[file].functions.entry(name);
-                &mut entry.or_insert((line, Blocks::default())).1
-            }
-        }
-    }
-
     /// Goes by the declaration: the line table often puts a copy's code in its caller's file.
     fn function(
         &mut self,
         unit: &Unit<'_, '_>,
         frame: &Frame<'_>,
         symbol: &str,
-    ) -> symbols::Result<Place> {
-        let files = match &mut self.unit {
-            Some((id, files)) if *id == unit.id() => files,
-            other => &other.insert((unit.id(), unit.files()?)).1,
-        };
+    ) -> symbols::Result<Function> {
+        let files = &self.unit.files;
         let declared = unit.declaration(frame)?;
         let declared = declared.and_then(|at| Some((files.get(at.file)?.clone(), at.line)));
         let (path, line) = declared.unwrap_or_else(|| (frame.file.into(), frame.line));
@@ -144,7 +174,7 @@ impl Collector {
             self.functions.push((name, line.max(1)));
             self.functions.len() - 1
         });
-        Ok(Place::Function(file, *function))
+        Ok((file, *function))
     }
 
     fn source(&mut self, spelling: &str) -> usize {
@@ -176,6 +206,12 @@ impl Collector {
     }
 
     pub fn finish(mut self, title: String, reach: Reach) -> Coverage {
+        for (file, line) in self.unclear {
+            let lines = &mut self.files[file].lines;
+            if lines.get(&line).is_some_and(|it| it.reached == 0) {
+                lines.remove(&line);
+            }
+        }
         (self.files).retain(|file| !file.lines.is_empty() || !file.functions.is_empty());
         self.files.sort_by(|one, other| one.name.cmp(&other.name));
         if reach.locations().next().is_none() {

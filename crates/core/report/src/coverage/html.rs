@@ -23,7 +23,8 @@ struct Report<'a> {
     title: &'a str,
     summary: String,
     notes: &'a [String],
-    in_dashboard: bool,
+    /// The dashboard's, if the report is shown there.
+    header: Option<&'a str>,
     policy: &'a str,
     nonce: &'a str,
     style: &'a str,
@@ -34,14 +35,14 @@ struct Report<'a> {
 
 impl Coverage {
     pub fn write_html(&self, out: &mut impl Write) -> io::Result<()> {
-        self.write_page(out, false).map(drop)
+        self.write_page(out, None).map(drop)
     }
 
     /// Returns the content security policy that the page needs.
     pub(crate) fn write_page(
         &self,
         out: &mut impl Write,
-        in_dashboard: bool,
+        header: Option<&str>,
     ) -> io::Result<String> {
         let mut parts = Vec::new();
         for file in &self.files {
@@ -55,15 +56,16 @@ impl Coverage {
         let files: Vec<_> = self.files.iter().map(heading).collect();
         let index = json!({"files": files, "programs": first_ids}).to_string();
         let nonce = format!("{:032x}", rand::random::<u128>());
+        let connect = header.map_or("none", |_| "self");
         let policy = format!(
             "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
-             img-src data:; base-uri 'none'; form-action 'none'"
+             connect-src '{connect}'; img-src data:; base-uri 'none'; form-action 'none'"
         );
         let report = Report {
             title: &self.title,
             summary: self.summary(),
             notes: &self.notes,
-            in_dashboard,
+            header,
             policy: &policy,
             nonce: &nonce,
             style: crate::STYLE,

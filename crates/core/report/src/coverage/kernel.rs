@@ -29,6 +29,8 @@ pub struct Kernel {
     pub modules: Vec<(PathBuf, u64)>,
     pub source_tree: Option<PathBuf>,
     pub build_folder: Option<PathBuf>,
+    /// Leave out lines and inlined functions, which take most of the time.
+    pub is_outline: bool,
 }
 
 impl Coverage {
@@ -41,6 +43,7 @@ impl Coverage {
         let address = |(location, witness)| (build.location_base | u64::from(location), witness);
         let reached = || reach.locations().map(address).collect();
         let mut collector = Collector::default();
+        collector.is_outline = kernel.is_outline;
         let mut placed = None;
         if let Some(path) = &kernel.vmlinux {
             let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
@@ -143,11 +146,14 @@ fn add_functions(
             continue;
         };
         placed += (sites.iter().filter(|it| code.reached.contains_key(it))).count();
-        let blocks = std::cell::LazyCell::new(|| Blocks::new(bytes, function.range.start, tracer));
-        let (name, range) = (function.name(), function.range.clone());
-        // A short error path often has no site. Nobody knows if it ran, so it is not listed.
-        let holding = |part| blocks.sure_marks(part);
-        collector.add(code, name, range, &sites, holding)?;
+        let blocks = || Blocks::new(bytes, function.range.start, tracer);
+        collector.add(
+            code,
+            function.name(),
+            function.range.clone(),
+            &sites,
+            blocks,
+        )?;
     }
     Ok(placed)
 }

@@ -7,6 +7,7 @@ mod lcov;
 mod program;
 mod reach;
 mod sources;
+mod unreached;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -16,6 +17,7 @@ pub use self::kernel::Kernel;
 use self::reach::{Reach, Witness};
 use self::sources::Sources;
 pub use self::sources::given_folder;
+pub use self::unreached::Part;
 use crate::Error;
 
 pub struct Coverage {
@@ -46,7 +48,7 @@ enum FileKind {
     Rest,
 }
 
-/// The blocks that hold some code of a line or a function.
+/// The blocks of a function, or the statements of a line.
 #[derive(Clone, Copy, Default)]
 struct Blocks {
     /// 0 if unknown.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use store::Reader;
-use symbols::{Binary, DebugInfo, Unit, demangle};
+use symbols::{Binary, Blocks, DebugInfo, Function, Unit, demangle};
 
 use super::collector::{Code, Collector};
 use super::{Coverage, Reach, Sources, Witness, sources, unreadable};
@@ -72,16 +72,14 @@ fn add(
         {
             allow_sources(&mut collector.sources, &unit);
         }
-        let holding = |part: Range<u64>| {
-            let first = own
-                .partition_point(|it| *it <= part.start)
-                .saturating_sub(1);
-            own[first..]
-                .iter()
-                .copied()
-                .take_while(move |it| *it < part.end)
+        let function = Function {
+            symbol: &name,
+            range: range.clone(),
+            file: None,
         };
-        collector.add(&code, &name, range, own, holding)?;
+        let blocks =
+            || Blocks::with_starts(binary.code(&function).unwrap_or_default(), range.start, own);
+        collector.add(&code, &name, range.clone(), own, blocks)?;
     }
     for (start, _) in starts.iter().zip(is_owned).filter(|(_, owned)| !owned) {
         let witness = code.reached.get(start).copied();

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use symbols::Evidence;
 
 use super::code::{ADD_DEBUG_INFO, Code};
 use super::patch::FileChange;
@@ -22,6 +23,8 @@ pub(super) struct ChangedLine {
     pub number: u32,
     /// The locations of the blocks that hold its code.
     pub sites: Vec<u32>,
+    /// For each of its statements and their copies.
+    pub evidence: Vec<Evidence>,
 }
 
 #[derive(Default)]
@@ -39,6 +42,7 @@ struct Compiled<'s> {
     /// With the names of the functions that the line is in: a macro can define several.
     lines: FxHashMap<(FileId, u32), (Sites, BTreeSet<&'s str>)>,
     functions: FxHashMap<(FileId, &'s str), Sites>,
+    evidence: FxHashMap<(FileId, u32), Vec<Evidence>>,
 }
 
 /// `tree` is the kernel's source, if it is at hand.
@@ -81,6 +85,10 @@ pub(super) fn add(
                 file: Arc::clone(&file),
                 number,
                 sites: locations,
+                evidence: (id
+                    .and_then(|id| compiled.evidence.get(&(id, number)))
+                    .cloned())
+                .unwrap_or_default(),
             });
         }
     }
@@ -157,6 +165,20 @@ impl<'s> Compiled<'s> {
                     }
                 }
             })?;
+        }
+        for unit in sources
+            .units
+            .iter()
+            .filter(|it| it.files.iter().any(|id| ids.contains(id)))
+        {
+            code.each_statement(
+                sources,
+                unit,
+                |file| ids.contains(&file),
+                |line, evidence| {
+                    compiled.evidence.entry(line).or_default().push(evidence);
+                },
+            )?;
         }
         // Line 0 is the compiler's own.
         compiled.lines.retain(|(_, line), _| *line > 0);

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
-use symbols::{Binary, Blocks, Frame, Function};
+use symbols::{Binary, Blocks, Evidence, Frame, Function, statements_in};
 
 use super::bad_input;
-use super::sources::Sources;
+use super::sources::{FileId, Sources, Unit};
 use crate::{Error, Result};
 
 pub(super) const TRACER: &str = "__sanitizer_cov_trace_pc";
@@ -84,6 +84,32 @@ impl<'a> Code<'a> {
         for stretch in self.checked(stretches)? {
             let frames = self.checked(sources.debug.frames(stretch.start))?;
             visit(&frames, &|| blocks.marks(stretch.clone()));
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` the file and line of each of the unit's statements that is in a wanted file.
+    pub fn each_statement(
+        &self,
+        sources: &Sources<'a>,
+        unit: &Unit,
+        is_wanted: impl Fn(FileId) -> bool,
+        mut visit: impl FnMut((FileId, u32), Evidence),
+    ) -> Result<()> {
+        let all = sources
+            .debug
+            .unit_at(unit.address)
+            .map(|it| it.statements());
+        let mut all = self.checked(all.transpose())?.unwrap_or_default();
+        all.retain(|it| unit.files.get(it.file).is_some_and(|&file| is_wanted(file)));
+        for function in unit.functions.iter().map(|&index| &self.functions[index]) {
+            let own = statements_in(&all, &function.range);
+            if !own.is_empty() && !self.sites(function).is_empty() {
+                let bytes = self.binary.code(function).unwrap_or_default();
+                let blocks = Blocks::new(bytes, function.range.start, self.tracer);
+                own.iter()
+                    .for_each(|it| visit((unit.files[it.file], it.line), blocks.evidence(it)));
+            }
         }
         Ok(())
     }

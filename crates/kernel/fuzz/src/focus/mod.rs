@@ -158,13 +158,22 @@ impl Focus {
             }
         }
         for line in &self.lines {
-            report.lines += u64::from(!line.sites.is_empty());
-            if line.sites.is_empty() {
-                extend(&mut report.without_code, line);
-            } else if line.sites.iter().any(|location| reached(*location)) {
+            let is_reached = |mark: u64| reached(mark as u32);
+            let verdicts = Vec::from_iter(line.evidence.iter().map(|it| it.has_run(is_reached)));
+            if verdicts.contains(&Some(true)) {
+                report.lines += 1;
                 report.lines_reached += 1;
-            } else {
+            } else if !verdicts.is_empty() && !verdicts.contains(&None)
+                || verdicts.is_empty()
+                    && !line.sites.is_empty()
+                    && !line.sites.iter().any(|it| reached(*it))
+            {
+                report.lines += 1;
                 extend(&mut report.never_reached, line);
+            } else if verdicts.is_empty() && line.sites.is_empty() {
+                extend(&mut report.without_code, line);
+            } else {
+                extend(&mut report.unclear, line);
             }
         }
         report

@@ -19,10 +19,12 @@ pub struct FocusReport {
     /// The traced blocks in focus. 0 if the kernel does not tell.
     pub sites: u64,
     pub sites_reached: u64,
-    /// The changed lines that have traced code.
+    /// The changed lines of which coverage shows whether they ran.
     pub lines: u64,
     pub lines_reached: u64,
     pub never_reached: Vec<LineRange>,
+    /// Changed lines with code, of which nothing shows whether their statement ran.
+    pub unclear: Vec<LineRange>,
     /// Changed lines with no traced code in this kernel.
     pub without_code: Vec<LineRange>,
     /// Reasons to doubt the rest.
@@ -59,6 +61,7 @@ impl fmt::Display for FocusReport {
             write!(f, ", {reached} of {all} changed lines")?;
         }
         list(f, "never reached", &self.never_reached)?;
+        list(f, "nothing shows whether they ran", &self.unclear)?;
         list(f, "no traced code in this kernel", &self.without_code)?;
         (self.warnings.iter()).try_for_each(|text| write!(f, "\n  warning: {}", safe_line(text)))
     }

@@ -4,11 +4,16 @@
 //! reorders them and moves instructions ahead of the call, so the nearest mark before an address
 //! is often another block's. Following the jumps gives the right one.
 
+mod evidence;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
+pub use self::evidence::Evidence;
+
+const CALL_BYTES: u64 = 5;
 /// How many runs are searched for the marks that lead to one without any.
 const MAX_SEARCHED: usize = 64;
 
@@ -18,6 +23,7 @@ struct Run {
     /// Return addresses.
     marks: Vec<u64>,
     entered_from: Vec<usize>,
+    leads_to: Vec<usize>,
     /// It ends in a conditional jump.
     forks: bool,
 }
@@ -25,24 +31,38 @@ struct Run {
 /// The blocks of one function.
 pub struct Blocks {
     runs: Vec<Run>,
+    /// How far before its mark a block begins.
+    mark_bytes: u64,
+    /// It has a jump through a table, so not all ways into its runs are known.
+    has_table: bool,
 }
 
 impl Blocks {
     /// `code` lies at `start`, and marks are calls to `callee`.
     pub fn new(code: &[u8], start: u64, callee: u64) -> Self {
-        let (mut starts, mut marks) = (BTreeSet::from([start]), Vec::new());
+        Self::read(code, start, Some(callee), Vec::new())
+    }
+
+    /// For code whose blocks are marked by their own starts, which are in order.
+    pub fn with_starts(code: &[u8], start: u64, starts: &[u64]) -> Self {
+        Self::read(code, start, None, starts.to_vec())
+    }
+
+    fn read(code: &[u8], start: u64, callee: Option<u64>, mut marks: Vec<u64>) -> Self {
+        let (mut starts, mut has_table) = (BTreeSet::from([start]), false);
         let (mut jumps, mut dead_ends) = (Vec::new(), BTreeSet::new());
         let mut forks = Vec::new();
         let inside = start..start.saturating_add(code.len() as u64);
         for instruction in Decoder::with_ip(64, code, start, DecoderOptions::NONE) {
             let (next, to) = (instruction.next_ip(), instruction.near_branch_target());
             match instruction.flow_control() {
-                FlowControl::Call if to == callee => marks.push(next),
+                FlowControl::Call if Some(to) == callee => marks.push(next),
                 flow @ (FlowControl::ConditionalBranch
                 | FlowControl::UnconditionalBranch
                 | FlowControl::IndirectBranch
                 | FlowControl::Return) => {
                     starts.insert(next);
+                    has_table |= flow == FlowControl::IndirectBranch;
                     if flow == FlowControl::ConditionalBranch {
                         forks.push(instruction.ip());
                     } else {
@@ -62,13 +82,16 @@ impl Blocks {
             entered_from: (index.checked_sub(1).into_iter())
                 .filter(|_| !dead_ends.contains(&start))
                 .collect(),
+            leads_to: Vec::new(),
             forks: false,
         });
         let mut blocks = Self {
             runs: runs.collect(),
+            mark_bytes: callee.map_or(0, |_| CALL_BYTES),
+            has_table,
         };
         for mark in marks {
-            let run = blocks.run_at(mark.wrapping_sub(1));
+            let run = blocks.run_at(mark.wrapping_sub(blocks.mark_bytes));
             blocks.runs[run].marks.push(mark);
         }
         for fork in forks {
@@ -78,6 +101,11 @@ impl Blocks {
         for (from, to) in jumps {
             let (from, to) = (blocks.run_at(from), blocks.run_at(to));
             blocks.runs[to].entered_from.push(from);
+        }
+        for index in 0..blocks.runs.len() {
+            for from in blocks.runs[index].entered_from.clone() {
+                blocks.runs[from].leads_to.push(index);
+            }
         }
         blocks
     }
@@ -109,15 +137,18 @@ impl Blocks {
                 }
                 continue;
             }
-            // A mark's own call, which ends at the mark, is the first code of its block.
-            let owner = |address: u64| {
-                let passed = marks.partition_point(|mark| mark.saturating_sub(5) <= address);
-                passed.saturating_sub(1)
-            };
+            let owner = |address| self.owner(&self.runs[index], address);
             let owners = owner(range.start)..=owner(range.end.saturating_sub(1));
             found.extend(marks.get(owners).unwrap_or_default());
         }
         found
+    }
+
+    /// The index of the run's mark whose block holds the address. A mark's own call, which ends at
+    /// the mark, is the first code of its block.
+    fn owner(&self, run: &Run, address: u64) -> usize {
+        let has_begun = |mark: &u64| mark.saturating_sub(self.mark_bytes) <= address;
+        run.marks.partition_point(has_begun).saturating_sub(1)
     }
 
     /// Also says whether every way from them leads here.
@@ -184,6 +215,20 @@ mod tests {
         assert_eq!(marks(6..26), [6, 14, 25]);
         assert_eq!(blocks.sure_marks(16..17), BTreeSet::new());
         assert_eq!(blocks.sure_marks(8..17), BTreeSet::from([14]));
+
+        let evidence = |address, is_empty| {
+            let Evidence { sure, needed } = blocks.evidence(&crate::Statement {
+                address,
+                file: 0,
+                line: 1,
+                is_empty,
+            });
+            [sure, needed].map(Vec::from_iter)
+        };
+        assert_eq!(evidence(6, false), [vec![6, 14], vec![6]]);
+        assert_eq!(evidence(16, false), [vec![], vec![6]]);
+        assert_eq!(evidence(19, false), [vec![25], vec![25, 31]]);
+        assert_eq!(evidence(19, true), [vec![], vec![25, 31]]);
     }
 
     #[test]
