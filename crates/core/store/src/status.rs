@@ -1,6 +1,6 @@
 //! The figures of the latest run. They are stored as JSON, where fields may come and go.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -46,12 +46,62 @@ pub struct Run {
     pub executions_by_purpose: BTreeMap<String, u64>,
     #[serde(deserialize_with = "seconds_by_name")]
     pub seconds_by_purpose: BTreeMap<String, f64>,
+    /// The time in which jobs ran nothing, by its cause, as far as that is known.
+    #[serde(deserialize_with = "seconds_by_name")]
+    pub seconds_lost: BTreeMap<String, f64>,
     pub backlog: Backlog,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sync: Option<SyncRun>,
     /// The figures that only the run's own half has. They stand beside the others in the JSON.
     #[serde(flatten)]
     pub own: serde_json::Map<String, serde_json::Value>,
+}
+
+/// A row of [`Run::time_table`].
+pub struct TimeSpent<'r> {
+    pub purpose: &'r str,
+    /// `None` for time in which nothing ran.
+    pub executions: Option<u64>,
+    pub seconds: f64,
+    pub share: f64,
+}
+
+impl Run {
+    /// Where the time of all jobs went. The rows add up to it.
+    pub fn time_table(&self) -> Vec<TimeSpent<'_>> {
+        let names = self
+            .executions_by_purpose
+            .keys()
+            .chain(self.seconds_by_purpose.keys());
+        let others = BTreeSet::from_iter(
+            names
+                .map(String::as_str)
+                .filter(|it| !PURPOSES.contains(it)),
+        );
+        let mut rows = Vec::from_iter(PURPOSES.into_iter().chain(others).map(|name| {
+            let executions = self.executions_by_purpose.get(name).copied();
+            (
+                name,
+                executions.or(Some(0)),
+                *self.seconds_by_purpose.get(name).unwrap_or(&0.0),
+            )
+        }));
+        rows.extend(
+            self.seconds_lost
+                .iter()
+                .map(|(cause, &seconds)| (&**cause, None, seconds)),
+        );
+        let known: f64 = rows.iter().map(|row| row.2).sum();
+        let total = known.max(self.seconds * self.jobs.max(1) as f64);
+        rows.push(("between runs", None, total - known));
+        let row = |(purpose, executions, seconds)| TimeSpent {
+            purpose,
+            executions,
+            seconds,
+            share: if total > 0.0 { seconds / total } else { 0.0 },
+        };
+        rows.into_iter().map(row).collect()
+    }
 }
 
 /// What a run has exchanged with its fleet.
@@ -133,5 +183,28 @@ mod tests {
         let status: Status = serde_json::from_str(json).unwrap();
         assert_eq!((status.coverage_seen, status.run.calls), (7, 3));
         assert_eq!(status.run.seconds, 0.0);
+    }
+
+    #[test]
+    fn the_time_table_adds_up_to_the_time_of_all_jobs() {
+        let run = Run {
+            jobs: 2,
+            seconds: 50.0,
+            seconds_by_purpose: [("mutate".into(), 1.0), ("bursts".into(), 2.0)].into(),
+            seconds_lost: [("restarts".into(), 90.0)].into(),
+            ..Run::default()
+        };
+        let table = run.time_table();
+        let shares = table
+            .iter()
+            .filter(|it| it.seconds > 0.0)
+            .map(|it| (it.purpose, it.share));
+        let expected = [
+            ("mutate", 0.01),
+            ("bursts", 0.02),
+            ("restarts", 0.9),
+            ("between runs", 0.07),
+        ];
+        assert_eq!(Vec::from_iter(shares), expected);
     }
 }

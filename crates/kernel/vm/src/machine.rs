@@ -42,6 +42,8 @@ const COMMAND_LINE: &[&str] = &[
     // On a busy host the guest would misjudge its clock, and fall back to a 4 ms one.
     "tsc=reliable no_timer_check",
     "mitigations=off cryptomgr.notests",
+    // Many calls wait for a grace period. Short ones also free objects sooner, which shows bugs.
+    "rcupdate.rcu_expedited=1",
     // Ending a network namespace walks these tables, which are otherwise sized for a server.
     "thash_entries=512 tcpmhash_entries=64",
 ];

@@ -152,35 +152,22 @@ pub fn facts(run: &Run) -> Vec<Fact> {
 }
 
 fn write_purposes(out: &mut impl Write, run: &Run) -> io::Result<()> {
-    let mut purposes = store::PURPOSES.to_vec();
-    for name in run
-        .executions_by_purpose
-        .keys()
-        .chain(run.seconds_by_purpose.keys())
-    {
-        if !purposes.contains(&name.as_str()) {
-            purposes.push(name);
-        }
-    }
+    let mut rows = run.time_table();
     // Several are the kernel's alone.
     if EnvFigures::of(run).is_some() {
-        purposes.retain(|&name| run.seconds_by_purpose.contains_key(name));
+        rows.retain(|it| {
+            it.executions.is_none() || run.seconds_by_purpose.contains_key(it.purpose)
+        });
     }
-    // Not `run.seconds`: with several guests, the purposes add up to more than the clock shows.
-    let total = run.seconds_by_purpose.values().sum();
     writeln!(
         out,
-        "\n{:<10} {:>12} {:>7}",
+        "\n{:<18} {:>12} {:>7}",
         "PURPOSE", "EXECUTIONS", "TIME"
     )?;
-    for name in purposes {
-        let executions = run.executions_by_purpose.get(name).unwrap_or(&0);
-        let share = percent(*run.seconds_by_purpose.get(name).unwrap_or(&0.0), total);
-        writeln!(
-            out,
-            "{:<10} {executions:>12} {share:>6.1}%",
-            safe_line(name)
-        )?;
+    for row in rows {
+        let executions = row.executions.map_or("-".into(), |it| it.to_string());
+        let (name, share) = (safe_line(row.purpose), 100.0 * row.share);
+        writeln!(out, "{name:<18} {executions:>12} {share:>6.1}%")?;
     }
     Ok(())
 }

@@ -206,6 +206,10 @@ impl KernelFuzzer<'_, '_> {
     fn add_figures(&self, search: &Search<'_>, run: &mut Run) {
         let counters = &search.counters;
         run.calls = counters.calls;
+        let lost = counters.time_lost.iter();
+        run.seconds_lost = lost
+            .map(|(&cause, time)| (cause.into(), time.as_secs_f64()))
+            .collect();
         if self.options.setting.guest.blind {
             run.backlog.retriage = 0;
         }

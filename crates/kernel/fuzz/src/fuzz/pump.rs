@@ -19,6 +19,9 @@ const MOST_BLOCKED: usize = 2;
 /// Changing guests takes about a millisecond, and leaves the processor's caches cold.
 const TURN: Duration = Duration::from_millis(300);
 
+/// What the time from a guest's last result to its end is counted as.
+const STOPS: &str = "crashes and hangs";
+
 /// What a job tells the thread that owns the campaign.
 pub enum News {
     Stopped(Stopped),
@@ -78,6 +81,8 @@ pub struct Pump<'s, 't> {
     blocked: Vec<Blocked<'t>>,
     /// Guests that have stopped or failed to start since a program was last begun.
     fruitless: u32,
+    /// Or the start of the turn.
+    last_result: Instant,
 }
 
 impl<'s, 't> Pump<'s, 't> {
@@ -88,6 +93,7 @@ impl<'s, 't> Pump<'s, 't> {
             feeder: Feeder::new(shared.calls, &shared.search),
             blocked: Vec::new(),
             fruitless: 0,
+            last_result: Instant::now(),
         }
     }
 
@@ -132,17 +138,22 @@ impl<'s, 't> Pump<'s, 't> {
     fn turn(&mut self, seat: &mut Seat<'t>) -> Result<()> {
         let shared = self.shared;
         let known = || shared.search().known_locations();
-        let mut life = (shared.seats.prepare(seat, known, &shared.halt)).inspect_err(|_| {
+        let (began, is_restart) = (Instant::now(), seat.life.is_none());
+        let life = shared.seats.prepare(seat, known, &shared.halt);
+        if is_restart {
+            self.lose_time("restarts", began);
+        }
+        let mut life = life.inspect_err(|_| {
             self.fruitless += 1;
             self.feeder.cancel();
         })?;
-        let began = Instant::now();
+        self.last_result = Instant::now();
         let stop = self.feed(seat, &mut life);
-        life.age += began.elapsed();
         if stop.is_none()
             && self.should_set_aside(&life)
             && let Some(plan) = self.feeder.flights.pop_front()
         {
+            self.lose_time(STOPS, self.last_result);
             self.feeder.cancel();
             seat.place.boot += 1;
             let executor = seat.place.executor;
@@ -164,10 +175,21 @@ impl<'s, 't> Pump<'s, 't> {
             self.fruitless += 1;
             let oldest = self.feeder.flights.pop_front();
             self.report(*stop, &mut life, oldest);
+            self.lose_time(STOPS, self.last_result);
             self.feeder.cancel();
         }
         seat.end(life);
         outcome
+    }
+
+    fn lose_time(&self, cause: &'static str, since: Instant) {
+        *self
+            .shared
+            .search()
+            .counters
+            .time_lost
+            .entry(cause)
+            .or_default() += since.elapsed();
     }
 
     fn should_set_aside(&self, life: &Life<'t>) -> bool {
@@ -200,9 +222,10 @@ impl<'s, 't> Pump<'s, 't> {
         }
     }
 
-    /// Returns when the guest stops or is to be set aside, when it has no more to run in this turn, or when the run ends.
+    /// Returns when the guest stops or is to be set aside, when it has no more to run in this turn,
+    /// or when the run ends.
     fn feed(&mut self, seat: &mut Seat<'t>, life: &mut Life<'t>) -> Option<Box<Stop>> {
-        let began = Instant::now();
+        let (began, age) = (Instant::now(), life.age);
         // A report that has begun is worth the moment that it takes to end.
         while life.guest.is_reporting()
             || !self.feeder.flights.is_empty() && !self.shared.halt.load(Ordering::Relaxed)
@@ -211,6 +234,7 @@ impl<'s, 't> Pump<'s, 't> {
                 self.feeder.unsent.pop_front();
             }
             life.guest.rest();
+            life.age = age + began.elapsed();
             if let Some(stop) = self.collect(seat, life) {
                 return Some(stop);
             }
@@ -240,10 +264,14 @@ impl<'s, 't> Pump<'s, 't> {
             }
         }
         for plan in self.feeder.flights.range(..finished.len()) {
-            life.history.push(&self.shared.calls.target, plan.program());
+            life.record(
+                self.shared.calls,
+                plan.program(),
+                self.shared.machine.accelerator(),
+            );
         }
         if !finished.is_empty() {
-            self.fruitless = 0;
+            (self.fruitless, self.last_result) = (0, Instant::now());
             life.waste += self.feeder.finish(finished, seat.place);
         }
         stop

@@ -6,18 +6,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use engine::Place;
+use program::Program;
 use rustc_hash::FxHashSet;
-use vm::{Guest, Machine, Site, Sites, Snapshot};
+use vm::{Accelerator, Guest, Machine, Site, Sites, Snapshot};
 
 use super::pace::Pace;
 use super::search::Role;
-use crate::Result;
 use crate::repro::history::History;
+use crate::{Calls, Result};
 
 /// A guest gathers state that no reset undoes, and claims must be confirmed in a guest that never
 /// saw them made. Lives start at the first length and double up to the second.
 const FIRST_LIFE: Duration = Duration::from_secs(60);
 const LONGEST_LIFE: Duration = Duration::from_secs(960);
+/// For how long a guest goes on after a program has changed all of it, and after one that may have.
+/// A restore costs an emulator about a second of translating.
+const SPOILED_TIME: Duration = Duration::from_secs(15);
+const DOUBTFUL_TIME: Duration = Duration::from_secs(45);
+/// Under KVM it costs a tenth of that.
+const KVM_SPEED_UP: u32 = 10;
 /// More sites are silenced at a restore, after which an emulator translates all code again. That is
 /// done early once the known sites that still report have cost about as much.
 pub const WASTE_LIMIT: u64 = 1 << 20;
@@ -40,6 +47,8 @@ pub struct Life<'t> {
     ends: Instant,
     /// For how long the guest has run.
     pub age: Duration,
+    /// The age at which it is restored for what its programs have left behind.
+    last_age: Duration,
     pub history: History,
     /// Sites that have reported since they could have been silenced.
     pub waste: u64,
@@ -47,7 +56,27 @@ pub struct Life<'t> {
 
 impl Life<'_> {
     pub fn is_over(&self) -> bool {
-        Instant::now() >= self.ends || self.waste > WASTE_LIMIT || self.history.is_full()
+        Instant::now() >= self.ends
+            || self.age >= self.last_age
+            || self.waste > WASTE_LIMIT
+            || self.history.is_full()
+    }
+
+    /// The guest has finished this program.
+    pub fn record(&mut self, calls: &Calls, program: &Arc<Program>, accelerator: Accelerator) {
+        self.history.push(&calls.target, program);
+        let time = if calls.spoils(program) {
+            SPOILED_TIME
+        } else if calls.is_unpredictable(program) {
+            DOUBTFUL_TIME
+        } else {
+            return;
+        };
+        let time = match accelerator {
+            Accelerator::Kvm => time / KVM_SPEED_UP,
+            Accelerator::Emulation => time,
+        };
+        self.last_age = self.last_age.min(self.age + time);
     }
 }
 
@@ -155,6 +184,7 @@ impl<'t> Seats<'t> {
             guest,
             ends: Instant::now() + seat.next_length,
             age: Duration::ZERO,
+            last_age: Duration::MAX,
             history: History::default(),
             waste: 0,
         })

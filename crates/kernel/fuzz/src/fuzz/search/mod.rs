@@ -77,6 +77,8 @@ pub struct Counters {
     pub ignored: BTreeMap<String, u64>,
     pub programs_held_back: u64,
     pub repro_time: Duration,
+    /// The jobs' time in which nothing ran, by cause.
+    pub time_lost: BTreeMap<&'static str, Duration>,
     /// Executions and their time.
     pub by_purpose: BTreeMap<&'static str, (u64, Duration)>,
 }
