@@ -27,7 +27,7 @@ check:
 	testkernel/setup chromium lcov shellcheck
 	$(MAKE) lint
 	cargo test --workspace --lib --bins $(QUICK_TESTS:%=--test %)
-	cargo test --workspace --test reports env::
+	cargo test --workspace --test reports -- env:: using::
 
 # Runs every test, real guests included.
 test: setup

@@ -34,7 +34,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 #[derive(Default)]
 pub struct Dashboard {
     waiting: Option<(Listener, Access, Target)>,
-    _server: Option<Server>,
+    server: Option<Server>,
 }
 
 impl HttpArgs {
@@ -45,7 +45,7 @@ impl HttpArgs {
         };
         Ok(Dashboard {
             waiting: Some((Listener::bind(self.http.flatten())?, access, target)),
-            _server: None,
+            server: None,
         })
     }
 
@@ -66,8 +66,13 @@ impl Dashboard {
             return Ok(None);
         };
         let (url, dir) = (listener.url(), target.dir.clone());
-        self._server = Some(listener.serve(&dir, access, Box::new(target))?);
+        self.server = Some(listener.serve(&dir, access, Box::new(target))?);
         Ok(Some(url))
+    }
+
+    /// For the end of a run. Pages that are open get its final figures first.
+    pub fn finish(self) {
+        self.server.into_iter().for_each(Server::finish);
     }
 
     /// For a run that has opened its campaign. Returns a line for the user.

@@ -115,7 +115,8 @@ pub fn run<W: Wording>(
         Update::Note(line) => live.say(&safe_line(line)),
         Update::Warning(text) => live.say(&format!("warning: {}", safe_lines(text))),
     });
-    drop((live, dashboard));
+    drop(live);
+    dashboard.finish();
 
     let (mut summary, input) = (lines(wording, &last, &Run::default()), W::INPUT);
     let verdict = match result {

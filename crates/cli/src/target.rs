@@ -1,7 +1,7 @@
 //! What reports need from a campaign's own half: its code, its figures and its recording.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 
 use base::Error;
@@ -9,11 +9,12 @@ use env::probes::Locations;
 use env::recording::Recording;
 use env::sources::{self, Direction, SourceKind};
 use envfuzz::EnvFigures;
+use kernel::repro::{C_FILE, PROGRAM_FILE, Stage};
 use kernel::{FocusReport, KernelFigures, Setting};
 use report::coverage::{self, Coverage};
-use report::dashboard::{self, Failure, HalfFigures, Message};
+use report::dashboard::{self, Change, Failure, HalfFigures, Held, Message, Reproduction};
 use store::search::Figures;
-use store::{Reader, Record, Run};
+use store::{Finding, Reader, Record, Run};
 use vm::Modules;
 
 use crate::commands::status;
@@ -127,6 +128,7 @@ impl Target {
             source_tree: (self.code.source.clone()).or(kernel.headers().map(|(tree, _)| tree)),
             build_folder: beside_vmlinux.map(Path::to_owned),
             vmlinux: kernel.vmlinux,
+            is_outline: false,
         })
     }
 }
@@ -134,6 +136,68 @@ impl Target {
 impl dashboard::Target for Target {
     fn coverage(&self, reader: &Reader) -> Result<Coverage, Failure> {
         Ok(self.coverage(reader)?)
+    }
+
+    fn outline(&self, reader: &Reader) -> Result<Coverage, Failure> {
+        if Recording::exists(&self.dir) {
+            return Ok(self.coverage(reader)?);
+        }
+        let kernel = coverage::Kernel {
+            is_outline: true,
+            ..self.kernel(reader)?
+        };
+        Ok(Coverage::of_kernel(reader, &kernel)?)
+    }
+
+    fn reproduction(&self, finding: &Finding) -> Reproduction {
+        let present = |names: &[&'static str]| {
+            Vec::from_iter(
+                names
+                    .iter()
+                    .copied()
+                    .filter(|it| finding.path.join(it).is_file()),
+            )
+        };
+        if Recording::exists(&self.dir) {
+            let files = present(&[envfuzz::CHANGES, envfuzz::SHRUNK, envfuzz::PATCH]);
+            let is_done = files.contains(&envfuzz::SHRUNK);
+            return Reproduction {
+                stage: if is_done { "shrunk" } else { "not shrunk yet" },
+                is_counted: true,
+                is_done,
+                files,
+            };
+        }
+        let (stage, files) = (Stage::of(finding), present(&[PROGRAM_FILE, C_FILE]));
+        Reproduction {
+            stage: match stage {
+                Stage::Locating if files.is_empty() => {
+                    "none yet: its programs have still to be tried"
+                }
+                Stage::Locating => "made elsewhere, and not tried here",
+                Stage::NotFound => "none: its programs did not give it again",
+                Stage::ShrinkingOptions | Stage::Shrinking => "found, and still shrinking",
+                Stage::Counting => "shrunk, and being counted",
+                Stage::CountingC => "shrunk; its C is being counted",
+                Stage::Done => "done",
+            },
+            is_counted: matches!(stage, Stage::Locating | Stage::CountingC | Stage::Done),
+            is_done: stage == Stage::Done,
+            files,
+        }
+    }
+
+    fn changes(&self, finding: &Finding) -> Result<Vec<Change>, Failure> {
+        let (process, excerpts) = envfuzz::excerpts(&self.dir, finding)?;
+        let changes = excerpts.into_iter().map(|it| Change {
+            source: it.source,
+            process,
+            message: it.message,
+            offset: it.position,
+            bytes: it.bytes,
+            marks: it.marks,
+        });
+        Ok(changes.collect())
     }
 
     fn figures(&self, run: &Run) -> HalfFigures {
@@ -154,6 +218,12 @@ impl dashboard::Target for Target {
                 ("calls_blocked", "Calls that blocked", kernel.calls_blocked),
                 ("guest_restarts", restarts, kernel.guest_restarts),
             ],
+            held_back: Vec::from_iter(kernel.held_back.into_iter().map(|it| Held {
+                call: it.call,
+                one_in: it.one_in,
+                cause: it.cause,
+                crashes: it.crashes,
+            })),
             endings: env.endings,
             unemulated: env.unemulated,
             mutators: Vec::from_iter(mutators.map(|(name, it)| (name, it.uses, it.wins))),
@@ -177,7 +247,7 @@ impl dashboard::Target for Target {
                 is_input: message.direction == Direction::In,
                 call: message.call(),
                 length: message.length,
-                start: start(message, Message::START_BYTES),
+                start: bytes_of(message, 0..Message::START_BYTES),
             });
             match messages.len() < dashboard::Recording::MOST_MESSAGES {
                 true => ControlFlow::Continue(()),
@@ -206,10 +276,10 @@ impl dashboard::Target for Target {
         })
     }
 
-    fn message(&self, process: u32, number: u64, limit: usize) -> Result<Vec<u8>, Failure> {
+    fn message(&self, process: u32, number: u64, part: Range<usize>) -> Result<Vec<u8>, Failure> {
         let bytes = sources::messages(&Recording::open(&self.dir)?, |message| {
             match (message.process, message.number) == (process, number) {
-                true => ControlFlow::Break(start(message, limit)),
+                true => ControlFlow::Break(bytes_of(message, part.clone())),
                 false => ControlFlow::Continue(()),
             }
         })?;
@@ -217,6 +287,7 @@ impl dashboard::Target for Target {
     }
 }
 
-fn start(message: &sources::Message<'_>, limit: usize) -> Vec<u8> {
-    message.parts().flatten().copied().take(limit).collect()
+fn bytes_of(message: &sources::Message<'_>, part: Range<usize>) -> Vec<u8> {
+    let all = message.parts().flatten().copied();
+    all.skip(part.start).take(part.len()).collect()
 }

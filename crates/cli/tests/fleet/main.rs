@@ -124,7 +124,7 @@ fn two_workers_reach_their_joint_coverage_through_an_outage_and_two_without_sync
     assert_eq!(gather(SECRET).0, Some(0));
     let gathered = store::Reader::open(&all).unwrap();
     for file in CORPORA.as_flattened() {
-        let programs = gathered.newest(u64::MAX, file, 1).unwrap();
-        assert_eq!(programs.len(), 1, "{file}");
+        let programs = gathered.ids_containing(file).unwrap();
+        assert!(!programs.is_empty(), "{file}");
     }
 }

@@ -28,7 +28,7 @@ int main(void) {
 }
 "#;
 
-fn recorded(flags: &str) -> Scratch {
+pub fn recorded(flags: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("parser.c", SOURCE);
     scratch.write("input", MARKUP);

@@ -32,17 +32,19 @@ fn a_kernel_campaign_is_shown_while_it_runs_and_reported_afterwards() {
             .out
             .contains("eventfd")
     });
-    // The pages of the stopped campaign must show both.
+    // The pages of the stopped campaign must show all three.
     fuzzing.until(|| {
         let search = scratch.json("status c --verbose")["run"]["search"].take();
         let choosers = search["choosers"].to_string();
-        choosers.contains("heuristic") && search["calls"].to_string().contains("EINVAL")
+        let is_held = scratch.json("status c")["run"]["held_back"][0].is_object();
+        is_held && choosers.contains("heuristic") && search["calls"].to_string().contains("EINVAL")
     });
     browser.open(&home);
     browser.see("#state", "running");
     browser.assert_quiet(&home);
     assert_eq!(fuzzing.end_with(Signal::INT), Some(0));
-    browser.see("#state", "no answer");
+    browser.see("#state", "finished");
+    browser.see("#table-time tr:has(progress)", "restarts");
 
     stopped_campaign_is_served(&scratch);
     coverage_is_reported(&scratch);
@@ -58,9 +60,13 @@ fn stopped_campaign_is_served(scratch: &Scratch) {
     browser.see("#state", "stopped");
     browser.click("nav a", "Search");
     browser.see("tr:has(progress)", "heuristic");
+    browser.see("#table-mechanisms tr", "bursts");
+    browser.see("#table-held tr", "WARNING in canary_warn");
+    browser.click("nav a", "Overview");
+    browser.see("#table-gaps td", "disabled: ");
     browser.click("nav a", "Calls");
     browser.see("td.code", "EINVAL");
-    browser.click("td a[href$='q=eventfd']", "");
+    browser.click("td a[href$='call=eventfd']", "");
     browser.see("h1", "Corpus");
     browser.click("td a", "");
     browser.see("pre", "eventfd");

@@ -6,6 +6,7 @@ mod env;
 #[path = "../guest/harness.rs"]
 mod harness;
 mod kernel;
+mod using;
 
 use std::process::Command;
 

@@ -20,9 +20,23 @@ const NAMES: &[(i32, &str)] = named! {
     EHWPOISON
 };
 
+/// They are not meant to leave the kernel, and do.
+const KERNELS_OWN: &[(i32, &str)] = &[
+    (512, "ERESTARTSYS"),
+    (513, "ERESTARTNOINTR"),
+    (514, "ERESTARTNOHAND"),
+    (515, "ENOIOCTLCMD"),
+    (516, "ERESTART_RESTARTBLOCK"),
+    (517, "EPROBE_DEFER"),
+    (518, "EOPENSTALE"),
+    (519, "ENOPARAM"),
+    (524, "ENOTSUPP"),
+    (529, "EIOCBQUEUED"),
+];
+
 /// Such as `EIO`, or the number if it has no name.
 pub fn name(number: i32) -> String {
-    let known = NAMES.iter().find(|(known, _)| *known == number);
+    let known = (NAMES.iter().chain(KERNELS_OWN)).find(|(known, _)| *known == number);
     known.map_or_else(|| number.to_string(), |(_, name)| (*name).to_owned())
 }
 

@@ -2,7 +2,9 @@
 // Names and sources only ever become text nodes.
 "use strict";
 
-const MOST_ROWS = 500;
+const ROWS = 200;
+// The browser lays out only the groups of lines that are in view.
+const LINES_IN_A_GROUP = 100;
 const index = JSON.parse(document.getElementById("index").textContent);
 const [view, panel, finder] = ["view", "program", "find"].map((id) => document.getElementById(id));
 const withBlocks = ([line, reached, all, program]) => ({ line, reached, all, program });
@@ -11,7 +13,8 @@ const files = index.files.map((file, part) => {
   const functions = file.functions.map(([name, row]) => ({ name, part, ...withBlocks(row) }));
   const reached = functions.filter((it) => it.reached > 0).length;
   const path = file.name.replace(/^\//, "");
-  return { path, part, list: functions, lines: file.lines, functions: [reached, functions.length] };
+  const blocks = ["reached", "all"].map((what) => functions.reduce((sum, it) => sum + it[what], 0));
+  return { path, part, list: functions, lines: file.lines, functions: [reached, functions.length], blocks };
 });
 
 function make(tag, properties, ...children) {
@@ -20,7 +23,9 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-const link = (state, ...children) => make("a", { href: "#" + new URLSearchParams(state) }, ...children);
+const addressOf = (state) => "#" + new URLSearchParams(Object.entries(state).filter(([, value]) => value !== undefined));
+const currentState = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const link = (state, ...children) => make("a", { href: addressOf(state) }, ...children);
 const note = (text, className = "note") => make("p", { className }, text);
 const number = (value) => value.toLocaleString("en");
 
@@ -30,28 +35,42 @@ async function unpack(part) {
   return new Response(stream.pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-// A column has a title, a cell for each row, and a key to sort by.
-function table(columns, rows) {
-  const body = make("tbody");
-  const rest = note("");
-  const fill = (count) => {
-    const cells = (row) => columns.map((it) => make("td", { className: it.style ?? "" }, it.cell(row)));
-    body.replaceChildren(...rows.slice(0, count).map((row) => make("tr", {}, ...cells(row))));
-    const more = make("button", { onclick: () => fill(count * 4) }, "Show more");
-    rest.replaceChildren(...(rows.length > count ? [`${number(count)} of ${number(rows.length)} `, more] : []));
+// A column has a title, a cell for each row, and a key to sort by. The address keeps the table's
+// order and page under its name.
+function table(name, columns, all, firstSort) {
+  const box = make("section");
+  const change = (changes) => () => {
+    const named = Object.entries(changes).map(([what, value]) => [`${name}-${what}`, value]);
+    history.replaceState(history.state, "", addressOf({ ...currentState(), ...Object.fromEntries(named) }));
+    fill();
+    if (box.getBoundingClientRect().top < 0) box.scrollIntoView();
   };
-  const heading = ({ title, key, style }) => {
-    let order = style ? 1 : -1;
-    const sort = () => {
-      order = -order;
-      rows.sort((a, b) => order * ((key(a) > key(b)) - (key(a) < key(b))));
-      fill(MOST_ROWS);
+  const fill = () => {
+    const [sort, order, page] = ["sort", "order", "page"].map((what) => currentState()[`${name}-${what}`]);
+    const sorted = columns.find((it) => it.key && it.title === (sort ?? firstSort));
+    const isFalling = order ? order === "down" : Boolean(sorted?.style);
+    const rows = [...all];
+    if (sorted) rows.sort((a, b) => (isFalling ? -1 : 1) * ((sorted.key(a) > sorted.key(b)) - (sorted.key(a) < sorted.key(b))));
+    const heading = (it) => {
+      const fallsNext = it === sorted ? !isFalling : Boolean(it.style);
+      const onclick = change({ sort: it.title, order: fallsNext ? "down" : "up", page: undefined });
+      const ariaSort = it !== sorted ? "none" : isFalling ? "descending" : "ascending";
+      return make("th", { className: it.style ?? "", ariaSort }, it.key ? make("button", { onclick }, it.title) : it.title);
     };
-    return make("th", { className: style ?? "" }, key ? make("button", { onclick: sort }, title) : title);
+    const last = Math.ceil(rows.length / ROWS);
+    const current = Math.max(1, Math.min(last, Math.floor(page) || 1));
+    const shown = rows.slice((current - 1) * ROWS, current * ROWS);
+    const pages = [...new Set([1, current - 1, current, current + 1, last])].filter((it) => it >= 1 && it <= last && last > 1);
+    const pageLink = (it) => (it === current ? make("span", { className: "current" }, it) : make("button", { onclick: change({ page: it }) }, it));
+    const range = `${number((current - 1) * ROWS + 1)} to ${number((current - 1) * ROWS + shown.length)} of ${number(rows.length)}`;
+    const pager = () => make("p", { className: "links" }, make("span", {}, rows.length ? range : "None."), ...pages.map(pageLink));
+    const cells = (row) => columns.map((it) => make("td", { className: it.style ?? "" }, it.cell(row)));
+    const head = make("thead", {}, make("tr", {}, ...columns.map(heading)));
+    const body = make("tbody", {}, ...shown.map((row) => make("tr", {}, ...cells(row))));
+    box.replaceChildren(pager(), make("div", { className: "table" }, make("table", {}, head, body)), ...(last > 1 ? [pager()] : []));
   };
-  fill(MOST_ROWS);
-  const head = make("thead", {}, make("tr", {}, ...columns.map(heading)));
-  return make("div", {}, make("div", { className: "table" }, make("table", {}, head, body)), rest);
+  fill();
+  return box;
 }
 
 function shareColumns(title, tally) {
@@ -63,27 +82,38 @@ function shareColumns(title, tally) {
   const counts = (row) => tally(row).filter((it, at) => it || !at).map(number).join(" of ");
   return [
     { title, style: "number", key: (row) => tally(row)[0], cell: counts },
-    { title: "Share", style: "number", key: share, cell: bar },
+    { title: title + " (%)", style: "number", key: share, cell: bar },
   ];
 }
 
-function fileTable(rows) {
+const missedColumn = (tally) => {
+  const key = (row) => tally(row)[1] - tally(row)[0];
+  return { title: "Blocks not reached", style: "number", key, cell: (row) => number(Math.max(0, key(row))) };
+};
+
+function fileTable(rows, firstSort) {
   const name = { title: "Name", key: (row) => row.name, cell: (row) => link(row.state, row.name) };
   const lines = rows.some((row) => row.lines[1]) ? shareColumns("Lines", (row) => row.lines) : [];
-  return table([name, ...lines, ...shareColumns("Functions", (row) => row.functions)], rows);
+  const columns = [name, ...lines, ...shareColumns("Functions", (row) => row.functions), missedColumn((row) => row.blocks)];
+  return table("files", columns, rows, firstSort);
 }
 
-function functionTable(functions, state) {
+function functionTable(functions, hasFiles, firstSort) {
   const place = (it) => ({ file: files[it.part].path, line: it.line });
-  const program = (it) => (it.program === null ? "" : link({ ...state, program: it.program }, String(it.program)));
+  const program = (it) => (it.program === null ? "" : programLink(it.program, {}, String(it.program)));
+  const blocks = (it) => [it.reached, it.all];
   const columns = [
     { title: "Function", key: (it) => it.name, cell: (it) => (it.line ? link(place(it), it.name) : it.name) },
-    ...(state.file ? [] : [{ title: "File", key: (it) => it.part, cell: (it) => files[it.part].path }]),
-    ...shareColumns("Blocks", (it) => [it.reached, it.all]),
-    { title: "Program", style: "number", cell: program },
+    ...(hasFiles ? [{ title: "File", key: (it) => it.part, cell: (it) => files[it.part].path }] : []),
+    ...shareColumns("Blocks", blocks),
+    missedColumn(blocks),
+    { title: "Program", style: "number", key: (it) => it.program ?? -1, cell: program },
   ];
-  return table(columns, functions);
+  return table("functions", columns, functions, firstSort);
 }
+
+const programLink = (program, place, text) => link({ ...currentState(), ...place, program }, text);
+const asRow = (file) => ({ ...file, name: file.path, state: { file: file.path } });
 
 // The deepest folder that holds all of these files.
 function commonFolder(group) {
@@ -101,7 +131,7 @@ function trail(path) {
     folder += name + "/";
     steps.push(" / ", folder.length < path.length ? link({ folder }, name) : name);
   }
-  return make("h2", {}, ...steps);
+  return make("h2", { className: "trail" }, ...steps);
 }
 
 // A folder that holds only one thing is passed over.
@@ -115,31 +145,56 @@ function folderView(folder) {
     const state = group.length > 1 ? { folder: commonFolder(group) } : { file: group[0].path };
     const sum = (what) => [0, 1].map((at) => group.reduce((total, file) => total + file[what][at], 0));
     const name = (state.folder ?? state.file).slice(folder.length);
-    return { name, state, lines: sum("lines"), functions: sum("functions") };
+    return { name, state, lines: sum("lines"), functions: sum("functions"), blocks: sum("blocks") };
   });
   return [trail(folder), fileTable(rows.sort((a, b) => !a.state.folder - !b.state.folder))];
 }
 
-function findView(text) {
-  const matches = (name) => name.toLowerCase().includes(text.toLowerCase());
-  const found = files.filter((file) => matches(file.path));
-  const rows = found.map((file) => ({ ...file, name: file.path, state: { file: file.path } }));
-  const functions = files.flatMap((file) => file.list.filter((it) => matches(it.name)));
+// As people paste it: `name+0x1a/0x200`, `name()` or `folder/file.c:263`.
+function readWanted(typed) {
+  const [, name, line] = typed.trim().match(/^(?:\? )?(.*?)(?:\+0x.*|\(\)|:(\d+)(?::\d+)?)?$/s);
+  return { name: name.toLowerCase().replace(/^(\.{0,2}\/)+/, ""), line };
+}
+
+// Either path may have more folders in front than the other.
+function filesNamed(name) {
+  const endsIn = (long, short) => ("/" + long).endsWith("/" + short);
+  return files.filter(({ path }) => endsIn(path.toLowerCase(), name) || endsIn(name, path.toLowerCase()));
+}
+
+function findView({ name, line }) {
+  const exact = filesNamed(name);
+  const found = new Set([...exact, ...files.filter((file) => file.path.toLowerCase().includes(name))]);
+  const rows = [...found].map((file) => ({ ...asRow(file), state: { file: file.path, line } }));
+  const functions = files.flatMap((file) => file.list.filter((it) => it.name.toLowerCase().includes(name)));
+  functions.sort((a, b) => (b.name.toLowerCase() === name) - (a.name.toLowerCase() === name));
   const parts = [
     ...(rows.length ? [make("h2", {}, "Files"), fileTable(rows)] : []),
-    ...(functions.length ? [make("h2", {}, "Functions"), functionTable(functions, { find: text })] : []),
+    ...(functions.length ? [make("h2", {}, "Functions"), functionTable(functions, true)] : []),
   ];
   return parts.length ? parts : [note("No file or function has that in its name.")];
 }
 
-function sourceLine(file, line, text, blocks) {
-  const state = { file: file.path, line };
-  const className = !blocks ? "" : !blocks.reached ? "missed" : blocks.reached < blocks.all ? "partly" : "reached";
-  const title = blocks ? `${blocks.reached} of ${blocks.all} blocks reached` : "";
-  const program = blocks?.reached
-    ? link({ ...state, program: blocks.program }, "#" + blocks.program)
-    : make("span", {}, blocks ? "none" : "");
-  return make("div", { id: "L" + line, className, title }, link(state, String(line)), program, make("code", {}, text));
+function unreachedView() {
+  const functions = files.flatMap((file) => file.list.filter((it) => !it.reached));
+  const rows = files.filter((file) => !file.functions[0] && file.functions[1]).map(asRow);
+  return [
+    make("h2", {}, "Files of which nothing is reached"),
+    fileTable(rows, "Blocks not reached"),
+    make("h2", {}, "Functions of which nothing is reached"),
+    functionTable(functions, true, "Blocks not reached"),
+  ];
+}
+
+function sourceLine(file, line, text, statements) {
+  const { reached, all, program } = statements ?? {};
+  const className = !statements ? "" : !reached ? "missed" : reached < all ? "partly" : "reached";
+  const title = statements ? `${reached} of its ${all} statements and their copies ran` : "";
+  const address = `#file=${encodeURIComponent(file.path)}&line=${line}`;
+  const witness = reached
+    ? make("a", { href: `${address}&program=${program}` }, "#" + program)
+    : make("span", {}, statements ? "none" : "");
+  return make("div", { id: "L" + line, className, title }, make("a", { href: address }, line), witness, make("code", {}, text));
 }
 
 async function fileView(path) {
@@ -147,22 +202,25 @@ async function fileView(path) {
   if (!file) return [note("The report has no such file.")];
   const body = await unpack(file.part);
   const order = (a, b) => a.line - b.line || b.reached - a.reached;
-  const functions = functionTable([...file.list].sort(order), { file: path });
+  const functions = functionTable([...file.list].sort(order), false);
   if (!body.lines.length) return [trail(path), functions];
 
-  const blocks = new Map(body.lines.map((row) => [row[0], withBlocks(row)]));
+  const statements = new Map(body.lines.map((row) => [row[0], withBlocks(row)]));
   const texts = body.text?.replace(/^\uFEFF|\r?\n$/g, "").split(/\r?\n/) ?? [];
+  const lines = texts.map((text, at) => sourceLine(file, at + 1, text, statements.get(at + 1)));
+  for (const [line, held] of statements) if (line > texts.length) lines.push(sourceLine(file, line, "", held));
   const source = make("div", { className: "source" });
-  texts.forEach((text, at) => source.append(sourceLine(file, at + 1, text, blocks.get(at + 1))));
-  for (const [line, held] of blocks) if (line > texts.length) source.append(sourceLine(file, line, "", held));
+  for (let at = 0; at < lines.length; at += LINES_IN_A_GROUP) {
+    source.append(make("section", {}, ...lines.slice(at, at + LINES_IN_A_GROUP)));
+  }
   const counts = (what) => `${file[what].map(number).join(" of ")} ${what}`;
   const key = (className, text) => make("span", { className }, text);
   return [
     trail(path),
     make("details", {}, make("summary", {}, counts("functions") + " reached"), functions),
-    make("p", { className: "key" }, counts("lines") + " reached. Blocks of a line:",
-      key("reached", "all reached"), key("partly", "some"), key("missed", "none"),
-      "A #number is a program that reaches it."),
+    make("p", { className: "key" }, counts("lines") + " reached. Statements of a line:",
+      key("reached", "all ran"), key("partly", "some"), key("missed", "none"),
+      "A line has no colour where nothing shows whether it ran. A #number is a program that runs it."),
     ...(body.problem ? [note(`The source is not shown: ${body.problem}.`, "warning")] : []),
     source,
   ];
@@ -175,16 +233,38 @@ async function programPanel({ program, ...state }) {
   return [heading, text === undefined ? note("The report has no such program.") : make("pre", {}, text)];
 }
 
+// Heights change as groups of lines are laid out, so a place in a file is a line and its distance
+// from the top.
+function rememberPlace() {
+  const left = view.getBoundingClientRect().left + 4;
+  const line = document.elementFromPoint(left, innerHeight / 2)?.closest(".source [id]");
+  const isOpen = view.querySelector("details")?.open;
+  history.replaceState({ scrollY, line: line?.id, top: line?.getBoundingClientRect().top, isOpen }, "");
+}
+
+function returnTo(place) {
+  if (place.isOpen) view.querySelector("details")?.setAttribute("open", "");
+  const line = document.getElementById(place.line);
+  line?.scrollIntoView();
+  scrollTo(0, line ? scrollY + line.getBoundingClientRect().top - place.top : place.scrollY);
+}
+
+const title = document.title;
 let shown = null;
 
 async function show() {
-  const hash = location.hash;
-  const state = Object.fromEntries(new URLSearchParams(hash.slice(1)));
-  const { find, folder, line, program } = state;
-  const file = state.file ?? (files.length === 1 && !find ? files[0].path : undefined);
-  const wanted = JSON.stringify([find, folder, file]);
+  const [hash, state, place] = [location.hash, currentState(), history.state];
+  const { folder, unreached, program } = state;
+  const wanted = state.find?.trim() ? readWanted(state.find) : undefined;
+  const named = wanted?.line ? filesNamed(wanted.name) : [];
+  const only = named.length === 1 ? named[0] : files.length === 1 && !wanted && !unreached ? files[0] : undefined;
+  const [file, line] = [state.file ?? only?.path, state.line ?? wanted?.line];
+  const key = JSON.stringify([file ?? wanted, folder, unreached]);
   let parts = null;
-  if (wanted !== shown) parts = find ? findView(find) : file ? await fileView(file) : folderView(folder ?? topFolder);
+  if (key !== shown) {
+    if (file) parts = await fileView(file);
+    else parts = wanted ? findView(wanted) : unreached ? unreachedView() : folderView(folder ?? topFolder);
+  }
   const programParts = program === undefined ? [] : await programPanel(state);
   if (hash !== location.hash) return;
 
@@ -192,21 +272,29 @@ async function show() {
     view.replaceChildren(...parts);
     scrollTo(0, 0);
   }
-  shown = wanted;
-  if (document.activeElement !== finder) finder.value = find ?? "";
+  shown = key;
+  document.title = [file ?? folder, title].filter(Boolean).join(" · ");
+  if (document.activeElement !== finder) finder.value = state.find ?? "";
   panel.replaceChildren(...programParts);
   panel.hidden = program === undefined;
   view.querySelector(".chosen")?.classList.remove("chosen");
   const chosen = document.getElementById("L" + line);
   chosen?.classList.add("chosen");
   const top = chosen?.getBoundingClientRect().top;
-  if (parts || top < 0 || top > innerHeight) chosen?.scrollIntoView({ block: "center" });
+  if (place) returnTo(place);
+  else if (parts || top < 0 || top > innerHeight) chosen?.scrollIntoView({ block: "center" });
 }
 
 finder.addEventListener("input", () => {
-  const hash = "#" + new URLSearchParams({ find: finder.value });
+  const hash = addressOf({ find: finder.value });
   if (location.hash.startsWith("#find=")) location.replace(hash);
   else location.hash = hash;
 });
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !panel.hidden) location.hash = addressOf({ ...currentState(), program: undefined });
+});
+history.scrollRestoration = "manual";
+addEventListener("click", (event) => event.target.closest("a") && rememberPlace(), true);
+addEventListener("scrollend", () => shown && rememberPlace());
 addEventListener("hashchange", show);
 show();

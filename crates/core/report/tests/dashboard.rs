@@ -10,7 +10,8 @@ use store::{Batch, Build, Campaign, Finding, Generation, Mode, Occurrence, Progr
 use tempfile::TempDir;
 use trapline_report::coverage::Coverage;
 use trapline_report::dashboard::{
-    Access, Failure, HalfFigures, Listener, Message, Process, Recording, Server, Source, Target,
+    Access, Change, Failure, HalfFigures, Listener, Message, Process, Recording, Reproduction,
+    Server, Source, Target,
 };
 
 const MARKUP: &str = "</pre></title>\"><img src=x>";
@@ -22,6 +23,24 @@ struct Hostile;
 impl Target for Hostile {
     fn coverage(&self, _: &Reader) -> Result<Coverage, Failure> {
         Err(MARKUP.into())
+    }
+
+    fn reproduction(&self, _: &Finding) -> Reproduction {
+        Reproduction {
+            files: vec!["repro.c"],
+            ..Reproduction::default()
+        }
+    }
+
+    fn changes(&self, _: &Finding) -> Result<Vec<Change>, Failure> {
+        Ok(vec![Change {
+            source: MARKUP.into(),
+            process: 1,
+            message: 1,
+            offset: 0,
+            bytes: MARKUP.into(),
+            marks: vec![0..1, 2..3],
+        }])
     }
 
     fn figures(&self, _: &store::Run) -> HalfFigures {
@@ -59,7 +78,7 @@ impl Target for Hostile {
         })
     }
 
-    fn message(&self, _: u32, _: u64, _: usize) -> Result<Vec<u8>, Failure> {
+    fn message(&self, _: u32, _: u64, _: std::ops::Range<usize>) -> Result<Vec<u8>, Failure> {
         Ok(MARKUP.into())
     }
 }
@@ -114,7 +133,14 @@ impl Served {
     }
 
     fn get(&self, path: &str) -> (u16, String) {
-        self.send(&format!("GET {path} HTTP/1.1\r\nHost: {}", self.address))
+        loop {
+            let answer = self.send(&format!("GET {path} HTTP/1.1\r\nHost: {}", self.address));
+            let is_coming = |word| answer.1.contains(&format!("data-refresh=\"{word}\""));
+            if !is_coming("soon") && !is_coming("reload") {
+                return answer;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
     }
 
     #[track_caller]
@@ -274,8 +300,12 @@ fn another_user_gets_only_the_metrics_unless_it_is_shared() {
 fn long_lists_come_in_pages_that_leave_nothing_out() {
     let served = Served::new(Mode::Env);
     for (path, item, onward) in [
-        ("/corpus", "href=\"/corpus/", "\">Older<"),
-        ("/recording/messages", "href=\"/recording/1/", "\">Next<"),
+        ("/corpus", "href=\"/corpus/", "#table-\">Next<"),
+        (
+            "/recording/messages",
+            "href=\"/recording/1/",
+            "#table-\">Next<",
+        ),
     ] {
         let (mut sizes, mut next) = (Vec::new(), Some(String::new()));
         while let Some(query) = next {
@@ -294,7 +324,9 @@ fn long_lists_come_in_pages_that_leave_nothing_out() {
         11
     );
     for odd in ["0", "-1", "x", "18446744073709551615"] {
-        served.page(&format!("/corpus?before={odd}"));
+        served.page(&format!(
+            "/corpus?page={odd}&sort={odd}&order={odd}&state={odd}"
+        ));
         served.page(&format!("/recording/messages?page={odd}&source={odd}"));
     }
     for missing in [
@@ -305,6 +337,47 @@ fn long_lists_come_in_pages_that_leave_nothing_out() {
     ] {
         assert_eq!(served.get(missing).0, 404, "{missing}");
     }
+}
+
+/// The numbers that follow each occurrence of `start`.
+fn numbers_after(page: &str, start: &str) -> Vec<u64> {
+    let number = |rest: &str| rest.split('"').next()?.parse().ok();
+    page.split(start).skip(1).filter_map(number).collect()
+}
+
+#[test]
+fn tables_are_sorted_both_ways_and_filters_take_what_is_pasted() {
+    let served = Served::new(Mode::Kernel);
+    let ids =
+        |query: &str| numbers_after(&served.page(&format!("/corpus?{query}")), "href=\"/corpus/");
+    assert_eq!(ids("")[..2], [249, 248]);
+    assert_eq!(ids("sort=Id&order=up")[..2], [0, 1]);
+    assert_eq!(ids("sort=Id&order=up&page=3"), Vec::from_iter(200..250));
+    assert_eq!(ids("call=call24"), [24]);
+    assert_eq!(ids("state=dormant"), [0; 0]);
+    for pasted in ["+CALL24+", "call24()", "call24%2B0x1a/0x200"] {
+        let found = ids(&format!("q={pasted}"));
+        assert_eq!((found[0], found.len()), (24, 11), "{pasted}");
+    }
+    let page = served.page("/corpus?q=call24&sort=Picks&order=up");
+    assert!(page.contains("of 11 that match, among 250"), "{page}");
+    assert_eq!(page.matches("aria-sort=\"ascending\"").count(), 1);
+    assert!(page.contains("type=\"hidden\" name=\"sort\" value=\"Picks\""));
+}
+
+#[test]
+fn changed_bytes_are_marked_and_files_keep_their_names() {
+    let served = Served::new(Mode::Env);
+    let finding = format!("/findings/{}", served.finding.id);
+    fs::write(served.finding.path.join("repro.c"), "int main").unwrap();
+    let page = served.page(&finding);
+    assert!(page.contains("<mark>&#60;</mark>/<mark>p</mark>") && page.contains("<mark>3c</mark>"));
+    assert!(page.contains("untried") && !page.contains("<img"));
+    assert!(
+        page.find("download=\"repro.c\"").unwrap() < page.find("download=\"report.txt\"").unwrap()
+    );
+    let file = served.page(&format!("{finding}/file?name=repro.c"));
+    assert!(file.contains("filename*=UTF-8''repro.c"), "{file}");
 }
 
 #[test]

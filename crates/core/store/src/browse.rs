@@ -35,19 +35,35 @@ impl Entry {
 }
 
 impl Reader {
-    /// Up to `count` programs whose ids are below `before`, newest first. Only those count whose
-    /// text holds `containing`, and a rare one takes a pass over all texts.
-    pub fn newest(&self, before: u64, containing: &str, count: usize) -> Result<Vec<Entry>> {
-        let clause = "WHERE id < ? AND instr(text, ?) ORDER BY id DESC";
-        let values = [int(before.min(ID_LIMIT)), text(containing)];
+    /// Up to `count` programs, newest first.
+    pub fn newest(&self, count: usize) -> Result<Vec<Entry>> {
+        self.entries_where("ORDER BY id DESC LIMIT ?", count as u64)
+    }
+
+    fn entries_where(&self, clause: &str, value: u64) -> Result<Vec<Entry>> {
         self.read(|database| {
-            let mut entries = Vec::new();
+            let (mut entries, values) = (Vec::new(), [int(value.min(ID_LIMIT))]);
             database.entries_where(latest_build_id(database)?, clause, &values, |entry| {
                 entries.push(entry);
-                entries.len() < count
+                true
             })?;
-            entries.truncate(count);
             Ok(entries)
+        })
+    }
+
+    /// In order, and whatever the case of ASCII letters. It takes a pass over all texts.
+    pub fn ids_containing(&self, wanted: &str) -> Result<Vec<u64>> {
+        let (clause, wanted) = (
+            "WHERE instr(lower(text), ?) ORDER BY id",
+            wanted.to_ascii_lowercase(),
+        );
+        self.read(|database| {
+            let mut ids = Vec::new();
+            database.scan(&PROGRAMS, clause, &[text(&wanted)], |row| {
+                ids.push(row.int(0));
+                Ok(true)
+            })?;
+            Ok(ids)
         })
     }
 
@@ -62,7 +78,6 @@ impl Reader {
     }
 
     pub fn entry(&self, id: u64) -> Result<Option<Entry>> {
-        let mut found = self.newest(id.saturating_add(1), "", 1)?;
-        Ok(found.pop().filter(|entry| entry.program.id == id))
+        Ok(self.entries_where("WHERE id = ?", id)?.pop())
     }
 }

@@ -49,8 +49,13 @@ impl Reader {
         })
     }
 
+    /// Whether a run has the campaign open.
+    pub fn is_live(&self) -> bool {
+        lock::has_writer(&self.dir)
+    }
+
     pub fn status(&self) -> Result<Status> {
-        let live = lock::has_writer(&self.dir);
+        let live = self.is_live();
         self.read(|database| {
             let mut saved: Status = database.meta("status")?.unwrap_or_default();
             for purpose in PURPOSES {

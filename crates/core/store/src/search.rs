@@ -95,3 +95,25 @@ pub struct Call {
     /// By the name of the error number.
     pub errors: BTreeMap<String, u64>,
 }
+
+/// The ways into the kernel that the latest run knew of.
+#[derive(Default, Serialize, Deserialize)]
+pub struct EntryPoints(pub Vec<EntryPoint>);
+
+impl crate::Record for EntryPoints {
+    const NAME: &'static str = "kernel-entry-points-1";
+    const SCOPE: crate::Scope = crate::Scope::Build;
+}
+
+/// A system call, or a device or other interface.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EntryPoint {
+    pub name: String,
+    /// The source files that serve an interface, where they are known.
+    pub sources: Vec<String>,
+    /// The enabled calls that use it.
+    pub calls: Vec<String>,
+    /// Why there are none.
+    pub obstacle: Option<String>,
+}

@@ -166,6 +166,22 @@ pub fn misfits(dir: &Path, findings: &[Finding]) -> Result<Vec<Damage>> {
     Ok(all)
 }
 
+/// The process that the finding's best patch is for, and the bytes around each of its changes.
+pub fn excerpts(dir: &Path, finding: &Finding) -> Result<(u32, Vec<patch::Excerpt>)> {
+    let (
+        Kept {
+            patch, patch_file, ..
+        },
+        mut recording,
+    ) = (Kept::read(finding)?, Recording::open(dir)?);
+    if let Some(name) = origin_of(finding).filter(|name| *name != recording.name()) {
+        recording = Recording::open_earlier(dir, &name)?;
+    }
+    let messages = Surveyed::new(recording, None)?.messages(patch.process)?;
+    (patch.check(&messages)).map_err(|error| unusable(finding, patch_file, error))?;
+    Ok((patch.process, patch.excerpts(&messages)))
+}
+
 /// The innermost function that a title names.
 fn function(title: &str) -> Option<&str> {
     title.split_once(" in ")?.1.split(", ").next()

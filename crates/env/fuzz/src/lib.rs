@@ -35,7 +35,7 @@ pub use executor::EnvExecutor;
 pub use export::{Exported, export};
 pub use figures::EnvFigures;
 pub use finding::{
-    CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK, misfits,
+    CHANGES, CONDITIONS, PATCH, Recurrence, Repro, ReproStep, Reproducer, SHRUNK, excerpts, misfits,
 };
 pub use fuzz::{FuzzOptions, fuzz};
 pub use renewal::{Renewed, renew};

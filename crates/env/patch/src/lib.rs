@@ -11,6 +11,7 @@ mod crossing;
 mod descriptor;
 mod diff;
 mod error;
+mod excerpts;
 mod flow;
 mod messages;
 mod model;
@@ -27,6 +28,7 @@ pub use content::{Content, Part};
 pub use crossing::{Carried, Crossing};
 pub use descriptor::Descriptor;
 pub use error::{Error, Result};
+pub use excerpts::Excerpt;
 pub use flow::Flow;
 pub use messages::{Direction, Kind, Message, Messages};
 pub use model::{

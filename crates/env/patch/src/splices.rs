@@ -14,7 +14,7 @@ pub(crate) struct Spliced<'a> {
 
 impl<'a> Spliced<'a> {
     /// Each splice, with the positions of its bytes.
-    fn placed(self) -> impl Iterator<Item = (&'a Splice, Range<u64>)> {
+    pub fn placed(self) -> impl Iterator<Item = (&'a Splice, Range<u64>)> {
         self.splices
             .iter()
             .scan((0, 0), |(offset, position), splice| {

@@ -14,13 +14,14 @@ use crate::bench::{Bench, PATIENCE};
 use crate::options::Part;
 use crate::process::{self, POLL};
 
-/// The filter matches no program, which is its worst case.
-const PAGES: [&str; 9] = [
+const PAGES: [&str; 11] = [
     "/",
     "/findings",
     "/corpus",
-    "/corpus?before=1000",
-    "/corpus?q=no_such_call",
+    "/corpus?page=1000",
+    "/corpus?sort=Locations&order=up&page=1000",
+    "/corpus?call=read",
+    "/corpus?q=Socket",
     "/corpus/100000",
     "/calls",
     "/search",
@@ -37,6 +38,9 @@ const TICK_SECONDS: f64 = 0.01;
 pub struct Dashboard {
     /// The median of a few loads, for each page.
     pub page_seconds: Vec<(String, f64)>,
+    /// For each page, until it first had all that it works out in the background.
+    #[serde(default)]
+    pub first_seconds: Vec<(String, f64)>,
     /// Of one core, for the server, while the front page is kept up to date.
     pub processor_share: f64,
 }
@@ -63,6 +67,9 @@ pub fn measure(bench: &Bench) -> Result<Dashboard> {
         sleep(POLL);
     };
 
+    let first = |page: &&str| Ok((page.to_string(), load(&address, page)?));
+    let first_seconds = PAGES.iter().map(first).collect::<Result<_>>()?;
+
     let (began, used) = (Instant::now(), processor_seconds(server.id())?);
     for _ in 0..REFRESHES {
         load(&address, "/")?;
@@ -80,19 +87,28 @@ pub fn measure(bench: &Bench) -> Result<Dashboard> {
     }
     Ok(Dashboard {
         page_seconds,
+        first_seconds,
         processor_share,
     })
 }
 
-/// Returns the seconds that it took.
+/// Returns the seconds until the page was whole.
 fn load(address: &str, page: &str) -> Result<f64> {
-    let (began, mut answer) = (Instant::now(), String::new());
+    let began = Instant::now();
+    while get(address, page)?.contains(r#"data-refresh="soon""#) {
+        sleep(POLL);
+    }
+    Ok(began.elapsed().as_secs_f64())
+}
+
+fn get(address: &str, page: &str) -> Result<String> {
+    let mut answer = String::new();
     let mut stream = TcpStream::connect(address)?;
     let request = format!("GET {page} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
     stream.write_all(request.as_bytes())?;
     stream.read_to_string(&mut answer)?;
     ensure!(answer.starts_with("HTTP/1.1 200"), "{page}: {answer:.200}");
-    Ok(began.elapsed().as_secs_f64())
+    Ok(answer)
 }
 
 /// In the program and in the kernel, over all threads.

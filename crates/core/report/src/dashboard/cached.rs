@@ -15,6 +15,11 @@ impl<T: Clone> Cached<T> {
         Self { lifetime, kept }
     }
 
+    pub fn forget_if(&self, is_outdated: impl FnOnce(&T) -> bool) {
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.take_if(|(value, ..)| is_outdated(value));
+    }
+
     /// Callers take turns, so several requests never do the same work at once.
     pub fn get<E>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);

@@ -23,8 +23,12 @@ pub fn percent(share: Option<f64>) -> String {
     share.map_or("–".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
-/// In its two largest units, such as `2h 5m`.
+/// In its two largest units, such as `2h 5m`. Under a minute, with a fraction if it has one.
 pub fn span(seconds: f64) -> String {
+    if seconds < 60.0 && seconds.fract() != 0.0 {
+        let decimals = if seconds < 1.0 { 3 } else { 1 };
+        return format!("{seconds:.decimals$}s");
+    }
     let exact = humantime::format_duration(Duration::from_secs(seconds as u64)).to_string();
     exact.split(' ').take(2).collect::<Vec<_>>().join(" ")
 }

@@ -16,6 +16,14 @@ impl Query {
         self.0.get(name).map_or("", String::as_str)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn into_pairs(self) -> Vec<(String, String)> {
+        self.0.into_iter().collect()
+    }
+
     pub fn number<N: std::str::FromStr>(&self, name: &str) -> Option<N> {
         self.text(name).parse().ok()
     }
@@ -38,4 +46,9 @@ impl Query {
 /// A link to `path` with one parameter.
 pub fn link(path: &str, name: &str, value: impl ToString) -> String {
     Query::default().with(name, value).link(path)
+}
+
+/// A link into the coverage report, which keeps its state in the fragment.
+pub fn coverage_link(name: &str, value: &str) -> String {
+    link("/coverage", name, value).replacen('?', "#", 1)
 }

@@ -12,7 +12,7 @@ use axum::{Extension, Router};
 
 use super::access::Ends;
 use super::page::Page;
-use super::pages::{Visit, calls, corpus, findings, overview, recording, search};
+use super::pages::{Visit, calls, corpus, finding, findings, message, overview, recording, search};
 use super::site::{Asked, Site};
 use super::{Access, Failure, metrics};
 
@@ -41,12 +41,13 @@ pub struct Connection {
     pub is_admitted: OnceLock<bool>,
 }
 
-pub fn router(site: Site, access: Access) -> Router {
+pub fn router(site: Arc<Site>, access: Access) -> Router {
     let asset = |kind, text: &'static str| get(([(header::CONTENT_TYPE, kind)], text));
     Router::new()
         .route("/style.css", asset("text/css; charset=utf-8", crate::STYLE))
         .route("/live.js", asset("text/javascript; charset=utf-8", SCRIPT))
         .route("/", page(overview::page))
+        .route("/state", page(Site::state))
         .route("/findings", page(findings::list))
         .route("/findings/{id}", get(finding))
         .route("/findings/{id}/file", get(finding_file))
@@ -64,7 +65,7 @@ pub fn router(site: Site, access: Access) -> Router {
         .route("/metrics", get(metrics))
         .fallback(get(|asked: Asked| asked.page(|_| Ok(None))))
         .layer(middleware::from_fn_with_state(Arc::new(access), guard))
-        .with_state(Arc::new(site))
+        .with_state(site)
 }
 
 async fn guard(
@@ -102,16 +103,25 @@ fn recording_page(make: MakePage) -> MethodRouter<Arc<Site>> {
 }
 
 async fn finding(Path(id): Path<String>, asked: Asked) -> Response {
-    asked.page(move |visit| findings::one(visit, &id)).await
+    asked.page(move |visit| finding::page(visit, &id)).await
 }
 
 async fn finding_file(Path(id): Path<String>, asked: Asked) -> Response {
-    let answer = move |visit: &Visit<'_>| match findings::file(visit, &id)? {
-        Some(bytes) if bytes.contains(&0) => Ok(bytes.into_response()),
-        Some(text) => {
-            Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response())
-        }
-        None => visit.show(Ok(None)),
+    let answer = move |visit: &Visit<'_>| {
+        let Some(bytes) = finding::file(visit, &id)? else {
+            return visit.show(Ok(None));
+        };
+        let kind = match bytes.contains(&0) {
+            true => "application/octet-stream",
+            false => "text/plain; charset=utf-8",
+        };
+        let name = form_urlencoded::byte_serialize(visit.query.text("name").as_bytes());
+        let saved_as = format!("inline; filename*=UTF-8''{}", String::from_iter(name));
+        let headers = [
+            (header::CONTENT_TYPE, kind.into()),
+            (header::CONTENT_DISPOSITION, saved_as),
+        ];
+        Ok((headers, bytes).into_response())
     };
     asked.answer(answer).await
 }
@@ -124,7 +134,7 @@ async fn program(id: Result<Path<u64>, PathRejection>, asked: Asked) -> Response
 
 async fn message(place: Result<Path<(u32, u64)>, PathRejection>, asked: Asked) -> Response {
     let make = move |visit: &Visit<'_>| match place {
-        Ok(Path((process, number))) if visit.is_env() => recording::message(visit, process, number),
+        Ok(Path((process, number))) if visit.is_env() => message::page(visit, process, number),
         _ => Ok(None),
     };
     asked.page(make).await

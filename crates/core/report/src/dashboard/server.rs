@@ -36,6 +36,7 @@ pub struct Listener {
 
 /// Serves until it is dropped.
 pub struct Server {
+    site: Arc<Site>,
     accepting: AbortHandle,
     thread: Option<JoinHandle<()>>,
 }
@@ -66,7 +67,8 @@ impl Listener {
 
     /// A process that writes to the campaign must have opened it by now: see [`store::Reader`].
     pub fn serve(self, dir: &Path, access: Access, target: Box<dyn Target>) -> io::Result<Server> {
-        let router = router(Site::new(dir, target)?, access);
+        let site = Arc::new(Site::new(dir, target)?);
+        let router = router(Arc::clone(&site), access);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(MOST_THREADS)
@@ -81,7 +83,18 @@ impl Listener {
             // A coverage report that is under way is not waited for.
             runtime.shutdown_background();
         })?);
-        Ok(Server { accepting, thread })
+        Ok(Server {
+            site,
+            accepting,
+            thread,
+        })
+    }
+}
+
+impl Server {
+    /// For the end of the run that it belongs to. Waits for open pages to learn of that.
+    pub fn finish(self) {
+        self.site.finish();
     }
 }
 

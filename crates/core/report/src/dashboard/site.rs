@@ -3,9 +3,11 @@
 use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use askama::Template;
 use axum::body::Bytes;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -14,9 +16,16 @@ use axum::response::{Html, IntoResponse, Response};
 use store::{Reader, Status};
 
 use super::cached::Cached;
-use super::page::{Block, Page};
+use super::corpus_index::CorpusIndex;
+use super::header::Header;
+use super::page::{Block, Page, Refresh};
+use super::pages::outlook::Gap;
 use super::query::Query;
-use super::{Failure, HalfFigures, Recording, Target};
+use super::slow::Slow;
+use super::{Change, Failure, HalfFigures, Recording, Target};
+
+/// A browser asks this often, so after twice that it has been closed.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Site {
     /// A real path.
@@ -24,8 +33,15 @@ pub struct Site {
     pub target: Box<dyn Target>,
     pub recording: Cached<Arc<Recording>>,
     status: Cached<Status>,
+    pub corpus: Slow<CorpusIndex>,
+    /// The ids of the programs that hold some text, in order.
+    pub corpus_matches: Slow<Vec<u64>>,
+    pub gaps: Slow<Vec<Gap>>,
+    pub changes: Slow<Vec<Change>>,
     /// The page, and its policy.
-    coverage: Cached<(Bytes, HeaderValue)>,
+    coverage: Slow<(Bytes, HeaderValue)>,
+    last_poll: Mutex<Option<Instant>>,
+    is_finished: AtomicBool,
 }
 
 impl Site {
@@ -37,25 +53,62 @@ impl Site {
             // Counting programs is the one cost of a live page that grows with the corpus. It
             // gets a hundredth of the time.
             status: Cached::new(|cost| (cost * 100).min(Duration::from_secs(30))),
-            coverage: Cached::new(|cost| cost * 20),
+            corpus: Slow::new(20),
+            corpus_matches: Slow::new(20),
+            gaps: Slow::new(100),
+            changes: Slow::new(100),
+            coverage: Slow::new(20),
+            last_poll: Mutex::default(),
+            is_finished: AtomicBool::new(false),
         })
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.is_finished.load(Ordering::Relaxed)
+    }
+
+    /// Returns once the pages that are open have had the time to show the final figures.
+    pub fn finish(&self) {
+        self.is_finished.store(true, Ordering::Relaxed);
+        let last_poll = *self
+            .last_poll
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if last_poll.is_some_and(|it| it.elapsed() < 2 * POLL_INTERVAL) {
+            std::thread::sleep(2 * POLL_INTERVAL);
+        }
+    }
+
+    /// A page with only the header, which every open page asks for.
+    pub fn state(visit: &Visit<'_>) -> Result<Page, Failure> {
+        let last_poll = visit.site.last_poll.lock();
+        *last_poll.unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        Ok(visit.page("State", Refresh::Never))
+    }
+
+    fn status(&self, reader: &Reader) -> base::Result<Status> {
+        self.status.forget_if(|it| it.live != reader.is_live());
+        self.status.get(|| reader.status())
+    }
+
     pub fn coverage(visit: &Visit<'_>) -> Result<Response, Failure> {
-        let site = visit.site;
-        let made = site.coverage.get(|| -> Result<_, Failure> {
+        let header = Header::of(visit).render()?;
+        let made = visit.site.coverage.get(visit, "", move |site, reader| {
             let mut page = Vec::new();
-            let policy = site
-                .target
-                .coverage(visit.reader)?
-                .write_page(&mut page, true)?;
+            let policy = (site.target.coverage(reader)?).write_page(&mut page, Some(&header))?;
             Ok((page.into(), policy.try_into()?))
         });
-        match made {
-            Ok((page, policy)) => {
+        match made.latest.filter(|_| !made.is_coming) {
+            Some(Ok(made)) => {
+                let (page, policy) = (*made).clone();
                 Ok(([(header::CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response())
             }
-            Err(failure) => visit.show(Err(failure)),
+            Some(Err(failure)) => visit.show(Err(failure.into())),
+            None => {
+                let mut page = visit.page("Coverage", Refresh::Reload);
+                page.note("Loading… The report is being made, which takes a while for a kernel.");
+                visit.show(Ok(Some(page)))
+            }
         }
     }
 }
@@ -86,7 +139,7 @@ impl Asked {
             answer(&Visit {
                 site: &self.site,
                 reader,
-                status: &self.site.status.get(|| reader.status())?,
+                status: &self.site.status(reader)?,
                 path: self.uri.path(),
                 query: &Query::parse(self.uri.query().unwrap_or_default()),
             })
@@ -108,14 +161,18 @@ impl Asked {
 
 /// What one request has to work with.
 pub struct Visit<'a> {
-    pub site: &'a Site,
+    pub site: &'a Arc<Site>,
     pub reader: &'a Reader,
     pub status: &'a Status,
     pub query: &'a Query,
-    path: &'a str,
+    pub path: &'a str,
 }
 
 impl Visit<'_> {
+    pub fn page(&self, title: impl Into<String>, refresh: Refresh) -> Page {
+        Page::new(title, self.query, refresh)
+    }
+
     pub fn half_figures(&self) -> HalfFigures {
         self.site.target.figures(&self.status.run)
     }
@@ -128,12 +185,12 @@ impl Visit<'_> {
         let (code, mut page) = match page {
             Ok(Some(page)) => (StatusCode::OK, page),
             Ok(None) => {
-                let mut page = Page::new("Not found");
+                let mut page = self.page("Not found", Refresh::Never);
                 page.note("The campaign has no such page.");
                 (StatusCode::NOT_FOUND, page)
             }
             Err(failure) => {
-                let mut page = Page::new("This page cannot be shown");
+                let mut page = self.page("This page cannot be shown", Refresh::Never);
                 page.add(Block::Warning(failure.to_string()));
                 (StatusCode::INTERNAL_SERVER_ERROR, page)
             }
@@ -142,12 +199,6 @@ impl Visit<'_> {
             let text = format!("{damage}. `trapline corpus check` sets damaged entries aside.");
             page.blocks.insert(0, Block::Warning(text));
         }
-        let name = self
-            .site
-            .dir
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        Ok((code, Html(page.render(&name, self.status, self.path)?)).into_response())
+        Ok((code, Html(page.render(&Header::of(self))?)).into_response())
     }
 }

@@ -64,14 +64,12 @@ fn a_stored_history_is_read_and_carried_on() {
 }
 
 #[test]
-fn programs_come_a_page_at_a_time_newest_first() {
+fn programs_are_found_by_age_text_and_id() {
     let dir = filled(40);
     let reader = Reader::open(dir.path()).unwrap();
-    let page = |before, text| reader.newest(before, text, 2).unwrap();
-    assert_eq!(page(u64::MAX, ""), [entry(39), entry(38)]);
-    assert_eq!(page(1, ""), [entry(0)]);
-    assert_eq!(page(17, "(0x1"), [entry(16), entry(1)]);
-    assert_eq!(page(40, "%' OR 1"), []);
+    assert_eq!(reader.newest(2).unwrap(), [entry(39), entry(38)]);
+    assert_eq!(reader.ids_containing("(0X1").unwrap()[..2], [1, 16]);
+    assert_eq!(reader.ids_containing("%' OR 1").unwrap(), [0; 0]);
     assert_eq!(reader.entry(9).unwrap(), Some(entry(9)));
     for missing in [40, u64::MAX] {
         assert_eq!(reader.entry(missing).unwrap(), None);

@@ -2,6 +2,7 @@
 
 mod costs;
 mod entries;
+mod entry_points;
 mod feeder;
 mod fuzzer;
 mod lives;

@@ -108,6 +108,7 @@ pub fn resume<'t>(
     }
     options.setting.clone().absolute().save(&mut batch);
     options.choice.save(&mut batch);
+    super::entry_points::list(calls, &reasons).save(&mut batch);
     DerivedTexts::update(campaign, &calls.derived.texts, &mut batch)?;
     campaign.save(&batch)?;
     let costs = Costs::new(target, &portable.costs);

@@ -1,21 +1,21 @@
 //! The front page: totals, coverage and speed over time, and where the time goes.
 
-use std::cmp::Reverse;
-
 use store::{Run, Sample};
 
-use super::{Visit, findings};
+use super::{Visit, findings, outlook};
 use crate::dashboard::Failure;
+use crate::dashboard::cell::Cell;
 use crate::dashboard::chart::Chart;
 use crate::dashboard::figures::{amount, count, ratio, span};
-use crate::dashboard::page::{Block, Card, Cell, Page};
+use crate::dashboard::page::{Block, Card, Page, Refresh};
+use crate::dashboard::table::columns;
 
 const FINDINGS_SHOWN: usize = 5;
 /// A rate is taken over this many samples, since the last may follow the one before at once.
 const RATE_SAMPLES: usize = 4;
 
 pub fn page(visit: &Visit<'_>) -> Result<Page, Failure> {
-    let (mut page, run) = (Page::live("Overview"), &visit.status.run);
+    let (mut page, run) = (visit.page("Overview", Refresh::Live), &visit.status.run);
     let history = visit.reader.history()?;
     let rates = rates(&history);
     page.add(Block::Cards(cards(visit, rates.last().map(|it| it.1[0]))));
@@ -24,16 +24,18 @@ pub fn page(visit: &Visit<'_>) -> Result<Page, Failure> {
     } else {
         page.add(Block::Charts(charts(visit, &history, &rates)));
     }
-    let mut found = visit.reader.findings()?;
+    let found = visit.reader.findings()?;
     if !found.is_empty() {
-        found.sort_by_key(|finding| Reverse(finding.first_seen));
         page.heading("Newest findings");
-        let newest = found.iter().take(FINDINGS_SHOWN);
-        page.table(findings::HEAD, newest.map(findings::row));
+        let newest = &found[found.len().saturating_sub(FINDINGS_SHOWN)..];
+        findings::table(&mut page, visit, "findings", newest);
+    }
+    if visit.status.coverage_corpus > 0 {
+        outlook::add(&mut page, visit, &history);
     }
     if run.executions > 0 {
         page.heading("Latest run");
-        page.add(Block::Facts(facts(visit)?));
+        page.facts(facts(visit)?);
         purposes(&mut page, run);
     }
     Ok(page)
@@ -109,13 +111,20 @@ fn facts(visit: &Visit<'_>) -> Result<Vec<(&'static str, String)>, Failure> {
 }
 
 fn purposes(page: &mut Page, run: &Run) {
-    let time = |name: &String| run.seconds_by_purpose.get(name).copied().unwrap_or(0.0);
-    let total = run.seconds_by_purpose.values().sum();
-    let mut purposes = Vec::from_iter(run.executions_by_purpose.iter().filter(|it| *it.1 > 0));
-    purposes.sort_by(|one, other| time(other.0).total_cmp(&time(one.0)));
-    let rows = purposes.into_iter().map(|(name, executions)| {
-        let share = Cell::share(ratio(time(name), total));
-        [name.into(), Cell::count(*executions), share]
+    let rows = run
+        .time_table()
+        .into_iter()
+        .filter(|it| it.seconds > 0.0 || it.executions > Some(0));
+    let rows = rows.map(|it| {
+        [
+            it.purpose.into(),
+            it.executions.map_or(Cell::figure("", None), Cell::count),
+            Cell::duration(it.seconds),
+            Cell::share(Some(it.share)),
+        ]
     });
-    page.table(["Purpose", "Executions", "Time"], rows);
+    page.table(
+        columns("time", ["Purpose", "Executions", "Time", "Share"], "Time"),
+        rows,
+    );
 }

@@ -50,6 +50,8 @@ impl Search<'_> {
         let (state, mut out) = (&self.state, SearchFigures::default());
         let on = mechanisms::switches().filter(|name| state.is_on(name));
         out.set("mechanisms", Vec::from_iter(on));
+        let off = mechanisms::switches().filter(|name| !state.is_on(name));
+        out.set("mechanisms_off", Vec::from_iter(off));
         out.set("arch", state.options.choice.arch.to_string());
         out.set("calls_32_bit", self.counters.calls_32_bit);
         state.windows.report(&mut out);
