@@ -25,8 +25,8 @@ use crate::tree::{Handle, Program};
 const EBADF: u16 = 9;
 const EFAULT: u16 = 14;
 const ENOTTY: u16 = 25;
-/// A command that has only failed this often is studied again, after whatever calls then precede it.
-const STUCK_AFTER: u32 = 32;
+/// Studies of a command that has never succeeded go on from the latest few of its failures.
+const MOST_FAILED_BENCHES: usize = 4;
 const MOST_EXAMPLES: usize = 6;
 const MOST_DESCRIPTOR_KINDS: usize = 4;
 
@@ -113,13 +113,10 @@ pub struct Conclusion {
 /// How far the study of one command has got.
 #[derive(Default)]
 struct Progress {
-    /// The latest that succeeded, or else the latest.
-    bench: Option<Arc<Bench>>,
-    /// The errors that it has given, and `None` once it has succeeded.
-    seen: Vec<Option<u16>>,
-    faults: u32,
-    /// Before it first succeeded.
-    failures: u32,
+    /// The latest that succeeded, or else the latest few.
+    benches: Vec<Arc<Bench>>,
+    /// How often it has given each error, and under `None`, succeeded.
+    results: FxHashMap<Option<u16>, u32>,
     length_tries: u32,
     /// Values that have been tried on a bench that succeeded, with the place that suggested them.
     tried: FxHashSet<(Span, u64, u32)>,
@@ -190,22 +187,17 @@ impl Learner {
             None => lessons.add(target, call.id, call.number_at(1)? as u32, None)?,
         };
         let progress = self.progress.entry(lesson).or_default();
-        let is_first = !progress.seen.contains(&errno);
-        if is_first {
-            progress.seen.push(errno);
-        }
-        progress.faults = progress
-            .faults
-            .saturating_add((errno == Some(EFAULT)).into());
+        let is_stuck = !progress.results.contains_key(&None);
+        let count = progress.results.entry(errno).or_default();
+        *count = count.saturating_add(1);
+        let is_first = *count == 1;
+        // Most faults are from pointers that are bad on purpose, and some commands can never
+        // succeed, so ever fewer are looked into. Each error has its own count, since a rare one
+        // comes from further in.
+        let is_due = (is_stuck || errno == Some(EFAULT)) && count.is_power_of_two();
         if errno.is_none() && (is_new || is_first) {
             keep_example(target, lessons, lesson, program, index);
         }
-        let is_stuck = !progress.seen.contains(&None);
-        progress.failures = progress.failures.saturating_add(is_stuck.into());
-        // Most faults are from pointers that are bad on purpose, and some commands can never
-        // succeed, so ever fewer of either are looked into.
-        let is_due = errno == Some(EFAULT) && progress.faults.is_power_of_two()
-            || is_stuck && progress.failures >= STUCK_AFTER && progress.failures.is_power_of_two();
         (is_new || is_first || is_due).then_some(Topic::Command(lesson))
     }
 
@@ -305,10 +297,13 @@ impl Step<'_> {
         if bench.errno == Some(EFAULT) {
             return self.look_for_pointers(bench, lesson);
         }
-        let best = &mut self.progress(lesson).bench;
-        let had_succeeded = best.as_ref().is_some_and(|it| it.succeeded());
-        if bench.succeeded() || !had_succeeded && bench.errno != Some(EBADF) {
-            *best = Some(Arc::clone(bench));
+        let kept = &mut self.progress(lesson).benches;
+        let had_succeeded = kept.first().is_some_and(|it| it.succeeded());
+        if bench.succeeded() {
+            *kept = vec![Arc::clone(bench)];
+        } else if !had_succeeded && bench.errno != Some(EBADF) {
+            kept.truncate(MOST_FAILED_BENCHES - 1);
+            kept.insert(0, Arc::clone(bench));
         }
         if bench.succeeded() {
             self.look_for_outputs(bench);

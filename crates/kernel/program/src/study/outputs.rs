@@ -113,7 +113,8 @@ impl Step<'_> {
         outputs.push(output);
         let index = outputs.len() - 1;
         let benches = self.learner.progress.iter();
-        let benches = benches.filter_map(|(&lesson, it)| Some((lesson, it.bench.clone()?)));
+        let benches = benches
+            .flat_map(|(&lesson, it)| it.benches.iter().map(move |it| (lesson, Arc::clone(it))));
         for (lesson, bench) in Vec::from_iter(benches) {
             self.offer(&bench, lesson, index);
         }

@@ -19,7 +19,7 @@ pub const DEFINITION: Definition = Definition {
     ..Definition::named("layouts")
 };
 
-const WAITING_PER_TOPIC: usize = 3;
+const WAITING_PER_TOPIC: usize = 8;
 /// Past this, the oldest are of a bench that later ones have overtaken.
 const MOST_EXPERIMENTS: usize = 96;
 /// With this many experiments waiting in all, no new study begins.
@@ -89,17 +89,20 @@ impl Layouts {
         }
     }
 
-    fn sow(&mut self, topic: Topic, run: &Run<'_>, index: usize) {
+    fn sow(&mut self, topic: Topic, run: &Run<'_>, index: usize, is_new: bool) {
         let (call, seed) = (&run.calls[index], Seed::of(run, index));
         let Some(result) = call.result.result else {
             return;
         };
         let seeds = &mut self.lane(topic, call.id).seeds;
         let successes = seeds.iter().take_while(|(it, _)| it.succeeded(it.index));
+        // What is only due for another look must not push out what has got further.
         let place = if seed.succeeded(index) {
             0
-        } else {
+        } else if is_new {
             successes.count().min(1)
+        } else {
+            seeds.len()
         };
         seeds.insert(place, (seed, result));
         // One look for a call's commands is as good as another.
@@ -199,7 +202,7 @@ impl Mechanism for Layouts {
             let noticed =
                 (self.learner).notice(target, lessons, (program, index), outcome(it, &[]), is_new);
             if let Some(topic) = noticed {
-                self.sow(topic, run, index);
+                self.sow(topic, run, index, is_new);
             }
         }
     }
