@@ -86,6 +86,7 @@ struct Flight<I> {
 /// Judges signal, keeps the corpus, and decides which re-runs get time.
 pub struct Engine<I> {
     rule: Rule,
+    favours_new_code: bool,
     corpus: Corpus<I>,
     queue: Queue<I>,
     budget: Budget,
@@ -105,6 +106,7 @@ impl<I: Input> Engine<I> {
         corpus.ledger.interest.clone_from(&config.interest);
         Self {
             rule: config.rule,
+            favours_new_code: config.new_code_share > 0.0,
             corpus,
             queue: Queue::new(config.queue_limit),
             budget: Budget::new(&config),

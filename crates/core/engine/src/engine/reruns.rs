@@ -28,6 +28,9 @@ const ORDER: [(Purpose, Account); 7] = [
 /// another input's.
 const LARGE_GAIN: usize = 4;
 
+/// Rechecks and minimising then give up their own shares while each brings this many.
+const URGENT_GAIN: usize = 16;
+
 /// The expected cost of a run when nothing was measured.
 const UNKNOWN_COST: Duration = Duration::from_millis(5);
 
@@ -58,10 +61,9 @@ impl<I: Input> Engine<I> {
 
     /// Triage is paid for by what it would bring.
     fn payer(&self, purpose: Purpose, account: Account) -> Option<Account> {
-        if purpose != Purpose::Triage {
-            return Some(account);
-        }
         match (account, self.queue.best_gain(&self.corpus.ledger)) {
+            (Account::Recheck | Account::Minimise, URGENT_GAIN..) if self.favours_new_code => None,
+            _ if purpose != Purpose::Triage => Some(account),
             (Account::NewCode, gain) => (gain >= LARGE_GAIN).then_some(account),
             (_, 0) if self.queue.len() > 0 => Some(Account::OldCode),
             _ => Some(account),

@@ -37,6 +37,10 @@ impl Search<'_> {
             slot.mechanism.observe(&run, &mut self.state);
         }
         self.state.weights.observe(&run);
+        let weights = &self.state.weights;
+        let found = run.calls.iter().flat_map(|call| &call.new_code);
+        let found = found.filter(|&&it| weights.focus.is_none() || weights.has_in_focus(it));
+        (self.state.yields).record(proposal.purpose, found.count(), run.time);
         if !proposal.is_repeat {
             for (index, call) in run.traced() {
                 let previous = run.calls[..index].last().map(|it| it.id);
@@ -156,7 +160,12 @@ impl Search<'_> {
         }
         for slot in &mut self.slots {
             if let Some(share) = &mut slot.share {
-                share.earn(time, self.state.windows.amplifies(slot.name));
+                let part = if slot.gives_way {
+                    self.state.yields.part_for(slot.name)
+                } else {
+                    1.0
+                };
+                share.earn(time.mul_f64(part), self.state.windows.amplifies(slot.name));
             }
         }
         if self.state.windows.pass(time) {
@@ -164,6 +173,7 @@ impl Search<'_> {
                 slot.mechanism.end_window(&mut self.state);
             }
             self.state.weights.end_window();
+            self.state.yields.end_window();
             self.state.history.begin_window();
             self.state.windows.begin();
             self.reweigh();

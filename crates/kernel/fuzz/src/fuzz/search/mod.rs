@@ -29,6 +29,7 @@ mod tests;
 mod weights;
 mod windows;
 mod workshop;
+mod yields;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -96,6 +97,8 @@ struct Slot {
     name: &'static str,
     mechanism: Box<dyn Mechanism>,
     share: Option<Share>,
+    /// Its share shrinks while new programs find more. That of work which the run needs does not.
+    gives_way: bool,
 }
 
 pub struct Search<'t> {
@@ -152,6 +155,7 @@ impl<'t> Search<'t> {
             costs,
             history,
             relations: Default::default(),
+            yields: Default::default(),
             windows,
             weights: CallWeights::new(table, calls.target.calls.len(), kernel.focus),
             mutator_weights: Mutators::PRIOR,
@@ -166,6 +170,7 @@ impl<'t> Search<'t> {
                     .filter(|_| state.weights.focus.is_some());
                 slots.push(Slot {
                     name: definition.name,
+                    gives_way: definition.has_switch,
                     mechanism,
                     share: in_focus.or(definition.share).map(Share::new),
                 });
@@ -203,7 +208,12 @@ impl<'t> Search<'t> {
     pub fn reweigh(&mut self) {
         let state = &mut self.state;
         let by_cost = if state.is_on(mechanisms::COSTS.name) {
-            state.costs.weights()
+            // A slow call is worth its time for as long as it finds new code.
+            let found = state.history.frontier_weights();
+            let weights = state.costs.weights().into_iter().zip(found);
+            weights
+                .map(|(weight, found)| (weight * found.sqrt()).min(weight.max(1.0)))
+                .collect()
         } else {
             vec![1.0; state.target.calls.len()]
         };

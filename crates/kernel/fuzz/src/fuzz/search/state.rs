@@ -14,6 +14,7 @@ use super::run::Picked;
 use super::weights::CallWeights;
 use super::windows::Windows;
 use super::workshop::Workshop;
+use super::yields::Yields;
 use crate::fuzz::costs::Costs;
 use crate::fuzz::options::FuzzOptions;
 use crate::fuzz::subject::{Subject, TreeCache};
@@ -31,6 +32,7 @@ pub struct State<'t> {
     pub costs: Costs,
     pub history: History,
     pub relations: Relations,
+    pub yields: Yields,
     pub windows: Windows,
     pub weights: CallWeights,
     pub mutator_weights: Mutators<f64>,

@@ -115,7 +115,10 @@ fn mutant(
 
 impl Mechanism for Mutate {
     fn order<'t>(&mut self, state: &mut State<'t>) -> Option<(usize, Order<'t>)> {
-        if !state.rng.random_bool(BATCH_CHANCE) {
+        if !state
+            .rng
+            .random_bool(BATCH_CHANCE * state.yields.part_for(DEFINITION.name))
+        {
             return None;
         }
         let entry = state.engine.pick(None, &mut state.rng)?;
