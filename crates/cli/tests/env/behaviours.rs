@@ -39,6 +39,22 @@ fn static_programs_replay() {
 }
 
 #[test]
+fn a_name_that_leads_elsewhere_for_trapline_is_no_sign_of_a_rebuild() {
+    for command in [
+        "ln -s /proc/self/exe me; exec $PWD/me -c 'echo ran'",
+        "exec /dev/fd/0 ran </bin/echo",
+        "mkdir in; cp /bin/echo in/tool; cp /bin/true tool; cd in; exec ./tool ran",
+    ] {
+        let scene = Scene::new();
+        scene.record(&["sh", "-c", command]).code(0).prints("ran");
+        let mut replay = scene.env("replay", &["--all"]);
+        let input = std::fs::File::open("/bin/true").unwrap();
+        let replayed = run(replay.stdin(input)).code(0).prints("ran");
+        assert!(!replayed.stderr.contains("has changed"), "{replayed:?}");
+    }
+}
+
+#[test]
 fn a_sanitized_program_ends_as_it_does_alone() {
     replays("clocks", &["-fsanitize=address"], 0);
 }

@@ -14,7 +14,7 @@ use crate::execute::{self, Scripts, call_name};
 use crate::record::libraries::Libraries;
 use crate::recording::{
     Build, Ending, Event, Folder, Index, Invocation, Library, Process, ProcessWriter, Recording,
-    is_elf,
+    destination, is_elf,
 };
 use crate::replay::history;
 use crate::sources::text;
@@ -181,7 +181,7 @@ impl Tree<'_> {
         let mut invocation = Invocation::among(&stretch.events)
             .ok_or_else(|| error::damaged("the recording", "an image has no stack"))?;
         let executed = Path::new(&stretch.folder).join(&invocation.executed);
-        if executed.is_absolute() && !executed.starts_with("/proc") && is_elf(&executed) {
+        if executed.is_absolute() && destination(&executed).is_some() && is_elf(&executed) {
             invocation.program = executed;
         }
         let program = invocation.program.display();

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Invocation, Kind, Library, Recording, Role, open_regular};
@@ -25,10 +26,11 @@ pub(crate) struct BuildNotes {
     start: Option<Event>,
     /// By descriptor, for those that were opened by a path from the root.
     paths: HashMap<u32, OsString>,
+    has_left_folder: bool,
 }
 
 impl BuildNotes {
-    /// `folder` is the working folder, if that is known.
+    /// `folder` is the process's first working folder, if that is known.
     pub fn follow(&mut self, event: &Event, folder: &Path) {
         let head = &event.head;
         let mut link = |name: &Path, target: &Path| {
@@ -47,15 +49,33 @@ impl BuildNotes {
             self.start = Some(event.clone());
         } else if let Some(it) = self.start.as_ref().and_then(|it| Invocation::of(it, event)) {
             // A script's interpreter is run by another name than the script's.
-            let executed = folder.join(&it.executed);
+            let executed = match self.has_left_folder {
+                true => it.executed,
+                false => folder.join(&it.executed),
+            };
             if is_elf(&executed) {
                 link(&executed, &it.program);
             }
         } else if event.opens() {
             let path = OsStr::from_bytes(event.piece(Role::Path).unwrap_or_default());
             self.paths.insert(head.result as u32, path.into());
+        } else if head.is(Kind::Call) && head.result >= 0 {
+            match head.number as i64 {
+                libc::SYS_chdir | libc::SYS_fchdir => self.has_left_folder = true,
+                libc::SYS_close => drop(self.paths.remove(&(head.args[0] as u32))),
+                libc::SYS_dup2 | libc::SYS_dup3 => drop(self.paths.remove(&(head.args[1] as u32))),
+                _ => {}
+            }
         }
     }
+}
+
+/// The file that a path leads to now. `None` also if that depends on a process, as it does with
+/// `/proc/self/exe`, `/dev/fd/3` and any link to those: here they would name trapline's own files.
+pub(crate) fn destination(path: &Path) -> Option<PathBuf> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS).ok()?;
+    path.canonicalize().ok()
 }
 
 pub(crate) fn is_elf(path: &Path) -> bool {
@@ -84,7 +104,7 @@ impl Build {
         let differs = |path: &OsStr, hash: &str| !hash_of(path.as_ref()).is_ok_and(|it| it == hash);
         let files = self.files.iter().filter(|(path, hash)| differs(path, hash));
         let links = self.links.iter().filter(|(name, target)| {
-            (Path::new(name).canonicalize()).is_ok_and(|now| now.as_os_str() != target)
+            destination(name.as_ref()).is_some_and(|now| now.as_os_str() != target)
         });
         let changed = files.map(|it| &it.0).chain(links.map(|it| &it.1));
         changed.map(PathBuf::from).collect()

@@ -15,7 +15,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub(crate) use build::{Build, is_elf};
+pub(crate) use build::{Build, destination, is_elf};
 pub use env_protocol::{Head, Kind, Role, flag};
 pub use event::{Event, Piece};
 pub(crate) use event::{Library, Parser};
