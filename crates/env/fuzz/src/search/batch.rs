@@ -46,7 +46,7 @@ pub struct BatchPlan {
     pub depth: u32,
     /// Its mutants stop before those of triage would, and so show other counts.
     is_short: bool,
-    limit: Limit,
+    pub(super) limit: Limit,
 }
 
 impl BatchPlan {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use env::probes::{Compared, Meaning, Probing, Relation};
 use patch::{Input, Mutant, Patch, Replacement};
+use rand::seq::IteratorRandom;
 use rustc_hash::FxHashSet;
 
 use super::Worker;
@@ -21,7 +22,7 @@ use crate::target::Target;
 /// A study of a slow program is broken off after this long.
 const LONGEST: Duration = Duration::from_secs(2);
 const BATCH: usize = 64;
-/// How many loops that compare byte by byte are followed.
+/// How many promising loops that compare byte by byte are followed, besides any one of the others.
 const LOOPS: usize = 4;
 /// How many runs of comparisons the first survey at a message observes, and a later one. Each takes
 /// about 3 µs.
@@ -61,12 +62,13 @@ impl<'w, T: Target> Study<'w, '_, T> {
         let log = self.observe_parent()?;
         let input = self.input.bytes();
         self.find_checks(&log, None)?;
+        // First, since a direct attempt gets a loop's first byte right, and it then looks done with.
+        self.follow_loops(&log)?;
         let Worker { solver, rng, .. } = &mut *self.worker;
         let attempts = solver.direct(input, &log, rng);
         let mut resizing = attempts.clone();
         resizing.retain(|it| it.changes.iter().any(|it| it.bytes.len() != it.range.len()));
         self.attempt(attempts, &log)?;
-        self.follow_loops(&log)?;
 
         let mut survey = self.survey(&log, is_first)?;
         // A check that was not known has hidden what lies behind it.
@@ -102,6 +104,12 @@ impl<'w, T: Target> Study<'w, '_, T> {
         self.began.elapsed() > LONGEST || self.worker.is_over()
     }
 
+    /// A study has many batches, and those that follow a hang should not wait for it again.
+    fn renew_limit(&mut self) {
+        let shared = self.worker.shared;
+        self.plan.limit = shared.search().sites[self.site].limit(shared.rules.timeout);
+    }
+
     fn adopt(&mut self, patch: Patch) -> Mutant {
         self.worker.mutators[self.plan.vocabulary].adopt(patch)
     }
@@ -135,6 +143,7 @@ impl<'w, T: Target> Study<'w, '_, T> {
             let patches = batch.iter().filter_map(|it| self.input.with(it));
             let mut mutants = Vec::from_iter(patches.map(|it| self.adopt(it)));
             self.worker.resize(self.site, &self.plan, &mut mutants);
+            self.renew_limit();
             self.worker.try_repaired(self.site, &self.plan, mutants)?;
         }
         Ok(())
@@ -154,6 +163,7 @@ impl<'w, T: Target> Study<'w, '_, T> {
         let are_made = Vec::from_iter(patches.iter().map(Option::is_some));
         let mut mutants = Vec::from_iter(patches.into_iter().flatten().map(|it| self.adopt(it)));
         self.worker.resize(self.site, &self.plan, &mut mutants);
+        self.renew_limit();
         let ran = (self.worker).observe_repaired(self.site, &self.plan, mutants, locations)?;
         let mut ran = ran.into_iter();
         let results = are_made
@@ -191,10 +201,13 @@ impl<'w, T: Target> Study<'w, '_, T> {
         let locations = locations.map(|it| it.location).filter(|it| met.insert(*it));
         let starts = locations.filter_map(|location| {
             let (equal, changes) = direct::next_byte(self.input.bytes(), &runs_of(log, location))?;
-            ((equal > 0 || open.contains(&location)) && !changes.is_empty())
-                .then_some((location, equal, changes))
+            (!changes.is_empty()).then_some((location, equal, changes))
         });
-        for (location, mut equal, mut changes) in Vec::from_iter(starts.take(LOOPS)) {
+        let (mut chosen, mut others): (Vec<_>, Vec<_>) =
+            starts.partition(|(location, equal, _)| *equal > 0 || open.contains(location));
+        others.extend(chosen.drain(LOOPS.min(chosen.len())..));
+        chosen.extend(others.into_iter().choose(&mut self.worker.rng));
+        for (location, mut equal, mut changes) in chosen {
             let mut input = self.worker.input(&self.plan.parent, self.plan.depth);
             loop {
                 let ran = self.observe(&input, &changes, [location].into())?;
