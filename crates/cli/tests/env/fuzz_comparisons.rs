@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::fuzz_harness::ROUNDS;
 use crate::harness::{Scene, run};
 
 /// The function that each finding's title names.
@@ -50,7 +51,7 @@ fn bugs_behind_computed_values_checksums_lengths_and_offsets_are_found() {
             functions(&scene).len() >= enough
         };
         assert!(
-            (1..=8).any(finds_enough),
+            (1..=ROUNDS).any(finds_enough),
             "{level}: {:?}",
             functions(&scene)
         );

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::harness::{Outcome, Scene, run};
 
 /// A search is given up after this many runs of so many mutants each.
-const ROUNDS: u32 = 60;
+pub const ROUNDS: u32 = 60;
 const ROUND: &str = "4000";
 
 pub struct Found {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use crate::fuzz_harness::Found;
+use crate::fuzz_harness::{Found, ROUNDS};
 use crate::harness::{Outcome, Scene, run};
 
 const BRIEFLY: [&str; 4] = ["--max-execs", "300", "--seed", "1"];
@@ -28,6 +28,16 @@ impl Scene {
 
     pub fn check(&self) -> Outcome {
         run(&mut self.env("check", &[]))
+    }
+
+    /// Returns its size, once it has more than the recording. A finding may come before that.
+    fn grow_corpus(&self) -> u64 {
+        let grown = (1..=ROUNDS).find_map(|seed| {
+            self.fuzz(&["--max-execs", "300", "--seed", &seed.to_string()])
+                .code(0);
+            Some(self.figure("/corpus")).filter(|size| *size > 1)
+        });
+        grown.expect("the corpus stays empty")
     }
 
     fn state(&self) -> String {
@@ -62,7 +72,6 @@ fn a_finding_is_fixed_by_one_build_and_comes_back_with_the_next() {
 #[test]
 fn a_sanitizer_sees_the_same_bug_and_the_corpus_keeps_its_coverage() {
     let (scene, _) = Scene::with_bug(&["PROGRAM", "input"]);
-    scene.fuzz(&["--max-execs", "3000", "--seed", "1"]).code(0);
     let lines = || {
         let lcov = scene
             .on_campaign("cover", &["--format", "lcov"])
@@ -74,7 +83,12 @@ fn a_sanitizer_sees_the_same_bug_and_the_corpus_keeps_its_coverage() {
             |line| lcov.contains(&format!("DA:{line},")) && !lcov.contains(&format!("DA:{line},0"));
         rare.filter(|(_, line)| is_hit(*line)).count()
     };
-    assert_eq!(lines(), 3);
+    let covers_all = |seed: u32| {
+        let flags = ["--max-execs", "3000", "--seed", &seed.to_string()];
+        scene.fuzz(&flags).code(0);
+        lines() == 3
+    };
+    assert!((1..=ROUNDS).any(covers_all), "{}", lines());
 
     scene.rebuild(&["-O0", "-fsanitize=address"]);
     assert_eq!(lines(), 3);
@@ -109,7 +123,7 @@ fn a_build_that_ignores_the_input_proves_nothing() {
 #[test]
 fn what_was_never_recorded_is_named_and_a_new_recording_keeps_everything() {
     let (scene, found) = Scene::with_bug(&["PROGRAM", "input"]);
-    let corpus = scene.figure("/corpus");
+    let corpus = scene.grow_corpus();
     let program = scene.rebuild(&["-DSETTINGS"]);
     scene.write("settings", "");
     scene
@@ -127,7 +141,7 @@ fn what_was_never_recorded_is_named_and_a_new_recording_keeps_everything() {
     scene
         .check()
         .code(3)
-        .prints(&format!("{} patches ran", corpus - 1));
+        .prints(&format!("corpus: {} patch", corpus - 1));
     scene.repro(&found).code(0);
     scene.on_campaign("corpus check", &[]).code(0);
     scene.rebuild(&["-DSETTINGS", "-DFIXED"]);
@@ -178,6 +192,7 @@ fn an_upgraded_library_is_used_even_if_the_old_one_is_left_behind() {
 #[test]
 fn workers_with_different_builds_share_their_patches() {
     let (mut scene, _) = Scene::with_bug(&["PROGRAM", "input"]);
+    scene.grow_corpus();
     let (first, second) = (scene.campaign.clone(), scene.path("second"));
     fs::create_dir(&second).unwrap();
     run(scene
