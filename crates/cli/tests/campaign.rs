@@ -228,7 +228,7 @@ fn findings_point_to_their_reports() {
     );
     assert_has_line(
         &text("findings", dir.path()),
-        &format!("{id} 1 2 of 5 warning WARNING in f"),
+        &format!("{id} 1 2 of 5 open warning WARNING in f"),
     );
 }
 

@@ -159,7 +159,7 @@ impl Search<'_> {
             self.settle(by, time);
         }
         for slot in &mut self.slots {
-            if let Some(share) = &mut slot.share {
+            if let (Some(share), Plan::Proposed(..)) = (&mut slot.share, plan) {
                 let part = if slot.gives_way {
                     self.state.yields.part_for(slot.name)
                 } else {

@@ -10,6 +10,9 @@ const SAVING_SECONDS: f64 = 5.0;
 /// follow one another through the same code, which an emulator finds in its caches.
 const TURN_SECONDS: f64 = 0.06;
 const AMPLIFICATION: f64 = 4.0;
+/// Shares are of all time when the engine leaves this much of it. When it leaves less, they shrink
+/// too, or nothing would remain for new programs and mutants.
+const USUAL_EXPLORING: f64 = 0.72;
 
 pub struct Share {
     part: f64,
@@ -22,10 +25,10 @@ impl Share {
         Self { part, credit: 0.0 }
     }
 
-    /// `time` has passed, on any kind of run.
+    /// `time` has passed, on any run but the engine's.
     pub fn earn(&mut self, time: Duration, is_amplified: bool) {
         let boost = if is_amplified { AMPLIFICATION } else { 1.0 };
-        let credit = self.credit + boost * self.part * time.as_secs_f64();
+        let credit = self.credit + boost * self.part / USUAL_EXPLORING * time.as_secs_f64();
         self.credit = credit.min(self.part * SAVING_SECONDS);
     }
 
