@@ -65,10 +65,7 @@ fn assert_nothing_lost(scratch: &Scratch, then: &Value) -> String {
     for entry in then["corpus"].as_array().unwrap() {
         assert!(ids.contains(&entry["id"].as_u64().unwrap()), "{entry}");
     }
-    assert_eq!(
-        (scratch.figure("/dormant"), scratch.figure("/set_aside")),
-        (0, 0)
-    );
+    assert_eq!(scratch.figure("/set_aside"), 0);
     let (findings, old) = (scratch.list("findings c"), &then["findings"][0]);
     assert_eq!(findings.len(), 1, "{findings:?}");
     for field in ["id", "title", "first_seen"] {
@@ -83,7 +80,10 @@ fn a_kernel_campaign_of_format_1_resumes_with_nothing_lost() {
     let (scratch, then) = opened("kernel-1.tar.xz");
     let options =
         "--forget kernel --canary --enable ioctl$CANARY_WARN,eventfd2,read,write --arch 64";
-    let mut fuzzing = scratch.start(&format!("kernel fuzz c {options} --repro-share 0"));
+    // Every program can still run. Later, one may go dormant for its flaky coverage.
+    scratch.ok(&format!("kernel fuzz c {options} --max-execs 1"));
+    assert_eq!(scratch.figure("/dormant"), 0);
+    let mut fuzzing = scratch.start("kernel fuzz c --repro-share 0");
     fuzzing.until(|| scratch.list("findings c")[0]["count"] != then["findings"][0]["count"]);
     assert_eq!(fuzzing.end_with(rustix::process::Signal::INT), Some(0));
     assert!(scratch.read("err").contains("--memory=512M"));
@@ -100,5 +100,6 @@ fn a_recordings_campaign_of_format_1_resumes_with_nothing_lost() {
     let resumed = scratch.run("env fuzz c --max-execs 2000 --fail-on-finding");
     assert_eq!(resumed.code, Some(3), "{}", resumed.err);
     let id = assert_nothing_lost(&scratch, &then);
+    assert_eq!(scratch.figure("/dormant"), 0);
     scratch.ok(&format!("env replay c {id}"));
 }
