@@ -84,7 +84,8 @@ fn a_recorded_program_is_shown_while_it_is_fuzzed_and_reported_afterwards() {
             .contains("/moved/parser.c\n")
     );
     tool(&scratch, "gcc -O2 -o parser moved/parser.c");
-    scratch.refused("cover c --format lcov", "changed");
+    let rebuilt = scratch.ok("cover c --format lcov");
+    assert!(rebuilt.err.contains("no debug information") && rebuilt.out.contains("FNDA:1,main\n"));
 }
 
 #[test]

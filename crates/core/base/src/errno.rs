@@ -41,7 +41,7 @@ pub fn name(number: i32) -> String {
 }
 
 pub fn number(name: &str) -> Option<i32> {
-    let known = NAMES.iter().find(|(_, known)| *known == name);
+    let known = (NAMES.iter().chain(KERNELS_OWN)).find(|(_, known)| *known == name);
     known.map(|(number, _)| *number)
 }
 
@@ -63,6 +63,6 @@ mod tests {
     #[test]
     fn an_error_has_a_name_and_a_meaning() {
         assert_eq!(described(2), "ENOENT: No such file or directory");
-        assert_eq!((number("EHWPOISON"), name(512)), (Some(133), "512".into()));
+        assert_eq!((number("EHWPOISON"), name(600)), (Some(133), "600".into()));
     }
 }
