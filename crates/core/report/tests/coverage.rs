@@ -157,7 +157,7 @@ fn lines_and_inlined_functions_are_reached_as_the_programs_ran() {
             "tree/fs/helper.h",
             "FN:2,inlined FNDA:1,inlined DA:3,1",
         );
-        assert!(!lcov.contains("DA:1,"), "it has no statement");
+        assert!(!lcov.contains("\nDA:1,"), "it has no statement");
         assert!(!lcov.contains("kcov.c"), "it has no traced code");
 
         // Both programs reach line 7 and the first is shorter. Only the second reaches line 8.

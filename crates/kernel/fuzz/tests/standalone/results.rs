@@ -241,7 +241,11 @@ fn generated_programs_agree() {
     let machine = machine(&GuestOptions::default());
     let agent = under_agent(&machine, &programs, 2, true);
     let c = in_c(&machine, &programs, Options::default());
-    assert_eq!(c.len(), programs.len());
+    let is_shifted = |&at: &usize| c.get(at).is_none_or(|own| own.len() != agent[at].len());
+    let first_odd = (0..programs.len())
+        .find(is_shifted)
+        .map(|at| programs[at].to_text(&CALLS.target));
+    assert_eq!(c.len(), programs.len(), "{first_odd:?}");
     // Times and the like differ from run to run under the agent too.
     let (mut steady, mut differing) = (0, Vec::new());
     for (index, program) in programs.iter().enumerate() {

@@ -228,7 +228,8 @@ impl Mechanism for Layouts {
     }
 
     fn save(&self, state: &State<'_>) -> Option<Value> {
-        serde_json::to_value(&state.good_arguments.lessons).ok()
+        let saved = serde_json::to_value(&state.good_arguments.lessons).ok();
+        saved.filter(|it| *it != json!([]))
     }
 
     fn load(&mut self, saved: &Value, state: &mut State<'_>) {
