@@ -117,6 +117,8 @@ static void run(void (*calls)(void))
 			syscall(__NR_kill, worker, naps == 750 ? SIGKILL : SIGRTMAX);
 	}
 #if Print
+	/* A call can lower the keeper's limits, and the output may be a file. */
+	syscall(__NR_setrlimit, RLIMIT_FSIZE, (long[]){-1, -1});
 	print_outcomes();
 #endif
 #if NewKeepers

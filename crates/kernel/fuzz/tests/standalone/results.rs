@@ -195,6 +195,17 @@ fn a_forked_child_makes_no_calls_and_no_other_process_can_be_named() {
 }
 
 #[test]
+fn results_are_printed_after_a_call_limits_the_keepers_files() {
+    let program = parse("r0 = getppid()\nprlimit64(r0, 0x1, &AUTO={0x0, 0xffffffffffffffff}, 0x0)");
+    let c = in_c(
+        &machine(&GuestOptions::default()),
+        &[program],
+        Options::default(),
+    );
+    assert_eq!(c, [[1, 0].map(Some)]);
+}
+
+#[test]
 fn missing_file_systems_are_mounted() {
     let folder = tempfile::tempdir().unwrap();
     let unmounting = r#"int umount2(const char *, int);
