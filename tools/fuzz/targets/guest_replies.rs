@@ -9,8 +9,12 @@
     reason = "the vm crate's files hold more than is needed here"
 )]
 
+#[path = "../../../crates/kernel/vm/src/attached.rs"]
+mod attached;
 #[path = "../../../crates/kernel/vm/src/comparisons.rs"]
 mod comparisons;
+#[path = "../../../crates/kernel/vm/src/forecast.rs"]
+mod forecast;
 #[path = "../../../crates/kernel/vm/src/mailbox.rs"]
 mod mailbox;
 #[path = "../../../crates/kernel/vm/src/memory.rs"]

@@ -95,10 +95,13 @@ impl Scratch {
 
     /// A figure of campaign `c`, such as `/run/calls`. It is zero until the campaign exists.
     pub fn figure(&self, pointer: &str) -> u64 {
-        let status = serde_json::from_str::<Value>(&self.run("status c --json").out);
-        status.map_or(0, |status| {
+        self.status().map_or(0, |status| {
             status.pointer(pointer).unwrap().as_u64().unwrap()
         })
+    }
+
+    fn status(&self) -> Option<Value> {
+        serde_json::from_str(&self.run("status c --json").out).ok()
     }
 
     /// The ids of campaign `c`'s programs.
@@ -126,9 +129,10 @@ impl Scratch {
     pub fn fuzz_until(&self, options: &str, goals: &[(&str, u64)]) {
         let mut fuzzing = self.start(&format!("kernel fuzz c {options}"));
         fuzzing.until(|| {
-            goals
-                .iter()
-                .all(|&(figure, goal)| self.figure(figure) > goal)
+            // The search's figures are missing until it first reports.
+            let status = self.status().unwrap_or_default();
+            let figure = |pointer| status.pointer(pointer).and_then(Value::as_u64);
+            (goals.iter()).all(|&(pointer, goal)| figure(pointer) > Some(goal))
         });
         assert_eq!(fuzzing.end_with(Signal::INT), Some(0));
     }

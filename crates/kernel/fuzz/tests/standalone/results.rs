@@ -196,7 +196,7 @@ fn a_forked_child_makes_no_calls_and_no_other_process_can_be_named() {
 
 #[test]
 fn results_are_printed_after_a_call_limits_the_keepers_files() {
-    let program = parse("r0 = getppid()\nprlimit64(r0, 0x1, &AUTO={0x0, 0xffffffffffffffff}, 0x0)");
+    let program = parse("r0 = getpgrp()\nprlimit64(r0, 0x1, &AUTO={0x0, 0xffffffffffffffff}, 0x0)");
     let c = in_c(
         &machine(&GuestOptions::default()),
         &[program],
