@@ -210,7 +210,7 @@ fn dashboard_targets(dashboard: Option<&Dashboard>) -> [Target; 2] {
         absolute(
             "Milliseconds for the slowest page, with 200,000 programs",
             dashboard.map(|it| it.slowest_page_seconds() * 1e3),
-            AtMost(1000.0),
+            AtMost(100.0),
         ),
         absolute(
             "Per cent of a core for an open dashboard",
