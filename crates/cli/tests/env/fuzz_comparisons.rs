@@ -62,8 +62,15 @@ fn bugs_behind_computed_values_checksums_lengths_and_offsets_are_found() {
 
 #[test]
 fn going_round_a_loop_once_more_is_progress() {
-    let scene = Scene::planted("rounds", &["steps"], &[("steps", "................")]);
-    let found = scene.find("crash", "walk", &[]);
+    // A campaign whose first step came in a long input can take ten times as long as most. So
+    // several short ones are surer than a long one.
+    let mut seeds = 1..;
+    let campaigns =
+        (0..12).map(|_| Scene::planted("rounds", &["steps"], &[("steps", "................")]));
+    let mut finders =
+        campaigns.filter(|it| seeds.by_ref().take(15).any(|seed| it.meets_one(seed, &[])));
+    let scene = finders.next().expect("no campaign took twelve steps");
+    let found = scene.only_finding("crash", "walk");
     scene.recurs(&found, 1);
 }
 

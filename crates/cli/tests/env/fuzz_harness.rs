@@ -75,17 +75,21 @@ impl Scene {
         figure.unwrap_or_default()
     }
 
+    /// Fuzzes for one round, and says whether that met a finding.
+    #[track_caller]
+    pub fn meets_one(&self, seed: u32, args: &[&str]) -> bool {
+        let seed = seed.to_string();
+        let flags = ["--max-execs", ROUND, "--fail-on-finding", "--seed", &seed];
+        let outcome = self.fuzz(&[&flags, args].concat());
+        assert!(matches!(outcome.status.code(), Some(0 | 3)), "{outcome:?}");
+        !outcome.status.success()
+    }
+
     /// Fuzzes until there is a finding, which must be the only one.
     #[track_caller]
     pub fn find(&self, kind: &str, function: &str, args: &[&str]) -> Found {
-        let meets_one = |seed: u32| {
-            let seed = seed.to_string();
-            let flags = ["--max-execs", ROUND, "--fail-on-finding", "--seed", &seed];
-            let outcome = self.fuzz(&[&flags, args].concat());
-            assert!(matches!(outcome.status.code(), Some(0 | 3)), "{outcome:?}");
-            !outcome.status.success()
-        };
-        assert!((1..=ROUNDS).any(meets_one), "{}", self.json("status"));
+        let is_met = (1..=ROUNDS).any(|seed| self.meets_one(seed, args));
+        assert!(is_met, "{}", self.json("status"));
         self.only_finding(kind, function)
     }
 
