@@ -38,6 +38,7 @@ test: setup
 	cargo test --workspace --no-run
 	target/debug/trapline kernel build --profile fast
 	target/debug/trapline kernel build --profile kasan
+	target/debug/trapline kernel build --profile kcsan
 	cargo test --workspace
 
 # Builds a Debian package in target/package.

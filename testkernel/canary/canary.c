@@ -24,6 +24,7 @@
 #include <linux/sched.h>
 #include <linux/siphash.h>
 #include <linux/slab.h>
+#include <linux/string.h>
 #include <linux/timex.h>
 #include <linux/uaccess.h>
 #include <linux/workqueue.h>
@@ -41,6 +42,9 @@ struct canary {
 	unsigned long work_flags;
 	unsigned int work_result;
 
+	/* Should be guarded, and is not. */
+	unsigned long count;
+
 	/* Guards the fields below, so that only the planted bugs exist. */
 	struct mutex lock;
 	bool armed;
@@ -48,6 +52,7 @@ struct canary {
 	unsigned int digits_right;
 	u8 *buffer;
 	bool buffer_freed;
+	u8 *label;
 	unsigned int luck;
 };
 
@@ -193,6 +198,30 @@ static noinline long canary_peek(struct canary *canary)
 	return 0;
 }
 
+/* Does not free the label that it replaces, which only kmemleak notices. */
+static noinline long canary_label(struct canary *canary, u8 letter)
+{
+	u8 *label = kmalloc(CANARY_BUFFER_SIZE, GFP_KERNEL);
+
+	if (!label)
+		return -ENOMEM;
+	memset(label, letter, CANARY_BUFFER_SIZE);
+	canary->label = label;
+	return 0;
+}
+
+/* Takes no lock, which only KCSAN notices. The barrier keeps each step an access of its own. */
+static noinline long canary_count(struct canary *canary, unsigned long steps)
+{
+	if (steps > CANARY_MAX_STEPS)
+		return -EINVAL;
+	while (steps--) {
+		canary->count++;
+		barrier();
+	}
+	return 0;
+}
+
 /* Does not check that the allocation succeeded. */
 static noinline long canary_scratch(void)
 {
@@ -297,6 +326,8 @@ static long canary_locked_ioctl(struct canary *canary, unsigned int cmd, unsigne
 		return canary_free(canary);
 	case CANARY_PEEK:
 		return canary_peek(canary);
+	case CANARY_LABEL:
+		return canary_label(canary, arg);
 	case CANARY_LUCKY:
 		return canary_lucky(canary, arg);
 	case CANARY_UNLISTED:
@@ -331,6 +362,8 @@ static long canary_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return canary_spin(arg);
 	case CANARY_DEFER:
 		return canary_defer(canary, arg);
+	case CANARY_COUNT:
+		return canary_count(canary, arg);
 	}
 
 	if (mutex_lock_killable(&canary->lock))
@@ -373,6 +406,7 @@ static int canary_release(struct inode *inode, struct file *file)
 
 	cancel_work_sync(&canary->work);
 	canary_free(canary);
+	kfree(canary->label);
 	kfree(canary);
 	return 0;
 }

@@ -9,6 +9,7 @@
 #define CANARY_MAX_SIZE		255
 #define CANARY_MAX_DIGIT	7
 #define CANARY_MAX_ITEMS	4
+#define CANARY_MAX_STEPS	2048
 
 #define CANARY_FLAG_ORDERED	0x1
 #define CANARY_FLAG_SPREAD	0x2
@@ -56,5 +57,7 @@ struct canary_request {
 #define CANARY_LUCKY	_IO(CANARY_IOCTL_TYPE, 16)
 /* Hands its flags to a workqueue that is annotated for remote coverage. */
 #define CANARY_DEFER	_IO(CANARY_IOCTL_TYPE, 17)
+#define CANARY_LABEL	_IO(CANARY_IOCTL_TYPE, 18)
+#define CANARY_COUNT	_IO(CANARY_IOCTL_TYPE, 19)
 
 #endif

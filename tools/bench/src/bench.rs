@@ -32,6 +32,7 @@ impl Bench {
             (Profile::Reference, &options.kernel),
             (Profile::Fast, &options.fast_kernel),
             (Profile::Kasan, &options.kasan_kernel),
+            (Profile::Kcsan, &options.kcsan_kernel),
         ] {
             if let Some(kernel) = given {
                 kernels.insert(profile, kernel.clone());

@@ -34,6 +34,14 @@ pub static BUGS: &[Bug] = &[
         profile: Profile::Kasan,
         ..bug("A use after free", " in canary_peek")
     },
+    Bug {
+        profile: Profile::Kasan,
+        ..bug("A leak", " in canary_label")
+    },
+    Bug {
+        profile: Profile::Kcsan,
+        ..bug("A data race", " / canary_count")
+    },
 ];
 
 impl Bug {
@@ -49,7 +57,7 @@ macro_rules! programs {
 }
 
 /// The shortest program of each bug, by name. The slow ones come first.
-pub const PROGRAMS: [(&str, &str); 12] = programs!(
-    "soft-lockup" "hang" "use-after-free" "state-machine" "nested" "sequence" "warn" "range"
-    "magic32" "magic64" "compat" "failed-allocation"
+pub const PROGRAMS: [(&str, &str); 14] = programs!(
+    "soft-lockup" "hang" "leak" "race" "use-after-free" "state-machine" "nested" "sequence" "warn"
+    "range" "magic32" "magic64" "compat" "failed-allocation"
 );

@@ -24,9 +24,12 @@ pub struct Options {
     /// The kernel for `known-bug`, `ablation`, `focus`, `canary` and `soak-kernel` [default: builds the `fast` profile]
     #[arg(long, value_name = "K")]
     pub fast_kernel: Option<PathBuf>,
-    /// The kernel for the canary's use after free [default: builds the `kasan` profile]
+    /// The kernel for the canary's use after free and leak [default: builds the `kasan` profile]
     #[arg(long, value_name = "K")]
     pub kasan_kernel: Option<PathBuf>,
+    /// The kernel for the canary's data race [default: builds the `kcsan` profile]
+    #[arg(long, value_name = "K")]
+    pub kcsan_kernel: Option<PathBuf>,
     /// How long each fuzzer runs
     #[arg(long, default_value = "10m", value_parser = parse_time)]
     pub time: Duration,
@@ -195,7 +198,7 @@ impl Part {
     pub fn profiles(self) -> &'static [Profile] {
         match self {
             Self::KnownBug | Self::SoakKernel | Self::Ablation | Self::Focus => &[Profile::Fast],
-            Self::Canary | Self::Repro => &[Profile::Fast, Profile::Kasan],
+            Self::Canary | Self::Repro => &[Profile::Fast, Profile::Kasan, Profile::Kcsan],
             Self::Host
             | Self::Record
             | Self::Env
@@ -219,6 +222,7 @@ impl Options {
             ("--changed-kernel", &mut self.changed_kernel),
             ("--fast-kernel", &mut self.fast_kernel),
             ("--kasan-kernel", &mut self.kasan_kernel),
+            ("--kcsan-kernel", &mut self.kcsan_kernel),
             ("--syzkaller", &mut self.syzkaller),
             ("--envfuzz", &mut self.envfuzz),
             ("--trinity", &mut self.trinity),

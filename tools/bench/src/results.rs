@@ -130,9 +130,10 @@ fn settings(bench: &Bench, part: Part) -> Value {
             return json!({"seconds": time.as_secs(), "seed": seed, "kernel": kernel});
         }
         Part::Repro => {
-            let kernels = [Profile::Fast, Profile::Kasan].map(|it| bench.kernel_name(it));
+            let [fast, kasan, kcsan] =
+                [Profile::Fast, Profile::Kasan, Profile::Kcsan].map(|it| bench.kernel_name(it));
             let bugs = Some(&options.repro_bugs).filter(|_| options.parts().contains(&part));
-            return json!({"seed": seed, "bugs": bugs, "fast": kernels[0], "kasan": kernels[1]});
+            return json!({"seed": seed, "bugs": bugs, "fast": fast, "kasan": kasan, "kcsan": kcsan});
         }
         Part::SoakKernel => {
             let (time, kernel) = (options.soak_time, bench.kernel_name(Profile::Fast));

@@ -18,6 +18,7 @@ pub enum Profile {
     Reference,
     Fast,
     Kasan,
+    Kcsan,
 }
 
 impl Profile {

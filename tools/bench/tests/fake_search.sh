@@ -52,7 +52,7 @@ findings() {
     if [ "${FAULT-}" = bugs ]; then
         at=$(($(cat "$1/launched") + 103))
         for end in warn resize fire spread magic32 magic64 sleep spin compat scratch peek \
-            'dial: canary: the lock is open'; do
+            label 'count / canary_count' 'dial: canary: the lock is open'; do
             printf '%s{"id": "0", "title": "BUG in canary_%s", "first_seen": %s}' "$separator" "$end" "$at"
             separator=,
         done

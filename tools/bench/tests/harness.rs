@@ -83,7 +83,8 @@ fn kills_notice_damage() {
 
 #[test]
 fn a_reproducer_that_is_long_or_gives_another_title_or_was_never_found_falls_short() {
-    let arguments = "--only repro --repro-bugs warn,range --fast-kernel . --kasan-kernel .";
+    let arguments =
+        "--only repro --repro-bugs warn,range --fast-kernel . --kasan-kernel . --kcsan-kernel .";
     for (fault, verdict) in [
         ("", "| met |"),
         ("long", "| **short** |"),

@@ -35,7 +35,7 @@ impl Harness {
         self.write("started", "");
         let mut command = Command::new(self.path("bench"));
         command.current_dir(self.0.path()).env("FAULT", fault);
-        let fixed = "--kernel . --fast-kernel . --kasan-kernel . --out out";
+        let fixed = "--kernel . --fast-kernel . --kasan-kernel . --kcsan-kernel . --out out";
         command.args(fixed.split(' ')).args(arguments.split(' '));
         command
     }
@@ -254,10 +254,10 @@ fn a_focus_outside_the_tree_is_refused() {
 fn the_canary_ends_once_all_is_found_and_names_what_was_missed() {
     let harness = Harness::new();
     let table = harness.table("--only canary --seeds 1 --at-once 2", "bugs");
-    assert_eq!(table.matches("| 1 of 1 |").count(), 12, "{table}");
-    assert_eq!(table.matches("| met |").count(), 12, "{table}");
+    assert_eq!(table.matches("| 1 of 1 |").count(), 14, "{table}");
+    assert_eq!(table.matches("| met |").count(), 14, "{table}");
 
     let table = harness.table("--only canary --seeds 3", "");
     assert_has(&table, "| A use after free | `kasan` | 1 of 3 | missed (");
-    assert_eq!(table.matches("| **short** |").count(), 12, "{table}");
+    assert_eq!(table.matches("| **short** |").count(), 14, "{table}");
 }

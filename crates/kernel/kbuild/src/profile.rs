@@ -6,6 +6,7 @@ use crate::config::Config;
 const REFERENCE: &str = include_str!("../../../../testkernel/reference.config");
 const FAST: &str = include_str!("../../../../testkernel/fast.config");
 const KASAN: &str = include_str!("../../../../testkernel/kasan.config");
+const KCSAN: &str = include_str!("../../../../testkernel/kcsan.config");
 
 /// A built-in kernel configuration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,6 +14,7 @@ pub enum Profile {
     #[default]
     Fast,
     Kasan,
+    Kcsan,
     /// The benchmarks' kernel, which has no canary.
     Reference,
 }
@@ -22,6 +24,7 @@ impl Profile {
         match self {
             Self::Fast => "fast",
             Self::Kasan => "kasan",
+            Self::Kcsan => "kcsan",
             Self::Reference => "reference",
         }
     }
@@ -31,6 +34,7 @@ impl Profile {
         let fragments: &[&str] = match self {
             Self::Fast => &[REFERENCE, FAST],
             Self::Kasan => &[REFERENCE, FAST, KASAN],
+            Self::Kcsan => &[REFERENCE, FAST, KCSAN],
             Self::Reference => &[REFERENCE],
         };
         Config::parse(&fragments.join("\n")).expect("the built-in fragments are well formed")
@@ -43,7 +47,7 @@ impl Profile {
     /// How many files a whole build of Linux 6.12 compiles.
     pub(crate) fn objects(self) -> u64 {
         match self {
-            Self::Fast | Self::Reference => 1100,
+            Self::Fast | Self::Kcsan | Self::Reference => 1100,
             Self::Kasan => 1300,
         }
     }
@@ -59,9 +63,9 @@ impl FromStr for Profile {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        [Self::Fast, Self::Kasan, Self::Reference]
+        [Self::Fast, Self::Kasan, Self::Kcsan, Self::Reference]
             .into_iter()
             .find(|profile| profile.as_str() == name)
-            .ok_or_else(|| "the profiles are `fast`, `kasan` and `reference`".to_owned())
+            .ok_or_else(|| "the profiles are `fast`, `kasan`, `kcsan` and `reference`".to_owned())
     }
 }

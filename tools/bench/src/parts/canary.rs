@@ -39,8 +39,8 @@ impl Bug {
     }
 }
 
-pub fn settings(bench: &Bench) -> [Setting; 2] {
-    [Profile::Fast, Profile::Kasan].map(|profile| {
+pub fn settings(bench: &Bench) -> [Setting; 3] {
+    [Profile::Fast, Profile::Kasan, Profile::Kcsan].map(|profile| {
         let name = format!("canary-{}", profile.name());
         Setting {
             bugs: BUGS.iter().filter(|bug| bug.profile == profile).collect(),

@@ -14,7 +14,7 @@ pub struct Args {
     /// A kernel tree, which is never changed, or a tarball [default: Debian's linux-source-6.12]
     #[arg(long, value_name = "TREE|TARBALL")]
     source: Option<PathBuf>,
-    /// fast, kasan (with the sanitisers), or reference (the benchmarks' kernel)
+    /// fast, kasan (memory and locking bugs), kcsan (data races), or reference (the benchmarks' kernel)
     #[arg(long, default_value_t)]
     profile: Profile,
     /// Kernel options to apply on top of the profile
