@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod building;
 mod commands;
 mod config_file;
 mod dashboard;

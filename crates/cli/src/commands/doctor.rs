@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use base::text::safe_lines;
 use base::with_help;
-use kbuild::{Kernel, Need};
+use kbuild::{Kernel, Need, Unseen};
 use vm::{Accelerator, Guest, GuestOptions, Machine, qemu_version};
 
 use crate::options::KernelArg;
@@ -90,7 +90,7 @@ impl Checkup {
             self.say(
                 Grade::Note,
                 &with_help(
-                    "its options cannot be checked",
+                    "its options cannot be checked, nor which kinds of bug it can show",
                     "give its build folder, which has .config",
                 ),
             )?;
@@ -120,6 +120,17 @@ impl Checkup {
                     format!("set {option}=y and rebuild{otherwise}"),
                 ),
             )?;
+        }
+        for unseen in kernel.unseen().unwrap_or_default() {
+            let Unseen { kind, option } = unseen;
+            if gaps.iter().all(|gap| gap.option != option) {
+                let profile = (unseen.profile()).map(|it| format!(", as `--profile {it}` does"));
+                let help = format!("build it with {option}=y{}", profile.unwrap_or_default());
+                self.say(
+                    Grade::Note,
+                    &with_help(format!("it cannot show {kind}"), help),
+                )?;
+            }
         }
         if has_qemu && gaps.iter().all(|gap| gap.need != Need::Required) {
             self.boot(kernel, gaps.iter().any(|gap| gap.need == Need::Coverage))?;

@@ -63,9 +63,16 @@ fn a_stock_kernel_is_fuzzed_blind() {
         doctor.out.contains("set CONFIG_KCOV=y") && doctor.out.contains("came up without coverage")
     );
 
-    scratch.ok(&format!(
+    let run = scratch.ok(&format!(
         "kernel fuzz c --kernel {kernel} --blind --enable files,pipes --max-execs 500"
     ));
+    assert!(
+        run.out.contains("cannot show: use-after-free"),
+        "{}",
+        run.out
+    );
+    let unseen = &scratch.json("status c")["run"]["cannot_show"];
+    assert!(unseen.as_array().unwrap().contains(&"data races".into()));
     assert!(scratch.figure("/run/calls_succeeded") > 500);
     assert_eq!(scratch.figure("/coverage_seen"), 0);
 
@@ -76,12 +83,11 @@ fn a_stock_kernel_is_fuzzed_blind() {
 
 #[test]
 fn doctor_passes_the_test_kernel() {
-    assert!(
-        Scratch::new()
-            .ok("doctor")
-            .out
-            .contains("came up with coverage")
-    );
+    let out = Scratch::new().ok("doctor").out;
+    assert!(out.contains("came up with coverage"), "{out}");
+    for kind in ["use-after-free", "memory leaks", "data races"] {
+        assert!(out.contains(&format!("it cannot show {kind}")), "{out}");
+    }
 }
 
 #[test]

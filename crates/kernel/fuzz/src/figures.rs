@@ -12,6 +12,8 @@ use store::Run;
 pub struct KernelFigures {
     pub kernel: String,
     pub accelerator: String,
+    /// The kinds of bug that the kernel was not built to report. `None` if that is not known.
+    pub cannot_show: Option<Vec<String>>,
     pub calls_succeeded: u64,
     pub calls_blocked: u64,
     pub guest_restarts: u64,

@@ -7,6 +7,7 @@
 //!                   source.json    which files of a tree were mirrored there
 //!                   PROFILE/       make's output folder
 //!                   PROFILE-HASH/  the same, with extra fragments
+//!                   PROFILE.HASH*/ both of those, for another compiler or base configuration
 //! ```
 
 use std::env;
@@ -14,8 +15,9 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error};
-use crate::files;
 use crate::profile::Profile;
+use crate::toolchain::Toolchain;
+use crate::{files, job};
 
 /// A new layout gets a new number, and leaves the kernels of the old one where they are.
 const LAYOUT: &str = "kernels-v1";
@@ -40,10 +42,14 @@ pub fn cache_dir() -> Result<PathBuf, Error> {
     std::path::absolute(&dir).cannot("find", &dir)
 }
 
-/// The folder of the profile's default kernel (default source, no fragment), if it is built.
+/// The folder of the profile's default kernel (default source, no fragment), if it is built. One
+/// that was built with the environment's compiler comes before gcc's.
 pub fn cached(profile: Profile) -> Option<PathBuf> {
-    let folder = Workspace::new(&cache_dir().ok()?, DEFAULT_SOURCE).build(profile.as_str());
-    is_complete(&folder).then_some(folder)
+    let workspace = Workspace::new(&cache_dir().ok()?, DEFAULT_SOURCE);
+    let toolchains = (Toolchain::from_environment().into_iter()).chain([Toolchain::default()]);
+    toolchains
+        .map(|toolchain| workspace.build(&job::family(profile, None, &toolchain)))
+        .find(|folder| is_complete(folder))
 }
 
 /// Whether this is the bzImage of the default test kernel, in this cache or in another.

@@ -1,9 +1,11 @@
 //! Kernel configurations and fragments of them.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
 use crate::error::Error;
+use crate::packed;
 
 /// A distribution's whole configuration is under 300 KiB.
 const MAX_MEBIBYTES: u64 = 4;
@@ -35,8 +37,18 @@ impl Config {
         self.value(option) == "y"
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let bytes = base::file::read_lines(path, MAX_MEBIBYTES)?;
+    /// Sets an option to `y`, `m`, `n`, a number or a quoted string. `CONFIG_` may be left out.
+    pub fn set(&mut self, option: &str, value: &str) {
+        let option = option.strip_prefix("CONFIG_").unwrap_or(option);
+        self.options.push((option.to_owned(), value.to_owned()));
+    }
+
+    /// The file may be compressed, as `/proc/config.gz` is.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let bytes = match packed::unpack(path, MAX_MEBIBYTES)? {
+            Some(bytes) => bytes,
+            None => base::file::read_lines(path, MAX_MEBIBYTES)?,
+        };
         Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|BadLine { number, text }| {
             Error::bad_input(format!(
                 "{}:{number}: not a kernel option: {text}",
@@ -75,24 +87,20 @@ impl Config {
         self.options.extend_from_slice(&later.options);
     }
 
-    /// Describes each of these options that has another value in `built`.
-    pub(crate) fn lost_in(&self, built: &Self) -> Vec<String> {
-        let lost = self
-            .settled()
-            .filter(|(name, wanted)| built.value(name) != *wanted);
-        lost.map(|(name, wanted)| {
-            let value = built.value(name);
-            base::with_help(
-                format!("CONFIG_{name}={wanted} was asked for, but it came out as {value}"),
-                "check its name, and what it depends on or is selected by, in Kconfig",
-            )
-        })
-        .collect()
+    /// Each of these options that has another value in `other`: its name, our value and that one.
+    pub(crate) fn differing_from<'c>(
+        &'c self,
+        other: &'c Self,
+    ) -> Vec<(&'c str, &'c str, &'c str)> {
+        let theirs: HashMap<_, _> = other.options().collect();
+        let compared = |(name, ours)| (name, ours, theirs.get(name).copied().unwrap_or("n"));
+        let all = self.options().map(compared);
+        all.filter(|(_, ours, theirs)| ours != theirs).collect()
     }
 
     /// Each option once, where it was last set.
-    fn settled(&self) -> impl Iterator<Item = (&str, &str)> {
-        let mut seen = std::collections::HashSet::new();
+    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut seen = HashSet::new();
         let latest_first = self
             .options
             .iter()
@@ -109,7 +117,7 @@ impl Config {
 /// Writes the form that Kconfig reads.
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.settled().try_for_each(|(name, value)| match value {
+        self.options().try_for_each(|(name, value)| match value {
             "n" => writeln!(f, "# CONFIG_{name} is not set"),
             _ => writeln!(f, "CONFIG_{name}={value}"),
         })
@@ -207,7 +215,7 @@ mod tests {
         ) {
             if let Ok(config) = Config::parse(&text) {
                 let again = Config::parse(&config.to_string()).unwrap();
-                prop_assert!(config.settled().eq(again.settled()));
+                prop_assert!(config.options().eq(again.options()));
             }
         }
     }

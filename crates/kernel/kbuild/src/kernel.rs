@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cache::{self, IMAGE};
 use crate::config::Config;
+use crate::detectors::{self, Unseen};
 use crate::error::{Context, Error};
 use crate::gaps::{self, Gap};
 use crate::profile::Profile;
@@ -99,6 +100,11 @@ impl Kernel {
     /// The options that it lacks, the most pressing first. Without `config`, none are known.
     pub fn gaps(&self) -> Vec<Gap> {
         self.config.as_ref().map(gaps::find).unwrap_or_default()
+    }
+
+    /// The kinds of bug that it cannot show. Without `config`, they are not known.
+    pub fn unseen(&self) -> Option<Vec<Unseen>> {
+        self.config.as_ref().map(detectors::unseen)
     }
 }
 

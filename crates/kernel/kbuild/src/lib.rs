@@ -5,28 +5,38 @@
 
 #![forbid(unsafe_code)]
 
+mod additions;
 mod build;
 mod cache;
 mod canary;
 mod config;
+mod detectors;
 mod error;
 mod files;
 mod gaps;
+mod job;
+mod kconfig;
 mod kernel;
 mod make;
 mod mirror;
+mod packed;
 mod profile;
 mod progress;
 mod seed;
 mod source;
+mod start;
 #[cfg(test)]
 mod tests;
+mod toolchain;
 
 pub use build::{BuildOptions, build};
 pub use cache::{cache_dir, cached, is_default_image};
 pub use config::Config;
+pub use detectors::{Unseen, detector};
 pub use error::Error;
 pub use gaps::{Gap, Need};
 pub use kernel::Kernel;
 pub use profile::Profile;
 pub use progress::{BuildProgress, Stage};
+pub use start::Base;
+pub use toolchain::Toolchain;

@@ -11,34 +11,21 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use crate::cache::Workspace;
 use crate::error::{Context, Error};
+use crate::toolchain::{self, Toolchain};
 
-/// Each with the Debian package that holds it.
-const TOOLS: [(&str, &str); 9] = [
-    ("make", "make"),
-    ("gcc", "gcc"),
-    ("ld", "binutils"),
-    ("bc", "bc"),
-    ("bison", "bison"),
-    ("flex", "flex"),
-    ("lz4", "lz4"),
-    ("perl", "perl"),
-    ("tar", "tar"),
-];
+/// Besides the toolchain's. Each is in the Debian package of its name.
+const TOOLS: [&str; 7] = ["make", "bc", "bison", "flex", "lz4", "perl", "tar"];
 const HEADERS: [(&str, &str); 2] = [("elf.h: No such", "libelf-dev"), ("openssl/", "libssl-dev")];
 
 /// An outer make, or a kernel developer's shell, must not steer what gets cached.
-const STEERING: [&str; 18] = [
+const STEERING: [&str; 14] = [
     "MAKEFLAGS",
     "MFLAGS",
     "GNUMAKEFLAGS",
     "MAKELEVEL",
     "MAKEOVERRIDES",
     "MAKEFILES",
-    "CROSS_COMPILE",
-    "LLVM",
-    "LLVM_IAS",
     "LOCALVERSION",
-    "KCFLAGS",
     "KCPPFLAGS",
     "KAFLAGS",
     "CFLAGS",
@@ -51,20 +38,29 @@ const STEERING: [&str; 18] = [
 const EXCERPT_LINES: usize = 20;
 const MAX_LINE: u64 = 4096;
 
-pub(crate) fn check_tools(search_path: &OsStr) -> Result<(), Error> {
-    let is_missing = |tool| !env::split_paths(search_path).any(|dir| dir.join(tool).is_file());
-    let (tools, packages): (Vec<_>, Vec<_>) = TOOLS
-        .into_iter()
-        .filter(|(tool, _)| is_missing(*tool))
+pub(crate) fn is_installed(program: &str, search_path: &OsStr) -> bool {
+    env::split_paths(search_path).any(|dir| dir.join(program).is_file())
+}
+
+pub(crate) fn check_tools(toolchain: &Toolchain, search_path: &OsStr) -> Result<(), Error> {
+    let common = TOOLS.map(|tool| (tool.to_owned(), Some(tool.to_owned())));
+    let (tools, packages): (Vec<_>, Vec<_>) = (toolchain.tools().into_iter().chain(common))
+        .filter(|(tool, _)| !is_installed(tool, search_path))
         .unzip();
     if tools.is_empty() {
         return Ok(());
     }
-    Err(Error::failed(format!(
+    let missing = format!(
         "building a kernel needs programs that are not on PATH: {}",
         tools.join(", ")
-    ))
-    .help(format!(
+    );
+    let Some(mut packages) = packages.into_iter().collect::<Option<Vec<_>>>() else {
+        let chosen = toolchain.arguments().join(" ");
+        let help = format!("install them, or change the environment's {chosen}");
+        return Err(Error::bad_input(missing).help(help));
+    };
+    packages.dedup();
+    Err(Error::failed(missing).help(format!(
         "on Debian, run: sudo apt-get install {}",
         packages.join(" ")
     )))
@@ -85,6 +81,7 @@ pub(crate) fn clean_tree(workspace: &Workspace) -> Result<(), Error> {
 pub(crate) struct Make {
     tree: PathBuf,
     output: Option<PathBuf>,
+    variables: Vec<String>,
     log: File,
     log_path: PathBuf,
 }
@@ -99,9 +96,15 @@ impl Make {
         Ok(Self {
             tree,
             output: output.map(Path::to_owned),
+            variables: Vec::new(),
             log,
             log_path,
         })
+    }
+
+    pub(crate) fn with(mut self, toolchain: &Toolchain) -> Self {
+        self.variables = toolchain.arguments();
+        self
     }
 
     pub(crate) fn run(&mut self, target: &str, on_line: &mut dyn FnMut(&str)) -> Result<(), Error> {
@@ -137,10 +140,12 @@ impl Make {
             make.arg(argument);
         }
         let jobs = std::thread::available_parallelism().map_or(1, usize::from);
+        make.args(&self.variables);
         make.args(["ARCH=x86", &format!("-j{jobs}"), target]);
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
             if STEERING.contains(&&*text)
+                || toolchain::VARIABLES.contains(&&*text)
                 || text.starts_with("KBUILD_")
                 || text.starts_with("KCONFIG_")
             {
@@ -267,15 +272,13 @@ mod tests {
     #[test]
     fn missing_tools_are_named_with_their_packages() {
         let dir = tempfile::tempdir().unwrap();
-        for (tool, _) in TOOLS
-            .iter()
-            .filter(|(tool, _)| !["ld", "flex"].contains(tool))
-        {
+        for tool in TOOLS.into_iter().chain(["gcc"]).filter(|it| *it != "flex") {
             File::create(dir.path().join(tool)).unwrap();
         }
-        let error = check_tools(dir.path().as_os_str()).unwrap_err().to_string();
+        let error = check_tools(&Toolchain::default(), dir.path().as_os_str());
+        let error = error.unwrap_err().to_string();
         assert!(
-            error.contains("PATH: ld, flex\n") && error.ends_with("install binutils flex"),
+            error.contains("PATH: ld, ar, flex\n") && error.ends_with("install binutils flex"),
             "{error}"
         );
     }

@@ -17,7 +17,7 @@ impl Stage {
             Self::Waiting => "waiting for another build of this source",
             Self::Unpacking => "unpacking the source",
             Self::Mirroring => "copying the source",
-            Self::Seeding => "copying the profile's build",
+            Self::Seeding => "copying the nearest build",
             Self::Configuring => "configuring",
             Self::Compiling => "compiling",
             Self::Linking => "linking",
@@ -35,6 +35,8 @@ pub struct BuildProgress {
     pub total: u64,
     /// Something to tell the user, such as an option that did not survive.
     pub warning: Option<String>,
+    /// A choice that was made for the user.
+    pub note: Option<String>,
 }
 
 impl BuildProgress {
@@ -44,6 +46,14 @@ impl BuildProgress {
             done: 0,
             total: 0,
             warning: None,
+            note: None,
+        }
+    }
+
+    pub(crate) fn note(text: &str) -> Self {
+        Self {
+            note: Some(text.to_owned()),
+            ..Self::at(Stage::Configuring)
         }
     }
 }

@@ -11,7 +11,7 @@ use kernel::{FocusReport, FuzzOptions, KernelFigures};
 use regex::Regex;
 use store::{Reader, Run, Status};
 
-use crate::commands::status::kernel::guests_lost;
+use crate::commands::status::kernel::{cannot_show, guests_lost};
 use crate::dashboard::HttpArgs;
 use crate::fuzzing::{self, RunArgs, Wording};
 use crate::options::{ChoiceArgs, GuestArgs};
@@ -140,6 +140,11 @@ impl Wording for KernelWording {
     fn closing(&self, status: &Status, dir: &Path) -> base::Result<Vec<String>> {
         let figures = Reader::open(dir)?.search()?.unwrap_or_default();
         let mut lines = Vec::from_iter(FocusReport::of(&figures).map(|it| it.to_string()));
+        let own = KernelFigures::of(&status.run);
+        if own.cannot_show.is_none() {
+            lines.push("this kernel has no .config, so which bugs it can show is unknown".into());
+        }
+        lines.extend(cannot_show(&own).map(|kinds| format!("this kernel cannot show: {kinds}")));
         if status.findings > 0 {
             let dir = safe_line(&dir.to_string_lossy());
             lines.push(format!("`trapline findings {dir}` lists the findings"));

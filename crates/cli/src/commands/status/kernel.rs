@@ -11,6 +11,11 @@ pub fn guests_lost(figures: &KernelFigures) -> Option<String> {
     Some(Vec::from_iter(lost).join(", ")).filter(|text| !text.is_empty())
 }
 
+/// The kinds of bug that the run could not have found. `None` if there are none, or none known.
+pub fn cannot_show(figures: &KernelFigures) -> Option<String> {
+    Some(figures.cannot_show.as_ref()?.join(", ")).filter(|text| !text.is_empty())
+}
+
 pub fn guests(run: &Run, figures: &KernelFigures) -> Vec<Fact> {
     if figures.kernel.is_empty() {
         return Vec::new();
@@ -18,6 +23,7 @@ pub fn guests(run: &Run, figures: &KernelFigures) -> Vec<Fact> {
     let (jobs, accelerator, restarts) = (run.jobs, &figures.accelerator, figures.guest_restarts);
     let guests = format!("{jobs} ({accelerator}), restarts: {restarts}");
     let mut facts = vec![("kernel", figures.kernel.clone()), ("guests", guests)];
+    facts.extend(cannot_show(figures).map(|kinds| ("cannot show", kinds)));
     if let Some(lost) = guests_lost(figures) {
         facts.push(("guests lost", format!("{lost} (see lost-guest.log)")));
     }

@@ -216,6 +216,8 @@ impl KernelFuzzer<'_, '_> {
         let figures = KernelFigures {
             kernel: self.build.path.clone(),
             accelerator: self.shared.machine.accelerator().to_string(),
+            cannot_show: (self.kernel.unseen())
+                .map(|all| all.iter().map(|it| it.kind.to_owned()).collect()),
             calls_succeeded: counters.calls_succeeded,
             calls_blocked: counters.calls_blocked,
             guest_restarts: counters.guest_restarts,

@@ -1,9 +1,7 @@
 //! The kernel's detectors of bugs that are built in, and yet turned off.
 
-use kbuild::Config;
+use kbuild::{Config, detector};
 use vm::GuestOptions;
-
-use crate::repro::detector;
 
 /// What a parameter's value must be to turn a detector off.
 #[derive(Clone, Copy)]

@@ -7,11 +7,11 @@ mod doubts;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kbuild::Kernel;
+use kbuild::{Kernel, detector};
 use vm::crashlog::Kind;
 
 use self::doubts::{Doubt, Judge};
-use crate::repro::{Case, Header, Lab, Start, Trial, detector, guests_needed};
+use crate::repro::{Case, Header, Lab, Start, Trial, guests_needed};
 use crate::{Calls, Error, Result};
 
 /// Fresh guests for a program whose reliability is not known.

@@ -20,55 +20,9 @@ pub fn guests_needed(reproduced: Reproduced) -> u32 {
     (1..MOST_GUESTS).find(enough).unwrap_or(MOST_GUESTS)
 }
 
-/// The option without which a kernel cannot make a report of this title.
-pub fn detector(title: &str) -> Option<&'static str> {
-    const DETECTORS: &[(&str, &str)] = &[
-        ("KASAN:", "CONFIG_KASAN"),
-        ("UBSAN: shift-out-of-bounds", "CONFIG_UBSAN_SHIFT"),
-        ("UBSAN: array-index-out-of-bounds", "CONFIG_UBSAN_BOUNDS"),
-        ("UBSAN:", "CONFIG_UBSAN"),
-        ("KMSAN:", "CONFIG_KMSAN"),
-        ("KCSAN:", "CONFIG_KCSAN"),
-        ("BUG: KFENCE:", "CONFIG_KFENCE"),
-        ("WARNING: bad unlock balance", "CONFIG_LOCKDEP"),
-        ("WARNING: bad contention", "CONFIG_LOCK_STAT"),
-        ("WARNING: held lock freed", "CONFIG_LOCKDEP"),
-        ("WARNING: Nested lock was not taken", "CONFIG_LOCKDEP"),
-        ("WARNING: still has locks held", "CONFIG_LOCKDEP"),
-        ("WARNING: lock held when returning", "CONFIG_LOCKDEP"),
-        ("INFO: trying to register non-static key", "CONFIG_LOCKDEP"),
-        ("BUG: Invalid wait context", "CONFIG_PROVE_LOCKING"),
-        ("possible deadlock", "CONFIG_PROVE_LOCKING"),
-        ("inconsistent lock state", "CONFIG_PROVE_LOCKING"),
-        ("WARNING: suspicious RCU usage", "CONFIG_PROVE_RCU"),
-        ("BUG: sleeping function", "CONFIG_DEBUG_ATOMIC_SLEEP"),
-        ("BUG: free page was written to", "CONFIG_PAGE_POISONING"),
-        ("Rust panic", "CONFIG_RUST"),
-        ("WARNING in", "CONFIG_BUG"),
-    ];
-    Some(DETECTORS.iter().find(|it| title.starts_with(it.0))?.1)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_sanitiser_and_lockdep_have_their_options() {
-        for (title, option) in [
-            ("KMSAN: uninit-value in f", Some("CONFIG_KMSAN")),
-            (
-                "UBSAN: shift-out-of-bounds in f",
-                Some("CONFIG_UBSAN_SHIFT"),
-            ),
-            ("KCSAN: data-race in f / g", Some("CONFIG_KCSAN")),
-            ("BUG: KFENCE: invalid free in f", Some("CONFIG_KFENCE")),
-            ("WARNING: bad unlock balance in f", Some("CONFIG_LOCKDEP")),
-            ("general protection fault in f", None),
-        ] {
-            assert_eq!(detector(title), option, "{title}");
-        }
-    }
 
     #[test]
     fn a_less_reliable_reproducer_needs_more_guests() {

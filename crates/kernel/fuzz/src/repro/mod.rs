@@ -23,7 +23,7 @@ mod tests;
 
 pub use self::boots::Start;
 pub use self::case::{Case, Needs};
-pub use self::check::{chance_of_missing, detector, guests_needed};
+pub use self::check::{chance_of_missing, guests_needed};
 pub use self::header::Header;
 pub(crate) use self::inbox::Sighting;
 pub use self::inbox::store_other_bugs;

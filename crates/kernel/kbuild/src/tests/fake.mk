@@ -11,12 +11,18 @@ $(O)/%.o: %.c
 	@! grep -q '^broken' $< || { printf '$<:1: error: \033[31mbroken\n'; exit 1; }
 	@mkdir -p $(@D)
 	@cp $< $@
+	@echo '$(CC)' >$(O)/compiler
 
 tinyconfig:
 	@echo CONFIG_TINY=y >$(O)/.config
 
+defconfig:
+	@echo CONFIG_USUAL=y >$(O)/.config
+
 olddefconfig:
-	@sed -i /CONFIG_UNKNOWN/d $(O)/.config
+	@mkdir -p $(O)/include/config
+	@printf 'deps_config := \\\n\tKconfig \\\n' >$(O)/include/config/auto.conf.cmd
+	@sed -i '/CONFIG_UNKNOWN/d; /CONFIG_FAILSLAB/d' $(O)/.config
 
 mrproper:
 	@rm -rf .config include/config generated.h

@@ -1,5 +1,7 @@
 //! Whole builds of a tiny stand-in for the kernel's tree.
 
+mod choices;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -14,7 +16,7 @@ use walkdir::WalkDir;
 use crate::build::build_in;
 use crate::cache::{self, IMAGE, Workspace};
 use crate::source::Source;
-use crate::{BuildOptions, BuildProgress, Error, Profile, Stage};
+use crate::{Base, BuildOptions, BuildProgress, Error, Profile, Stage};
 
 pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -90,7 +92,7 @@ impl Fixture {
     fn add_fragment(&mut self, text: &str) {
         let path = self.dir.path().join("extra.config");
         write(&path, text);
-        self.options.fragments = vec![path];
+        (self.options.base, self.options.extra) = Base::sort_out(None, &[path]).unwrap();
     }
 
     fn build_in_place(&self) {
