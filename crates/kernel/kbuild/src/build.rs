@@ -88,5 +88,6 @@ pub(crate) fn build_in(
     } else {
         job.run(&version, progress)?;
     }
+    source.record_origin(&job.folder)?;
     Ok(job.folder)
 }

@@ -8,6 +8,11 @@
 //!                   PROFILE/       make's output folder
 //!                   PROFILE-HASH/  the same, with extra fragments
 //!                   PROFILE.HASH*/ both of those, for another compiler or base configuration
+//! kernels-v1/SOURCE-git/           for builds of commits: the same, with no canary, and
+//!                   git-HASH/      the repository that checks `source/` out
+//!                   kept/          finished kernels
+//!                   pins/          which of them campaigns use
+//!                   configurations/  what Kconfig has made of sets of options
 //! ```
 
 use std::env;

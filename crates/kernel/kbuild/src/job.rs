@@ -71,6 +71,15 @@ impl Job {
         })
     }
 
+    /// For a kernel that is to be kept, with more options and in the same folder.
+    pub(crate) fn with(&self, more: &Config) -> Self {
+        let mut job = self.clone();
+        job.extra.apply(more);
+        // Split debug information would stay behind, and be overwritten.
+        job.extra.set("DEBUG_INFO_SPLIT", "n");
+        job
+    }
+
     /// What goes on top of the base, or of `make tinyconfig`.
     fn options(&self) -> Config {
         let mut options = self.own.clone();

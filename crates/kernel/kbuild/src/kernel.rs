@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::detectors::{self, Unseen};
 use crate::error::{Context, Error};
 use crate::gaps::{self, Gap};
+use crate::kept;
 use crate::profile::Profile;
 
 const HELP: &str = "give --kernel a kernel's build folder, or its arch/x86/boot/bzImage";
@@ -79,8 +80,10 @@ impl Kernel {
 
     /// The source tree and the build folder, which are the same for a build in place.
     pub fn headers(&self) -> Option<(PathBuf, PathBuf)> {
-        let build =
-            build_folder(&self.image).filter(|dir| dir.join("include/generated").is_dir())?;
+        let folder = build_folder(&self.image)?;
+        let of_kept = folder.join(kept::BUILD_LINK).canonicalize().ok();
+        let build = Some(of_kept.as_deref().unwrap_or(folder));
+        let build = build.filter(|dir| dir.join("include/generated").is_dir())?;
         let source = [build.to_owned(), build.join("source")]
             .into_iter()
             .find(|tree| tree.join("include/linux/kernel.h").is_file())?;

@@ -8,6 +8,8 @@ use std::process::Command;
 
 use crate::cache::{DEFAULT_SOURCE, Workspace};
 use crate::error::{Context, Error};
+use crate::git::Repository;
+use crate::origin::Origin;
 use crate::progress::{BuildProgress, Stage};
 use crate::{files, make, mirror};
 
@@ -64,6 +66,15 @@ impl Source {
             .filter(|c| c.is_ascii_alphanumeric() || ".-_".contains(*c));
         let plain: String = plain.take(40).collect();
         format!("{plain}-{}", files::short_hash(path.as_os_str().as_bytes()))
+    }
+
+    /// Notes in a build's folder which commit this source is at.
+    pub(crate) fn record_origin(&self, folder: &Path) -> Result<(), Error> {
+        let Self::Tree(tree) = self else {
+            return Ok(());
+        };
+        let origin = Repository::open(tree).ok().and_then(|it| it.origin());
+        Origin::record(origin, tree, folder)
     }
 
     /// Makes the workspace's tree a clean copy of this source, and returns the copy's version.

@@ -1,6 +1,7 @@
 //! Whole builds of a tiny stand-in for the kernel's tree.
 
 mod choices;
+mod git;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
