@@ -130,6 +130,34 @@ fn a_module_gets_parameters_symbols_and_lasting_coverage() {
 }
 
 #[test]
+fn an_unreached_line_gets_its_branch_a_program_and_the_operands() {
+    let (scratch, kernel) = (built(), kasan_kernel());
+    let number = line_of("missed");
+    let text = SOURCE.lines().nth(number - 1).unwrap();
+    let patch = format!("--- a/finch.c\n+++ b/finch.c\n@@ -{number},0 +{number} @@\n+{text}\n");
+    scratch.write("change.patch", &patch);
+    scratch.fuzz_until(
+        &format!(
+            "--kernel {kernel} --descriptions finch.txt --module finch.ko --no-derive --jobs 1 \
+             --enable ioctl$finch --arch 64 --without hints,faults,races --focus-diff change.patch"
+        ),
+        &[("/run/executions", 1000), ("/corpus", 2)],
+    );
+    let explanation = &scratch.json("status c")["run"]["focus"]["explanations"][0];
+    assert_eq!(explanation["function"], "finch_missed");
+    assert_eq!(explanation["entered"], false);
+    let nearest = &explanation["nearest"];
+    assert_eq!(nearest["function"], "finch_ioctl", "{explanation}");
+    // The switch, or the test before it if the search has strayed that far.
+    assert!(nearest["source"].as_str().unwrap().contains("(cmd"));
+    let call = nearest["program"]["call"].as_u64().unwrap() as usize;
+    let mut calls = nearest["program"]["text"].as_str().unwrap().lines();
+    assert!(calls.nth(call).unwrap().contains("ioctl$finch"));
+    let mut operands = nearest["comparisons"].as_array().unwrap().iter();
+    assert!(operands.any(|it| it["constant"] == true && it["bytes"] == 4));
+}
+
+#[test]
 fn what_cannot_be_loaded_is_refused_before_any_boot() {
     let (scratch, kernel) = (Scratch::new(), kasan_kernel());
     scratch.write("text.ko", "no module\n");

@@ -76,6 +76,8 @@ fn a_patch_reports_the_changed_lines_that_were_never_reached() {
             "{report}"
         );
         assert!(report.contains("1 of 2 changed lines"), "{report}");
+        let why = "in eventfd_show_fdinfo, which was never entered";
+        assert!(report.contains(why), "{report}");
     }
 }
 

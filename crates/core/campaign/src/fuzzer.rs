@@ -47,6 +47,11 @@ pub trait Fuzzer {
         supervisor: &mut Supervisor<'_>,
     ) -> Result<Checkpoint<Self::Input>>;
 
+    /// Work that follows the last save, so that it puts nothing at risk.
+    fn conclude(&mut self, _: &mut Supervisor<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Why the finished run proves nothing, given how many stored findings were
     /// [`Rechecked::Unclear`].
     fn doubt(&self, unclear_findings: u64) -> Option<Error>;

@@ -217,7 +217,7 @@ impl<'a> Supervisor<'a> {
             self.pass_on(news);
             (self.tell)(Update::Saved(&self.reader.status()?));
         }
-        Ok(())
+        fuzzer.conclude(self)
     }
 
     fn pass_on(&mut self, news: Vec<News>) {

@@ -26,6 +26,12 @@ impl<'a> Function<'a> {
     pub fn name(&self) -> &'a str {
         self.symbol.split('.').next().unwrap_or_default()
     }
+
+    /// Of functions in order of address, the one that holds this address.
+    pub fn at(all: &[Self], address: u64) -> Option<&Self> {
+        let earlier = &all[..all.partition_point(|it| it.range.start <= address)];
+        earlier.last().filter(|it| it.range.contains(&address))
+    }
 }
 
 /// Addresses and bytes of sections.

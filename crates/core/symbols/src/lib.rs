@@ -15,11 +15,12 @@ mod literals;
 mod module;
 mod starts;
 mod statements;
+mod transfers;
 pub mod unwind;
 mod users;
 
 pub use binary::{Binary, Function, functions_of_map, read_map};
-pub use blocks::{Blocks, Evidence};
+pub use blocks::{Approach, Approaches, Blocks, Evidence, Flow};
 pub use debug::{DebugInfo, Frame, Unit, normal_path};
 pub use declared::Declaration;
 pub use exports::{Definition, demangle};

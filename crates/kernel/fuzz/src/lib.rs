@@ -20,6 +20,7 @@ use base::{Error, Result};
 pub use calls::{Arch, Calls, Choice, Precedence, Selection, derive, impossible};
 pub use executor::KernelExecutor;
 pub use figures::KernelFigures;
+pub use focus::{Explainer, Explanation, Nearest, Operands, Witness};
 pub use focus::{Focus, FocusOptions, FocusReport, LineRange};
 pub use fuzz::{
     FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, learned_descriptions,

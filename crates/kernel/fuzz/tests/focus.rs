@@ -6,7 +6,7 @@ use std::process::Command;
 
 use base::Result;
 use kbuild::Kernel;
-use trapline_kernel::LineRange;
+use trapline_kernel::{Explainer, LineRange};
 use trapline_kernel::{Focus, FocusOptions};
 
 const EVENTFD: &str = "fs/eventfd.c";
@@ -155,7 +155,7 @@ fn a_patch_targets_its_lines_and_reports_those_never_reached() {
 
     let report = focus.report(|site| !target.contains(&site));
     assert_eq!(report.never_reached, [range(EVENTFD, wake.0)]);
-    let without = [range("fs/absent/x.c", 7), range(EVENTFD, comment.0)];
+    let without = [range("fs/absent/x.c", 7)];
     assert_eq!(
         (&report.without_code[..], report.warnings.len()),
         (&without[..], 0)
@@ -167,6 +167,36 @@ fn a_patch_targets_its_lines_and_reports_those_never_reached() {
     refused(
         on_patch(&kernel, &adding(EVENTFD, &comment)),
         "no changed line",
+    );
+}
+
+#[test]
+fn an_unreached_line_is_traced_back_to_the_last_branch_that_ran() {
+    let kernel = fast();
+    let explain = |function, code, reached: &[u32]| {
+        let patch = adding(EVENTFD, &line_of(EVENTFD, function, code));
+        let (focus, modules) = (on_patch(&kernel, &patch).unwrap(), Default::default());
+        let leads = Explainer::new(&kernel).leads(&focus, &modules, &|at| reached.contains(&at));
+        leads.unwrap().remove(0).explanation
+    };
+    let write = "ssize_t eventfd_write(";
+    let entry = &sites_of(&kernel, "eventfd_write")[..1];
+    let it = explain(write, "wake_up_locked_poll", entry);
+    let nearest = it.nearest.unwrap();
+    assert!(it.entered && it.function == "eventfd_write" && nearest.is_branch);
+    assert_eq!(nearest.line, line_of(EVENTFD, write, "count != sizeof").0);
+    assert_eq!(nearest.source.unwrap(), "if (count != sizeof(ucnt))");
+
+    let it = explain(write, "wake_up_locked_poll", &[]);
+    assert!(!it.entered && it.nearest.is_none());
+    assert_eq!(it.held_by, ["eventfd_fops"]);
+
+    let entry = &sites_of(&kernel, "eventfd_release")[..1];
+    let it = explain("void eventfd_free_ctx(", "kfree(ctx)", entry);
+    assert!(!it.entered && it.function == "eventfd_free_ctx", "{it}");
+    assert!(
+        it.nearest
+            .is_some_and(|it| it.function != "eventfd_free_ctx")
     );
 }
 

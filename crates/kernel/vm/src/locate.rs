@@ -49,6 +49,14 @@ impl Locator {
         site
     }
 
+    /// The text of a source file of the kernel or of a module, if it is still that of the build.
+    pub fn source(&self, module: Option<&Module>, path: &str) -> Option<String> {
+        match module {
+            Some(module) => self.module_build(module, path).source(path),
+            None => self.kernel.source(path),
+        }
+    }
+
     fn module_build(&self, module: &Module, source: &str) -> Build {
         let file = module.path.canonicalize().ok();
         let beside = file.and_then(|it| Some(it.parent()?.to_owned()));

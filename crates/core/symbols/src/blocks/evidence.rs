@@ -69,7 +69,7 @@ impl Blocks {
     fn marks_only_after(&self, index: usize) -> BTreeSet<u64> {
         let (mut found, mut seen) = (BTreeSet::new(), vec![index]);
         for next in 0..MAX_SEARCHED {
-            let Some(&index) = seen.get(next).filter(|_| !self.has_table) else {
+            let Some(&index) = seen.get(next).filter(|_| self.table_jumps.is_empty()) else {
                 break;
             };
             for &after in &self.runs[index].leads_to {

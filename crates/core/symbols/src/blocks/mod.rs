@@ -5,6 +5,7 @@
 //! is often another block's. Following the jumps gives the right one.
 
 mod evidence;
+mod flow;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,6 +13,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
 pub use self::evidence::Evidence;
+pub use self::flow::{Approach, Approaches, Flow};
 
 const CALL_BYTES: u64 = 5;
 /// How many runs are searched for the marks that lead to one without any.
@@ -33,8 +35,8 @@ pub struct Blocks {
     runs: Vec<Run>,
     /// How far before its mark a block begins.
     mark_bytes: u64,
-    /// It has a jump through a table, so not all ways into its runs are known.
-    has_table: bool,
+    /// Its jumps through a table. With any, not all ways into its runs are known.
+    table_jumps: Vec<u64>,
 }
 
 impl Blocks {
@@ -49,7 +51,7 @@ impl Blocks {
     }
 
     fn read(code: &[u8], start: u64, callee: Option<u64>, mut marks: Vec<u64>) -> Self {
-        let (mut starts, mut has_table) = (BTreeSet::from([start]), false);
+        let (mut starts, mut table_jumps) = (BTreeSet::from([start]), Vec::new());
         let (mut jumps, mut dead_ends) = (Vec::new(), BTreeSet::new());
         let mut forks = Vec::new();
         let inside = start..start.saturating_add(code.len() as u64);
@@ -62,7 +64,7 @@ impl Blocks {
                 | FlowControl::IndirectBranch
                 | FlowControl::Return) => {
                     starts.insert(next);
-                    has_table |= flow == FlowControl::IndirectBranch;
+                    table_jumps.extend((flow == FlowControl::IndirectBranch).then_some(next - 1));
                     if flow == FlowControl::ConditionalBranch {
                         forks.push(instruction.ip());
                     } else {
@@ -88,7 +90,7 @@ impl Blocks {
         let mut blocks = Self {
             runs: runs.collect(),
             mark_bytes: callee.map_or(0, |_| CALL_BYTES),
-            has_table,
+            table_jumps,
         };
         for mark in marks {
             let run = blocks.run_at(mark.wrapping_sub(blocks.mark_bytes));

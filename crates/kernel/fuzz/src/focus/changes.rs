@@ -139,7 +139,7 @@ fn changed_files(
         }
         let mut changed = Changed::default();
         for hunk in hunks {
-            (changed.added).extend(hunk.added.iter().map(|at| hunk.start + at));
+            changed.added.extend(hunk.added_code());
             (changed.gaps).extend(hunk.gaps.iter().map(|at| hunk.start + at));
         }
         (path, changed)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
-use symbols::{Binary, Blocks, Evidence, Frame, Function, statements_in};
+use symbols::{Binary, Blocks, Evidence, Flow, Frame, Function, statements_in};
 
 use super::bad_input;
 use super::sources::{FileId, Sources, Unit};
@@ -17,7 +17,7 @@ pub(super) const ADD_DEBUG_INFO: &str = "rebuild with CONFIG_DEBUG_INFO_DWARF5=y
 
 pub(super) struct Code<'a> {
     pub vmlinux: &'a Path,
-    binary: Binary<'a>,
+    pub binary: Binary<'a>,
     tracer: u64,
     /// Those that outlast the boot.
     pub functions: Vec<Function<'a>>,
@@ -67,6 +67,10 @@ impl<'a> Code<'a> {
 
     pub fn sites(&self, function: &Function<'_>) -> Vec<u64> {
         self.binary.calls(function, self.tracer)
+    }
+
+    pub fn flow(&self) -> Flow<'_, 'a> {
+        Flow::new(&self.binary, &self.functions, self.tracer)
     }
 
     /// Shows `visit` each stretch of a function's code: where in the source it comes from, and

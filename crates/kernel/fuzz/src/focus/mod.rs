@@ -2,8 +2,11 @@
 
 mod changes;
 mod code;
+mod comments;
 mod entries;
+mod explanation;
 mod modules;
+mod nearest;
 mod objects;
 mod patch;
 mod paths;
@@ -23,6 +26,8 @@ use vm::Modules;
 
 use self::changes::ChangedLine;
 use self::code::Code;
+pub use self::explanation::{Explanation, Nearest, Operands, Witness};
+pub use self::nearest::{Block, Explainer, Lead};
 use self::patch::FileChange;
 pub use self::report::{FocusReport, LineRange};
 use crate::{Error, Result};

@@ -6,6 +6,7 @@ use diffy::Line;
 use diffy::patch_set::{FileOperation, ParseOptions, PatchSet};
 
 use super::bad_input;
+use super::comments::Syntax;
 use crate::{Error, Result};
 
 const MAX_MEBIBYTES: u64 = 4;
@@ -32,8 +33,11 @@ pub(super) struct Hunk {
     lines: Vec<String>,
     /// Counted from `start`, as is `gaps`.
     pub added: Vec<u32>,
-    /// The lines that follow a removal with nothing put in its place.
+    /// The lines that follow a removal of code with no code put in its place.
     pub gaps: Vec<u32>,
+    syntax: Syntax,
+    /// A guess, until the hunk has been found in its file.
+    starts_in_comment: bool,
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<FileChange>> {
@@ -83,7 +87,7 @@ fn parse(bytes: &[u8]) -> std::result::Result<Vec<FileChange>, (String, &'static
         if !hunks.is_empty() || file.operation().is_delete() {
             changes.push(FileChange {
                 path: path.to_string(),
-                hunks: hunks.iter().map(Hunk::new).collect(),
+                hunks: Vec::from_iter(hunks.iter().map(|it| Hunk::new(it, Syntax::of(path)))),
             });
         }
     }
@@ -95,29 +99,48 @@ fn parse(bytes: &[u8]) -> std::result::Result<Vec<FileChange>, (String, &'static
 }
 
 impl Hunk {
-    fn new(hunk: &diffy::Hunk<'_, str>) -> Self {
-        let range = hunk.new_range();
-        let mut new = Self {
-            // An empty range is given by the line before it.
-            start: (range.start() as u32 + u32::from(range.is_empty())).max(1),
-            ..Self::default()
-        };
+    fn new(hunk: &diffy::Hunk<'_, str>, syntax: Syntax) -> Self {
+        let (mut old, mut lines) = (Vec::new(), Vec::new());
+        let (mut added, mut removals) = (Vec::new(), Vec::new());
         let is_context = |line: &Line<'_, str>| matches!(line, Line::Context(_));
         for run in hunk.lines().chunk_by(|a, b| is_context(a) == is_context(b)) {
-            let before = new.lines.len();
+            let before = (old.len(), lines.len());
             for line in run {
                 if let Line::Insert(_) = line {
-                    new.added.push(new.lines.len() as u32);
+                    added.push(lines.len() as u32);
                 }
                 if let Line::Insert(text) | Line::Context(text) = line {
-                    new.lines.push(text.trim().to_owned());
+                    lines.push(text.trim().to_owned());
+                }
+                if let Line::Delete(text) | Line::Context(text) = line {
+                    old.push(text.trim());
                 }
             }
-            if new.lines.len() == before {
-                new.gaps.push(before as u32);
-            }
+            removals.push((before.0..old.len(), before.1..lines.len()));
         }
-        new
+        let starts_in_comment = syntax.seems_to_start_in_comment(&lines);
+        let was_code = syntax.code_lines(&old, syntax.seems_to_start_in_comment(&old));
+        let is_code = syntax.code_lines(&lines, starts_in_comment);
+        removals.retain(|(old, new)| {
+            was_code[old.clone()].contains(&true) && !is_code[new.clone()].contains(&true)
+        });
+        let range = hunk.new_range();
+        Self {
+            // An empty range is given by the line before it.
+            start: (range.start() as u32 + u32::from(range.is_empty())).max(1),
+            gaps: removals.iter().map(|(_, new)| new.start as u32).collect(),
+            lines,
+            added,
+            syntax,
+            starts_in_comment,
+        }
+    }
+
+    /// The numbers of the added lines, without comments and blank lines.
+    pub fn added_code(&self) -> impl Iterator<Item = u32> {
+        let is_code = self.syntax.code_lines(&self.lines, self.starts_in_comment);
+        let added = self.added.iter().filter(move |at| is_code[**at as usize]);
+        added.map(|at| self.start + at)
     }
 
     /// Moves the hunk to the nearest place where `source` has its lines, and says whether there
@@ -131,7 +154,10 @@ impl Hunk {
         let found = (0..=MAX_DRIFT)
             .flat_map(|drift| [self.start + drift, self.start.saturating_sub(drift).max(1)])
             .find(holds);
-        self.start = found.unwrap_or(self.start);
+        if let Some(start) = found {
+            let before = source.get(..start as usize - 1).unwrap_or(source);
+            (self.start, self.starts_in_comment) = (start, self.syntax.ends_in_comment(before));
+        }
         found.is_some()
     }
 }
@@ -186,6 +212,20 @@ diff --git a/fs/b.c b/fs/b.c
             ("b/fs/b.c", 8, &[], &[0]),
         ];
         assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn comments_and_blank_lines_are_no_changes() {
+        let patch = "--- a/a.c\n+++ b/a.c\n@@ -2,2 +2,3 @@\n text\n+more text\n text\n\
+            @@ -20,5 +22,6 @@\n a();\n+\n+b(); /* why */\n c();\n-// gone\n d();\n-e();\n+// e\n";
+        let mut hunks = parse(patch.as_bytes()).unwrap();
+        let [first, second] = &mut hunks[0].hunks[..] else {
+            panic!("{hunks:?}");
+        };
+        assert!(first.align(&["/*", "text", "more text", "text", "*/"]));
+        assert_eq!(first.added_code().count(), 0);
+        assert_eq!(Vec::from_iter(second.added_code()), [24]);
+        assert_eq!(second.gaps, [5]);
     }
 
     fn saved_and_read(text: &str) -> Result<Vec<FileChange>> {

@@ -6,8 +6,7 @@ use base::text::safe_line;
 use serde::{Deserialize, Serialize};
 use store::search::Figures;
 
-/// The terminal gets this many files of a list, and this many ranges of a file.
-const SHOWN: usize = 20;
+use super::Explanation;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +22,8 @@ pub struct FocusReport {
     pub lines: u64,
     pub lines_reached: u64,
     pub never_reached: Vec<LineRange>,
+    /// How near the run came to those. Empty until it has ended.
+    pub explanations: Vec<Explanation>,
     /// Changed lines with code, of which nothing shows whether their statement ran.
     pub unclear: Vec<LineRange>,
     /// Changed lines with no traced code in this kernel.
@@ -45,6 +46,19 @@ impl FocusReport {
     pub fn of(figures: &Figures) -> Option<Self> {
         Self::deserialize(&figures.focus).ok()
     }
+
+    /// A branch or a program that several explanations share is shown once.
+    fn explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.explanations.is_empty() {
+            write!(f, "\n  how near the run came:")?;
+        }
+        for (index, explanation) in self.explanations.iter().enumerate() {
+            for line in explanation.lines_after(&self.explanations[..index]) {
+                write!(f, "\n    {line}")?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Several lines, with no newline after the last.
@@ -63,6 +77,7 @@ impl fmt::Display for FocusReport {
         list(f, "never reached", &self.never_reached)?;
         list(f, "nothing shows whether they ran", &self.unclear)?;
         list(f, "no traced code in this kernel", &self.without_code)?;
+        self.explain(f)?;
         (self.warnings.iter()).try_for_each(|text| write!(f, "\n  warning: {}", safe_line(text)))
     }
 }
@@ -72,23 +87,20 @@ fn list(f: &mut fmt::Formatter<'_>, title: &str, ranges: &[LineRange]) -> fmt::R
         return Ok(());
     }
     write!(f, "\n  {title}:")?;
-    let mut files = ranges.chunk_by(|one, other| one.file == other.file);
-    for ranges in files.by_ref().take(SHOWN) {
-        write!(f, "\n    {}:", safe_line(&ranges[0].file))?;
-        for (index, LineRange { first, last, .. }) in ranges.iter().take(SHOWN).enumerate() {
-            write!(f, "{} {first}", if index == 0 { "" } else { "," })?;
-            if last != first {
-                write!(f, "-{last}")?;
-            }
-        }
-        if ranges.len() > SHOWN {
-            write!(f, " and {} more", ranges.len() - SHOWN)?;
-        }
+    for ranges in ranges.chunk_by(|one, other| one.file == other.file) {
+        let file = safe_line(&ranges[0].file);
+        write!(f, "\n    {file}: {}", numbers(ranges))?;
     }
-    match files.count() {
-        0 => Ok(()),
-        more => write!(f, "\n    and {more} more files"),
-    }
+    Ok(())
+}
+
+/// As in `3-5, 9`.
+pub(super) fn numbers(ranges: &[LineRange]) -> String {
+    let one = |range: &LineRange| match range.first == range.last {
+        true => range.first.to_string(),
+        false => format!("{}-{}", range.first, range.last),
+    };
+    Vec::from_iter(ranges.iter().map(one)).join(", ")
 }
 
 #[cfg(test)]
@@ -119,5 +131,20 @@ focus on fix.patch: 4 of 9 blocks reached, 2 of 6 changed lines
   no traced code in this kernel:
     \\u{1b}[2J\\n.c: 1";
         assert_eq!(report.to_string(), expected);
+    }
+
+    #[test]
+    fn no_list_is_cut_off() {
+        let range = |number| LineRange {
+            file: format!("{}.c", number / 100),
+            first: number,
+            last: number,
+        };
+        let report = FocusReport {
+            never_reached: (0..10_000).map(range).collect(),
+            ..FocusReport::default()
+        };
+        let text = report.to_string();
+        assert!(text.ends_with(", 9998, 9999") && text.lines().count() == 102);
     }
 }

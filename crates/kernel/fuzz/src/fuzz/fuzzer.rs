@@ -17,6 +17,7 @@ use super::memory::Memory;
 use super::pump::{News, Shared, Stopped};
 use super::search::Search;
 use super::subject::Subject;
+use super::unreached::Unreached;
 use super::{FuzzOptions, entries};
 use crate::bugs::Bugs;
 use crate::repro::{Origin, Sighting, inbox};
@@ -41,6 +42,7 @@ pub struct KernelFuzzer<'s, 't> {
     pub boot_report: Option<String>,
     /// The focus, until a call has reached it or the user has been told that none has.
     pub unreached_focus: Option<Arc<Focus>>,
+    pub unreached_lines: Option<Unreached<'t>>,
 }
 
 impl Storable for Subject<'_> {
@@ -129,6 +131,10 @@ impl<'t> Fuzzer for KernelFuzzer<'_, 't> {
             memory.save(&mut checkpoint.batch, self.options.cold);
         }
         Ok(checkpoint)
+    }
+
+    fn conclude(&mut self, supervisor: &mut Supervisor<'_>) -> Result<()> {
+        (self.unreached_lines.take()).map_or(Ok(()), |it| it.explain(self.shared, supervisor))
     }
 
     fn doubt(&self, unclear_findings: u64) -> Option<Error> {

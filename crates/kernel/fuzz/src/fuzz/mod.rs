@@ -20,6 +20,7 @@ mod seats;
 mod sharing;
 mod simulation;
 mod subject;
+mod unreached;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, mpsc};
@@ -43,6 +44,7 @@ pub use self::search_options::{ResourceTyping, SearchOptions, Strategy};
 use self::seats::Seats;
 pub use self::sharing::KernelHalf;
 pub use self::simulation::simulate;
+use self::unreached::Unreached;
 use crate::bugs::Bugs;
 use crate::focus::Focus;
 use crate::repro::Origin;
@@ -98,6 +100,7 @@ pub fn fuzz(
 
     let loading = Instant::now();
     let unreached_focus = focus.clone();
+    let unreached_lines = Unreached::new(kernel, focus.as_ref(), runner.guest()?);
     let context = KernelContext {
         abilities,
         has_sites: sites.is_some(),
@@ -140,6 +143,7 @@ pub fn fuzz(
         reasons: selection.reasons(),
         boot_report: None,
         unreached_focus,
+        unreached_lines,
     };
     if let Some(mut stop) = machine.take_boot_report() {
         shared.namer.name(&mut stop.cause);

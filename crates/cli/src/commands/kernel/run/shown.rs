@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use base::text::{safe_line, safe_lines};
-use kernel::Calls;
+use kernel::{Calls, Operands};
 use program::Program;
 use serde::Serialize;
-use vm::{CallResult, Cause, Execution, LOCATION_BASE, Stop};
+use vm::{CallResult, Cause, Execution, Stop};
 
 use crate::output::Results;
 
@@ -43,7 +43,7 @@ struct Call<'a> {
     #[serde(skip)]
     fail_nth: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    comparisons: Option<Vec<Comparison>>,
+    comparisons: Option<Vec<Operands>>,
 }
 
 /// Offsets count from the start of the rejected message.
@@ -55,17 +55,6 @@ struct Rejection {
     bad_attribute: Option<String>,
     missing_type: Option<u16>,
     missing_nest: Option<u32>,
-}
-
-/// In hexadecimal, since many readers of JSON round large numbers.
-#[derive(Serialize)]
-struct Comparison {
-    pc: String,
-    bytes: u8,
-    /// `first` is a constant in the kernel's source.
-    constant: bool,
-    first: String,
-    second: String,
 }
 
 #[derive(Serialize)]
@@ -101,18 +90,6 @@ impl Rejection {
     }
 }
 
-impl Comparison {
-    fn new(it: &program::Comparison) -> Self {
-        Self {
-            pc: format!("{:#x}", LOCATION_BASE | u64::from(it.site)),
-            bytes: it.bytes,
-            constant: it.constant,
-            first: format!("{:#x}", it.first),
-            second: format!("{:#x}", it.second),
-        }
-    }
-}
-
 impl<'a> Run<'a> {
     pub fn new(
         calls: &'a Calls,
@@ -142,7 +119,7 @@ impl<'a> Run<'a> {
                 rejection: (result.rejection.as_ref()).map(|it| Rejection::new(calls, call, it)),
                 fail_nth: call.properties.fail_nth,
                 comparisons: compared
-                    .then(|| result.comparisons.iter().map(Comparison::new).collect()),
+                    .then(|| result.comparisons.iter().map(Operands::new).collect()),
             });
         let diagnosis = stop.as_ref().and_then(|stop| stop.cause.diagnosis());
         let (finding, guest_lost) = match stop.map(|stop| stop.cause) {

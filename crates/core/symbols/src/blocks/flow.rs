@@ -1,0 +1,186 @@
+//! Follows control flow backwards, across functions, to the nearest blocks that ran.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
+use std::ops::Range;
+
+use super::{Blocks, MAX_SEARCHED};
+use crate::transfers::Transfer;
+use crate::{Binary, Function};
+
+/// Nearly any function can be reached from any other by enough calls, and that explains nothing.
+const MAX_CALLS: usize = 4;
+const MAX_STEPS: usize = 50_000;
+const MAX_APPROACHES: usize = 32;
+
+/// A block that ran, from which a way leads to code that did not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Approach {
+    pub mark: u64,
+    /// Within the branch that went another way. `None` if there is none, as when a call did not return.
+    pub fork: Option<u64>,
+    /// The starts of the functions that the way enters, the last first.
+    pub entered: Vec<u64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Approaches {
+    /// The one with the fewest blocks between first.
+    pub found: Vec<Approach>,
+    /// The starts of the functions on the way that nothing calls directly.
+    pub roots: Vec<u64>,
+}
+
+pub struct Flow<'f, 'a> {
+    binary: &'f Binary<'a>,
+    functions: &'f [Function<'a>],
+    callee: u64,
+    transfers: Vec<Transfer>,
+    /// By the start of their function.
+    blocks: HashMap<u64, Blocks>,
+}
+
+/// A place on the way back.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Step {
+    /// The blocks that did not run, from here to the goal.
+    distance: usize,
+    address: u64,
+    /// The last branch before the first of them.
+    fork: Option<u64>,
+    entered: Vec<u64>,
+}
+
+impl<'f, 'a> Flow<'f, 'a> {
+    /// `functions` are in order of address, and marks are calls to `callee`.
+    pub fn new(binary: &'f Binary<'a>, functions: &'f [Function<'a>], callee: u64) -> Self {
+        Self {
+            binary,
+            functions,
+            callee,
+            transfers: binary.transfers(functions, callee),
+            blocks: HashMap::new(),
+        }
+    }
+
+    fn blocks_at(&mut self, address: u64) -> Option<&Blocks> {
+        let function = Function::at(self.functions, address)?;
+        let (code, start) = (self.binary.code(function)?, function.range.start);
+        let read = || Blocks::new(code, start, self.callee);
+        Some(self.blocks.entry(start).or_insert_with(read))
+    }
+
+    /// The ways to any of these marks.
+    pub fn approaches(&mut self, goals: &[u64], is_reached: impl Fn(u64) -> bool) -> Approaches {
+        let first = |&address: &u64| Step {
+            distance: 0,
+            address,
+            fork: None,
+            entered: Vec::new(),
+        };
+        let mut queue = BinaryHeap::from_iter(goals.iter().map(first).map(Reverse));
+        let (mut all, mut seen) = (Approaches::default(), HashSet::new());
+        while let Some(Reverse(mut step)) = queue.pop()
+            && seen.len() < MAX_STEPS
+            && all.found.len() < MAX_APPROACHES
+        {
+            if !seen.insert(step.address) {
+                continue;
+            }
+            let Some(blocks) = self.blocks_at(step.address) else {
+                continue;
+            };
+            let index = blocks.run_at(step.address);
+            let run = &blocks.runs[index];
+            let earlier = run.marks.iter().rev().filter(|it| **it <= step.address);
+            let missed = earlier.clone().take_while(|it| !is_reached(**it)).count();
+            if missed > 0 {
+                (step.distance, step.fork) = (step.distance + missed, None);
+            }
+            if let Some(&mark) = earlier.clone().nth(missed) {
+                let Step { fork, entered, .. } = step;
+                all.found.push(Approach {
+                    mark,
+                    fork,
+                    entered,
+                });
+                continue;
+            }
+            step.entered.extend((index == 0).then_some(run.start));
+            step.entered.dedup();
+            if step.entered.len() > MAX_CALLS {
+                continue;
+            }
+            let (start, mut ways) = (run.start, blocks.ways_into(index));
+            let may_be_a_case = index > 0 && !run.marks.is_empty();
+            let tables = blocks.table_jumps.iter().filter(|_| may_be_a_case);
+            let tables = Vec::from_iter(tables.map(|&jump| (jump, true)));
+            let skipped = self.transfers.partition_point(|it| it.to < start);
+            let transfers = self.transfers[skipped..].iter();
+            let transfers = transfers.take_while(|it| it.to <= step.address);
+            ways.extend(transfers.map(|it| (it.from, it.forks)));
+            if ways.is_empty() {
+                all.roots.extend((index == 0).then_some(start));
+                ways = tables;
+            }
+            queue.extend(ways.into_iter().map(|(address, forks)| {
+                Reverse(Step {
+                    address,
+                    fork: step.fork.or(forks.then_some(address)),
+                    ..step.clone()
+                })
+            }));
+        }
+        all
+    }
+
+    /// The code that can run between a mark and the next.
+    pub fn block(&mut self, mark: u64) -> Vec<Range<u64>> {
+        let Some(blocks) = self.blocks_at(mark) else {
+            return Vec::new();
+        };
+        let index = blocks.run_at(mark - 1);
+        if let Some(&next) = blocks.runs[index].marks.iter().find(|it| **it > mark) {
+            return Vec::from_iter(Some(mark..next));
+        }
+        let (between, _) = blocks.after(&blocks.runs[index].leads_to);
+        let rest = (between.into_iter()).map(|it| blocks.runs[it].start..blocks.end_of(it));
+        rest.chain(Some(mark..blocks.end_of(index))).collect()
+    }
+}
+
+impl Blocks {
+    fn end_of(&self, index: usize) -> u64 {
+        let next = self.runs.get(index + 1);
+        next.unwrap_or(&self.runs[index]).start
+    }
+
+    /// The last byte of each run that leads to this one, and whether it decides on the next block.
+    /// A sanitizer's check also forks, but both of its ways lead to the same blocks.
+    fn ways_into(&self, index: usize) -> Vec<(u64, bool)> {
+        let way = |&from: &usize| {
+            let run = &self.runs[from];
+            let decides = match run.leads_to[..] {
+                [one, other] => self.after(&[one]).1 != self.after(&[other]).1,
+                _ => true,
+            };
+            (self.end_of(from) - 1, run.forks && decides)
+        };
+        self.runs[index].entered_from.iter().map(way).collect()
+    }
+
+    /// From these runs on: those without a mark, and the marks that come after them.
+    fn after(&self, starts: &[usize]) -> (Vec<usize>, BTreeSet<u64>) {
+        let (mut between, mut marks) = (Vec::new(), BTreeSet::new());
+        let mut waiting = starts.to_vec();
+        while let Some(index) = waiting.pop().filter(|_| between.len() < MAX_SEARCHED) {
+            if let Some(&mark) = self.runs[index].marks.first() {
+                marks.insert(mark);
+            } else if !between.contains(&index) {
+                between.push(index);
+                waiting.extend(&self.runs[index].leads_to);
+            }
+        }
+        (between, marks)
+    }
+}
