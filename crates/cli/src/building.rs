@@ -28,6 +28,10 @@ pub struct BuildFlags {
 }
 
 impl BuildFlags {
+    pub fn names_profile(&self) -> bool {
+        self.profile.is_some()
+    }
+
     /// Reads the configuration files, and the compiler's variables in the environment.
     pub fn options(&self, source: Option<&Path>) -> base::Result<BuildOptions> {
         let toolchain = Toolchain::from_environment()?;

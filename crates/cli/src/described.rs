@@ -6,7 +6,7 @@ use base::Result;
 use base::text::safe_line;
 use derive::{Derived, Texts};
 use kbuild::Kernel;
-use kernel::repro::{Header, Origin, PROGRAM_FILE};
+use kernel::repro::{Header, Origin};
 use kernel::{Calls, Choice, DerivedTexts, Setting};
 use store::{Finding, Reader, Record};
 use syzlang::descriptions;
@@ -72,12 +72,7 @@ pub fn for_finding(
     origin: &Origin,
     kernel: &Kernel,
 ) -> anyhow::Result<Calls> {
-    let reproducer = finding.attachment(PROGRAM_FILE)?.unwrap_or_default();
-    let mut texts = Header::parse(&reproducer)
-        .ok()
-        .flatten()
-        .unwrap_or_default()
-        .derived;
+    let mut texts = Header::of(finding).unwrap_or_default().derived;
     let DerivedTexts(stored) = DerivedTexts::read(reader)?;
     let has_moved_on = reader
         .build()?
@@ -87,6 +82,13 @@ pub fn for_finding(
     }
     texts.fill_from(&stored);
     Ok(with(setting, texts)?)
+}
+
+/// As [`for_finding`], for one that has its reproducer. It looks at no kernel.
+pub fn for_reproducer(setting: &Setting, reader: &Reader, finding: &Finding) -> Result<Calls> {
+    let mut texts = Header::of(finding).unwrap_or_default().derived;
+    texts.fill_from(&DerivedTexts::read(reader)?.0);
+    with(setting, texts)
 }
 
 pub fn derived_from(kernel: &Kernel, setting: &Setting) -> anyhow::Result<Derived> {

@@ -19,6 +19,17 @@ pub fn catch() -> io::Result<Arc<AtomicBool>> {
     Ok(stop)
 }
 
+/// As [`catch`], with a second flag. While that is set, the signals end the process at once, as a
+/// build needs.
+pub fn catch_between_builds() -> io::Result<(Arc<AtomicBool>, Arc<AtomicBool>)> {
+    let is_building = Arc::new(AtomicBool::new(false));
+    let hangup = (!hangup_is_ignored()).then_some(SIGHUP);
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+        flag::register_conditional_default(signal, Arc::clone(&is_building))?;
+    }
+    Ok((catch()?, is_building))
+}
+
 /// As [`catch`], but it holds the signal's number.
 pub fn catch_number() -> io::Result<Arc<AtomicUsize>> {
     let stop = Arc::new(AtomicUsize::new(0));

@@ -6,6 +6,7 @@ mod derived;
 mod endurance;
 mod findings;
 mod harness;
+mod history;
 mod learning;
 mod lkdtm;
 mod modules;

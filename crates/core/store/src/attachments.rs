@@ -40,6 +40,13 @@ impl Finding {
         in_folder(&self.path, || folder::write_file(&self.path, name, text))
     }
 
+    /// Removes a file, if it is there.
+    pub fn detach(&self, name: &'static str) -> Result<()> {
+        in_folder(&self.path, || {
+            folder::unless_missing(fs::remove_file(self.path.join(name)))
+        })
+    }
+
     /// A file's text, as [`base::file`] gives any that a user may have edited,
     /// or `None` if there is no such file.
     pub fn attachment(&self, name: &str) -> io::Result<Option<String>> {

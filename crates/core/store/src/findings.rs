@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::database::{Database, Result};
 use crate::error::Problem;
 use crate::table::{FINDINGS, Row, int, text};
-use crate::{State, folder, peers};
+use crate::{BuildName, State, folder, peers};
 
 /// Later occurrences are only counted, so that one frequent bug cannot fill the disk.
 pub(crate) const OCCURRENCES_KEPT: u64 = 3;
@@ -70,6 +70,11 @@ pub struct Finding {
     /// Seconds since 1970.
     pub first_seen: u64,
     pub last_seen: u64,
+    /// `None` for a recorded program, and where no build was noted.
+    pub last_seen_on: Option<BuildName>,
+    pub last_tried_on: Option<BuildName>,
+    /// Why the last try showed neither the bug nor that it is gone.
+    pub unclear: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,17 +120,20 @@ impl Finding {
             reproduced_c: None,
             first_seen: 0,
             last_seen: 0,
+            last_seen_on: None,
+            last_tried_on: None,
+            unclear: None,
         }
     }
 
     fn decode(database: &Database, dir: &Path, row: Row) -> Result<Self> {
         let (hits, tries) = (row.int(6), row.int(7));
-        let titled = Self::titled(dir, &row.text(1));
+        let mut titled = Self::titled(dir, &row.text(1));
+        titled.take_life(titled.stored_life());
         let stored = (tries > 0).then_some(Reproduced { hits, tries });
         let noted = titled.noted();
         Ok(Self {
             kind: row.text(2),
-            state: titled.stored_state(),
             count: row.int(3),
             elsewhere: peers::total(database, &titled.id)?,
             first_seen: row.int(4),

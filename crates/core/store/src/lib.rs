@@ -39,7 +39,7 @@ pub use model::{Build, Claim, Damage, Entry, Mode, Program, Scope, Standing, Usa
 pub use peers::{Heard, PeerFinding};
 pub use reader::Reader;
 pub use record::Record;
-pub use state::State;
+pub use state::{BuildName, State, Tried};
 pub use status::{Backlog, CallFlakiness, Flakiness, PURPOSES, Run, Status, SyncRun};
 
 /// The format that this release writes, and the newest that it reads.

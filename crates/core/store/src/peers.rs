@@ -37,7 +37,7 @@ pub struct PeerFinding<'a> {
 /// What became of a [`PeerFinding`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Heard {
-    New(Finding),
+    New(Box<Finding>),
     Known,
     /// The campaign has too many findings to take another.
     NoRoom,
@@ -86,7 +86,7 @@ pub(crate) fn record(database: &Database, dir: &Path, peer: &PeerFinding) -> Res
     }
     finding.put(database)?;
     Ok(match is_new {
-        true => Heard::New(finding),
+        true => Heard::New(Box::new(finding)),
         false => Heard::Known,
     })
 }

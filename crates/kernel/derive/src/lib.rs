@@ -17,7 +17,7 @@ mod texts;
 mod write;
 
 pub use survey::read_survey;
-pub use texts::{PREFIX, Texts, derived_calls, is_derived_call, may_name_derived};
+pub use texts::{PREFIX, Texts, derived_calls, is_derived_call, may_name_derived, named_calls};
 pub use write::{Derived, GLOBAL_FAMILY, Interface, InterfaceKind, NO_32_BIT_CALLS};
 
 /// Changes whenever the same kernel may give other descriptions.

@@ -61,11 +61,15 @@ impl Texts {
 
 /// The names in the text of programs that look like those of derived calls.
 pub fn derived_calls(programs: &str) -> BTreeSet<&str> {
+    (named_calls(programs).filter(|name| is_derived_call(name))).collect()
+}
+
+/// The name of each call in the text of programs.
+pub fn named_calls(programs: &str) -> impl Iterator<Item = &str> {
     let heads = programs
         .lines()
         .filter(|line| !line.trim_start().starts_with('#'));
-    let names = heads.filter_map(|line| words(line.split_once('(')?.0).last());
-    names.filter(|name| is_derived_call(name)).collect()
+    heads.filter_map(|line| words(line.split_once('(')?.0).last())
 }
 
 /// It goes by the name, so it holds for a derived call that the user has refined too.

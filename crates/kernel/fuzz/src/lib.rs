@@ -3,6 +3,7 @@
 //! Programs run only inside a guest. This crate prints nothing and knows nothing of the command
 //! line. It is internal to trapline.
 
+pub mod bisect;
 mod bugs;
 mod calls;
 mod executor;
@@ -10,6 +11,7 @@ mod figures;
 mod focus;
 mod fuzz;
 pub mod proof;
+mod provenance;
 pub mod repro;
 mod runner;
 pub mod standalone;
@@ -26,6 +28,7 @@ pub use fuzz::{
     FuzzOptions, KernelHalf, ResourceTyping, SearchOptions, Strategy, fuzz, learned_descriptions,
     mechanisms, simulate,
 };
+pub use provenance::{CONFIG_FILE, Provenance};
 pub use runner::Runner;
 pub use stored::{DerivedTexts, Setting};
 pub use syz_options::{SyzOptions, Unfollowed};

@@ -110,6 +110,21 @@ impl Builder {
         Ok(kept)
     }
 
+    /// A kept kernel costs no make, so make's folder may hold the generated headers of another.
+    pub fn restore_headers(
+        &mut self,
+        revision: &Revision,
+        extra: &Config,
+        progress: Progress,
+    ) -> Result<(), Error> {
+        self.check_out(revision, progress)?;
+        let job = self.job.with(extra);
+        match job.is_current(&revision.tree) {
+            true => Ok(()),
+            false => job.run(&revision.tree, progress).map_err(blamed),
+        }
+    }
+
     /// Builds the new side, with the options that its files and lines need.
     pub fn build_change(
         &mut self,
@@ -190,7 +205,7 @@ impl Builder {
     }
 }
 
-fn blamed(error: Error) -> Error {
+pub(crate) fn blamed(error: Error) -> Error {
     let text = error.to_string();
     let is_machine_at_fault = ["No space left", "Killed", "apt-get install"];
     match text.starts_with("`make ") && !is_machine_at_fault.iter().any(|it| text.contains(it)) {

@@ -12,6 +12,7 @@ use crate::error::{Context, Error};
 use crate::files;
 use crate::git::ChangedFile;
 use crate::kernel::Kernel;
+use crate::profile::Profile;
 
 /// A bisection of ten thousand commits builds 14. One with the sanitizers takes some 120 MB.
 const MOST_KEPT: usize = 16;
@@ -103,6 +104,12 @@ impl Kept {
     /// The options that a kept kernel was built with on top of its profile.
     pub fn extra_options_of(kernel: &Kernel) -> Option<Config> {
         Config::read(&kernel.image.ancestors().nth(4)?.join(EXTRA_OPTIONS)).ok()
+    }
+
+    /// The profile of a kept kernel, if that and its extra options are all that it was built with.
+    pub fn plain_profile_of(kernel: &Kernel) -> Option<Profile> {
+        let build = fs::read_link(kernel.image.ancestors().nth(4)?.join(BUILD_LINK)).ok()?;
+        build.file_name()?.to_str()?.parse().ok()
     }
 
     /// Keeps it for as long as `owner` exists and has pinned no other.

@@ -107,6 +107,12 @@ impl Make {
         self
     }
 
+    /// Adds `NAME=VALUE` to its command line.
+    pub(crate) fn setting(mut self, assignment: String) -> Self {
+        self.variables.push(assignment);
+        self
+    }
+
     pub(crate) fn run(&mut self, target: &str, on_line: &mut dyn FnMut(&str)) -> Result<(), Error> {
         let mut excerpt = Excerpt::default();
         let mut logged = Ok(());

@@ -140,7 +140,7 @@ fn unpack(tarball: &Path, workspace: &Workspace) -> Result<(), Error> {
     Ok(())
 }
 
-fn is_linux(tree: &Path) -> bool {
+pub(crate) fn is_linux(tree: &Path) -> bool {
     ["Makefile", "Kconfig", "drivers/Makefile"]
         .iter()
         .all(|file| tree.join(file).is_file())

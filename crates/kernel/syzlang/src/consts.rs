@@ -23,6 +23,11 @@ impl Consts {
         self.0.get(name)?.0
     }
 
+    /// Even with no value.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub(crate) fn get_32(&self, name: &str) -> Option<u64> {
         self.0.get(name)?.1
     }

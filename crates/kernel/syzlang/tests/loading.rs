@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 
 use trapline_syzlang::Source;
-use trapline_syzlang::descriptions::{load, load_alone, load_with};
+use trapline_syzlang::descriptions::{excerpt, load, load_alone, load_with};
 
 #[test]
 fn the_built_in_calls_are_all_available_and_cover_250_system_calls() {
@@ -174,4 +174,40 @@ fn a_derived_text_that_does_not_compile_costs_only_itself() {
             .attributes
             .derived
     );
+}
+
+#[test]
+fn an_excerpt_describes_its_calls_alone_and_as_they_were() {
+    let folder = tempfile::tempdir().unwrap();
+    let (own, copy) = (
+        folder.path().join("own.txt"),
+        folder.path().join("copy.txt"),
+    );
+    let text = "include </home/me/mine.h>\n# A secret.\nresource fd_mine[fd]\n\
+        open$mine(path ptr[in, filename]) fd_mine\n\
+        ioctl$mine(fd fd_mine, cmd const[MINE_SET], arg ptr[in, mine])\n\
+        mine {\n# Why.\n a flags[mine_flags, int32]\n b int8\n} [packed]\n\
+        mine_flags = MINE_A, O_RDWR\nioctl$other(fd fd, cmd const[OTHER])\n";
+    fs::write(&own, text).unwrap();
+    let consts = "MINE_SET = 7\nMINE_A = 8\nOTHER = 9\n";
+    fs::write(own.with_added_extension("const"), consts).unwrap();
+    let own = [own];
+    assert!(excerpt(&own, &[], &["getpid"]).unwrap().texts.is_empty());
+
+    let part = excerpt(&own, &[], &["ioctl$mine"]).unwrap();
+    let all = part.texts.concat() + &part.consts;
+    for left_out in ["/home", "secret", "OTHER", "open$mine"] {
+        assert!(!all.contains(left_out), "{all}");
+    }
+    fs::write(&copy, part.texts.concat()).unwrap();
+    fs::write(copy.with_added_extension("const"), part.consts).unwrap();
+    let described = |files: &[std::path::PathBuf]| {
+        let target = load(files).unwrap();
+        let call = &target[target.call_named("ioctl$mine").unwrap()];
+        let argument = trapline_syzlang::children(&target[call.args[2].ty].kind).next();
+        let command = format!("{:?}", target[call.args[1].ty].kind);
+        (command, target[argument.unwrap()].size)
+    };
+    assert_eq!(described(&[copy]), described(&own));
+    assert_eq!(described(&own).1, Some(5));
 }

@@ -40,13 +40,19 @@ impl Locator {
     }
 
     pub fn site(&self, machine: &Machine, report: &Report) -> Site {
+        self.site_and_source(machine, report).0
+    }
+
+    /// Also gives the text of the site's file, where that is the build's.
+    pub fn site_and_source(&self, machine: &Machine, report: &Report) -> (Site, Option<String>) {
         let (mut site, path) = Site::of(&report.title, &report.text, |it| machine.symbolise(it));
         let module = (machine.modules.iter()).find(|it| Some(&*it.name) == site.module());
         let module = module.map(|it| self.module_build(it, &path));
         let build = module.as_ref().unwrap_or(&self.kernel);
         site.build.clone_from(&build.identity);
-        site.statement = (build.source(&path)).and_then(|text| Statement::find(&text, site.line));
-        site
+        let source = build.source(&path);
+        site.statement = (source.as_ref()).and_then(|text| Statement::find(text, site.line));
+        (site, source)
     }
 
     /// The text of a source file of the kernel or of a module, if it is still that of the build.

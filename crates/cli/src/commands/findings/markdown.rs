@@ -1,16 +1,19 @@
 //! `findings --markdown`: one finding as a report to send.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use base::text::{count, safe_line};
 use base::with_help;
 use env::recording::Recording;
+use kernel::bisect::Bisected;
 use kernel::repro::{C_FILE, Header, Origin, PROGRAM_FILE, Stage, is_report_stale};
 use kernel::standalone::CONFIRMATION;
-use store::{Finding, Reproduced};
+use kernel::{DerivedTexts, Provenance};
+use store::{Finding, Reader, Record, Reproduced};
 use vm::Sandbox;
 
+use super::sendable;
 use crate::output::note;
 
 /// The last second of the year 9999, which is as far as dates print.
@@ -92,7 +95,7 @@ pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Resul
     let mut document = Document::default();
     document.paragraph(&heading(&finding.title));
     let is_finished = match is_kernel {
-        true => of_kernel(&mut document, finding, &report)?,
+        true => of_kernel(&mut document, dir, finding, &report)?,
         false => of_recording(&mut document, dir, finding, &report)?,
     };
     if !is_finished {
@@ -114,20 +117,66 @@ pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Resul
     Ok(document.0.trim_end().into())
 }
 
-fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow::Result<bool> {
+/// The commit and the compiler, as far as they are known.
+fn build_facts(build: &Provenance) -> Vec<(&'static str, String)> {
+    let commit = build.name.commit.as_ref().map(|hash| {
+        let subject = build.subject.as_deref().unwrap_or_default();
+        let changes = build
+            .name
+            .changes
+            .iter()
+            .map(|it| format!(", with {}", code(it)));
+        code(&format!("{hash} (\"{subject}\")")) + &String::from_iter(changes)
+    });
+    let facts = [
+        ("Commit", commit),
+        ("Compiler", build.compiler.as_deref().map(code)),
+    ];
+    Vec::from_iter(facts.into_iter().filter_map(|(name, it)| Some((name, it?))))
+}
+
+/// The kernel's source tree and its build folder, if they are still there.
+fn trees(image: &Path) -> Vec<PathBuf> {
+    let headers = kbuild::Kernel::open(Some(image))
+        .ok()
+        .and_then(|it| it.headers());
+    Vec::from_iter(headers.into_iter().flat_map(<[_; 2]>::from))
+}
+
+fn of_kernel(
+    document: &mut Document,
+    dir: &Path,
+    finding: &Finding,
+    report: &str,
+) -> anyhow::Result<bool> {
     let (kernel, report) = (report.strip_prefix("Kernel: "))
         .and_then(|rest| rest.split_once('\n'))
         .unwrap_or(("", report));
     // The build's path follows, and means nothing to anyone else.
-    let release = kernel.split(" (").next().filter(|it| !it.is_empty());
+    let (release, image) = kernel.split_once(" (").unwrap_or((kernel, ""));
+    let release = Some(release).filter(|it| !it.is_empty());
     let mut facts = Vec::from_iter(release.map(|it| ("Kernel", format!("{}, x86-64", code(it)))));
+    let build = Provenance::of_report(finding).unwrap_or_default();
+    facts.extend(build_facts(&build));
+    let bisected = Bisected::read(finding);
+    facts.extend((bisected.first_bad).map(|it| ("First bad commit", code(&it))));
+    facts.extend((bisected.fixed_by).map(|it| ("Fixed by", code(&it))));
     facts.push(seen(finding));
     let is_stale = is_report_stale(finding);
-    let (program, c) = match is_stale {
+    let (mut program, c) = match is_stale {
         true => (None, None),
         false => (read(finding, PROGRAM_FILE)?, read(finding, C_FILE)?),
     };
-    let header = program.as_ref().and_then(|it| Header::parse(it).ok()?);
+    let (mut header, mut files) = (None, Vec::new());
+    if let Some(text) = &mut program
+        && let Ok(Some(stored)) = Header::parse(text)
+    {
+        let DerivedTexts(derived) = DerivedTexts::read(&Reader::open(dir)?)?;
+        let (portable, own) = sendable::portable(text, &stored, &derived);
+        (*text, header) = (portable, Some(own));
+        files = stored.needs.guest.modules;
+        files.extend(stored.needs.guest.setup);
+    }
     let sandbox = (header.as_ref().map(|it| it.needs.guest.sandbox))
         .or_else(|| Some(Origin::read(finding)?.setting.guest.sandbox));
     facts.extend(sandbox.map(|sandbox| {
@@ -149,23 +198,12 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
         _ => "guests".into(),
     };
     facts.extend((counts.iter()).filter_map(|(name, it)| Some((*name, tally((*it)?, &guests)))));
-    let mut needs = Vec::new();
-    if let Some(header) = &header {
-        needs = header.needs.phrases();
-        let (own, guest) = (&header.descriptions, &header.needs.guest);
-        needs.extend(
-            own.iter()
-                .map(|it| format!("--descriptions {}", it.display())),
-        );
-        if header.no_builtin_descriptions {
-            needs.push("--no-builtin-descriptions".into());
-        }
-        if !own.is_empty() || !guest.modules.is_empty() || guest.setup.is_some() {
-            note(&with_help(
-                "warning: the reproducer names files of this machine by their paths",
-                "send them along; the reader passes them with --descriptions, --module or --setup",
-            ));
-        }
+    let needs = header.map_or(Vec::new(), |it| it.needs.phrases());
+    if !files.is_empty() {
+        note(&with_help(
+            "warning: the reproducer needs a module or a set-up program, which is not in the report",
+            "send it along; the reader passes it with --module or --setup",
+        ));
     }
     if !needs.is_empty() {
         let needs = Vec::from_iter(needs.iter().map(|it| code(it)));
@@ -173,7 +211,9 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
     }
     document.facts(&facts);
     document.paragraph("## Report");
-    document.block("", report.trim_start_matches('\n'));
+    let report = sendable::without_repeats(report.trim_start_matches('\n'));
+    let trees = trees(Path::new(image.strip_suffix(')').unwrap_or(image)));
+    document.block("", &sendable::with_relative_sources(&report, &trees));
 
     if let Some(c) = c {
         document.paragraph("## Reproducer in C");
@@ -186,7 +226,7 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
         ));
         let commands = format!("gcc -static -o repro {C_FILE}\n./repro {CONFIRMATION}");
         document.block("sh", &commands);
-        document.block("c", &c);
+        document.block("c", &sendable::with_file_names(&c, &files));
     }
     if let Some(program) = program {
         document.paragraph("## Reproducer for trapline");
@@ -200,6 +240,17 @@ fn of_kernel(document: &mut Document, finding: &Finding, report: &str) -> anyhow
         document.paragraph("There is no reproducer. This program was the last before the report.");
         let last = history.rfind("\n#").map_or(0, |at| at + 1);
         document.block("", &history[last..]);
+    }
+    match &build.config {
+        Some(config) => {
+            document.paragraph("## Configuration");
+            document.paragraph(
+                "These options are set. With them saved as `options`, `make \
+                 KCONFIG_ALLCONFIG=options allnoconfig` gives the `.config`.",
+            );
+            document.block("", &sendable::options_set(config));
+        }
+        None => note("warning: the kernel's configuration is not known; attach its .config"),
     }
     Ok(!is_stale && (finding.reproduced_c.is_some() || Stage::of(finding) == Stage::Done))
 }

@@ -1,13 +1,14 @@
 //! `trapline findings`: what a campaign has found.
 
 pub mod markdown;
+mod sendable;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use base::text::safe_line;
-use store::{Finding, Reader};
+use store::{BuildName, Finding, Reader};
 
 use self::markdown::markdown;
 use super::repro::is_of_kernel;
@@ -51,9 +52,24 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
+    let all = findings
+        .iter()
+        .flat_map(|it| [&it.last_seen_on, &it.last_tried_on]);
+    let mut builds = Vec::from_iter(all.flatten().map(ToString::to_string));
+    builds.sort();
+    builds.dedup();
+    // A recorded program's findings name no builds.
+    let columns = |seen: &str, tried: &str| match builds.is_empty() {
+        true => String::new(),
+        false => format!("{seen:<12}  {tried:<12}  "),
+    };
+    let short = |build: &Option<BuildName>| {
+        (build.as_ref()).map_or("-".into(), |it| safe_line(&it.short()))
+    };
     writeln!(
         out,
-        "ID             COUNT  REPRODUCED  STATE  KIND      TITLE"
+        "ID             COUNT  REPRODUCED  STATE  {}KIND      TITLE",
+        columns("LAST SEEN", "LAST TRIED")
     )?;
     for finding in findings {
         let reproduced = match finding.reproduced {
@@ -62,13 +78,26 @@ fn write_table(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
         };
         writeln!(
             out,
-            "{}  {:>6}  {reproduced:<10}  {:<5}  {:<8}  {}",
+            "{}  {:>6}  {reproduced:<10}  {:<5}  {}{:<8}  {}",
             finding.id,
             finding.count,
             finding.state.word(),
+            columns(
+                &short(&finding.last_seen_on),
+                &short(&finding.last_tried_on)
+            ),
             safe_line(&finding.kind),
             safe_line(&finding.title)
         )?;
+    }
+    if !builds.is_empty() {
+        writeln!(out, "\nBuilds: {}", safe_line(&builds.join(", ")))?;
+    }
+    for finding in findings {
+        if let Some(why) = &finding.unclear {
+            let why = safe_line(why.lines().next().unwrap_or_default());
+            writeln!(out, "The last try of {} was unclear: {why}", finding.id)?;
+        }
     }
     Ok(())
 }

@@ -38,6 +38,9 @@ pub struct Args {
     /// Check the stored programs on this kernel, then stop
     #[arg(long, conflicts_with_all = ["blind", "sync"])]
     retriage_only: bool,
+    /// On a new build, start fuzzing without trying the stored reproducers first
+    #[arg(long, conflicts_with = "fail_on_finding")]
+    no_retry: bool,
     #[command(flatten)]
     choice: ChoiceArgs,
     #[command(flatten)]
@@ -87,6 +90,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         repro_percent: args.repro_share,
         cold: args.cold,
         retriage_only: args.retriage_only,
+        retries_findings: !args.no_retry && !args.retriage_only,
     };
     let wording = KernelWording {
         release: safe_line(&kernel.release),

@@ -1,5 +1,6 @@
 //! `trapline kernel`.
 
+mod bisect;
 mod build;
 mod c;
 mod calls;
@@ -20,6 +21,8 @@ pub enum Command {
     Fuzz(Box<fuzz::Args>),
     /// Run program files in a guest, and print each call's result and coverage
     Run(Box<run::Args>),
+    /// Name the commit that brought a finding's bug in, or the one that fixed it
+    Bisect(Box<bisect::Args>),
     /// Print program files as a standalone C file
     C(c::Args),
     /// List the calls, and why each disabled one is disabled
@@ -38,6 +41,7 @@ impl Command {
             Self::Build(args) => build::run(args),
             Self::Fuzz(args) => fuzz::run(*args, launched),
             Self::Run(args) => run::run(*args),
+            Self::Bisect(args) => bisect::run(*args),
             Self::C(args) => c::run(args),
             Self::Calls(args) => calls::run(*args),
             Self::Interfaces(args) => interfaces::run(*args),

@@ -76,15 +76,7 @@ pub fn run(
         has_spare_core: std::thread::available_parallelism().is_ok_and(|it| it.get() > 1),
         stop: &stop,
     };
-    let live = Live::new();
-    let outcome = reproducer.run(&reservation, &has_time, &mut |event| match event {
-        ReproEvent::Trying(now) => live.show(&[progress(now, began.elapsed())]),
-        ReproEvent::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
-        ReproEvent::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
-    });
-    (store_other_bugs(dir)?.iter()).for_each(|other| live.announce(other));
-    let outcome = outcome?;
-    drop(live);
+    let outcome = run_shown(&reproducer, &reservation, began, &has_time)?;
 
     match args.json {
         true => print_json(&as_json(&finding, &outcome))?,
@@ -118,7 +110,38 @@ pub fn run(
     Err(failure.into())
 }
 
-fn open_kernel(given: Option<&Path>, origin: &Origin) -> anyhow::Result<Kernel> {
+fn run_shown(
+    reproducer: &Reproducer<'_>,
+    reservation: &Reservation,
+    began: Instant,
+    has_time: &dyn Fn() -> bool,
+) -> base::Result<Outcome> {
+    let live = Live::new();
+    let outcome = reproducer.run(reservation, has_time, &mut |event| match event {
+        ReproEvent::Trying(now) => live.show(&[progress(now, began.elapsed())]),
+        ReproEvent::OtherTitle(title) => live.say(&safe_line(&format!("met another bug: {title}"))),
+        ReproEvent::Warning(text) => live.say(&format!("warning: {}", safe_lines(&text))),
+    });
+    (store_other_bugs(reproducer.campaign)?.iter()).for_each(|other| live.announce(other));
+    outcome
+}
+
+/// For a command that cannot go on without a reproducer.
+pub fn make(reproducer: &Reproducer<'_>, reservation: &Reservation) -> base::Result<()> {
+    let began = Instant::now();
+    let has_time = || began.elapsed() < DEFAULT_TIME;
+    let outcome = run_shown(reproducer, reservation, began, &has_time)?;
+    if reproducer.stop.load(Ordering::Relaxed) {
+        return Err(Error::interrupted());
+    }
+    outcome.case.map(drop).ok_or_else(|| {
+        let kernel = reproducer.kernel.image.display();
+        Error::failed(format!("the finding did not recur on {kernel}"))
+            .help("make a reproducer with `trapline repro`, on a kernel that has the bug")
+    })
+}
+
+pub fn open_kernel(given: Option<&Path>, origin: &Origin) -> anyhow::Result<Kernel> {
     let path = origin.kernel.display();
     if given.is_none() && !origin.kernel.exists() {
         Err(Error::bad_input(format!(
@@ -130,7 +153,7 @@ fn open_kernel(given: Option<&Path>, origin: &Origin) -> anyhow::Result<Kernel> 
 }
 
 /// A live run gives a finding up within a minute or so.
-fn reserve(
+pub fn reserve(
     finding: &Finding,
     stop: &AtomicBool,
     has_time: &dyn Fn() -> bool,

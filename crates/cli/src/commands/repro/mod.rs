@@ -1,6 +1,6 @@
 //! `trapline repro`: confirms a finding, and shrinks what it takes to see it.
 
-mod kernel;
+pub mod kernel;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -258,3 +258,36 @@ fn a_private_database_stays_private_through_a_salvage() {
         assert!(is_private(path), "{path:?}");
     }
 }
+
+#[test]
+fn a_finding_is_fixed_and_back_with_the_builds_that_say_so() {
+    use trapline_store::{BuildName, State, Tried};
+    let dir = filled(0);
+    let mut finding = (open(dir.path()).record_finding(&occurrence("WARNING", ""))).unwrap();
+    let [first, second, third] = ["a", "b", "c"].map(|it| BuildName {
+        identity: it.into(),
+        ..BuildName::default()
+    });
+    let life = || {
+        let stored = Reader::open(dir.path())
+            .unwrap()
+            .findings()
+            .unwrap()
+            .remove(0);
+        let builds = [stored.last_seen_on, stored.last_tried_on];
+        let builds = String::from_iter(builds.map(|it| it.map_or("-".into(), |it| it.identity)));
+        (stored.state, builds, stored.unclear.is_some())
+    };
+    // As the first release wrote it.
+    finding
+        .attach("state-1.json", "{\"state\":\"back\"}\n")
+        .unwrap();
+    assert_eq!(life(), (State::Back, "--".into(), false));
+    finding.note_seen(&first).unwrap();
+    finding.note_tried(&second, Tried::Absent).unwrap();
+    assert_eq!(life(), (State::Fixed, "ab".into(), false));
+    finding.note_tried(&third, Tried::Unclear("why")).unwrap();
+    assert_eq!(life(), (State::Fixed, "ac".into(), true));
+    finding.note_seen(&third).unwrap();
+    assert_eq!(life(), (State::Back, "cc".into(), false));
+}

@@ -21,7 +21,7 @@ use super::unreached::Unreached;
 use super::{FuzzOptions, entries};
 use crate::bugs::Bugs;
 use crate::repro::{Origin, Sighting, inbox};
-use crate::{Focus, KernelFigures};
+use crate::{Focus, KernelFigures, Provenance};
 
 /// Holds the console and programs of the latest guest that stopped with no report.
 const LOST_GUEST_FILE: &str = "lost-guest.log";
@@ -35,6 +35,7 @@ pub struct KernelFuzzer<'s, 't> {
     pub stop: &'s AtomicBool,
     pub news: Receiver<News>,
     pub build: Build,
+    pub provenance: &'s dyn Fn() -> Provenance,
     pub bugs: Arc<Bugs>,
     /// By `CallId`: why a peer's program may not make the call.
     pub reasons: Vec<Option<String>>,
@@ -64,10 +65,10 @@ impl<'t> Fuzzer for KernelFuzzer<'_, 't> {
     fn recheck(&mut self, finding: &Finding, supervisor: &mut Supervisor<'_>) -> Result<Rechecked> {
         // A peer's findings are for the peer to check, on its own build.
         let is_due = finding.count_here() > 0 && !self.options.ignores(&finding.title);
-        if self.options.run.is_check && is_due {
-            return self.try_finding(finding, supervisor);
+        match is_due {
+            true => self.try_finding(finding, supervisor),
+            false => Ok(Rechecked::Settled),
         }
-        Ok(Rechecked::Settled)
     }
 
     fn poll(&mut self, supervisor: &mut Supervisor<'_>) -> Result<()> {
@@ -179,6 +180,7 @@ impl KernelFuzzer<'_, '_> {
                     console,
                     programs,
                     origin: Origin::new(&self.build, &self.options.setting),
+                    provenance: Some((self.provenance)()),
                 };
                 let finding = self.record(&report.title, &sighting, supervisor)?;
                 finding.offer_life(&stopped.life)

@@ -23,7 +23,7 @@ mod subject;
 mod unreached;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use campaign::{Job, Supervisor, Update, Verdict};
@@ -47,9 +47,9 @@ pub use self::simulation::simulate;
 use self::unreached::Unreached;
 use crate::bugs::Bugs;
 use crate::focus::Focus;
-use crate::repro::Origin;
+use crate::repro::{Origin, history};
 use crate::stored::Conditions;
-use crate::{Calls, Result, Runner, Selection, stored};
+use crate::{Calls, Provenance, Result, Runner, Selection, stored};
 
 /// Runs until a limit is reached or `stop` is set.
 pub fn fuzz(
@@ -75,6 +75,10 @@ pub fn fuzz(
         )));
     }
     let build = stored::build_of(kernel, &machine)?;
+    // Asked at once, before a rebuild can change the answer, and beside the boot.
+    let (asked, identity) = (kernel.clone(), build.identity.clone());
+    let asking = std::thread::spawn(move || Provenance::of(&asked, &identity));
+    let provenance = LazyLock::new(|| asking.join().unwrap_or_default());
     let opening = Instant::now();
     let mut campaign = Campaign::create_or_open(&run.dir, Mode::Kernel)?;
     let open_time = opening.elapsed();
@@ -139,6 +143,7 @@ pub fn fuzz(
         stop,
         news,
         build,
+        provenance: &|| (*provenance).clone(),
         bugs,
         reasons: selection.reasons(),
         boot_report: None,
@@ -151,7 +156,7 @@ pub fn fuzz(
             fuzzer.boot_report = Some(report.title.clone());
         }
         if shared.search().stopped(&stop.cause) {
-            let stopped = Stopped::new(stop, recheck::WHILE_BOOTING.into());
+            let stopped = Stopped::new(stop, history::WHILE_BOOTING.into());
             fuzzer.record_stop(stopped, &mut supervisor)?;
         }
     }

@@ -21,6 +21,8 @@ pub struct FuzzOptions {
     pub cold: bool,
     /// Check the stored programs on this build, and do nothing else.
     pub retriage_only: bool,
+    /// Try the stored reproducers first, if the build is new to them. A check always tries them.
+    pub retries_findings: bool,
 }
 
 impl FuzzOptions {
@@ -37,6 +39,7 @@ impl FuzzOptions {
             repro_percent: 0,
             cold: false,
             retriage_only: false,
+            retries_findings: false,
         }
     }
 

@@ -3,6 +3,8 @@
 
 mod detectors;
 mod doubts;
+mod retry;
+mod tally;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,6 +13,9 @@ use kbuild::{Kernel, detector};
 use vm::crashlog::Kind;
 
 use self::doubts::{Doubt, Judge};
+pub(crate) use self::retry::Plan;
+pub use self::retry::Retry;
+pub use self::tally::{Met, Standing, Tally};
 use crate::repro::{Case, Header, Lab, Start, Trial, guests_needed};
 use crate::{Calls, Error, Result};
 
@@ -23,6 +28,8 @@ pub enum Verdict {
     Clean,
     /// Nothing was reported, but that proves nothing, for this reason.
     Unclear(String),
+    /// The same, where the reason is only that a call was turned away or not made as written.
+    FellShort(String),
     /// The last trial's guest stopped, with a report or without.
     Stopped,
 }
@@ -113,11 +120,15 @@ impl Check<'_> {
         let last = doubts.last().into_iter().flatten();
         let (grave, mild): (Vec<_>, Vec<_>) = last.partition(|it| it.is_grave);
         let unproved = grave.first().filter(|_| !doubts.iter().any(is_proof));
-        let obstacle = (self.obstacle(lab)?).or(unproved.map(|it| it.text.clone()));
+        let verdict = match (self.obstacle(lab)?, unproved) {
+            (Some(obstacle), _) => Verdict::Unclear(obstacle),
+            (None, Some(doubt)) => Verdict::FellShort(doubt.text.clone()),
+            (None, None) => Verdict::Clean,
+        };
         let is_constant = |doubt: &&Doubt| doubts.iter().all(|it| it.contains(doubt));
         let warnings = mild.into_iter().filter(is_constant);
         Ok(Checked {
-            verdict: obstacle.map_or(Verdict::Clean, Verdict::Unclear),
+            verdict,
             trials,
             warnings: warnings.map(|it| it.text.clone()).collect(),
         })

@@ -127,7 +127,7 @@ impl Case {
     }
 
     /// The same with `rounds`, or as many as one trial can take.
-    pub(super) fn with_rounds(&self, rounds: u32) -> Self {
+    pub(crate) fn with_rounds(&self, rounds: u32) -> Self {
         let (mut case, most) = (self.clone(), MOST_RUNS / self.programs.len().max(1) as u32);
         case.needs.rounds = rounds.min(most).max(1);
         case

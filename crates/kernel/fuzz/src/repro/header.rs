@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use derive::Texts;
 use serde_json::Value;
-use store::Reproduced;
+use store::{Finding, Reproduced};
 use vm::crashlog::Site;
 
+use super::carried::Carried;
 use super::case::{Needs, SEPARATOR};
+use super::reproducer::PROGRAM_FILE;
 use crate::{Error, Result};
 
 const MAGIC: &str = "# trapline reproducer ";
@@ -29,10 +31,17 @@ pub struct Header {
     pub no_builtin_descriptions: bool,
     /// The derived descriptions of its calls, so that it means the same on every build.
     pub derived: Texts,
+    /// What it needs of those in `descriptions`, so that it runs without their files.
+    pub carried: Carried,
     pub needs: Needs,
 }
 
 impl Header {
+    /// That of the finding's reproducer, if it has one that can be read.
+    pub fn of(finding: &Finding) -> Option<Self> {
+        Self::parse(&finding.attachment(PROGRAM_FILE).ok()??).ok()?
+    }
+
     /// `None` for a plain program. An error names its line.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         let lines = (1..).zip(text.lines().map(str::trim));
@@ -92,6 +101,7 @@ impl Header {
             }
             // In a file of the first release, this was a comment.
             "derived" => self.derived = serde_json::from_str(value).unwrap_or_default(),
+            "carried" => self.carried = serde_json::from_str(value).unwrap_or_default(),
             "builtin-descriptions" if matches!(value, "yes" | "no") => {
                 self.no_builtin_descriptions = value == "no";
             }
@@ -115,6 +125,9 @@ impl Header {
         lines.extend((self.place.iter()).map(|it| format!("place: {}", serde_json::json!(it))));
         if !self.derived.is_empty() {
             lines.push(format!("derived: {}", serde_json::json!(self.derived)));
+        }
+        if !self.carried.is_empty() {
+            lines.push(format!("carried: {}", serde_json::json!(self.carried)));
         }
         let comment = |line: &String| format!("# {}\n", line.replace(char::is_control, " "));
         let comments = String::from_iter(lines.iter().map(comment));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use program::Program;
+use store::Finding;
 use syzlang::Target;
 use vm::{Execution, GuestOptions};
 
@@ -12,6 +13,8 @@ use super::case::{Case, Needs, SEPARATOR};
 use super::header::MAX_PROGRAMS;
 use super::life::LifeWriter;
 
+/// Stands in the place of the last programs, for a report that needed none.
+pub(crate) const WHILE_BOOTING: &str = "# No program had run: the kernel was booting.\n";
 /// So many are stored as plain text, and tried first.
 const LAST_PROGRAMS: usize = 256;
 /// Of a guest's life, compressed.
@@ -96,6 +99,12 @@ pub(crate) fn parse(target: &Target, text: &str) -> Vec<Program> {
     let parts = lines[start.unwrap_or(0)..].split(is_heading);
     let mut programs = Vec::from_iter(parts.filter_map(|it| parse_one(target, &it.join("\n"))));
     programs.split_off(programs.len().saturating_sub(MAX_PROGRAMS))
+}
+
+/// Whether each of its occurrences came while the kernel booted.
+pub(crate) fn needs_only_a_boot(finding: &Finding) -> bool {
+    let histories = finding.histories();
+    !histories.is_empty() && histories.iter().all(|it| it == WHILE_BOOTING)
 }
 
 pub(super) fn parse_one(target: &Target, text: &str) -> Option<Program> {

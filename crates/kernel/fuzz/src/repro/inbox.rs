@@ -11,8 +11,8 @@ use store::{Campaign, Finding, Mode, Occurrence, Reader};
 use vm::crashlog::Site;
 
 use super::Origin;
-use crate::Result;
 use crate::bugs::Bugs;
+use crate::{Provenance, Result};
 
 const FOLDER: &str = "inbox-1";
 const EXTENSION: &str = "json";
@@ -28,12 +28,14 @@ pub(crate) struct Sighting {
     pub console: String,
     pub programs: String,
     pub origin: Origin,
+    /// `None` in a file of the first release.
+    pub provenance: Option<Provenance>,
 }
 
 impl Sighting {
     /// `title` is one that `bugs` gave.
     pub fn record(&self, campaign: &mut Campaign, bugs: &Bugs, title: &str) -> Result<Finding> {
-        let finding = campaign.record_finding(&Occurrence {
+        let mut finding = campaign.record_finding(&Occurrence {
             title,
             kind: &self.kind,
             kernel: &self.kernel,
@@ -45,6 +47,12 @@ impl Sighting {
         bugs.save(&finding)?;
         if finding.count_here() == 1 {
             self.origin.note(&finding)?;
+        }
+        if let Some(provenance) = &self.provenance {
+            finding.note_seen(&provenance.name)?;
+            if finding.count_here() == 1 {
+                provenance.store(&finding)?;
+            }
         }
         Ok(finding)
     }

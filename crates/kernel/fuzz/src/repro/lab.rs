@@ -80,6 +80,8 @@ pub struct Lab<'m> {
     locator: Locator,
     /// They give reports their titles.
     pub(super) bugs: Bugs,
+    /// The title and the place of the bug that a reproducer is for.
+    expected: Option<(String, Site)>,
     /// Calls then give their comparisons, and no coverage.
     pub compares: bool,
     /// [`LONGEST_TRIAL`], unless the caller changes it.
@@ -106,6 +108,7 @@ impl<'m> Lab<'m> {
             patience: Patience::Usual,
             locator: Locator::new(kernel),
             bugs: Bugs::default(),
+            expected: None,
             compares: false,
             longest_trial: LONGEST_TRIAL,
         }
@@ -124,6 +127,7 @@ impl<'m> Lab<'m> {
     /// another title if it is not.
     pub fn expect(&mut self, header: &Header) {
         self.patience = (header.title.as_deref()).map_or(Patience::Usual, patience_for);
+        self.expected = header.title.clone().zip(header.place.clone());
         if let Some(title) = &header.title {
             self.bugs = Bugs::default();
             self.bugs.add(title, header.place.as_slice());
@@ -132,9 +136,14 @@ impl<'m> Lab<'m> {
     }
 
     /// Gives `report` the title of its bug.
-    pub(super) fn name(&self, machine: &Machine, report: &mut Report) -> Site {
-        let site = self.locator.site(machine, report);
-        report.title = self.bugs.name(&site);
+    pub(crate) fn name(&self, machine: &Machine, report: &mut Report) -> Site {
+        let (site, source) = self.locator.site_and_source(machine, report);
+        report.title = match (&self.expected, source) {
+            (Some((title, place)), Some(source)) if site.is_renamed(place, &source) => {
+                title.clone()
+            }
+            _ => self.bugs.name(&site),
+        };
         site
     }
 

@@ -5,6 +5,7 @@
 //! reaches guests only through `search::Rig`. `docs/internals/guests.md` explains the steps.
 
 mod boots;
+mod carried;
 mod case;
 mod check;
 mod header;
@@ -22,6 +23,7 @@ mod session;
 mod tests;
 
 pub use self::boots::Start;
+pub use self::carried::Carried;
 pub use self::case::{Case, Needs};
 pub use self::check::{chance_of_missing, guests_needed};
 pub use self::header::Header;
@@ -31,7 +33,7 @@ pub use self::lab::{Lab, Machines, Trial};
 pub use self::options::overlaid;
 pub use self::origin::Origin;
 pub use self::progress::Stage;
-pub use self::reproducer::{C_FILE, PROGRAM_FILE, Reproducer, is_report_stale};
+pub use self::reproducer::{C_FILE, PROGRAM_FILE, Reproducer, is_report_stale, is_retriable};
 pub use self::session::{Outcome, ReproEvent};
 
 /// The fresh guests in which the program, and then its C, are usually counted.

@@ -8,6 +8,7 @@ use store::{Finding, Reproduced};
 use vm::GuestOptions;
 use vm::crashlog::Site;
 
+use super::carried::Carried;
 use super::case::{Case, Needs};
 use super::header::Header;
 use super::origin::Origin;
@@ -44,8 +45,12 @@ pub(super) fn c_rounds(case: &Case, form: Form) -> u32 {
 }
 
 pub(super) fn stored_place(finding: &Finding) -> Option<Site> {
-    let text = finding.attachment(PROGRAM_FILE).ok()??;
-    Header::parse(&text).ok()??.place
+    Header::of(finding)?.place
+}
+
+/// Whether a run can show that its bug is gone: it has a reproducer, or needs none.
+pub fn is_retriable(finding: &Finding) -> bool {
+    finding.path.join(PROGRAM_FILE).exists() || super::history::needs_only_a_boot(finding)
 }
 
 /// Whether the finding's report is of another build than its reproducer, and so perhaps of another
@@ -150,6 +155,12 @@ impl Reproducer<'_> {
         standalone::source(self.calls, &case.programs, &options)
     }
 
+    /// The files may have gone since they were loaded, which must not cost the reproducer.
+    fn carried(&self, programs: &str) -> Carried {
+        let (own, derived) = (&self.setting.descriptions, &self.calls.derived.texts);
+        Carried::of(own, derived, programs).unwrap_or_default()
+    }
+
     /// The progress comes last. If this is cut off, it no longer matches the case, which is then
     /// confirmed again.
     pub(super) fn write(
@@ -169,6 +180,7 @@ impl Reproducer<'_> {
                 descriptions: self.setting.clone().absolute().descriptions,
                 no_builtin_descriptions: self.setting.no_builtin_descriptions,
                 derived: self.calls.derived.texts.needed_by(&programs),
+                carried: self.carried(&programs),
                 needs: best.needs.clone(),
             };
             let text = header.to_text() + &programs;

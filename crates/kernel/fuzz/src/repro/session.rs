@@ -1,10 +1,11 @@
 //! Runs the search on one finding: joins it to real guests and to the finding's folder.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use store::{Finding, Reader, Reproduced, Reservation};
+use store::{Finding, Reader, Reproduced, Reservation, State, Tried};
 use vm::crashlog::{Kind, Report, Site};
 use vm::{Cause, Patience};
 
@@ -20,7 +21,7 @@ use super::reproducer::{Reproducer, c_rounds, is_report_stale, stored_place};
 use super::search::{COUNTED_BOOTS, CaseSearch, Hit, Rig, Suspects, Verdict};
 use crate::bugs::{Bugs, stored_sites};
 use crate::standalone::{self, Binary};
-use crate::{Error, Result};
+use crate::{Error, Provenance, Result};
 
 /// The C gets a base time and some for each run of a program, up to a limit.
 const C_BASE_TIME: Duration = Duration::from_secs(5);
@@ -85,6 +86,7 @@ impl Reproducer<'_> {
             goes_on,
             tell,
             identity: progress.kernel.clone(),
+            provenance: OnceCell::new(),
             known,
             latest: None,
             compiled: None,
@@ -149,6 +151,7 @@ struct Guests<'a, 't> {
     tell: &'t mut dyn FnMut(ReproEvent<'_>),
     /// Of the build that runs.
     identity: String,
+    provenance: OnceCell<Provenance>,
     /// The campaign's findings when the work began.
     known: Vec<Finding>,
     /// The latest report of the bug from a fresh guest, with source lines, until it is stored.
@@ -171,6 +174,10 @@ impl Guests<'_, '_> {
             trials: self.trials,
             guests: self.guests,
         }
+    }
+
+    fn provenance(&self) -> &Provenance {
+        (self.provenance).get_or_init(|| Provenance::of(self.reproducer.kernel, &self.identity))
     }
 
     fn build_name(&self) -> String {
@@ -221,6 +228,7 @@ impl Guests<'_, '_> {
                     identity: self.identity.clone(),
                     setting: setting.absolute(),
                 },
+                provenance: Some(self.provenance().clone()),
             };
             sighting.post(reproducer.campaign, site)?;
         }
@@ -337,7 +345,15 @@ impl Rig for Guests<'_, '_> {
         }
         let (place, report) = self.latest.take_if(|_| progress.has_case()).unzip();
         if let Some(report) = report {
-            (self.reproducer.finding).replace_report(&self.build_name(), &report)?;
+            let mut finding = self.reproducer.finding.clone();
+            finding.replace_report(&self.build_name(), &report)?;
+            self.provenance().store(&finding)?;
+            // A bug that is reproduced on the build where it was seen has not come back.
+            let (build, seen) = (&self.provenance().name, finding.last_seen_on.as_ref());
+            if finding.state != State::Fixed || seen.is_some_and(|it| it.identity != build.identity)
+            {
+                finding.note_tried(build, Tried::Recurred)?;
+            }
         }
         // The source may have been edited since the finding was met on this build.
         let place = place.map(|now| {

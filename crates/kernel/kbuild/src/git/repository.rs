@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Complaint, Git, answer, path_of, records};
 use crate::error::{Context, Error};
 use crate::origin::Origin;
-use crate::source::Source;
+use crate::source::{Source, is_linux};
 
 const DEEPEN: &str = "this clone is shallow: fetch more of it with `git fetch --deepen=N` or \
     `--unshallow` (in GitHub Actions, set fetch-depth)";
@@ -54,6 +54,39 @@ impl Repository {
             found.cannot_read(folder, "give a folder of a git repository")?,
             "",
         )
+    }
+
+    /// As [`Self::open`] if the folder holds Linux, and else as [`Self::of_folder`].
+    pub fn open_any(folder: &Path) -> Result<Self, Error> {
+        match folder.is_dir() && !is_linux(folder) {
+            true => Self::of_folder(folder),
+            false => Self::open(folder),
+        }
+    }
+
+    pub fn is_linux(&self) -> bool {
+        is_linux(&self.tree)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.tree
+    }
+
+    /// Writes the files of a revision into an empty folder. It suits a small tree.
+    pub fn export(&self, revision: &Revision, folder: &Path) -> Result<(), Error> {
+        let own = self.git(["rev-parse", "--absolute-git-dir"])?;
+        let git = Git::new(folder)
+            .env("GIT_DIR", own)
+            .env("GIT_WORK_TREE", folder);
+        // With an index of its own, and none of the user's hooks or sparse patterns.
+        let git = git.env("GIT_INDEX_FILE", folder.join(".trapline-index"));
+        let settings = ["core.hooksPath=/dev/null", "core.splitIndex=false"];
+        let git = git.args(settings.iter().flat_map(|it| ["-c", it]));
+        let read = ["read-tree", "--reset", "-u", "--no-sparse-checkout"];
+        git.args(read)
+            .args(["--no-recurse-submodules", &revision.tree])
+            .text()
+            .map(drop)
     }
 
     /// A tree that merely lies inside a repository, such as one of dot files, is not in it. So it

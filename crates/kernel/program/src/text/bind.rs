@@ -40,6 +40,11 @@ pub(super) struct Binder<'a> {
     /// How much more the program's images may inflate to. `None` takes them on trust.
     pub image_room: Option<u64>,
     pub mismatches: Vec<(RepairKind, Fault)>,
+    /// The descriptions that the text was written for, if they are others. Fields then go by their
+    /// names, and constants take their present values.
+    pub written_for: Option<&'a Target>,
+    /// Lengths are worked out anew.
+    pub refits_lengths: bool,
     /// Those of this call that came after the first [`MAX_MISMATCHES`].
     untold: usize,
 }
@@ -57,6 +62,8 @@ impl<'a> Binder<'a> {
             needs_addresses: false,
             image_room: Some(MAX_IMAGE_BYTES),
             mismatches: Vec::new(),
+            written_for: None,
+            refits_lengths: false,
             untold: 0,
         }
     }
@@ -253,6 +260,9 @@ impl<'a> Binder<'a> {
         let arg = match (site.kind(), value) {
             (_, Value::Nil) => return self.default(Defaults::Omitted, site, rest),
             (_, Value::Auto) => return self.default(Defaults::Plain, site, rest),
+            (Kind::Int { values, .. }, Value::Int(_)) if self.is_worked_out(values) => {
+                return self.default(Defaults::Plain, site, rest);
+            }
             (Kind::Int { .. }, Value::Int(value)) => Arg::Int(value),
             (Kind::Int { .. }, Value::Pinned(value)) => Arg::pinned(value),
             (_, Value::Threaded { .. }) => {
@@ -379,7 +389,45 @@ impl<'a> Binder<'a> {
         offset.map(|offset| offset as u32)
     }
 
+    fn is_worked_out(&self, values: &IntValues) -> bool {
+        match values {
+            IntValues::Const(_) => self.written_for.is_some(),
+            IntValues::Length { .. } => self.refits_lengths,
+            _ => false,
+        }
+    }
+
+    /// For each field of the struct at `site`, the position that it had among `count` in the text.
+    fn earlier_positions(&self, site: Site<'a>, count: usize) -> Option<Vec<Option<usize>>> {
+        let (earlier, Kind::Struct(now)) = (self.written_for?, site.kind()) else {
+            return None;
+        };
+        let then = earlier.types.iter().find_map(|it| match &it.kind {
+            Kind::Struct(then) if it.name == site.ty.name && then.fields.len() >= count => {
+                Some(&then.fields)
+            }
+            _ => None,
+        })?;
+        let is_gone = |at: &usize| {
+            (then.get(*at)).is_some_and(|old| now.fields.iter().all(|it| it.name != old.name))
+        };
+        let position = |(at, field): (usize, &Field)| {
+            let named = then.iter().position(|it| it.name == field.name);
+            // A new name in the place of one that is gone is taken for the same field.
+            named.or(Some(at).filter(is_gone))
+        };
+        Some(now.fields.iter().enumerate().map(position).collect())
+    }
+
     fn group(&mut self, site: Site<'a>, nodes: Vec<Node<'a>>, rest: usize) -> Result<Arg, Fault> {
+        if let Some(positions) = self.earlier_positions(site, nodes.len()) {
+            let mut nodes = Vec::from_iter(nodes.into_iter().map(Some));
+            let members = positions.into_iter().enumerate().map(|(index, position)| {
+                let node = position.and_then(|at| nodes.get_mut(at)?.take());
+                self.given_or_omitted(site.child(index), node, rest)
+            });
+            return members.collect::<Result<_, _>>().map(Arg::Group);
+        }
         let count = site
             .fixed_count()
             .map_or(nodes.len(), |count| count as usize);

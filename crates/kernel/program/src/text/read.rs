@@ -45,6 +45,21 @@ impl Program {
         Ok((program, was_fitted))
     }
 
+    /// This program of `own` descriptions, for `target`, in which its structs and constants may
+    /// differ. If any of its lengths is wrong on purpose, they all stay as they are.
+    pub fn carried(&self, own: &Target, target: &Target) -> Result<Self, ParseError> {
+        let text = self.to_text(own);
+        let read_for = |target, refits_lengths| {
+            let mut binder = Binder::new(target);
+            (binder.written_for, binder.refits_lengths) = (Some(own), refits_lengths);
+            read(binder, target, &text, |kind, mismatch| match kind {
+                RepairKind::Call => Err(mismatch),
+                _ => Ok(()),
+            })
+        };
+        read_for(target, read_for(own, true)? == read_for(own, false)?)
+    }
+
     /// Reads a program that was written for other descriptions, and says what it had to change.
     /// It changes nothing that [`Program::parse`] accepts, and damaged text is still an error.
     pub fn repair(target: &Target, text: &str) -> Result<(Self, Vec<Repair>), ParseError> {

@@ -31,6 +31,27 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn a_program_is_carried_to_a_struct_that_has_changed() {
+    let target = |command: u32, fields: &str| {
+        let text = format!(
+            "syz_set(command const[{command}], to ptr[in, s])\ns {{\n size bytesize[parent, int32]\n{fields}}}\n"
+        );
+        let path = "s.txt".into();
+        syzlang::compile(&[syzlang::Source { path, text }], &Default::default()).unwrap()
+    };
+    let old = target(1, " a int32\n b int32\n");
+    let new = target(2, " added int32\n b int32\n a int32\n");
+    let carried = |members: &str| {
+        let text = format!("syz_set(0x1, &(0x7f0000000000)={{{members}}})");
+        let program = Program::parse(&old, &text).unwrap();
+        program.carried(&old, &new).unwrap().to_text(&new)
+    };
+    let fitted = "syz_set(0x2, &(0x7f0000000000)={0x10, 0x0, 0x8, 0x7})\n";
+    assert_eq!(carried("0xc, 0x7, 0x8"), fitted);
+    assert_eq!(carried("0x99, 0x7, 0x8"), fitted.replace("0x10", "0x99"));
+}
+
+#[test]
 fn the_example_in_the_manual_parses() {
     let example = include_str!("../../../../../docs/reference/programs.md")
         .split("```")

@@ -5,6 +5,7 @@
 
 mod derived;
 mod error;
+mod excerpt;
 mod extract;
 mod files;
 mod layouts;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 
 use base::{Error, Result};
 pub use derived::{Unfit, load_with};
+pub use excerpt::{Excerpt, excerpt};
 pub use extract::{Report, extract_consts};
 pub use layouts::{LayoutReport, Mismatch, check_layouts};
 pub use probe::Headers;

@@ -143,6 +143,19 @@ impl Site {
         }
     }
 
+    /// Whether this is the statement of `earlier`, whose function has since been renamed or merged
+    /// into another. `source` is the text of this site's file.
+    pub fn is_renamed(&self, earlier: &Self, source: &str) -> bool {
+        let (Some(now), Some(then)) = (&self.statement, &earlier.statement) else {
+            return false;
+        };
+        let mut names = source.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+        (&self.class, &self.access, &now.text) == (&earlier.class, &earlier.access, &then.text)
+            && self.file == earlier.file
+            && !then.within.is_empty()
+            && names.all(|it| it != then.within)
+    }
+
     fn offset(&self) -> Option<&str> {
         self.code.get(self.code.find('+')?..self.code.find('/')?)
     }

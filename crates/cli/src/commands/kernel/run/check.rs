@@ -66,7 +66,7 @@ fn in_words(checked: &Checked, job: &Job, guests: u32) -> (Verdict, String) {
             (Verdict::Reported, text)
         }
         (Some(lost), ..) => unclear(&format!("{place}, the guest {lost}")),
-        (None, proof::Verdict::Unclear(why), _) => unclear(why),
+        (None, proof::Verdict::Unclear(why) | proof::Verdict::FellShort(why), _) => unclear(why),
         (None, _, Some(it)) => unclear(&format!("it ran without syzkaller's {}", it.option)),
         (None, _, None) => {
             let doubt = match job.header.reproduced {

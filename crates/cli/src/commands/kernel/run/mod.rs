@@ -201,7 +201,7 @@ pub fn read_jobs(
     given: &GuestOptions,
 ) -> anyhow::Result<(Calls, Vec<Job>)> {
     let (mut files, mut descriptions) = (Vec::new(), described.descriptions.clone());
-    let mut alone = described.no_builtin_descriptions;
+    let (mut alone, mut unpacked) = (described.no_builtin_descriptions, Vec::new());
     for path in paths {
         let text = base::file::read_text(path, 4)?;
         let header = Header::parse(&text).map_err(|why| refusal(path, why))?;
@@ -217,7 +217,14 @@ pub fn read_jobs(
             phrases = needs.phrases();
         }
         if let Some(header) = &header {
-            for own in &header.descriptions {
+            let named = &header.descriptions;
+            let has_files = !named.is_empty() && named.iter().all(|it| it.exists());
+            let carries = described.descriptions.is_empty() && !has_files;
+            let folder = (carries.then(|| header.carried.unpack()).transpose()?).flatten();
+            let named = if folder.is_some() { &[][..] } else { named };
+            descriptions.extend(folder.iter().map(|it| it.path().to_owned()));
+            unpacked.extend(folder);
+            for own in named {
                 if described.descriptions.is_empty() && !descriptions.contains(own) {
                     phrases.push(format!("--descriptions {}", own.display()));
                     descriptions.push(own.clone());

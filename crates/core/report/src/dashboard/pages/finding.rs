@@ -55,6 +55,9 @@ pub fn page(visit: &Visit<'_>, id: &str) -> Result<Option<Page>, Failure> {
         ("State", finding.state.word().into()),
         ("Reproducer", reproduction(&finding, &work)),
     ];
+    facts.extend((finding.last_seen_on.iter()).map(|it| ("Last seen on", it.to_string())));
+    facts.extend((finding.last_tried_on.iter()).map(|it| ("Last tried on", it.to_string())));
+    facts.extend((finding.unclear.iter()).map(|it| ("That try was unclear", it.clone())));
     if work.files.iter().any(|name| name.ends_with(".c")) {
         let tried = (finding.reproduced_c).map(|it| format!("gave the bug in {it} fresh guests"));
         facts.push(("Its C", tried.unwrap_or("untried".into())));

@@ -1,6 +1,6 @@
 //! The list of findings.
 
-use store::Finding;
+use store::{BuildName, Finding};
 
 use super::Visit;
 use crate::dashboard::cell::Cell;
@@ -38,10 +38,25 @@ pub fn table(page: &mut Page, visit: &Visit<'_>, name: &'static str, findings: &
             time(finding.last_seen),
         ]
     };
-    page.table(
-        columns(name, TITLES, "First seen"),
-        findings.iter().map(row),
-    );
+    if visit.is_env() {
+        let rows = findings.iter().map(row);
+        return page.table(columns(name, TITLES, "First seen"), rows);
+    }
+    let build = |it: &Option<BuildName>| it.as_ref().map(BuildName::short).unwrap_or_default();
+    let with_builds = |finding: &Finding| {
+        let builds = [&finding.last_seen_on, &finding.last_tried_on];
+        joined(row(finding), builds.map(|it| build(it).into()))
+    };
+    let titles = joined(TITLES, ["Last seen on", "Last tried on"]);
+    let rows = findings.iter().map(with_builds);
+    page.table(columns(name, titles, "First seen"), rows);
+}
+
+fn joined<T>(common: [T; 7], [seen, tried]: [T; 2]) -> [T; 9] {
+    let [title, state, kind, count, reproducer, first, last] = common;
+    [
+        title, state, kind, count, reproducer, first, last, seen, tried,
+    ]
 }
 
 /// A count is given only once it is the last word.
