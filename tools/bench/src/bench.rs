@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::markers::{self, MarkedKernel};
 use crate::options::{Options, Part};
 use crate::process::{self, Process};
 use crate::trapline::{Profile, Trapline};
@@ -33,11 +34,17 @@ impl Bench {
             (Profile::Fast, &options.fast_kernel),
             (Profile::Kasan, &options.kasan_kernel),
             (Profile::Kcsan, &options.kcsan_kernel),
+            (MarkedKernel::Reference.profile(), &options.marked_kernel),
+            (MarkedKernel::Wide.profile(), &options.marked_wide_kernel),
         ] {
             if let Some(kernel) = given {
                 kernels.insert(profile, kernel.clone());
             } else if parts.iter().any(|part| part.profiles().contains(&profile)) {
-                kernels.insert(profile, trapline.build_kernel(profile, None)?);
+                let built = match profile {
+                    Profile::Marked(kernel) => markers::source::build(&trapline, &options, kernel),
+                    _ => trapline.build_kernel(profile, None),
+                };
+                kernels.insert(profile, built?);
             }
         }
         Ok(Self {

@@ -6,6 +6,8 @@
 
 mod bench;
 mod bugs;
+mod effect;
+mod markers;
 mod options;
 mod parts;
 mod peers;
@@ -30,6 +32,7 @@ use clap::{Parser, ValueEnum};
 use serde_json::json;
 
 use crate::bench::Bench;
+use crate::markers::MarkedKernel;
 use crate::options::{Options, Part};
 use crate::text::print_error;
 
@@ -58,6 +61,11 @@ fn run(options: Options) -> Result<()> {
     let has_focus = seeded.contains(&Part::Focus);
     if has_focus {
         parts::focus::vmlinux(&bench)?;
+    }
+    for kernel in [MarkedKernel::Reference, MarkedKernel::Wide] {
+        if (seeded.iter()).any(|part| part.profiles().contains(&kernel.profile())) {
+            markers::check(&bench, kernel)?;
+        }
     }
     if bench.options.fresh {
         // All at once, so that a run that stops can resume without `--fresh`.
@@ -126,7 +134,13 @@ fn measure(bench: &Bench, part: Part) -> Result<()> {
         Part::Scale => json!(parts::scale::measure(bench)?),
         Part::Dashboard => json!(parts::dashboard::measure(bench)?),
         Part::SoakKernel | Part::SoakEnv => json!(parts::soak::measure(bench, part)?),
-        Part::Depth | Part::Engines | Part::Ablation | Part::Focus | Part::Canary => {
+        Part::Depth
+        | Part::Engines
+        | Part::Ablation
+        | Part::Focus
+        | Part::Canary
+        | Part::Markers
+        | Part::MarkersWide => {
             bail!("is measured by seed")
         }
         Part::Env | Part::EnvJobs | Part::EnvMemory => bail!("is measured by program"),

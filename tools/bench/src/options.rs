@@ -8,6 +8,7 @@ use base::Error;
 use clap::{Parser, ValueEnum};
 
 use crate::bugs::PROGRAMS;
+use crate::markers::MarkedKernel;
 use crate::subjects::Subject;
 use crate::text::value_name;
 use crate::trapline::Profile;
@@ -21,7 +22,7 @@ pub struct Options {
     /// The kernel with one option changed, for `rebuild` [default: builds one]
     #[arg(long, value_name = "K")]
     pub changed_kernel: Option<PathBuf>,
-    /// The kernel for `known-bug`, `ablation`, `focus`, `canary` and `soak-kernel` [default: builds the `fast` profile]
+    /// The kernel for `known-bug`, `focus`, `canary` and `soak-kernel` [default: builds the `fast` profile]
     #[arg(long, value_name = "K")]
     pub fast_kernel: Option<PathBuf>,
     /// The kernel for the canary's use after free and leak [default: builds the `kasan` profile]
@@ -30,6 +31,25 @@ pub struct Options {
     /// The kernel for the canary's data race [default: builds the `kcsan` profile]
     #[arg(long, value_name = "K")]
     pub kcsan_kernel: Option<PathBuf>,
+    /// The kernel for `markers` and `ablation` [default: builds the `reference` profile with the markers]
+    #[arg(long, value_name = "K")]
+    pub marked_kernel: Option<PathBuf>,
+    /// The kernel for `markers-wide` [default: builds the wide kernel with the markers]
+    #[arg(long, value_name = "K")]
+    pub marked_wide_kernel: Option<PathBuf>,
+    /// The Linux 6.12 that is copied to get the markers
+    #[arg(
+        long,
+        value_name = "TREE|TARBALL",
+        default_value = "/usr/src/linux-source-6.12.tar.xz"
+    )]
+    pub linux: PathBuf,
+    /// Also shows the markers that the search must not be tuned on
+    #[arg(long)]
+    pub held_out: bool,
+    /// Adds a setting to `markers` and `markers-wide`: flags of `kernel fuzz`, in one argument
+    #[arg(long = "try", value_name = "FLAGS", allow_hyphen_values = true)]
+    pub try_flags: Vec<String>,
     /// How long each fuzzer runs
     #[arg(long, default_value = "10m", value_parser = parse_time)]
     pub time: Duration,
@@ -54,13 +74,13 @@ pub struct Options {
     /// Seeds trapline, the moments of the kills and the generated corpora
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
-    /// How many seeds `depth`, `engines`, `ablation`, `focus` and `canary` use, counting up from --seed
+    /// How many seeds `depth`, `engines`, `ablation`, `focus`, `canary` and the markers use, counting up from --seed
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=100))]
     pub seeds: u16,
-    /// How many runs of those five parts, or of `env` or `repro`, go on side by side
+    /// How many runs of those parts, or of `env` or `repro`, go on side by side
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub at_once: u16,
-    /// Measures only these rows of `ablation`, and the default: mechanisms of `kernel fuzz --with`, `strategy`, `resource-typing` or `arch`
+    /// Measures only these rows of `ablation`, and the default: mechanisms of `kernel fuzz --with`, `baseline`, `strategy`, `resource-typing` or `arch`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub ablate: Vec<String>,
     /// Measures only these bugs in `repro`, by the names of the canary's programs
@@ -109,7 +129,7 @@ pub struct Options {
     pub trinity: Option<PathBuf>,
 }
 
-/// The parts, in the order in which they run. The last five share one queue.
+/// The parts, in the order in which they run. Those from `depth` on share one queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Part {
     /// Speed, coverage, start-up and memory, from an empty corpus
@@ -164,6 +184,10 @@ pub enum Part {
     Focus,
     /// How soon each planted bug is found
     Canary,
+    /// How soon each marker of the reference kernel is reached, against uniform choice
+    Markers,
+    /// The same on the wide kernel; only if --only names it
+    MarkersWide,
 }
 
 impl Part {
@@ -174,7 +198,13 @@ impl Part {
     pub fn is_seeded(self) -> bool {
         matches!(
             self,
-            Self::Depth | Self::Engines | Self::Ablation | Self::Focus | Self::Canary
+            Self::Depth
+                | Self::Engines
+                | Self::Ablation
+                | Self::Focus
+                | Self::Canary
+                | Self::Markers
+                | Self::MarkersWide
         )
     }
 
@@ -197,7 +227,9 @@ impl Part {
 
     pub fn profiles(self) -> &'static [Profile] {
         match self {
-            Self::KnownBug | Self::SoakKernel | Self::Ablation | Self::Focus => &[Profile::Fast],
+            Self::KnownBug | Self::SoakKernel | Self::Focus => &[Profile::Fast],
+            Self::Ablation | Self::Markers => &[Profile::Marked(MarkedKernel::Reference)],
+            Self::MarkersWide => &[Profile::Marked(MarkedKernel::Wide)],
             Self::Canary | Self::Repro => &[Profile::Fast, Profile::Kasan, Profile::Kcsan],
             Self::Host
             | Self::Record
@@ -223,6 +255,8 @@ impl Options {
             ("--fast-kernel", &mut self.fast_kernel),
             ("--kasan-kernel", &mut self.kasan_kernel),
             ("--kcsan-kernel", &mut self.kcsan_kernel),
+            ("--marked-kernel", &mut self.marked_kernel),
+            ("--marked-wide-kernel", &mut self.marked_wide_kernel),
             ("--syzkaller", &mut self.syzkaller),
             ("--envfuzz", &mut self.envfuzz),
             ("--trinity", &mut self.trinity),
@@ -242,13 +276,15 @@ impl Options {
             );
         }
         self.out = path::absolute(&self.out).context("--out")?;
+        self.linux = path::absolute(&self.linux).context("--linux")?;
         Ok(self)
     }
 
     /// The parts that were asked for, in the order in which they run.
     pub fn parts(&self) -> Vec<Part> {
+        let is_usual = |part: Part| !part.is_soak() && part != Part::MarkersWide;
         let wanted =
-            |part: &Part| self.only.contains(part) || self.only.is_empty() && !part.is_soak();
+            |&part: &Part| self.only.contains(&part) || self.only.is_empty() && is_usual(part);
         let all = Part::value_variants().iter().copied();
         all.filter(wanted)
             .filter(|&part| self.can_measure(part))

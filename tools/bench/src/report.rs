@@ -10,8 +10,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::bench::Bench;
+use crate::markers::MarkedKernel;
 use crate::options::Part;
-use crate::parts::{ablation, canary, depth, engines, env, focus, host, record, repro, soak};
+use crate::parts::{
+    ablation, canary, depth, engines, env, focus, host, markers, record, repro, soak,
+};
 use crate::peers::baseline::Peers;
 use crate::targets::Figures;
 use crate::{results, table, targets};
@@ -48,6 +51,14 @@ pub fn write(bench: &Bench, earlier: &[Part]) -> Result<()> {
         ("Depth", depth::report(bench, &peers)),
         ("Engines", engines::report(bench, &peers)),
         ("The host alone", host::report(bench)),
+        (
+            "Markers on the reference kernel",
+            markers::report(bench, MarkedKernel::Reference),
+        ),
+        (
+            "Markers on the wide kernel",
+            markers::report(bench, MarkedKernel::Wide),
+        ),
         ("Ablation", ablation::report(bench)),
         ("Focus", focus::report(bench)),
         ("Canary", canary::report(bench)),

@@ -117,7 +117,14 @@ fn settings(bench: &Bench, part: Part) -> Value {
             json!({"seconds": seconds, "seed": seed, "changed_kernel": text(&options.changed_kernel)})
         }
         // The seeded parts keep their settings with each run.
-        Part::Bare | Part::Depth | Part::Engines | Part::Ablation | Part::Focus | Part::Canary => {
+        Part::Bare
+        | Part::Depth
+        | Part::Engines
+        | Part::Ablation
+        | Part::Focus
+        | Part::Canary
+        | Part::Markers
+        | Part::MarkersWide => {
             json!({})
         }
         Part::SyzkallerLong => {

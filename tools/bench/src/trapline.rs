@@ -9,6 +9,7 @@ use base::Error;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::markers::MarkedKernel;
 use crate::process;
 use crate::sources::parse_address;
 
@@ -19,11 +20,16 @@ pub enum Profile {
     Fast,
     Kasan,
     Kcsan,
+    Marked(MarkedKernel),
 }
 
 impl Profile {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        let name = match self {
+            Self::Marked(kernel) => format!("marked-{kernel:?}"),
+            _ => format!("{self:?}"),
+        };
+        name.to_lowercase()
     }
 }
 
@@ -83,6 +89,8 @@ pub struct SearchStatus {
 pub struct Switches {
     /// Those that are on.
     pub mechanisms: BTreeSet<String>,
+    #[serde(default)]
+    pub mechanisms_off: BTreeSet<String>,
     pub strategy: String,
     pub resource_typing: String,
     pub arch: String,
@@ -145,14 +153,24 @@ impl Trapline {
 
     /// Builds a kernel, with `fragment` on top if there is one.
     pub fn build_kernel(&self, profile: Profile, fragment: Option<&Path>) -> Result<PathBuf> {
+        let mut command = self.build_command(profile);
+        if let Some(fragment) = fragment {
+            command.arg("--config").arg(fragment);
+        }
+        Self::built_kernel(&mut command)
+    }
+
+    pub fn build_command(&self, profile: Profile) -> Command {
         let mut command = self.command(["kernel", "build"]);
         command
             .args(["--profile", &profile.name()])
             .stderr(Stdio::inherit());
-        if let Some(fragment) = fragment {
-            command.arg("--config").arg(fragment);
-        }
-        let output = process::output(&mut command)?;
+        command
+    }
+
+    /// Runs a [`Self::build_command`].
+    pub fn built_kernel(command: &mut Command) -> Result<PathBuf> {
+        let output = process::output(command)?;
         let folder = output
             .lines()
             .last()

@@ -9,6 +9,7 @@ fuzz() {
     echo "${run##*/runs/}" >>started
     echo "$*" >"$1/arguments"
     date +%s >"$1/launched"
+    case "$*" in *--console-log*) reach "$@" ;; esac
     case "${FAULT-} $run" in
     "fail "*/seed-1) exit 1 ;;
     "stall "*/default/seed-2) exec sleep 300 ;;
@@ -18,13 +19,34 @@ fuzz() {
     esac
 }
 
+# Prints the markers that the file `markers` names, or the first three if hints are off.
+reach() {
+    count=99
+    case "$*" in *"--without hints"*) count=3 ;; esac
+    while [ "$1" != --console-log ]; do shift; done
+    head -n "$count" markers | sed 's/.*/reached marker <&>/' >"$2"
+}
+
+# Each whole program reaches the marker that it is named for.
+run() {
+    while [ "$1" != --console-log ]; do shift; done
+    log=$2 && shift 2
+    skipped=-without-
+    case ${FAULT-} in unreached) skipped=pipe ;; shallow) skipped=-without-1 ;; esac
+    printf '%s\n' "$@" | grep -v -e "$skipped" |
+        sed -E 's|.*/||; s/(-without-.)?\.prog//; s/.*/reached marker <&>/' >"$log"
+}
+
 # Hints are worth 100 program counters, and races, which are off, cost 50.
 status() {
     arguments=$(cat "$1/arguments")
     seed=${arguments##*--seed } && seed=${seed%% *}
     seconds=${arguments##*--time } && seconds=${seconds%%s*}
     case ${FAULT-} in cut | bugs) seconds=9 ;; esac
+    startup=3
+    case "${FAULT-} $arguments" in early*) startup=1000 ;; *--console-log*) startup=0 ;; esac
     case $arguments in
+    *"--without chains --without hints"*) coverage=500 on= ;;
     *"--without hints"*) coverage=900 on='"chains"' ;;
     *"--without chains"*) coverage=1001 on='"hints"' ;;
     *"--with races"*) coverage=950 on='"chains", "hints", "races"' ;;
@@ -33,12 +55,12 @@ status() {
     cat <<END
 {"corpus": 1, "dormant": 0, "findings": 0,
  "coverage_seen": 40000, "coverage_corpus": $((coverage + seed)),
- "run": {"seconds": $seconds, "startup_seconds": 3, "executions": 180000, "calls": 9000,
+ "run": {"seconds": $seconds, "startup_seconds": $startup, "executions": 180000, "calls": 9000,
          "calls_succeeded": 1, "calls_blocked": 0, "guest_restarts": 0, "accelerator": "tcg",
          "executions_by_purpose": {}, "seconds_by_purpose": {},
          "backlog": {"triage": 0, "minimise": 0, "retriage": 0},
-         "search": {"mechanisms": [$on], "strategy": "bandit", "resource_typing": "off",
-                    "arch": "both",
+         "search": {"mechanisms": [$on], "mechanisms_off": ["faults", "races"],
+                    "strategy": "bandit", "resource_typing": "off", "arch": "both",
                     "calls": {"read": {"succeeded": 1, "own_code": 0},
                               "read@32": {"succeeded": 1, "own_code": 1},
                               "mount": {"succeeded": 0, "own_code": 4},
@@ -67,6 +89,7 @@ cover() {
 
 case "$1 $2" in
 "kernel fuzz") shift 2 && fuzz "$@" ;;
+"kernel run") run "$@" ;;
 status* | findings* | cover*) "$1" "$2" ;;
 *) exit 2 ;;
 esac

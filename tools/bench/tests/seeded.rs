@@ -19,6 +19,12 @@ impl Harness {
         fs::hard_link(env!("CARGO_BIN_EXE_trapline-bench"), harness.path("bench")).unwrap();
         let fake = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fake_search.sh");
         symlink(fake, harness.path("trapline")).unwrap();
+        let tuning = include_str!("../../../testkernel/markers/tuning.toml");
+        let names = tuning
+            .lines()
+            .filter_map(|line| line.strip_prefix("name = "));
+        let names: Vec<_> = names.map(|name| name.trim_matches('"')).collect();
+        harness.write("markers", &names.join("\n"));
         harness
     }
 
@@ -36,7 +42,10 @@ impl Harness {
         let mut command = Command::new(self.path("bench"));
         command.current_dir(self.0.path()).env("FAULT", fault);
         let fixed = "--kernel . --fast-kernel . --kasan-kernel . --kcsan-kernel . --out out";
-        command.args(fixed.split(' ')).args(arguments.split(' '));
+        command.args(fixed.split(' '));
+        command
+            .args(["--marked-kernel", "."])
+            .args(arguments.split(' '));
         command
     }
 
@@ -55,6 +64,7 @@ impl Harness {
     /// The runs that the latest command started, in order.
     fn started(&self) -> Vec<String> {
         let text = fs::read_to_string(self.path("started")).unwrap();
+        let text = text.replace("marked-reference-120s", "ablation");
         text.lines().map(str::to_owned).collect()
     }
 
@@ -108,21 +118,24 @@ fn a_killed_benchmark_resumes_seed_by_seed_and_loses_only_the_run_under_way() {
     bench.wait().unwrap();
     assert_eq!(
         harness.started().join(" "),
-        "depth/seed-1 default/seed-1 ablation-hints/seed-1 depth/seed-2 default/seed-2"
+        "depth/seed-1 ablation/default/seed-1 ablation/hints/seed-1 depth/seed-2 ablation/default/seed-2"
     );
     let partial = harness.table("--only depth --seeds 2", "");
-    assert_has(&partial, "| `--without hints` | 1 | 901 |");
+    assert_has(&partial, "| `--without hints` | 1 | 1,500 | 901 |");
     assert_has(&partial, "| too few seeds |");
 
     let whole = harness.table(arguments, "");
     assert_eq!(
         harness.started(),
-        ["default/seed-2", "ablation-hints/seed-2"]
+        ["ablation/default/seed-2", "ablation/hints/seed-2"]
     );
-    assert_has(&whole, "| `--without hints` | 2 | 902 (901 to 902) |");
+    assert_has(
+        &whole,
+        "| `--without hints` | 2 | 1,500 | 902 (901 to 902) |",
+    );
     assert!(
         harness
-            .path("out/runs/default/seed-2.old-1/campaign")
+            .path("out/runs/marked-reference-120s/default/seed-2.old-1/campaign")
             .exists()
     );
 }
@@ -172,18 +185,80 @@ fn a_run_that_was_cut_short_is_no_measurement() {
 }
 
 #[test]
-fn the_ablation_learns_the_defaults_and_judges_each_mechanism() {
-    let table = Harness::new().table("--only ablation --ablate chains,hints,races,arch", "");
+fn the_ablation_learns_the_mechanisms_and_judges_each() {
+    let harness = Harness::new();
+    let table = harness.table("--only ablation --at-once 8", "");
+    let (time, coverage) = table.split_once("### Coverage").unwrap();
     for row in [
-        "| The default | | 3 | 1,002 (1,001 to 1,003) |",
-        "| `--without chains` | 3 | 1,003 (1,002 to 1,004) | +0.1% | 40,000 | 1,500 | ranges overlap |",
-        "| `--without hints` | 3 | 902 (901 to 903) | -10.0% | 40,000 | 1,500 | helps |",
-        "| `--with races` | 3 | 952 (951 to 953) | -5.0% | 40,000 | 1,500 | **costs** |",
-        "| `--arch 64` | 3 | 1,002 (1,001 to 1,003) |  | 40,000 | 1,500 | **was not switched** |",
+        "| The default | | 3 | 1,500 | 1,002 (1,001 to 1,003) |",
+        "every mechanism off | 3 | 1,500 | 502 (501 to 503) | -49.9% (-50.0 to -49.8) | 0.3% | 3 | helps |",
+        "| `--without hints` | 3 | 1,500 | 902 (901 to 903) | -10.0% (-10.0 to -10.0) | 0.0% | 3 | helps |",
+        "| `--with races` | 3 | 1,500 | 952 (951 to 953) | -5.0% (-5.0 to -5.0) | 0.0% | 3 | **costs** |",
     ] {
-        assert_has(&table, row);
+        assert_has(coverage, row);
     }
-    assert!(!table.contains("faults"));
+    assert_has(time, "| `--without hints` | 3 | 21% | over 120 | +");
+    assert_has(time, "| `--with races` | 3 | 100% |");
+    let faults = coverage.lines().find(|line| line.contains("--with faults"));
+    assert_has(faults.unwrap(), "| **was not switched** |");
+    assert!(!table.contains("held-out"));
+}
+
+#[test]
+fn a_switch_that_does_nothing_gets_only_one_seed() {
+    let harness = Harness::new();
+    harness.table("--only ablation --ablate faults --seeds 2", "");
+    assert_eq!(
+        harness.started().join(" "),
+        "ablation/default/seed-1 ablation/faults/seed-1 ablation/default/seed-2"
+    );
+}
+
+#[test]
+fn markers_are_timed_against_the_baseline_and_the_held_out_half_is_shown_only_if_asked() {
+    let harness = Harness::new();
+    let arguments = "--only markers --seeds 2 --try --with=races";
+    let table = harness.table(arguments, "");
+    for part in [
+        "| The default | 2 | 100% |",
+        "| The baseline | 2 | 21% | over 600 | +",
+        "| `--with=races` | 2 | 100% |",
+        "over the baseline's: under 0.",
+        "| missed; missed |",
+        "| Program counters in the corpus | 1,001; 1,002 | 501; 502 |",
+    ] {
+        assert_has(&table, part);
+    }
+    assert!(!table.contains("held-out"));
+
+    let table = harness.table(&format!("{arguments} --held-out"), "");
+    assert!(harness.started().is_empty());
+    let (_, held_out) = table.split_once("### The held-out half").unwrap();
+    assert_has(held_out, "| The default | 2 | 0% | over 600 |");
+}
+
+#[test]
+fn markers_that_are_out_of_reach_or_come_too_easily_are_no_measurement() {
+    for (fault, cause) in [
+        ("unreached", "were not reached: pipe-"),
+        ("shallow", "need less than their programs"),
+        ("early", "before its first fuzzed program"),
+    ] {
+        assert_has(
+            &Harness::new().errors("--only markers --seeds 1", fault, 1),
+            cause,
+        );
+    }
+}
+
+#[test]
+fn a_source_that_cannot_be_marked_is_refused_and_left_as_it_was() {
+    let harness = Harness::new();
+    harness.write("linux/Makefile", "");
+    let errors = harness.errors("--only markers-wide --linux linux", "", 1);
+    assert_has(&errors, "cannot put `");
+    assert_has(&errors, "the source of Linux 6.12");
+    assert_eq!(fs::read_dir(harness.path("linux")).unwrap().count(), 1);
 }
 
 #[test]
@@ -216,21 +291,17 @@ fn depth_is_judged_against_kept_peers_but_not_against_a_short_syzkaller() {
 }
 
 #[test]
-fn focus_shares_the_default_runs_and_counts_only_code_inside_its_path() {
+fn focus_counts_only_code_inside_its_path() {
     let harness = Harness::new();
     assert_has(
         &harness.errors("--only focus", "", 1),
         "give --fast-kernel a build folder",
     );
     harness.build_kernel();
-    let table = harness.table("--only ablation,focus --ablate hints --seeds 1", "");
+    let table = harness.table("--only focus --seeds 1", "");
     assert_eq!(
         harness.started(),
-        [
-            "default/seed-1",
-            "ablation-hints/seed-1",
-            "focus-io_uring/seed-1"
-        ]
+        ["default/seed-1", "focus-io_uring/seed-1"]
     );
     assert_has(&table, "| 1 | 3 | no focus: 1 | 3x | at least 1.3x | met |");
 

@@ -3,23 +3,30 @@
 use std::collections::BTreeSet;
 
 use crate::bench::Bench;
+use crate::effect::{Effect, percent};
+use crate::markers::MarkedKernel;
+use crate::markers::series::{Series, paired};
 use crate::seeded::{Outcome, Setting, conditions, kept};
 use crate::spread::Spread;
 use crate::text::number;
-use crate::trapline::{Profile, Switches};
+use crate::trapline::Switches;
 
 /// The rows that have a flag of their own.
 const FLAGS: [&str; 3] = ["strategy", "resource-typing", "arch"];
+/// What `--ablate` calls the row with everything off.
+const BASELINE: &str = "baseline";
 
 /// One of [`FLAGS`], or else a name that `--with` and `--without` take.
 #[derive(Clone, Copy)]
 struct Mechanism<'a>(&'a str);
 
 impl<'a> Mechanism<'a> {
-    /// Those that trapline has on by default, any others that were `asked` for, and the flags.
+    /// Those that trapline lists, on or off, any others that were `asked` for, and the flags.
     fn all(defaults: &'a Switches, asked: &'a [String]) -> impl Iterator<Item = Self> {
-        let names = defaults.mechanisms.iter().chain(asked).map(String::as_str);
-        let names = BTreeSet::from_iter(names.filter(|name| !FLAGS.contains(name)));
+        let listed = defaults.mechanisms.iter().chain(&defaults.mechanisms_off);
+        let names = listed.chain(asked).map(String::as_str);
+        let names =
+            BTreeSet::from_iter(names.filter(|&name| !FLAGS.contains(&name) && name != BASELINE));
         names.into_iter().chain(FLAGS).map(Self)
     }
 
@@ -57,94 +64,185 @@ impl<'a> Mechanism<'a> {
         words.map(str::to_owned)
     }
 
-    fn setting(self, bench: &Bench, defaults: &Switches) -> Setting {
-        Setting {
-            name: format!("ablation-{}", self.0),
-            flags: self.reversal(defaults).into(),
-            defaults: Some(defaults.clone()),
-            ..default_setting(bench)
+    fn row(self, bench: &Bench, defaults: &Switches) -> Row {
+        let setting = series(bench).setting(self.0, self.reversal(defaults).into(), defaults);
+        let runs = kept::outcomes(bench, &setting);
+        let is_on_by_default = self.is_on(defaults);
+        Row {
+            name: self.0.to_owned(),
+            heading: format!("{} | `{}`", self.label(), setting.flags.join(" ")),
+            is_on_by_default,
+            was_switched: (runs.iter()).all(|run| self.is_on(&run.switches) != is_on_by_default),
+            setting,
+            runs,
         }
     }
 }
 
-pub fn default_setting(bench: &Bench) -> Setting {
-    Setting::new("default", Profile::Fast, bench.options.short_time, &[])
+/// A setting that departs from the default, and its finished runs.
+struct Row {
+    name: String,
+    /// Its first two cells.
+    heading: String,
+    is_on_by_default: bool,
+    /// A mechanism stays off if the kernel lacks what it needs.
+    was_switched: bool,
+    setting: Setting,
+    runs: Vec<Outcome>,
 }
 
-/// The default and, once a run of it has told what the defaults are, the rows that were asked for.
-pub fn settings(bench: &Bench) -> Vec<Setting> {
-    let mut settings = vec![default_setting(bench)];
-    if let Some(run) = kept::outcomes(bench, &settings[0]).first() {
-        let asked = &bench.options.ablate;
-        settings.extend(
-            Mechanism::all(&run.switches, asked)
-                .filter(|mechanism| asked.is_empty() || asked.iter().any(|it| it == mechanism.0))
-                .map(|mechanism| mechanism.setting(bench, &run.switches)),
-        );
+fn series(bench: &Bench) -> Series {
+    Series {
+        kernel: MarkedKernel::Reference,
+        time: bench.options.short_time,
     }
-    settings
+}
+
+/// There are none until a run has told what the defaults are.
+fn rows(bench: &Bench) -> Vec<Row> {
+    let Some(defaults) = series(bench).defaults(bench) else {
+        return Vec::new();
+    };
+    let setting = series(bench).baseline(&defaults);
+    let runs = kept::outcomes(bench, &setting);
+    let baseline = Row {
+        name: BASELINE.to_owned(),
+        heading: "All together | `--strategy uniform`, and every mechanism off".to_owned(),
+        is_on_by_default: true,
+        was_switched: runs.iter().all(|run| run.switches.mechanisms.is_empty()),
+        setting,
+        runs,
+    };
+    let mechanisms = Mechanism::all(&defaults, &bench.options.ablate);
+    let others = mechanisms.map(|it| it.row(bench, &defaults));
+    [baseline].into_iter().chain(others).collect()
+}
+
+/// The default, and the rows that were asked for. One whose switch did nothing gets no more seeds.
+pub fn settings(bench: &Bench) -> Vec<Setting> {
+    let asked = &bench.options.ablate;
+    let is_due = |row: &Row| row.was_switched && (asked.is_empty() || asked.contains(&row.name));
+    let rows = rows(bench).into_iter().filter(is_due);
+    let default = series(bench).default_setting();
+    [default]
+        .into_iter()
+        .chain(rows.map(|row| row.setting))
+        .collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Better {
+    Higher,
+    Lower,
+}
+
+/// What a table judges the mechanisms by.
+struct Measure<'a> {
+    title: String,
+    /// The headings of two columns, and what fills them.
+    columns: [&'static str; 2],
+    cells: &'a dyn Fn(&[Outcome]) -> Option<[String; 2]>,
+    figure: &'a dyn Fn(&Outcome) -> f64,
+    better: Better,
 }
 
 pub fn report(bench: &Bench) -> Option<String> {
-    let default = kept::outcomes(bench, &default_setting(bench));
-    let defaults = &default.first()?.switches;
-    let mut table = "| Mechanism | Run with | Seeds | Program counters in the corpus | Change \
-        | Program counters seen | Programs a second | The mechanism |\n\
-        |---|---|--:|--:|--:|--:|--:|---|\n"
-        .to_owned();
-    table += &format!("| The default | | {} | |\n", figures(&default, &default)?);
-    let mut others = Vec::new();
-    for mechanism in Mechanism::all(defaults, &bench.options.ablate) {
-        let setting = mechanism.setting(bench, defaults);
-        let runs = kept::outcomes(bench, &setting);
-        if let Some(figures) = figures(&runs, &default) {
-            let (label, flags) = (mechanism.label(), setting.flags.join(" "));
-            let verdict = verdict(mechanism, &default, &runs);
-            table += &format!("| {label} | `{flags}` | {figures} | {verdict} |\n");
-        }
-        others.extend(runs);
+    let default = kept::outcomes(bench, &series(bench).default_setting());
+    let mut rows = rows(bench);
+    rows.retain(|row| !row.runs.is_empty());
+    if rows.is_empty() {
+        return None;
     }
-    let conditions = conditions(default.iter().chain(&others), bench.options.short_time);
-    Some(format!("The `fast` profile. {conditions}\n\n{table}"))
+    let all = default.iter().chain(rows.iter().flat_map(|row| &row.runs));
+    let mut text = format!(
+        "The marked reference kernel. {} A change is against the default of the same seed, with \
+         its 95% interval. \"Would show\" is the least change that these seeds would show four \
+         times in five, so \"not shown\" says nothing of a smaller one.\n",
+        conditions(all, bench.options.short_time)
+    );
+    for (half, times) in series(bench).halves(bench) {
+        let time = Measure {
+            title: format!("Time to a marker of the {} half", half.name()),
+            columns: ["Found", "Median seconds"],
+            cells: &|runs| {
+                Some([
+                    format!("{:.0}%", times.percent_found(runs)),
+                    times.median_text(runs),
+                ])
+            },
+            figure: &|run| times.typical(run),
+            better: Better::Lower,
+        };
+        text += &time.table(&default, &rows)?;
+    }
+    let coverage = Measure {
+        title: "Coverage".to_owned(),
+        columns: ["Programs a second", "Program counters in the corpus"],
+        cells: &|runs| {
+            let speed = Spread::of(runs.iter().map(Outcome::programs_per_second))?;
+            let corpus = Spread::of(runs.iter().map(Outcome::coverage_corpus))?;
+            Some([number(speed.median), corpus.text()])
+        },
+        figure: &Outcome::coverage_corpus,
+        better: Better::Higher,
+    };
+    Some(text + &coverage.table(&default, &rows)?)
 }
 
-fn figures(runs: &[Outcome], default: &[Outcome]) -> Option<String> {
-    let corpus = Spread::of(runs.iter().map(Outcome::coverage_corpus))?;
-    let base = Spread::of(default.iter().map(Outcome::coverage_corpus))?;
-    let percent = (corpus.median / base.median - 1.0) * 100.0;
-    let change = if percent.is_normal() {
-        format!("{percent:+.1}%")
+impl Measure<'_> {
+    fn table(&self, default: &[Outcome], rows: &[Row]) -> Option<String> {
+        let cells = |runs: &[Outcome]| {
+            Some(format!(
+                "{} | {}",
+                runs.len(),
+                (self.cells)(runs)?.join(" | ")
+            ))
+        };
+        let mut table = format!(
+            "\n### {}\n\n\
+             | Mechanism | Run with | Seeds | {} | Change | Would show | Seeds for 5% | The mechanism |\n\
+             |---|---|--:|--:|--:|--:|--:|--:|---|\n\
+             | The default | | {} | | | | |\n",
+            self.title,
+            self.columns.join(" | "),
+            cells(default)?
+        );
+        for row in rows {
+            let effect = paired(&row.runs, default, self.figure);
+            let change = effect.map(|it| it.text()).unwrap_or_default();
+            let power = match effect.and_then(|it| it.certainty) {
+                Some(it) => format!(
+                    "{:.1}% | {}",
+                    percent(it.detectable),
+                    number(it.seeds_needed)
+                ),
+                None => " | ".to_owned(),
+            };
+            let verdict = if row.was_switched {
+                verdict(effect, self.better, row.is_on_by_default)
+            } else {
+                "**was not switched**"
+            };
+            let (heading, cells) = (&row.heading, cells(&row.runs)?);
+            table += &format!("| {heading} | {cells} | {change} | {power} | {verdict} |\n");
+        }
+        Some(table)
+    }
+}
+
+/// Judges the mechanism, and not the row that turned it the other way.
+fn verdict(effect: Option<Effect>, better: Better, is_on_by_default: bool) -> &'static str {
+    let Some(interval) = effect.and_then(|it| it.certainty) else {
+        return "too few seeds";
+    };
+    if (interval.low..=interval.high).contains(&1.0) {
+        return "not shown";
+    }
+    let row_is_better = (interval.low > 1.0) == (better == Better::Higher);
+    if row_is_better == is_on_by_default {
+        "**costs**"
     } else {
-        String::new()
-    };
-    Some(format!(
-        "{} | {} | {change} | {} | {}",
-        runs.len(),
-        corpus.text(),
-        Spread::of(runs.iter().map(Outcome::coverage_seen))?.text(),
-        number(Spread::of(runs.iter().map(Outcome::programs_per_second))?.median),
-    ))
-}
-
-/// Judges the mechanism, and not the row, by the program counters in the corpus.
-fn verdict(mechanism: Mechanism<'_>, default: &[Outcome], reversed: &[Outcome]) -> &'static str {
-    let is_on = |run: &Outcome| mechanism.is_on(&run.switches);
-    let all = |runs: &[Outcome], on| runs.iter().all(|run| is_on(run) == on);
-    let Some((on, off)) = [(default, reversed), (reversed, default)]
-        .into_iter()
-        .find(|(on, off)| all(on, true) && all(off, false))
-    else {
-        return "**was not switched**";
-    };
-    // One run has no range, so any difference at all would look clear.
-    let range = |runs: &[Outcome]| {
-        Spread::of(runs.iter().map(Outcome::coverage_corpus)).filter(|spread| spread.seeds > 1)
-    };
-    match range(on).zip(range(off)) {
-        None => "too few seeds",
-        Some((on, off)) if on.least > off.most => "helps",
-        Some((on, off)) if on.most < off.least => "**costs**",
-        Some(_) => "ranges overlap",
+        "helps"
     }
 }
 
@@ -152,36 +250,25 @@ fn verdict(mechanism: Mechanism<'_>, default: &[Outcome], reversed: &[Outcome]) 
 mod tests {
     use super::*;
 
-    fn runs(hints: bool, coverage: &[u64]) -> Vec<Outcome> {
-        let run = |&coverage| {
-            let mut run = Outcome::default();
-            run.status.coverage_corpus = coverage;
-            run.switches.mechanisms = hints.then(|| "hints".to_owned()).into_iter().collect();
-            run
-        };
-        coverage.iter().map(run).collect()
-    }
-
     #[test]
-    fn the_verdict_is_on_the_mechanism_whichever_way_its_default_lies() {
-        for (on, off, expected) in [
-            ([5, 6], [3, 4], "helps"),
-            ([3, 4], [5, 6], "**costs**"),
-            ([4, 9], [1, 4], "ranges overlap"),
-            ([1, 4], [4, 9], "ranges overlap"),
+    fn the_verdict_is_on_the_mechanism_whichever_way_its_default_and_the_measure_lie() {
+        let (rose, fell) = (Effect::of([1.2, 1.21, 1.22]), Effect::of([0.8, 0.81, 0.82]));
+        for (effect, better, on_by_default, off_by_default) in [
+            (rose, Better::Higher, "**costs**", "helps"),
+            (fell, Better::Higher, "helps", "**costs**"),
+            (rose, Better::Lower, "helps", "**costs**"),
+            (fell, Better::Lower, "**costs**", "helps"),
         ] {
-            let (on, off) = (runs(true, &on), runs(false, &off));
-            assert_eq!(verdict(Mechanism("hints"), &on, &off), expected);
-            assert_eq!(verdict(Mechanism("hints"), &off, &on), expected);
+            assert_eq!(verdict(effect, better, true), on_by_default);
+            assert_eq!(verdict(effect, better, false), off_by_default);
         }
     }
 
     #[test]
-    fn one_seed_or_a_switch_that_did_nothing_gives_no_verdict() {
-        let on = runs(true, &[5, 6]);
-        let against = |reversed: Vec<_>| verdict(Mechanism("hints"), &on, &reversed);
-        assert_eq!(against(runs(false, &[1])), "too few seeds");
-        assert_eq!(against(runs(true, &[1, 2])), "**was not switched**");
+    fn one_seed_or_a_wide_spread_gives_no_verdict() {
+        let judge = |ratios: &[f64]| verdict(Effect::of(ratios.to_vec()), Better::Higher, true);
+        assert_eq!(judge(&[2.0]), "too few seeds");
+        assert_eq!(judge(&[1.01, 1.02, 1.3]), "not shown");
     }
 
     #[test]
@@ -189,6 +276,7 @@ mod tests {
         let reversals = |strategy: &str, resource_typing: &str, arch: &str| {
             let defaults = Switches {
                 mechanisms: ["mutator-weights".to_owned()].into(),
+                mechanisms_off: ["races".to_owned()].into(),
                 strategy: strategy.into(),
                 resource_typing: resource_typing.into(),
                 arch: arch.into(),
@@ -199,7 +287,9 @@ mod tests {
             words.join(" ")
         };
         let words = reversals("bandit", "live", "both");
-        assert!(words.starts_with("--with costs --without mutator-weights --strategy"));
+        assert!(
+            words.starts_with("--with costs --without mutator-weights --with races --strategy")
+        );
         assert!(words.ends_with("--strategy uniform --resource-typing off --arch 64"));
         let words = reversals("uniform", "shadow", "64");
         assert!(words.ends_with("--strategy bandit --resource-typing live --arch both"));

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use base::Error;
 
-use super::ablation::default_setting;
 use crate::bench::{Bench, fingerprint};
 use crate::results::write_json;
 use crate::seeded::{Outcome, Setting, conditions, kept};
@@ -19,12 +18,13 @@ use crate::trapline::Profile;
 
 /// Without a focus, and with it.
 pub fn settings(bench: &Bench) -> [Setting; 2] {
+    let default = Setting::new("default", Profile::Fast, bench.options.short_time, &[]);
     let focused = Setting {
         name: format!("focus-{}", file_name(bench)),
         flags: vec!["--focus".to_owned(), bench.options.focus_on.clone()],
-        ..default_setting(bench)
+        ..default.clone()
     };
-    [default_setting(bench), focused]
+    [default, focused]
 }
 
 pub fn vmlinux(bench: &Bench) -> Result<PathBuf> {

@@ -13,12 +13,14 @@ pub mod fuzz;
 pub mod host;
 pub mod kills;
 pub mod known_bug;
+pub mod markers;
 pub mod record;
 pub mod repro;
 pub mod scale;
 pub mod soak;
 
 use crate::bench::Bench;
+use crate::markers::MarkedKernel;
 use crate::options::Part;
 use crate::seeded::Setting;
 
@@ -32,6 +34,8 @@ pub fn settings(bench: &Bench, parts: &[Part]) -> Vec<Setting> {
             Part::Ablation => ablation::settings(bench),
             Part::Focus => focus::settings(bench).into(),
             Part::Canary => canary::settings(bench).into(),
+            Part::Markers => markers::settings(bench, MarkedKernel::Reference),
+            Part::MarkersWide => markers::settings(bench, MarkedKernel::Wide),
             _ => Vec::new(),
         };
         for setting in settings {

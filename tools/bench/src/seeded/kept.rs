@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::{Outcome, Setting};
 use crate::bench::Bench;
+use crate::markers;
 use crate::results::Finished;
+use crate::trapline::Profile;
 
 pub fn folder(bench: &Bench, setting: &Setting, seed: u64) -> PathBuf {
     let runs = bench.options.out.join("runs");
@@ -57,5 +59,6 @@ fn settings(bench: &Bench, setting: &Setting) -> Value {
         "seconds": setting.time.as_secs(),
         "flags": setting.flags,
         "defaults": setting.defaults,
+        "markers": matches!(setting.profile, Profile::Marked(_)).then(markers::version),
     })
 }

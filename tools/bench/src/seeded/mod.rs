@@ -4,7 +4,7 @@ pub mod kept;
 pub mod queue;
 mod running;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,9 @@ pub struct Outcome {
     /// 64-bit variants that succeeded or reached code of their own.
     pub working_variants: u64,
     pub findings: Vec<Found>,
+    /// The seconds from the first fuzzed program to each marker that was reached.
+    #[serde(default)]
+    pub markers: BTreeMap<String, f64>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

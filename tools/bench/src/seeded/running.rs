@@ -1,5 +1,6 @@
 //! One run under way, from its launch to its saved figures.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -8,8 +9,11 @@ use anyhow::{Context, Result};
 
 use super::{Found, Outcome, Setting, kept};
 use crate::bench::{Bench, PATIENCE, fingerprint};
+use crate::markers::MarkedKernel;
+use crate::markers::console::Console;
 use crate::process::Process;
 use crate::text::number;
+use crate::trapline::Profile;
 
 /// Looking costs a process, so it is done seldom. Each finding carries its own time.
 const LOOK_FOR_BUGS_EVERY: Duration = Duration::from_secs(2);
@@ -20,6 +24,7 @@ pub struct Running {
     pub setting: Setting,
     pub seed: u64,
     process: Process,
+    console: Option<(MarkedKernel, Console)>,
     campaign: PathBuf,
     trapline_build: String,
     kernel_build: Option<String>,
@@ -41,9 +46,20 @@ impl Running {
         command
             .args(["--time", &format!("{}s", setting.time.as_secs())])
             .args(&setting.flags);
+        let trapline_build = fingerprint(bench.trapline.path())?;
+        let kernel_build = fingerprint(&kernel.join("vmlinux")).ok();
+        // Last, since its clock must start with the process.
+        let console = match setting.profile {
+            Profile::Marked(kernel) => Some((kernel, Console::open(&folder)?)),
+            _ => None,
+        };
+        if let Some((_, console)) = &console {
+            command.arg("--console-log").arg(&console.pipe);
+        }
         Ok(Self {
-            trapline_build: fingerprint(bench.trapline.path())?,
-            kernel_build: fingerprint(&kernel.join("vmlinux")).ok(),
+            trapline_build,
+            kernel_build,
+            console,
             launched: Instant::now(),
             launched_on_the_clock: SystemTime::now(),
             process: Process::start(&mut command, &folder.join("trapline.log"))?,
@@ -84,7 +100,23 @@ impl Running {
         Ok(())
     }
 
-    fn save(&self, bench: &Bench) -> Result<()> {
+    fn marker_times(&mut self, startup_seconds: f64) -> Result<BTreeMap<String, f64>> {
+        let Some((kernel, console)) = self.console.take() else {
+            return Ok(BTreeMap::new());
+        };
+        let mut times = console.finish()?;
+        times.retain(|name, _| kernel.markers().any(|it| it.name == *name));
+        for (name, seconds) in &mut times {
+            *seconds -= startup_seconds;
+            if *seconds < 0.0 {
+                let what = format!("reached `{name}` before its first fuzzed program");
+                return Err(self.process.failure(&what));
+            }
+        }
+        Ok(times)
+    }
+
+    fn save(&mut self, bench: &Bench) -> Result<()> {
         let status = bench.trapline.status(&self.campaign)?;
         if !self.found_all && status.run.seconds < self.setting.time.as_secs_f64() * WHOLE_RUN {
             let what = format!("stopped after only {} s", number(status.run.seconds));
@@ -107,6 +139,7 @@ impl Running {
             trapline_build: self.trapline_build.clone(),
             kernel_build: self.kernel_build.clone(),
             findings: findings.collect(),
+            markers: self.marker_times(status.run.startup_seconds)?,
             working_variants: search.working_variants(),
             switches: search.switches,
             status,
