@@ -26,7 +26,7 @@ impl KernelArg {
 pub struct GuestArgs {
     #[command(flatten)]
     pub kernel: KernelArg,
-    /// Processors in each guest
+    /// Processors in each guest; one whose kernel has KCSAN gets at least two
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpus: u32,
     /// Memory of each guest, such as 512M or 4G; a bare number is megabytes
@@ -74,6 +74,7 @@ impl GuestArgs {
             sandbox: self.sandbox,
             accelerator: self.accel,
             hang_seconds: self.hang_timeout.as_secs(),
+            leaks: false,
             console_log: self.console_log.clone(),
         }
     }

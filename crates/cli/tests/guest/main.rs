@@ -3,6 +3,7 @@
 mod c_files;
 mod canary;
 mod derived;
+mod detectors;
 mod endurance;
 mod findings;
 mod harness;

@@ -11,6 +11,9 @@ use crate::system;
 /// Proof that the checks passed, and what the host asked for.
 pub struct Options {
     pub blind: bool,
+    pub leaks: bool,
+    /// The user has said whether KCSAN is to run.
+    pub decides_races: bool,
     pub sandbox: Sandbox,
     pub ticks_per_microsecond: u64,
 }
@@ -43,6 +46,8 @@ pub fn check() -> Result<Options, String> {
     };
     Ok(Options {
         blind: option(boot::BLIND_OPTION).is_some(),
+        leaks: option(boot::LEAKS_OPTION).is_some(),
+        decides_races: option("kcsan.early_enable").is_some(),
         sandbox,
         ticks_per_microsecond: khz.unwrap_or(0).div_ceil(1000).max(1),
     })

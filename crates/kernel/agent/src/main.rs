@@ -20,6 +20,7 @@ mod hang;
 mod inflate;
 mod kcov;
 mod keeper;
+mod leaks;
 mod log;
 mod modules;
 mod sandbox;

@@ -12,7 +12,7 @@ use crate::log::Log;
 use crate::sandbox::Sandbox;
 use crate::shared::{self, notes, words};
 use crate::{
-    c, contain, faults, keeper, modules, signals, standalone, survey, sys, system, workdir,
+    c, contain, faults, keeper, leaks, modules, signals, standalone, survey, sys, system, workdir,
 };
 
 /// In ticks. The keeper interrupts a worker that sleeps, but cannot run while one computes.
@@ -45,7 +45,11 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     words()[header::TEXT_START].set(start);
     words()[header::TEXT_END].set(end);
     words()[header::TAINTS].set(system::taints());
+    if options.leaks {
+        leaks::prepare()?;
+    }
     let earlier = EarlierProcesses::now();
+    words()[header::HAS_RACES].set(system::prepare_for_races(!options.decides_races).into());
     signals::hold_child_signal();
     log.line(&format!(
         "{}{}",
@@ -54,7 +58,11 @@ pub fn run(options: &Options) -> Result<Infallible, String> {
     ));
     survey::run(&log);
     standalone::run(&log, &earlier);
+    let mut scans = leaks::Scans::default();
     loop {
+        if leaks::is_scan_wanted() {
+            scans.answer(options.sandbox);
+        }
         match Keeper::start(options, kcov) {
             Ok(keeper) => keeper.watch(&log, &earlier),
             // Short of memory. The host restarts the guest if that lasts.
@@ -101,6 +109,9 @@ impl Keeper {
             }
             if reaped && !self.kill_stray_worker() {
                 return;
+            }
+            if !reaped && leaks::is_scan_wanted() {
+                let _ = sys::kill(self.pid, libc::SIGKILL);
             }
             let now = notes().progress.get();
             if now != progress {

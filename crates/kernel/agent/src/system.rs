@@ -56,6 +56,20 @@ pub fn tune() {
     let _ = fs::set_permissions("/dev/net/tun", fs::Permissions::from_mode(0o666));
 }
 
+/// Whether the kernel has KCSAN. A race does it no damage, so its report must not end the guest.
+/// The host still notices every other warning.
+pub fn prepare_for_races(turn_on: bool) -> bool {
+    const CONTROL: &str = "/sys/kernel/debug/kcsan";
+    let has_kcsan = Path::new(CONTROL).exists();
+    if has_kcsan {
+        sys::tune(c"/proc/sys/kernel/panic_on_warn", "0");
+    }
+    if has_kcsan && turn_on {
+        let _ = fs::write(CONTROL, "on");
+    }
+    has_kcsan
+}
+
 pub fn run_setup() -> Result<(), String> {
     if !Path::new(SETUP_FILE).exists() {
         return Ok(());

@@ -14,7 +14,7 @@ use crate::sandbox::Sandbox;
 use crate::shared::{notes, words};
 use crate::sys::{self, syscall};
 use crate::threads::Threads;
-use crate::{c, contain, data, workdir};
+use crate::{c, contain, data, leaks, workdir};
 
 /// Exit statuses, by what is to be replaced.
 pub const NEW_WORKER: u8 = 0;
@@ -72,6 +72,7 @@ pub extern "C" fn main(start: &Start) -> ! {
         finish();
         let request = next_request();
         worker.adapt_or_exit(&request);
+        leaks::name_task(words()[header::STARTED].get());
         words()[header::STARTED].increment();
         worker.run(&request);
         if notes().to_undo().has(Effects::TASK) {

@@ -132,6 +132,8 @@ fn main_body(plan: &Plan, starts: Vec<String>, options: &Options) -> Vec<String>
          \treturn 2;\n\
          }}"
     )];
+    body.extend(options.shows_races.then(|| "watch_for_races();".into()));
+    body.extend(options.shows_leaks.then(|| "watch_for_leaks();".into()));
     body.extend(plan.opening.iter().cloned());
     body.extend(repeated(plan.rounds, starts));
     if !options.linger.is_zero() {
@@ -171,6 +173,15 @@ fn opening_comment(plan: &Plan, programs: usize, options: &Options) -> String {
         .iter()
         .filter(|(need, _)| plan.needs.has(*need));
     lines.extend(needed.map(|(_, options)| format!("The kernel needs {options}.")));
+    if options.shows_leaks {
+        lines.push("The kernel needs DEBUG_KMEMLEAK, and kmemleak=on on its command line.".into());
+        lines.push(
+            "After some seconds the program prints what has leaked, and exits with 1.".into(),
+        );
+    }
+    if options.shows_races {
+        lines.push("The kernel needs KCSAN, and two processors.".into());
+    }
     lines.extend(options.notes.iter().map(|note| comment(note)));
     let lines = lines.iter().map(|line| match line.chars().next() {
         None | Some('\t') => format!(" *{line}\n"),

@@ -60,6 +60,10 @@ pub struct Options {
     /// where threads or several processes are needed, or where calls name processes.
     pub direct: bool,
     pub print_results: bool,
+    /// It has kmemleak scan once the calls are made, and prints what they leaked.
+    pub shows_leaks: bool,
+    /// It turns KCSAN on.
+    pub shows_races: bool,
 }
 
 impl Default for Options {
@@ -73,6 +77,8 @@ impl Default for Options {
             linger: Duration::ZERO,
             direct: false,
             print_results: false,
+            shows_leaks: false,
+            shows_races: false,
         }
     }
 }

@@ -27,9 +27,10 @@ const FOR_PSEUDO_CALLS: [&str; 2] = [
     include_str!("support/pseudo.c"),
     include_str!("support/inflate.c"),
 ];
-const RUNNING: [&str; 2] = [
+const RUNNING: [&str; 3] = [
     include_str!("support/setup.c"),
     include_str!("support/keeper.c"),
+    include_str!("support/detectors.c"),
 ];
 
 struct Item {

@@ -43,6 +43,10 @@ impl Bugs {
         self.known().catalogue.expect(title);
     }
 
+    pub fn expected(&self) -> Option<String> {
+        self.known().catalogue.expected().map(str::to_owned)
+    }
+
     /// The title of the bug that struck there.
     pub fn name(&self, site: &Site) -> String {
         let Known { catalogue, unsaved } = &mut *self.known();

@@ -11,7 +11,7 @@ use csource::Part;
 pub use csource::{CONFIRMATION, Options, Sandbox};
 use kernel_protocol::standalone::{END_LINE, OUTPUT_LINE, PART_BYTES, TIMED_OUT};
 use program::Program;
-use vm::{Cause, Event, Guest, Machine, POLL, Request, loss};
+use vm::{Cause, Event, Guest, Machine, POLL, Request, StoppingRaces, loss};
 
 use crate::{Calls, Error, Result};
 
@@ -127,13 +127,9 @@ pub fn run_with(
     limit: Duration,
     stop: &AtomicBool,
 ) -> Result<Outcome> {
-    run_in(
-        &mut Guest::boot(machine, stop)?,
-        binary,
-        arguments,
-        limit,
-        stop,
-    )
+    let mut guest = Guest::boot(machine, stop)?;
+    guest.stopping_races = StoppingRaces::All;
+    run_in(&mut guest, binary, arguments, limit, stop)
 }
 
 /// The guest must have had no request yet.

@@ -20,6 +20,8 @@ pub const BLIND_OPTION: &str = "trapline.blind";
 pub const USER_OPTION: &str = "trapline.user";
 /// Kernel command line: make calls as root of new namespaces.
 pub const NAMESPACE_OPTION: &str = "trapline.namespace";
+/// Kernel command line: be ready to scan for leaks.
+pub const LEAKS_OPTION: &str = "trapline.leaks";
 
 /// Console: followed by the page frame of the mailbox's header, in decimal.
 pub const READY_LINE: &str = "trapline: ready at frame ";

@@ -12,6 +12,7 @@ pub mod boot;
 pub mod c;
 pub mod codec;
 mod effects;
+pub mod leaks;
 pub mod mailbox;
 mod properties;
 pub mod pseudo;

@@ -63,6 +63,14 @@ pub mod header {
     pub const TAINTS: usize = 13;
     /// The length of a [part](crate::standalone::PART_BYTES), until the agent has taken it.
     pub const PART_LENGTH: usize = 14;
+    /// Non-zero if KCSAN watches for races.
+    pub const HAS_RACES: usize = 15;
+    /// In a guest that looks for [leaks](crate::leaks): the kernel's time before the first program.
+    pub const READY_JIFFIES: usize = 16;
+    pub const SCANS_ORDERED: usize = 17;
+    pub const SCANS_DONE: usize = 18;
+    /// Of the last scan, in bytes.
+    pub const LISTING_LENGTH: usize = 19;
     /// Where request `n` starts: `QUEUE + n % QUEUE_LENGTH`.
     pub const QUEUE: usize = 64;
     /// The page frames of the mailbox's first pages. Until the first request, the ring starts with

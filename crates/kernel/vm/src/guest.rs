@@ -1,19 +1,23 @@
 //! One guest: its queue, its console, and going back to its snapshot.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use base::{Context, Error, Result};
+use kernel_protocol::step::PAGE_SIZE;
 
 use super::boot::{Boot, Up};
-use super::crashlog::Scanner;
+use super::crashlog::{Report, Scanner};
 use super::loss;
 use super::machine::Machine;
 use super::mailbox::{Garbage, Mailbox};
+use super::memory::file_offset;
 use super::options::Accelerator;
 use super::qemu::Qemu;
+use super::races::StoppingRaces;
 use super::request::{Abilities, Execution, Request};
 use super::silence::{Examination, Patience, Silence};
 use super::snapshot::Snapshot;
@@ -30,6 +34,8 @@ const LONGEST_GAP: Duration = Duration::from_millis(200);
 /// Under KVM the time-stamp counter runs on in a pause, and a kernel without kvmclock would take a
 /// long one for a lockup. Its shortest watchdog waits ten seconds.
 const LONGEST_KVM_PAUSE: Duration = Duration::from_secs(2);
+/// Of the races that nobody has taken.
+const MOST_RACES: usize = 16;
 
 pub enum Event {
     /// The oldest request has finished.
@@ -89,6 +95,9 @@ pub struct Guest<'m> {
     reporting: Duration,
     ended: bool,
     pub patience: Patience,
+    pub stopping_races: StoppingRaces,
+    /// Those that it has gone on from.
+    races: VecDeque<Stop>,
 }
 
 impl<'m> Guest<'m> {
@@ -123,6 +132,8 @@ impl<'m> Guest<'m> {
             reporting: Duration::ZERO,
             ended: false,
             patience: Patience::default(),
+            stopping_races: StoppingRaces::default(),
+            races: VecDeque::new(),
         })
     }
 
@@ -155,6 +166,7 @@ impl<'m> Guest<'m> {
         self.examination = None;
         self.reporting = Duration::ZERO;
         self.ended = false;
+        self.races.clear();
         Ok(())
     }
 
@@ -183,6 +195,24 @@ impl<'m> Guest<'m> {
     /// Runs a command of QEMU's human monitor, such as `info network`.
     pub fn ask_qemu(&mut self, command: &str) -> Result<String> {
         self.qemu.ask(command).cannot("ask QEMU's monitor")
+    }
+
+    /// Where a virtual address of the kernel lies in the memory file, if it is mapped.
+    pub(crate) fn offset_of(&mut self, address: u64) -> Result<Option<u64>> {
+        let answer = self.ask_qemu(&format!("gva2gpa {address:#x}"))?;
+        let physical = (answer.trim().strip_prefix("gpa: 0x"))
+            .and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        Ok(physical.and_then(|it| Some(file_offset(it / PAGE_SIZE)? + it % PAGE_SIZE)))
+    }
+
+    /// For how long QEMU has run on the host's processors, since the last restore.
+    pub fn processor_time(&self) -> Duration {
+        self.qemu.processor_time()
+    }
+
+    /// A race that did not stop the guest. It came in the oldest request under way.
+    pub fn take_race(&mut self) -> Option<Stop> {
+        self.races.pop_front()
     }
 
     /// Waits only for QEMU, and only if the guest has stopped. After [`Event::Stopped`] the guest
@@ -320,7 +350,11 @@ impl<'m> Guest<'m> {
                 return None;
             }
             if let Some(report) = self.scanner.report() {
-                return Some(Cause::Report(report));
+                if !self.stopping_races.passes(&report) {
+                    return Some(Cause::Report(report));
+                }
+                self.go_on_from(report);
+                return None;
             }
         }
         let is_sent_nmi = self.examination.as_ref().is_some_and(Examination::is_fatal);
@@ -335,6 +369,18 @@ impl<'m> Guest<'m> {
         } else {
             return self.examine();
         }))
+    }
+
+    fn go_on_from(&mut self, race: Report) {
+        if self.races.len() < MOST_RACES {
+            self.races.push_back(Stop {
+                cause: Cause::Report(race),
+                console: self.scanner.log(),
+                unfinished: self.mailbox.unfinished(),
+            });
+        }
+        self.scanner.go_on();
+        self.reporting = Duration::ZERO;
     }
 
     fn examine(&mut self) -> Option<Cause> {

@@ -9,6 +9,7 @@ pub const KILLED: &str = "was killed from outside";
 pub const QEMU_FAILED: &str = "made QEMU fail";
 pub const QEMU_STUCK: &str = "stopped answering, as did QEMU";
 pub const GARBAGE: &str = "overwrote the memory that it shares with the host";
+pub const NO_SCAN: &str = "could not scan for leaks";
 pub const SLOW: &str = "became too slow";
 
 /// The word for it in JSON.

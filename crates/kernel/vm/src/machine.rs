@@ -62,6 +62,7 @@ pub struct Machine {
     /// Unset while KVM is still on trial.
     accelerator: OnceLock<Accelerator>,
     has_kasan: bool,
+    has_kmemleak: bool,
     /// The detectors that report only once, and did so while a guest booted.
     spent: Mutex<Vec<Kind>>,
     /// The first report that a guest made while it booted, until it is taken.
@@ -76,6 +77,8 @@ impl Machine {
     pub fn new(kernel: &Kernel, options: &GuestOptions) -> Result<Self> {
         let clock = (Instant::now(), ticks());
         options.check()?;
+        let options = &shape::with_cpus_for_races(kernel, options);
+        check_leaks(kernel, options)?;
         check_kernel(kernel, options.blind)?;
         check_sandbox(kernel, options.sandbox)?;
         shape::check_config(kernel, options)?;
@@ -114,6 +117,7 @@ impl Machine {
             None if Accelerator::kvm_obstacle().is_some() => OnceLock::from(Accelerator::Emulation),
             Some(Accelerator::Kvm) | None => OnceLock::new(),
         };
+        let has = |option| (kernel.config.as_ref()).is_some_and(|it| it.is_built_in(option));
         Ok(Self {
             options: options.clone(),
             kernel_path: kernel.image.clone(),
@@ -124,7 +128,8 @@ impl Machine {
             symboliser: Symboliser::new(kernel),
             ticks_per_millisecond: ticks_per_millisecond(clock),
             accelerator,
-            has_kasan: (kernel.config.as_ref()).is_some_and(|it| it.is_built_in("KASAN")),
+            has_kasan: has("KASAN"),
+            has_kmemleak: has("DEBUG_KMEMLEAK"),
             spent: Mutex::default(),
             boot_report: OnceLock::new(),
             warnings: Mutex::default(),
@@ -308,6 +313,12 @@ impl Machine {
         words.push(format!("tsc_early_khz={khz} {}{khz}", boot::TICKS_OPTION));
         words.push(format!("{}{}", boot::TOKEN_OPTION, self.token));
         words.extend(self.options.blind.then(|| boot::BLIND_OPTION.into()));
+        if self.options.leaks {
+            words.push(format!("kmemleak=on {}", boot::LEAKS_OPTION));
+        } else if self.has_kmemleak && !self.options.appended().any(|it| it.0 == "kmemleak") {
+            // It would slow every allocation, and nobody would read what it finds.
+            words.push("kmemleak=off".into());
+        }
         match self.options.sandbox {
             Sandbox::None => {}
             Sandbox::User => words.push(boot::USER_OPTION.into()),
@@ -346,6 +357,14 @@ fn check_kernel(kernel: &Kernel, blind: bool) -> Result<()> {
         return Err(no_coverage(&kernel.image));
     }
     Ok(())
+}
+
+fn check_leaks(kernel: &Kernel, options: &GuestOptions) -> Result<()> {
+    match options.leak_obstacle(kernel).filter(|_| options.leaks) {
+        None => Ok(()),
+        Some(why) => Err(Error::bad_input(format!("{why}, so no leak can show"))
+            .help("the `kasan` profile has kmemleak")),
+    }
 }
 
 fn check_sandbox(kernel: &Kernel, sandbox: Sandbox) -> Result<()> {

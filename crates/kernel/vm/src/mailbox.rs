@@ -85,6 +85,7 @@ impl Mailbox {
                 comparisons: header[header::HAS_COMPARISONS] != 0,
                 faults: header[header::HAS_FAULTS] != 0,
                 remote: header[header::HAS_REMOTE] != 0,
+                races: header[header::HAS_RACES] != 0,
             },
             shape: Shape {
                 cpus: header[header::CPUS],

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use base::{Error, Result};
+use kbuild::Kernel;
 use serde::{Deserialize, Serialize};
 
 use super::qemu_program::qemu_program;
@@ -52,6 +53,9 @@ pub struct GuestOptions {
     pub accelerator: Option<Accelerator>,
     /// How long a guest may be silent before it is examined.
     pub hang_seconds: u64,
+    /// kmemleak tracks the guest's allocations, and each trial ends with a scan.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaks: bool,
     /// Receives a copy of what the guests print.
     #[serde(skip)]
     pub console_log: Option<PathBuf>,
@@ -71,6 +75,7 @@ impl Default for GuestOptions {
             accelerator: None,
             // The kernel's own lockup detector speaks up within 25 s.
             hang_seconds: 45,
+            leaks: false,
             console_log: None,
         }
     }
@@ -81,6 +86,19 @@ impl GuestOptions {
     pub fn appended(&self) -> impl Iterator<Item = (&str, &str)> {
         let words = self.append.iter().flat_map(|text| text.split_whitespace());
         words.map(|word| word.split_once('=').unwrap_or((word, "")))
+    }
+
+    /// Why a guest of `kernel` with these options cannot look for leaks.
+    pub fn leak_obstacle(&self, kernel: &Kernel) -> Option<String> {
+        let config = kernel.config.as_ref();
+        if config.is_some_and(|it| !it.is_built_in("DEBUG_KMEMLEAK")) {
+            return Some(format!(
+                "{} lacks CONFIG_DEBUG_KMEMLEAK",
+                kernel.image.display()
+            ));
+        }
+        let is_off = self.appended().any(|it| it == ("kmemleak", "off"));
+        is_off.then(|| "`kmemleak=off` is on the kernel's command line".into())
     }
 
     pub fn check(&self) -> Result<()> {

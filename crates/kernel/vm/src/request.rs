@@ -110,6 +110,8 @@ pub struct Abilities {
     pub comparisons: bool,
     pub faults: bool,
     pub remote: bool,
+    /// It has KCSAN.
+    pub races: bool,
 }
 
 #[derive(Debug, Default)]

@@ -12,6 +12,17 @@ const MEMORY_SLACK_MEGABYTES: u64 = 16;
 const FEWER_CPUS: [&str; 5] = ["maxcpus", "nr_cpus", "possible_cpus", "nosmp", "nolapic"];
 const LESS_MEMORY: [&str; 2] = ["mem", "memmap"];
 
+/// KCSAN sees next to nothing on one processor, so its guests get two wherever they can use them.
+pub fn with_cpus_for_races(kernel: &Kernel, options: &GuestOptions) -> GuestOptions {
+    let config = kernel.config.as_ref();
+    let can_race = config.is_some_and(|it| it.is_built_in("KCSAN") && it.is_built_in("SMP"))
+        && !options.appended().any(|it| FEWER_CPUS.contains(&it.0));
+    GuestOptions {
+        cpus: options.cpus.max(if can_race { 2 } else { 1 }),
+        ..options.clone()
+    }
+}
+
 /// What can be told without a boot.
 pub fn check_config(kernel: &Kernel, options: &GuestOptions) -> Result<()> {
     let config = kernel.config.as_ref();

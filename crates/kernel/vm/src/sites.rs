@@ -11,7 +11,6 @@ use kbuild::Kernel;
 use kernel_protocol::step::PAGE_SIZE;
 
 use super::Guest;
-use super::memory::file_offset;
 use super::text::KERNEL_MAP;
 
 const CALLBACK_PREFIX: &str = "__sanitizer_cov_trace_";
@@ -160,12 +159,8 @@ fn stretches(guest: &mut Guest<'_>) -> Result<Vec<Stretch>> {
             let end = section
                 .end
                 .min((address | (PAGE_SIZE - 1)).saturating_add(1));
-            let answer = guest.ask_qemu(&format!("gva2gpa {address:#x}"))?;
             // A module's code for starting up is no longer mapped.
-            let physical = (answer.trim().strip_prefix("gpa: 0x"))
-                .and_then(|hex| u64::from_str_radix(hex, 16).ok());
-            let offset =
-                physical.and_then(|it| Some(file_offset(it / PAGE_SIZE)? + it % PAGE_SIZE));
+            let offset = guest.offset_of(address)?;
             all.extend(offset.filter(|&it| it < size).map(|offset| Stretch {
                 address,
                 lasting: lasting + (address - section.start),

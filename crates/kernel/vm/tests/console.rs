@@ -293,6 +293,45 @@ fn sanitizers_that_list_their_stacks_are_titled_by_them() {
     }
 }
 
+fn race(headline: &str, sides: [&str; 2]) -> String {
+    let stacks = sides.map(|stack| {
+        let frames = String::from_iter(stack.split(' ').map(|it| format!(" {it}+0x1/0x2\n")));
+        format!("write to 0xffff888001 of 8 bytes by task 7 on cpu 1:\n{frames}\n")
+    });
+    let (stacks, rule) = (stacks.concat(), "=".repeat(66));
+    format!("BUG: KCSAN: data-race in {headline}\n\n{stacks}{rule}\n")
+}
+
+#[test]
+fn a_race_has_one_title_whichever_side_notices_it() {
+    for (headline, sides) in [
+        ("one / other", ["one caller", "other"]),
+        (
+            "one.isra.0 [mine] / other.part.0",
+            ["other.part.0", "one.isra.0"],
+        ),
+        ("memcpy / one", ["memcpy other", "one"]),
+    ] {
+        let scanner = scan(race(headline, sides));
+        assert_eq!(verdict(&scanner), "bug: KCSAN: data-race in one / other");
+    }
+}
+
+#[test]
+fn what_follows_a_race_is_not_lost_when_the_guest_goes_on() {
+    let races = race("a / b", ["a", "b"]) + "noise\n" + &race("c / d", ["c", "d"]);
+    let mut scanner = scan(races + "Kernel panic - not syncing: later\n");
+    for title in [
+        "bug: KCSAN: data-race in a / b",
+        "bug: KCSAN: data-race in c / d",
+    ] {
+        assert_eq!(verdict(&scanner), title);
+        scanner.go_on();
+    }
+    assert_eq!(verdict(&scanner), "panic: kernel panic: later");
+    assert_eq!(scanner.log().matches("BUG: KCSAN").count(), 2);
+}
+
 #[test]
 fn a_rust_panic_is_titled_by_its_message_and_the_users_function() {
     let name = "long".repeat(35);

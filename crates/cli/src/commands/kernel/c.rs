@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use base::Error;
 use kernel::standalone::{self, Options};
+use vm::crashlog::{LEAK, RACE};
 use vm::{GuestOptions, Sandbox};
 
 use super::run::read_jobs;
@@ -56,8 +57,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let refusal = Error::bad_input("these files need different sandboxes");
         return Err(refusal.help("choose one with --sandbox").into());
     }
+    let title = (args.title).or_else(|| jobs.iter().find_map(|job| job.header.title.clone()));
+    let is_titled = |start| title.as_ref().is_some_and(|it| it.starts_with(start));
     let options = Options {
-        title: (args.title).or_else(|| jobs.iter().find_map(|job| job.header.title.clone())),
+        shows_leaks: is_titled(LEAK) || needs().any(|it| it.guest.leaks),
+        shows_races: is_titled(RACE),
+        title,
         notes: Vec::new(),
         sandbox: kernel::standalone::sandbox_of(args.sandbox.or(needed).unwrap_or_default()),
         rounds: (args.repeat.or(needs().map(|it| it.rounds).max())).unwrap_or(1),

@@ -29,6 +29,10 @@ pub struct Args {
     /// Reproduce findings in one more guest, for at most this share of the time; 0 turns it off
     #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = percent)]
     repro_share: u32,
+    /// Where the kernel has kmemleak, look for leaks in one more guest, for this share of the time;
+    /// 0 turns it off
+    #[arg(long, value_name = "PERCENT", default_value_t = FuzzOptions::LEAK_PERCENT, value_parser = percent)]
+    leak_share: u32,
     /// How much evidence new coverage needs
     #[arg(long, value_name = "strict|3-of-5|sequential", default_value_t)]
     triage: Rule,
@@ -88,6 +92,7 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         rule: args.triage,
         ignored: args.ignore_finding,
         repro_percent: args.repro_share,
+        leak_percent: args.leak_share,
         cold: args.cold,
         retriage_only: args.retriage_only,
         retries_findings: !args.no_retry && !args.retriage_only,

@@ -5,6 +5,7 @@ mod entries;
 mod entry_points;
 mod feeder;
 mod fuzzer;
+mod leaks;
 mod lives;
 mod memory;
 mod namer;
@@ -33,6 +34,7 @@ use store::{Campaign, Mode};
 use vm::{Abilities, Cause, Machine, Modules, Request, Sites};
 
 use self::fuzzer::KernelFuzzer;
+use self::leaks::{LeakSearch, Recent};
 use self::namer::Namer;
 pub use self::options::FuzzOptions;
 use self::pump::{Pump, Shared, Stopped};
@@ -132,6 +134,7 @@ pub fn fuzz(
         namer: Namer::new(kernel, &machine, bugs.clone(), options),
         search: Mutex::new(search),
         seats: Seats::new(&machine, runner.into_guest()?, sites),
+        recent: LeakSearch::is_wanted(kernel, options).then(Recent::default),
         halt: AtomicBool::new(false),
     };
     let (sender, news) = mpsc::channel();
@@ -172,6 +175,10 @@ pub fn fuzz(
     for _ in 0..run.jobs {
         let pump = Pump::new(shared, sender.clone());
         jobs.push(Box::new(|| pump.run()));
+    }
+    if shared.recent.is_some() {
+        let leaks = LeakSearch::new(shared, kernel, options, stop, sender.clone());
+        jobs.push(Box::new(|| leaks.run()));
     }
     if options.repro_percent > 0 && !options.retriage_only {
         let known = &supervisor.known;

@@ -17,6 +17,8 @@ pub struct FuzzOptions {
     pub ignored: Vec<Regex>,
     /// The most of the time for which one more guest reproduces findings.
     pub repro_percent: u32,
+    /// The most of the jobs' time for which one more guest looks for leaks.
+    pub leak_percent: u32,
     /// Ignore stored claims and statistics.
     pub cold: bool,
     /// Check the stored programs on this build, and do nothing else.
@@ -26,6 +28,8 @@ pub struct FuzzOptions {
 }
 
 impl FuzzOptions {
+    pub const LEAK_PERCENT: u32 = 20;
+
     /// Every call and mechanism, and no reproducing.
     pub fn plain(run: campaign::Options) -> Self {
         Self {
@@ -37,6 +41,7 @@ impl FuzzOptions {
             rule: Default::default(),
             ignored: Vec::new(),
             repro_percent: 0,
+            leak_percent: Self::LEAK_PERCENT,
             cold: false,
             retriage_only: false,
             retries_findings: false,

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use vm::{Cause, Event, Machine, POLL, Stop, loss};
 
 use super::feeder::{Feeder, lock};
+use super::leaks::Recent;
 use super::namer::Namer;
 use super::search::{Plan, Role, Search};
 use super::seats::{Life, Seat, Seats};
+use crate::repro::history::Told;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::{Calls, Result};
 
@@ -47,6 +49,13 @@ impl Stopped {
             life: Vec::new(),
         }
     }
+
+    fn after(stop: Stop, told: Told) -> Self {
+        Self {
+            life: told.life,
+            ..Self::new(stop, told.last_programs)
+        }
+    }
 }
 
 /// What all pumps share.
@@ -56,12 +65,28 @@ pub struct Shared<'t> {
     pub namer: Namer<'t>,
     pub search: Mutex<Search<'t>>,
     pub seats: Seats<'t>,
+    /// `None` unless the run looks for leaks.
+    pub recent: Option<Recent>,
     pub halt: AtomicBool,
 }
 
 impl<'t> Shared<'t> {
     pub fn search(&self) -> MutexGuard<'_, Search<'t>> {
         lock(&self.search)
+    }
+
+    /// For a report that has cost no job its guest.
+    pub fn announce(&self, mut stop: Stop, told: impl FnOnce() -> Told, news: &Sender<News>) {
+        self.namer.name(&mut stop.cause);
+        let mut search = self.search();
+        if let Cause::Report(report) = &stop.cause
+            && search.state.options.ignores(&report.title)
+        {
+            *(search.counters.ignored.entry(report.title.clone())).or_default() += 1;
+            return;
+        }
+        drop(search);
+        let _ = news.send(News::Stopped(Stopped::after(stop, told())));
     }
 }
 
@@ -271,8 +296,22 @@ impl<'s, 't> Pump<'s, 't> {
             );
         }
         if !finished.is_empty() {
+            if let Some(recent) = &self.shared.recent {
+                let plans = self.feeder.flights.range(..finished.len());
+                recent.extend(
+                    plans
+                        .filter(|it| matches!(it, Plan::Proposed(..)))
+                        .map(Plan::program),
+                );
+            }
             (self.fruitless, self.last_result) = (0, Instant::now());
             life.waste += self.feeder.finish(finished, seat.place);
+        }
+        while let Some(mut race) = life.guest.take_race() {
+            let (plan, execution) = (self.feeder.flights.front(), race.unfinished.take());
+            let running = plan.map(|it| &**it.program()).zip(execution.as_ref());
+            let told = || life.history.tell_last(&self.shared.calls.target, running);
+            self.shared.announce(race, told, &self.news);
         }
         stop
     }
@@ -297,11 +336,7 @@ impl<'s, 't> Pump<'s, 't> {
         if is_wanted {
             let running = running.as_ref().map(|(plan, it)| (&**plan.program(), *it));
             let told = std::mem::take(&mut life.history).tell(&self.shared.calls.target, running);
-            let stopped = Stopped {
-                life: told.life,
-                ..Stopped::new(stop, told.last_programs)
-            };
-            let _ = self.news.send(News::Stopped(stopped));
+            let _ = self.news.send(News::Stopped(Stopped::after(stop, told)));
         }
     }
 }

@@ -39,10 +39,8 @@ const SWITCHES: [(&str, OffWhen, Option<&str>); 16] = [
 const KFENCE: &str = "CONFIG_KFENCE";
 const KCSAN: &str = "CONFIG_KCSAN";
 /// These start only if the configuration or the command line says so.
-const OFF_UNLESS_ASKED: [(&str, &str, &str); 2] = [
-    (KFENCE, "KFENCE_SAMPLE_INTERVAL", "kfence.sample_interval"),
-    (KCSAN, "KCSAN_EARLY_ENABLE", "kcsan.early_enable"),
-];
+const OFF_UNLESS_ASKED: [(&str, &str, &str); 1] =
+    [(KFENCE, "KFENCE_SAMPLE_INTERVAL", "kfence.sample_interval")];
 
 impl OffWhen {
     fn by(self, value: &str) -> bool {

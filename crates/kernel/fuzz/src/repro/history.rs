@@ -7,6 +7,7 @@ use std::time::Duration;
 use program::Program;
 use store::Finding;
 use syzlang::Target;
+use vm::crashlog::LEAK_HEADLINE;
 use vm::{Execution, GuestOptions};
 
 use super::case::{Case, Needs, SEPARATOR};
@@ -52,6 +53,14 @@ impl History {
     /// The guest is then due to be restored.
     pub fn is_full(&self) -> bool {
         self.earlier.bytes() >= MOST_BYTES
+    }
+
+    /// As [`Self::tell`], of a guest that goes on.
+    pub fn tell_last(&self, target: &Target, running: Option<(&Program, &Execution)>) -> Told {
+        Told {
+            last_programs: to_text(target, &self.last, running),
+            life: Vec::new(),
+        }
     }
 
     /// `running` is the program that the guest stopped in.
@@ -121,10 +130,15 @@ pub(super) enum Timing {
     Deferred,
     /// One of the kernel's own tasks hangs.
     DeferredHang,
+    /// A leak shows in the scan that ends a trial.
+    Scanned,
 }
 
 impl Timing {
     pub fn of(report: &str, hangs: bool) -> Self {
+        if report.lines().any(|it| it == LEAK_HEADLINE) {
+            return Self::Scanned;
+        }
         // A sanitiser goes on to say where the memory came from.
         let stack = report.split("</TASK>").next().unwrap_or_default();
         let frames = Vec::from_iter(stack.lines().filter(|it| !it.contains(" ? ")));
@@ -142,7 +156,7 @@ impl Timing {
     /// For the first tries.
     fn wait(self) -> Duration {
         match self {
-            Self::InCall => Duration::ZERO,
+            Self::InCall | Self::Scanned => Duration::ZERO,
             Self::Deferred | Self::DeferredHang => WAIT,
         }
     }
@@ -150,6 +164,7 @@ impl Timing {
     /// Even a call may be that of a process which a program left behind.
     fn longest_wait(self) -> Duration {
         match self {
+            Self::Scanned => Duration::ZERO,
             Self::InCall => WAIT,
             Self::Deferred => 5 * WAIT,
             Self::DeferredHang => WAIT_FOR_HANG,
@@ -178,15 +193,23 @@ pub(super) fn suspects(
     histories.sort_by_key(|history| history.last().map(|it| it.calls.len()));
     let (wait, patient) = (timing.wait(), timing.longest_wait());
     // All programs or only the last; one worker; rounds; wait.
-    let ways = [
-        (false, false, 100, wait),
-        (true, true, 2, wait),
-        (false, true, 2000, wait),
-        (true, false, 2, patient),
-        (true, true, 20, patient),
-    ];
+    let ways: &[_] = match timing {
+        // Nothing cuts such a trial short, so it begins with the fewest rounds.
+        Timing::Scanned => &[
+            (false, false, 1, wait),
+            (false, true, 8, wait),
+            (true, true, 1, wait),
+        ],
+        _ => &[
+            (false, false, 100, wait),
+            (true, true, 2, wait),
+            (false, true, 2000, wait),
+            (true, false, 2, patient),
+            (true, true, 20, patient),
+        ],
+    };
     let mut cases = Vec::new();
-    for (all, one_worker, rounds, wait) in ways {
+    for &(all, one_worker, rounds, wait) in ways {
         cases.extend(histories.iter().map(|history| Case {
             programs: history[if all { 0 } else { history.len() - 1 }..].to_vec(),
             needs: Needs {

@@ -16,7 +16,7 @@ use super::case::Case;
 use super::header::Header;
 use crate::bugs::Bugs;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
-use crate::standalone::{self, Binary, CONFIRMATION, Outcome};
+use crate::standalone::{self, Binary, CONFIRMATION, End, Outcome};
 use crate::{Calls, Error, Result};
 
 /// No new round starts after this long: the search runs many candidates, and one with thousands of
@@ -70,7 +70,7 @@ pub struct Lab<'m> {
     calls: &'m Calls,
     /// Gives the accelerator and the console's log.
     host: &'m GuestOptions,
-    stop: &'m AtomicBool,
+    pub(super) stop: &'m AtomicBool,
     pub(super) boots: Boots<'m>,
     /// That of the last trial.
     guest: Option<Guest<'m>>,
@@ -153,7 +153,8 @@ impl<'m> Lab<'m> {
     }
 
     pub fn run(&mut self, case: &Case, start: Start) -> Result<Trial> {
-        let mut fruitless = 0;
+        let with_leaks = self.with_leaks(case);
+        let (case, mut fruitless) = (with_leaks.as_ref().unwrap_or(case), 0);
         loop {
             let trial = self.run_once(case, start)?;
             match trial.stop.as_ref().map(|stop| &stop.cause) {
@@ -178,8 +179,16 @@ impl<'m> Lab<'m> {
         limit: Duration,
     ) -> Result<(Outcome, bool)> {
         let mut guest = self.fresh_guest(options, start)?;
-        guest.patience = self.patience;
-        let outcome = standalone::run_in(&mut guest, binary, &[CONFIRMATION], limit, self.stop)?;
+        (guest.patience, guest.stopping_races) = (self.patience, self.stopping_races());
+        let mut outcome =
+            standalone::run_in(&mut guest, binary, &[CONFIRMATION], limit, self.stop)?;
+        // Its scans are too few to be sure of any other leak.
+        if options.leaks && matches!(outcome.end, End::Exited(_)) {
+            let leaks = guest.leaks_in(&outcome.output);
+            if let Some(report) = self.expected_leak(self.machine(options)?, &leaks) {
+                outcome.end = End::Stopped(Cause::Report(report));
+            }
+        }
         Ok((outcome, self.retire(guest)))
     }
 
@@ -203,6 +212,7 @@ impl<'m> Lab<'m> {
             None => (true, self.fresh_guest(&case.needs.guest, start)?),
         };
         (self.survivor, guest.patience) = (None, self.patience);
+        guest.stopping_races = self.stopping_races();
         let mut trial = Trial {
             fresh,
             abilities: guest.abilities(),
@@ -214,6 +224,9 @@ impl<'m> Lab<'m> {
             site: None,
         };
         self.feed(&mut guest, case, &mut trial)?;
+        if trial.stop.is_none() && case.needs.guest.leaks {
+            trial.stop = self.scan(&mut guest, &case.needs.guest)?;
+        }
         if let Some(Cause::Report(report)) = trial.stop.as_mut().map(|stop| &mut stop.cause) {
             trial.site = Some(self.name(self.machine(&case.needs.guest)?, report));
         }

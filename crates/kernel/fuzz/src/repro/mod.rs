@@ -8,6 +8,7 @@ mod boots;
 mod carried;
 mod case;
 mod check;
+mod expected;
 mod header;
 pub(crate) mod history;
 pub(crate) mod inbox;

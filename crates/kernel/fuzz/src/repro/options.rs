@@ -7,13 +7,14 @@ use vm::GuestOptions;
 use crate::{Error, Result};
 
 /// The first four suit the host or the kernel's build, whatever the bug. The sandbox shows who can
-/// reach it, and a fix may be a check of privileges.
-const KEPT: [&str; 5] = [
+/// reach it, and a fix may be a check of privileges. Without the last, no leak shows.
+const KEPT: [&str; 6] = [
     "accelerator",
     "blind",
     "hang_seconds",
     "memory_megabytes",
     "sandbox",
+    "leaks",
 ];
 
 fn fields(options: &GuestOptions) -> Map<String, Value> {
@@ -87,7 +88,7 @@ pub(super) fn phrases(options: &GuestOptions) -> Vec<String> {
         phrases.extend(values.iter().map(|value| {
             let text = value.as_str().map_or(value.to_string(), str::to_owned);
             match name.as_str() {
-                "blind" => "--blind".into(),
+                "blind" | "leaks" => format!("--{name}"),
                 "devices" => format!("--device {text}"),
                 "modules" => format!("--module {text}"),
                 "hang_seconds" => format!("--hang-timeout {text}s"),

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use kbuild::Kernel;
 use store::{Finding, Reproduced};
 use vm::GuestOptions;
-use vm::crashlog::Site;
+use vm::crashlog::{Kind, RACE, Site};
 
 use super::carried::Carried;
 use super::case::{Case, Needs};
@@ -66,6 +66,7 @@ impl Reproducer<'_> {
     pub(super) fn plain_needs(&self) -> Needs {
         let guest = GuestOptions {
             accelerator: None,
+            leaks: self.finding.kind == Kind::Leak.as_str(),
             console_log: None,
             ..self.setting.clone().absolute().guest
         };
@@ -150,6 +151,8 @@ impl Reproducer<'_> {
             direct: form == Form::Direct,
             one_worker: needs.one_worker,
             linger: needs.wait,
+            shows_leaks: needs.guest.leaks,
+            shows_races: self.finding.title.starts_with(RACE),
             ..Options::default()
         };
         standalone::source(self.calls, &case.programs, &options)

@@ -27,6 +27,8 @@ use crate::{Error, Provenance, Result};
 const C_BASE_TIME: Duration = Duration::from_secs(5);
 const C_TIME_PER_RUN: Duration = Duration::from_millis(100);
 const C_TIME_LIMIT: Duration = Duration::from_secs(60);
+/// On top of that, for its two scans for leaks.
+const C_SCAN_TIME: Duration = Duration::from_secs(120);
 
 /// What the caller is told while the search runs.
 pub enum ReproEvent<'a> {
@@ -304,7 +306,9 @@ impl Rig for Guests<'_, '_> {
             }
         };
         let runs = c_rounds(case, form) * case.programs.len() as u32;
-        let limit = C_TIME_LIMIT.min(C_BASE_TIME + C_TIME_PER_RUN * runs) + case.needs.wait;
+        let limit = C_TIME_LIMIT.min(C_BASE_TIME + C_TIME_PER_RUN * runs)
+            + case.needs.wait
+            + C_SCAN_TIME * u32::from(case.needs.guest.leaks);
         let machine = self.lab.machine(&case.needs.guest)?;
         self.set_patience(hurry);
         let (outcome, hurried) = (self.lab).run_binary(&case.needs.guest, start, &binary, limit)?;

@@ -67,6 +67,10 @@ impl Catalogue {
         self.expected = Some(title.into());
     }
 
+    pub fn expected(&self) -> Option<&str> {
+        self.expected.as_deref()
+    }
+
     /// Oldest first.
     pub fn sites(&self, title: &str) -> &[Site] {
         self.position(title).map_or(&[], |it| &self.bugs[it].sites)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::crashlog::headline::Shape;
-use crate::crashlog::pattern;
+use crate::crashlog::{leak, pattern};
 
 /// Of a function's name in a title. Rust's generic ones are far longer.
 const MAX_NAME: usize = 200;
@@ -25,7 +25,7 @@ pub(super) fn stack<'a>(shape: Shape, messages: &[&'a str]) -> Vec<Frame<'a>> {
         Vec::from_iter(found.filter_map(|(at, message)| Some(frame(find(message)?, at))))
     };
     match shape {
-        Shape::Line | Shape::Named | Shape::Panic => Vec::new(),
+        Shape::Line | Shape::Race | Shape::Panic => Vec::new(),
         Shape::HeldLock => listed(lock_site),
         Shape::AgentStack => listed(|message| code(message.strip_prefix("[<0>] ")?)),
         Shape::Interrupted => (messages.iter())
@@ -35,6 +35,11 @@ pub(super) fn stack<'a>(shape: Shape, messages: &[&'a str]) -> Vec<Frame<'a>> {
             first_stack(messages, 0, false)
         }
         Shape::Listed => first_stack(messages, 0, true),
+        Shape::Leak => {
+            let mut stack = first_stack(messages, 0, true);
+            let is_own = |it: &Frame<'_>| !is_helper(&it.name) && !leak::is_allocator(&it.name);
+            stack.split_off(stack.iter().position(is_own).unwrap_or(0))
+        }
         Shape::Overflow => {
             let stack = first_stack(messages, 0, false);
             recurring(&stack).map_or(stack, |frame| vec![frame])

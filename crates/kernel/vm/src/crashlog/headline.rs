@@ -23,8 +23,10 @@ pub(super) enum Shape {
     Sanitizer,
     /// The same, from a sanitiser that prints its first stack with no heading.
     Listed,
-    /// The same, with the functions in its first line.
-    Named,
+    /// The same, with a stack for each side of a race.
+    Race,
+    /// One object in kmemleak's listing, closed by an empty line.
+    Leak,
     /// An exception, in whichever function of a recursion came last.
     Overflow,
     /// What a stuck CPU was doing when it was interrupted, perhaps after other traces.
@@ -57,6 +59,9 @@ pub(super) enum Event {
     Nmi,
 }
 
+/// How the title of a leak begins, and its report.
+pub const LEAK: &str = "memory leak";
+pub const LEAK_HEADLINE: &str = "BUG: memory leak";
 pub(super) const LEAKED_DEVICE: &str = "unregister_netdevice: waiting for DEV to become free";
 
 /// A pattern and the summary that it expands to. The first that matches wins.
@@ -67,7 +72,8 @@ const RULES: &[(Kind, Shape, &str, &str)] = {
         (Kasan, Sanitizer, r"BUG: KASAN: ([a-z-]+)", "KASAN: $1"),
         (Bug, Listed, r"BUG: (KMSAN: [a-z-]+)", "$1"),
         (Bug, Listed, r"(BUG: KFENCE: [a-z -]+?) in ", "$1"),
-        (Bug, Named, r"BUG: (KCSAN: .*)", "$1"),
+        (Bug, Race, r"BUG: (KCSAN: .*?) in ", "$1"),
+        (Kind::Leak, Shape::Leak, r"BUG: memory leak$", LEAK),
         (Ubsan, Exception, r"UBSAN: ([a-z -]+?) in ", "UBSAN: $1"),
 
         (Hang, AgentStack, r"trapline: task outlived SIGKILL$", "INFO: task hung"),

@@ -10,6 +10,7 @@ pub enum Kind {
     Ubsan,
     Lockdep,
     Hang,
+    Leak,
 }
 
 impl Kind {
@@ -23,6 +24,7 @@ impl Kind {
             Self::Ubsan => "ubsan",
             Self::Lockdep => "lockdep",
             Self::Hang => "hang",
+            Self::Leak => "leak",
         }
     }
 }

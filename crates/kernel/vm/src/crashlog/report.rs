@@ -1,7 +1,7 @@
 //! A report as it is collected, and as it is handed over.
 
 use crate::crashlog::headline::{Headline, LEAKED_DEVICE, Shape, without_numbers};
-use crate::crashlog::{Kind, frames, line, pattern};
+use crate::crashlog::{Kind, frames, line, pattern, race};
 
 /// Lockdep's reports, the longest, take about a fifth of this.
 const MAX_REPORT: usize = 128 << 10;
@@ -69,7 +69,8 @@ impl Draft {
             Shape::Exception | Shape::Overflow | Shape::RustPanic => {
                 message.starts_with("---[ end trace")
             }
-            Shape::Sanitizer | Shape::Listed | Shape::Named => message.starts_with("=========="),
+            Shape::Sanitizer | Shape::Listed | Shape::Race => message.starts_with("=========="),
+            Shape::Leak => message.is_empty(),
             Shape::HeldLock => frames::lock_site(message).is_some(),
             Shape::AgentStack => message == "trapline: end of stack",
             Shape::Panic => false,
@@ -105,7 +106,11 @@ pub(super) fn title(headline: &Headline, messages: &[&str]) -> String {
     {
         title.extend([": ", &without_numbers(message)]);
     }
-    if let Some(function) = frames::guilty(headline.shape, messages) {
+    let guilty = match headline.shape {
+        Shape::Race => race::functions(messages),
+        shape => frames::guilty(shape, messages),
+    };
+    if let Some(function) = guilty {
         title.extend([" in ", &function]);
     }
     // The kernel and the agent both wait ten seconds for that, and either may speak first.

@@ -37,6 +37,8 @@ pub struct Scanner {
     before: VecDeque<String>,
     before_bytes: usize,
     after: String,
+    /// Where in `after` the report ends.
+    report_end: usize,
     shortages: u64,
     /// The stack of a task that the agent has mentioned, and may yet report.
     blocked_task: Option<Draft>,
@@ -71,6 +73,15 @@ impl Scanner {
             State::Reporting(draft) => Some(draft.report()),
             _ => None,
         }
+    }
+
+    /// Watches again, from the end of a report that did not stop the kernel.
+    pub fn go_on(&mut self) {
+        let mut report = std::mem::take(&mut self.after);
+        let later = report.split_off(std::mem::take(&mut self.report_end));
+        self.state = State::Watching;
+        report.lines().for_each(|line| self.remember(line.into()));
+        later.lines().for_each(|line| self.take_line(line.into()));
     }
 
     /// Whether the kernel panicked for want of memory, which is no report.
@@ -133,6 +144,7 @@ impl Scanner {
                 Some(Event::Nmi) => State::Dumping(String::new()),
             };
         }
+        let is_of_report = self.started() && !self.complete();
         match &mut self.state {
             State::Reporting(draft) => draft.push(&line),
             State::Dumping(text) if text.len() < LOG_SIDE => {
@@ -142,6 +154,9 @@ impl Scanner {
         }
         if self.after.len() < LOG_SIDE {
             self.after.extend([&line, "\n"]);
+        }
+        if is_of_report {
+            self.report_end = self.after.len();
         }
     }
 

@@ -37,6 +37,9 @@ pub struct Args {
     /// Print the comparisons that each call makes, in place of its coverage
     #[arg(long, conflicts_with = "blind")]
     comparisons: bool,
+    /// Look for leaks too: each run ends with a scan by kmemleak, which takes several seconds
+    #[arg(long)]
+    leaks: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -71,7 +74,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn run_all(args: Args) -> anyhow::Result<ExitCode> {
-    let given = args.guest.options();
+    let given = GuestOptions {
+        leaks: args.leaks,
+        ..args.guest.options()
+    };
     let (calls, jobs) = read_jobs(&args.programs, &args.described, &args.guest.kernel, &given)?;
     let (kernel, stop) = (args.guest.kernel.open()?, interrupt::catch()?);
     let machines = Machines::default();

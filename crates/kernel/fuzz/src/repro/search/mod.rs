@@ -201,6 +201,10 @@ impl<R: Rig> CaseSearch<'_, R> {
     /// A report in a later round may only be late, and then one round and a wait give it too.
     /// Rounds that just pass the time would be too few on a faster machine.
     fn first_case(&mut self, suspect: &Case, hit: Hit) -> Result<Case> {
+        // A scan says nothing of when the leak came about.
+        if suspect.needs.guest.leaks {
+            return Ok(suspect.clone());
+        }
         if hit.round > 0 {
             let once = suspect.with_rounds(1);
             let late = self.rig.run(&once, Start::Restored(0), false)?.hit;
@@ -301,7 +305,7 @@ pub(super) fn repeated(case: &Case) -> Case {
 /// With more rounds if `hit` came late in those that it has.
 fn with_rounds_for(case: &Case, hit: Hit) -> Case {
     let wanted = (hit.round + 1).saturating_mul(ROUNDS_MARGIN);
-    match hit.round > 0 && wanted / 2 > case.needs.rounds {
+    match hit.round > 0 && wanted / 2 > case.needs.rounds && !case.needs.guest.leaks {
         true => case.with_rounds(wanted),
         false => case.clone(),
     }

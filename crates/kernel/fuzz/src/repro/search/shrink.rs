@@ -118,7 +118,7 @@ impl<R: Rig> CaseSearch<'_, R> {
     /// How cautiously to reduce: the cheaper a miss is beside a restore, the more so.
     fn parts(&self) -> usize {
         match self.best.programs.len() * self.best.needs.rounds as usize {
-            _ if self.progress.fresh_only => 2,
+            _ if self.progress.fresh_only || self.best.needs.guest.leaks => 2,
             ..=8 => 16,
             _ => 4,
         }

@@ -200,6 +200,7 @@ fn search(options: &FuzzOptions) -> Search<'_> {
             comparisons: true,
             faults: true,
             remote: true,
+            races: false,
         },
         has_sites: true,
         focus: None,
