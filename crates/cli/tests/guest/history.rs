@@ -53,6 +53,7 @@ fn bisect(scratch: &Scratch, options: &str) -> (Option<i32>, Value, String) {
 const MAKEFILE: &str = "all:\n\
     \tmkdir -p $(O)/arch/x86/boot\n\
     \tcp $$(cat is)/arch/x86/boot/bzImage $(O)/arch/x86/boot/\n\
+    \tcp $$(cat is)/.config $(O)/\n\
     %config:\n\
     \ttouch $(O)/.config\n";
 
@@ -70,9 +71,11 @@ fn a_history_of_linux_is_bisected_past_a_commit_that_does_not_build() {
     commit(&scratch, "top", &top);
     commit(&scratch, "first", &[("is", fast.to_str().unwrap())]);
     let guilty = commit(&scratch, "guilty", &[("is", &kasan_kernel())]);
-    commit(&scratch, "later", &[]);
+    commit(&scratch, "next", &[]);
     commit(&scratch, "broken", &[("is", "nowhere")]);
-    commit(&scratch, "last", &[("is", &kasan_kernel())]);
+    commit(&scratch, "mended", &[("is", &kasan_kernel())]);
+    commit(&scratch, "later", &[]);
+    commit(&scratch, "last", &[]);
     scratch.write("tree/is", "an edit that is not committed");
 
     // Only the kasan kernel has this file.
@@ -95,6 +98,7 @@ fn a_history_of_linux_is_bisected_past_a_commit_that_does_not_build() {
         err.contains("before that commit, open$lkdtm failed"),
         "{err}"
     );
+    assert_eq!(json["steps"][2]["result"], "skipped");
     assert_eq!(git(&scratch, "status --short"), "M is");
 
     // What is known is not tried again, so these boot nothing.

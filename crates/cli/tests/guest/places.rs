@@ -78,7 +78,8 @@ fn two_warnings_in_one_function_stay_two_findings_through_a_fix() {
     scratch.ok(&format!("repro c {} --time 0s", id(first)));
     build(&scratch, &fixed, "-g0");
     let crashes = |all: &[Value]| -> u64 { all.iter().filter_map(|it| it["count"].as_u64()).sum() };
-    fuzz_until(&scratch, &options, |all| crashes(all) > crashes(&before));
+    let resumed = format!("{options} --no-retry");
+    fuzz_until(&scratch, &resumed, |all| crashes(all) > crashes(&before));
     let after = findings(&scratch);
     assert_eq!(
         (after.len(), &after[first]["count"]),

@@ -81,7 +81,7 @@ fn a_kernel_campaign_of_format_1_resumes_with_nothing_lost() {
     let options =
         "--forget kernel --canary --enable ioctl$CANARY_WARN,eventfd2,read,write --arch 64";
     // Every program can still run. Later, one may go dormant for its flaky coverage.
-    scratch.ok(&format!("kernel fuzz c {options} --max-execs 1"));
+    scratch.ok(&format!("kernel fuzz c {options} --max-execs 1 --no-retry"));
     assert_eq!(scratch.figure("/dormant"), 0);
     let mut fuzzing = scratch.start("kernel fuzz c --repro-share 0");
     fuzzing.until(|| scratch.list("findings c")[0]["count"] != then["findings"][0]["count"]);

@@ -124,7 +124,10 @@ fn consts_of(all: &Consts, names: &BTreeSet<&str>) -> Consts {
     let mut kept = Consts::default();
     for &name in names {
         let base = name.split('$').next().unwrap_or(name);
-        let calls = [Some(base.to_owned()), i386::substitute(base).map(|it| it.name)];
+        let calls = [
+            Some(base.to_owned()),
+            i386::substitute(base).map(|it| it.name),
+        ];
         let numbers = calls.into_iter().flatten().map(|it| format!("__NR_{it}"));
         for name in numbers.chain([name.into(), size_constant(name)]) {
             if all.has(&name) {
