@@ -105,6 +105,10 @@ impl Checkup {
                 ),
             )?;
         }
+        if (kernel.config.as_ref()).is_some_and(|it| it.is_built_in("DEBUG_WX")) {
+            let text = "CONFIG_DEBUG_WX walks every page table at each boot, which is slow";
+            self.say(Grade::Note, &with_help(text, "turn it off and rebuild"))?;
+        }
         let gaps = kernel.gaps();
         for gap in &gaps {
             let (grade, otherwise) = match gap.need {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
-use crate::Result;
 use crate::module::is_init_or_exit;
+use crate::{Elf, Result};
 
 const CALL: u8 = 0xe8;
 const CALL_BYTES: usize = 5;
@@ -48,11 +48,15 @@ pub(crate) fn bytes_from<'a>(sections: &Sections<'a>, address: u64) -> Option<&'
 /// A linked program or an object file.
 pub struct Binary<'a> {
     pub(crate) file: object::File<'a>,
+    /// The file that has what was stripped from this one.
+    pub(crate) separate: Option<object::File<'a>>,
+    pub(crate) elf: Option<&'a Elf>,
     /// The address and the bytes of `.text`, and of a linked module's other lasting code.
     text: Vec<(u64, &'a [u8])>,
 }
 
 impl<'a> Binary<'a> {
+    /// Where source lines are wanted, use [`Elf::binary`], which finds them in any form.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let file = object::File::parse(bytes)?;
         let (mut text, is_object) = (Vec::new(), file.kind() == ObjectKind::Relocatable);
@@ -65,7 +69,25 @@ impl<'a> Binary<'a> {
                 text.push((section.address(), section.data()?));
             }
         }
-        Ok(Self { file, text })
+        Ok(Self {
+            file,
+            separate: None,
+            elf: None,
+            text,
+        })
+    }
+
+    pub fn file(&self) -> &object::File<'a> {
+        &self.file
+    }
+
+    /// Its own, unless they were stripped off into a separate file.
+    pub fn symbols(&self) -> object::SymbolIterator<'a, '_> {
+        let separate = self
+            .separate
+            .as_ref()
+            .filter(|it| it.symbol_table().is_some());
+        separate.unwrap_or(&self.file).symbols()
     }
 
     /// The sections of these kinds whose names are wanted.
@@ -86,7 +108,7 @@ impl<'a> Binary<'a> {
     /// Every function that has a size, in order of address. Each alias is listed.
     pub fn functions(&self) -> Vec<Function<'a>> {
         let (mut all, mut file) = (Vec::new(), None);
-        for symbol in self.file.symbols() {
+        for symbol in self.symbols() {
             let (start, name) = (symbol.address(), symbol.name().ok());
             match (symbol.kind(), name) {
                 (SymbolKind::File, _) => file = name,
@@ -107,7 +129,7 @@ impl<'a> Binary<'a> {
 
     /// Of every symbol, with a size or without, in order.
     pub fn symbol_addresses(&self) -> Vec<u64> {
-        let mut all = Vec::from_iter(self.file.symbols().map(|symbol| symbol.address()));
+        let mut all = Vec::from_iter(self.symbols().map(|symbol| symbol.address()));
         all.sort_unstable();
         all
     }

@@ -1,17 +1,21 @@
 //! Source files, lines and inlined functions, from DWARF. A unit is read when first asked about.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use addr2line::Context;
-use addr2line::gimli::{self, EndianSlice, LittleEndian};
-use object::{CompressionFormat, Object, ObjectSection};
+use addr2line::gimli::{self, DwoId};
+use addr2line::{Context, LookupContinuation, LookupResult};
 
-use crate::{Binary, Result};
+use crate::dwarf::Reader;
+use crate::{Binary, Dwarf, Result};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type UnitRef<'d, 'a> = gimli::UnitRef<'d, Reader<'a>>;
 
 pub struct DebugInfo<'a> {
+    dwarf: Dwarf<'a>,
     context: Context<Reader<'a>>,
+    skeletons: OnceCell<HashMap<DwoId, gimli::Unit<Reader<'a>>>>,
 }
 
 /// A function that is running at an address, and where in it.
@@ -28,34 +32,71 @@ pub struct Frame<'d> {
 }
 
 /// What was compiled in one go: a source file, with all that it includes.
-pub struct Unit<'d, 'a>(pub(crate) gimli::UnitRef<'d, Reader<'a>>);
+pub struct Unit<'d, 'a> {
+    /// It has the line table. With split DWARF it has little else: see [`Self::entries`].
+    pub(crate) lines: UnitRef<'d, 'a>,
+    pub(crate) debug: &'d DebugInfo<'a>,
+    /// Of some code in it.
+    address: u64,
+}
 
 impl<'a> DebugInfo<'a> {
-    /// `None` if there is none, or if it is compressed.
+    /// `None` if there is none.
     pub fn load(binary: &Binary<'a>) -> Result<Option<Self>> {
-        let section = |name| {
-            let data = binary.file.section_by_name(name)?.compressed_data().ok()?;
-            (data.format == CompressionFormat::None).then_some(data.data)
-        };
-        if section(".debug_info").is_none() {
+        let Some(dwarf) = Dwarf::load(binary)? else {
             return Ok(None);
-        }
-        let dwarf = gimli::Dwarf::load(|id| -> Result<_> {
-            let bytes = section(id.name()).unwrap_or_default();
-            Ok(Reader::new(bytes, LittleEndian))
-        })?;
-        let context = Context::from_dwarf(dwarf)?;
-        Ok(Some(Self { context }))
+        };
+        Ok(Some(Self {
+            context: Context::from_arc_dwarf(dwarf.sections.clone())?,
+            dwarf,
+            skeletons: OnceCell::new(),
+        }))
     }
 
+    pub(crate) fn dwarf(&self) -> &Dwarf<'a> {
+        &self.dwarf
+    }
+
+    /// It reads no `.dwo` file, since callers ask about every function.
     pub fn unit_at(&self, address: u64) -> Option<Unit<'_, 'a>> {
-        let found = self.context.find_dwarf_and_unit(address);
-        found.skip_all_loads().map(Unit)
+        let lines = match self.context.find_dwarf_and_unit(address) {
+            LookupResult::Load { load, .. } => self.skeleton(load.dwo_id)?,
+            LookupResult::Output(unit) => match unit?.dwo_id {
+                Some(id) => self.skeleton(id)?,
+                None => unit?,
+            },
+        };
+        Some(Unit {
+            lines,
+            debug: self,
+            address,
+        })
+    }
+
+    fn skeleton(&self, id: DwoId) -> Option<UnitRef<'_, 'a>> {
+        let all = || (self.dwarf.units().filter_map(|it| Some((it.dwo_id?, it)))).collect();
+        let unit = self.skeletons.get_or_init(all).get(&id)?;
+        Some(unit.unit_ref(&self.dwarf.sections))
+    }
+
+    /// Reads the `.dwo` files that a lookup asks for.
+    fn finish<L: LookupContinuation<Buf = Reader<'a>>>(
+        &self,
+        mut lookup: LookupResult<L>,
+    ) -> L::Output {
+        loop {
+            lookup = match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    continuation.resume(self.dwarf.split(load.dwo_id, load.comp_dir, load.path))
+                }
+            };
+        }
     }
 
     /// The innermost first: an inlined function, then the place of its call, and so on.
     pub fn frames(&self, address: u64) -> Result<Vec<Frame<'_>>> {
-        let mut frames = self.context.find_frames(address).skip_all_loads()?;
+        let mut frames = self.finish(self.context.find_frames(address))?;
         let mut all = Vec::new();
         while let Some(frame) = frames.next()? {
             let name = frame.function.and_then(|name| name.name.to_string().ok());
@@ -81,16 +122,22 @@ impl<'a> DebugInfo<'a> {
     }
 }
 
-impl<'a> Unit<'_, 'a> {
+impl<'d, 'a> Unit<'d, 'a> {
+    /// The part that has its functions and types.
+    pub(crate) fn entries(&self) -> UnitRef<'d, 'a> {
+        let lookup = self.debug.context.find_dwarf_and_unit(self.address);
+        self.debug.finish(lookup).unwrap_or(self.lines)
+    }
+
     /// Tells units apart.
     pub fn id(&self) -> usize {
-        let offset = self.0.header.offset().as_debug_info_offset();
+        let offset = self.lines.header.offset().as_debug_info_offset();
         offset.map_or(0, |offset| offset.0)
     }
 
     /// The files that gave it code or declarations, as normal paths.
     pub fn files(&self) -> Result<Vec<String>> {
-        let Some(program) = &self.0.line_program else {
+        let Some(program) = &self.lines.line_program else {
             return Ok(Vec::new());
         };
         let header = program.header();
@@ -99,10 +146,15 @@ impl<'a> Unit<'_, 'a> {
             let folder = file
                 .directory(header)
                 .filter(|_| file.directory_index() != 0);
-            let folder = folder.map(|name| self.0.attr_string(name)).transpose()?;
-            let name = self.0.attr_string(file.path_name())?;
+            let folder = folder
+                .map(|name| self.lines.attr_string(name))
+                .transpose()?;
+            let name = self.lines.attr_string(file.path_name())?;
             let mut path = String::new();
-            for part in [self.0.comp_dir, folder, Some(name)].into_iter().flatten() {
+            for part in [self.lines.comp_dir, folder, Some(name)]
+                .into_iter()
+                .flatten()
+            {
                 if part.starts_with(b"/") {
                     path.clear();
                 } else if !path.is_empty() {
@@ -117,8 +169,8 @@ impl<'a> Unit<'_, 'a> {
 
     /// The functions that it defines, those that exist only as inlined copies included.
     pub fn function_names(&self) -> Result<Vec<&'a str>> {
-        let mut names = Vec::new();
-        let mut tree = self.0.entries_tree(None)?;
+        let (unit, mut names) = (self.entries(), Vec::new());
+        let mut tree = unit.entries_tree(None)?;
         let mut children = tree.root()?.children();
         while let Some(child) = children.next()? {
             let entry = child.entry();
@@ -126,7 +178,7 @@ impl<'a> Unit<'_, 'a> {
                 && entry.attr_value(gimli::DW_AT_declaration)?.is_none()
                 && let Some(name) = entry.attr_value(gimli::DW_AT_name)?
             {
-                names.extend(self.0.attr_string(name)?.to_string());
+                names.extend(unit.attr_string(name)?.to_string());
             }
         }
         Ok(names)

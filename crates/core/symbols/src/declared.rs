@@ -19,22 +19,23 @@ pub struct Declaration {
 impl Unit<'_, '_> {
     /// Where the compiler ran, as a normal path.
     pub fn folder(&self) -> Option<String> {
-        Some(normal_path(&self.0.comp_dir?.to_string_lossy()))
+        Some(normal_path(&self.lines.comp_dir?.to_string_lossy()))
     }
 
     /// The file that the compiler was given, as a normal path.
     pub fn path(&self) -> Option<String> {
-        let name = self.0.name?.to_string_lossy();
-        let path = Path::new(&self.folder().unwrap_or_default()).join(&*name);
+        let name = self.debug.dwarf().name(&self.lines)?;
+        let path = Path::new(&self.folder().unwrap_or_default()).join(name);
         Some(normal_path(&path.to_string_lossy()))
     }
 
     /// For a frame at an address in this unit. `None` if the unit does not say.
     pub fn declaration(&self, frame: &Frame<'_>) -> Result<Option<Declaration>> {
         let (mut next, mut file, mut line) = (frame.entry.map(UnitOffset), None, None);
+        let unit = self.entries();
         for _ in 0..MAX_STEPS {
             let Some(offset) = next.take() else { break };
-            let entry = self.0.entry(offset)?;
+            let entry = unit.entry(offset)?;
             let mut attributes = entry.attrs();
             while let Some(attribute) = attributes.next()? {
                 match (attribute.name(), attribute.value()) {
@@ -51,7 +52,7 @@ impl Unit<'_, '_> {
             }
         }
         // Files count from one before DWARF 5.
-        let lines = self.0.line_program.as_ref();
+        let lines = self.lines.line_program.as_ref();
         let first = u64::from(lines.is_some_and(|lines| lines.header().version() < 5));
         Ok(file.zip(line).and_then(|(file, line)| {
             Some(Declaration {

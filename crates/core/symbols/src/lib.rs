@@ -1,7 +1,7 @@
 //! Reads functions, source lines and blocks from an x86-64 ELF file.
 //!
-//! It takes bytes and opens no file. It knows nothing of kernels, coverage or fuzzing, and is
-//! internal to trapline.
+//! [`Binary`] takes bytes, and [`Elf`] adds the files that hold their debug information. It knows
+//! nothing of kernels, coverage or fuzzing, and is internal to trapline.
 
 #![forbid(unsafe_code)]
 
@@ -9,6 +9,8 @@ mod binary;
 mod blocks;
 mod debug;
 mod declared;
+mod dwarf;
+mod elf;
 mod exports;
 mod go;
 mod literals;
@@ -23,6 +25,8 @@ pub use binary::{Binary, Function, functions_of_map, read_map};
 pub use blocks::{Approach, Approaches, Blocks, Evidence, Flow};
 pub use debug::{DebugInfo, Frame, Unit, normal_path};
 pub use declared::Declaration;
+pub use dwarf::{Dwarf, WholeUnit};
+pub use elf::Elf;
 pub use exports::{Definition, demangle};
 pub use literals::Literals;
 pub use module::{CodeSection, Module};
@@ -34,6 +38,8 @@ pub enum Error {
     Elf(#[from] object::Error),
     #[error("its debug information is damaged ({0})")]
     Dwarf(#[from] addr2line::gimli::Error),
+    #[error("its debug information cannot be unpacked ({0})")]
+    Packed(std::io::Error),
     #[error("{0}")]
     Module(&'static str),
 }

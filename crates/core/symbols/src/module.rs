@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
-use object::{LittleEndian as Le, SectionIndex, SymbolIndex};
+use object::{LittleEndian as Le, Object, ObjectSection, SectionIndex, SymbolIndex};
 
 use crate::{Error, Result};
 
@@ -104,13 +104,12 @@ impl<'a> Module<'a> {
     /// address. The others are put at zero.
     pub fn link(&self, base: u64, import: (&str, u64)) -> Result<Vec<u8>> {
         let mut out = self.bytes.to_vec();
+        let starts = self.unpack_sections(&mut out)?;
         let mut addresses = vec![0; self.sections.len()];
         for (index, _, offset) in self.layout() {
             addresses[index.0] = base.wrapping_add(offset);
-            let field = index.0 * size_of::<SectionHeader64<Le>>()
-                + offset_of!(SectionHeader64<Le>, sh_addr);
-            let table = self.header.e_shoff(Le);
-            put(&mut out, table, field as u64, addresses[index.0], 8)?;
+            let field = offset_of!(SectionHeader64<Le>, sh_addr);
+            self.set(&mut out, index, field, addresses[index.0])?;
         }
         let value = |symbol: &Sym64<Le>| match symbol.st_shndx(Le) {
             elf::SHN_UNDEF if self.is_named(symbol, import.0) => import.1,
@@ -129,7 +128,7 @@ impl<'a> Module<'a> {
                 continue;
             };
             let index = section.info_link(Le);
-            let target = self.sections.section(index)?;
+            self.sections.section(index)?;
             for relocation in relocations {
                 let symbol = SymbolIndex(relocation.r_sym(Le, false) as usize);
                 let absolute = (self.symbols.symbol(symbol).map_or(0, value))
@@ -143,13 +142,40 @@ impl<'a> Module<'a> {
                     elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (relative, 4),
                     _ => continue,
                 };
-                // The offsets of a compressed section are not those of its bytes.
-                if target.sh_flags(Le) & u64::from(elf::SHF_COMPRESSED) == 0 {
-                    put(&mut out, target.sh_offset(Le), offset, result, width)?;
-                }
+                put(&mut out, starts[index.0], offset, result, width)?;
             }
         }
         Ok(out)
+    }
+
+    /// Appends a plain copy of each compressed section, since relocations count in that. Returns
+    /// where each section now starts.
+    fn unpack_sections(&self, out: &mut Vec<u8>) -> Result<Vec<u64>> {
+        let mut starts = Vec::from_iter(self.sections.iter().map(|it| it.sh_offset(Le)));
+        for (index, section) in self.sections.enumerate() {
+            let plain_flags = section.sh_flags(Le) & !u64::from(elf::SHF_COMPRESSED);
+            if plain_flags == section.sh_flags(Le) {
+                continue;
+            }
+            let file = object::File::parse(self.bytes)?;
+            let plain = crate::elf::unpack(file.section_by_index(index)?.compressed_data()?)?;
+            starts[index.0] = out.len() as u64;
+            for (field, value) in [
+                (offset_of!(SectionHeader64<Le>, sh_flags), plain_flags),
+                (offset_of!(SectionHeader64<Le>, sh_offset), starts[index.0]),
+                (offset_of!(SectionHeader64<Le>, sh_size), plain.len() as u64),
+            ] {
+                self.set(out, index, field, value)?;
+            }
+            out.extend(plain);
+        }
+        Ok(starts)
+    }
+
+    /// Writes a field of eight bytes in a section's header.
+    fn set(&self, out: &mut [u8], section: SectionIndex, field: usize, value: u64) -> Result<()> {
+        let offset = section.0 * size_of::<SectionHeader64<Le>>() + field;
+        put(out, self.header.e_shoff(Le), offset as u64, value, 8)
     }
 }
 

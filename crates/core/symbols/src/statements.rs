@@ -18,7 +18,7 @@ pub struct Statement {
 impl Unit<'_, '_> {
     /// In order of address.
     pub fn statements(&self) -> Result<Vec<Statement>> {
-        let Some(program) = self.0.line_program.clone() else {
+        let Some(program) = self.lines.line_program.clone() else {
             return Ok(Vec::new());
         };
         // Files count from one before DWARF 5.

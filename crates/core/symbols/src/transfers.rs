@@ -81,7 +81,7 @@ impl<'a> Binary<'a> {
             let found = memmem::find_iter(bytes, &pointer);
             places.extend(found.map(|at| start.wrapping_add(at as u64)));
         }
-        let variables = (self.file.symbols()).filter(|it| it.kind() == SymbolKind::Data);
+        let variables = self.symbols().filter(|it| it.kind() == SymbolKind::Data);
         let holders = variables
             .filter(|it| (places.iter()).any(|at| at.wrapping_sub(it.address()) < it.size()));
         // Linux makes such variables for its own lists of functions.

@@ -14,7 +14,7 @@ const DETECTING: [&str; 6] = ["KASAN", "KCSAN", "UBSAN", "PROVE_", "DEBUG_", "FR
 const INTERFACES: [&str; 2] = ["CONFIG_IA32_EMULATION", "CONFIG_NET_NS"];
 
 /// Where an option has that value, the rest is set.
-const REMEDIES: [(&str, &str, &str); 10] = [
+const REMEDIES: [(&str, &str, &str); 11] = [
     // Neither KASAN nor failed allocations work with these allocators, which tinyconfig picks.
     ("SLOB", "y", "CONFIG_SLOB=n\nCONFIG_SLUB=y"),
     ("SLUB_TINY", "y", "CONFIG_SLUB_TINY=n"),
@@ -28,6 +28,7 @@ const REMEDIES: [(&str, &str, &str); 10] = [
     ("RCU_STALL_COMMON", "y", "CONFIG_RCU_CPU_STALL_TIMEOUT=100"),
     ("DEBUG_INFO", "n", LINE_TABLES),
     // These run long at each boot, and some warn on purpose.
+    ("DEBUG_WX", "y", "CONFIG_DEBUG_WX=n"),
     ("FTRACE_STARTUP_TEST", "y", "CONFIG_FTRACE_STARTUP_TEST=n"),
     (
         "KUNIT_DEFAULT_ENABLED",

@@ -62,7 +62,8 @@ impl Kernel {
         let config = existing(config)
             .map(|path| Config::read(&path))
             .transpose()?;
-        let vmlinux = existing(vmlinux);
+        let installed = || first_file(installed_debug_files(&image, "vmlinux"));
+        let vmlinux = existing(vmlinux).or_else(installed);
         Ok(Self {
             image,
             vmlinux,
@@ -95,9 +96,14 @@ impl Kernel {
         // Beside the image, or at the top of the build folder: arch/x86/boot is three levels down.
         let folders = [1, 4].map(|level| self.image.ancestors().nth(level));
         let names = [format!("System.map-{}", self.release), "System.map".into()];
-        (folders.iter().flatten())
-            .flat_map(|folder| names.iter().map(|name| folder.join(name)))
-            .find(|path| path.is_file())
+        let beside = (folders.iter().flatten())
+            .flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        // Where Debian installs one with the debug information, the one in /boot is a stub.
+        first_file(
+            installed_debug_files(&self.image, "System.map")
+                .into_iter()
+                .chain(beside),
+        )
     }
 
     /// The options that it lacks, the most pressing first. Without `config`, none are known.
@@ -109,6 +115,32 @@ impl Kernel {
     pub fn unseen(&self) -> Option<Vec<Unseen>> {
         self.config.as_ref().map(detectors::unseen)
     }
+}
+
+fn first_file(paths: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    paths.into_iter().find(|path| path.is_file())
+}
+
+/// Where distributions put the file of this name for `ROOT/boot/vmlinuz-VERSION`, or for
+/// `ROOT/usr/lib/modules/VERSION/vmlinuz`. `ROOT` may be a folder of unpacked packages.
+fn installed_debug_files(image: &Path, name: &str) -> Vec<PathBuf> {
+    let image = image.to_string_lossy();
+    let in_modules = || {
+        let (root, version) = image
+            .strip_suffix("/vmlinuz")?
+            .rsplit_once("/lib/modules/")?;
+        Some((root.trim_end_matches("/usr"), version))
+    };
+    let Some((root, version)) = image.rsplit_once("/boot/vmlinuz-").or_else(in_modules) else {
+        return Vec::new();
+    };
+    let places = [
+        format!("debug/boot/{name}-{version}"),
+        format!("debug/lib/modules/{version}/{name}"),
+        format!("debug/usr/lib/modules/{version}/{name}"),
+        format!("modules/{version}/build/{name}"),
+    ];
+    Vec::from(places.map(|place| format!("{root}/usr/lib/{place}").into()))
 }
 
 fn build_folder(image: &Path) -> Option<&Path> {
@@ -247,6 +279,30 @@ mod tests {
         assert_eq!(need("CONFIG_64BIT"), None);
         assert_eq!(need("CONFIG_SERIAL_8250"), Some(Need::Required));
         assert_eq!(need("CONFIG_KCOV"), Some(Need::Coverage));
+    }
+
+    #[test]
+    fn the_files_of_a_distributions_debug_package_are_found() {
+        for (kernel, debug) in [
+            ("boot/vmlinuz-6.1", "usr/lib/debug/boot/NAME-6.1"),
+            ("boot/vmlinuz-6.1", "usr/lib/debug/lib/modules/6.1/NAME"),
+            (
+                "usr/lib/modules/6.1/vmlinuz",
+                "usr/lib/modules/6.1/build/NAME",
+            ),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            let root = dir.path().canonicalize().unwrap();
+            let [vmlinux, map] =
+                ["vmlinux", "System.map"].map(|name| root.join(debug.replace("NAME", name)));
+            for file in [&vmlinux, &map, &root.join("boot/System.map-6.12.3-test")] {
+                write(file, "");
+            }
+            write(&root.join(kernel), image());
+            let kernel = Kernel::open(Some(&root.join(kernel))).unwrap();
+            assert_eq!(kernel.symbol_map(), Some(map));
+            assert_eq!(kernel.vmlinux, Some(vmlinux));
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use base::{Error, Result};
 use kbuild::Kernel;
 use kernel_protocol::mailbox::header;
-use symbols::CodeSection;
+use symbols::{CodeSection, Elf};
 
 use super::memory::LOW_MEMORY;
 
@@ -30,8 +30,8 @@ pub struct Module {
 
 impl Module {
     /// As an ELF file at its lasting address, in which the function `import` has that address.
-    pub fn linked(&self, import: (&str, u64)) -> symbols::Result<Vec<u8>> {
-        symbols::Module::parse(&self.bytes)?.link(self.base, import)
+    pub fn linked(&self, import: (&str, u64)) -> symbols::Result<Elf> {
+        Elf::new(&self.path, self.bytes.clone()).linked(self.base, import)
     }
 }
 

@@ -36,13 +36,30 @@ struct Callbacks {
 }
 
 impl Callbacks {
+    /// `System.map` is far quicker to read than `vmlinux`, where there is one.
+    fn of_kernel(kernel: &Kernel) -> Result<Option<Self>> {
+        let map = kernel.symbol_map().map(|path| symbols::read_map(&path));
+        Ok(map
+            .transpose()?
+            .and_then(|it| Self::of_map(&it))
+            .or_else(|| {
+                let vmlinux = symbols::Elf::read(kernel.vmlinux.as_ref()?).ok()?;
+                let functions = vmlinux.binary().ok()?.functions();
+                Self::of_symbols(functions.iter().map(|it| (it.range.start, it.symbol)))
+            }))
+    }
+
     fn of_map(map: &str) -> Option<Self> {
+        let lines = map.lines().filter(|line| line.contains(CALLBACK_PREFIX));
+        Self::of_symbols(lines.filter_map(|line| {
+            let mut words = line.split_whitespace();
+            Some((u64::from_str_radix(words.next()?, 16).ok()?, words.nth(1)?))
+        }))
+    }
+
+    fn of_symbols<'s>(symbols: impl Iterator<Item = (u64, &'s str)>) -> Option<Self> {
         let (mut block, mut comparisons) = (None, Vec::new());
-        for line in map.lines().filter(|line| line.contains(CALLBACK_PREFIX)) {
-            let [address, _, name] = Vec::from_iter(line.split_whitespace())[..] else {
-                continue;
-            };
-            let address = u64::from_str_radix(address, 16).ok()?;
+        for (address, name) in symbols {
             match name.strip_prefix(CALLBACK_PREFIX) {
                 Some("pc") => block = Some(address),
                 Some(kind) if kind.contains("cmp") || kind == "switch" => comparisons.push(address),
@@ -96,11 +113,10 @@ impl Stretch {
 pub struct Sites(Vec<(Stretch, Vec<(usize, Site)>)>);
 
 impl Sites {
-    /// `None` if the kernel has no `System.map`, or that of another build. `locations` are what
+    /// `None` if the kernel has no symbols, or those of another build. `locations` are what
     /// this guest has reported for some call, and tell the two apart.
     pub fn find(kernel: &Kernel, guest: &mut Guest<'_>, locations: &[u32]) -> Result<Option<Self>> {
-        let map = kernel.symbol_map().map(|path| symbols::read_map(&path));
-        let Some(callbacks) = map.transpose()?.and_then(|it| Callbacks::of_map(&it)) else {
+        let Some(callbacks) = Callbacks::of_kernel(kernel)? else {
             return Ok(None);
         };
         let mut all = Vec::new();

@@ -8,19 +8,19 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use kbuild::Kernel;
-use symbols::{Binary, DebugInfo, Function, normal_path};
+use symbols::{DebugInfo, Elf, Function, normal_path};
 
 use super::modules::{Module, Modules};
 use crate::crashlog::{Place, Source};
 
-const ADVICE: &str = "Build the kernel with CONFIG_DEBUG_INFO_DWARF5=y, neither compressed nor \
-    split, and give --kernel its build folder.";
+const ADVICE: &str = "Build the kernel with CONFIG_DEBUG_INFO_DWARF5=y, and give --kernel its \
+    build folder.";
 /// A function of every kernel, and its file, which shows where the tree lay when it was built.
 const LANDMARK_FUNCTION: &str = "start_kernel";
 const LANDMARK_FILE: &str = "init/main.c";
 
-/// A file's name and bytes, or why they cannot be had.
-type Contents = Result<(String, Vec<u8>), String>;
+/// A file's name and contents, or why they cannot be had.
+type Contents = Result<(String, Elf), String>;
 /// The functions at a frame, or why they are not known.
 type Sources = Result<Vec<Source>, String>;
 
@@ -94,7 +94,7 @@ impl Symboliser {
         });
         let name = path.display().to_string();
         match read {
-            Ok(bytes) => Ok((name, bytes)),
+            Ok(bytes) => Ok((name, Elf::new(path, bytes))),
             Err(error) => Err(format!("{name}: {error}")),
         }
     }
@@ -103,7 +103,7 @@ impl Symboliser {
 fn link(module: &Module) -> Contents {
     let name = module.path.display().to_string();
     match module.linked(("", 0)) {
-        Ok(bytes) => Ok((name, bytes)),
+        Ok(elf) => Ok((name, elf)),
         Err(error) => Err(format!("{name}: {error}")),
     }
 }
@@ -118,9 +118,9 @@ struct Code<'a> {
 
 impl<'a> Code<'a> {
     fn load(contents: &'a Contents) -> Result<Self, String> {
-        let (name, bytes) = contents.as_ref()?;
+        let (name, elf) = contents.as_ref()?;
         let unreadable = |error| format!("{name}: {error}");
-        let binary = Binary::parse(bytes).map_err(unreadable)?;
+        let binary = elf.binary().map_err(unreadable)?;
         let debug = DebugInfo::load(&binary).map_err(unreadable)?;
         Ok(Self {
             name,

@@ -1,11 +1,10 @@
 //! A kernel's coverage. Each block is known by the return address of its call to KCOV.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use store::Reader;
-use symbols::{Binary, Blocks, DebugInfo, Module, functions_of_map};
+use symbols::{Binary, Blocks, DebugInfo, Elf, functions_of_map};
 
 use super::NEEDS_CODE;
 use super::collector::{Code, Collector};
@@ -15,8 +14,7 @@ use crate::{Error, Result};
 const TRACER: &str = "__sanitizer_cov_trace_pc";
 /// Where the tracer is defined, which shows where the tree lay when it was built.
 const TRACER_FILE: &str = "kernel/kcov.c";
-const ADVICE: &str = "lines need a vmlinux with CONFIG_DEBUG_INFO_DWARF5=y, neither compressed \
-    nor split";
+const ADVICE: &str = "lines need a vmlinux with CONFIG_DEBUG_INFO_DWARF5=y";
 const MODULE_ADVICE: &str = "lines need a module that is not stripped";
 
 /// The files of the kernel that a campaign ran on.
@@ -46,8 +44,8 @@ impl Coverage {
         collector.is_outline = kernel.is_outline;
         let mut placed = None;
         if let Some(path) = &kernel.vmlinux {
-            let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
-            let added = add_vmlinux(&mut collector, &kernel, path, &bytes, reached());
+            let elf = Elf::read(path).map_err(|cause| unreadable(path, cause))?;
+            let added = add_vmlinux(&mut collector, &kernel, path, &elf, reached());
             placed = added.map_err(|cause| unreadable(path, cause))?;
         }
         let mut placed = match (placed, &kernel.map) {
@@ -59,8 +57,8 @@ impl Coverage {
             .help("give --kernel its build folder, or use `--format pcs`"))?,
         };
         for (path, base) in &kernel.modules {
-            let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
-            let added = add_module(&mut collector, path, &bytes, *base, reached());
+            let elf = Elf::read(path).map_err(|cause| unreadable(path, cause))?;
+            let added = add_module(&mut collector, path, elf, *base, reached());
             placed += added.map_err(|cause| unreadable(path, cause))?;
         }
         let all = reach.locations().count();
@@ -80,12 +78,14 @@ fn add_vmlinux(
     collector: &mut Collector,
     kernel: &Kernel,
     path: &Path,
-    bytes: &[u8],
+    elf: &Elf,
     reached: BTreeMap<u64, Witness>,
 ) -> symbols::Result<Option<usize>> {
-    let binary = Binary::parse(bytes)?;
+    let binary = elf.binary()?;
     let functions = binary.functions();
-    let Some(tracer) = functions.iter().find(|function| function.symbol == TRACER) else {
+    let tracer = functions.iter().find(|function| function.symbol == TRACER);
+    // A file of debug information alone has the symbols, and none of their code.
+    let Some(tracer) = tracer.filter(|it| binary.code(it).is_some()) else {
         return Ok(None);
     };
     let (tracer, debug) = (tracer.range.start, DebugInfo::load(&binary)?);
@@ -110,14 +110,14 @@ fn add_vmlinux(
 fn add_module(
     collector: &mut Collector,
     path: &Path,
-    bytes: &[u8],
+    elf: Elf,
     base: u64,
     reached: BTreeMap<u64, Witness>,
 ) -> symbols::Result<usize> {
     // Any address will do that is in a call's reach, and in no function.
     let tracer = base - 1;
-    let linked = Module::parse(bytes)?.link(base, (TRACER, tracer))?;
-    let binary = Binary::parse(&linked)?;
+    let linked = elf.linked(base, (TRACER, tracer))?;
+    let binary = linked.binary()?;
     if let Some(folder) = path.canonicalize().ok().as_deref().and_then(Path::parent) {
         collector.sources.allow(folder);
     }

@@ -1,18 +1,17 @@
 //! A recorded program's coverage. Each block is known by its start.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
 use store::Reader;
-use symbols::{Binary, Blocks, DebugInfo, Function, Unit, demangle};
+use symbols::{Binary, Blocks, DebugInfo, Elf, Function, Unit, demangle};
 
 use super::collector::{Code, Collector};
 use super::{Coverage, Reach, Sources, Witness, sources, unreadable};
 use crate::Result;
 
-const ADVICE: &str = "lines need a build with -g, neither compressed nor split";
+const ADVICE: &str = "lines need a build with -g";
 const NAMELESS: &str = "(outside any function)";
 
 impl Coverage {
@@ -35,8 +34,8 @@ impl Coverage {
             }
         }
         for (path, reached) in files {
-            let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
-            add(&mut collector, path, &bytes, reached).map_err(|cause| unreadable(path, cause))?;
+            let elf = Elf::read(path).map_err(|cause| unreadable(path, cause))?;
+            add(&mut collector, path, &elf, reached).map_err(|cause| unreadable(path, cause))?;
         }
         Ok(collector.finish(title, reach))
     }
@@ -45,10 +44,10 @@ impl Coverage {
 fn add(
     collector: &mut Collector,
     path: &Path,
-    bytes: &[u8],
+    elf: &Elf,
     reached: BTreeMap<u64, Witness>,
 ) -> symbols::Result<()> {
-    let binary = Binary::parse(bytes)?;
+    let binary = elf.binary()?;
     let code = Code {
         path,
         debug: DebugInfo::load(&binary)?,

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use base::{Error, Result};
-use object::{CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectKind, ObjectSymbol, SymbolKind};
+use symbols::{Dwarf, Elf};
+use syzlang::descriptions::Headers;
 use walkdir::WalkDir;
 
 use crate::c::Program;
@@ -17,19 +18,6 @@ const MAX_COMMAND_MEBIBYTES: u64 = 16;
 const MODULE_BASE: u64 = 0xffff_ffff_a000_0000;
 /// How far below a module's folder its source is looked for.
 const MODULE_DEPTH: usize = 4;
-
-/// In kbuild's order. Each is looked for in the source folder and in the build folder.
-const INCLUDE_FOLDERS: &[&str] = &[
-    "arch/x86/include",
-    "arch/x86/include/generated",
-    "include",
-    "arch/x86/include/uapi",
-    "arch/x86/include/generated/uapi",
-    "include/uapi",
-    "include/generated/uapi",
-];
-
-pub type Dwarf<'b> = gimli::Dwarf<EndianSlice<'b, LittleEndian>>;
 
 pub struct Tree {
     pub source: PathBuf,
@@ -51,9 +39,9 @@ impl Tree {
     }
 
     pub fn include_folders(&self) -> Vec<PathBuf> {
-        let all = INCLUDE_FOLDERS.iter();
-        let both = all.flat_map(|folder| [self.source.join(folder), self.build.join(folder)]);
-        both.filter(|it| it.is_dir()).collect()
+        let mut folders = Headers::kernel_folders(&self.source, &self.build);
+        folders.retain(|it| it.is_dir());
+        folders
     }
 
     /// Where a file of the build folder comes from, and the other way round.
@@ -71,29 +59,13 @@ struct Compiled {
 }
 
 pub struct Binary {
-    path: PathBuf,
     /// A module is linked, so that its pointers and its debug information can be followed.
-    bytes: Vec<u8>,
+    elf: Elf,
     /// `None` for the kernel itself.
     module: Option<String>,
     compiled: Vec<Compiled>,
     /// The source files in the symbol table, which have no folders.
     names: BTreeSet<String>,
-}
-
-/// Empty if there is none, or if it is compressed.
-pub fn dwarf<'b>(file: &object::File<'b>) -> Dwarf<'b> {
-    let Ok(dwarf) = gimli::Dwarf::load(|id| {
-        let data = file
-            .section_by_name(id.name())
-            .and_then(|it| it.compressed_data().ok());
-        let plain = data.filter(|it| it.format == CompressionFormat::None);
-        Ok::<_, std::convert::Infallible>(EndianSlice::new(
-            plain.map_or(&[], |it| it.data),
-            LittleEndian,
-        ))
-    });
-    dwarf
 }
 
 /// Whether the file is C that somebody wrote.
@@ -107,22 +79,16 @@ fn is_source(name: &str) -> bool {
 
 impl Binary {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut bytes = base::file::read_bytes(path, MAX_BINARY_MEBIBYTES)?;
+        let mut elf = Elf::new(path, base::file::read_bytes(path, MAX_BINARY_MEBIBYTES)?);
         let mut module = None;
-        if object::File::parse(&*bytes)
-            .map_err(Error::bad_input)?
-            .kind()
-            == ObjectKind::Relocatable
-        {
-            let parsed = symbols::Module::parse(&bytes).map_err(Error::bad_input)?;
+        if elf.binary().map_err(Error::bad_input)?.file().kind() == ObjectKind::Relocatable {
+            let parsed = symbols::Module::parse(&elf).map_err(Error::bad_input)?;
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             module = Some(parsed.info("name").map_or(stem.into(), String::from));
-            bytes = parsed
-                .link(MODULE_BASE, ("", 0))
-                .map_err(Error::bad_input)?;
+            elf = elf.linked(MODULE_BASE, ("", 0)).map_err(Error::bad_input)?;
         }
-        let file = object::File::parse(&*bytes).map_err(Error::bad_input)?;
-        let names = file.symbols().filter(|it| it.kind() == SymbolKind::File);
+        let binary = elf.binary().map_err(Error::bad_input)?;
+        let names = binary.symbols().filter(|it| it.kind() == SymbolKind::File);
         let names = names.filter_map(|it| {
             it.name()
                 .ok()?
@@ -130,25 +96,24 @@ impl Binary {
                 .next()
                 .filter(|it| is_source(it))
         });
-        let (dwarf, mut compiled) = (dwarf(&file), Vec::new());
-        let mut headers = dwarf.units();
-        while let Ok(Some(header)) = headers.next() {
-            let Ok(unit) = dwarf.unit(header) else {
-                continue;
-            };
-            let [folder, name] =
-                [unit.comp_dir, unit.name].map(|it| it.and_then(|it| it.to_string().ok()));
-            compiled.extend(name.filter(|it| is_source(it)).map(|name| Compiled {
-                folder: folder.unwrap_or_default().into(),
-                name: name.into(),
-            }));
+        let names = names.map(String::from).collect();
+        let mut compiled = Vec::new();
+        if let Ok(Some(dwarf)) = Dwarf::load(&binary) {
+            for unit in dwarf.units() {
+                let folder = unit.comp_dir.and_then(|it| it.to_string().ok());
+                let name = dwarf.name(&unit);
+                let name = name.filter(|it| it.to_str().is_some_and(is_source));
+                compiled.extend(name.map(|name| Compiled {
+                    folder: folder.unwrap_or_default().into(),
+                    name,
+                }));
+            }
         }
         Ok(Self {
-            path: path.canonicalize().unwrap_or(path.into()),
-            names: names.map(String::from).collect(),
+            names,
             compiled,
             module,
-            bytes,
+            elf,
         })
     }
 
@@ -156,7 +121,7 @@ impl Binary {
     pub fn tree(&self) -> Option<Tree> {
         let folders = self.compiled.iter().take(1).map(|it| it.folder.as_path());
         folders
-            .chain(self.path.ancestors())
+            .chain(self.elf.path().ancestors())
             .find_map(Tree::built_in)
     }
 
@@ -169,14 +134,14 @@ impl Binary {
             let mut defines = format!("#define KBUILD_MODNAME \"{module}\"\n");
             let folders = self.options(path, tree, &mut defines);
             match program.read_unit(path, folders, &defines) {
-                Ok(scope) if self.module.is_some() => program.set_module(scope, &self.path),
+                Ok(scope) if self.module.is_some() => program.set_module(scope, self.elf.path()),
                 Ok(_) => {}
                 Err(_) => missing.extend(path.file_name().map(|it| it.to_string_lossy().into())),
             }
         }
         let example = missing.first()?;
         let is_missing = |name: &str| found.is_empty() || missing.contains(name);
-        super::binary::read(&self.bytes, &self.path, &is_missing, program);
+        super::binary::read(&self.elf, &is_missing, program);
         Some(format!(
             "cannot find {example}{}, from which {} was built, so less is known of its arguments",
             if missing.len() > 1 {
@@ -184,7 +149,7 @@ impl Binary {
             } else {
                 ""
             },
-            self.path.display(),
+            self.elf.path().display(),
         ))
     }
 
@@ -226,7 +191,7 @@ impl Binary {
         names: &BTreeSet<String>,
         tree: Option<&Tree>,
     ) -> BTreeMap<String, Vec<PathBuf>> {
-        let walk = match (&self.module, tree, self.path.parent()) {
+        let walk = match (&self.module, tree, self.elf.path().parent()) {
             (Some(_), _, Some(folder)) => WalkDir::new(folder).max_depth(MODULE_DEPTH),
             (None, Some(tree), _) => WalkDir::new(&tree.build),
             _ => return BTreeMap::new(),
@@ -278,7 +243,7 @@ impl Binary {
         let command = String::from_utf8_lossy(command)
             .replace("-I ", "-I")
             .replace('\'', "");
-        let own = self.module.as_ref().and(self.path.parent());
+        let own = self.module.as_ref().and(self.elf.path().parent());
         let mut folders = Vec::new();
         for word in command.split_whitespace() {
             if let Some(folder) = word.strip_prefix("-I") {

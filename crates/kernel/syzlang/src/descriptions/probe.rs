@@ -19,8 +19,8 @@ const PROBE_SYMBOL: &str = "trapline_probe_";
 const PROBE_SECTION: &str = ".trapline";
 const MAX_OUTPUT_LINES: usize = 8;
 
-/// In kbuild's order. Each is looked for in the source folder and in the build folder.
-const INCLUDE_FOLDERS: &[&str] = &[
+/// In kbuild's order.
+const INCLUDE_FOLDERS: [&str; 7] = [
     "arch/x86/include",
     "arch/x86/include/generated",
     "include",
@@ -28,8 +28,6 @@ const INCLUDE_FOLDERS: &[&str] = &[
     "arch/x86/include/generated/uapi",
     "include/uapi",
     "include/generated/uapi",
-    // For `include <fs/ext4/ext4.h>` and the like.
-    "",
 ];
 
 const FLAGS: &[&str] = &[
@@ -82,6 +80,12 @@ pub struct Headers {
 }
 
 impl Headers {
+    /// Where kbuild has the compiler look, in order. Not all of them exist.
+    pub fn kernel_folders(source: &Path, build: &Path) -> Vec<PathBuf> {
+        let both = |folder| [source.join(folder), build.join(folder)];
+        INCLUDE_FOLDERS.into_iter().flat_map(both).collect()
+    }
+
     fn check(&self) -> Result<()> {
         let needed = [
             (
@@ -124,10 +128,9 @@ impl<'a> Prober<'a> {
     ) -> Result<Self> {
         headers.check()?;
         let beside = folder_of(description);
-        let mut folders = Vec::new();
-        for folder in INCLUDE_FOLDERS {
-            folders.extend([headers.source.join(folder), headers.build.join(folder)]);
-        }
+        let mut folders = Headers::kernel_folders(&headers.source, &headers.build);
+        // For `include <fs/ext4/ext4.h>` and the like.
+        folders.extend([headers.source.clone(), headers.build.clone()]);
         for folder in &outline.incdirs {
             folders.extend([beside.join(folder), headers.source.join(folder)]);
         }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use addr2line::gimli::{self, AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset};
 use bumpalo::Bump;
 use rustc_hash::FxHashMap;
+use symbols::Dwarf;
 
-use super::super::units::Dwarf;
 use crate::c::{Member, Record, Ty};
 
 type Slice<'b> = EndianSlice<'b, LittleEndian>;
@@ -71,15 +71,13 @@ pub fn read<'a>(
     is_missing: &dyn Fn(&str) -> bool,
     arena: &'a Bump,
 ) -> Vec<Unit<'a>> {
-    let (mut all, mut headers, mut laid_out) = (Vec::new(), dwarf.units(), Vec::new());
-    while let Ok(Some(header)) = headers.next() {
-        let Ok(unit) = dwarf.unit(header) else {
-            continue;
-        };
-        let path = PathBuf::from(&*unit.name.map(|it| it.to_string_lossy()).unwrap_or_default());
+    let (mut all, mut laid_out) = (Vec::new(), Vec::new());
+    for unit in dwarf.units() {
+        let path = dwarf.name(&unit).unwrap_or_default();
         if is_missing(&path.file_name().unwrap_or_default().to_string_lossy()) {
+            let whole = dwarf.whole(unit);
             let mut reader = Reader {
-                unit: unit.unit_ref(dwarf),
+                unit: whole.get(),
                 arena,
                 types: FxHashMap::default(),
             };

@@ -30,11 +30,11 @@ pub struct Image<'b> {
 }
 
 impl<'b> Image<'b> {
-    pub fn new(file: &object::File<'b>) -> Self {
-        let loaded = file.sections().filter(|it| it.address() != 0);
+    pub fn new(binary: &symbols::Binary<'b>) -> Self {
+        let loaded = binary.file().sections().filter(|it| it.address() != 0);
         let sections = loaded.filter_map(|it| Some((it.address(), it.data().ok()?)));
         let (mut symbols, mut source) = (Vec::new(), "");
-        for symbol in file.symbols() {
+        for symbol in binary.symbols() {
             match (symbol.kind(), symbol.name()) {
                 (SymbolKind::File, Ok(name)) => source = name.rsplit('/').next().unwrap_or(name),
                 (kind @ (SymbolKind::Text | SymbolKind::Data), Ok(name))

@@ -11,7 +11,8 @@ mod image;
 mod tables;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+
+use symbols::{Dwarf, Elf};
 
 use crate::c::{Program, Scope};
 use image::Image;
@@ -38,17 +39,15 @@ enum { NLA_UNSPEC, NLA_U8, NLA_U16, NLA_U32, NLA_U64, NLA_STRING, NLA_FLAG, NLA_
 ";
 
 /// `is_missing` takes the name of a source file, without folders.
-pub fn read(
-    bytes: &[u8],
-    path: &Path,
-    is_missing: &dyn Fn(&str) -> bool,
-    program: &mut Program<'_>,
-) {
-    let Ok(file) = object::File::parse(bytes) else {
+pub fn read(elf: &Elf, is_missing: &dyn Fn(&str) -> bool, program: &mut Program<'_>) {
+    let Ok(binary) = elf.binary() else {
         return;
     };
-    let image = Image::new(&file);
-    let units = debug::read(&super::units::dwarf(&file), is_missing, program.arena);
+    let (path, image) = (elf.path(), Image::new(&binary));
+    let units = match Dwarf::load(&binary) {
+        Ok(Some(dwarf)) => debug::read(&dwarf, is_missing, program.arena),
+        _ => Vec::new(),
+    };
     // All come first, since a struct's layout may be in another unit than its variables.
     let scopes: Vec<Scope> = Vec::from_iter(units.iter().map(|unit| {
         let scope = program.read_text(&unit.path, Vec::new(), HEADERS);

@@ -1,7 +1,6 @@
 //! Boots a guest to see what it offers, and which code is behind each of its devices.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +10,7 @@ use kbuild::Kernel;
 use kernel_protocol::Effects;
 use kernel_protocol::step::{DATA_START, Operand, Step};
 use kernel_protocol::survey::ORDER_FILE;
-use symbols::{Binary, Function};
+use symbols::{Elf, Function};
 use vm::{Booting, Cause, GuestOptions, LOCATION_BASE, Machine, Request};
 
 use super::Outcome;
@@ -151,12 +150,14 @@ impl Functions {
                     .map(|it| (it.range.clone(), it.name().to_owned())),
             )
         };
-        let of_binary = |bytes: Vec<u8>| Some(owned(Binary::parse(&bytes).ok()?.functions()));
+        let of_binary = |elf: Elf| Some(owned(elf.binary().ok()?.functions()));
         let map = kernel
             .symbol_map()
             .and_then(|it| symbols::read_map(&it).ok());
         let own = map.map(|text| owned(symbols::functions_of_map(&text)));
-        let own = own.or_else(|| of_binary(fs::read(kernel.vmlinux.as_ref()?).ok()?));
+        // Debian's System.map only says which package has the real one.
+        let own = own.filter(|it| !it.is_empty());
+        let own = own.or_else(|| of_binary(Elf::read(kernel.vmlinux.as_ref()?).ok()?));
         let modules = machine
             .modules
             .iter()

@@ -1,0 +1,4 @@
+//! Files that the C compiler made.
+
+mod forms;
+mod module;
