@@ -14,9 +14,8 @@ const DETECTING: [&str; 6] = ["KASAN", "KCSAN", "UBSAN", "PROVE_", "DEBUG_", "FR
 const INTERFACES: [&str; 2] = ["CONFIG_IA32_EMULATION", "CONFIG_NET_NS"];
 
 /// Where an option has that value, the rest is set.
-const REMEDIES: [(&str, &str, &str); 11] = [
-    // Neither KASAN nor failed allocations work with these allocators, which tinyconfig picks.
-    ("SLOB", "y", "CONFIG_SLOB=n\nCONFIG_SLUB=y"),
+const REMEDIES: [(&str, &str, &str); 10] = [
+    // Neither KASAN nor failed allocations work with it.
     ("SLUB_TINY", "y", "CONFIG_SLUB_TINY=n"),
     // A guess at a stack gives one bug many titles.
     ("UNWINDER_GUESS", "y", "CONFIG_UNWINDER_FRAME_POINTER=y"),
@@ -77,9 +76,17 @@ pub(crate) fn on_a_base(profile: Profile) -> Config {
     additions
 }
 
-/// Changes to the settings in `start` that would spoil fuzzing.
+/// Before Linux 6.4, tinyconfig picks SLOB, with which neither KASAN nor failed allocations work.
+pub(crate) fn allocator(start: &Config) -> Config {
+    match start.is_built_in("SLOB") {
+        true => built_in("CONFIG_SLOB=n\nCONFIG_SLUB=y"),
+        false => Config::default(),
+    }
+}
+
+/// Changes to the settings of a base that would spoil fuzzing.
 pub(crate) fn remedies(start: &Config) -> Config {
-    let mut remedies = Config::default();
+    let mut remedies = allocator(start);
     for (option, value, remedy) in REMEDIES {
         if start.value(option) == value {
             remedies.apply(&built_in(remedy));

@@ -192,7 +192,10 @@ impl Job {
         make.run(target, &mut |_| {})?;
         let start = Config::read(path)?;
         let mut config = start.clone();
-        config.apply(&additions::remedies(&start));
+        config.apply(&match self.base {
+            Some(_) => additions::remedies(&start),
+            None => additions::allocator(&start),
+        });
         let search_path = env::var_os("PATH").unwrap_or_default();
         for obstacle in additions::obstacles(&start, &self.tree, &search_path) {
             config.set(obstacle.option, &obstacle.instead);

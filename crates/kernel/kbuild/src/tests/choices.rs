@@ -65,6 +65,17 @@ fn a_target_is_the_base_of_a_fragment() {
 }
 
 #[test]
+fn a_profile_gets_nothing_added_but_an_allocator_that_it_can_use() {
+    let mut fixture = Fixture::new();
+    let makefile = include_str!("fake.mk").replace("CONFIG_TINY", "CONFIG_SLOB");
+    write(&fixture.tree.join("Makefile"), makefile);
+    fixture.options.profile = Profile::Reference;
+    let config = fixture.build().unwrap().config();
+    assert!(config.is_built_in("SLUB") && !config.is_built_in("SLOB"));
+    assert!(!config.is_built_in("DEBUG_INFO"));
+}
+
+#[test]
 fn a_compressed_configuration_reads_as_the_plain_one() {
     let dir = tempfile::tempdir().unwrap();
     let plain = dir.path().join("config");
