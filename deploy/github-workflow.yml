@@ -1,17 +1,33 @@
-# For .github/workflows of a Linux tree: fuzzes each push, and fails on a finding. This file has
-# never been run by GitHub.
+# For .github/workflows of a Linux tree: fuzzes what each pull request changes, and fails if it
+# adds a bug. This file has never been run by GitHub.
 #
-# Set the variable TRAPLINE_GIT to trapline's repository, and the two secrets to the bucket's keys.
-name: fuzz
-on: [push, workflow_dispatch]
+# Set the variable TRAPLINE_GIT to trapline's repository.
+name: check
+on:
+  pull_request:
+  # A pull request can read only its own caches and those of its target, so these runs fill them.
+  push:
+    branches: [main, master]
 permissions:
   contents: read
 jobs:
-  fuzz:
+  check:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
+      # One more commit is all the history that a check needs. A pull request is checked as it
+      # would be merged, and so against the first parent of that merge.
+      - name: Fetch the base
+        env:
+          BEFORE: ${{ github.event_name == 'push' && github.event.before || '' }}
+        run: |
+          if [ -n "$BEFORE" ] && git fetch --depth=1 origin "$BEFORE"; then
+            echo "RANGE=$BEFORE..HEAD" >>"$GITHUB_ENV"
+          else
+            git fetch --depth=2 origin "$GITHUB_SHA"
+            echo "RANGE=HEAD^..HEAD" >>"$GITHUB_ENV"
+          fi
       - name: Install trapline
         env:
           TRAPLINE_GIT: ${{ vars.TRAPLINE_GIT }}
@@ -25,24 +41,32 @@ jobs:
           sudo udevadm trigger --settle --name-match=kvm
           rustup toolchain install 1.95 --profile minimal
           cargo +1.95 install --locked --git "$TRAPLINE_GIT" trapline
-      - name: Build the kernel
-        shell: bash
-        run: trapline kernel build --source . --profile kasan | tail -n 1 >"$RUNNER_TEMP/kernel"
-      # The campaign starts empty, and takes the corpus of earlier runs from the bucket. Their
-      # findings are listed too, but only one that this run meets gives exit code 3. A run that
-      # lost every guest, or ran no program, gives 1.
-      - name: Fuzz
-        env:
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
-          AWS_REGION: us-east-1
+      # The build, which makes the next one incremental, and the campaign's programs and findings.
+      - uses: actions/cache/restore@v4
+        with:
+          path: |
+            ~/.cache/trapline
+            ~/campaign
+          key: trapline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: trapline-
+      # 3 is a new bug. 1 is a check that proves nothing, as when no changed line was reached.
+      - name: Check the change
         run: >-
-          trapline kernel fuzz "$RUNNER_TEMP/campaign" --kernel "$(cat "$RUNNER_TEMP/kernel")"
-          --jobs 2 --time 30m --sync s3://fuzzing/ci --fail-on-finding
-      # Anyone who can read the repository can read this artifact.
-      - name: Keep the findings
-        if: failure()
+          trapline kernel check ~/campaign --source . "$RANGE" --jobs "$(nproc)" --time 10m
+          --markdown "$GITHUB_STEP_SUMMARY" --junit "$RUNNER_TEMP/trapline.xml"
+      - if: always()
+        uses: actions/cache/save@v4
+        with:
+          path: |
+            ~/.cache/trapline
+            ~/campaign
+          key: trapline-${{ github.run_id }}-${{ github.run_attempt }}
+      # Anyone who can read the repository can read this artifact, and the summary above.
+      - name: Keep the report and the findings
+        if: always()
         uses: actions/upload-artifact@v4
         with:
-          name: findings
-          path: ${{ runner.temp }}/campaign/findings
+          name: trapline
+          path: |
+            ${{ runner.temp }}/trapline.xml
+            ~/campaign/findings

@@ -59,7 +59,8 @@ pub fn parse<Cli: Parser>(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
         })
     };
     let mut all = file.map(|path| parse_with(flags, path)).transpose()?;
-    if command.get_name() == "fuzz"
+    let is_kernel_check = (parent.get_name(), command.get_name()) == ("kernel", "check");
+    if (command.get_name() == "fuzz" || is_kernel_check)
         && let Some(dir) = given.get_one::<PathBuf>("dir")
     {
         let mode = if parent.get_name() == "env" {
@@ -69,7 +70,9 @@ pub fn parse<Cli: Parser>(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
         };
         let forget = Vec::from_iter(given.get_many("forget").into_iter().flatten());
         let is_given = |name: &str| {
-            option(command, name).is_some_and(|arg| is_flag_given(arg, given))
+            // These belong to another build than the one that a check makes.
+            is_kernel_check && ["kernel", "module"].contains(&name)
+                || option(command, name).is_some_and(|arg| is_flag_given(arg, given))
                 || table.keys().any(|key| key.replace('_', "-") == name)
         };
         let flags = remembered::flags(dir, mode, &forget, is_given)?;

@@ -54,8 +54,7 @@ impl RunArgs {
         Ok(Options {
             dir: self.dir,
             jobs: self.jobs,
-            // A new seed is small enough to be exact in JSON, and to type again.
-            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            seed: seed_or_new(self.seed),
             time: self.time,
             max_executions: self.max_execs,
             is_check: self.fail_on_finding,
@@ -63,6 +62,11 @@ impl RunArgs {
             launched,
         })
     }
+}
+
+/// A new seed is small enough to be exact in JSON, and to type again.
+pub fn seed_or_new(given: Option<u64>) -> u64 {
+    given.unwrap_or_else(|| rand::random::<u32>().into())
 }
 
 /// How a half's run reads.
@@ -92,18 +96,18 @@ pub fn coverage(status: &Status) -> String {
     format!("coverage {claimed} ({seen} seen), corpus {corpus}")
 }
 
-/// Shows the run that `fuzz` makes, sums it up, and gives its exit code.
-pub fn run<W: Wording>(
-    options: &Options,
-    wording: &W,
-    mut dashboard: Dashboard,
+/// Shows the run that `fuzz` makes. Returns its result, and its last status.
+pub fn watch(
+    wording: &impl Wording,
+    mut dashboard: Option<&mut Dashboard>,
     fuzz: impl FnOnce(&mut dyn FnMut(Update<'_>)) -> Result<Verdict>,
-) -> anyhow::Result<ExitCode> {
+) -> (Result<Verdict>, Status) {
     let (live, mut last, mut saves) = (Live::new(), Status::default(), VecDeque::new());
     live.show(&[wording.starting()]);
     let result = fuzz(&mut |update| match update {
         Update::Saved(status) => {
-            (dashboard.start_beside_run().iter()).for_each(|line| live.say(line));
+            let started = dashboard.as_mut().and_then(|it| it.start_beside_run());
+            started.iter().for_each(|line| live.say(line));
             last = status.clone();
             saves.truncate(RATE_SAMPLES - 1);
             saves.push_front(status.run.clone());
@@ -115,7 +119,17 @@ pub fn run<W: Wording>(
         Update::Note(line) => live.say(&safe_line(line)),
         Update::Warning(text) => live.say(&format!("warning: {}", safe_lines(text))),
     });
-    drop(live);
+    (result, last)
+}
+
+/// Shows the run that `fuzz` makes, sums it up, and gives its exit code.
+pub fn run<W: Wording>(
+    options: &Options,
+    wording: &W,
+    mut dashboard: Dashboard,
+    fuzz: impl FnOnce(&mut dyn FnMut(Update<'_>)) -> Result<Verdict>,
+) -> anyhow::Result<ExitCode> {
+    let (result, last) = watch(wording, Some(&mut dashboard), fuzz);
     dashboard.finish();
 
     let (mut summary, input) = (lines(wording, &last, &Run::default()), W::INPUT);

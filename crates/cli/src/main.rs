@@ -11,6 +11,7 @@ mod failure;
 mod fuzzing;
 mod interrupt;
 mod live;
+mod markdown;
 mod options;
 mod output;
 mod remembered;

@@ -12,8 +12,8 @@ pub struct SearchArgs {
     /// Steer towards a source folder, a source file or a function of the kernel
     #[arg(long, value_name = "PATH|FUNCTION", conflicts_with = "blind")]
     focus: Vec<String>,
-    /// Steer towards the lines that a patch changed, and report those never reached
-    #[arg(long, value_name = "PATCH", conflicts_with = "blind")]
+    /// Steer towards the lines that a patch or a git range changed, and report those never reached
+    #[arg(long, value_name = "PATCH|RANGE", conflicts_with = "blind")]
     focus_diff: Vec<PathBuf>,
     /// Who chooses calls. The pickers are uniform, heuristic, frontier and relations
     #[arg(long, value_name = "bandit|round-robin|PICKER", default_value_t)]
@@ -55,6 +55,7 @@ impl SearchArgs {
         FocusOptions {
             places: self.focus.clone(),
             diffs: self.focus_diff.clone(),
+            resolved: None,
         }
     }
 }

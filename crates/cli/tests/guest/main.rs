@@ -2,6 +2,7 @@
 
 mod c_files;
 mod canary;
+mod checking;
 mod derived;
 mod detectors;
 mod endurance;

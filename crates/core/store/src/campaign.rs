@@ -199,6 +199,12 @@ impl Campaign {
         })
     }
 
+    /// For each other build that has a blob of this name.
+    pub fn earlier_claims(&mut self, state: &str) -> Result<Vec<crate::EarlierClaims>> {
+        let build = self.build;
+        self.write(|database| database.earlier_claims(build, state))
+    }
+
     /// Hands out an id above all that were saved or handed out, set-aside programs included.
     /// A caller may also count upwards from it.
     pub fn next_id(&mut self) -> u64 {

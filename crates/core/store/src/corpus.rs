@@ -30,7 +30,7 @@ fn decode_program(row: Row) -> Program {
     }
 }
 
-fn decode_standing(row: Row) -> Standing {
+pub fn decode_standing(row: Row) -> Standing {
     let (claims, _) = row.blob(3).as_chunks::<CLAIM_BYTES>();
     let decode = |&[element @ .., hits0, hits1, runs0, runs1]: &[u8; CLAIM_BYTES]| Claim {
         element: u64::from_le_bytes(element),

@@ -12,6 +12,7 @@ mod declared;
 mod dwarf;
 mod elf;
 mod exports;
+mod fingerprint;
 mod go;
 mod literals;
 mod module;

@@ -53,6 +53,12 @@ impl<'a> Binary<'a> {
         all
     }
 
+    /// Calls and jumps from one function to another: where to, and where from, in order.
+    pub fn direct_calls(&self, functions: &[Function<'_>], ignored: u64) -> Vec<(u64, u64)> {
+        let all = self.transfers(functions, ignored).into_iter();
+        all.map(|it| (it.to, it.from)).collect()
+    }
+
     fn table(&self, name: &str, entry_bytes: usize) -> Vec<Transfer> {
         let own_section = self.file.section_by_name(name);
         let own_section = own_section.and_then(|it| Some((it.address(), it.data().ok()?)));

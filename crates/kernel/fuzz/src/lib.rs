@@ -6,6 +6,7 @@
 pub mod bisect;
 mod bugs;
 mod calls;
+pub mod check;
 mod executor;
 mod figures;
 mod focus;

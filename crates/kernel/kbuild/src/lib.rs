@@ -46,7 +46,7 @@ pub use gaps::{Gap, Need};
 pub use git::{Change, ChangeOptions, ChangedFile, Repository, Revision};
 pub use kept::Kept;
 pub use kernel::Kernel;
-pub use needs::Unbuilt;
+pub use needs::{Unbuilt, is_source};
 pub use origin::Origin;
 pub use profile::Profile;
 pub use progress::{BuildProgress, Stage};

@@ -40,7 +40,7 @@ pub use self::initramfs::AGENT;
 pub use self::leaks::Scanned;
 pub use self::locate::Locator;
 pub use self::machine::Machine;
-pub use self::modules::{Module, Modules};
+pub use self::modules::{FIRST_MODULE_BASE, Module, Modules};
 pub use self::options::{Accelerator, GuestOptions, Sandbox};
 pub use self::qemu_program::qemu_version;
 pub use self::races::StoppingRaces;

@@ -9,8 +9,8 @@ use symbols::{CodeSection, Elf};
 
 use super::memory::LOW_MEMORY;
 
-/// Wherever a guest loads module `n`, its code is counted from `FIRST_BASE + n * ROOM`.
-const FIRST_BASE: u64 = 0xffff_ffff_a000_0000;
+/// Wherever a guest loads module `n`, its code is counted from `FIRST_MODULE_BASE + n * ROOM`.
+pub const FIRST_MODULE_BASE: u64 = 0xffff_ffff_a000_0000;
 pub(crate) const ROOM: u64 = 32 << 20;
 const MAX_MODULES: usize = 32;
 const MAX_BYTES: u64 = 512 << 20;
@@ -143,7 +143,7 @@ impl Modules {
         Ok(Module {
             path: path.into(),
             name: name.into(),
-            base: FIRST_BASE + self.0.len() as u64 * ROOM,
+            base: FIRST_MODULE_BASE + self.0.len() as u64 * ROOM,
             is_traced: file.imports(TRACER),
             code,
             bytes,

@@ -14,45 +14,11 @@ use store::{Finding, Reader, Record, Reproduced};
 use vm::Sandbox;
 
 use super::sendable;
+use crate::markdown::{Document, code};
 use crate::output::note;
 
 /// The last second of the year 9999, which is as far as dates print.
 const LAST_DATE: u64 = 253_402_300_799;
-
-#[derive(Default)]
-struct Document(String);
-
-impl Document {
-    /// `text` must be Markdown already.
-    fn paragraph(&mut self, text: &str) {
-        self.0 += &format!("{text}\n\n");
-    }
-
-    fn facts(&mut self, facts: &[(&str, String)]) {
-        let lines = facts.iter().map(|(name, it)| format!("- {name}: {it}"));
-        self.paragraph(&Vec::from_iter(lines).join("\n"));
-    }
-
-    fn block(&mut self, language: &str, text: &str) {
-        let fence = fence(text, 3);
-        let line = |line: &str| Vec::from_iter(line.split('\t').map(safe_line)).join("\t");
-        let text = Vec::from_iter(text.trim_end().lines().map(line)).join("\n");
-        self.paragraph(&format!("{fence}{language}\n{text}\n{fence}"));
-    }
-}
-
-/// More backticks than `text` has in a row, so that nothing in it can end the code.
-fn fence(text: &str, least: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(least.max(longest + 1))
-}
-
-/// Any text, as code within a line.
-fn code(text: &str) -> String {
-    let fence = fence(text, 1);
-    let space = if fence.len() > 1 { " " } else { "" };
-    format!("{fence}{space}{}{space}{fence}", safe_line(text))
-}
 
 /// A title reads best bare, so it is code only if Markdown might act on it.
 fn heading(title: &str) -> String {
@@ -114,7 +80,7 @@ pub fn markdown(dir: &Path, finding: &Finding, is_kernel: bool) -> anyhow::Resul
             "It quotes the recorded command and its data. Look for secrets before you send it."
         }
     });
-    Ok(document.0.trim_end().into())
+    Ok(document.into_text().trim_end().into())
 }
 
 /// The commit and the compiler, as far as they are known.
@@ -302,6 +268,9 @@ mod tests {
     fn no_text_can_end_its_block() {
         let mut document = Document::default();
         document.block("", "a\tb\n````\n\u{1b}[2J\n");
-        assert_eq!(document.0, "`````\na\tb\n````\n\\u{1b}[2J\n`````\n\n");
+        assert_eq!(
+            document.into_text(),
+            "`````\na\tb\n````\n\\u{1b}[2J\n`````\n\n"
+        );
     }
 }

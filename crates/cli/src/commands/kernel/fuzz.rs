@@ -62,7 +62,7 @@ fn percent(text: &str) -> Result<u32, &'static str> {
     (number.filter(|it| *it <= 100)).ok_or("expected a whole percentage from 0 to 100")
 }
 
-fn title_pattern(text: &str) -> Result<Regex, String> {
+pub fn title_pattern(text: &str) -> Result<Regex, String> {
     if text.trim().is_empty() {
         return Err("it is empty, and would match every title; use `.` for that".into());
     }
@@ -97,18 +97,24 @@ pub fn run(args: Args, launched: Instant) -> anyhow::Result<ExitCode> {
         retriage_only: args.retriage_only,
         retries_findings: !args.no_retry && !args.retriage_only,
     };
-    let wording = KernelWording {
-        release: safe_line(&kernel.release),
-        is_blind: options.setting.guest.blind,
-    };
+    let wording = KernelWording::new(&kernel, &options);
     fuzzing::run(&options.run, &wording, dashboard, |tell| {
         kernel::fuzz(&kernel, &calls, &options, &stop, tell)
     })
 }
 
-struct KernelWording {
+pub struct KernelWording {
     release: String,
     is_blind: bool,
+}
+
+impl KernelWording {
+    pub fn new(kernel: &kbuild::Kernel, options: &FuzzOptions) -> Self {
+        Self {
+            release: safe_line(&kernel.release),
+            is_blind: options.setting.guest.blind,
+        }
+    }
 }
 
 impl Wording for KernelWording {

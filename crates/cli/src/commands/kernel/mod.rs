@@ -4,6 +4,7 @@ mod bisect;
 mod build;
 mod c;
 mod calls;
+mod check;
 mod consts;
 mod describe;
 mod fuzz;
@@ -19,6 +20,8 @@ pub enum Command {
     Build(build::Args),
     /// Start a campaign, or resume one
     Fuzz(Box<fuzz::Args>),
+    /// Fuzz a change, and say which bugs are new
+    Check(Box<check::Args>),
     /// Run program files in a guest, and print each call's result and coverage
     Run(Box<run::Args>),
     /// Name the commit that brought a finding's bug in, or the one that fixed it
@@ -40,6 +43,7 @@ impl Command {
         match self {
             Self::Build(args) => build::run(args),
             Self::Fuzz(args) => fuzz::run(*args, launched),
+            Self::Check(args) => check::run(*args, launched),
             Self::Run(args) => run::run(*args),
             Self::Bisect(args) => bisect::run(*args),
             Self::C(args) => c::run(args),

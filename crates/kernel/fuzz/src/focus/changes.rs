@@ -11,13 +11,13 @@ use super::code::{ADD_DEBUG_INFO, Code};
 use super::patch::FileChange;
 use super::paths::{align, tree_path};
 use super::sources::{FileId, Sources};
-use super::{Focus, SURROUNDINGS, TARGET, bad_input};
+use super::{Focus, SURROUNDINGS, TARGET, bad_input, neighbours};
 use crate::Result;
 
 /// Where code is looked for to stand for removed lines, counted from the line after them.
 const BESIDE_A_GAP: [i32; 6] = [0, -1, 1, -2, 2, -3];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct ChangedLine {
     pub file: Arc<str>,
     pub number: u32,
@@ -62,7 +62,7 @@ pub(super) fn add(
     let files = changed_files(sources, tree, patches, &mut focus.warnings);
     let ids = files.keys().filter_map(|path| sources.id_of(path));
     let compiled = Compiled::new(code, sources, &ids.collect())?;
-    let mut enclosing = BTreeSet::new();
+    let (mut enclosing, mut whole_files) = (BTreeSet::new(), BTreeSet::new());
     for (path, Changed { mut added, gaps }) in files {
         let id = sources.id_of(&path);
         let code_of = |number| compiled.lines.get(&(id?, number));
@@ -71,6 +71,9 @@ pub(super) fn add(
             added.insert(beside.find(|line| code_of(*line).is_some()).unwrap_or(gap));
         }
         focus.files.insert(path.clone());
+        if path.ends_with(".c") && added.iter().any(|it| code_of(*it).is_some()) {
+            whole_files.extend(id);
+        }
         let file = Arc::from(path);
         for number in added {
             let mut locations = Vec::new();
@@ -92,21 +95,28 @@ pub(super) fn add(
             });
         }
     }
+    let mut changed = BTreeSet::new();
     for (site, function) in enclosing.iter().flat_map(|key| &compiled.functions[key]) {
         focus.add(&code.functions[*function], *site, SURROUNDINGS);
+        changed.insert(code.functions[*function].range.start);
     }
-    if focus.sites.is_empty() {
-        let doubt = focus.warnings.first().map(|text| format!(" ({text})"));
-        return Err(bad_input(
-            format!(
-                "--focus-diff: no changed line has code that KCOV traces in this kernel{}",
-                doubt.unwrap_or_default()
-            ),
-            "build the kernel with the patch applied and its files built in; for a change to \
-             macros, types or data, name the code that uses them with --focus",
-        ));
+    if !changed.is_empty() {
+        neighbours::add(code, sources, changed, &whole_files, focus);
     }
     Ok(())
+}
+
+/// Sorts them. A header's line may have code in the kernel and in several modules.
+pub(super) fn merge(lines: &mut Vec<ChangedLine>) {
+    lines.sort_by(|one, other| (&one.file, one.number).cmp(&(&other.file, other.number)));
+    lines.dedup_by(|later, first| {
+        let is_same = (&later.file, later.number) == (&first.file, first.number);
+        if is_same {
+            first.sites.append(&mut later.sites);
+            first.evidence.append(&mut later.evidence);
+        }
+        is_same
+    });
 }
 
 /// By their paths in the tree.

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
+use kbuild::Kernel;
 use symbols::{Binary, Blocks, Evidence, Flow, Frame, Function, statements_in};
+use vm::{Module, Modules};
 
 use super::bad_input;
 use super::sources::{FileId, Sources, Unit};
@@ -69,6 +71,11 @@ impl<'a> Code<'a> {
         self.binary.calls(function, self.tracer)
     }
 
+    /// The start of each function that is called, and where from, in order.
+    pub fn calls(&self) -> Vec<(u64, u64)> {
+        self.binary.direct_calls(&self.functions, self.tracer)
+    }
+
     pub fn flow(&self) -> Flow<'_, 'a> {
         Flow::new(&self.binary, &self.functions, self.tracer)
     }
@@ -121,6 +128,31 @@ impl<'a> Code<'a> {
     pub fn checked<T>(&self, result: symbols::Result<T>) -> Result<T> {
         result.map_err(|cause| unreadable(self.vmlinux, cause))
     }
+}
+
+pub(super) fn in_module<T>(
+    module: &Module,
+    work: impl FnOnce(&Code<'_>) -> Result<T>,
+) -> Result<T> {
+    // Any address will do that is in a call's reach, and in no function.
+    let (path, tracer) = (&module.path, module.base - 1);
+    let linked = (module.linked((TRACER, tracer))).map_err(|cause| unreadable(path, cause))?;
+    work(&Code::of_module(path, &linked, tracer)?)
+}
+
+pub(super) fn in_kernel<T>(vmlinux: &Path, work: impl FnOnce(&Code<'_>) -> Result<T>) -> Result<T> {
+    let bytes = std::fs::read(vmlinux).map_err(|cause| unreadable(vmlinux, cause))?;
+    work(&Code::new(vmlinux, &bytes)?)
+}
+
+/// Shows `visit` the kernel's code, if it is at hand, and that of each module.
+pub(super) fn each(
+    kernel: &Kernel,
+    modules: &Modules,
+    mut visit: impl FnMut(&Code<'_>) -> Result<()>,
+) -> Result<()> {
+    (kernel.vmlinux.iter()).try_for_each(|it| in_kernel(it, &mut visit))?;
+    modules.iter().try_for_each(|it| in_module(it, &mut visit))
 }
 
 pub(super) fn unreadable(path: &Path, cause: impl Display) -> Error {

@@ -20,7 +20,7 @@ impl Focus {
         let few = files
             .clone()
             .filter(|_| self.files.len() <= MOST_NAMED_FILES);
-        let names = few.chain(self.asked.places.iter().map(Path::new));
+        let names = few.chain(self.places.iter().map(Path::new));
         let names = names
             .filter_map(|it| it.file_stem()?.to_str())
             .filter(|it| it.len() >= SHORTEST_NAME);

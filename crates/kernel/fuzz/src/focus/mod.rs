@@ -1,5 +1,6 @@
 //! The code that a campaign should steer towards, as the locations that KCOV reports for it.
 
+mod aim;
 mod changes;
 mod code;
 mod comments;
@@ -7,6 +8,7 @@ mod entries;
 mod explanation;
 mod modules;
 mod nearest;
+mod neighbours;
 mod objects;
 mod patch;
 mod paths;
@@ -15,20 +17,20 @@ mod report;
 mod sources;
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 
 use kbuild::Kernel;
 use rustc_hash::FxHashMap;
 use symbols::Function;
 use syzlang::CallId;
-use vm::Modules;
+use vm::{FIRST_MODULE_BASE, Modules};
 
 use self::changes::ChangedLine;
 use self::code::Code;
 pub use self::explanation::{Explanation, Nearest, Operands, Witness};
 pub use self::nearest::{Block, Explainer, Lead};
 use self::patch::FileChange;
+pub(crate) use self::patch::sections_of;
 pub use self::report::{FocusReport, LineRange};
 use crate::{Error, Result};
 
@@ -40,16 +42,25 @@ const SURROUNDINGS: f32 = 0.3;
 pub struct FocusOptions {
     /// Source folders and files, relative to the kernel tree, and function names.
     pub places: Vec<String>,
+    /// Files, or git ranges.
     pub diffs: Vec<PathBuf>,
+    /// Takes the place of both.
+    pub resolved: Option<Focus>,
 }
 
 /// A *location* is the low half of a program counter.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Focus {
-    asked: FocusOptions,
+    /// As they were asked for.
+    places: Vec<String>,
+    diffs: Vec<String>,
     sites: FxHashMap<u32, Site>,
     /// The index of each function, by its address.
     functions: FxHashMap<u64, u32>,
+    /// The closest site's closeness, by the name of its function in the kernel itself.
+    names: FxHashMap<String, f32>,
+    /// The same for all code in modules.
+    in_modules: f32,
     /// `sites` holds every address of its functions, since the code itself is not at hand.
     uncounted: bool,
     lines: Vec<ChangedLine>,
@@ -78,18 +89,47 @@ impl Focus {
         options: &FocusOptions,
     ) -> Result<Option<Self>> {
         if options.places.is_empty() && options.diffs.is_empty() {
-            return Ok(None);
+            return Ok(options.resolved.clone());
         }
-        let patches = options.diffs.iter().map(|path| patch::read(path));
-        let mut patches = patches.collect::<Result<Vec<_>>>()?;
+        let has_modules = modules.iter().next().is_some();
+        let patches = (options.diffs.iter()).map(|it| patch::of_user(it, kernel, has_modules));
+        let focus = Self::gather(kernel, modules, options, patches.collect::<Result<_>>()?)?;
+        if focus.is_empty() {
+            let doubt = focus.warnings.first().map(|text| format!(" ({text})"));
+            return Err(bad_input(
+                format!(
+                    "--focus-diff: no changed line has code that KCOV traces in this kernel{}",
+                    doubt.unwrap_or_default()
+                ),
+                "build the kernel with the patch applied and its files built in; for a change to \
+                 macros, types or data, name the code that uses them with --focus",
+            ));
+        }
+        Ok(Some(focus))
+    }
+
+    /// `patches` are those that `options` name.
+    fn gather(
+        kernel: &Kernel,
+        modules: &Modules,
+        options: &FocusOptions,
+        mut patches: Vec<Vec<FileChange>>,
+    ) -> Result<Self> {
         let mut focus = Self {
-            asked: options.clone(),
+            places: options.places.clone(),
+            diffs: Vec::from_iter(options.diffs.iter().map(|it| it.display().to_string())),
             ..Self::default()
         };
-        let mut rest = options.clone();
+        let (mut rest, tree) = (options.clone(), kernel.headers().map(|(source, _)| source));
         let mut is_found = vec![false; options.places.len()];
         for module in modules.iter() {
-            let here = modules::add(module, &options.places, &mut patches, &mut focus)?;
+            let here = modules::add(
+                module,
+                tree.as_deref(),
+                &options.places,
+                &mut patches,
+                &mut focus,
+            )?;
             is_found
                 .iter_mut()
                 .zip(here)
@@ -97,13 +137,14 @@ impl Focus {
         }
         let mut is_found = is_found.into_iter();
         rest.places.retain(|_| is_found.next() == Some(false));
-        if !focus.lines.is_empty() && patches.iter().all(Vec::is_empty) {
+        if patches.iter().all(Vec::is_empty) {
             rest.diffs.clear();
         }
         if !rest.places.is_empty() || !rest.diffs.is_empty() {
             focus.add_from_kernel(kernel, &rest, patches)?;
         }
-        Ok(Some(focus))
+        changes::merge(&mut focus.lines);
+        Ok(focus)
     }
 
     fn add_from_kernel(
@@ -115,16 +156,16 @@ impl Focus {
         let Some(vmlinux) = &kernel.vmlinux else {
             return places::add_from_map(kernel, options, self);
         };
-        let bytes = fs::read(vmlinux).map_err(|cause| code::unreadable(vmlinux, cause))?;
-        let code = Code::new(vmlinux, &bytes)?;
-        for place in &options.places {
-            places::add(&code, place, self)?;
-        }
-        if !options.diffs.is_empty() {
-            let tree = kernel.headers().map(|(source, _)| source);
-            changes::add(&code, tree.as_deref(), patches, self)?;
-        }
-        Ok(())
+        code::in_kernel(vmlinux, |code| {
+            for place in &options.places {
+                places::add(code, place, self)?;
+            }
+            if !options.diffs.is_empty() {
+                let tree = kernel.headers().map(|(source, _)| source);
+                changes::add(code, tree.as_deref(), patches, self)?;
+            }
+            Ok(())
+        })
     }
 
     /// 1 in the target, less in the functions around a change, and 0 elsewhere.
@@ -140,8 +181,17 @@ impl Focus {
         self.sites.get(&location).map(|site| site.function)
     }
 
+    /// For another build, where addresses differ: of a function in the kernel, or of any module.
+    pub(crate) fn closeness_of(&self, function: Option<&str>) -> f32 {
+        function.map_or(self.in_modules, |it| {
+            self.names.get(it).map_or(0.0, |it| *it)
+        })
+    }
+
+    /// Code that only leads there does not count.
     pub fn is_reached(&self, reached: impl Fn(u32) -> bool) -> bool {
-        self.sites.keys().any(|location| reached(*location))
+        let mut sites = self.sites.iter();
+        sites.any(|(location, site)| site.closeness >= SURROUNDINGS && reached(*location))
     }
 
     pub fn functions(&self) -> usize {
@@ -149,10 +199,9 @@ impl Focus {
     }
 
     pub fn report(&self, reached: impl Fn(u32) -> bool) -> FocusReport {
-        let diffs = self.asked.diffs.iter();
         let mut report = FocusReport {
-            places: self.asked.places.clone(),
-            diffs: diffs.map(|path| path.display().to_string()).collect(),
+            places: self.places.clone(),
+            diffs: self.diffs.clone(),
             warnings: self.warnings.clone(),
             ..FocusReport::default()
         };
@@ -184,7 +233,18 @@ impl Focus {
         report
     }
 
+    fn add_whole(&mut self, code: &Code<'_>, function: &Function<'_>, closeness: f32) {
+        for site in code.sites(function) {
+            self.add(function, site, closeness);
+        }
+    }
+
     fn add(&mut self, function: &Function<'_>, address: u64, closeness: f32) {
+        if address >= FIRST_MODULE_BASE {
+            self.in_modules = self.in_modules.max(closeness);
+        } else if self.closeness_of(Some(function.name())) < closeness {
+            self.names.insert(function.name().into(), closeness);
+        }
         let next = self.functions.len() as u32;
         let function = *self.functions.entry(function.range.start).or_insert(next);
         let site = self.sites.entry(address as u32).or_insert(Site {

@@ -12,7 +12,7 @@ use symbols::{Approach, Flow, Frame, Function};
 use vm::{LOCATION_BASE, Locator, Module, Modules};
 
 use super::changes::ChangedLine;
-use super::code::{Code, TRACER, unreadable};
+use super::code::{Code, in_module, unreadable};
 use super::sources::{FileId, Sources};
 use super::{Explanation, Focus, Nearest, extend};
 use crate::Result;
@@ -93,9 +93,7 @@ impl Explainer {
         }
         for module in modules.iter() {
             if let Some(lines) = lines.get(&Some(module.base)) {
-                let (path, tracer) = (&module.path, module.base - 1);
-                let bytes = (module.linked((TRACER, tracer))).map_err(|it| unreadable(path, it))?;
-                add(&Code::of_module(path, &bytes, tracer)?, Some(module), lines)?;
+                in_module(module, |code| add(code, Some(module), lines))?;
             }
         }
         Ok(leads)

@@ -1,9 +1,10 @@
 //! Reading which lines a unified diff changes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use diffy::Line;
 use diffy::patch_set::{FileOperation, ParseOptions, PatchSet};
+use kbuild::{Kernel, Origin, Repository};
 
 use super::bad_input;
 use super::comments::Syntax;
@@ -40,7 +41,74 @@ pub(super) struct Hunk {
     starts_in_comment: bool,
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<FileChange>> {
+impl FileChange {
+    pub fn path_without_side(&self) -> &str {
+        match self.path.split_once('/') {
+            Some(("a" | "b", rest)) => rest,
+            _ => &self.path,
+        }
+    }
+}
+
+/// A file, or else a git range of the kernel's source. With modules, the working folder's history
+/// comes first, since it may be theirs.
+pub(super) fn of_user(given: &Path, kernel: &Kernel, has_modules: bool) -> Result<Vec<FileChange>> {
+    let is_range = |part: &str| part.contains("..") && part != ".." || part.ends_with("^!");
+    let text = given.to_str().filter(|it| it.split('/').any(is_range));
+    let Some(range) = text.filter(|_| !given.exists()) else {
+        return read(given);
+    };
+    let here = std::env::current_dir().unwrap_or_default();
+    let built_from = [Origin::source_of(kernel), kernel.headers().map(|it| it.0)];
+    let trees = built_from
+        .iter()
+        .flatten()
+        .map(PathBuf::as_path)
+        .chain(here.ancestors());
+    let linux = trees
+        .filter_map(|it| Repository::open(it).ok())
+        .filter(Repository::has_history);
+    let mut trees = Vec::from_iter(linux);
+    let module = Repository::of_folder(&here)
+        .ok()
+        .filter(Repository::has_history);
+    trees.splice(..0, module.filter(|_| has_modules));
+    let Some(tree) = trees
+        .iter()
+        .find(|it| it.range(range).is_ok())
+        .or(trees.first())
+    else {
+        return Err(bad_input(
+            format!("--focus-diff {range}: neither the kernel's source nor this folder is in git"),
+            "run this in the git tree that the kernel was built from, or give a diff",
+        ));
+    };
+    of_git(&tree.diff(range)?)
+}
+
+/// The part of each file in a diff that git wrote.
+pub(crate) fn sections_of(diff: &str) -> impl Iterator<Item = &str> {
+    let starts = diff.match_indices("\ndiff --git ").map(|(at, _)| at + 1);
+    let cuts = Vec::from_iter([0].into_iter().chain(starts).chain([diff.len()]));
+    (1..cuts.len()).map(move |index| &diff[cuts[index - 1]..cuts[index]])
+}
+
+/// Only its source files, of which there may be any number.
+pub(super) fn of_git(diff: &str) -> Result<Vec<FileChange>> {
+    let is_wanted = |section: &&str| {
+        let first = section.lines().next().unwrap_or_default();
+        kbuild::is_source(first) && section.contains("\n@@ -")
+    };
+    let mut changes = Vec::new();
+    for section in sections_of(diff).filter(is_wanted) {
+        let parsed = parse(section.as_bytes());
+        changes
+            .extend(parsed.map_err(|(fault, help)| bad_input(format!("the diff: {fault}"), help))?);
+    }
+    Ok(changes)
+}
+
+fn read(path: &Path) -> Result<Vec<FileChange>> {
     let fail =
         |fault: String, help| bad_input(format!("--focus-diff {}: {fault}", path.display()), help);
     let bytes = base::file::read_lines(path, MAX_MEBIBYTES)

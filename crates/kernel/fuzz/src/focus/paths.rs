@@ -14,11 +14,11 @@ pub(super) fn tree_path(
     change: &FileChange,
     warnings: &mut Vec<String>,
 ) -> String {
-    let spelled = sources.relative(match change.path.split_once('/') {
-        Some(("a" | "b", rest)) => rest,
-        _ => &change.path,
-    });
+    let spelled = sources.relative(change.path_without_side());
     let is_built = |path: &str| sources.id_of(path).is_some();
+    if spelled.starts_with('/') && is_built(&spelled) {
+        return spelled;
+    }
     // Without the tree, only this tells that `tools/lib/string.c` is not `lib/string.c`.
     let exists = |path: &str| match tree {
         Some(tree) => is_built(path) || tree.join(path).is_file(),

@@ -8,6 +8,8 @@ use symbols::{Binary, DebugInfo, Function, normal_path};
 
 /// Where the tracer is defined, which shows where the tree lay when it was built.
 const TRACER_FILE: &str = "kernel/kcov.c";
+/// Nearly every file of a module has types from it, which shows the same.
+const TYPES_FILE: &str = "include/asm-generic/int-ll64.h";
 
 /// A file's place in [`Sources::files`].
 pub(super) type FileId = usize;
@@ -34,7 +36,7 @@ pub(super) struct Unit {
 }
 
 impl<'a> Sources<'a> {
-    /// A module has no `tracer`, and so no tree that its files are relative to.
+    /// A module has no `tracer`.
     pub fn load(
         binary: &Binary<'a>,
         functions: &[Function<'a>],
@@ -43,11 +45,16 @@ impl<'a> Sources<'a> {
         let Some(debug) = DebugInfo::load(binary)? else {
             return Ok(None);
         };
-        let files = tracer
-            .and_then(|it| debug.unit_at(it))
-            .map(|unit| unit.files())
-            .transpose()?;
-        let root = (files.iter().flatten()).find_map(|file| file.strip_suffix(TRACER_FILE));
+        let (addresses, sign) = match tracer {
+            Some(tracer) => (vec![tracer], TRACER_FILE),
+            None => (
+                functions.iter().map(|it| it.range.start).collect(),
+                TYPES_FILE,
+            ),
+        };
+        let unit = addresses.into_iter().find_map(|it| debug.unit_at(it));
+        let files = unit.map(|unit| unit.files()).transpose()?;
+        let root = (files.iter().flatten()).find_map(|file| file.strip_suffix(sign));
         let Some(root) = root.or(tracer.is_none().then_some("")).map(str::to_owned) else {
             return Ok(None);
         };

@@ -1,6 +1,6 @@
 //! Fits stored programs and those of peers to this run's descriptions and calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use engine::{Engine, EntryId, State};
@@ -12,6 +12,9 @@ use syzlang::Target;
 use super::search::Import;
 use super::subject::{Subject, TreeCache};
 
+/// Far above any number of claims, which is what orders the others.
+const VALUE_IN_FOCUS: f32 = 1e9;
+
 /// Gives stored programs to the engine, and notes in `batch` what that changes about them.
 pub struct Restorer<'a, 't> {
     pub target: &'t Target,
@@ -19,6 +22,8 @@ pub struct Restorer<'a, 't> {
     /// By `CallId`: why the call is disabled.
     pub reasons: &'a [Option<String>],
     pub confirmed: &'a BTreeSet<EntryId>,
+    /// How close each came to the focus on an earlier build.
+    pub nearby: &'a HashMap<EntryId, f32>,
     pub engine: &'a mut Engine<Subject<'t>>,
     pub batch: &'a mut Batch,
 }
@@ -52,6 +57,11 @@ impl Restorer<'_, '_> {
         let mut entry = campaign::restored(stored, subject, self.confirmed, self.batch);
         // What a program did on another build cannot be checked here, so it is left whole.
         entry.minimised |= entry.state != State::Active;
+        if let (State::Retriage { value }, Some(closeness)) =
+            (&mut entry.state, self.nearby.get(&entry.id))
+        {
+            *value = value.saturating_add((closeness * VALUE_IN_FOCUS) as u32);
+        }
         self.engine.restore(entry);
     }
 }

@@ -9,6 +9,7 @@ mod leaks;
 mod lives;
 mod memory;
 mod namer;
+mod nearby;
 mod options;
 mod pace;
 mod pump;
@@ -114,6 +115,7 @@ pub fn fuzz(
     };
     let conditions = Conditions::new(&machine.options, machine.accelerator());
     let has_claims = resume::use_build(&mut campaign, &build, &conditions, options, tell)?;
+    nearby::keep_functions(&mut campaign, kernel)?;
     let search = resume::resume(
         &mut campaign,
         has_claims,

@@ -11,6 +11,7 @@ use super::FuzzOptions;
 use super::costs::Costs;
 use super::entries::Restorer;
 use super::memory::{OnAnyBuild, OnBuild};
+use super::nearby;
 use super::search::{KernelContext, Lessons, Search};
 use super::subject::TreeCache;
 use crate::stored::{Conditions, DerivedTexts};
@@ -93,11 +94,16 @@ pub fn resume<'t>(
     let mut batch = Batch::default();
     let reasons = selection.reasons();
     let trees = TreeCache::new(target);
+    let nearby = match &kernel.focus {
+        Some(focus) => nearby::closeness(campaign, focus)?,
+        None => Default::default(),
+    };
     let mut restorer = Restorer {
         target,
         trees: &trees,
         reasons: &reasons,
         confirmed: &confirmed,
+        nearby: &nearby,
         engine: &mut engine,
         batch: &mut batch,
     };

@@ -130,7 +130,8 @@ impl<'t> Needs<'t> {
     }
 }
 
-fn is_source(path: &str) -> bool {
+/// Whether the path is that of code, by its ending.
+pub fn is_source(path: &str) -> bool {
     SOURCE_ENDINGS.iter().any(|it| path.ends_with(it))
 }
 

@@ -122,6 +122,19 @@ impl Site {
         self.code.split_once(" [")?.1.split([' ', ']']).next()
     }
 
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn function(&self) -> &str {
+        &self.function
+    }
+
+    /// Whether the two reports differ in nothing but their place.
+    pub fn is_of_sort(&self, other: &Self) -> bool {
+        (&self.class, &self.access) == (&other.class, &other.access)
+    }
+
     /// The title with the place, which is as lasting as what is known allows.
     pub fn full_title(&self) -> String {
         let function = match &self.statement {
