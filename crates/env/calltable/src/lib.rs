@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod given;
 mod key;
 mod memory;
 mod regions;
@@ -18,6 +19,7 @@ mod socket;
 mod table;
 
 pub use call::{Arg, Call, Class, Descriptors, Flow, Request};
+pub use given::given;
 pub use key::Key;
 pub use memory::{MAX_VECTOR, Memory, Region, Role};
 pub use regions::{Before, Known, before, failed, inputs, outputs};

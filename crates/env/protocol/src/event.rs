@@ -75,7 +75,8 @@ numbered! {
         File = 17,
         /// An image's arguments, each ended by a NUL.
         Command = 18,
-        /// A `siginfo_t`, or a thread's registers.
+        /// A `siginfo_t`, or a thread's registers. In a call: memory that it was given, which no
+        /// replay compares.
         State = 19,
         /// Two 64-bit words: a range's length, and the protection that it has from here on.
         Protection = 20,

@@ -13,7 +13,7 @@ mod time;
 use crate::Call;
 
 /// One past the highest number in Linux 6.12.
-const LIMIT: usize = 463;
+pub(crate) const LIMIT: usize = 463;
 
 static TABLE: [Option<Call>; LIMIT] = index(&[
     files::CALLS,

@@ -152,6 +152,11 @@ impl Recording {
         hasher.finalize().into()
     }
 
+    /// The working folder in which the first process began. It is empty if that is unknown.
+    pub fn first_folder(&self) -> &Path {
+        self.processes()[0].first_folder(self.surroundings())
+    }
+
     /// What could not be captured.
     pub fn warnings(&self) -> &[String] {
         &self.index.warnings

@@ -11,7 +11,7 @@ use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 use super::repeats::Window;
 use super::writer::FRAME_BYTES;
-use super::{Event, Parser};
+use super::{Event, Kind, Parser, Role};
 use crate::{Error, Result, error};
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -121,6 +121,7 @@ pub struct Events {
     parser: Parser,
     window: Window,
     failed: bool,
+    has_given_memory: bool,
 }
 
 impl Events {
@@ -140,7 +141,15 @@ impl Events {
             parser: Parser::default(),
             window: Window::default(),
             failed: false,
+            has_given_memory: false,
         })
+    }
+
+    /// Leaves in each call the structs that it was [given](calltable::given). Only an import has a
+    /// use for them.
+    pub fn with_given_memory(mut self) -> Self {
+        self.has_given_memory = true;
+        self
     }
 
     fn damaged(&self, reason: &str) -> Error {
@@ -166,6 +175,9 @@ impl Events {
             if let Some(mut event) = event.map_err(|reason| self.damaged(reason))? {
                 let expanded = self.window.expand(&mut event);
                 expanded.map_err(|reason| self.damaged(reason))?;
+                if event.head.is(Kind::Call) && !self.has_given_memory {
+                    event.pieces.retain(|piece| piece.role != Role::State);
+                }
                 return Ok(Some(event));
             }
         }

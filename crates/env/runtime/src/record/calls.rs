@@ -44,6 +44,7 @@ impl Attempt<'_> {
         let mut entry = Entry::begin(self.thread, head);
         outputs(&mut |region| entry.output(region));
         calltable::inputs(number, args, result, &Program, &mut |it| entry.input(it));
+        calltable::given(number, args, result, &Program, &mut |it| entry.given(it));
         entry
     }
 

@@ -91,6 +91,10 @@ impl Entry {
         self.memory(role, region.address, region.length);
     }
 
+    pub fn given(&mut self, region: Region) {
+        self.memory(Role::State, region.address, region.length);
+    }
+
     fn pieces(
         &mut self,
         role: Role,
