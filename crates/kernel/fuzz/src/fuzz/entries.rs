@@ -26,6 +26,8 @@ pub struct Restorer<'a, 't> {
     pub nearby: &'a HashMap<EntryId, f32>,
     pub engine: &'a mut Engine<Subject<'t>>,
     pub batch: &'a mut Batch,
+    /// What is left of each new program that has a disabled call. It runs once, as a peer's does.
+    pub remnants: Vec<Import>,
 }
 
 impl Restorer<'_, '_> {
@@ -35,6 +37,9 @@ impl Restorer<'_, '_> {
             Ok(read) => read,
             // Its claims stay, for the run in which it can be used again.
             Err(reason) => {
+                if stored.standing.is_none() && stored.earlier_claims.is_empty() {
+                    (self.remnants).extend(remnant(self.target, self.reasons, &record.text));
+                }
                 let mut standing = stored.standing.unwrap_or_default();
                 if standing.dormant.as_ref() != Some(&reason) {
                     standing.dormant = Some(reason);
@@ -69,8 +74,22 @@ impl Restorer<'_, '_> {
 /// The delivered programs that fit this run's descriptions, and make only its enabled calls.
 pub fn imports(target: &Target, reasons: &[Option<String>], delivery: &Delivery) -> Vec<Import> {
     let usable = (delivery.programs.iter()).filter_map(|text| read(target, reasons, text).ok());
-    let delivery = delivery.number;
+    let delivery = Some(delivery.number);
     Vec::from_iter(usable.map(|(program, _)| Import { delivery, program }))
+}
+
+/// Without its disabled calls, and those that take their results.
+pub fn remnant(target: &Target, reasons: &[Option<String>], text: &str) -> Option<Import> {
+    let (mut whole, _) = Program::parse_stored(target, text).ok()?;
+    whole.refresh_constants(target);
+    let is_enabled = |index: usize| reasons[whole.calls[index].id.0 as usize].is_none();
+    let program = whole.with_calls(target, |index| {
+        is_enabled(index) && whole.dependencies(index).into_iter().all(is_enabled)
+    });
+    (!program.calls.is_empty()).then_some(Import {
+        delivery: None,
+        program,
+    })
 }
 
 /// The program and whether it needed repair, or why it cannot run.

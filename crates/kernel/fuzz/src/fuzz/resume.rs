@@ -106,8 +106,10 @@ pub fn resume<'t>(
         nearby: &nearby,
         engine: &mut engine,
         batch: &mut batch,
+        remnants: Vec::new(),
     };
     campaign.load(|entry| restorer.restore(entry))?;
+    let remnants = restorer.remnants;
     if options.setting.guest.blind {
         // A saved repair drops the program's claims, which a blind run cannot earn back.
         batch.repairs.clear();
@@ -119,6 +121,7 @@ pub fn resume<'t>(
     campaign.save(&batch)?;
     let costs = Costs::new(target, &portable.costs);
     let mut search = Search::new(calls, table, engine, trees, costs, options, kernel);
+    search.state.imports.add(remnants);
     if !options.cold {
         search.take_lessons(&Lessons::load(campaign)?);
     }

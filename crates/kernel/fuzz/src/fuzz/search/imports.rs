@@ -1,11 +1,13 @@
-//! Programs from other workers that have yet to run.
+//! Programs from elsewhere that have yet to run: those of other workers, and what this run can make
+//! of imported ones that have a disabled call.
 
 use std::collections::VecDeque;
 
 use program::Program;
 
 pub struct Import {
-    pub delivery: u64,
+    /// `None` if it is not from a fleet.
+    pub delivery: Option<u64>,
     /// Its calls are all enabled.
     pub program: Program,
 }
@@ -19,7 +21,8 @@ pub struct Imports {
 
 impl Imports {
     pub fn add(&mut self, imports: Vec<Import>) {
-        self.unfinished.extend(imports.iter().map(|it| it.delivery));
+        self.unfinished
+            .extend(imports.iter().filter_map(|it| it.delivery));
         self.waiting.extend(imports);
     }
 

@@ -1,4 +1,4 @@
-//! Runs each program from another worker once. It is then judged as any exploring program is.
+//! Runs each program from elsewhere once. It is then judged as any exploring program is.
 
 use crate::fuzz::search::mechanism::*;
 
@@ -16,7 +16,7 @@ impl Mechanism for Importer {
         Vec::from_iter(state.imports.waiting.pop_front().map(|import| Proposal {
             // It has one chance to show its signal, which what another program left could hide.
             mode: Mode::CleanEdges,
-            delivery: Some(import.delivery),
+            delivery: import.delivery,
             is_repeat: true,
             must_run: true,
             ..Proposal::new(DEFINITION.name, import.program, ())

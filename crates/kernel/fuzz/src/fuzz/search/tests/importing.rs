@@ -48,3 +48,15 @@ fn an_import_is_checked_survives_a_lost_guest_and_must_earn_its_place() {
     let is_magic = |claim: &engine::Claim| claim.element == u64::from(address("magic", 1));
     assert!(imported[0].claims.iter().any(is_magic));
 }
+
+#[test]
+fn a_program_with_a_disabled_call_runs_without_it_and_what_needs_it() {
+    let (target, text) = (&CALLS.target, "r0 = open(0x1)\nidle(0x2)\nclose(r0)\n");
+    let mut reasons = vec![None; target.calls.len()];
+    reasons[id("open").0 as usize] = Some("it is not enabled".to_owned());
+    let remnant = entries::remnant(target, &reasons, text).unwrap();
+    assert_eq!(remnant.program, parse("idle(0x2)\n"));
+
+    reasons[id("idle").0 as usize] = Some("it is not enabled".to_owned());
+    assert!(entries::remnant(target, &reasons, text).is_none());
+}
