@@ -6,6 +6,7 @@ use std::path::Path;
 
 use report::dashboard::{Access, Listener, Server};
 
+use crate::private;
 use crate::target::{CodeArgs, Target};
 
 #[derive(clap::Args)]
@@ -39,6 +40,12 @@ pub struct Dashboard {
 
 impl HttpArgs {
     pub fn bind(self, target: Target) -> base::Result<Dashboard> {
+        if self.http_share {
+            private::warn(
+                &target.dir,
+                "--http-share shows them to anyone who can connect",
+            );
+        }
         let access = Access {
             users: (!self.http_share).then(Access::owner),
             hosts: self.http_host,

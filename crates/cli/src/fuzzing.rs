@@ -51,6 +51,7 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub fn options(self, fleet: &SyncArgs, launched: Instant) -> Result<Options> {
+        let sync = fleet.options(&self.dir)?;
         Ok(Options {
             dir: self.dir,
             jobs: self.jobs,
@@ -58,7 +59,7 @@ impl RunArgs {
             time: self.time,
             max_executions: self.max_execs,
             is_check: self.fail_on_finding,
-            sync: fleet.options()?,
+            sync,
             launched,
         })
     }

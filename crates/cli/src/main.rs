@@ -14,6 +14,7 @@ mod live;
 mod markdown;
 mod options;
 mod output;
+mod private;
 mod remembered;
 mod search_options;
 mod sync;

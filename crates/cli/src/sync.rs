@@ -1,6 +1,7 @@
 //! `--sync`: its options, and its figures in words.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use base::text::safe_line;
@@ -9,6 +10,7 @@ use indicatif::{HumanBytes, HumanCount};
 use store::SyncRun;
 
 use crate::options::time_within;
+use crate::private;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
@@ -20,6 +22,9 @@ pub struct SyncArgs {
     /// The usual time between two syncs
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = interval)]
     sync_interval: Duration,
+    /// Send even from a campaign with imported traces, whose programs can hold their data
+    #[arg(long)]
+    sync_private: bool,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -28,11 +33,19 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 impl SyncArgs {
-    pub fn options(&self) -> base::Result<Option<Options>> {
+    pub fn options(&self, dir: &Path) -> base::Result<Option<Options>> {
         let storage = self.sync.as_deref().map(Storage::open).transpose()?;
+        let sends = self.sync_private || !private::is_private(dir);
+        if storage.is_some() && !sends {
+            private::warn(
+                dir,
+                "this run only receives, unless --sync-private is given",
+            );
+        }
         Ok(storage.map(|storage| Options {
             storage,
             interval: self.sync_interval,
+            sends,
         }))
     }
 }

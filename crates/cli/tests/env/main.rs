@@ -20,6 +20,7 @@ mod fuzz_reach;
 mod guards;
 mod guesses;
 mod harness;
+mod imports;
 mod limits;
 mod mutants;
 mod mutants_astray;

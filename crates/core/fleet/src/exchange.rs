@@ -90,6 +90,7 @@ pub struct Exchange {
     pub earlier: BTreeMap<String, Told>,
     /// The bundle that this campaign wrote last, until it has been found again.
     pub unchecked: Option<Key>,
+    pub sends: bool,
 }
 
 impl Exchange {
@@ -151,6 +152,9 @@ impl Exchange {
     }
 
     fn pack(&self, is_last: bool) -> Result<Option<Parcel>, Trouble> {
+        if !self.sends {
+            return Ok(None);
+        }
         let sent = self.control_block.state().sent.clone();
         let packer = Packer {
             half: &*self.half,

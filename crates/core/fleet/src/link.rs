@@ -30,6 +30,8 @@ const BUNDLES_AT_ONCE: usize = 64;
 pub struct Options {
     pub storage: Storage,
     pub interval: Duration,
+    /// Without it, the campaign only receives.
+    pub sends: bool,
 }
 
 /// For the user.
@@ -110,6 +112,7 @@ impl Link {
             incoming: Incoming::new(ledger.cursor.clone()),
             earlier: ledger.sent.findings.clone(),
             unchecked: ledger.sent.last.clone(),
+            sends: options.sends,
         };
         // It is never joined: a request that hangs must not keep the run from ending.
         let interval = options.interval;

@@ -1,9 +1,9 @@
 //! `trapline corpus export`: the programs as syzkaller reads them.
 
 use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -16,9 +16,9 @@ use store::{Reader, Record};
 
 use super::report::write_reasons;
 use super::sources::{Found, Text};
-use crate::described;
 use crate::options::DescriptionsArg;
 use crate::output::{Results, note, print_json};
+use crate::{described, private};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without --descriptions, those of the campaign's last run are used.")]
@@ -64,9 +64,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Err(error) => found.refuse(source, format!("line {}: {}", error.line, error.message)),
         }
     }
+    let mode = if found.is_private { 0o600 } else { 0o666 };
     let written = match is_database {
-        true => write_database(&args.out, &texts),
-        false => write_folder(&args.out, &texts),
+        true => write_database(&args.out, &texts, mode),
+        false if found.is_private => {
+            private::close_folder(&args.out).and_then(|()| write_folder(&args.out, &texts, mode))
+        }
+        false => write_folder(&args.out, &texts, mode),
     };
     written.map_err(|error| {
         let message = format!("cannot write {}: {error}", args.out.display());
@@ -113,6 +117,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             found.unusable.iter().map(|it| (&it.source, &it.reason)),
         )?;
     }
+    private::warn(&args.dir, "only you can read the export");
     if !setting.no_builtin_descriptions {
         note("note: syzkaller drops or repairs the calls that its own descriptions do not share");
     }
@@ -125,13 +130,12 @@ fn for_syzkaller(calls: &Calls, text: &str) -> Result<(String, Stripped), ParseE
 }
 
 /// The file appears whole or not at all.
-fn write_database(path: &Path, texts: &BTreeSet<String>) -> io::Result<()> {
+fn write_database(path: &Path, texts: &BTreeSet<String>, mode: u32) -> io::Result<()> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let usual = Permissions::from_mode(0o666);
     let file = tempfile::Builder::new()
-        .permissions(usual)
+        .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder)?;
     let mut writer = corpusdb::Writer::new(BufWriter::new(file.as_file()))?;
     (texts.iter()).try_for_each(|text| writer.add(text.as_bytes()))?;
@@ -141,8 +145,16 @@ fn write_database(path: &Path, texts: &BTreeSet<String>) -> io::Result<()> {
 }
 
 /// Each file has the name that `syz-db pack` expects.
-fn write_folder(path: &Path, texts: &BTreeSet<String>) -> io::Result<()> {
+fn write_folder(path: &Path, texts: &BTreeSet<String>, mode: u32) -> io::Result<()> {
     fs::create_dir_all(path)?;
-    let write = |text: &String| fs::write(path.join(corpusdb::key_of(text.as_bytes())), text);
+    let write = |text: &String| {
+        let path = path.join(corpusdb::key_of(text.as_bytes()));
+        let file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(path);
+        file?.write_all(text.as_bytes())
+    };
     texts.iter().try_for_each(write)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use base::Error;
-use base::text::safe_line;
+use base::text::{count, safe_line};
 use kbuild::Kernel;
 use kernel::{Calls, DerivedTexts, Setting};
 use program::{Program, RepairKind};
@@ -14,16 +14,17 @@ use store::{Batch, Campaign, Mode, Reader, Record};
 use super::gather;
 use super::report::{Change, Dormant, Repaired, Report};
 use super::sources::{Found, Text};
-use crate::described;
 use crate::options::DescriptionsArg;
 use crate::output::{Results, note, print_json};
+use crate::{described, private};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without --descriptions, those of the campaign's last run are used.")]
 pub struct Args {
     /// The campaign's folder, which is made if need be
     dir: PathBuf,
-    /// A program, a folder of them, a corpus.db, another campaign, or the URL of a fleet's storage
+    /// A program, a folder of them, a corpus.db, a recording, strace's output, another campaign, or
+    /// the URL of a fleet's storage
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<PathBuf>,
     /// For a recording: take plain files, or an AFL++ or libFuzzer corpus, as contents of this source
@@ -77,6 +78,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_fruitless = !paths.is_empty() && report.imported + report.duplicates == 0;
     if changes.any(|it| it.kind == dropped) || (is_fruitless && !report.unusable.is_empty()) {
         note("note: programs written for other descriptions need those, with --descriptions");
+    }
+    if report.traced.is_some() && is_fruitless {
+        Err(Error::bad_input("the trace holds no call that can be used")
+            .help("trace the program from its start, with `strace -f -v -s 4096 -o FILE`"))?;
+    }
+    if let Some(incomplete @ 1..) = report.traced.as_ref().map(|it| it.incomplete) {
+        note(&format!(
+            "note: the trace shows only a part of the arguments of {}, and the rest is filled in; \
+             `strace -v -s 4096` shows more",
+            count(incomplete, "used call", "used calls")
+        ));
     }
     if is_fruitless {
         Err(Error::bad_input(
@@ -135,12 +147,31 @@ fn import(args: &Args, mut found: Found, report: &mut Report) -> anyhow::Result<
             }
         }
     }
+    if !found.traces.is_empty() {
+        let (programs, traced) = found.traces.import(&calls.target)?;
+        found.is_private |= !programs.is_empty();
+        for (index, program) in programs.into_iter().enumerate() {
+            let given = Text {
+                source: format!("traced program {}", index + 1),
+                text: program.to_text(&calls.target),
+            };
+            arrivals.push(Arrival::new(&calls, given, program, Vec::new()));
+        }
+        report.traced = Some(traced);
+    }
     report.unusable = found.unusable;
     if arrivals.is_empty() {
         return Ok(());
     }
 
     let mut campaign = existing.map_or_else(open, Ok)?;
+    if found.is_private {
+        private::mark(&args.dir)?;
+        private::warn(
+            &args.dir,
+            "only you can read the campaign now, and --sync sends nothing of it",
+        );
+    }
     let mut batch = new_programs(&mut campaign, arrivals, report)?;
     if !has_setting {
         setting.absolute().save(&mut batch);

@@ -9,6 +9,7 @@ mod report;
 mod rerun;
 mod seeds;
 mod sources;
+mod traces;
 
 use std::process::ExitCode;
 
@@ -22,7 +23,7 @@ pub enum Command {
     Audit(rerun::Args),
     /// Write the fewest programs that reliably reach the same coverage to a new campaign
     Distill(rerun::DistillArgs),
-    /// Add programs from files, folders, syzkaller's corpus.db, other campaigns or a fleet
+    /// Add programs from files, a corpus.db, a recording, strace's output, other campaigns or a fleet
     Import(import::Args),
     /// Write the programs as syzkaller reads them: a corpus.db, or a folder
     Export(export::Args),

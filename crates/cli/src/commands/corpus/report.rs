@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::gather::Gathered;
 use super::sources::Unusable;
+use super::traces::Traced;
 
 /// The text names this many of each sort, and counts the rest.
 const NAMED: usize = 10;
@@ -22,6 +23,7 @@ pub struct Report {
     pub dormant: Vec<Dormant>,
     pub unusable: Vec<Unusable>,
     pub gathered: Vec<Gathered>,
+    pub traced: Option<Traced>,
 }
 
 #[derive(Serialize)]
@@ -68,6 +70,7 @@ impl Change {
 
 impl Report {
     pub fn write(&self, out: &mut impl Write, has_files: bool) -> io::Result<()> {
+        self.traced.iter().try_for_each(|it| it.write(out))?;
         if has_files {
             let imported = count(self.imported, "program", "programs");
             writeln!(out, "imported    {imported}, for the next run to triage")?;

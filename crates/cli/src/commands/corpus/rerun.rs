@@ -16,7 +16,7 @@ use store::{Mode, Reader, Record};
 use crate::live::Live;
 use crate::options::OverrideArgs;
 use crate::output::{note, print_json, warn_of_damage};
-use crate::{described, interrupt};
+use crate::{described, interrupt, private};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,7 +63,19 @@ pub fn audit(args: Args) -> anyhow::Result<ExitCode> {
 
 pub fn distill(args: DistillArgs) -> anyhow::Result<ExitCode> {
     let (distilled, Nouns { entries, locations }) = rerun(&args.source, |executor, progress| {
-        campaign::distill(executor, &args.new_dir, progress)
+        if !private::is_private(&args.source.dir) {
+            return campaign::distill(executor, &args.new_dir, progress);
+        }
+        store::Campaign::check_new(&args.new_dir)?;
+        // The folder has to be empty until it is a campaign, so the mark comes last.
+        private::close_folder(&args.new_dir).map_err(|cause| {
+            Error::bad_input(format!("cannot make {}", args.new_dir.display())).cause(cause)
+        })?;
+        let distilled = campaign::distill(executor, &args.new_dir, progress);
+        if store::Campaign::exists(&args.new_dir) {
+            private::mark(&args.new_dir)?;
+        }
+        distilled
     })?;
     if args.source.json {
         print_json(&distilled)?;

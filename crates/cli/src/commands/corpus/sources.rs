@@ -1,4 +1,4 @@
-//! The texts of the programs in files, folders, databases and campaigns.
+//! The texts of the programs in files, folders, databases and campaigns, and the traces among them.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -11,6 +11,9 @@ use program::corpusdb;
 use serde::Serialize;
 use store::Record;
 use store::{Mode, Reader};
+
+use super::traces::{Traces, prefix_and_pid};
+use crate::private;
 
 pub struct Text {
     /// Where it was found, for reports.
@@ -30,13 +33,18 @@ pub struct Found {
     pub unusable: Vec<Unusable>,
     /// What the campaigns among the sources have stored.
     pub derived: Texts,
+    pub traces: Traces,
+    /// Some text is from a private campaign.
+    pub is_private: bool,
 }
 
 impl Found {
     /// It is an error if `path` itself cannot be read, but not if something within it cannot.
     pub fn add(&mut self, path: &Path) -> anyhow::Result<()> {
         let added = match path.is_dir() {
+            false if !path.exists() && self.add_files_of_tasks(path)? => Ok(()),
             false => self.add_file(path),
+            true if self.traces.add_recording(path) => Ok(()),
             true => match Reader::open(path) {
                 Ok(reader) => return self.add_campaign(path, &reader),
                 Err(_) => self.add_folder(path),
@@ -48,6 +56,18 @@ impl Found {
 
     pub fn refuse(&mut self, source: String, reason: String) {
         self.unusable.push(Unusable { source, reason });
+    }
+
+    /// Takes the files of `strace -ff -o PREFIX`, and says whether there are any.
+    fn add_files_of_tasks(&mut self, prefix: &Path) -> anyhow::Result<bool> {
+        let pattern = glob::Pattern::escape(&prefix.to_string_lossy()) + ".*";
+        let paths = glob::glob(&pattern).into_iter().flatten().flatten();
+        let is_tasks = |path: &Path| {
+            prefix_and_pid(path).is_some_and(|(it, _)| it.file_name() == prefix.file_name())
+        };
+        let paths = Vec::from_iter(paths.filter(|it| it.is_file() && is_tasks(it)));
+        paths.iter().try_for_each(|path| self.add(path))?;
+        Ok(!paths.is_empty())
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<(), String> {
@@ -79,6 +99,10 @@ impl Found {
         read_past(corpusdb::MAX_VALUE_BYTES, &mut bytes)?;
         let name = path.display();
         if !corpusdb::is_database(&bytes) {
+            if trace::strace::is_strace(&bytes) {
+                self.traces.add_strace(path, bytes, file);
+                return Ok(());
+            }
             if bytes.len() > corpusdb::MAX_VALUE_BYTES {
                 let limit = corpusdb::MAX_VALUE_BYTES >> 20;
                 return Err(format!("it is no corpus.db, and larger than {limit} MiB"));
@@ -119,6 +143,7 @@ impl Found {
                 "{name} is the campaign of a recording, and holds patches, not programs"
             )))?;
         }
+        self.is_private |= private::is_private(dir);
         self.derived.fill_from(&DerivedTexts::read(reader)?.0);
         reader.programs(|entry| {
             let source = format!("{name}, program {}", entry.program.id);

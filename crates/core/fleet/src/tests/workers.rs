@@ -50,6 +50,7 @@ struct Worker {
     storage: Storage,
     usable: &'static [&'static str],
     is_stalled: bool,
+    sends: bool,
     waiting: Vec<(u64, String)>,
     /// In this run.
     delivered: Vec<String>,
@@ -66,6 +67,7 @@ impl Worker {
             storage: memory.storage(),
             usable: &["read"],
             is_stalled: false,
+            sends: true,
             waiting: Vec::new(),
             delivered: Vec::new(),
             news: Vec::new(),
@@ -83,6 +85,7 @@ impl Worker {
         let options = Options {
             storage: self.storage.clone(),
             interval: TICK,
+            sends: self.sends,
         };
         let (campaign, dir) = (&mut self.campaign, self.dir.path());
         let link = Link::start(&options, Arc::new(Plain), campaign, dir, Some(self.usable));
@@ -187,6 +190,28 @@ impl Worker {
 
 fn stored(memory: &Memory) -> Vec<String> {
     Follower::new(&memory.storage(), Cursor::default()).news()
+}
+
+#[test]
+fn a_worker_that_only_receives_sends_nothing_until_it_may() {
+    let memory = Memory::default();
+    let mut worker = Worker::new(&memory);
+    worker.finish(PATIENCE);
+    worker.sends = false;
+    worker.start(Generation::Latest);
+    write(&memory.storage(), ["b"]);
+    worker.find(["a"]);
+    worker.crash("a report");
+    worker.until(|it| it.figures().programs_received == 1);
+    worker.sync();
+    worker.finish(PATIENCE);
+    assert_eq!(stored(&memory), ["b"]);
+    assert_eq!(worker.figures().bytes_sent, 0);
+
+    worker.sends = true;
+    worker.start(Generation::Latest);
+    worker.finish(PATIENCE);
+    assert_eq!(stored(&memory), ["a", "b"]);
 }
 
 #[test]
