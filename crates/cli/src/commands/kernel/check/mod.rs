@@ -168,7 +168,7 @@ fn check(args: &Args, launched: Instant) -> anyhow::Result<CheckReport> {
         time: Some(args.time),
         max_executions: args.max_execs,
         is_check: false,
-        sync: args.fleet.options()?,
+        sync: args.fleet.options(&args.dir)?,
         launched,
     };
     let (_, is_building) = interrupt::catch_between_builds()?;
