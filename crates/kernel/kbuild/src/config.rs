@@ -49,7 +49,8 @@ impl Config {
             Some(bytes) => bytes,
             None => base::file::read_lines(path, MAX_MEBIBYTES)?,
         };
-        Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|BadLine { number, text }| {
+        let text = String::from_utf8_lossy(&bytes);
+        Self::parse(&base::file::plain_text(&text)).map_err(|BadLine { number, text }| {
             Error::bad_input(format!(
                 "{}:{number}: not a kernel option: {text}",
                 path.display()
