@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use kbuild::Kernel;
-use symbols::{Binary, Blocks, Evidence, Flow, Frame, Function, statements_in};
+use symbols::{Binary, Blocks, Elf, Evidence, Flow, Frame, Function, statements_in};
 use vm::{Module, Modules};
 
 use super::bad_input;
@@ -14,8 +14,8 @@ use crate::{Error, Result};
 
 pub(super) const TRACER: &str = "__sanitizer_cov_trace_pc";
 pub(super) const NEEDED_TO_FOCUS: &str = "focusing needs it: copy it or build it again";
-pub(super) const ADD_DEBUG_INFO: &str = "rebuild with CONFIG_DEBUG_INFO_DWARF5=y, neither \
-    compressed nor split (CONFIG_DEBUG_INFO_REDUCED=y is enough)";
+pub(super) const ADD_DEBUG_INFO: &str = "rebuild with CONFIG_DEBUG_INFO_DWARF5=y \
+    (CONFIG_DEBUG_INFO_REDUCED=y is enough)";
 
 pub(super) struct Code<'a> {
     pub vmlinux: &'a Path,
@@ -28,18 +28,18 @@ pub(super) struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub fn new(vmlinux: &'a Path, bytes: &'a [u8]) -> Result<Self> {
-        Self::read(vmlinux, bytes, None)
+    pub fn new(vmlinux: &'a Path, elf: &'a Elf) -> Result<Self> {
+        Self::read(vmlinux, elf, None)
     }
 
-    /// `bytes` have been linked with the tracer at that address.
-    pub fn of_module(path: &'a Path, bytes: &'a [u8], tracer: u64) -> Result<Self> {
-        Self::read(path, bytes, Some(tracer))
+    /// It has been linked with the tracer at that address.
+    pub fn of_module(path: &'a Path, elf: &'a Elf, tracer: u64) -> Result<Self> {
+        Self::read(path, elf, Some(tracer))
     }
 
-    fn read(vmlinux: &'a Path, bytes: &'a [u8], imported_tracer: Option<u64>) -> Result<Self> {
+    fn read(vmlinux: &'a Path, elf: &'a Elf, imported_tracer: Option<u64>) -> Result<Self> {
         let damaged = |cause| unreadable(vmlinux, cause);
-        let binary = Binary::parse(bytes).map_err(damaged)?;
+        let binary = elf.binary().map_err(damaged)?;
         let mut functions = binary.functions();
         functions.retain(|function| binary.code(function).is_some());
         let tracer = functions.iter().find(|function| function.symbol == TRACER);
@@ -141,8 +141,8 @@ pub(super) fn in_module<T>(
 }
 
 pub(super) fn in_kernel<T>(vmlinux: &Path, work: impl FnOnce(&Code<'_>) -> Result<T>) -> Result<T> {
-    let bytes = std::fs::read(vmlinux).map_err(|cause| unreadable(vmlinux, cause))?;
-    work(&Code::new(vmlinux, &bytes)?)
+    let elf = Elf::read(vmlinux).map_err(|cause| unreadable(vmlinux, cause))?;
+    work(&Code::new(vmlinux, &elf)?)
 }
 
 /// Shows `visit` the kernel's code, if it is at hand, and that of each module.

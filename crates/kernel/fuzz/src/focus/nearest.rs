@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use kbuild::Kernel;
 use rustc_hash::FxHashMap;
-use symbols::{Approach, Flow, Frame, Function};
+use symbols::{Approach, Elf, Flow, Frame, Function};
 use vm::{LOCATION_BASE, Locator, Module, Modules};
 
 use super::changes::ChangedLine;
@@ -89,7 +89,7 @@ impl Explainer {
         if let Some((lines, (path, file))) = lines.get(&None).zip(self.vmlinux.as_ref()) {
             let (mut file, mut bytes) = (file.as_ref().map_err(|it| unreadable(path, it))?, vec![]);
             (file.read_to_end(&mut bytes)).map_err(|cause| unreadable(path, cause))?;
-            add(&Code::new(path, &bytes)?, None, lines)?;
+            add(&Code::new(path, &Elf::new(path, bytes))?, None, lines)?;
         }
         for module in modules.iter() {
             if let Some(lines) = lines.get(&Some(module.base)) {
