@@ -34,6 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let is_kernel = is_of_kernel(&reader, &args.dir)?;
         let text = markdown(&args.dir, &reader.finding(id)?, is_kernel)?;
         writeln!(out, "{text}")?;
+        crate::private::warn(&args.dir, "read the report before you send it");
     } else if args.json {
         writeln!(out, "{}", json(&findings)?)?;
     } else if findings.is_empty() {

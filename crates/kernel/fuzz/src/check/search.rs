@@ -36,7 +36,11 @@ impl BaseSearch<'_> {
         findings: &[&Finding],
         is_same: &dyn Fn(&Finding, &Site) -> bool,
     ) -> Result<Vec<Search>> {
-        let folder = tempfile::tempdir().cannot("make a campaign for the base")?;
+        // Its programs may be those of a private campaign.
+        let folder = tempfile::Builder::new()
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir()
+            .cannot("make a campaign for the base")?;
         let mut campaign = Campaign::create_or_open(folder.path(), Mode::Kernel)?;
         let mut batch = Batch::default();
         for text in self.seeds(findings)? {
