@@ -9,10 +9,15 @@ use signal_hook::flag;
 
 /// A flag that SIGINT, SIGTERM and SIGHUP set.
 pub fn catch() -> io::Result<Arc<AtomicBool>> {
+    let stop = catch_termination()?;
+    flag::register(SIGINT, Arc::clone(&stop))?;
+    Ok(stop)
+}
+
+/// As [`catch`], without Ctrl-C.
+pub fn catch_termination() -> io::Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register(signal, Arc::clone(&stop))?;
-    }
+    flag::register(SIGTERM, Arc::clone(&stop))?;
     if !hangup_is_ignored() {
         flag::register(SIGHUP, Arc::clone(&stop))?;
     }

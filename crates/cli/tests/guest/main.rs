@@ -3,6 +3,7 @@
 mod c_files;
 mod canary;
 mod checking;
+mod debugging;
 mod derived;
 mod detectors;
 mod endurance;

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
+use crate::debugging::{has_frames, under_gdb};
 use crate::harness::{Scratch, kasan_kernel};
 
 const SOURCE: &str = include_str!("module/finch.c");
@@ -80,6 +81,14 @@ fn a_module_gets_parameters_symbols_and_lasting_coverage() {
     for (comment, mark) in [("warns", " [inline]"), ("missed", "")] {
         let end = format!("finch.c:{}{mark}\n", line_of(comment));
         assert!(report.contains(&end), "{end}\n{report}");
+    }
+
+    let line = format!("locks {options} {more} --trace --gdb");
+    let debugged = under_gdb(&scratch, &line, "frame\nprint 'finch.c'::answer\nbt\n");
+    let frames = ["finch_lock_both", "finch_lock_both", "finch_ioctl"];
+    assert!(has_frames(&debugged, &frames), "{}", debugged.out);
+    for text in ["$1 = 42", "/* locks */", "  finch_reached [finch]"] {
+        assert!(debugged.out.contains(text), "{text}\n{}", debugged.out);
     }
 
     scratch.write("modules.toml", "module = ['finch.ko']\n");

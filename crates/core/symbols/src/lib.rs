@@ -23,7 +23,7 @@ pub mod unwind;
 mod users;
 
 pub use binary::{Binary, Function, functions_of_map, read_map};
-pub use blocks::{Approach, Approaches, Blocks, Evidence, Flow};
+pub use blocks::{Approach, Approaches, Blocks, Call, Evidence, Flow};
 pub use debug::{DebugInfo, Frame, Unit, normal_path};
 pub use declared::Declaration;
 pub use dwarf::{Dwarf, WholeUnit};

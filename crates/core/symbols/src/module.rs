@@ -100,6 +100,15 @@ impl<'a> Module<'a> {
             .collect()
     }
 
+    /// The names of the sections that hold its variables and constants.
+    pub fn data(&self) -> Vec<String> {
+        let kinds: [&[u8]; 3] = [b".data", b".bss", b".rodata"];
+        let loaded = self.layout().into_iter().filter(|it| it.1.sh_size(Le) > 0);
+        let names = loaded.map(|(_, section, _)| self.name(section));
+        let names = names.filter(|name| kinds.iter().any(|kind| name.starts_with(kind)));
+        names.map(|it| String::from_utf8_lossy(it).into()).collect()
+    }
+
     /// A copy that reads as a program at `base`. `import` names one undefined symbol and its
     /// address. The others are put at zero.
     pub fn link(&self, base: u64, import: (&str, u64)) -> Result<Vec<u8>> {

@@ -49,6 +49,8 @@ impl Call {
         record[call::STATE].set(call::ENTERED);
         let began = sys::ticks();
         let start = buffer.begin(mode);
+        // The call may never return.
+        record[call::TRACE_START].set(buffer.base() + start);
         let result = self.enter();
         let end = buffer.counter().get();
         let end = match signals.trace_at_first.get() {

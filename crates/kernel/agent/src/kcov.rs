@@ -111,8 +111,13 @@ impl Buffer {
         }
         let end = end.min(start + LONGEST_TRACE).max(start);
         self.position().set(end);
-        let base = (self.pages().0 * mailbox::PAGE_WORDS) as u64;
-        (base + start, base + end)
+        (self.base() + start, self.base() + end)
+    }
+
+    /// The host's index of its first word.
+    #[inline]
+    pub fn base(self) -> u64 {
+        (self.pages().0 * mailbox::PAGE_WORDS) as u64
     }
 }
 

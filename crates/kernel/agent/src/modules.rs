@@ -15,21 +15,30 @@ use crate::sys::{self, syscall};
 pub fn load_all() -> Result<bool, String> {
     let list = fs::read_to_string(MODULE_LIST).unwrap_or_default();
     let mut starts = words()[header::SECTIONS..][..header::MAX_SECTIONS].iter();
+    let mut data = Vec::new();
     for (index, line) in list.lines().enumerate() {
         let mut fields = line.split('\t');
-        let [name, parameters, sections] = [(); 3].map(|()| fields.next().unwrap_or_default());
+        let [name, parameters, sections, variables] =
+            [(); 4].map(|()| fields.next().unwrap_or_default());
         load(&format!("{MODULE_FILE}{index}"), parameters)
             .map_err(|error| format!("cannot load the module {name}: {}", explain(&error)))?;
         for (section, start) in sections.split_whitespace().zip(&mut starts) {
-            let path = format!("/sys/module/{name}/sections/{section}");
-            let text = fs::read_to_string(&path).unwrap_or_default();
-            match u64::from_str_radix(text.trim().trim_start_matches("0x"), 16) {
-                Ok(address @ 1..) => start.set(address),
-                _ => return Err(format!("{path} gives no address (CONFIG_KALLSYMS)")),
-            }
+            let missing = || format!("/sys/module/{name} gives no address (CONFIG_KALLSYMS)");
+            start.set(address(name, section).ok_or_else(missing)?);
         }
+        data.extend(variables.split_whitespace().map(|section| (name, section)));
+    }
+    // Only a debugger needs these, so they get what room is left.
+    for ((name, section), start) in data.into_iter().zip(starts) {
+        start.set(address(name, section).unwrap_or(0));
     }
     Ok(!list.is_empty())
+}
+
+fn address(module: &str, section: &str) -> Option<u64> {
+    let text = fs::read_to_string(format!("/sys/module/{module}/sections/{section}")).ok()?;
+    let address = u64::from_str_radix(text.trim().trim_start_matches("0x"), 16);
+    address.ok().filter(|it| *it != 0)
 }
 
 /// A program that unloaded a module would take its coverage along.

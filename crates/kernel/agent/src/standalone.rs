@@ -1,18 +1,20 @@
 //! Runs a compiled C reproducer, if the host has sent one, before any request.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 
 use kernel_protocol::mailbox::header;
-use kernel_protocol::standalone::{END_LINE, MAX_OUTPUT_BYTES, OUTPUT_LINE, TIMED_OUT};
+use kernel_protocol::standalone::{END_LINE, LIVE, MAX_OUTPUT_BYTES, OUTPUT_LINE, TIMED_OUT};
 
 use crate::hang::{BlockedTasks, EarlierProcesses, HUNG_AFTER, KILL_AFTER, TICK};
 use crate::log::Log;
 use crate::shared::words;
-use crate::{signals, sys, waiting};
+use crate::sys::{self, syscall};
+use crate::{signals, waiting};
 
 const PROGRAM_FILE: &str = "/trapline-standalone";
 const OUTPUT_FILE: &str = "/trapline-output";
@@ -31,31 +33,63 @@ pub fn run(log: &Log, earlier: &EarlierProcesses) {
     });
     let Some(order) = order else { return };
     let mut order = order.lines();
-    let limit: u128 = order.next().and_then(|it| it.parse().ok()).unwrap_or(0);
-    let end = match stored.and_then(|()| start(order)) {
-        Err(error) => format!("it cannot start: {error}"),
-        Ok(child) => {
-            let mut blocked = BlockedTasks::default();
-            let status = (0..limit.div_ceil(TICK.as_millis())).find_map(|tick| {
-                blocked.tick(tick as u32 + 1, log, earlier);
-                wait(child, 1)
-            });
-            kill_leftovers(child, log, earlier);
-            match status.map(|it| it.code().unwrap_or(128 + it.signal().unwrap_or(0))) {
-                Some(code) => code.to_string(),
-                None => TIMED_OUT.into(),
-            }
-        }
+    let first = order.next().unwrap_or_default();
+    let is_live = first.ends_with(LIVE);
+    let limit: u128 = first.trim_end_matches(LIVE).parse().unwrap_or(0);
+    let supervise = |output: OwnedFd| {
+        let child = start(order, output)?;
+        let mut blocked = BlockedTasks::default();
+        let status = (0..limit.div_ceil(TICK.as_millis())).find_map(|tick| {
+            blocked.tick(tick as u32 + 1, log, earlier);
+            wait(child, 1)
+        });
+        kill_leftovers(child, log, earlier);
+        io::Result::Ok(status)
     };
-    let mut output = Vec::new();
-    let _ =
-        File::open(OUTPUT_FILE).and_then(|it| it.take(MAX_OUTPUT_BYTES).read_to_end(&mut output));
-    for line in String::from_utf8_lossy(&output).lines() {
-        let line: String = line.chars().take(LONGEST_LINE).collect();
+    let status = stored.and_then(|()| match is_live {
+        true => std::thread::scope(|scope| {
+            let (output, input) = io::pipe()?;
+            std::thread::Builder::new().spawn_scoped(scope, || relay_at_once(output, log))?;
+            supervise(input.into())
+        }),
+        false => {
+            let status = supervise(File::create(OUTPUT_FILE)?.into());
+            let _ = File::open(OUTPUT_FILE).map(|output| relay(output, log));
+            status
+        }
+    });
+    let end = match status {
+        Err(error) => format!("it cannot start: {error}"),
+        Ok(Some(it)) => (it.code().unwrap_or(128 + it.signal().unwrap_or(0))).to_string(),
+        Ok(None) => TIMED_OUT.into(),
+    };
+    log.line(&format!("{END_LINE}{end}"));
+}
+
+fn relay(output: impl Read, log: &Log) {
+    let lines = BufReader::new(output.take(MAX_OUTPUT_BYTES)).split(b'\n');
+    for line in lines.map_while(Result::ok) {
+        let line = String::from_iter(String::from_utf8_lossy(&line).chars().take(LONGEST_LINE));
         log.line(&format!("{OUTPUT_LINE}{line}"));
         words()[header::PULSE].increment();
     }
-    log.line(&format!("{END_LINE}{end}"));
+}
+
+/// Goes ahead of the program, so that a line is out before its next call can stop the kernel.
+fn relay_at_once(mut output: io::PipeReader, log: &Log) {
+    let priority = 1i32;
+    // SAFETY: a sched_param is one int, and is only read.
+    let _ = unsafe {
+        syscall!(
+            SYS_sched_setscheduler,
+            0,
+            libc::SCHED_FIFO,
+            &raw const priority
+        )
+    };
+    relay(&mut output, log);
+    sys::set_policy(0, libc::SCHED_OTHER);
+    let _ = io::copy(&mut output, &mut io::sink());
 }
 
 fn store(part: &[u8]) -> io::Result<()> {
@@ -64,8 +98,7 @@ fn store(part: &[u8]) -> io::Result<()> {
     options.open(PROGRAM_FILE)?.write_all(part)
 }
 
-fn start<'a>(arguments: impl Iterator<Item = &'a str>) -> io::Result<i32> {
-    let output = File::create(OUTPUT_FILE)?;
+fn start<'a>(arguments: impl Iterator<Item = &'a str>, output: OwnedFd) -> io::Result<i32> {
     let mut command = Command::new(PROGRAM_FILE);
     command
         .args(arguments)

@@ -5,6 +5,7 @@
 
 pub mod bisect;
 mod bugs;
+mod c_file;
 mod calls;
 pub mod check;
 mod executor;
@@ -18,8 +19,10 @@ mod runner;
 pub mod standalone;
 mod stored;
 mod syz_options;
+mod tracing;
 
 use base::{Error, Result};
+pub use c_file::CFile;
 pub use calls::{Arch, Calls, Choice, Precedence, Selection, derive, impossible};
 pub use executor::KernelExecutor;
 pub use figures::KernelFigures;
@@ -33,3 +36,4 @@ pub use provenance::{CONFIG_FILE, Provenance};
 pub use runner::Runner;
 pub use stored::{DerivedTexts, Setting};
 pub use syz_options::{SyzOptions, Unfollowed};
+pub use tracing::{Trace, Tracer, Visit};

@@ -1,7 +1,10 @@
 //! Standalone C reproducers: written, compiled here, and run only in a guest.
 
+use std::ffi::OsStr;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -9,9 +12,9 @@ use std::time::{Duration, Instant};
 use base::Context;
 use csource::Part;
 pub use csource::{CONFIRMATION, Options, Sandbox};
-use kernel_protocol::standalone::{END_LINE, OUTPUT_LINE, PART_BYTES, TIMED_OUT};
+use kernel_protocol::standalone::{END_LINE, LIVE, OUTPUT_LINE, PART_BYTES, TIMED_OUT};
 use program::Program;
-use vm::{Cause, Event, Guest, Machine, POLL, Request, StoppingRaces, loss};
+use vm::{Cause, Event, Guest, GuestOptions, Machine, POLL, Request, StoppingRaces, loss};
 
 use crate::{Calls, Error, Result};
 
@@ -23,17 +26,31 @@ const GRACE: Duration = Duration::from_secs(10);
 /// The agent takes a part of the binary within milliseconds.
 const HANDOVER_LOOKS: u32 = 60_000;
 
+/// In the opening comment, before the flags of the guest that the C needs.
+pub(crate) const GUEST_NOTE: &str = "trapline's guest had: ";
+/// Compilers once allowed these, and reproducers are kept for years.
+const LENIENT: [&str; 3] = [
+    "-Wno-error=implicit-function-declaration",
+    "-Wno-error=incompatible-pointer-types",
+    "-Wno-error=int-conversion",
+];
+/// Otherwise `printf` would hold its lines back, and a crash would lose them.
+const BY_LINES: &str = "#include <stdio.h>
+__attribute__((constructor)) static void by_lines(void) { setvbuf(stdout, 0, _IOLBF, 0); }\n";
+
 /// A static program. It never exists as a file on this machine once it is compiled.
 pub struct Binary {
     bytes: Vec<u8>,
     /// What the compiler said.
     pub warnings: String,
+    /// What it prints is passed on at once, which changes its timing.
+    is_live: bool,
 }
 
 pub struct Outcome {
     pub end: End,
     pub console: String,
-    /// What the binary printed, unless the guest stopped first.
+    /// What the binary printed, unless the guest stopped before that was passed on.
     pub output: String,
 }
 
@@ -46,6 +63,14 @@ pub enum End {
 }
 
 impl Outcome {
+    /// Why the guest stopped, if it did.
+    pub fn cause(&self) -> Option<&Cause> {
+        match &self.end {
+            End::Stopped(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
     pub fn title(&self) -> Option<&str> {
         match &self.end {
             End::Stopped(Cause::Report(report)) => Some(&report.title),
@@ -72,13 +97,64 @@ pub fn source(calls: &Calls, programs: &[Program], options: &Options) -> Result<
     csource::generate(&calls.target, &parts.collect::<Vec<_>>(), options).map_err(Error::bad_input)
 }
 
+/// `None` for a default guest.
+pub fn guest_note(guest: &GuestOptions) -> Option<String> {
+    let phrases = crate::repro::phrases(guest);
+    (!phrases.is_empty()).then(|| format!("{GUEST_NOTE}{}", phrases.join(" ")))
+}
+
 pub fn compile(source: &str) -> Result<Binary> {
+    let refusal = |said| {
+        Error::failed(said)
+            .help("it needs a static C library (on Debian, libc6-dev; on Fedora, glibc-static)")
+    };
+    build(
+        &[("repro.c", source.as_bytes())],
+        &["-Wall".as_ref()],
+        refusal,
+    )
+}
+
+/// For a user's file, whose bytes these are.
+pub(crate) fn compile_file(path: &Path, source: &[u8]) -> Result<Binary> {
+    let full = std::path::absolute(path).cannot("find the C file's folder")?;
+    let name = format!(
+        "#line 1 \"{}\"\n",
+        path.as_os_str().as_bytes().escape_ascii()
+    );
+    let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+    let source = [name.as_bytes(), source].concat();
+    let files = [("repro.c", &source[..]), ("lines.c", BY_LINES.as_bytes())];
+    let flags = LENIENT
+        .into_iter()
+        .chain(["-w", "-pthread", "-lm", "-iquote"]);
+    let mut flags = Vec::from_iter(flags.map(OsStr::new));
+    flags.push(full.parent().unwrap_or(&full).as_os_str());
+    let refusal = |said| {
+        Error::bad_input(format!("{}: {said}", path.display()))
+            .help("it must compile for x86-64, with a static C library (on Debian, libc6-dev)")
+    };
+    build(&files, &flags, refusal).map(|it| Binary {
+        is_live: true,
+        ..it
+    })
+}
+
+fn build(
+    files: &[(&str, &[u8])],
+    flags: &[&OsStr],
+    refusal: impl FnOnce(String) -> Error,
+) -> Result<Binary> {
     let folder = tempfile::tempdir().cannot("make a folder for the C compiler")?;
-    std::fs::write(folder.path().join("repro.c"), source).cannot("write the C file")?;
+    for (name, source) in files {
+        std::fs::write(folder.path().join(name), source).cannot("write the C file")?;
+    }
     let mut tries = COMPILERS.iter().map(|&name| {
         let mut compiler = Command::new(name);
         compiler
-            .args(["-static", "-Wall", "-s", "-o", "repro", "repro.c"])
+            .args(["-static", "-s", "-o", "repro"])
+            .args(files.iter().map(|it| it.0))
+            .args(flags)
             .current_dir(folder.path())
             // Ctrl-C would make it fail before the caller knows that it is to stop.
             .process_group(0)
@@ -98,15 +174,18 @@ pub fn compile(source: &str) -> Result<Binary> {
     if !output.status.success() {
         let said = warnings.lines().take(SHOWN_LINES);
         let said: String = said.map(|line| format!("\n  | {line}")).collect();
-        return Err(Error::failed(format!(
+        return Err(refusal(format!(
             "`{name} -static` failed on the C reproducer ({}){said}",
             output.status
-        ))
-        .help("it needs a static C library (on Debian, libc6-dev; on Fedora, glibc-static)"));
+        )));
     }
     let bytes =
         std::fs::read(folder.path().join("repro")).cannot("read the compiled reproducer")?;
-    Ok(Binary { bytes, warnings })
+    Ok(Binary {
+        bytes,
+        warnings,
+        is_live: false,
+    })
 }
 
 /// Runs it as root in a fresh guest. The wait for a hang's report comes on top of `limit`.
@@ -140,7 +219,8 @@ pub(crate) fn run_in(
     limit: Duration,
     stop: &AtomicBool,
 ) -> Result<Outcome> {
-    let order = format!("{}\n{}", limit.as_millis(), arguments.join("\n"));
+    let live = if binary.is_live { LIVE } else { "" };
+    let order = format!("{}{live}\n{}", limit.as_millis(), arguments.join("\n"));
     // The empty part shows that the last has been taken.
     let parts = [order.as_bytes()]
         .into_iter()
@@ -174,7 +254,7 @@ pub(crate) fn run_in(
         if stop.load(Ordering::Relaxed) {
             return Err(Error::interrupted());
         }
-        if began.elapsed() < patience {
+        if began.elapsed().saturating_sub(guest.time_in_gdb()) < patience {
             guest.excuse_silence();
         }
         match guest.poll() {

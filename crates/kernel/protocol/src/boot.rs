@@ -4,8 +4,8 @@
 pub const TOKEN_FILE: &str = "/trapline-token";
 /// The user's set-up program, if there is one.
 pub const SETUP_FILE: &str = "/trapline-setup";
-/// A line for each module to load, of three fields with tabs between: its name, its parameters
-/// and its sections of code.
+/// A line for each module to load, of four fields with tabs between: its name, its parameters,
+/// its sections of code and those of data.
 pub const MODULE_LIST: &str = "/trapline-modules";
 /// Followed by the number of a line in that list, from 0.
 pub const MODULE_FILE: &str = "/trapline-module-";

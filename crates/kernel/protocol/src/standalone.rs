@@ -6,6 +6,8 @@ use crate::mailbox;
 /// The first holds the time limit in milliseconds and then the arguments, one a line. The others
 /// are the binary.
 pub const PART_BYTES: usize = 8 * (mailbox::WORDS - mailbox::RING_START);
+/// After the time limit: its output goes to the console as it comes, and not once it has ended.
+pub const LIVE: &str = " live";
 
 /// Console: followed by a line that it printed.
 pub const OUTPUT_LINE: &str = "trapline: output: ";

@@ -1,5 +1,7 @@
 //! One guest: its queue, its console, and going back to its snapshot.
 
+mod debugged;
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use kernel_protocol::step::PAGE_SIZE;
 
 use super::boot::{Boot, Up};
 use super::crashlog::{Report, Scanner};
+use super::debugger::Debugger;
 use super::loss;
 use super::machine::Machine;
 use super::mailbox::{Garbage, Mailbox};
@@ -98,6 +101,8 @@ pub struct Guest<'m> {
     pub stopping_races: StoppingRaces,
     /// Those that it has gone on from.
     races: VecDeque<Stop>,
+    debugger: Option<Box<Debugger>>,
+    time_in_gdb: Duration,
 }
 
 impl<'m> Guest<'m> {
@@ -134,11 +139,18 @@ impl<'m> Guest<'m> {
             patience: Patience::default(),
             stopping_races: StoppingRaces::default(),
             races: VecDeque::new(),
+            debugger: None,
+            time_in_gdb: Duration::ZERO,
         })
     }
 
     pub fn abilities(&self) -> Abilities {
         self.mailbox.abilities
+    }
+
+    /// Whether results have a [`trace`](super::CallResult::trace).
+    pub fn keep_traces(&mut self, keeps: bool) {
+        self.mailbox.keeps_traces = keeps;
     }
 
     /// Returns false if there is no room yet. Resumes a paused guest.
@@ -218,6 +230,13 @@ impl<'m> Guest<'m> {
     /// Waits only for QEMU, and only if the guest has stopped. After [`Event::Stopped`] the guest
     /// is of no use until it is restored.
     pub fn poll(&mut self) -> Option<Event> {
+        match self.debugger.take() {
+            Some(debugger) => self.poll_under(debugger),
+            None => self.poll_plainly(),
+        }
+    }
+
+    fn poll_plainly(&mut self) -> Option<Event> {
         let cause = match self.next_result() {
             Ok(Some(execution)) => {
                 self.silence = Silence::new(&self.scanner);

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use base::Result;
 use kernel_protocol::mailbox::{self, call, header, request};
+use kernel_protocol::trace::CONTINUES;
 use rustc_hash::FxHashSet;
 
 use super::attached::Attached;
@@ -16,7 +17,7 @@ use super::comparisons::Comparisons;
 use super::forecast::Forecast;
 use super::memory::Pages;
 use super::modules::Modules;
-use super::request::{Abilities, CallResult, Execution, Request};
+use super::request::{Abilities, CallResult, Execution, Request, TRACE_BREAK};
 use super::text::Text;
 use super::trace::Edges;
 
@@ -49,6 +50,7 @@ pub struct Mailbox {
     pub taints: u64,
     pub text: Text,
     pub forecast: Forecast,
+    pub keeps_traces: bool,
     /// Where the last trace that was read from the worker's buffer ended.
     trace_end: u64,
     pages: Pages,
@@ -98,6 +100,7 @@ impl Mailbox {
             comparisons: Comparisons::new(text.clone()),
             text,
             forecast: Forecast::default(),
+            keeps_traces: false,
             trace_end: 0,
             ticks_per_millisecond,
             under_way: VecDeque::new(),
@@ -193,8 +196,33 @@ impl Mailbox {
 
     /// What is known of the oldest request, if the guest had begun it.
     pub fn unfinished(&mut self) -> Option<Execution> {
-        (self.started() != Ok(0) && !self.under_way.is_empty())
-            .then(|| self.read_oldest().unwrap_or_default())
+        let start = self.under_way.front()?.start;
+        if self.started() == Ok(0) {
+            return None;
+        }
+        let mut execution = self.read_oldest().unwrap_or_default();
+        for (index, result) in execution.calls.iter_mut().enumerate() {
+            if self.keeps_traces && result.entered && result.result.is_none() {
+                let record = start + request::WORDS + index * call::WORDS;
+                result.trace = self.trace_so_far(record).unwrap_or_default();
+            }
+        }
+        Some(execution)
+    }
+
+    /// It ends where the counter at the start of its buffer says.
+    fn trace_so_far(&self, record: usize) -> Option<Vec<u32>> {
+        let start = self.get(record + call::TRACE_START) as usize;
+        let side = start.checked_sub(mailbox::TRACE_WORDS);
+        let base = side.map_or(0, |side| start - side % mailbox::SIDE_WORDS);
+        let (counter, words) = self.trace.as_ref()?.words().get(base..)?.split_first()?;
+        let trace = words.get(start - base..counter.load(Relaxed) as usize)?;
+        Some(self.locations(trace))
+    }
+
+    fn locations(&self, trace: &[AtomicU64]) -> Vec<u32> {
+        let place = |word: &AtomicU64| self.text.place(word.load(Relaxed) | CONTINUES);
+        trace.iter().filter_map(place).map(|it| it as u32).collect()
     }
 
     fn read_oldest(&mut self) -> std::result::Result<Execution, Garbage> {
@@ -258,6 +286,11 @@ impl Mailbox {
         let end = self.get(record + call::TRACE_END);
         if (1..mailbox::TRACE_WORDS as u64).contains(&end) {
             self.trace_end = end;
+        }
+        if self.keeps_traces && !compares {
+            result.trace = [own, remote]
+                .map(|it| self.locations(it))
+                .join(&TRACE_BREAK);
         }
         if !compares {
             result.signal = self.edges.of(own.iter().map(read));

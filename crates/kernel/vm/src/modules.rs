@@ -26,6 +26,8 @@ pub struct Module {
     pub is_traced: bool,
     pub(crate) bytes: Vec<u8>,
     pub(crate) code: Vec<CodeSection>,
+    /// The names of its sections of variables.
+    data: Vec<String>,
 }
 
 impl Module {
@@ -88,9 +90,25 @@ impl Modules {
                 .filter(|(name, _)| name.replace('-', "_") == module.name);
             let parameters = Vec::from_iter(own.map(|(_, parameter)| parameter)).join(" ");
             let sections = Vec::from_iter(module.code.iter().map(|it| &*it.name)).join(" ");
-            format!("{}\t{parameters}\t{sections}\n", module.name)
+            let (name, data) = (&module.name, module.data.join(" "));
+            format!("{name}\t{parameters}\t{sections}\t{data}\n")
         };
         self.0.iter().map(line).collect()
+    }
+
+    /// Each with its sections and their addresses. `starts` are the guest's answer to
+    /// [`Self::list`]: those of all code, and then those of all data.
+    pub(crate) fn loaded(&self, starts: &[u64]) -> Vec<(&Module, Vec<(&str, u64)>)> {
+        let (mut all, mut starts) = (Vec::new(), starts.iter().copied());
+        for module in &self.0 {
+            let names = module.code.iter().map(|it| &*it.name);
+            all.push((module, Vec::from_iter(names.zip(&mut starts))));
+        }
+        for (module, sections) in &mut all {
+            let names = module.data.iter().map(String::as_str);
+            sections.extend(names.zip(&mut starts).filter(|it| it.1 != 0));
+        }
+        all
     }
 
     fn read_next(&self, kernel: &Kernel, path: &Path) -> Result<Module> {
@@ -146,6 +164,7 @@ impl Modules {
             base: FIRST_MODULE_BASE + self.0.len() as u64 * ROOM,
             is_traced: file.imports(TRACER),
             code,
+            data: file.data().into_iter().filter(|it| is_word(it)).collect(),
             bytes,
         })
     }

@@ -165,6 +165,15 @@ impl Qemu {
         Ok(answer.as_str().unwrap_or_default().to_owned())
     }
 
+    /// Starts QEMU's debug stub on a socket that has no name, which stops the guest.
+    pub fn open_stub(&mut self) -> io::Result<UnixStream> {
+        let stream = self.monitor.connect("stub")?;
+        let socket = json!({"addr": {"type": "fd", "data": {"str": "stub"}}, "server": false});
+        let device = json!({"id": "stub", "backend": {"type": "socket", "data": socket}});
+        self.monitor.execute("chardev-add", device)?;
+        self.ask("gdbserver chardev:stub").map(|_| stream)
+    }
+
     /// That of all its threads, or zero if it cannot be told.
     pub fn processor_time(&self) -> Duration {
         let (mut clock, mut time) = (0, libc::timespec::default());

@@ -8,6 +8,9 @@ use kernel_protocol::step::{Operand, Step};
 use kernel_protocol::{CallProperties, Effects};
 use program::{Comparison, Rejection};
 
+/// In a trace: what follows is deferred work. No location is zero.
+pub const TRACE_BREAK: u32 = 0;
+
 /// A program as the mailbox holds it.
 pub struct Request(Vec<u64>);
 
@@ -131,6 +134,9 @@ pub struct CallResult {
     pub duration: Duration,
     /// Its distinct edges, and those of its deferred work if it is remote.
     pub signal: Vec<u64>,
+    /// Its locations in order, if the guest [keeps them](super::Guest::keep_traces). A call that
+    /// was under way when the guest stopped has one too.
+    pub trace: Vec<u32>,
     /// In place of the signal, if the request was for comparisons.
     pub comparisons: Vec<Comparison>,
     /// One of its allocations was made to fail.

@@ -51,6 +51,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ..GuestOptions::default()
     };
     let (calls, jobs) = read_jobs(&args.programs, &args.described, &args.kernel, &guest)?;
+    if let Some(job) = jobs.iter().find(|it| it.c.is_some()) {
+        Err(Error::bad_input(format!(
+            "{} is C already",
+            job.path.display()
+        )))?;
+    }
     let needs = || jobs.iter().map(|job| &job.case.needs);
     let needed = needs().next().map(|it| it.guest.sandbox);
     if args.sandbox.is_none() && needs().any(|it| Some(it.guest.sandbox) != needed) {
@@ -63,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         shows_leaks: is_titled(LEAK) || needs().any(|it| it.guest.leaks),
         shows_races: is_titled(RACE),
         title,
-        notes: Vec::new(),
+        notes: Vec::from_iter(needs().find_map(|it| standalone::guest_note(&it.guest))),
         sandbox: kernel::standalone::sandbox_of(args.sandbox.or(needed).unwrap_or_default()),
         rounds: (args.repeat.or(needs().map(|it| it.rounds).max())).unwrap_or(1),
         one_worker: args.one_worker || needs().any(|it| it.one_worker),

@@ -1,8 +1,11 @@
-//! Follows control flow backwards, across functions, to the nearest blocks that ran.
+//! Control flow across functions: back to the nearest blocks that ran, and on into a block's calls.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
 use super::{Blocks, MAX_SEARCHED};
 use crate::transfers::Transfer;
@@ -31,11 +34,19 @@ pub struct Approaches {
     pub roots: Vec<u64>,
 }
 
+/// A call, or a jump that ends a function in another.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub from: u64,
+    /// `None` if it goes through a pointer.
+    pub to: Option<u64>,
+}
+
 pub struct Flow<'f, 'a> {
     binary: &'f Binary<'a>,
     functions: &'f [Function<'a>],
     callee: u64,
-    transfers: Vec<Transfer>,
+    transfers: OnceCell<Vec<Transfer>>,
     /// By the start of their function.
     blocks: HashMap<u64, Blocks>,
 }
@@ -58,7 +69,7 @@ impl<'f, 'a> Flow<'f, 'a> {
             binary,
             functions,
             callee,
-            transfers: binary.transfers(functions, callee),
+            transfers: OnceCell::new(),
             blocks: HashMap::new(),
         }
     }
@@ -115,8 +126,9 @@ impl<'f, 'a> Flow<'f, 'a> {
             let may_be_a_case = index > 0 && !run.marks.is_empty();
             let tables = blocks.table_jumps.iter().filter(|_| may_be_a_case);
             let tables = Vec::from_iter(tables.map(|&jump| (jump, true)));
-            let skipped = self.transfers.partition_point(|it| it.to < start);
-            let transfers = self.transfers[skipped..].iter();
+            let read = || self.binary.transfers(self.functions, self.callee);
+            let transfers = self.transfers.get_or_init(read);
+            let transfers = transfers[transfers.partition_point(|it| it.to < start)..].iter();
             let transfers = transfers.take_while(|it| it.to <= step.address);
             ways.extend(transfers.map(|it| (it.from, it.forks)));
             if ways.is_empty() {
@@ -145,7 +157,42 @@ impl<'f, 'a> Flow<'f, 'a> {
         }
         let (between, _) = blocks.after(&blocks.runs[index].leads_to);
         let rest = (between.into_iter()).map(|it| blocks.runs[it].start..blocks.end_of(it));
-        rest.chain(Some(mark..blocks.end_of(index))).collect()
+        std::iter::once(mark..blocks.end_of(index))
+            .chain(rest)
+            .collect()
+    }
+
+    /// Whether this is the mark that its function begins with.
+    pub fn is_first(&mut self, mark: u64) -> bool {
+        let first = |blocks: &Blocks| blocks.runs.iter().find_map(|it| it.marks.first().copied());
+        self.blocks_at(mark - 1).and_then(first) == Some(mark)
+    }
+
+    /// Those in the block of this mark, less the next mark's own.
+    pub fn calls_after(&mut self, mark: u64) -> Vec<Call> {
+        let Some(function) = Function::at(self.functions, mark) else {
+            return Vec::new();
+        };
+        let (code, mut calls) = (self.binary.code(function).unwrap_or_default(), Vec::new());
+        let offset = |address: u64| (address - function.range.start) as usize;
+        let is_function =
+            |to| Function::at(self.functions, to).is_some_and(|it| it.range.start == to);
+        for range in self.block(mark) {
+            let bytes = code.get(offset(range.start)..offset(range.end));
+            let bytes = bytes.unwrap_or_default();
+            for instruction in Decoder::with_ip(64, bytes, range.start, DecoderOptions::NONE) {
+                let (from, to) = (instruction.ip(), instruction.near_branch_target());
+                let to = match instruction.flow_control() {
+                    _ if to == self.callee => continue,
+                    FlowControl::Call => Some(to),
+                    FlowControl::UnconditionalBranch if is_function(to) => Some(to),
+                    FlowControl::IndirectCall | FlowControl::IndirectBranch => None,
+                    _ => continue,
+                };
+                calls.push(Call { from, to });
+            }
+        }
+        calls
     }
 }
 

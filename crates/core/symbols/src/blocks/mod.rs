@@ -13,7 +13,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
 pub use self::evidence::Evidence;
-pub use self::flow::{Approach, Approaches, Flow};
+pub use self::flow::{Approach, Approaches, Call, Flow};
 
 const CALL_BYTES: u64 = 5;
 /// How many runs are searched for the marks that lead to one without any.

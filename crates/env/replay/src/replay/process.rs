@@ -13,7 +13,6 @@ use env_protocol::{BaseReplay, Channel, Head, Kind, Mode, Role, Verdict};
 use rustix::io::FdFlags;
 
 use super::filter;
-use super::gdb::Debugger;
 use crate::recording::Event;
 use crate::shared::Shared;
 use crate::tracee::{self, Tracee};
@@ -44,7 +43,7 @@ pub struct Process {
     child: Child,
     entry: u64,
     gdb: Option<Vec<OsString>>,
-    debugger: Option<Debugger>,
+    debugger: Option<gdb::Gdb>,
     /// How many events it had matched when last looked at, and how long it has been there.
     matched: u64,
     waited: Duration,
@@ -134,8 +133,7 @@ impl Process {
     pub fn state(&mut self, shared: &Shared, expected: Option<u64>) -> Result<State> {
         let channel = shared.channel(0);
         let status = (self.child.try_wait()).map_err(error::system("wait for the replay"))?;
-        let debugger_left = (self.debugger.as_mut())
-            .is_some_and(|debugger| !matches!(debugger.child.try_wait(), Ok(None)));
+        let debugger_left = (self.debugger.as_mut()).is_some_and(gdb::Gdb::has_ended);
         if let Some(verdict) = Verdict::from_number(channel.verdict.load(SeqCst)) {
             self.has_stopped = true;
             return Ok(judge(verdict, channel));
@@ -156,7 +154,7 @@ impl Process {
         }
         if let Some(args) = &self.gdb {
             if self.debugger.is_none() && channel.waiting.load(SeqCst) != 0 {
-                self.debugger = Some(Debugger::attach(self.child.id(), self.entry, args)?);
+                self.debugger = Some(super::gdb::attach(self.child.id(), self.entry, args)?);
             }
         } else if let Some(expected) = expected.map(Duration::from_nanos)
             && self.waited > PATIENCE + expected * SLOWDOWN

@@ -1,6 +1,7 @@
 //! Whether a kernel is rid of a bug. Silence alone does not show that: the calls must have been
 //! made, on a kernel that would have reported it.
 
+mod c;
 mod detectors;
 mod doubts;
 mod retry;
@@ -144,22 +145,25 @@ impl Check<'_> {
         let needs_lockdep = title.is_none() || needed.is_some_and(is_of_lockdep);
         // Nearly every kernel has CONFIG_BUG.
         let unknown = needed.filter(|it| self.kernel.config.is_none() && *it != "CONFIG_BUG");
-        Ok(Some(if self.case.calls() == 0 {
-            "it makes no call".into()
-        } else if self.header.reproduced.is_some_and(|it| it.hits == 0) {
-            "it did not fire when it was counted, either".into()
-        } else if now.cpus < own.cpus {
-            format!("it needs --cpus {}", own.cpus)
-        } else if let Some(option) = unknown {
-            let image = self.kernel.image.display();
-            format!("{image} has no .config beside it, and may lack {option}")
-        } else if needs_kasan && lab.machine(now)?.is_spent(Kind::Kasan) {
-            "KASAN made its only report while the kernel booted".into()
-        } else if needs_lockdep && lab.machine(now)?.is_spent(Kind::Lockdep) {
-            "lockdep made its only report while the kernel booted".into()
-        } else {
-            let config = self.kernel.config.as_ref();
-            return Ok(detectors::turned_off(title, own, now, config));
-        }))
+        // The case of a C file has no programs.
+        Ok(Some(
+            if self.case.calls() == 0 && !self.case.programs.is_empty() {
+                "it makes no call".into()
+            } else if self.header.reproduced.is_some_and(|it| it.hits == 0) {
+                "it did not fire when it was counted, either".into()
+            } else if now.cpus < own.cpus {
+                format!("it needs --cpus {}", own.cpus)
+            } else if let Some(option) = unknown {
+                let image = self.kernel.image.display();
+                format!("{image} has no .config beside it, and may lack {option}")
+            } else if needs_kasan && lab.machine(now)?.is_spent(Kind::Kasan) {
+                "KASAN made its only report while the kernel booted".into()
+            } else if needs_lockdep && lab.machine(now)?.is_spent(Kind::Lockdep) {
+                "lockdep made its only report while the kernel booted".into()
+            } else {
+                let config = self.kernel.config.as_ref();
+                return Ok(detectors::turned_off(title, own, now, config));
+            },
+        ))
     }
 }

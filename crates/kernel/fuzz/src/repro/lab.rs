@@ -17,7 +17,7 @@ use super::header::Header;
 use crate::bugs::Bugs;
 use crate::runner::{FRUITLESS_GUESTS, fruitless_guests};
 use crate::standalone::{self, Binary, CONFIRMATION, End, Outcome};
-use crate::{Calls, Error, Result};
+use crate::{CFile, Calls, Error, Result};
 
 /// No new round starts after this long: the search runs many candidates, and one with thousands of
 /// slow rounds would hold it up. `kernel run` and rechecks lift the limit and run every round.
@@ -84,6 +84,8 @@ pub struct Lab<'m> {
     expected: Option<(String, Site)>,
     /// Calls then give their comparisons, and no coverage.
     pub compares: bool,
+    /// Calls then give their traces too.
+    pub traces: bool,
     /// [`LONGEST_TRIAL`], unless the caller changes it.
     pub longest_trial: Duration,
 }
@@ -110,6 +112,7 @@ impl<'m> Lab<'m> {
             bugs: Bugs::default(),
             expected: None,
             compares: false,
+            traces: false,
             longest_trial: LONGEST_TRIAL,
         }
     }
@@ -182,14 +185,65 @@ impl<'m> Lab<'m> {
         (guest.patience, guest.stopping_races) = (self.patience, self.stopping_races());
         let mut outcome =
             standalone::run_in(&mut guest, binary, &[CONFIRMATION], limit, self.stop)?;
-        // Its scans are too few to be sure of any other leak.
+        self.take_leak(&mut guest, options, &mut outcome)?;
+        Ok((outcome, self.retire(guest)))
+    }
+
+    /// Makes a report of the expected leak, if C has listed it. Its scans are too few to be sure of any other.
+    fn take_leak(
+        &self,
+        guest: &mut Guest<'m>,
+        options: &GuestOptions,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
         if options.leaks && matches!(outcome.end, End::Exited(_)) {
             let leaks = guest.leaks_in(&outcome.output);
             if let Some(report) = self.expected_leak(self.machine(options)?, &leaks) {
                 outcome.end = End::Stopped(Cause::Report(report));
             }
         }
-        Ok((outcome, self.retire(guest)))
+        Ok(())
+    }
+
+    /// With [`Start::Used`], the guest must be one that was adopted and has run nothing.
+    pub fn run_c(&mut self, options: &GuestOptions, start: Start, file: &CFile) -> Result<Outcome> {
+        let (_, mut guest) = self.guest_for(options, start)?;
+        let (binary, arguments) = (&file.binary, file.arguments());
+        let mut outcome = standalone::run_in(&mut guest, binary, arguments, file.limit, self.stop)?;
+        self.take_leak(&mut guest, options, &mut outcome)?;
+        if let End::Stopped(cause) = &mut outcome.end {
+            self.retire(guest);
+            if let Cause::Report(report) = cause {
+                self.name(self.machine(options)?, report);
+            }
+        } else {
+            self.guest = Some(guest);
+        }
+        Ok(outcome)
+    }
+
+    /// It is the one for [`Start::Used`] from now on.
+    pub fn adopt(&mut self, guest: Guest<'m>, options: &GuestOptions) {
+        (self.guest, self.survivor) = (Some(guest), Some(options.clone()));
+    }
+
+    /// That of the last trial, as it was left.
+    pub fn take_guest(&mut self) -> Option<Guest<'m>> {
+        self.survivor = None;
+        self.guest.take()
+    }
+
+    /// Also returns whether it is fresh.
+    fn guest_for(&mut self, options: &GuestOptions, start: Start) -> Result<(bool, Guest<'m>)> {
+        let is_fit = start == Start::Used && self.survivor.as_ref() == Some(options);
+        let (fresh, mut guest) = match self.guest.take_if(|_| is_fit) {
+            Some(guest) => (false, guest),
+            None => (true, self.fresh_guest(options, start)?),
+        };
+        (self.survivor, guest.patience) = (None, self.patience);
+        guest.stopping_races = self.stopping_races();
+        guest.keep_traces(self.traces);
+        Ok((fresh, guest))
     }
 
     fn fresh_guest(&mut self, options: &GuestOptions, start: Start) -> Result<Guest<'m>> {
@@ -206,13 +260,7 @@ impl<'m> Lab<'m> {
     }
 
     fn run_once(&mut self, case: &Case, start: Start) -> Result<Trial> {
-        let is_fit = start == Start::Used && self.has_used_guest(case);
-        let (fresh, mut guest) = match self.guest.take_if(|_| is_fit) {
-            Some(guest) => (false, guest),
-            None => (true, self.fresh_guest(&case.needs.guest, start)?),
-        };
-        (self.survivor, guest.patience) = (None, self.patience);
-        guest.stopping_races = self.stopping_races();
+        let (fresh, mut guest) = self.guest_for(&case.needs.guest, start)?;
         let mut trial = Trial {
             fresh,
             abilities: guest.abilities(),

@@ -32,6 +32,7 @@ pub(crate) use self::inbox::Sighting;
 pub use self::inbox::store_other_bugs;
 pub use self::lab::{Lab, Machines, Trial};
 pub use self::options::overlaid;
+pub(crate) use self::options::{from_phrases, phrases};
 pub use self::origin::Origin;
 pub use self::progress::Stage;
 pub use self::reproducer::{C_FILE, PROGRAM_FILE, Reproducer, is_report_stale, is_retriable};

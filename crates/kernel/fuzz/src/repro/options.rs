@@ -75,7 +75,7 @@ pub(super) fn plainer(options: &GuestOptions) -> Vec<GuestOptions> {
 }
 
 /// Each as the flag that gives it.
-pub(super) fn phrases(options: &GuestOptions) -> Vec<String> {
+pub(crate) fn phrases(options: &GuestOptions) -> Vec<String> {
     let mut phrases = Vec::new();
     for (name, value) in changes(options)
         .into_iter()
@@ -99,4 +99,28 @@ pub(super) fn phrases(options: &GuestOptions) -> Vec<String> {
         }));
     }
     phrases
+}
+
+/// The way back, from phrases with a space between them.
+pub(crate) fn from_phrases(text: &str) -> Option<GuestOptions> {
+    let mut all = fields(&GuestOptions::default());
+    for phrase in text.strip_prefix("--")?.split(" --") {
+        let (flag, text) = phrase.split_once(' ').unwrap_or((phrase, "true"));
+        let (name, text) = match flag {
+            "device" => ("devices", text),
+            "module" => ("modules", text),
+            "hang-timeout" => ("hang_seconds", text.strip_suffix('s')?),
+            "memory" => ("memory_megabytes", text.strip_suffix('M')?),
+            _ => (flag, text),
+        };
+        match all.get_mut(name)? {
+            Value::Array(items) => items.push(text.into()),
+            value if name == "sandbox" => {
+                *value = serde_json::json!(text.parse::<vm::Sandbox>().ok()?)
+            }
+            value @ (Value::Bool(_) | Value::Number(_)) => *value = text.parse().ok()?,
+            value => *value = text.into(),
+        }
+    }
+    from_changes(all)
 }

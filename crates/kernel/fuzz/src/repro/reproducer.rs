@@ -139,10 +139,7 @@ impl Reproducer<'_> {
             let release = &self.kernel.release;
             format!("It did so in {hits} of {tries} fresh guests, on Linux {release}.")
         }));
-        let options = super::options::phrases(&needs.guest);
-        if !options.is_empty() {
-            notes.push(format!("trapline's guest had: {}", options.join(" ")));
-        }
+        notes.extend(standalone::guest_note(&needs.guest));
         let options = Options {
             title: Some(self.finding.title.clone()),
             notes,

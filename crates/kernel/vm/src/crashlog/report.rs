@@ -15,6 +15,15 @@ pub struct Report {
     pub text: String,
 }
 
+impl Report {
+    /// The function that its title blames. The guest chose the title, so only a plain name counts.
+    pub fn function(&self) -> Option<&str> {
+        let name = self.title.rsplit_once(" in ")?.1.split(' ').next()?;
+        let is_plain = |it: u8| it.is_ascii_alphanumeric() || it == b'_';
+        (!name.is_empty() && name.bytes().all(is_plain)).then_some(name)
+    }
+}
+
 /// A report that may still be arriving.
 #[derive(Clone, Debug)]
 pub(super) struct Draft {

@@ -3,11 +3,13 @@
 use std::io::Write;
 
 use base::text::{count, safe_line};
-use kernel::proof::{self, Check, Checked};
-use kernel::repro::{Lab, Trial, chance_of_missing};
+use kernel::proof::{self, Check};
+use kernel::repro::{Lab, chance_of_missing};
+use kernel::standalone::Outcome;
 use vm::Cause;
 
 use super::Job;
+use super::showing::Showing;
 use crate::live::Live;
 use crate::output::{Results, note};
 
@@ -19,27 +21,38 @@ pub enum Verdict {
     Reported,
 }
 
-/// `show` gets each trial that is worth showing. With `json`, standard output is for those alone.
+/// With JSON, every run is shown, and standard output is for those alone.
 pub fn check(
     check: &Check<'_>,
     lab: &mut Lab<'_>,
     job: &Job,
-    json: bool,
-    show: &mut dyn FnMut(&Lab<'_>, &Job, Trial) -> anyhow::Result<()>,
+    showing: &mut Showing<'_>,
 ) -> anyhow::Result<Verdict> {
-    let (live, guests) = (Live::new(), check.guests());
-    let checked = check.run(lab, &mut |guest| {
-        live.show(&[format!("running in fresh guest {guest} of {guests}")]);
-    })?;
-    drop(live);
-    let (verdict, text) = in_words(&checked, job, guests);
-    for trial in checked.trials {
-        if json || trial.stop.is_some() {
-            show(lab, job, trial)?;
+    let (live, guests, json) = (Live::new(), check.guests(), showing.is_json);
+    let mut begins = |guest| live.show(&[format!("running in fresh guest {guest} of {guests}")]);
+    let (verdict, text);
+    if let Some(file) = &job.c {
+        let (own, outcomes) = check.run_c(lab, file, &mut begins)?;
+        drop(live);
+        let cause = outcomes.last().and_then(Outcome::cause);
+        (verdict, text) = in_words(&own, outcomes.len(), cause, job, guests);
+        let skipped = outcomes.len() - usize::from(verdict != Verdict::Clean);
+        for outcome in outcomes.into_iter().skip(if json { 0 } else { skipped }) {
+            showing.outcome(lab, job, outcome)?;
         }
-    }
-    for text in checked.warnings {
-        note(&safe_line(&format!("warning: {text}")));
+    } else {
+        let checked = check.run(lab, &mut begins)?;
+        drop(live);
+        let cause = (checked.trials.last()).and_then(|it| Some(&it.stop.as_ref()?.cause));
+        (verdict, text) = in_words(&checked.verdict, checked.trials.len(), cause, job, guests);
+        for trial in checked.trials {
+            if json || trial.stop.is_some() {
+                showing.trial(lab, job, trial)?;
+            }
+        }
+        for text in checked.warnings {
+            note(&safe_line(&format!("warning: {text}")));
+        }
     }
     let line = safe_line(&format!("{}: {text}", job.path.display()));
     match json {
@@ -49,13 +62,19 @@ pub fn check(
     Ok(verdict)
 }
 
-fn in_words(checked: &Checked, job: &Job, guests: u32) -> (Verdict, String) {
+/// `cause` is what stopped the last of the `used` guests.
+fn in_words(
+    verdict: &proof::Verdict,
+    used: usize,
+    cause: Option<&Cause>,
+    job: &Job,
+    guests: u32,
+) -> (Verdict, String) {
     let unclear = |why: &str| (Verdict::Unclear, format!("unclear: {why}"));
-    let number = checked.trials.len().min(guests as usize);
+    let number = used.min(guests as usize);
     let place = format!("in fresh guest {number} of {guests}");
-    let stop = checked.trials.last().and_then(|it| it.stop.as_ref());
     let unfollowed = job.unfollowed.iter().find(|it| it.is_decisive);
-    match (stop.map(|it| &it.cause), &checked.verdict, unfollowed) {
+    match (cause, verdict, unfollowed) {
         (Some(Cause::Report(report)), ..) => {
             let what = match &job.header.title {
                 Some(title) if *title == report.title => "the bug is still there",

@@ -1,31 +1,36 @@
 pub mod check;
+mod gdb;
+mod showing;
 pub mod shown;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use base::Error;
 use base::text::{safe_line, safe_lines};
 use base::with_help;
 use derive::Texts;
 use kernel::proof::Check;
-use kernel::repro::{Case, Header, Lab, Machines, Start, Trial, overlaid};
-use kernel::{Calls, Setting, SyzOptions, Unfollowed};
+use kernel::repro::{Case, Header, Lab, Machines, Start, overlaid};
+use kernel::{CFile, Calls, Setting, SyzOptions, Unfollowed};
 use program::Program;
-use vm::{Abilities, Cause, GuestOptions, Machine};
+use vm::{Abilities, Cause, GuestOptions, Machine, Sandbox};
 
 use self::check::Verdict;
-use self::shown::Run;
+use self::gdb::{Session, StopAt};
+use self::showing::Showing;
 use crate::config_file::ConfigFileArg;
 use crate::failure::{FAILED, FINDINGS, is_broken_pipe};
 use crate::interrupt;
-use crate::options::{DescriptionsArg, GuestArgs, KernelArg};
-use crate::output::{note, print_json};
+use crate::options::{DescriptionsArg, GuestArgs, KernelArg, time_within};
+use crate::output::note;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files that each hold a program or a reproducer; each runs from a clean state
-    #[arg(required = true, value_name = "PROGRAM")]
+    /// Files that each hold a program or a reproducer, which may be in C; each runs from a clean state
+    #[arg(required_unless_present = "gdb_args", value_name = "PROGRAM")]
     programs: Vec<PathBuf>,
     /// Run each program this many times; with --expect-clean, in this many fresh guests
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -40,6 +45,18 @@ pub struct Args {
     /// Look for leaks too: each run ends with a scan by kmemleak, which takes several seconds
     #[arg(long)]
     leaks: bool,
+    /// Print the kernel functions that each call went through
+    #[arg(long, conflicts_with_all = ["blind", "comparisons"])]
+    trace: bool,
+    /// Debug the guest's kernel with gdb, stopped at its report or before the program
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "report")]
+    gdb: Option<StopAt>,
+    /// More arguments for gdb
+    #[arg(last = true)]
+    gdb_args: Vec<OsString>,
+    /// Kill a C reproducer after this long [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = c_time)]
+    time: Option<Duration>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -63,6 +80,16 @@ pub struct Job {
     pub case: Case,
     /// The options of syzkaller's that it runs without.
     pub unfollowed: Vec<Unfollowed>,
+    /// For a C reproducer, whose case has no programs.
+    pub c: Option<CFile>,
+}
+
+fn c_time(text: &str) -> Result<Duration, String> {
+    time_within(
+        text,
+        Duration::from_secs(1)..=Duration::from_secs(86_400),
+        "1s to 24h",
+    )
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -73,16 +100,30 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn run_all(args: Args) -> anyhow::Result<ExitCode> {
-    let given = GuestOptions {
+fn run_all(mut args: Args) -> anyhow::Result<ExitCode> {
+    let mut given = GuestOptions {
         leaks: args.leaks,
         ..args.guest.options()
     };
-    let (calls, jobs) = read_jobs(&args.programs, &args.described, &args.guest.kernel, &given)?;
-    let (kernel, stop) = (args.guest.kernel.open()?, interrupt::catch()?);
+    if args.gdb.is_some() {
+        gdb::adapt(&mut given);
+    } else {
+        // As everywhere, `--` only ends the flags.
+        args.programs
+            .extend(args.gdb_args.drain(..).map(PathBuf::from));
+    }
+    check_gdb(&args)?;
+    let (calls, mut jobs) = read_jobs(&args.programs, &args.described, &args.guest.kernel, &given)?;
+    jobs.iter_mut().try_for_each(|job| fit(job, &args))?;
+    let (kernel, interrupted) = (args.guest.kernel.open()?, interrupt::catch()?);
+    let session = args.gdb.map(|at| Session::new(&kernel, at, &args.gdb_args));
+    let session = session.transpose()?;
+    let stop = session.as_ref().map_or(interrupted.clone(), Session::flag);
     let machines = Machines::default();
     let mut lab = Lab::new(&machines, &kernel, &calls, &given, &stop);
-    (lab.compares, lab.longest_trial) = (args.comparisons, std::time::Duration::MAX);
+    (lab.compares, lab.traces) = (args.comparisons, args.trace);
+    lab.longest_trial = Duration::MAX;
+    let mut showing = Showing::new(&kernel, &calls, args.json);
     let checks = Vec::from_iter(jobs.iter().map(|job| Check {
         kernel: &kernel,
         calls: &calls,
@@ -92,73 +133,125 @@ fn run_all(args: Args) -> anyhow::Result<ExitCode> {
     }));
     for (job, check) in jobs.iter().zip(&checks) {
         lab.machine(&job.case.needs.guest)?;
+        showing.prepare(&lab, job)?;
         if args.expect_clean {
-            (check.can_tell()).map_err(|why| refusal(&job.path, why))?;
+            let can_tell =
+                (job.c.as_ref()).map_or_else(|| check.can_tell(), |c| check.can_tell_by(c));
+            can_tell.map_err(|why| refusal(&job.path, why))?;
         }
     }
 
-    let (mut runs, mut verdict) = (Vec::new(), Verdict::Clean);
-    let mut show = |lab: &Lab<'_>, job: &Job, trial: Trial| {
-        let with_coverage = !job.case.needs.guest.blind && !args.comparisons;
-        for run in shown(lab, &calls, job, trial)? {
-            match args.json {
-                true => runs.push(run),
-                false => run.print(with_coverage)?,
-            }
-        }
-        anyhow::Ok(())
-    };
-    for (index, job) in jobs.iter().enumerate() {
+    let (mut verdict, repeat) = (Verdict::Clean, args.repeat.unwrap_or(1));
+    let counts = |job: &Job| args.fail_on_finding || job.c.is_some();
+    if let Some((session, job)) = session.zip(jobs.first()) {
+        lab.expect(&job.header);
+        let own = session.run(&mut lab, job, repeat, &interrupted, &mut showing)?;
+        return Ok(exit_code(if counts(job) { own } else { verdict }));
+    }
+    for (job, check) in jobs.iter().zip(&checks) {
         lab.expect(&job.header);
         if args.expect_clean {
-            let own = check::check(&checks[index], &mut lab, job, args.json, &mut show)?;
+            let own = check::check(check, &mut lab, job, &mut showing)?;
             warn_of_guests(lab.machine(&job.case.needs.guest)?);
             verdict = verdict.max(own);
             continue;
         }
-        for repetition in 0..args.repeat.unwrap_or(1) {
-            let trial = lab.run(&job.case, Start::Used)?;
-            if (index, repetition) == (0, 0) {
-                warn_of_missing(trial.abilities, &jobs, args.comparisons);
+        for _ in 0..repeat {
+            let own = run_job(&mut lab, job, Start::Restored(0), &mut showing)?;
+            if counts(job) {
+                verdict = verdict.max(own);
             }
-            warn_of_guests(lab.machine(&job.case.needs.guest)?);
-            if let Some(stop) = trial.stop.as_ref().filter(|_| args.fail_on_finding) {
-                verdict = verdict.max(match stop.cause {
-                    Cause::Report(_) => Verdict::Reported,
-                    Cause::Lost(_) => Verdict::Unclear,
-                });
-            }
-            show(&lab, job, trial)?;
         }
     }
-    if args.json {
-        print_json(&runs)?;
-    }
-    Ok(ExitCode::from(match verdict {
+    showing.finish()?;
+    Ok(exit_code(verdict))
+}
+
+fn exit_code(verdict: Verdict) -> ExitCode {
+    ExitCode::from(match verdict {
         Verdict::Clean => 0,
         Verdict::Unclear => FAILED,
         Verdict::Reported => FINDINGS,
-    }))
+    })
 }
 
-/// The trial's last round, as far as it got.
-fn shown<'c>(
-    lab: &Lab<'_>,
-    calls: &'c Calls,
-    job: &Job,
-    mut trial: Trial,
-) -> anyhow::Result<Vec<Run<'c>>> {
-    if let Some(Cause::Report(report)) = trial.stop.as_mut().map(|stop| &mut stop.cause) {
-        report.text = lab.machine(&job.case.needs.guest)?.symbolise(&report.text);
+fn check_gdb(args: &Args) -> base::Result<()> {
+    let (why, help) = if args.gdb.is_none() {
+        return Ok(());
+    } else if args.programs.len() != 1 {
+        ("--gdb takes one file", "give it before any `--`")
+    } else if args.json {
+        (
+            "gdb needs the standard output that --json would take",
+            "leave out one of them",
+        )
+    } else if args.expect_clean {
+        (
+            "--expect-clean takes several fresh guests, and gdb has one",
+            "leave out one of them",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::bad_input(why).help(help))
+}
+
+/// Gives a job the options that depend on its kind, or refuses them.
+fn fit(job: &mut Job, args: &Args) -> base::Result<()> {
+    let refuse = |why: &str| Err(refusal(&job.path, why));
+    let Some(file) = &mut job.c else {
+        return match args.trace && job.case.needs.guest.blind {
+            true => refuse("it runs with --blind, so there is no coverage for --trace"),
+            false => Ok(()),
+        };
+    };
+    file.limit = args.time.unwrap_or(file.limit);
+    if args.trace || args.comparisons {
+        refuse("C gives no coverage, which --trace and --comparisons need; run its program")
+    } else if ![Sandbox::None, job.header.needs.guest.sandbox]
+        .contains(&job.case.needs.guest.sandbox)
+    {
+        refuse("C starts as root and sets up its own sandbox, so --sandbox cannot change that")
+    } else if args.leaks && !job.header.needs.guest.leaks {
+        refuse(
+            "it does not scan for leaks, as only the C of a leak does, so --leaks would show none",
+        )
+    } else if args.gdb.is_some() && args.repeat > Some(1) {
+        refuse("each run of C takes a fresh guest, and gdb has one, so --repeat cannot be used")
+    } else {
+        Ok(())
     }
-    let count = trial.executions.len().max(1);
-    trial.executions.resize_with(count, Default::default);
-    let ran = (1..).zip(job.case.programs.iter().zip(&trial.executions));
-    let runs = ran.map(|(number, (program, execution))| {
-        let stop = trial.stop.take_if(|_| number == count).map(|stop| *stop);
-        Run::new(calls, &job.path, program, execution, stop, lab.compares)
-    });
-    Ok(runs.collect())
+}
+
+/// Runs it once, and shows the result. C runs in the guest that `c_start` names.
+fn run_job(
+    lab: &mut Lab<'_>,
+    job: &Job,
+    c_start: Start,
+    showing: &mut Showing<'_>,
+) -> anyhow::Result<Verdict> {
+    let options = &job.case.needs.guest;
+    if let Some(file) = &job.c {
+        let outcome = lab.run_c(options, c_start, file)?;
+        warn_of_guests(lab.machine(options)?);
+        let verdict = verdict_of(outcome.cause());
+        return showing.outcome(lab, job, outcome).map(|()| verdict);
+    }
+    let trial = lab.run(&job.case, Start::Used)?;
+    for warning in missing(trial.abilities, job, lab.compares) {
+        showing.warn_once(warning);
+    }
+    warn_of_guests(lab.machine(options)?);
+    let verdict = verdict_of(trial.stop.as_ref().map(|stop| &stop.cause));
+    showing.trial(lab, job, trial).map(|()| verdict)
+}
+
+fn verdict_of(cause: Option<&Cause>) -> Verdict {
+    match cause {
+        None => Verdict::Clean,
+        Some(Cause::Lost(_)) => Verdict::Unclear,
+        Some(Cause::Report(_)) => Verdict::Reported,
+    }
 }
 
 pub fn warn_of_guests(machine: &Machine) {
@@ -167,12 +260,11 @@ pub fn warn_of_guests(machine: &Machine) {
     }
 }
 
-fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
+/// A warning for each thing that the job asks of a guest that lacks it.
+fn missing(abilities: Abilities, job: &Job, comparisons: bool) -> Vec<String> {
     let properties = || {
-        jobs.iter()
-            .flat_map(|job| &job.case.programs)
-            .flat_map(|it| &it.calls)
-            .map(|call| call.properties)
+        let calls = job.case.programs.iter().flat_map(|it| &it.calls);
+        calls.map(|call| call.properties)
     };
     let missing = [
         (
@@ -191,12 +283,13 @@ fn warn_of_missing(abilities: Abilities, jobs: &[Job], comparisons: bool) {
             "CONFIG_KCOV on Linux 5.5 or later, and no --blind",
         ),
     ];
-    for (_, what, needs) in missing.into_iter().filter(|it| it.0) {
-        note(&with_help(
+    let warning = |(_, what, needs)| {
+        with_help(
             format!("warning: the guest offers no {what}, so programs run without"),
             format!("it needs {needs}"),
-        ));
-    }
+        )
+    };
+    missing.into_iter().filter(|it| it.0).map(warning).collect()
 }
 
 /// What the user has given goes before what a reproducer names.
@@ -209,8 +302,11 @@ pub fn read_jobs(
     let (mut files, mut descriptions) = (Vec::new(), described.descriptions.clone());
     let (mut alone, mut unpacked) = (described.no_builtin_descriptions, Vec::new());
     for path in paths {
-        let text = base::file::read_text(path, 4)?;
-        let header = Header::parse(&text).map_err(|why| refusal(path, why))?;
+        let (text, c) = read_file(path)?;
+        let header = match &c {
+            Some(file) => Some(file.header.clone()),
+            None => Header::parse(&text).map_err(|why| refusal(path, why))?,
+        };
         let syzkaller = match header {
             Some(_) => None,
             None => SyzOptions::parse(&text).map_err(|why| refusal(path, why))?,
@@ -244,7 +340,7 @@ pub fn read_jobs(
             let (path, phrases) = (path.display(), phrases.join(", "));
             note(&safe_line(&format!("{path} runs with {phrases}")));
         }
-        files.push((path, text, header, syzkaller, needs));
+        files.push((path, text, header, syzkaller, needs, c));
     }
     let setting = Setting {
         guest: given.clone(),
@@ -259,8 +355,12 @@ pub fn read_jobs(
     let programs = String::from_iter(files.iter().flat_map(|it| [&it.1, "\n"]));
     let calls = crate::described::for_programs(&setting, carried, &programs, || kernel.open())?;
     let mut jobs = Vec::new();
-    for (path, text, header, syzkaller, needs) in files {
+    for (path, text, header, syzkaller, needs, c) in files {
         let case = match needs {
+            Some(needs) if c.is_some() => Ok(Case {
+                programs: Vec::new(),
+                needs,
+            }),
             Some(needs) => Case::parse(&calls.target, &text, needs),
             None => Program::parse(&calls.target, &text).map(|it| Case::plain(it, given.clone())),
         };
@@ -284,9 +384,25 @@ pub fn read_jobs(
             header: header.unwrap_or_default(),
             case,
             unfollowed,
+            c,
         });
     }
     Ok((calls, jobs))
+}
+
+/// The text of a program, or else no text and compiled C.
+fn read_file(path: &Path) -> base::Result<(String, Option<CFile>)> {
+    // A pipe can be read only once, and is taken for a program.
+    let source = path
+        .is_file()
+        .then(|| base::file::read_bytes(path, CFile::MAX_MEBIBYTES));
+    match source {
+        Some(Ok(source)) if CFile::is_one(path, &source) => {
+            Ok((String::new(), Some(CFile::compile(path, &source)?)))
+        }
+        Some(Err(error)) if CFile::is_one(path, &[]) => Err(error),
+        _ => Ok((base::file::read_text(path, 4)?, None)),
+    }
 }
 
 fn refusal(path: &Path, why: impl std::fmt::Display) -> Error {

@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use base::text::{safe_line, safe_lines};
-use kernel::{Calls, Operands};
+use kernel::standalone::{End, Outcome};
+use kernel::{Calls, Operands, Visit};
 use program::Program;
 use serde::Serialize;
-use vm::{CallResult, Cause, Execution, Stop};
+use vm::{CallResult, Cause, Execution};
 
 use crate::output::Results;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Run<'a> {
     program: String,
     calls: Vec<Call<'a>>,
@@ -21,6 +22,17 @@ pub struct Run<'a> {
     guest_lost: Option<&'static str>,
     /// One word for that.
     diagnosis: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    c: Option<CRun>,
+}
+
+/// A C reproducer has this in place of calls.
+#[derive(Serialize)]
+struct CRun {
+    /// 128 and more stand for signals. `None` if it did not end by itself.
+    exit_code: Option<i32>,
+    timed_out: bool,
+    output: String,
 }
 
 #[derive(Serialize)]
@@ -44,6 +56,8 @@ struct Call<'a> {
     fail_nth: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     comparisons: Option<Vec<Operands>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<Vec<Visit>>,
 }
 
 /// Offsets count from the start of the rejected message.
@@ -96,7 +110,6 @@ impl<'a> Run<'a> {
         path: &Path,
         program: &Program,
         execution: &Execution,
-        stop: Option<Stop>,
         compared: bool,
     ) -> Self {
         let not_run = CallResult::default();
@@ -120,26 +133,61 @@ impl<'a> Run<'a> {
                 fail_nth: call.properties.fail_nth,
                 comparisons: compared
                     .then(|| result.comparisons.iter().map(Operands::new).collect()),
+                trace: None,
             });
-        let diagnosis = stop.as_ref().and_then(|stop| stop.cause.diagnosis());
-        let (finding, guest_lost) = match stop.map(|stop| stop.cause) {
-            Some(Cause::Report(it)) => (
-                Some(Finding {
+        Self {
+            calls: calls.collect(),
+            ..Self::empty(path)
+        }
+    }
+
+    pub fn empty(path: &Path) -> Self {
+        Self {
+            program: path.to_string_lossy().into(),
+            ..Self::default()
+        }
+    }
+
+    /// Also returns why the guest stopped, for [`Self::add_stop`].
+    pub fn of_c(path: &Path, outcome: Outcome) -> (Self, Option<Cause>) {
+        let timed_out = matches!(outcome.end, End::TimedOut);
+        let (exit_code, cause) = match outcome.end {
+            End::Exited(code) => (Some(code), None),
+            End::Stopped(cause) => (None, Some(cause)),
+            End::TimedOut => (None, None),
+        };
+        let c = Some(CRun {
+            exit_code,
+            timed_out,
+            output: outcome.output,
+        });
+        (
+            Self {
+                c,
+                ..Self::empty(path)
+            },
+            cause,
+        )
+    }
+
+    pub fn add_stop(&mut self, cause: Cause) {
+        self.diagnosis = cause.diagnosis();
+        match cause {
+            Cause::Report(it) => {
+                self.finding = Some(Finding {
                     title: it.title,
                     kind: it.kind.as_str(),
                     report: it.text,
-                }),
-                None,
-            ),
-            Some(Cause::Lost(how)) => (None, Some(how)),
-            None => (None, None),
-        };
-        Self {
-            program: path.to_string_lossy().into(),
-            calls: calls.collect(),
-            finding,
-            guest_lost,
-            diagnosis,
+                });
+            }
+            Cause::Lost(how) => self.guest_lost = Some(how),
+        }
+    }
+
+    /// Those of its first calls.
+    pub fn add_traces(&mut self, mut traces: impl Iterator<Item = Vec<Visit>>) {
+        for call in &mut self.calls {
+            call.trace = Some(traces.next().unwrap_or_default());
         }
     }
 
@@ -188,6 +236,21 @@ impl<'a> Run<'a> {
                     out,
                     "      {pc} {bits:>2} bits: {first}{constant} with {second}"
                 )?;
+            }
+            for visit in call.trace.iter().flatten() {
+                let module = (visit.module.as_ref()).map_or(String::new(), |it| format!(" [{it}]"));
+                let inlined = if visit.inlined { " [inline]" } else { "" };
+                let name = safe_line(&format!("{}{module}{inlined}", visit.function));
+                writeln!(out, "      {}{name}", "  ".repeat(visit.depth))?;
+            }
+        }
+        if let Some(c) = &self.c {
+            (c.output.lines()).try_for_each(|line| writeln!(out, "  | {}", safe_lines(line)))?;
+            match c.exit_code {
+                Some(code @ 129..193) => writeln!(out, "  it ended with signal {}", code - 128)?,
+                Some(code) => writeln!(out, "  it exited with {code}")?,
+                None if c.timed_out => writeln!(out, "  it was killed when its --time was up")?,
+                None => {}
             }
         }
         if let Some(Finding { title, report, .. }) = &self.finding {
