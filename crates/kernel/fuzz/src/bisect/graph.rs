@@ -138,15 +138,13 @@ impl Graph {
         let (rooted, unrooted): (Vec<_>, Vec<_>) = (0..self.nodes.len())
             .filter(is_untried)
             .partition(|&it| picture.descends_from_old[it]);
-        let chosen = (self.middle(&picture, &rooted))
+        let unrooted = Vec::from_iter(unrooted.into_iter().filter(|&it| !picture.is_beside[it]));
+        // A fork clears no suspect, so it is worth a build only if the others halve them badly.
+        let is_fork_due = unrooted.len() > rooted.len();
+        let chosen = (is_fork_due.then(|| self.fork(&picture)).flatten())
+            .or_else(|| self.middle(&picture, &rooted))
             .or_else(|| self.fork(&picture))
-            .or_else(|| {
-                let rest = unrooted
-                    .iter()
-                    .copied()
-                    .filter(|&it| !picture.is_beside[it]);
-                self.middle(&picture, &Vec::from_iter(rest))
-            });
+            .or_else(|| self.middle(&picture, &unrooted));
         Some(&self.nodes[chosen?].hash)
     }
 

@@ -174,12 +174,13 @@ fn a_flaky_reproducer_misleads_fewer_than_one_bisection_in_a_hundred() {
 #[test]
 fn the_guilty_commit_and_the_fix_are_found_on_any_branch() {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(2);
+    let mut builds = 0;
     for _ in 0..200 {
         let mut fake = Fake::tangle(60, &mut random);
         let (older, last) = (random.random_range(0..30), random.random_range(30..=60));
         (fake.older, fake.brings_bug) = (older, last);
         assert_eq!(fake.answer(), Some(last), "{:?}", fake.parents);
-        assert!(fake.built.len() <= 16, "{:?}", fake.built);
+        builds += fake.built.len();
 
         // Branches that forked before the bug are quiet too, and hold no fix.
         let bug = (0..=older).find(|&it| it >= older / 2 && fake.contains(older, it));
@@ -189,6 +190,9 @@ fn the_guilty_commit_and_the_fix_are_found_on_any_branch() {
             assert_eq!(fake.answer(), Some(last), "{older} {:?}", fake.parents);
         }
     }
+    // A line of as many commits takes eight. No bound holds for each history, since a guilty
+    // merge needs all its parents tried.
+    assert!(builds < 10 * 200, "{builds}");
 }
 
 #[test]
