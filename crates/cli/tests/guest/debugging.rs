@@ -108,7 +108,7 @@ fn anyones_c_runs_in_a_guest_and_its_output_stays_text() {
     assert_eq!(runs[0]["finding"]["title"], "WARNING in canary_warn");
     let output = runs[0]["c"]["output"].as_str().unwrap();
     assert!(
-        output.starts_with("1 ") && !output.contains('\x1b'),
+        output.starts_with('1') && !output.contains('\x1b'),
         "{output}"
     );
     assert!(runs[1]["c"]["exit_code"] == 7 && runs[1]["finding"].is_null());

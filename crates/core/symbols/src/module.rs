@@ -109,6 +109,18 @@ impl<'a> Module<'a> {
         names.map(|it| String::from_utf8_lossy(it).into()).collect()
     }
 
+    /// A copy in which these sections have these addresses, and nothing is relocated.
+    pub fn placed(&self, addresses: &[(&str, u64)]) -> Result<Vec<u8>> {
+        let mut out = self.bytes.to_vec();
+        for &(name, address) in addresses {
+            if let Some((index, _)) = self.sections.section_by_name(Le, name.as_bytes()) {
+                let field = offset_of!(SectionHeader64<Le>, sh_addr);
+                self.set(&mut out, index, field, address)?;
+            }
+        }
+        Ok(out)
+    }
+
     /// A copy that reads as a program at `base`. `import` names one undefined symbol and its
     /// address. The others are put at zero.
     pub fn link(&self, base: u64, import: (&str, u64)) -> Result<Vec<u8>> {

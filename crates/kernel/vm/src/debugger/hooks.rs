@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use object::ObjectSymbol;
 use symbols::Binary;
 
-use super::stub::{RBP, RBX, RIP, RSP, Stub};
+use super::stub::{RBP, RBX, RDI, RIP, RSP, Stub};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
@@ -22,22 +23,24 @@ pub enum Hook {
     Registers,
     /// The same, before anything is printed.
     Nmi,
-    /// Its first argument is a task, whose stack it reads.
+    /// Its first argument is a task whose stack it reads, or null.
     Task,
-    /// The same, or null. A report may end with it.
-    Stack,
+    /// It prints the stack of its caller. A report may end with that.
+    Dump,
     /// Where that returns to.
-    AfterStack,
+    AfterDump,
 }
 
-const HOOKS: [(&str, Hook); 7] = [
+const HOOKS: [(&str, Hook); 9] = [
     ("panic", Hook::Panic),
     ("emergency_restart", Hook::Restart),
     ("add_taint", Hook::Taint),
     ("show_regs", Hook::Registers),
     ("nmi_panic", Hook::Nmi),
     ("stack_trace_save_tsk", Hook::Task),
-    ("show_stack", Hook::Stack),
+    ("show_stack", Hook::Task),
+    ("dump_stack", Hook::Dump),
+    ("dump_stack_lvl", Hook::Dump),
 ];
 
 const SWITCH: &str = "__switch_to_asm";
@@ -61,6 +64,8 @@ pub struct Hooks {
     pub at: BTreeMap<u64, Hook>,
     /// Where in a task its stack pointer is saved. Reduced debug information does not say.
     stack_offset: Option<u32>,
+    /// The addresses of `printk` and of an empty string.
+    printk: Option<(u64, u64)>,
 }
 
 impl Hooks {
@@ -73,10 +78,26 @@ impl Hooks {
             let start = memchr::memmem::find(code, &SAVE_STACK)? + SAVE_STACK.len();
             Some(u32::from_le_bytes(*code[start..].first_chunk()?))
         });
+        let zeros = (vmlinux.symbols()).find(|it| it.name() == Ok("empty_zero_page"));
         Self {
+            printk: (named("_printk").map(|it| it.range.start)).zip(zeros.map(|it| it.address())),
             at: at.collect(),
             stack_offset,
         }
+    }
+
+    /// Linux holds a stack trace back from the console until its next message. This makes the
+    /// processor, which has just returned from a call, print an empty one and come back.
+    pub fn flush_console(&self, stub: &mut Stub) -> io::Result<bool> {
+        let Some((printk, nothing)) = self.printk else {
+            return Ok(false);
+        };
+        let (here, top) = (stub.register(RIP)?, stub.register(RSP)?.wrapping_sub(8));
+        stub.set_word(top, here)?;
+        for (number, value) in [(RSP, top), (RDI, nothing), (RIP, printk)] {
+            stub.set_register(number, value)?;
+        }
+        Ok(true)
     }
 
     /// Those of a task that sleeps.

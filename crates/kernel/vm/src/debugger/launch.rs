@@ -1,7 +1,7 @@
 //! Starts gdb with the kernel's symbols, and lets it connect.
 
 use std::ffi::OsString;
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -13,6 +13,7 @@ use base::{Context, Error, Result};
 use gdb::{Gdb, Script};
 use kbuild::Kernel;
 use symbols::Elf;
+use tempfile::TempDir;
 
 use super::hooks::Hooks;
 use crate::{Module, POLL};
@@ -55,12 +56,13 @@ impl Debugging {
         })
     }
 
-    /// `modules` come with the address of each section. gdb runs `at_stop` whenever the guest stops.
+    /// `modules` come with the address of each section. gdb runs `at_stop` whenever the guest stops,
+    /// and needs the folder for as long as it has the guest.
     pub(super) fn launch(
         &self,
         modules: &[(&Module, Vec<(&str, u64)>)],
         at_stop: &Script,
-    ) -> Result<(Gdb, UnixStream)> {
+    ) -> Result<(Gdb, UnixStream, TempDir)> {
         let mut private = tempfile::Builder::new();
         let folder = private.permissions(Permissions::from_mode(0o700)).tempdir();
         let folder = folder.cannot("make a folder for gdb's socket")?;
@@ -70,11 +72,22 @@ impl Debugging {
         let listener = UnixListener::bind(&socket)
             .and_then(|it| it.set_nonblocking(true).map(|()| it))
             .cannot("make a socket for gdb")?;
-        let mut gdb = Gdb::start(&self.script(modules, &socket, at_stop)?, &self.gdb_args)?;
+        let mut files = Vec::new();
+        for (index, (module, sections)) in modules.iter().enumerate() {
+            let name = module.name.replace(|it: char| !it.is_alphanumeric(), "_");
+            let path = folder.path().join(format!("{index}-{name}.ko"));
+            write_placed(module, sections, &path)?;
+            files.push(path);
+        }
+        let mut gdb = Gdb::start(&self.script(&files, &socket, at_stop)?, &self.gdb_args)?;
         loop {
             match listener.accept() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(POLL),
-                accepted => return Ok((gdb, accepted.cannot("let gdb connect")?.0)),
+                accepted => {
+                    let (stream, _) = accepted.cannot("let gdb connect")?;
+                    fs::remove_file(&socket).cannot("remove gdb's socket")?;
+                    return Ok((gdb, stream, folder));
+                }
             }
             if self.is_over.load(Ordering::Relaxed) {
                 return Err(Error::interrupted());
@@ -87,23 +100,14 @@ impl Debugging {
         }
     }
 
-    fn script(
-        &self,
-        modules: &[(&Module, Vec<(&str, u64)>)],
-        socket: &str,
-        at_stop: &Script,
-    ) -> Result<String> {
+    fn script(&self, modules: &[PathBuf], socket: &str, at_stop: &Script) -> Result<String> {
         let mut lines = vec![format!("file {}", quoted(&self.vmlinux)?)];
         let mut quietly = |command: String| lines.push(format!("pipe {command} | cat >/dev/null"));
         if let Some(source) = &self.source {
             quietly(format!("directory {}", quoted(source)?));
         }
-        for (module, sections) in modules {
-            let mut command = format!("add-symbol-file {}", quoted(&module.path)?);
-            for (name, address) in sections {
-                command += &format!(" -s {} {address:#x}", quoted(name.as_ref())?);
-            }
-            quietly(command);
+        for module in modules {
+            quietly(format!("add-symbol-file {}", quoted(module)?));
         }
         // A busy host is no reason to give up.
         quietly("set remotetimeout 600".into());
@@ -112,6 +116,14 @@ impl Debugging {
         lines.extend((!self.stops_at_start).then(|| "continue\n".into()));
         Ok(lines.join("\n") + "\n")
     }
+}
+
+/// Told the addresses by `add-symbol-file -s`, gdb 13 looks for a module's variables in its code.
+fn write_placed(module: &Module, sections: &[(&str, u64)], path: &Path) -> Result<()> {
+    let placed = symbols::Module::parse(&module.bytes).and_then(|it| it.placed(sections));
+    let placed =
+        placed.map_err(|it| Error::bad_input(format!("{}: {it}", module.path.display())))?;
+    fs::write(path, placed).cannot("copy a module for gdb")
 }
 
 /// As one word of a gdb command.

@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering;
 
 use base::{Context, Result};
 use gdb::{Gdb, Script};
+use tempfile::TempDir;
 
 pub use self::hooks::Hook;
 use self::hooks::{Registers, saved_registers};
@@ -58,7 +59,11 @@ pub struct Debugger {
     theirs: BTreeSet<u64>,
     /// Of the code at fault, for each processor that has shown some, in that order.
     faults: Vec<(String, Registers)>,
+    /// Shown while the console had no report yet. The kernel holds some back until they are whole.
+    early_fault: Option<(String, Registers)>,
+    is_flushing: bool,
     is_held: bool,
+    _files: TempDir,
 }
 
 impl Debugger {
@@ -79,7 +84,7 @@ impl Debugger {
         };
         let stub = connect().cannot("reach QEMU's debug stub")?;
         let at_stop = Script::new("")?;
-        let (gdb, stream) = setup.launch(modules, &at_stop)?;
+        let (gdb, stream, files) = setup.launch(modules, &at_stop)?;
         let debugger = Self {
             setup,
             gdb: Link::new(stream).cannot("talk to gdb")?,
@@ -90,7 +95,10 @@ impl Debugger {
             own: BTreeSet::new(),
             theirs: BTreeSet::new(),
             faults: Vec::new(),
+            early_fault: None,
+            is_flushing: false,
             is_held: false,
+            _files: files,
         };
         Ok((debugger, gdb))
     }
@@ -214,18 +222,22 @@ impl Debugger {
         let is_reporting = console.started() || console.dump().is_some();
         let argument = stub.register(RDI)?;
         let registers = match hook {
-            Hook::Nmi => saved_registers(stub, argument)?,
-            Hook::Registers if is_reporting => saved_registers(stub, argument)?,
-            Hook::Task | Hook::Stack if is_hung() => hooks.task_registers(stub, argument)?,
+            Hook::Nmi | Hook::Registers => saved_registers(stub, argument)?,
+            Hook::Task if is_hung() => hooks.task_registers(stub, argument)?,
             _ => None,
         };
-        let thread = thread_of(&self.reply);
-        if !self.faults.iter().any(|it| it.0 == thread) {
-            self.faults.extend(registers.map(|it| (thread, it)));
+        match registers.map(|it| (thread_of(&self.reply), it)) {
+            Some(fault) if hook == Hook::Registers && !is_reporting => {
+                self.early_fault = Some(fault)
+            }
+            Some(fault) if !self.faults.iter().any(|it| it.0 == fault.0) => self.faults.push(fault),
+            _ => {}
         }
-        if hook == Hook::Stack && console.started() {
+        if hook == Hook::Dump && console.started() {
             let top = stub.register(RSP)?;
-            hooks.at.insert(stub.word(top)?, Hook::AfterStack);
+            hooks.at.insert(stub.word(top)?, Hook::AfterDump);
+        } else if hook == Hook::AfterDump && console.started() && !console.complete() {
+            self.is_flushing = !self.is_flushing && hooks.flush_console(stub)?;
         }
         Ok(match hook {
             Hook::Restart => true,
@@ -269,6 +281,14 @@ impl Debugger {
 
     /// Turns a held guest back to the code at fault, and has gdb select its frame.
     pub fn show_fault(&mut self, report: Option<&Report>) -> io::Result<()> {
+        let is_in_report = |fault: &mut (String, Registers)| {
+            let stack = fault.1.iter().find(|it| it.0 == RSP).map_or(0, |it| it.1);
+            report.is_some_and(|it| it.text.contains(&format!(":{stack:016x} EFLAGS")))
+        };
+        if let Some(fault) = self.early_fault.take_if(is_in_report) {
+            self.faults.retain(|it| it.0 != fault.0);
+            self.faults.insert(0, fault);
+        }
         for (thread, registers) in &self.faults {
             self.stub.select(thread)?;
             (registers.iter()).try_for_each(|&(it, value)| self.stub.set_register(it, value))?;

@@ -61,6 +61,10 @@ impl Stub {
             .map(|it| number_in(&it))
     }
 
+    pub fn set_word(&mut self, address: u64, value: u64) -> io::Result<()> {
+        (self.ask(&format!("M{address:x},8:{:016x}", value.swap_bytes()))).map(drop)
+    }
+
     pub fn select(&mut self, thread: &str) -> io::Result<()> {
         self.ask(&format!("Hg{thread}")).map(drop)
     }
