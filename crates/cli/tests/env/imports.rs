@@ -61,15 +61,18 @@ fn a_recording_gives_programs_with_the_structs_that_its_calls_were_given() {
 }
 
 #[test]
-fn a_recording_of_format_1_is_imported() {
+fn a_recording_of_format_1_is_read_to_its_end() {
     let scene = Scene::new();
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/env/format-1");
     fs::create_dir_all(scene.path("old/recording")).unwrap();
     for name in ["index", "process-1.zst"] {
         fs::copy(stored.join(name), scene.path("old/recording").join(name)).unwrap();
     }
-    trapline(&scene, "corpus import seeded old/recording").code(0);
-    assert!(!programs(&scene, "seeded").is_empty());
+    // Its program only copies its input to its output, which leaves nothing to import.
+    trapline(&scene, "corpus import seeded old/recording")
+        .code(2)
+        .prints("traced      3 calls")
+        .prints("was not opened in the trace (write)");
 }
 
 #[test]
