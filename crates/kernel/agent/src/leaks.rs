@@ -1,5 +1,6 @@
 //! Has kmemleak scan the kernel's memory when the host asks, and hands over its listing.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
@@ -22,6 +23,9 @@ const BETWEEN_SCANS: Duration = Duration::from_millis(300);
 const LONGEST_JIFFY: Duration = Duration::from_millis(11);
 /// The kernel keeps this many stacks of ended tasks for each processor.
 const CACHED_STACKS: usize = 2;
+/// Of the listing. That is about as many objects as fit the mailbox once they are shortened.
+const MOST_READ: u64 = 12 << 20;
+const SHOWN_OF_A_STACK: u32 = 8;
 
 /// Notes the time, by which the host tells the boot's objects from those of programs.
 pub fn prepare() -> Result<(), String> {
@@ -84,10 +88,33 @@ impl Scans {
             sys::sleep(LEAST_AGE.saturating_sub(began.elapsed()));
         }
         scan()?;
-        let mut text = Vec::new();
-        (File::open(CONTROL)?.take(MOST_BYTES as u64)).read_to_end(&mut text)?;
+        let mut listing = Vec::new();
+        (File::open(CONTROL)?.take(MOST_READ)).read_to_end(&mut listing)?;
+        let mut text = shortened(&String::from_utf8_lossy(&listing)).into_bytes();
+        text.truncate(MOST_BYTES);
         Ok(text)
     }
+}
+
+/// One frequent leak must not crowd out the others. So once a stack has been shown often enough,
+/// its further objects get only their address and time, by which the host still follows pointers.
+fn shortened(listing: &str) -> String {
+    const HEADING: &str = "unreferenced object ";
+    let (mut text, mut shown) = (String::new(), BTreeMap::<&str, u32>::new());
+    for object in listing.split(HEADING).skip(1) {
+        let (_, trace) = object.split_once("\n  backtrace").unwrap_or_default();
+        let (_, stack) = trace.split_once('\n').unwrap_or_default();
+        let count = shown.entry(stack).or_default();
+        *count += 1;
+        let lines = if *count > SHOWN_OF_A_STACK {
+            2
+        } else {
+            usize::MAX
+        };
+        text.push_str(HEADING);
+        text.extend(object.split_inclusive('\n').take(lines));
+    }
+    text
 }
 
 fn scan() -> io::Result<()> {

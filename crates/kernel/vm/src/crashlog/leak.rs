@@ -29,7 +29,7 @@ pub struct Leak {
 }
 
 impl Orphan {
-    /// In the order of their allocation. One that has no stack is left out, since it has no title.
+    /// In the order of their allocation. One that has no stack gives no report, but may hold others.
     pub fn all_in(listing: &str) -> Vec<Self> {
         let heading =
             pattern!(r"^unreferenced object (?:\(\w+\) )?0x([0-9a-f]{1,16}) \(size (\d{1,12})\):$");
@@ -57,7 +57,6 @@ impl Orphan {
             let jiffies = lines.find_map(|line| time.captures(line)?[1].parse().ok());
             orphan.jiffies = jiffies.unwrap_or(0);
         }
-        all.retain(|it| it.allocator().is_some());
         all
     }
 
@@ -100,7 +99,10 @@ pub fn leaks(orphans: &[Orphan], words: impl FnMut(&Orphan) -> Vec<u64>) -> Vec<
         let shown = (all.iter().find(|it| it.request().is_some())).unwrap_or(&all[0]);
         let mut text = format!("{LEAK_HEADLINE}\n{}\n", shown.lines.join("\n"));
         if all.len() > 1 {
-            text += &format!("\n{} objects from this place were lost.\n", all.len());
+            text += &format!(
+                "\nAt least {} objects from this place were lost.\n",
+                all.len()
+            );
         }
         Leak {
             report: Report {
