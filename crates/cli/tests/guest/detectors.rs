@@ -39,7 +39,10 @@ fn a_run_finds_a_leak_that_takes_no_new_path() {
     fuzzing.until(|| scratch.run("findings c").out.contains(&title));
     assert_eq!(fuzzing.end_with(Signal::INT), Some(3));
     let findings = scratch.list("findings c");
-    assert_eq!((findings.len(), &findings[0]["kind"]), (1, &"leak".into()));
+    // A changed command may meet another of the canary's bugs.
+    let leaks = findings.iter().filter(|it| it["kind"] == "leak");
+    let titles = Vec::from_iter(leaks.map(|it| it["title"].as_str().unwrap()));
+    assert_eq!(titles, [title.as_str()]);
 }
 
 #[test]
