@@ -79,7 +79,7 @@ fn tree() -> PathBuf {
         run(
             &partial,
             "git",
-            "-c core.compression=1 -c core.bigFileThreshold=1 add -A",
+            "-c core.compression=1 -c core.bigFileThreshold=1 add --all --force",
         );
         let commit = "-c user.name=Test -c user.email=test@example.org -c gc.auto=0 commit -qm";
         run(&partial, "git", &format!("{commit} {tag}"));

@@ -23,6 +23,19 @@ use crate::error::Error;
 /// These hold the user's settings. Git's other variables point at a repository, as in a hook.
 const KEPT_VARIABLES: [&str; 2] = ["GIT_CONFIG", "GIT_EXEC_PATH"];
 
+/// Lists the files that are neither tracked nor ignored. Debian's source ignores all that is at its
+/// top, and so every file below that too.
+const LIST_UNTRACKED: [&str; 8] = [
+    "ls-files",
+    "-z",
+    "--others",
+    "--exclude-standard",
+    "--exclude=!/[a-zA-Z]*/",
+    "--exclude=!/Makefile",
+    "--exclude=!/Kbuild",
+    "--exclude=!/Kconfig",
+];
+
 struct Git(Command);
 
 impl Git {

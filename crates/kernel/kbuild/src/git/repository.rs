@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::{Complaint, Git, answer, path_of, records};
+use super::{Complaint, Git, LIST_UNTRACKED, answer, path_of, records};
 use crate::error::{Context, Error};
 use crate::origin::Origin;
 use crate::source::{Source, is_linux};
@@ -200,14 +200,16 @@ impl Repository {
     pub(super) fn uncommitted(&self) -> Result<Vec<PathBuf>, Error> {
         let prefix = &self.history()?.prefix;
         let status = Git::new(&self.tree)
-            .args(["status", "--porcelain=v1", "-z", "--untracked-files=all"])
+            .args(["status", "--porcelain=v1", "-z", "--untracked-files=no"])
             .args(["--no-renames", "--ignore-submodules=all", "--", "."])
             .feed(&[])?;
-        let changed = records(&status).filter_map(|record| {
-            let path = path_of(record.get(3..)?.strip_prefix(prefix.as_bytes())?);
-            (!record.starts_with(b"??") || self.could_be_source(&path)).then_some(path)
-        });
-        Ok(changed.collect())
+        let changed = records(&status)
+            .filter_map(|record| Some(path_of(record.get(3..)?.strip_prefix(prefix.as_bytes())?)));
+        let untracked = Git::new(&self.tree).args(LIST_UNTRACKED).feed(&[])?;
+        let new = records(&untracked).map(path_of);
+        Ok(changed
+            .chain(new.filter(|it| self.could_be_source(it)))
+            .collect())
     }
 
     /// Trees gather patches, logs, disk images and campaigns, mostly at their top.

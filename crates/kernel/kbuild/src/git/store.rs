@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::repository::{self, Repository, Revision};
-use super::{ChangedFile, Git, records};
+use super::{ChangedFile, Git, LIST_UNTRACKED, records};
 use crate::cache::Workspace;
 use crate::error::Error;
 use crate::files;
@@ -152,14 +152,16 @@ impl Store {
     pub(super) fn whole_folder(&self, left_out: &[PathBuf]) -> Result<String, Error> {
         let inside = left_out.iter();
         let inside = inside.filter_map(|it| it.strip_prefix(&self.user.tree).ok());
-        let rules = String::from_iter(inside.map(|it| format!("/{}/\n", it.display())));
-        files::update(&self.dir.join("info/exclude"), rules.as_bytes())?;
+        let rules = inside.map(|it| format!("--exclude=/{}/", it.display()));
         let git = || {
             (self.writer(&self.user.tree))
                 .env("GIT_INDEX_FILE", self.dir.join(FOLDER_INDEX))
                 .args(["-c", "core.looseCompression=1"])
         };
-        git().args(["add", "--all"]).text()?;
+        let list = git().args(LIST_UNTRACKED).args(rules).args(["--cached"]);
+        let update = ["update-index", "--add", "--remove", "--replace"];
+        let update = git().args(update).args(["-z", "--stdin"]);
+        update.feed(&list.feed(&[])?)?;
         git().args(["write-tree"]).text()
     }
 

@@ -218,6 +218,22 @@ fn a_tree_without_git_takes_patches() {
 }
 
 #[test]
+fn a_tree_that_ignores_everything_as_debians_does_still_gives_its_files() {
+    let fixture = Fixture::with_history();
+    let tree = &fixture.tree;
+    let patch = git(tree, "diff edit add -- drivers");
+    write(&tree.join(".gitignore"), "*.o\n/*\n!/debian/\n");
+    fixture.commit("packaged");
+    write(&tree.join("drivers/new/more.c"), "more\n");
+    write(&tree.join("drivers/new/more.o"), "");
+    assert_eq!(paths(&fixture.change("").unwrap()), ["drivers/new/more.c"]);
+
+    fs::remove_dir_all(tree.join(".git")).unwrap();
+    let change = fixture.change(fixture.save("patch", &patch)).unwrap();
+    assert_eq!(fixture.build_at(&change.base).unwrap().image, "more\n");
+}
+
+#[test]
 fn a_tree_may_be_a_folder_of_a_larger_repository() {
     let fixture = Fixture::new();
     write(&fixture.dir.path().join(".gitignore"), "cache\n");
