@@ -1,5 +1,6 @@
 //! The interfaces through which calls are likely to reach the code in focus.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use derive::Interface;
@@ -10,6 +11,8 @@ use crate::Calls;
 
 /// The names of more files than this match by chance.
 const MOST_NAMED_FILES: usize = 16;
+/// A system call with more, such as `ioctl`, leads to other code with most of them.
+const MOST_VARIANTS: usize = 16;
 const SHORTEST_NAME: usize = 3;
 const SHOWN_INTERFACES: usize = 3;
 
@@ -56,7 +59,38 @@ impl Focus {
         self.likely_calls = ids
             .filter(|&id| !calls.target[id].compat && is_likely(&calls.target[id].group))
             .collect();
+        if !self.lines.is_empty() {
+            let written = self.written_entries(calls);
+            self.likely_calls.extend(written);
+        }
         self
+    }
+
+    /// For a diff: the groups that are named like a word of its files or of their folders, and the
+    /// system calls that are defined in or near it.
+    fn written_entries(&self, calls: &Calls) -> Vec<CallId> {
+        let target = &calls.target;
+        let few = self
+            .files
+            .iter()
+            .filter(|_| self.files.len() <= MOST_NAMED_FILES);
+        let words = few.flat_map(|it| words_of(it));
+        let words = BTreeSet::from_iter(words);
+        let ids = Vec::from_iter(target.call_ids().filter(|&id| !target[id].compat));
+        let system_call = |id: CallId| target[id].name.split('$').next().unwrap_or_default();
+        let is_defined_here = |id: CallId| {
+            let name = system_call(id);
+            self.names.contains_key(&format!("__x64_sys_{name}"))
+                && ids.iter().filter(|&&it| system_call(it) == name).count() <= MOST_VARIANTS
+        };
+        let is_namesake = |id: CallId| {
+            let group = target[id].group.trim_start_matches("net_");
+            words.contains(group.trim_end_matches('s'))
+        };
+        let likely = ids.iter().copied();
+        likely
+            .filter(|&id| is_namesake(id) || is_defined_here(id))
+            .collect()
     }
 
     /// The calls to try first, until coverage shows which ones lead there.
@@ -93,5 +127,23 @@ impl Focus {
              --device, --module or --setup, or --enable may leave its calls out"
                 .into()
         }
+    }
+}
+
+/// Of a file's name and of its folder's, in the singular.
+fn words_of(path: &str) -> impl Iterator<Item = &str> {
+    let parts = path.rsplit('/').take(2);
+    let words = parts.flat_map(|it| it.split(['_', '-', '.']));
+    (words.map(|it| it.trim_end_matches('s'))).filter(|it| it.len() >= SHORTEST_NAME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_gives_the_words_of_its_file_and_its_folder() {
+        let words = Vec::from_iter(words_of("sound/timers/seq_queue.c"));
+        assert_eq!(words, ["seq", "queue", "timer"]);
     }
 }
