@@ -78,11 +78,16 @@ pub fn resume<'t>(
 
     let interest = (kernel.focus.clone())
         .map(|focus| Arc::new(move |location| focus.closeness(location)) as Interest);
+    let mut config = engine_config();
+    if options.focus.resolved.is_some() {
+        // A check is too short to gain from claiming other code, and its own is triaged first.
+        config.new_code_share = 0.0;
+    }
     let mut engine = Engine::new(engine::Config {
         interest,
         rule: options.rule,
         first_id: campaign.next_id(),
-        ..engine_config()
+        ..config
     });
     let learned = if has_claims {
         learned
