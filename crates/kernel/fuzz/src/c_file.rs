@@ -129,6 +129,7 @@ mod tests {
             blind: true,
             sandbox: Sandbox::Namespace,
             hang_seconds: 9,
+            leaks: true,
             ..GuestOptions::default()
         };
         let text = comment(&standalone::guest_note(&guest).unwrap());

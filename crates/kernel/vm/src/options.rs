@@ -54,7 +54,6 @@ pub struct GuestOptions {
     /// How long a guest may be silent before it is examined.
     pub hang_seconds: u64,
     /// kmemleak tracks the guest's allocations, and each trial ends with a scan.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaks: bool,
     /// Receives a copy of what the guests print.
     #[serde(skip)]
