@@ -28,6 +28,7 @@ mod replies;
 mod results;
 mod shrink;
 pub mod study;
+mod subjects;
 mod text;
 mod threaded;
 mod tree;
@@ -40,9 +41,10 @@ pub use hints::{Comparison, Hint, hints, tainted};
 pub use image::MAX_IMAGE_BYTES;
 pub use learned::Lessons;
 pub use random::{
-    COMPAT_SHARE, CallTable, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators, Picker, Rng,
-    Typing, generate, mutate,
+    COMPAT_SHARE, CallTable, Episode, GoodArguments, LONGEST_CHAIN, Maker, Mutator, Mutators,
+    Picker, Rng, Typing, generate, mutate,
 };
 pub use replies::{Rejection, Replies};
+pub use subjects::Object;
 pub use text::{ParseError, Repair, RepairKind, Stripped};
 pub use tree::{Call, Program, Properties};

@@ -9,6 +9,14 @@ impl Arg {
         self.resources_mut(&mut |_, defines| *defines = None);
     }
 
+    pub(crate) fn each_use(&self, visit: &mut impl FnMut(Var)) {
+        self.links(&mut |link| {
+            if let Link::Uses(var) = link {
+                visit(var);
+            }
+        });
+    }
+
     fn links(&self, visit: &mut impl FnMut(Link)) {
         match self {
             Self::Resource { value, defines } => {
@@ -47,13 +55,7 @@ enum Link {
 
 impl Call {
     pub(crate) fn each_use(&self, mut visit: impl FnMut(Var)) {
-        for arg in &self.args {
-            arg.links(&mut |link| {
-                if let Link::Uses(var) = link {
-                    visit(var);
-                }
-            });
-        }
+        self.args.iter().for_each(|arg| arg.each_use(&mut visit));
     }
 
     /// In the order of the text: the return value, then the outputs.

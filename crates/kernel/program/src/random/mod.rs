@@ -11,6 +11,7 @@ mod change;
 mod code;
 mod dice;
 mod disk;
+mod episode;
 mod generate;
 mod good;
 mod handles;
@@ -27,6 +28,7 @@ mod taught;
 mod thread;
 
 pub use chain::{LONGEST_CHAIN, Typing};
+pub use episode::Episode;
 pub use generate::{generate, mutate};
 pub use good::GoodArguments;
 pub use maker::Maker;

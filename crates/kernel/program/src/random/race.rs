@@ -5,6 +5,8 @@ use super::builder::Builder;
 use super::dice::Dice;
 use crate::tree::Program;
 
+/// The weight of a call whose object the next call takes too, against any other that takes one.
+const SHARED_OBJECT: f64 = 6.0;
 const MAX_RACING_CALLS: usize = 32;
 /// Repeats give a narrow window many chances.
 const RERUNS: [u32; 4] = [0, 0, 4, 16];
@@ -14,10 +16,13 @@ impl Maker<'_> {
     /// itself. `None` if no call works on an object of another's.
     pub fn race(&mut self, program: &Program) -> Option<Program> {
         let mut builder = Builder::over(self, program);
-        let sharing = builder.calls.iter().map(|call| {
-            let mut uses = 0.0;
-            call.each_use(|_| uses = 1.0);
-            uses
+        let taken = program.objects_taken(builder.target);
+        let sharing = taken.iter().enumerate().map(|(index, own)| {
+            let mut next = taken.get(index + 1).into_iter().flatten();
+            match next.any(|it| own.contains(it)) {
+                true => SHARED_OBJECT,
+                false => f64::from(!own.is_empty()),
+            }
         });
         let index = builder.rng.weighted(sharing.enumerate())?;
         let mut is_needed = false;

@@ -191,6 +191,11 @@ impl CallTable {
         self.pooled[call.0 as usize]
     }
 
+    /// The same for all calls of a group.
+    pub fn group_number(&self, call: CallId) -> usize {
+        self.group_of[call.0 as usize]
+    }
+
     /// A call of the same group, if it has any to draw.
     pub fn draw_from_group_of(&self, call: CallId, rng: &mut Rng) -> Option<CallId> {
         let group = self.group(call);
@@ -266,12 +271,17 @@ impl CallTable {
         }
     }
 
+    /// The calls that ask for exactly this type.
+    pub fn takers(&self, resource: ResourceId) -> impl Iterator<Item = CallId> {
+        self.consumers(resource).members.iter().map(|it| it.0)
+    }
+
     pub(super) fn consumers(&self, resource: ResourceId) -> &Pool {
         &self.resources[resource.0 as usize].consumers
     }
 
     pub(super) fn group(&self, call: CallId) -> &Pool {
-        &self.groups[self.group_of[call.0 as usize]]
+        &self.groups[self.group_number(call)]
     }
 
     pub(super) fn producer(&self, wanted: ResourceId, rng: &mut Rng) -> Option<CallId> {

@@ -4,11 +4,11 @@ use trapline_program::{GoodArguments, Maker, Program, Rng};
 use crate::properties::check;
 use crate::{BUILT_IN, table};
 
-fn parse(text: &str) -> Program {
+pub fn parse(text: &str) -> Program {
     Program::parse(&BUILT_IN, text).unwrap_or_else(|error| panic!("{}", error.render("test", text)))
 }
 
-fn with_maker<T>(seed: u64, make: impl FnOnce(&mut Maker<'_>) -> T) -> T {
+pub fn with_maker<T>(seed: u64, make: impl FnOnce(&mut Maker<'_>) -> T) -> T {
     make(&mut Maker {
         target: &BUILT_IN,
         table: &table(&BUILT_IN),

@@ -5,6 +5,7 @@ mod bursts;
 mod chains;
 mod choices;
 mod corpusdb;
+mod episodes;
 mod exchange;
 mod forms;
 mod language;

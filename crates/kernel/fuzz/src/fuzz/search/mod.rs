@@ -4,6 +4,7 @@
 //! interface, `mechanisms` has a file for each, and `state` is all that they share.
 //! `docs/internals/search.md` explains them.
 
+mod archive;
 mod constants;
 mod figures;
 mod forms;
@@ -13,12 +14,14 @@ mod imports;
 mod learn;
 mod mechanism;
 mod mechanisms;
+mod operation;
 mod pickers;
 mod plan;
 mod relations;
 mod roles;
 mod run;
 mod seeds;
+mod sequences;
 mod share;
 mod silent;
 mod state;
@@ -151,6 +154,8 @@ impl<'t> Search<'t> {
             engine,
             trees,
             imports: Default::default(),
+            archive: Default::default(),
+            sequences: Default::default(),
             constants: Default::default(),
             costs,
             history,
@@ -178,6 +183,12 @@ impl<'t> Search<'t> {
                 switched_off.push(mechanism);
             }
         }
+        let following_up = slots.iter_mut().filter(|slot| slot.gives_way);
+        Share::fit(
+            following_up
+                .filter_map(|slot| slot.share.as_mut())
+                .collect(),
+        );
         let limit = options.run.max_executions.unwrap_or(u64::MAX);
         let mut search = Self {
             calls,

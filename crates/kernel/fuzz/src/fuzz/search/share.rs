@@ -14,6 +14,9 @@ const AMPLIFICATION: f64 = 4.0;
 /// too, or nothing would remain for new programs and mutants.
 const USUAL_EXPLORING: f64 = 0.72;
 
+/// What all follow-up work may take together.
+const MOST_IN_ALL: f64 = 0.58;
+
 pub struct Share {
     part: f64,
     /// Seconds earned and not spent.
@@ -25,11 +28,17 @@ impl Share {
         Self { part, credit: 0.0 }
     }
 
+    /// Shrinks the shares alike, if they would leave too little for new programs and mutants.
+    pub fn fit(shares: Vec<&mut Self>) {
+        let scale = (MOST_IN_ALL / shares.iter().map(|it| it.part).sum::<f64>()).min(1.0);
+        shares.into_iter().for_each(|it| it.part *= scale);
+    }
+
     /// `time` has passed, on any run but the engine's.
     pub fn earn(&mut self, time: Duration, is_amplified: bool) {
         let boost = if is_amplified { AMPLIFICATION } else { 1.0 };
         let credit = self.credit + boost * self.part / USUAL_EXPLORING * time.as_secs_f64();
-        self.credit = credit.min(self.part * SAVING_SECONDS);
+        self.credit = credit.min(TURN_SECONDS.max(self.part * SAVING_SECONDS));
     }
 
     pub fn can_begin_turn(&self) -> bool {

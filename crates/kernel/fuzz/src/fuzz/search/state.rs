@@ -6,11 +6,13 @@ use engine::{Engine, EntryId};
 use program::{GoodArguments, Maker, Mutators, Program, Rng};
 use syzlang::Target;
 
+use super::archive::{Archive, Kind};
 use super::constants::Constants;
 use super::history::History;
 use super::imports::Imports;
 use super::relations::Relations;
 use super::run::Picked;
+use super::sequences::Sequences;
 use super::weights::CallWeights;
 use super::windows::Windows;
 use super::workshop::Workshop;
@@ -28,6 +30,8 @@ pub struct State<'t> {
     pub engine: Engine<Subject<'t>>,
     pub trees: Arc<TreeCache<'t>>,
     pub imports: Imports,
+    pub archive: Archive,
+    pub sequences: Sequences,
     pub constants: Constants,
     pub costs: Costs,
     pub history: History,
@@ -78,5 +82,27 @@ impl State<'_> {
             good: &self.good_arguments,
         };
         make(&mut maker, &self.costs)
+    }
+
+    /// The number of a kind that the program's last call is an operation of, if any is known.
+    pub fn kind_of_last_call(&self, program: &Program) -> Option<usize> {
+        let (call, taken) = (
+            program.calls.last()?,
+            program.objects_taken(self.target).pop()?,
+        );
+        let kinds = Kind::of(call, &taken, self.target, &self.weights.uniform);
+        self.archive.number(*kinds.first()?)
+    }
+
+    /// As [`Sequences::after`].
+    pub fn episode(&mut self, start: &Program, kind: usize, steps: usize) -> Program {
+        let mut maker = Maker {
+            target: self.target,
+            table: &self.weights.uniform,
+            rng: &mut self.rng,
+            picker: &mut (),
+            good: &self.good_arguments,
+        };
+        (self.sequences).after(start, kind, steps, &self.archive, &mut maker)
     }
 }

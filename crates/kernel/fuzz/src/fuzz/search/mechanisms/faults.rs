@@ -14,6 +14,8 @@ const DEEPEST: u32 = 48;
 /// A call that failed has seldom done anything, so the next failures can follow in one program.
 const FAILURES_PER_TURN: u32 = 4;
 
+const STEPS_AFTER: usize = 4;
+
 #[derive(Default)]
 struct Faults {
     seeds: Seeds,
@@ -23,7 +25,8 @@ struct Faults {
 struct FailuresOf(Seed);
 
 impl Mechanism for Faults {
-    /// The call is made once more after the failures, to meet whatever they left half done.
+    /// After the failures come the plain call and other operations on its object, to meet whatever
+    /// was left half done.
     fn propose(&mut self, state: &mut State<'_>) -> Vec<Proposal> {
         let Some(mut seed) = self.seeds.pop(state) else {
             return Vec::new();
@@ -36,7 +39,10 @@ impl Mechanism for Faults {
             copy.properties.fail_nth = nth;
             copy
         });
-        let program = prefix.followed_by(state.target, last, copies);
+        let mut program = prefix.followed_by(state.target, last, copies);
+        if let Some(kind) = state.kind_of_last_call(&prefix) {
+            program = state.episode(&program, kind, STEPS_AFTER);
+        }
         seed.turns += 1;
         vec![Proposal {
             is_repeat: true,

@@ -16,6 +16,7 @@ mod mutate;
 mod plateau;
 mod races;
 mod remote;
+mod states;
 mod walks;
 
 use vm::Abilities;
@@ -39,6 +40,7 @@ pub(super) const ALL: &[Definition] = &[
     amendments::DEFINITION,
     walks::DEFINITION,
     bursts::DEFINITION,
+    states::DEFINITION,
     remote::DEFINITION,
     faults::DEFINITION,
     races::DEFINITION,

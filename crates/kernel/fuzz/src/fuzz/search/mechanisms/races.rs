@@ -1,5 +1,6 @@
-//! Makes one call of a corpus entry concurrent with the later calls, or with a copy of itself.
+//! Makes one call concurrent with the next on the same object, or with a copy of itself.
 
+use super::states;
 use crate::fuzz::search::mechanism::*;
 
 pub const DEFINITION: Definition = Definition {
@@ -8,18 +9,25 @@ pub const DEFINITION: Definition = Definition {
     ..Definition::named("races")
 };
 
+/// The chance that the calls are operations on one object, and not an entry's.
+const ON_ONE_OBJECT: f64 = 0.7;
+const STEPS: usize = 3;
+
 struct Races(Tries);
 
 struct Race;
 
 impl Mechanism for Races {
     fn propose(&mut self, state: &mut State<'_>) -> Vec<Proposal> {
-        let Some((parent, program)) = state.pick_entry() else {
+        let episode = state.rng.random_bool(ON_ONE_OBJECT);
+        let episode = episode.then(|| states::any_episode(STEPS, state)).flatten();
+        let entry = || state.pick_entry().map(|(id, it)| (Some(id), it));
+        let Some((parent, program)) = episode.map(|it| (None, it.into())).or_else(entry) else {
             return Vec::new();
         };
         let race = state.make_unpicked(|maker, _| maker.race(&program));
         Vec::from_iter(race.map(|program| Proposal {
-            parent: Some(parent),
+            parent,
             is_repeat: true,
             ..Proposal::new(DEFINITION.name, program, Race)
         }))

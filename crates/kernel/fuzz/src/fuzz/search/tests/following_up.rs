@@ -58,6 +58,7 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
             "/chains/replayed",
             "/hints/traced",
             "/bursts/tried",
+            "/states/tried",
             "/calls_with_good_arguments",
             "/mutators/arguments/uses",
         ]
@@ -68,7 +69,7 @@ fn a_mechanism_that_is_off_leaves_no_trace() {
     assert!(with_all.iter().all(|&count| count > 0), "{with_all:?}");
     assert_eq!(
         count_properties(&Vec::from_iter(crate::mechanisms())),
-        [0; 9]
+        [0; 10]
     );
 }
 

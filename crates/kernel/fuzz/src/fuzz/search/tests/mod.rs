@@ -7,6 +7,7 @@ mod importing;
 mod mechanisms;
 mod parts;
 mod silencing;
+mod states;
 mod subjects;
 
 use std::sync::LazyLock;
@@ -46,18 +47,20 @@ const GROUPS: [(&str, &str); 2] = [
     ),
 ];
 
-static CALLS: LazyLock<Calls> = LazyLock::new(|| {
+static CALLS: LazyLock<Calls> = LazyLock::new(|| compile(&GROUPS));
+
+fn compile(groups: &[(&str, &str)]) -> Calls {
     let mut consts = Consts::default();
-    let lines = GROUPS.iter().flat_map(|group| group.1.lines());
+    let lines = groups.iter().flat_map(|group| group.1.lines());
     for (name, _) in lines.filter_map(|line| line.split_once('(')) {
         consts.insert_both(&format!("__NR_{name}"), Some(1), Some(2));
     }
-    let sources = GROUPS.map(|(path, text)| Source {
+    let sources = Vec::from_iter(groups.iter().map(|&(path, text)| Source {
         path: path.into(),
         text: text.into(),
-    });
+    }));
     Calls::new(syzlang::compile(&sources, &consts).unwrap())
-});
+}
 
 fn id(name: &str) -> CallId {
     CALLS.target.call_named(name).unwrap()
@@ -195,6 +198,10 @@ fn without(mechanisms: &[&str]) -> FuzzOptions {
 }
 
 fn search(options: &FuzzOptions) -> Search<'_> {
+    search_of(&CALLS, options)
+}
+
+fn search_of<'t>(calls: &'t Calls, options: &'t FuzzOptions) -> Search<'t> {
     let kernel = KernelContext {
         abilities: Abilities {
             comparisons: true,
@@ -205,10 +212,11 @@ fn search(options: &FuzzOptions) -> Search<'_> {
         has_sites: true,
         focus: None,
     };
-    let costs = Costs::new(&CALLS.target, &Default::default());
-    let engine = Engine::new(Default::default());
-    let trees = TreeCache::new(&CALLS.target);
-    Search::new(&CALLS, table(), engine, trees, costs, options, kernel)
+    let target = &calls.target;
+    let costs = Costs::new(target, &Default::default());
+    let (engine, trees) = (Engine::new(Default::default()), TreeCache::new(target));
+    let table = CallTable::new(target, &Vec::from_iter(target.call_ids())).unwrap();
+    Search::new(calls, table, engine, trees, costs, options, kernel)
 }
 
 /// Runs this many programs, and shows each to `watch`.
