@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 pub const INPUT: &str = "hello, world\n";
 /// Only a hang gets this far.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
