@@ -62,6 +62,8 @@ pub struct Definition {
     pub share: Option<f64>,
     /// In its place, in a run with a focus.
     pub share_in_focus: Option<f64>,
+    /// In place of both, on a kernel that reports data races.
+    pub share_with_kcsan: Option<f64>,
     /// It is off whenever that mechanism is.
     pub part_of: Option<&'static str>,
     /// What a guest with these abilities lacks for it.
@@ -78,6 +80,7 @@ impl Definition {
             has_switch: true,
             share: None,
             share_in_focus: None,
+            share_with_kcsan: None,
             part_of: None,
             lack: |_| None,
         }

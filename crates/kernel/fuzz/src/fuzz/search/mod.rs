@@ -173,17 +173,23 @@ impl<'t> Search<'t> {
                 let in_focus = definition
                     .share_in_focus
                     .filter(|_| state.weights.focus.is_some());
+                let with_kcsan = definition
+                    .share_with_kcsan
+                    .filter(|_| kernel.abilities.races);
                 slots.push(Slot {
                     name: definition.name,
-                    gives_way: definition.has_switch,
+                    gives_way: definition.has_switch && with_kcsan.is_none(),
                     mechanism,
-                    share: in_focus.or(definition.share).map(Share::new),
+                    share: with_kcsan.or(in_focus).or(definition.share).map(Share::new),
                 });
             } else {
                 switched_off.push(mechanism);
             }
         }
-        let following_up = slots.iter_mut().filter(|slot| slot.gives_way);
+        // Imports have a share only until they have all run.
+        let following_up = slots
+            .iter_mut()
+            .filter(|slot| slot.name != mechanisms::import::DEFINITION.name);
         Share::fit(
             following_up
                 .filter_map(|slot| slot.share.as_mut())

@@ -15,7 +15,7 @@ const AMPLIFICATION: f64 = 4.0;
 const USUAL_EXPLORING: f64 = 0.72;
 
 /// What all follow-up work may take together.
-const MOST_IN_ALL: f64 = 0.58;
+const MOST_IN_ALL: f64 = 0.6;
 
 pub struct Share {
     part: f64,

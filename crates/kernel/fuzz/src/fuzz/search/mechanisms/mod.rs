@@ -10,7 +10,7 @@ mod experiments;
 mod faults;
 mod generate;
 mod hints;
-mod import;
+pub mod import;
 pub mod layouts;
 mod mutate;
 mod plateau;

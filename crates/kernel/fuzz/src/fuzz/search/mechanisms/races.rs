@@ -6,6 +6,7 @@ use crate::fuzz::search::mechanism::*;
 pub const DEFINITION: Definition = Definition {
     build: |_| Box::new(Races(Tries::default())),
     share: Some(0.02),
+    share_with_kcsan: Some(0.3),
     ..Definition::named("races")
 };
 
