@@ -25,6 +25,9 @@ const STEPS: [usize; 4] = [8, 14, 22, 32];
 const LEAST_BREADTH: f64 = 0.02;
 /// The chance that a turn starts from a corpus entry. That is a state which its coverage tells apart.
 const FROM_CORPUS: f64 = 0.15;
+/// The chance that the start loses a few calls. If it then has the same outcome, it is that
+/// state's history from now on, and leaves room for deeper ones.
+const SHORTENED_START: f64 = 0.3;
 /// The chance that an argument of the start is changed, such as a flag of the object's maker.
 const VARIED_START: f64 = 0.3;
 /// An episode that finds a state is charged only its time divided by this.
@@ -95,6 +98,16 @@ fn start(kind: usize, state: &mut State<'_>) -> Option<Arc<Program>> {
     Some(Arc::clone(&chosen.history))
 }
 
+/// Without up to three calls in a row, unless the last call needs them.
+fn shortened(start: &Program, state: &mut State<'_>) -> Program {
+    let last = start.calls.len().saturating_sub(1);
+    let (needed, first) = (start.dependencies(last), state.rng.random_range(0..=last));
+    let cut = first..last.min(first + state.rng.random_range(1..=3));
+    start.with_calls(state.target, |at| {
+        !cut.contains(&at) || needed.contains(&at)
+    })
+}
+
 /// A few operations on one object of any kind, for a mechanism that runs them in its own way.
 pub(super) fn any_episode(steps: usize, state: &mut State<'_>) -> Option<Program> {
     let kinds = state.archive.kinds.len();
@@ -125,7 +138,9 @@ impl Mechanism for States {
         let episodes = (0..self.begin_turn(kind, state)).filter_map(|_| {
             let entry = entry.as_ref().map(|it| Arc::clone(&it.1));
             let mut start = entry.or_else(|| start(kind, state))?;
-            if state.rng.random_bool(VARIED_START) {
+            if state.rng.random_bool(SHORTENED_START) {
+                start = shortened(&start, state).into();
+            } else if state.rng.random_bool(VARIED_START) {
                 start = state.make_unpicked(|maker, _| maker.vary(&start)).into();
             }
             let steps = *STEPS.choose(&mut state.rng)?;
