@@ -121,7 +121,10 @@ impl Browser {
     #[track_caller]
     pub fn click(&mut self, selector: &str, text: &str) {
         let element = self.see(selector, text);
-        self.until(&format!("({element}.click(), true)"));
+        // The page's scripts are deferred, and listen only once it has loaded.
+        self.until(&format!(
+            "document.readyState === 'complete' && ({element}.click(), true)"
+        ));
     }
 
     /// Requires that no page so far has had an error, or asked for anything outside `home`.

@@ -55,8 +55,11 @@ fn findings_messages_and_source_lead_to_one_another() {
     browser.click("td a", "main");
     browser.see("dl", "open");
     browser.see("details:has(a[download='patch.txt'])", "trapline patch");
-    browser.click("button.copy", "Copy");
-    browser.see("button.copy", "Copied");
+    // The next refresh puts the label back, so it is read at once.
+    let copy = "document.querySelector('button.copy')";
+    browser.until(&format!(
+        "({copy}.click(), {copy}.textContent === 'Copied')"
+    ));
     browser.see("details[open] mark", "");
     browser.until(FITS_THE_SCREEN);
     browser.click("a", "as it was recorded");
