@@ -42,16 +42,18 @@
     updateChildren(old, fresh);
   }
 
-  const load = async (address) => new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
+  const load = async (address) => (await fetch(address)).text();
+  const parse = (text) => new DOMParser().parseFromString(text, "text/html");
 
   async function refresh() {
-    const top = await load("/state");
+    const top = parse(await load("/state"));
     const [refreshes, now] = [main.dataset.refresh ?? "never", top.getElementById("state")];
     const isDue = refreshes !== "never" && !document.hidden;
     if (isDue || (main.dataset.refresh && now.className !== state.className)) {
-      const fresh = (await load(location.href)).querySelector("main");
-      if (refreshes === "reload" && fresh.dataset.refresh !== "reload") return location.reload();
-      update(main, fresh);
+      const text = await load(location.href);
+      // The page that takes this one's place has a style that this one's policy forbids even to parse.
+      if (refreshes === "reload" && !text.includes('<main data-refresh="reload"')) return location.reload();
+      update(main, parse(text).querySelector("main"));
     }
     update(state, now);
     update(notice, top.getElementById("notice"));
